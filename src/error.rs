@@ -1,0 +1,79 @@
+//! The one error type. Its codes are those of `WeftError` in the package.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    InvalidArgument,
+    InvalidBatch,
+    ContextFull,
+    InvalidModel,
+    Unsupported,
+    InvalidState,
+    OutOfMemory,
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidArgument => "invalid-argument",
+            Self::InvalidBatch => "invalid-batch",
+            Self::ContextFull => "context-full",
+            Self::InvalidModel => "invalid-model",
+            Self::Unsupported => "unsupported",
+            Self::InvalidState => "invalid-state",
+            Self::OutOfMemory => "out-of-memory",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code.name(), self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// `error!(InvalidModel, "tensor {name} is missing")`
+macro_rules! error {
+    ($code:ident, $($message:tt)+) => {
+        $crate::error::Error { code: $crate::error::Code::$code, message: format!($($message)+) }
+    };
+}
+
+/// Returns an [`error!`].
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::error::error!($($error)+).into())
+    };
+}
+
+/// Returns an [`error!`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {{
+        let holds: bool = $condition;
+        if !holds {
+            $crate::error::bail!($($error)+);
+        }
+    }};
+}
+
+pub(crate) use {bail, ensure, error};
+
+/// A zeroed buffer, or "out-of-memory". Everything whose size a user or a file decides comes from here.
+pub fn zeroed<T: bytemuck::Zeroable>(len: u64, purpose: &str) -> Result<Box<[T]>> {
+    let buffer = usize::try_from(len).ok().and_then(|len| bytemuck::try_zeroed_slice_box(len).ok());
+    buffer.ok_or_else(|| {
+        let megabytes = len.saturating_mul(size_of::<T>() as u64).div_ceil(1_000_000);
+        error!(OutOfMemory, "cannot allocate {megabytes} MB for {purpose}")
+    })
+}

@@ -1,0 +1,134 @@
+//! Tensor types and where a tensor lies in its file.
+
+use crate::error::{Result, bail, ensure};
+
+/// The types that Weft runs, by their GGUF ids.
+#[allow(non_camel_case_types)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TensorType {
+    F32 = 0,
+    F16 = 1,
+    Q4_0 = 2,
+    Q4_1 = 3,
+    Q5_0 = 6,
+    Q5_1 = 7,
+    Q8_0 = 8,
+    Q2_K = 10,
+    Q3_K = 11,
+    Q4_K = 12,
+    Q5_K = 13,
+    Q6_K = 14,
+    IQ4_NL = 20,
+    IQ4_XS = 23,
+    BF16 = 30,
+}
+
+use TensorType::*;
+
+impl TensorType {
+    pub const ALL: [Self; 15] =
+        [F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS];
+
+    pub fn from_id(id: u32, tensor: &str) -> Result<Self> {
+        if let Some(&known) = Self::ALL.iter().find(|&&known| known as u32 == id) {
+            return Ok(known);
+        }
+        let name = match id {
+            9 => "Q8_1",
+            15 => "Q8_K",
+            16 => "IQ2_XXS",
+            17 => "IQ2_XS",
+            18 => "IQ3_XXS",
+            19 => "IQ1_S",
+            21 => "IQ3_S",
+            22 => "IQ2_S",
+            24 => "I8",
+            25 => "I16",
+            26 => "I32",
+            27 => "I64",
+            28 => "F64",
+            29 => "IQ1_M",
+            34 => "TQ1_0",
+            35 => "TQ2_0",
+            39 => "MXFP4",
+            40 => "NVFP4",
+            41 => "Q1_0",
+            _ => &format!("number {id}"),
+        };
+        bail!(Unsupported, "tensor {tensor} has type {name}; Weft runs {:?}", Self::ALL)
+    }
+
+    /// Weights in a block, and the block's bytes.
+    pub const fn block(self) -> (usize, usize) {
+        match self {
+            F32 => (1, 4),
+            F16 | BF16 => (1, 2),
+            Q4_0 | IQ4_NL => (32, 18),
+            Q4_1 => (32, 20),
+            Q5_0 => (32, 22),
+            Q5_1 => (32, 24),
+            Q8_0 => (32, 34),
+            Q2_K => (256, 84),
+            Q3_K => (256, 110),
+            Q4_K => (256, 144),
+            Q5_K => (256, 176),
+            Q6_K => (256, 210),
+            IQ4_XS => (256, 136),
+        }
+    }
+
+    pub const fn is_float(self) -> bool {
+        self.block().0 == 1
+    }
+
+    pub const fn row_bytes(self, columns: usize) -> usize {
+        let (weights, bytes) = self.block();
+        columns / weights * bytes
+    }
+}
+
+/// A tensor as rows of `columns` contiguous weights; a vector has one row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TensorInfo {
+    pub name: String,
+    pub kind: TensorType,
+    pub columns: usize,
+    pub rows: usize,
+    /// Which of the model's weight files holds it, and from which byte.
+    pub file: usize,
+    pub offset: u64,
+}
+
+impl TensorInfo {
+    const MAX_COLUMNS: u64 = 1 << 20;
+    const MAX_ROWS: u64 = 1 << 24;
+
+    /// `shape` starts with the row length.
+    pub fn new(name: String, kind: TensorType, shape: &[u64], offset: u64) -> Result<Self> {
+        let columns = shape.first().copied().unwrap_or(1);
+        let rows = shape.iter().skip(1).fold(1, |rows: u64, &size| rows.saturating_mul(size));
+        ensure!(
+            (1..=Self::MAX_COLUMNS).contains(&columns) && (1..=Self::MAX_ROWS).contains(&rows),
+            InvalidModel,
+            "tensor {name} has shape {shape:?}; the limits are 1 to {} columns and 1 to {} rows",
+            Self::MAX_COLUMNS,
+            Self::MAX_ROWS
+        );
+        let block = kind.block().0 as u64;
+        ensure!(
+            columns.is_multiple_of(block),
+            InvalidModel,
+            "tensor {name} has rows of {columns} weights, which are not whole {kind:?} blocks of {block}"
+        );
+        ensure!(offset < 1 << 48, InvalidModel, "tensor {name} has the impossible offset {offset}");
+        Ok(Self { name, kind, columns: columns as usize, rows: rows as usize, file: 0, offset })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.kind.row_bytes(self.columns) as u64 * self.rows as u64
+    }
+
+    pub fn end(&self) -> u64 {
+        self.offset + self.bytes()
+    }
+}

@@ -1,0 +1,4 @@
+//! Weft's engine. `docs/architecture.md` explains how the modules fit together.
+
+pub mod error;
+pub mod format;
