@@ -1,5 +1,6 @@
 //! Model files. Every format is read into the same [`Manifest`], in GGUF's vocabulary.
 
+pub mod checkpoint;
 pub mod gguf;
 mod metadata;
 mod tensor;

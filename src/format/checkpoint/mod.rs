@@ -1,0 +1,5 @@
+//! Hugging Face checkpoints.
+
+mod vocabulary;
+
+pub use vocabulary::read_vocabulary;

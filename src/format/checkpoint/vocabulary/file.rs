@@ -1,0 +1,97 @@
+//! The shape of `tokenizer.json`. Its two big lists go straight into their final strings, without a JSON tree.
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value as Json;
+use std::fmt;
+
+#[derive(Deserialize)]
+pub struct TokenizerFile {
+    pub model: Model,
+    #[serde(default)]
+    pub added_tokens: Vec<AddedToken>,
+    #[serde(default)]
+    pub normalizer: Json,
+    #[serde(default)]
+    pub pre_tokenizer: Json,
+    #[serde(default)]
+    pub post_processor: Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Model {
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub vocab: Vocab,
+    pub merges: Option<Vec<Merge>>,
+    pub unk_token: Option<String>,
+    pub continuing_subword_prefix: Option<String>,
+    pub end_of_word_suffix: Option<String>,
+    pub byte_fallback: bool,
+    pub ignore_merges: bool,
+}
+
+#[derive(Deserialize)]
+pub struct AddedToken {
+    pub id: u32,
+    pub content: String,
+    #[serde(default)]
+    pub special: bool,
+}
+
+#[derive(Default)]
+pub struct Vocab(pub Vec<(String, u32)>);
+
+impl<'de> Deserialize<'de> for Vocab {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(VocabVisitor)
+    }
+}
+
+struct VocabVisitor;
+
+impl<'de> Visitor<'de> for VocabVisitor {
+    type Value = Vocab;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map from tokens to ids")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vocab, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Vocab)
+    }
+
+    /// Unigram models have a list. Skipping it lets them be refused by name.
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vocab, A::Error> {
+        IgnoredAny.visit_seq(list).map(|_| Vocab::default())
+    }
+}
+
+/// Both halves with a space between them, as GGUF stores it.
+pub struct Merge(pub String);
+
+impl<'de> Deserialize<'de> for Merge {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(MergeVisitor)
+    }
+}
+
+struct MergeVisitor;
+
+impl<'de> Visitor<'de> for MergeVisitor {
+    type Value = Merge;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a merge as a string or a pair of strings")
+    }
+
+    fn visit_str<E: Error>(self, merge: &str) -> Result<Merge, E> {
+        Ok(Merge(merge.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut pair: A) -> Result<Merge, A::Error> {
+        let mut half = |index| pair.next_element::<String>()?.ok_or_else(|| Error::invalid_length(index, &self));
+        Ok(Merge([half(0)?, half(1)?].join(" ")))
+    }
+}

@@ -1,0 +1,76 @@
+//! Jinja as Python's `transformers` sets it up, since that is what templates are written against.
+
+use super::tojson::tojson;
+use crate::error::{Result, error};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Kwargs, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, State, Value};
+use std::fmt::Write;
+
+/// A unit pays for one instruction or 64 bytes, so this bounds both time and memory.
+const BASE_FUEL: u64 = 4_000_000;
+
+pub struct Settings {
+    pub now: f64,
+    /// Each earns another unit of fuel.
+    pub input_bytes: usize,
+    /// Characters that `tojson` must never escape.
+    pub stand_ins: Vec<char>,
+}
+
+pub fn render(template: &str, variables: Value, settings: Settings) -> Result<String> {
+    let source = without_generation_blocks(template);
+    environment(settings).and_then(|environment| environment.render_str(&source, variables)).map_err(|error| {
+        let reason = error.detail().map_or_else(|| error.kind().to_string(), String::from);
+        let line = error.line().unwrap_or(1);
+        match error.kind() {
+            ErrorKind::SyntaxError => {
+                error!(InvalidArgument, "the chat template does not parse at line {line}: {reason}")
+            }
+            ErrorKind::OutOfFuel => error!(InvalidArgument, "the chat template takes too much time or memory"),
+            _ => error!(InvalidArgument, "the chat template failed at line {line}: {reason}"),
+        }
+    })
+}
+
+fn environment<'source>(settings: Settings) -> Result<Environment<'source>, Error> {
+    let Settings { now, input_bytes, stand_ins } = settings;
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+    environment.set_fuel(Some(BASE_FUEL + input_bytes as u64));
+    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.add_function("raise_exception", |message: String| Err::<Value, _>(failure(message)));
+    environment.add_function("strftime_now", move |format: &str| strftime(now, format));
+    environment.add_filter("tojson", move |state: &State, value: &Value, options: Kwargs| {
+        tojson(state, value, &options, &stand_ins)
+    });
+    // Unlike minijinja, Python counts strings and maps as sequences, and cannot iterate over None.
+    environment.add_test("sequence", |value: &Value| value.is_undefined() || value.len().is_some());
+    environment.add_test("iterable", |value: &Value| value.kind() != ValueKind::None && value.try_iter().is_ok());
+    Ok(environment)
+}
+
+pub fn failure(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message.into())
+}
+
+fn strftime(seconds: f64, format: &str) -> Result<String, Error> {
+    let time =
+        chrono::DateTime::from_timestamp(seconds as i64, 0).ok_or_else(|| failure("the time is out of range"))?;
+    let mut text = String::new();
+    write!(text, "{}", time.format(format)).map_err(|_| failure(format!("\"{format}\" is not a time format")))?;
+    Ok(text)
+}
+
+/// `{% generation %}` marks what a model is trained on. For rendering, any neutral block can take its place.
+fn without_generation_blocks(template: &str) -> String {
+    let rewrite = |part: &str| {
+        let tag = part.split_once("%}").map(|(tag, _)| tag.trim_matches(['-', '+']).trim());
+        match tag {
+            Some(tag @ "generation") => part.replacen(tag, "if true", 1),
+            Some(tag @ "endgeneration") => part.replacen(tag, "endif", 1),
+            _ => part.into(),
+        }
+    };
+    template.split_inclusive("{%").map(rewrite).collect()
+}

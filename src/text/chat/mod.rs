@@ -1,0 +1,117 @@
+//! From a conversation to tokens, through the model's chat template.
+
+mod disguise;
+mod jinja;
+mod request;
+mod tojson;
+
+pub use request::{ChatRequest, Ending};
+
+use super::Tokenizer;
+use super::special::Controls;
+use crate::error::{Result, error};
+use disguise::Disguise;
+use minijinja::Value;
+use request::ToolArguments;
+use serde_json::Value as Json;
+
+/// Control tokens come from the template alone: one that is spelt in the request stays plain text.
+pub fn tokenize_chat(tokenizer: &Tokenizer, model_template: Option<&str>, request: &ChatRequest) -> Result<Vec<u32>> {
+    let missing = || error!(Unsupported, "the model has no chat template; pass one as `template`");
+    let template = request.template.as_deref().or(model_template).ok_or_else(missing)?;
+    let chat = Chat { tokenizer, template, request };
+    // Most templates expect a tool call's arguments as an object, but some concatenate them.
+    let prompt =
+        chat.prompt(ToolArguments::Parsed).or_else(|error| chat.prompt(ToolArguments::AsGiven).or(Err(error)))?;
+
+    let mut tokens = Vec::from_iter(tokenizer.bos().filter(|_| tokenizer.adds_bos()));
+    tokenizer.append(&prompt.text, Controls::Avoiding(&prompt.quoted), &mut tokens);
+    let leading_bos = tokens.iter().take_while(|&&token| Some(token) == tokenizer.bos()).count();
+    tokens.drain(..leading_bos.saturating_sub(1));
+    Ok(tokens)
+}
+
+struct Prompt {
+    text: String,
+    /// Ascending offsets of characters from the request that no control token may cover.
+    quoted: Vec<usize>,
+}
+
+impl Prompt {
+    fn control_tokens(&self, tokenizer: &Tokenizer) -> impl Iterator<Item = u32> {
+        tokenizer.find_controls(&self.text, Controls::Avoiding(&self.quoted)).into_iter().map(|(_, token)| token)
+    }
+}
+
+struct Chat<'a> {
+    tokenizer: &'a Tokenizer,
+    template: &'a str,
+    request: &'a ChatRequest,
+}
+
+impl Chat<'_> {
+    fn prompt(&self, arguments: ToolArguments) -> Result<Prompt> {
+        let mut variables = self.request.template_variables(arguments)?;
+        let serialized = variables.to_string();
+        let mut disguise = Disguise::new(self.tokenizer, self.template, &serialized);
+        let cut = (self.request.ending == Ending::Continue).then(|| disguise.unused_character()).transpose()?;
+        if let Some(cut) = cut {
+            request::append_to_last_message(&mut variables, &format!("{cut} "));
+        }
+
+        let disguised = to_value(&variables, &mut |text| disguise.apply(text))?;
+        let render = |variables: Value| {
+            let settings = jinja::Settings {
+                now: self.request.now,
+                input_bytes: serialized.len(),
+                stand_ins: disguise.stand_ins().collect(),
+            };
+            let text = jinja::render(self.template, self.with_defaults(variables), settings)?;
+            Ok(disguise.reveal(cut.map_or(Ok(&*text), |cut| up_to(&text, cut))?))
+        };
+        let guarded: Result<Prompt> = render(disguised);
+        let guarded = guarded?;
+        if disguise.stand_ins().next().is_none() {
+            return Ok(guarded);
+        }
+
+        // The template may have looked for a character that was disguised. What it makes of the true request is
+        // preferred, unless that changes the control tokens.
+        let faithful = render(to_value(&variables, &mut |text| Ok(text.into()))?).ok().filter(|faithful| {
+            faithful.text != guarded.text
+                && faithful.control_tokens(self.tokenizer).eq(guarded.control_tokens(self.tokenizer))
+        });
+        Ok(faithful.unwrap_or(guarded))
+    }
+
+    fn with_defaults(&self, variables: Value) -> Value {
+        let spelling = |token: Option<u32>| {
+            String::from_utf8_lossy(token.map_or(&[], |token| self.tokenizer.piece(token, true))).into_owned()
+        };
+        let defaults = [("bos_token", spelling(self.tokenizer.bos())), ("eos_token", spelling(self.tokenizer.eos()))];
+        minijinja::value::merge_maps([Value::from_pairs(defaults), variables])
+    }
+}
+
+/// The text before the mark that was appended, with a space, to the last message.
+fn up_to(text: &str, mark: char) -> Result<&str> {
+    let dropped = || error!(InvalidArgument, "the last message cannot be continued: the chat template leaves it out");
+    let (before, after) = text.rsplit_once(mark).ok_or_else(dropped)?;
+    // A template that trimmed that space would have trimmed the message's own.
+    Ok(if after.starts_with(' ') { before } else { before.trim_end() })
+}
+
+/// Passes every string, keys included, through `convert`.
+fn to_value(json: &Json, convert: &mut dyn FnMut(&str) -> Result<String>) -> Result<Value> {
+    Ok(match json {
+        Json::Null => Value::from(()),
+        Json::Bool(flag) => Value::from(*flag),
+        Json::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Value::from),
+        Json::String(text) => convert(text)?.into(),
+        Json::Array(items) => items.iter().map(|item| to_value(item, convert)).collect::<Result<Vec<_>>>()?.into(),
+        Json::Object(fields) => {
+            let pairs = fields.iter().map(|(key, value)| Ok((convert(key)?, to_value(value, convert)?)));
+            Value::from_pairs(pairs.collect::<Result<Vec<_>>>()?)
+        }
+    })
+}

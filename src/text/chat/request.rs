@@ -1,0 +1,101 @@
+//! A chat request in OpenAI's shape, and the variables that a template expects for it.
+
+use crate::error::{Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Map, Value as Json};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ChatRequest {
+    pub messages: Vec<Json>,
+    pub tools: Option<Vec<Json>>,
+    #[serde(default)]
+    pub ending: Ending,
+    /// Replaces the model's template.
+    pub template: Option<String>,
+    pub variables: Option<Map<String, Json>>,
+    /// Local time in seconds since the epoch, for `strftime_now`: wasm has no clock.
+    #[serde(default)]
+    pub now: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    /// Open the assistant's turn.
+    #[default]
+    NewTurn,
+    /// Leave the last message open.
+    Continue,
+    None,
+}
+
+/// OpenAI sends the arguments of a tool call as a string of JSON.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ToolArguments {
+    Parsed,
+    AsGiven,
+}
+
+impl ChatRequest {
+    pub(super) fn template_variables(&self, arguments: ToolArguments) -> Result<Json> {
+        ensure!(!self.messages.is_empty(), InvalidArgument, "messages is empty");
+        let messages = self.messages.iter().enumerate().map(|(index, message)| normalize(message, index, arguments));
+        let mut variables = self.variables.clone().unwrap_or_default();
+        variables.insert("messages".into(), messages.collect::<Result<_>>()?);
+        variables.insert("add_generation_prompt".into(), (self.ending == Ending::NewTurn).into());
+        // Templates take an empty list as a reason to explain tool calls.
+        if let Some(tools) = self.tools.clone().filter(|tools| !tools.is_empty()) {
+            variables.insert("tools".into(), tools.into());
+        }
+        for name in ["tools", "documents"] {
+            variables.entry(name).or_insert(Json::Null);
+        }
+        Ok(variables.into())
+    }
+}
+
+pub fn append_to_last_message(variables: &mut Json, text: &str) {
+    let last = variables["messages"].as_array_mut().and_then(|messages| messages.last_mut());
+    if let Some(Json::String(content)) = last.map(|message| &mut message["content"]) {
+        content.push_str(text);
+    }
+}
+
+fn normalize(message: &Json, index: usize, arguments: ToolArguments) -> Result<Json> {
+    ensure!(message["role"].is_string(), InvalidArgument, "messages[{index}] has no role");
+    let mut message = message.clone();
+    message["content"] = match message["content"].take() {
+        Json::Null => String::new(),
+        Json::String(text) => text,
+        Json::Array(parts) => parts.iter().map(|part| text_of(part, index)).collect::<Result<_>>()?,
+        _ => bail!(InvalidArgument, "messages[{index}].content is not a string, null or an array of text parts"),
+    }
+    .into();
+
+    // Clients send null or an empty list for no calls, while templates test for the key.
+    if message["tool_calls"].as_array().is_none_or(Vec::is_empty)
+        && let Some(fields) = message.as_object_mut()
+    {
+        fields.shift_remove("tool_calls");
+    }
+    if let (ToolArguments::Parsed, Some(Json::Array(calls))) = (arguments, message.get_mut("tool_calls")) {
+        for given in calls.iter_mut().filter_map(|call| call.get_mut("function")?.get_mut("arguments")) {
+            if let Some(Ok(parsed @ Json::Object(_))) =
+                given.as_str().map(|text| serde_json::from_slice(text.as_bytes()))
+            {
+                *given = parsed;
+            }
+        }
+    }
+    Ok(message)
+}
+
+fn text_of(part: &Json, index: usize) -> Result<&str> {
+    match (part["type"].as_str(), part["text"].as_str()) {
+        (Some("text"), Some(text)) => Ok(text),
+        (Some("text") | None, _) => bail!(InvalidArgument, "messages[{index}] has a part without a type or a text"),
+        (Some(kind), _) => {
+            bail!(Unsupported, "messages[{index}] has a part of type \"{kind}\"; only text is supported")
+        }
+    }
+}

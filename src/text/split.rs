@@ -1,0 +1,138 @@
+//! Splitting into words before merging. Each scanner stands for one of the regular expressions that publishers use.
+
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
+
+/// Returns the length in bytes of the first word of a text. Neither is ever empty.
+pub type Scanner = fn(&str) -> usize;
+
+pub const GPT2: &[Scanner] = &[gpt2_word];
+pub const STARCODER: &[Scanner] = &[single_number, gpt2_word];
+pub const LLAMA3: &[Scanner] = &[|text| llama3_word(text, 3, is_letter)];
+pub const QWEN2: &[Scanner] = &[|text| llama3_word(text, 1, is_letter)];
+pub const QWEN35: &[Scanner] = &[|text| llama3_word(text, 1, |c| matches!(class(c), Class::Letter | Class::Mark))];
+/// What llama.cpp applies to a file that names no rule.
+pub const GENERIC: &[Scanner] = &[
+    |text| run_or_gap(text, |c| class(c) == Class::Punctuation || "$+<=>^~|".contains(c)),
+    gpt2_word,
+    |text| run_or_gap(text, is_number),
+    three_digits,
+];
+
+/// Each scanner subdivides the words of the one before, and sees nothing beyond them.
+pub fn for_each_word(mut text: &str, scanners: &[Scanner], visit: &mut impl FnMut(&str)) {
+    let Some((scan, finer)) = scanners.split_first() else { return visit(text) };
+    while !text.is_empty() {
+        let (word, rest) = text.split_at(scan(text));
+        for_each_word(word, finer, visit);
+        text = rest;
+    }
+}
+
+fn gpt2_word(text: &str) -> usize {
+    if let Some(len) = contraction(text, |a, b| a == b) {
+        return len;
+    }
+    let space = usize::from(text.starts_with(' '));
+    let rest = &text[space..];
+    match rest.chars().next().map(class) {
+        Some(Class::Letter) => space + run(rest, is_letter),
+        Some(Class::Number) => space + run(rest, is_number),
+        Some(Class::Space) | None => spaces(text),
+        Some(_) => space + run(rest, |c| !matches!(class(c), Class::Letter | Class::Number | Class::Space)),
+    }
+}
+
+fn llama3_word(text: &str, max_numbers: usize, in_word: fn(char) -> bool) -> usize {
+    if let Some(len) = contraction(text, str::eq_ignore_ascii_case) {
+        return len;
+    }
+    let numbers: usize = text.chars().take(max_numbers).take_while(|&c| is_number(c)).map(char::len_utf8).sum();
+    if numbers > 0 {
+        return numbers;
+    }
+    let first = text.ceil_char_boundary(1);
+    if !text.starts_with(is_newline) {
+        let letters = run(&text[first..], in_word);
+        if letters > 0 || text.starts_with(in_word) {
+            return first + letters;
+        }
+    }
+    let space = usize::from(text.starts_with(' '));
+    let symbols = run(&text[space..], |c| !in_word(c) && !matches!(class(c), Class::Number | Class::Space));
+    if symbols > 0 {
+        return space + symbols + run(&text[space + symbols..], is_newline);
+    }
+    text[..run(text, char::is_whitespace)].rfind(is_newline).map_or_else(|| spaces(text), |newline| newline + 1)
+}
+
+fn single_number(text: &str) -> usize {
+    if text.starts_with(is_number) { text.ceil_char_boundary(1) } else { run(text, |c| !is_number(c)) }
+}
+
+fn three_digits(text: &str) -> usize {
+    match text.as_bytes().windows(3).position(|window| window.iter().all(u8::is_ascii_digit)) {
+        Some(0) => 3,
+        gap => gap.unwrap_or(text.len()),
+    }
+}
+
+fn contraction(text: &str, equal: fn(&str, &str) -> bool) -> Option<usize> {
+    let rest = text.strip_prefix('\'')?;
+    let follows = |suffix: &&str| rest.get(..suffix.len()).is_some_and(|start| equal(start, suffix));
+    ["s", "t", "re", "ve", "m", "ll", "d"].into_iter().find(follows).map(|suffix| 1 + suffix.len())
+}
+
+/// A run of whitespace leaves its last character to the word that follows.
+fn spaces(text: &str) -> usize {
+    let len = run(text, char::is_whitespace);
+    let last = text.floor_char_boundary(len - 1);
+    if last > 0 && len < text.len() { last } else { len }
+}
+
+fn run(text: &str, belongs: impl Fn(char) -> bool) -> usize {
+    text.find(|c| !belongs(c)).unwrap_or(text.len())
+}
+
+fn run_or_gap(text: &str, belongs: fn(char) -> bool) -> usize {
+    let inside = text.starts_with(belongs);
+    run(text, |c| belongs(c) == inside)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Letter,
+    Mark,
+    Number,
+    Punctuation,
+    Space,
+    Other,
+}
+
+fn class(c: char) -> Class {
+    match c {
+        'a'..='z' | 'A'..='Z' => Class::Letter,
+        '0'..='9' => Class::Number,
+        _ if c.is_whitespace() => Class::Space,
+        // llama.cpp follows Unicode 15.1, which added only these letters to our table's 15.0.
+        '\u{2EBF0}'..='\u{2EE5D}' => Class::Letter,
+        _ => match c.general_category_group() {
+            GeneralCategoryGroup::Letter => Class::Letter,
+            GeneralCategoryGroup::Mark => Class::Mark,
+            GeneralCategoryGroup::Number => Class::Number,
+            GeneralCategoryGroup::Punctuation => Class::Punctuation,
+            _ => Class::Other,
+        },
+    }
+}
+
+fn is_letter(c: char) -> bool {
+    class(c) == Class::Letter
+}
+
+fn is_number(c: char) -> bool {
+    class(c) == Class::Number
+}
+
+fn is_newline(c: char) -> bool {
+    matches!(c, '\r' | '\n')
+}
