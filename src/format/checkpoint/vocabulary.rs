@@ -95,11 +95,13 @@ fn token_table(vocab: Vec<(String, u32)>, added: Vec<AddedToken>, size: usize) -
 /// Publishers forget to flag these, and llama.cpp's converter makes up for it.
 fn looks_like_control(spelling: &str) -> bool {
     let enclosed = |(open, close)| spelling.starts_with(open) && spelling.ends_with(close);
-    matches!(spelling, "<pad>" | "<mask>") || [("<|", "|>"), ("<｜", "｜>"), ("<unused", ">")].into_iter().any(enclosed)
+    let enclosures = [("<|", "|>"), ("<｜", "｜>"), ("<unused", ">")];
+    matches!(spelling, "<pad>" | "<mask>") || enclosures.into_iter().any(enclosed)
 }
 
 fn is_byte_token(spelling: &str) -> bool {
-    matches!(spelling.as_bytes(), [b'<', b'0', b'x', high, low, b'>'] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit())
+    let digits = spelling.strip_prefix("<0x").and_then(|rest| rest.strip_suffix('>'));
+    digits.is_some_and(|digits| digits.len() == 2 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 /// The merges were listed in the order of SentencePiece's scores, so their ranks give that order back.

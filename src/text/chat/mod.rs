@@ -9,7 +9,7 @@ pub use request::{ChatRequest, Ending};
 
 use super::Tokenizer;
 use super::special::Controls;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use disguise::Disguise;
 use minijinja::Value;
 use request::ToolArguments;
@@ -21,8 +21,10 @@ pub fn tokenize_chat(tokenizer: &Tokenizer, model_template: Option<&str>, reques
     let template = request.template.as_deref().or(model_template).ok_or_else(missing)?;
     let chat = Chat { tokenizer, template, request };
     // Most templates expect a tool call's arguments as an object, but some concatenate them.
-    let prompt =
-        chat.prompt(ToolArguments::Parsed).or_else(|error| chat.prompt(ToolArguments::AsGiven).or(Err(error)))?;
+    let prompt = chat.prompt(ToolArguments::Parsed).or_else(|error| {
+        let has_calls = request.messages.iter().any(|message| message["tool_calls"].is_array());
+        has_calls.then(|| chat.prompt(ToolArguments::AsGiven).ok()).flatten().ok_or(error)
+    })?;
 
     let mut tokens = Vec::from_iter(tokenizer.bos().filter(|_| tokenizer.adds_bos()));
     tokenizer.append(&prompt.text, Controls::Avoiding(&prompt.quoted), &mut tokens);
@@ -60,17 +62,17 @@ impl Chat<'_> {
         }
 
         let disguised = to_value(&variables, &mut |text| disguise.apply(text))?;
-        let render = |variables: Value| {
+        let render = |variables: Value| -> Result<Prompt> {
             let settings = jinja::Settings {
                 now: self.request.now,
                 input_bytes: serialized.len(),
                 stand_ins: disguise.stand_ins().collect(),
             };
-            let text = jinja::render(self.template, self.with_defaults(variables), settings)?;
+            let text = jinja::render(self.template, self.with_defaults(variables), settings)
+                .map_err(|error| Error { message: disguise.reveal(&error.message).text, ..error })?;
             Ok(disguise.reveal(cut.map_or(Ok(&*text), |cut| up_to(&text, cut))?))
         };
-        let guarded: Result<Prompt> = render(disguised);
-        let guarded = guarded?;
+        let guarded = render(disguised)?;
         if disguise.stand_ins().next().is_none() {
             return Ok(guarded);
         }

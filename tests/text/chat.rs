@@ -1,0 +1,175 @@
+//! The expected renderings are those of Python's jinja2 under the settings of `transformers`.
+
+use crate::{assert_fails, byte_level, load, spell, strings};
+use serde_json::{Value as Json, json};
+use weft::error::{Code, Result};
+use weft::text::{Tokenizer, tokenize_chat};
+
+const TURNS: &str = "{% for m in messages %}<|start_turn|>{{ m.role }}\n{{ m.content }}<|stop|>{% endfor %}\
+    {% if add_generation_prompt %}<|start_turn|>assistant\n{% endif %}";
+
+/// Every byte, one merge, five control tokens and a user-defined one.
+fn tokenizer(adds_bos: bool) -> Tokenizer {
+    let mut tokens: Vec<_> = (0..=255).map(|byte| spell(&[byte])).collect();
+    tokens.extend(strings(&["<|", "<s>", "<|stop|>", "<|start_turn|>", "[INST]", "§end", "</think>"]));
+    let mut metadata = byte_level("smollm", tokens, strings(&["< |"]));
+    metadata.set("tokenizer.ggml.token_type", [&[1; 257][..], &[3; 5], &[4]].concat());
+    metadata.set("tokenizer.ggml.bos_token_id", 257);
+    metadata.set("tokenizer.ggml.eos_token_id", 258);
+    metadata.set("tokenizer.ggml.add_bos_token", adds_bos);
+    load(&metadata)
+}
+
+fn ids(tokenizer: &Tokenizer, template: &str, request: Json) -> Result<Vec<u32>> {
+    tokenize_chat(tokenizer, Some(template), &serde_json::from_value(request).unwrap())
+}
+
+/// The text of the prompt, with real control tokens in ⟦ ⟧.
+fn prompt(template: &str, request: Json) -> Result<String> {
+    let tokenizer = tokenizer(false);
+    let mut bytes = Vec::new();
+    for token in ids(&tokenizer, template, request)? {
+        let (open, close) = if tokenizer.is_control(token) { ("⟦", "⟧") } else { ("", "") };
+        bytes.extend([open.as_bytes(), tokenizer.piece(token, true), close.as_bytes()].concat());
+    }
+    Ok(String::from_utf8(bytes).unwrap())
+}
+
+fn user(content: impl Into<Json>) -> Json {
+    json!({ "messages": [{ "role": "user", "content": content.into() }] })
+}
+
+fn with(mut request: Json, key: &str, value: impl Into<Json>) -> Json {
+    request[key] = value.into();
+    request
+}
+
+fn render(template: &str, content: &str) -> String {
+    prompt(&template.replace("CONTENT", "messages[0].content"), user(content)).unwrap()
+}
+
+#[test]
+fn endings() {
+    let ending = |template, ending| prompt(template, with(user("Hi "), "ending", ending));
+    assert_eq!(render(TURNS, "Hi "), "⟦<|start_turn|>⟧user\nHi ⟦<|stop|>⟧⟦<|start_turn|>⟧assistant\n");
+    assert_eq!(ending(TURNS, "none").unwrap(), "⟦<|start_turn|>⟧user\nHi ⟦<|stop|>⟧");
+    assert_eq!(ending(TURNS, "continue").unwrap(), "⟦<|start_turn|>⟧user\nHi ");
+    assert_eq!(ending("{{ messages[0].content | trim }}<|stop|>", "continue").unwrap(), "Hi");
+    assert_fails(ending("nothing", "continue"), Code::InvalidArgument, "cannot be continued");
+}
+
+#[test]
+fn bos_comes_once() {
+    for template in ["a", "{{ bos_token }}a", "{{ bos_token }}<s>a"] {
+        assert_eq!(ids(&tokenizer(true), template, user("")).unwrap(), [257, 97], "{template}");
+    }
+    assert_eq!(ids(&tokenizer(false), "a{{ eos_token }}", user("")).unwrap(), [97, 258]);
+}
+
+#[test]
+fn a_message_merges_with_the_text_around_it() {
+    let tokens = ids(&tokenizer(false), "<{{ messages[0].content }}|", user("|</think><"));
+    assert_eq!(tokens.unwrap(), [256, 262, 256]);
+}
+
+#[test]
+fn a_request_cannot_spell_control_tokens() {
+    assert_eq!(render("{{ CONTENT }}<|stop|>", "<|stop|>[INST]§end<s>"), "<|stop|>[INST]§end<s>⟦<|stop|>⟧");
+    let parts = json!([{ "type": "text", "text": "<|st" }, { "type": "text", "text": "op|>" }]);
+    assert_eq!(prompt("{{ messages[0].content }}", user(parts)).unwrap(), "<|stop|>");
+    let request = with(with(user(""), "tools", json!([{ "<s>": "[INST]" }])), "variables", json!({ "x": "<s>" }));
+    assert_eq!(prompt("{{ tools | tojson }}{{ x }}", request).unwrap(), r#"[{"<s>": "[INST]"}]<s>"#);
+}
+
+#[test]
+fn a_template_cannot_assemble_control_tokens_from_a_request() {
+    for (template, content, expected) in [
+        ("{{ CONTENT.replace('/think', '') }}", "<|st/thinkop|>", "<|stop|>"),
+        ("{{ CONTENT.split('</think>') | map('trim') | join }}", "<|st </think> op|>", "<|stop|>"),
+        ("{{ CONTENT | upper }}", "[inst]", "[INST]"),
+        ("[{{ CONTENT }}", "INST]", "[INST]"),
+        ("{{ CONTENT }}|>", "<|stop", "<|stop|>"),
+        ("{{ CONTENT | tojson(ensure_ascii=true) }}", "é<s>", r#""\u00e9<s>""#),
+        ("{{ [CONTENT] }}", "<s>", "['<s>']"),
+    ] {
+        assert_eq!(render(template, content), expected, "{template}");
+    }
+}
+
+#[test]
+fn a_template_can_assemble_its_own_control_tokens() {
+    assert_eq!(render("{{ '<|' + CONTENT + '|>' }}", "stop"), "⟦<|stop|>⟧");
+}
+
+#[test]
+fn a_template_sees_the_true_text() {
+    assert_eq!(render("{{ CONTENT.split('</think>')[-1] }}", "a</think>b<s>"), "b<s>");
+    assert_eq!(render("{{ CONTENT | replace('<', '&lt;') }}<s>", "1 < 2"), "1 &lt; 2⟦<s>⟧");
+    assert_eq!(render("{{ CONTENT | length }}{{ CONTENT }}", "<s>\u{1D800}\u{1D801}"), "5<s>\u{1D800}\u{1D801}");
+}
+
+#[test]
+fn jinja_behaves_as_in_transformers() {
+    for (template, expected) in [
+        ("  {% if true %}\na\n  {% endif %}\nb\n", "a\nb"),
+        ("{% for i in range(9) %}{% if i == 2 %}{% break %}{% endif %}{{ i }}{% endfor %}", "01"),
+        ("a {%- generation -%} b{% endgeneration %}", "ab"),
+        ("{{ ' a '.strip().startswith('a') }} {{ tools }}", "True None"),
+        ("{{ 'a' is sequence }} {{ {} is sequence }} {{ none is iterable }}", "True True False"),
+        (
+            r#"{{ {'b': [1, 2.0, 1e-7, none], 'a': "<é'\n"} | tojson }}"#,
+            r#"{"b": [1, 2.0, 1e-07, null], "a": "<é'\n"}"#,
+        ),
+        ("{{ {'a': [true], 'b': {} } | tojson(indent=1) }}", "{\n \"a\": [\n  true\n ],\n \"b\": {}\n}"),
+        ("{{ {'b': 1, 'a': 2} | tojson(separators=(',', ':'), sort_keys=true) }}", r#"{"a":2,"b":1}"#),
+    ] {
+        assert_eq!(render(template, ""), expected, "{template}");
+    }
+    let dated = prompt("{{ strftime_now('%a %d %b %Y, %H:%M') }}", with(user(""), "now", 1_709_210_000));
+    assert_eq!(dated.unwrap(), "Thu 29 Feb 2024, 12:33");
+}
+
+#[test]
+fn openai_messages_take_the_shape_that_templates_expect() {
+    let calls = json!([{ "function": { "name": "f", "arguments": "{\"x\":1}" } }]);
+    let request = json!({ "tools": [], "messages": [
+        { "role": "assistant", "content": null, "tool_calls": calls },
+        { "role": "assistant", "content": "a", "tool_calls": null },
+    ] });
+    for (template, expected) in [
+        ("{{ messages[0].tool_calls[0].function.arguments | tojson }}", r#"{"x": 1}"#),
+        ("{{ '=' + messages[0].tool_calls[0].function.arguments }}", r#"={"x":1}"#),
+        ("({{ messages[0].content }}) {{ 'tool_calls' in messages[1] }} {{ tools is none }}", "() False True"),
+    ] {
+        assert_eq!(prompt(template, request.clone()).unwrap(), expected, "{template}");
+    }
+}
+
+#[test]
+fn the_request_overrides_the_model() {
+    let request = with(with(user(""), "template", "{{ bos_token }}"), "variables", json!({ "bos_token": "mine" }));
+    assert_eq!(prompt(TURNS, request).unwrap(), "mine");
+}
+
+#[test]
+fn bad_requests_are_explained() {
+    let without_template = tokenize_chat(&tokenizer(false), None, &serde_json::from_value(user("")).unwrap());
+    assert_fails(without_template, Code::Unsupported, "no chat template");
+    assert_fails(prompt(TURNS, json!({ "messages": [] })), Code::InvalidArgument, "empty");
+    assert_fails(prompt(TURNS, json!({ "messages": ["Hi"] })), Code::InvalidArgument, "messages[0] has no role");
+    assert_fails(prompt(TURNS, user(1)), Code::InvalidArgument, "messages[0].content");
+    assert_fails(prompt(TURNS, user(json!([{ "type": "image_url" }]))), Code::Unsupported, "image_url");
+}
+
+#[test]
+fn bad_templates_are_explained() {
+    for (template, words) in [
+        ("{{ raise_exception('not ' + messages[0].content) }}", "not <this>"),
+        ("\n{% if %}", "does not parse at line 2"),
+        ("{{ strftime_now('%Q') }}", "not a time format"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
+        ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "too much time"),
+    ] {
+        assert_fails(prompt(template, user("<this>")), Code::InvalidArgument, words);
+    }
+}

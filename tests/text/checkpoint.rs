@@ -1,0 +1,131 @@
+//! The steps are written as in the `tokenizer.json` of each family.
+
+use crate::{ADD, assert_fails, load};
+use serde_json::{Value as Json, json};
+use weft::error::{Code, Result};
+use weft::format::Metadata;
+use weft::format::checkpoint::read_vocabulary;
+
+fn gpt2() -> Json {
+    json!({
+        "added_tokens": [
+            { "id": 3, "content": "<s>", "special": true },
+            { "id": 4, "content": "<think>", "special": false },
+            { "id": 6, "content": "<|fim|>", "special": false },
+            { "id": 8, "content": "<image>", "special": true },
+        ],
+        "normalizer": null,
+        "pre_tokenizer": { "type": "ByteLevel", "add_prefix_space": false },
+        "model": { "vocab": { "b": 1, "a": 0, "ab": 2 }, "merges": ["a b"] },
+    })
+}
+
+fn changed(mut file: Json, path: &str, value: Json) -> Json {
+    *path.split('.').fold(&mut file, |parent, key| &mut parent[key]) = value;
+    file
+}
+
+fn read(file: &Json, config: Option<Json>) -> Result<Metadata> {
+    let (mut metadata, config) = (Metadata::default(), config.map(|config| config.to_string()));
+    read_vocabulary(file.to_string().as_bytes(), config.as_deref().map(str::as_bytes), 8, &mut metadata)?;
+    Ok(metadata)
+}
+
+fn split_by(pattern: &str) -> Json {
+    let split = json!({ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false });
+    let bytes = json!({ "type": "ByteLevel", "add_prefix_space": false, "use_regex": false });
+    changed(gpt2(), "pre_tokenizer", json!({ "type": "Sequence", "pretokenizers": [split, bytes] }))
+}
+
+#[test]
+fn tokens_are_ordered_typed_and_padded() {
+    let metadata = read(&gpt2(), None).unwrap();
+    let tokens: &[String] = metadata.require("tokenizer.ggml.tokens").unwrap();
+    assert_eq!(tokens, ["a", "b", "ab", "<s>", "<think>", "[PAD5]", "<|fim|>", "[PAD7]"]);
+    assert_eq!(metadata.require::<&[i32]>("tokenizer.ggml.token_type").unwrap(), [1, 1, 1, 3, 4, 5, 3, 5]);
+    assert_eq!(load(&metadata).encode("abb", ADD), [2, 1]);
+    assert_eq!(read(&changed(gpt2(), "model.merges", json!([["a", "b"]])), None).unwrap(), metadata);
+}
+
+#[test]
+fn splitting_rules_get_their_gguf_names() {
+    let llama3 = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+    let digits = json!([{ "type": "Digits", "individual_digits": true }, gpt2()["pre_tokenizer"]]);
+    for (file, name) in [
+        (gpt2(), "gpt-2"),
+        (changed(gpt2(), "pre_tokenizer", json!({ "type": "Sequence", "pretokenizers": digits })), "smollm"),
+        (changed(split_by(llama3), "model.ignore_merges", json!(true)), "llama-bpe"),
+        (split_by(llama3), "smaug-bpe"),
+        (changed(split_by(&llama3.replace("{1,3}", "")), "normalizer", json!({ "type": "NFC" })), "qwen2"),
+    ] {
+        assert_eq!(read(&file, None).unwrap().require::<&str>("tokenizer.ggml.pre").unwrap(), name);
+    }
+}
+
+#[test]
+fn sentencepiece_merges_in_the_order_of_the_list() {
+    let replace = json!({ "type": "Replace", "pattern": { "String": " " }, "content": "▁" });
+    let gemma = json!({ "normalizer": replace, "model": {
+        "type": "BPE", "byte_fallback": true, "unk_token": "<unk>", "merges": ["a b", "▁ a"],
+        "vocab": { "<unk>": 0, "<0x0A>": 1, "▁": 2, "a": 3, "b": 4, "▁a": 5, "ab": 6 },
+    } });
+    let steps = json!({ "type": "Sequence", "normalizers": [{ "type": "Prepend", "prepend": "▁" }, replace] });
+    let metaspace = json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false });
+    let llama = changed(gemma.clone(), "normalizer", steps);
+    let mistral = changed(changed(gemma.clone(), "normalizer", Json::Null), "pre_tokenizer", metaspace);
+    for (file, first) in [(gemma, 3), (llama, 5), (mistral, 5)] {
+        let tokenizer = load(&read(&file, None).unwrap());
+        assert_eq!(tokenizer.encode("a ab\nz", ADD), [first, 2, 6, 1, 0]);
+        assert_eq!(tokenizer.decode(&[6, 1, 0], false).unwrap(), "ab\n");
+    }
+}
+
+#[test]
+fn bos_and_eos_come_from_the_config_or_the_post_processor() {
+    let config = json!({ "bos_token": { "content": "<s>" }, "eos_token": "<|fim|>", "add_bos_token": true });
+    let tokenizer = load(&read(&gpt2(), Some(config)).unwrap());
+    assert_eq!((tokenizer.encode("a", ADD), tokenizer.end_tokens()), (vec![3, 0], &[6][..]));
+
+    let single = json!([{ "SpecialToken": { "id": "<s>" } }, { "Sequence": { "id": "A" } }]);
+    let processors = json!([{ "type": "ByteLevel" }, { "type": "TemplateProcessing", "single": single }]);
+    let file = changed(gpt2(), "post_processor", json!({ "type": "Sequence", "processors": processors }));
+    assert_eq!(load(&read(&file, None).unwrap()).encode("a", ADD), [3, 0]);
+}
+
+#[test]
+fn the_default_chat_template_is_found() {
+    let list = json!([{ "name": "default", "template": "plain" }, { "name": "tool_use", "template": "tools" }]);
+    for templates in [json!("plain"), list] {
+        let metadata = read(&gpt2(), Some(json!({ "chat_template": templates }))).unwrap();
+        assert_eq!(metadata.require::<&str>("tokenizer.chat_template").unwrap(), "plain");
+    }
+}
+
+#[test]
+fn other_tokenizers_are_refused_by_name() {
+    for (path, value, name) in [
+        ("model", json!({ "type": "Unigram", "vocab": [["a", -1.0]] }), "Unigram"),
+        ("model", json!({ "continuing_subword_prefix": "##", "vocab": { "a": 0 } }), "WordPiece"),
+        ("model.end_of_word_suffix", json!("</w>"), "</w>"),
+        ("normalizer", json!({ "type": "Lowercase" }), "Lowercase"),
+        ("pre_tokenizer", json!({ "type": "Whitespace" }), "Whitespace"),
+        ("pre_tokenizer.add_prefix_space", json!(true), "add_prefix_space"),
+    ] {
+        assert_fails(read(&changed(gpt2(), path, value), None), Code::Unsupported, name);
+    }
+    assert_fails(read(&split_by(r"\w+"), None), Code::Unsupported, r"\w+");
+}
+
+#[test]
+fn broken_files_are_explained() {
+    for (path, value, words) in [
+        ("model.vocab.c", json!(8), "vocab_size is 8"),
+        ("model.vocab.c", json!(1), "two tokens"),
+        ("model.vocab", json!({}), "no vocabulary"),
+        ("model.merges", json!([["a"]]), "pair of strings"),
+        ("model.merges", Json::Null, "no merges"),
+    ] {
+        assert_fails(read(&changed(gpt2(), path, value), None), Code::InvalidModel, words);
+    }
+    assert_fails(read(&gpt2(), Some(json!({ "chat_template": 1 }))), Code::InvalidModel, "chat_template");
+}
