@@ -1,12 +1,17 @@
 //! Model files. Every format is read into the same [`Manifest`], in GGUF's vocabulary.
 
+mod blocks;
 pub mod checkpoint;
 pub mod gguf;
 mod metadata;
 mod tensor;
 
+pub use blocks::{IQ4_LEVELS, quantize, widen_floats};
 pub use metadata::{FromValue, Metadata, Value};
 pub use tensor::{TensorInfo, TensorType};
+
+/// Set where a checkpoint's heads rotate dimension i with i + d/2, though the family's GGUF files have them reordered.
+pub const ROTATES_HALVES: &str = "weft.rotates_halves";
 
 /// All that is known of a model before its weights are read.
 #[derive(Debug, Default)]
@@ -25,3 +30,16 @@ pub enum Header<T> {
 
 /// Real headers, vocabulary included, stay under 20 MB.
 pub const MAX_HEADER_BYTES: usize = 128 << 20;
+
+/// Names what people commonly have in place of a model.
+fn describe_start(start: &[u8]) -> String {
+    if start.starts_with(b"version https://git-lfs") {
+        "it is a Git LFS pointer; fetch the real file with `git lfs pull`".into()
+    } else if start.trim_ascii_start().starts_with(b"<") {
+        "it is an HTML page; use the address of the file itself".into()
+    } else if start.get(8..10) == Some(b"{\"") {
+        "it is a safetensors file; give its whole folder, with config.json and tokenizer.json".into()
+    } else {
+        format!("it starts with \"{}\"", start[..start.len().min(12)].escape_ascii())
+    }
+}

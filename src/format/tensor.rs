@@ -55,7 +55,7 @@ impl TensorType {
             41 => "Q1_0",
             _ => &format!("number {id}"),
         };
-        bail!(Unsupported, "tensor {tensor} has type {name}; Weft runs {:?}", Self::ALL)
+        bail!(Unsupported, "tensor {tensor} has the unsupported type {name}; Weft runs {:?}", Self::ALL)
     }
 
     /// Weights in a block, and the block's bytes.

@@ -1,6 +1,6 @@
 use super::{DEFAULT_ALIGNMENT, MAGIC, tag};
 use crate::error::{Error, Result, bail, ensure};
-use crate::format::{Header, MAX_HEADER_BYTES, Manifest, Metadata, TensorInfo, TensorType, Value};
+use crate::format::{Header, MAX_HEADER_BYTES, Manifest, Metadata, TensorInfo, TensorType, Value, describe_start};
 
 const MAX_KEYS: u64 = 1 << 16;
 const MAX_TENSORS: u64 = 1 << 16;
@@ -35,10 +35,14 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn manifest(&mut self) -> Result<Manifest, Stop> {
         let magic = self.take(4)?;
-        ensure!(magic == MAGIC, InvalidModel, "not a GGUF file: {}", describe_impostor(self.bytes));
+        ensure!(magic == MAGIC, InvalidModel, "not a GGUF file: {}", describe_start(self.bytes));
         let version = self.u32()?;
         ensure!(version & 0xffff != 0 || version == 0, Unsupported, "the GGUF file is big-endian");
-        ensure!(matches!(version, 2 | 3), Unsupported, "GGUF version {version}; Weft reads versions 2 and 3");
+        ensure!(
+            matches!(version, 2 | 3),
+            Unsupported,
+            "the file has GGUF version {version}; Weft reads versions 2 and 3"
+        );
         let tensor_count = self.count("tensors", MAX_TENSORS)?;
         let key_count = self.count("metadata keys", MAX_KEYS)?;
 
@@ -141,18 +145,5 @@ impl<'a> Reader<'a> {
         let taken = self.bytes.get(self.at..end).ok_or(Stop::Needs(end))?;
         self.at = end;
         Ok(taken)
-    }
-}
-
-/// Names what people commonly have in place of a model.
-fn describe_impostor(start: &[u8]) -> String {
-    if start.starts_with(b"version https://git-lfs") {
-        "it is a Git LFS pointer; fetch the real file with `git lfs pull`".into()
-    } else if start.trim_ascii_start().starts_with(b"<") {
-        "it is an HTML page; use the address of the file itself".into()
-    } else if start.get(8..10) == Some(b"{\"") {
-        "it is a safetensors file; give its whole folder, with config.json and tokenizer.json".into()
-    } else {
-        format!("it starts with \"{}\"", start[..start.len().min(12)].escape_ascii())
     }
 }

@@ -1,0 +1,149 @@
+//! Attention of a few queries to one segment of keys.
+//!
+//! Each query's arithmetic is the same whichever queries stand beside it: keys that it may not see get weight 0,
+//! which adds nothing.
+
+use crate::backend::cpu::simd::*;
+
+/// A sequence's keys are taken this many at a time, counted from its first.
+pub const SEGMENT: usize = 64;
+/// Queries that share each load of a key or value.
+pub const BUNDLE: usize = 4;
+
+/// Eight dimensions of a head.
+pub type Chunk = [v128; 2];
+
+/// Keys arrive divided by [`F16_REBIAS`]. Queries make up for most of that, and scores for the rest: all at once
+/// could overflow a query.
+pub const QUERY_GAIN: f32 = F16_REBIAS / SCORE_GAIN;
+const SCORE_GAIN: f32 = 65536.0;
+
+/// Eight dimensions of a key or value, as stored or already widened.
+pub trait Stored: Copy {
+    fn widen(self, halves: F16Reader) -> Chunk;
+}
+
+impl Stored for v128 {
+    #[inline(always)]
+    fn widen(self, halves: F16Reader) -> Chunk {
+        halves.widen_unscaled(self)
+    }
+}
+
+impl Stored for Chunk {
+    #[inline(always)]
+    fn widen(self, _: F16Reader) -> Chunk {
+        self
+    }
+}
+
+pub struct Segment<'a, S> {
+    /// Beyond the segment's end, these repeat its last.
+    pub keys: [&'a [S]; SEGMENT],
+    pub values: [&'a [S]; SEGMENT],
+}
+
+/// A query's result over some keys is a *partial*: its weighted sum of values, chunk by chunk, and then one chunk
+/// with the sum of the weights, still spread over lanes, and the highest score, to which the weights are relative.
+pub const fn partial_len(head_size: usize) -> usize {
+    head_size / 8 + 1
+}
+
+/// `queries` lists a bundle chunk by chunk, and `visible` how many keys each of them sees. Writes each one's partial.
+pub fn attend<S: Stored>(segment: &Segment<'_, S>, queries: &[[Chunk; BUNDLE]], visible: &[usize], out: &mut [Chunk]) {
+    match *visible {
+        [a] => attend_bundle(segment, queries, [a], out),
+        [a, b] => attend_bundle(segment, queries, [a, b], out),
+        [a, b, c] => attend_bundle(segment, queries, [a, b, c], out),
+        [a, b, c, d] => attend_bundle(segment, queries, [a, b, c, d], out),
+        _ => unreachable!("a bundle has one to four queries"),
+    }
+}
+
+#[inline(never)]
+fn attend_bundle<S: Stored, const N: usize>(
+    segment: &Segment<'_, S>,
+    queries: &[[Chunk; BUNDLE]],
+    visible: [usize; N],
+    out: &mut [Chunk],
+) {
+    let (halves, chunks) = (F16Reader::new(), queries.len());
+    let keys = visible.into_iter().fold(0, usize::max).min(SEGMENT);
+    let mut weights = [[0.0; SEGMENT]; N];
+
+    for (pair, [first, second]) in segment.keys.as_chunks().0.iter().enumerate().take(keys.div_ceil(2)) {
+        let mut sums = [[ZERO; 2]; N];
+        for ((queries, first), second) in queries.iter().zip(&first[..chunks]).zip(&second[..chunks]) {
+            let keys = [first.widen(halves), second.widen(halves)];
+            for (sums, query) in sums.iter_mut().zip(queries) {
+                for (sum, key) in sums.iter_mut().zip(keys) {
+                    *sum = multiply_add(query[1], key[1], multiply_add(query[0], key[0], *sum));
+                }
+            }
+        }
+        for (weights, [a, b]) in weights.iter_mut().zip(sums) {
+            let pairs = f32x4_add(i32x4_shuffle::<0, 4, 1, 5>(a, b), i32x4_shuffle::<2, 6, 3, 7>(a, b));
+            let scores = f32x4_add(pairs, i32x4_shuffle::<2, 3, 2, 3>(pairs, pairs));
+            weights.as_chunks_mut().0[pair] = bytemuck::cast::<_, [[f32; 2]; 2]>(scores)[0];
+        }
+    }
+
+    for (query, weights) in weights.iter_mut().enumerate() {
+        out[query * (chunks + 1) + chunks] = softmax(&mut weights[..keys.next_multiple_of(4)], visible[query]);
+    }
+
+    for chunk in 0..chunks {
+        let mut sums = [[ZERO; 2]; N];
+        for (key, value) in segment.values[..keys].iter().enumerate() {
+            let [low, high] = value[chunk].widen(halves);
+            for (sums, weights) in sums.iter_mut().zip(&weights) {
+                let weight = f32x4_splat(weights[key]);
+                *sums = [multiply_add(weight, low, sums[0]), multiply_add(weight, high, sums[1])];
+            }
+        }
+        for (query, sums) in sums.into_iter().enumerate() {
+            out[query * (chunks + 1) + chunk] = sums;
+        }
+    }
+}
+
+/// Turns scores into weights, times [`F16_REBIAS`] for the values' sake, and returns a partial's last chunk.
+#[inline(never)]
+fn softmax(scores: &mut [f32], visible: usize) -> Chunk {
+    scores.iter_mut().skip(visible).for_each(|score| *score = f32::NEG_INFINITY);
+    let scores: &mut [[f32; 4]] = scores.as_chunks_mut().0;
+    let highest = scores.iter().fold(f32x4_splat(f32::MIN), |highest, &x| f32x4_pmax(highest, bytemuck::cast(x)));
+    let highest = max_of_lanes(highest);
+
+    let (exp, mut sum) = (Exp::new(), ZERO);
+    let (gain, rebias) = hoisted((f32x4_splat(SCORE_GAIN), f32x4_splat(F16_REBIAS)));
+    for scores in scores {
+        let weights = exp.of(f32x4_mul(f32x4_sub(bytemuck::cast(*scores), highest), gain));
+        sum = f32x4_add(sum, weights);
+        *scores = bytemuck::cast(f32x4_mul(weights, rebias));
+    }
+    [sum, f32x4_mul(highest, gain)]
+}
+
+/// Adds the next segment's partial to that of the segments before it.
+pub fn merge(total: &mut [Chunk], next: &[Chunk], is_first: bool) {
+    if is_first {
+        return total.copy_from_slice(next);
+    }
+    let last = total.len() - 1;
+    let (old, new) = (total[last][1], next[last][1]);
+    let highest = f32x4_pmax(old, new);
+    let factors = Exp::new().of(f32x4_sub(i32x4_shuffle::<0, 4, 0, 4>(old, new), highest));
+    let (old, new) = (i32x4_shuffle::<0, 0, 0, 0>(factors, factors), i32x4_shuffle::<1, 1, 1, 1>(factors, factors));
+    for (total, &next) in total.as_flattened_mut().iter_mut().zip(next.as_flattened()) {
+        *total = multiply_add(next, new, f32x4_mul(*total, old));
+    }
+    total[last][1] = highest;
+}
+
+pub fn finish(total: &[Chunk], out: &mut [v128]) {
+    let scale = f32x4_div(f32x4_splat(1.0), sum_of_lanes(total[total.len() - 1][0]));
+    for (out, &sum) in out.iter_mut().zip(total.as_flattened()) {
+        *out = f32x4_mul(sum, scale);
+    }
+}

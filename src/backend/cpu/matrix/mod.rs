@@ -1,0 +1,162 @@
+//! Weight matrices, packed in panels of 16 rows, and the one driver that multiplies by them.
+
+mod dot;
+mod float;
+mod form;
+mod formats;
+mod quantized;
+#[cfg(test)]
+mod tests;
+
+pub use dot::DotKind;
+pub use quantized::scratch_bytes;
+
+use super::simd::{RELAXED, ZERO, v128};
+use super::threads::{Cut, Pool, Tile, Tiles};
+use crate::backend::{ROW_RUN, WeightShape};
+use crate::error::{Result, zeroed};
+use crate::format::TensorType;
+use dot::{Pairs, Quads, SplitQuads, Widened};
+use form::Format;
+use std::ops::Range;
+
+/// Rows in a panel: the outputs of one token then fill a cache line.
+const PANEL: usize = ROW_RUN;
+const QUADS: usize = PANEL / 4;
+/// Tokens that meet a panel together. Their activations should fit the second-level cache.
+const TOKEN_RUN: usize = 64;
+
+/// Matrices that [`multiply`] takes at once.
+pub const MAX_FUSED: usize = 3;
+
+/// A panel's outputs for a run of tokens.
+type Totals = [[v128; TOKEN_RUN]; QUADS];
+
+/// What differs between tensor types.
+struct Kernels {
+    panel_bytes: fn(columns: usize) -> usize,
+    pack: fn(rows: &[&[u8]; PANEL], panel: &mut [u8]),
+    read_row: fn(panel: &[u8], row: usize, out: &mut [f32]),
+    /// Fills [`Input::quantized`], where the other kernels read it.
+    prepare: fn(&Pool, input: &[v128], tokens: usize, scratch: &mut [u8]),
+    multiply_one: fn(panel: &[u8], &Input<'_>) -> [v128; QUADS],
+    multiply_many: fn(panel: &[u8], &Input<'_>, tokens: Range<usize>, &mut Totals),
+}
+
+impl Kernels {
+    fn of(kind: TensorType, dot: DotKind) -> Self {
+        fn with<F: Format>(dot: DotKind) -> Kernels {
+            match (dot, F::FORM.has_wide_codes()) {
+                (DotKind::Pairs, false) if RELAXED => quantized::kernels::<F, Pairs>(),
+                (DotKind::Quads, false) if RELAXED => quantized::kernels::<F, Quads>(),
+                (DotKind::Quads, true) if RELAXED => quantized::kernels::<F, SplitQuads>(),
+                _ => quantized::kernels::<F, Widened>(),
+            }
+        }
+        macro_rules! by_name {
+            (floats: $($float:ident)+, quantized: $($format:ident)+) => {
+                match kind {
+                    $(TensorType::$float => float::kernels::<float::$float>(),)+
+                    $(TensorType::$format => with::<formats::$format>(dot),)+
+                }
+            };
+        }
+        by_name!(floats: F32 F16 BF16, quantized: Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS)
+    }
+}
+
+/// The activations of a pass.
+struct Input<'a> {
+    tokens: usize,
+    floats: &'a [v128],
+    quantized: &'a [u8],
+}
+
+pub struct Matrix {
+    shape: WeightShape,
+    kernels: Kernels,
+    panel_bytes: usize,
+    /// Vectors only for their alignment.
+    panels: Box<[v128]>,
+}
+
+impl Matrix {
+    pub fn allocate(shape: WeightShape, dot: DotKind) -> Result<Self> {
+        let kernels = Kernels::of(shape.kind, dot);
+        let panel_bytes = (kernels.panel_bytes)(shape.columns);
+        let panels = zeroed(shape.rows.div_ceil(PANEL) as u64 * panel_bytes as u64 / 16, "the model's weights")?;
+        Ok(Self { shape, kernels, panel_bytes, panels })
+    }
+
+    pub fn kind(&self) -> TensorType {
+        self.shape.kind
+    }
+
+    pub fn write_rows(&mut self, first_row: usize, bytes: &[u8]) {
+        let row_bytes = self.shape.kind.row_bytes(self.shape.columns);
+        let panels = bytemuck::cast_slice_mut(&mut self.panels).chunks_exact_mut(self.panel_bytes);
+        for (rows, panel) in bytes.chunks(PANEL * row_bytes).zip(panels.skip(first_row / PANEL)) {
+            // A last panel is filled up with rows that it has already; nobody reads their outputs.
+            let rows = std::array::from_fn(|row| &rows[row * row_bytes % rows.len()..][..row_bytes]);
+            (self.kernels.pack)(&rows, panel);
+        }
+    }
+
+    pub fn read_row(&self, row: usize, out: &mut [v128]) {
+        (self.kernels.read_row)(self.panel(row / PANEL), row % PANEL, bytemuck::cast_slice_mut(out));
+    }
+
+    fn panel(&self, index: usize) -> &[u8] {
+        &bytemuck::cast_slice(&self.panels)[index * self.panel_bytes..][..self.panel_bytes]
+    }
+
+    fn multiply_tile(&self, input: &Input<'_>, mut out: Tile<'_, v128>) {
+        let panels = out.columns().start / QUADS..out.columns().end.div_ceil(QUADS);
+        if input.tokens == 1 {
+            for (panel, out) in panels.zip(out.row(0).chunks_mut(QUADS)) {
+                let totals = (self.kernels.multiply_one)(self.panel(panel), input);
+                out.iter_mut().zip(totals).for_each(|(out, total)| *out = total);
+            }
+            return;
+        }
+        let mut totals = [[ZERO; TOKEN_RUN]; QUADS];
+        for first in (0..input.tokens).step_by(TOKEN_RUN) {
+            let tokens = first..input.tokens.min(first + TOKEN_RUN);
+            for (index, panel) in panels.clone().enumerate() {
+                (self.kernels.multiply_many)(self.panel(panel), input, tokens.clone(), &mut totals);
+                for token in tokens.clone() {
+                    for (out, totals) in out.row(token)[index * QUADS..].iter_mut().zip(&mut totals) {
+                        *out = std::mem::replace(&mut totals[token - first], ZERO);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Multiplies each row of `input` by up to [`MAX_FUSED`] matrices of one type, quantising it once and starting the
+/// threads once. Output rows are padded to whole vectors.
+pub fn multiply<'a>(
+    pool: &Pool,
+    input: &[v128],
+    scratch: &mut [u8],
+    mut products: impl Iterator<Item = (&'a Matrix, &'a mut [v128])>,
+) {
+    let Some((first, out)) = products.next() else { return };
+    let tokens = input.len() / (first.shape.columns / 4);
+    (first.kernels.prepare)(pool, input, tokens, scratch);
+    let input = Input { tokens, floats: input, quantized: scratch };
+
+    let mut products = std::iter::once((first, out)).chain(products).map(|(matrix, out)| {
+        let width = matrix.shape.rows.div_ceil(4);
+        (matrix, Tiles::new(pool, &mut out[..tokens * width], width, Cut::Columns { unit: QUADS }))
+    });
+    let products: [_; MAX_FUSED] = std::array::from_fn(|_| products.next());
+    pool.run(&|_| {
+        for (matrix, tiles) in products.iter().flatten() {
+            while let Some(tile) = tiles.claim() {
+                matrix.multiply_tile(&input, tile);
+            }
+        }
+    });
+}

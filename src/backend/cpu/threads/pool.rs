@@ -1,0 +1,113 @@
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::{Condvar, Mutex, PoisonError};
+
+type Job<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// Threads that lend themselves with [`Pool::help`], and join in whatever job the owner runs.
+///
+/// A job never waits for a helper to arrive, only for those that did to leave. So a helper that is slow,
+/// descheduled or asleep costs nothing but its share.
+#[derive(Default)]
+pub struct Pool {
+    helpers: AtomicUsize,
+    /// Points to the owner's [`Job`] while helpers may join it, and is null otherwise.
+    job: AtomicPtr<()>,
+    /// Counts jobs, so that a helper joins each only once.
+    epoch: AtomicU32,
+    /// Helpers that may be using `job`.
+    busy: AtomicUsize,
+    stopped: AtomicBool,
+    posted: Signal,
+    left: Signal,
+}
+
+impl Pool {
+    /// The owner and the helpers so far.
+    pub fn threads(&self) -> usize {
+        if self.stopped.load(SeqCst) { 1 } else { 1 + self.helpers.load(SeqCst) }
+    }
+
+    /// Calls `job(0)` here, and `job(i)` on each helper `i` that is free in time. The job shares out its own work.
+    pub fn run(&self, job: Job<'_>) {
+        if self.threads() == 1 {
+            return job(0);
+        }
+        let posted =
+            self.job.compare_exchange(std::ptr::null_mut(), (&raw const job).cast_mut().cast(), SeqCst, SeqCst);
+        assert!(posted.is_ok(), "a pool runs one job at a time");
+        let _withdraw = OnDrop(|| {
+            self.job.store(std::ptr::null_mut(), SeqCst);
+            self.left.wait_until(|| self.busy.load(SeqCst) == 0);
+        });
+        self.epoch.fetch_add(1, SeqCst);
+        self.posted.notify();
+        job(0);
+    }
+
+    /// Serves jobs until [`Pool::stop`]. `ready` is called once this thread is counted.
+    pub fn help(&self, ready: impl FnOnce()) {
+        let index = self.helpers.fetch_add(1, SeqCst) + 1;
+        let mut seen = self.epoch.load(SeqCst);
+        ready();
+        while !self.stopped.load(SeqCst) {
+            self.posted.wait_until(|| self.epoch.load(SeqCst) != seen || self.stopped.load(SeqCst));
+            seen = self.epoch.load(SeqCst);
+            self.busy.fetch_add(1, SeqCst);
+            let _leave = OnDrop(|| {
+                self.busy.fetch_sub(1, SeqCst);
+                self.left.notify();
+            });
+            // SAFETY: `run` clears the pointer and then waits until nobody is busy before its job goes out of scope.
+            // This thread became busy before it read the pointer, so it reads null or `run` waits for it.
+            if let Some(job) = unsafe { self.job.load(SeqCst).cast::<Job<'_>>().as_ref() } {
+                job(index);
+            }
+        }
+    }
+
+    /// Sends the helpers home. Later jobs run on the owner alone.
+    pub fn stop(&self) {
+        self.stopped.store(true, SeqCst);
+        self.posted.notify();
+    }
+}
+
+/// Waits by spinning across the short gaps within a pass, and then by sleeping.
+#[derive(Default)]
+#[repr(align(64))]
+struct Signal {
+    sleepers: AtomicUsize,
+    lock: Mutex<()>,
+    wake: Condvar,
+}
+
+impl Signal {
+    /// About a tenth of a millisecond.
+    const SPINS: usize = 100_000;
+
+    fn wait_until(&self, condition: impl Fn() -> bool) {
+        if (0..Self::SPINS).any(|_| condition()) {
+            return;
+        }
+        self.sleepers.fetch_add(1, SeqCst);
+        drop(self.wake.wait_while(self.lock.lock().unwrap_or_else(PoisonError::into_inner), |()| !condition()));
+        self.sleepers.fetch_sub(1, SeqCst);
+    }
+
+    fn notify(&self) {
+        if self.sleepers.load(SeqCst) > 0 {
+            // A sleeper holds the lock from its last look at the condition until it waits.
+            drop(self.lock.lock());
+            self.wake.notify_all();
+        }
+    }
+}
+
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}

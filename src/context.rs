@@ -1,0 +1,250 @@
+//! Decoding: a batch is placed in memory, cut into passes, and its outputs reduced to what was asked for.
+
+use crate::backend::{Allocations, Backend, Limits, Pass, PassEntry, Session};
+use crate::batch::{Batch, Entry};
+use crate::error::{Result, bail, ensure};
+use crate::memory::Memory;
+use crate::model::Model;
+use crate::pause::pause;
+use crate::sample::distribution::log_sum_exp;
+use crate::sample::{Candidate, Chain, Sampled, Sampler};
+use serde::{Deserialize, Serialize};
+use std::rc::Rc;
+
+pub const MAX_CONTEXT_SIZE: usize = 1 << 20;
+pub const MAX_SEQUENCES: usize = 1024;
+/// Longer passes would only need more memory.
+const MAX_PASS_ENTRIES: usize = 1024;
+const MAX_OUTPUT_BYTES: u64 = 1 << 30;
+/// Logits pass through a scratch of about this size, however many rows a batch asks for.
+const LOGITS_SCRATCH_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContextOptions {
+    pub context_size: Option<usize>,
+    pub sequences: Option<usize>,
+    pub micro_batch_size: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stats {
+    pub tokens: u64,
+    pub output_rows: u64,
+    pub logits_bytes_copied: u64,
+    pub output_allocations: u32,
+}
+
+/// One result for one entry. It is only on loan.
+pub enum Output<'a> {
+    Embedding(&'a [f32]),
+    Logits(&'a [f32]),
+    /// Comes once for each of the entry's targets, in order.
+    Logprob(f32),
+    /// With log-probabilities in the place of logits.
+    Top(&'a [Candidate]),
+    Sampled {
+        sequence: u32,
+        result: Sampled<'a>,
+    },
+}
+
+/// Receives a decode's results. An error from it cancels the decode.
+pub trait Sink {
+    /// Comes first, with where each entry went and how many [`Output::Logits`] will follow, in batch order.
+    fn begin(&mut self, _placed: &[PassEntry], _raw_rows: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn put(&mut self, entry: usize, output: Output<'_>) -> Result<()>;
+
+    /// So many entries are done.
+    fn progress(&mut self, _entries: usize) {}
+}
+
+pub struct Context<B: Backend> {
+    pub model: Rc<Model<B>>,
+    pub session: B::Session,
+    pub memory: Memory,
+    limits: Limits,
+    reducer: Reducer,
+    /// By entry of the batch.
+    placed: Vec<PassEntry>,
+    /// The entries of a pass that are outputs, and which of those outputs need logits.
+    outputs: Box<[u32]>,
+    projected: Box<[u32]>,
+    allocations: Allocations,
+}
+
+/// Turns rows of logits into outputs.
+struct Reducer {
+    chains: Vec<Option<Chain>>,
+    sampler: Sampler,
+    stats: Stats,
+}
+
+impl<B: Backend> Context<B> {
+    pub fn new(model: Rc<Model<B>>, options: ContextOptions) -> Result<Self> {
+        let bounded = |name, value: usize, limit| {
+            ensure!((1..=limit).contains(&value), InvalidArgument, "{name} is {value}; it must be from 1 to {limit}");
+            Ok(value)
+        };
+        let default_size = model.trained_context_size.clamp(1, 4096);
+        let cells = bounded("contextSize", options.context_size.unwrap_or(default_size), MAX_CONTEXT_SIZE)?;
+        let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
+        let micro_batch = bounded("microBatchSize", options.micro_batch_size.unwrap_or(128), i32::MAX as usize)?;
+
+        let (pass_entries, vocab_size) = (micro_batch.min(cells).min(MAX_PASS_ENTRIES), model.plan.vocab_size);
+        let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);
+        let (limits, mut allocations) = (Limits { cells, pass_entries, projected_rows }, Allocations::default());
+        Ok(Self {
+            session: model.backend.clone().open(model.plan.clone(), limits, &mut allocations)?,
+            model,
+            memory: Memory::new(cells, sequences),
+            limits,
+            reducer: Reducer {
+                chains: vec![None; sequences],
+                sampler: Sampler::new(vocab_size, cells, &mut allocations)?,
+                stats: Stats::default(),
+            },
+            placed: Vec::new(),
+            outputs: allocations.reserve(pass_entries)?,
+            projected: allocations.reserve(pass_entries)?,
+            allocations,
+        })
+    }
+
+    pub fn stats(&self) -> Stats {
+        Stats { output_allocations: self.allocations.count(), ..self.reducer.stats }
+    }
+
+    pub fn set_chain(&mut self, sequence: usize, chain: Option<Chain>) {
+        self.reducer.chains[sequence] = chain;
+    }
+
+    /// Chooses from a row of the caller's, as `chain` would at the end of the sequence.
+    pub fn sample(&mut self, row: &[f32], chain: &Chain, sequence: usize) -> Result<u32> {
+        let (len, vocab_size) = (row.len(), self.model.plan.vocab_size);
+        ensure!(
+            len == vocab_size,
+            InvalidArgument,
+            "the row has {len} logits, but the vocabulary has {vocab_size} tokens"
+        );
+        if let Some(token) = row.iter().position(|&logit| logit.is_nan() || logit == f32::INFINITY) {
+            bail!(
+                InvalidArgument,
+                "the logit of token {token} is {}; only finite ones and -Infinity will do",
+                row[token]
+            );
+        }
+        let position = self.memory.range(sequence).map_or(0, |(_, last)| last + 1);
+        let history = || self.memory.history(sequence, self.memory.sequences()[sequence].len());
+        match self.reducer.sampler.sample(chain, row, position, history)? {
+            Sampled::Token(token) => Ok(token),
+            Sampled::Candidates(_) => {
+                bail!(InvalidArgument, "to choose a token, the chain must end in \"greedy\" or \"dist\"")
+            }
+        }
+    }
+
+    /// All or nothing: after an error, or if the future is dropped, memory is as it was.
+    pub async fn decode(&mut self, batch: &Batch, sink: &mut impl Sink) -> Result<()> {
+        let Self { model, session, memory, limits, reducer, placed, outputs, projected, .. } = self;
+        batch.check(model.plan.vocab_size, memory.sequences().len())?;
+        let raw_rows = reducer.count_raw_rows(batch, model.plan.vocab_size)?;
+        let appended = memory.append(batch, session, placed)?;
+        sink.begin(placed, raw_rows)?;
+
+        for (first, entries) in (0..).step_by(limits.pass_entries).zip(placed.chunks(limits.pass_entries)) {
+            let outputs = select(outputs, entries.len(), |row| batch.entry(first + row).is_output());
+            let index_of = |output: usize| first + outputs[output] as usize;
+            session.run(&Pass { entries, outputs, sequences: appended.memory.sequences() }).await?;
+            reducer.stats.tokens += entries.len() as u64;
+
+            for output in (0..outputs.len()).filter(|&output| batch.entry(index_of(output)).embedding) {
+                sink.put(index_of(output), Output::Embedding(session.hidden(output).await?))?;
+            }
+            let projected = select(projected, outputs.len(), |output| batch.entry(index_of(output)).needs_projection());
+            for tile in projected.chunks(limits.projected_rows) {
+                for (&output, row) in tile.iter().zip(session.project(tile).await?) {
+                    let index = index_of(output as usize);
+                    reducer.reduce(row, batch.entry(index), placed[index], appended.memory, |output| {
+                        sink.put(index, output)
+                    })?;
+                }
+                pause().await;
+            }
+            sink.progress(first + entries.len());
+        }
+        appended.commit();
+        Ok(())
+    }
+}
+
+/// The numbers below `count` that are `wanted`, kept in `buffer`.
+fn select(buffer: &mut [u32], count: usize, wanted: impl Fn(usize) -> bool) -> &[u32] {
+    let len = (0..count).filter(|&i| wanted(i)).zip(buffer.iter_mut()).map(|(i, out)| *out = i as u32).count();
+    &buffer[..len]
+}
+
+impl Reducer {
+    fn has_raw_row(&self, entry: Entry<'_>) -> bool {
+        entry.logits && entry.sequences.iter().any(|&sequence| self.chains[sequence as usize].is_none())
+    }
+
+    fn count_raw_rows(&self, batch: &Batch, vocab_size: usize) -> Result<usize> {
+        let rows = batch.entries().filter(|&entry| self.has_raw_row(entry)).count();
+        let top: u64 = batch.entries().map(|entry| u64::from(entry.top).min(vocab_size as u64)).sum();
+        let bytes = 4 * rows as u64 * vocab_size as u64 + 8 * top;
+        ensure!(
+            bytes <= MAX_OUTPUT_BYTES,
+            InvalidBatch,
+            "the batch asks for {rows} rows of {vocab_size} logits and {top} top tokens, {} MiB in all, and the limit \
+             is 1 GiB; `targets` and a small `top` give log-probabilities without copying rows",
+            bytes >> 20
+        );
+        Ok(rows)
+    }
+
+    fn reduce(
+        &mut self,
+        row: &[f32],
+        entry: Entry<'_>,
+        placed: PassEntry,
+        memory: &Memory,
+        mut put: impl FnMut(Output<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.stats.output_rows += 1;
+        // A NaN anywhere in the model spreads to every logit.
+        ensure!(
+            !row[0].is_nan(),
+            InvalidModel,
+            "the logits at position {} are not numbers: the weights are damaged",
+            placed.position
+        );
+        if entry.top > 0 || !entry.targets.is_empty() {
+            let offset = log_sum_exp(row);
+            for &target in entry.targets {
+                put(Output::Logprob((f64::from(row[target as usize]) - offset) as f32))?;
+            }
+            if entry.top > 0 {
+                put(Output::Top(self.sampler.top(row, entry.top as usize, offset)))?;
+            }
+        }
+        if self.has_raw_row(entry) {
+            self.stats.logits_bytes_copied += size_of_val(row) as u64;
+            put(Output::Logits(row))?;
+        }
+        for &sequence in entry.sequences.iter().filter(|_| entry.logits) {
+            if let Some(chain) = &self.chains[sequence as usize] {
+                let history = || memory.history(placed.sequence, placed.visible);
+                put(Output::Sampled {
+                    sequence,
+                    result: self.sampler.sample(chain, row, placed.position + 1, history)?,
+                })?;
+            }
+        }
+        Ok(())
+    }
+}

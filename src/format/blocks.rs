@@ -1,0 +1,45 @@
+//! Converts between the ways in which files store weights.
+
+use super::TensorType;
+use half::f16;
+
+/// The values that IQ4_NL and IQ4_XS codes stand for.
+pub const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+
+/// Reads F32, F16 or BF16 numbers.
+#[inline]
+pub fn widen_floats(kind: TensorType, bytes: &[u8], out: &mut [f32]) {
+    let halves = out.iter_mut().zip(bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes));
+    match kind {
+        TensorType::F16 => halves.for_each(|(out, bits)| *out = f16::from_bits(bits).to_f32()),
+        TensorType::BF16 => halves.for_each(|(out, bits)| *out = f32::from_bits(u32::from(bits) << 16)),
+        TensorType::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
+        _ => unreachable!("{kind:?} is not a float type"),
+    }
+}
+
+/// Appends floats of type `from` to `out` as Q8_0 or Q4_0 blocks, rounding to the nearest level.
+pub fn quantize(from: TensorType, to: TensorType, bytes: &[u8], out: &mut Vec<u8>) {
+    let mut block = [0.0; 32];
+    for bytes in bytes.chunks_exact(from.row_bytes(block.len())) {
+        widen_floats(from, bytes, &mut block);
+        // Magnitudes compare as integers do, and integer maxima vectorise.
+        let largest = f32::from_bits(block.iter().fold(0, |largest, x| x.abs().to_bits().max(largest)));
+        let scale = match to {
+            TensorType::Q8_0 => largest / 127.0,
+            // The levels run from -8 to 7, and the largest weight takes -8, whatever its sign.
+            TensorType::Q4_0 => block.iter().find(|x| x.abs() == largest).unwrap_or(&largest) / -8.0,
+            _ => unreachable!("Weft does not quantise to {to:?}"),
+        };
+        let inverse = if scale == 0.0 { 0.0 } else { scale.recip() };
+        // At this magnitude a float's last bit counts ones.
+        let levels = block.map(|x| (x * inverse + 1.5 * (1 << 23) as f32).to_bits() as i8);
+        out.extend(f16::from_f32(scale).to_le_bytes());
+        if to == TensorType::Q8_0 {
+            out.extend_from_slice(bytemuck::cast_slice(&levels));
+        } else {
+            let code = |i: usize| (levels[i].clamp(-8, 7) + 8) as u8;
+            out.extend_from_slice(&std::array::from_fn::<_, 16, _>(|i| code(i) | code(16 + i) << 4));
+        }
+    }
+}

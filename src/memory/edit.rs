@@ -1,0 +1,100 @@
+//! Removing, copying and moving parts of sequences. Ranges are positions.
+
+use super::{Cell, Memory, stamp};
+use crate::backend::Session;
+use crate::batch::MAX_POSITION;
+use crate::error::{Result, ensure};
+use std::ops::Range;
+
+impl Memory {
+    pub const EVERYTHING: Range<u32> = 0..u32::MAX;
+
+    pub fn remove(&mut self, sequence: usize, positions: Range<u32>) {
+        self.remove_ranks(sequence, self.ranks(sequence, positions));
+    }
+
+    /// Replaces all that `target` held.
+    pub fn copy(&mut self, source: usize, target: usize, positions: Range<u32>) {
+        let old = self.sequences[target].len();
+        for rank in self.ranks(source, positions) {
+            self.push(target, self.sequences[source][rank]);
+        }
+        self.remove_ranks(target, 0..old);
+    }
+
+    /// Empties every sequence but `kept`.
+    pub fn keep(&mut self, kept: Option<usize>) {
+        for sequence in (0..self.sequences.len()).filter(|&sequence| Some(sequence) != kept) {
+            self.remove(sequence, Self::EVERYTHING);
+        }
+    }
+
+    /// Moves tokens by `delta` positions, and drops those that would go below 0.
+    pub fn shift(
+        &mut self,
+        session: &mut impl Session,
+        sequence: usize,
+        positions: Range<u32>,
+        delta: i32,
+    ) -> Result<()> {
+        let ranks = self.ranks(sequence, positions);
+        let cells = &self.sequences[sequence];
+        let position = |number: &u32| i64::from(self.cell(*number).position);
+        let moved = |number: &u32| position(number) + i64::from(delta);
+        let kept = ranks.start + cells[ranks.clone()].partition_point(|number| moved(number) < 0)..ranks.end;
+
+        if let (Some(first), Some(last)) =
+            (cells[kept.clone()].first().map(moved), cells[kept.clone()].last().map(moved))
+        {
+            let floor = cells[..ranks.start].last().map_or(0, |number| position(number) + 1);
+            let ceiling = cells.get(ranks.end).map_or(MAX_POSITION.into(), |number| position(number) - 1);
+            ensure!(
+                floor <= first && last <= ceiling,
+                InvalidArgument,
+                "the shift would put tokens at positions {first} to {last}, but between their neighbours in sequence \
+                 {sequence} only {floor} to {ceiling} are free"
+            );
+        }
+        if delta == 0 {
+            return Ok(());
+        }
+        let shared = kept.len() - self.count_unshared(&cells[kept.clone()]);
+        let dropped = self.count_unshared(&cells[ranks.start..kept.start]);
+        session.commit_cells(self.check_room(shared, dropped, "shifting tokens that other sequences share")?)?;
+
+        self.remove_ranks(sequence, ranks.start..kept.start);
+        for rank in ranks.start..ranks.start + kept.len() {
+            let source = self.sequences[sequence][rank];
+            let Cell { token, position, stamp: old } = self.cell(source);
+            let cell = Cell {
+                token,
+                position: position.wrapping_add_signed(delta),
+                stamp: stamp([old, delta as u64, u64::MAX]),
+            };
+            let target = if self.references[source as usize] == 1 {
+                self.digests[sequence] = self.digests[sequence].wrapping_sub(old).wrapping_add(cell.stamp);
+                self.cells[source as usize] = cell;
+                source
+            } else {
+                let target = self.allocate(cell);
+                self.retain(sequence, target);
+                self.release(sequence, source);
+                target
+            };
+            self.sequences[sequence][rank] = target;
+            session.shift_cell(source, target, delta);
+        }
+        Ok(())
+    }
+
+    /// Where in a sequence's list the cells with these positions are.
+    fn ranks(&self, sequence: usize, positions: Range<u32>) -> Range<usize> {
+        let rank = |position| self.sequences[sequence].partition_point(|&number| self.cell(number).position < position);
+        rank(positions.start)..rank(positions.end.max(positions.start))
+    }
+
+    fn remove_ranks(&mut self, sequence: usize, ranks: Range<usize>) {
+        ranks.clone().for_each(|rank| self.release(sequence, self.sequences[sequence][rank]));
+        self.sequences[sequence].drain(ranks);
+    }
+}

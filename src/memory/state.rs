@@ -1,0 +1,145 @@
+//! A sequence as bytes: a [`Header`], for each token a [`Record`] and its cell as F16, and the XXH3-64 of all that.
+//! Numbers are little-endian. States pass through a cell at a time, so that they never lie on the engine's heap.
+
+use super::{Cell, Memory};
+use crate::backend::Session;
+use crate::batch::MAX_POSITION;
+use crate::error::{Result, ensure};
+use crate::model::Model;
+use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
+use half::f16;
+use xxhash_rust::xxh3::Xxh3Default;
+
+const MAGIC: [u8; 4] = *b"WFSQ";
+const VERSION: u32 = 1;
+const CHECKSUM_BYTES: u64 = 8;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    magic: [u8; 4],
+    version: u32,
+    fingerprint: u64,
+    /// F16 numbers in a cell.
+    cell_size: u32,
+    tokens: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Record {
+    position: u32,
+    token: u32,
+    stamp: u64,
+}
+
+impl Header {
+    fn record_offset(&self, rank: u32) -> u64 {
+        let record_bytes = size_of::<Record>() as u64 + 2 * u64::from(self.cell_size);
+        u64::from(rank).saturating_mul(record_bytes).saturating_add(size_of::<Self>() as u64)
+    }
+
+    fn state_bytes(&self) -> u64 {
+        self.record_offset(self.tokens).saturating_add(CHECKSUM_BYTES)
+    }
+}
+
+pub trait StateWriter {
+    fn allocate(&mut self, bytes: u64) -> Result<()>;
+    fn append(&mut self, bytes: &[u8]);
+}
+
+pub trait StateReader {
+    fn size(&self) -> u64;
+    fn read(&self, offset: u64, out: &mut [u8]);
+}
+
+impl Memory {
+    pub async fn save<B>(
+        &self,
+        model: &Model<B>,
+        session: &mut impl Session,
+        sequence: usize,
+        out: &mut impl StateWriter,
+    ) -> Result<()> {
+        let (cells, mut data) = (&self.sequences[sequence], vec![f16::ZERO; model.plan.cell_size()]);
+        let (cell_size, tokens) = (data.len() as u32, cells.len() as u32);
+        let header = Header { magic: MAGIC, version: VERSION, fingerprint: model.fingerprint, cell_size, tokens };
+        out.allocate(header.state_bytes())?;
+        let mut checksum = Xxh3Default::new();
+        let mut append = |bytes: &[u8]| {
+            checksum.update(bytes);
+            out.append(bytes);
+        };
+        append(bytes_of(&header));
+        for &number in cells {
+            let Cell { token, position, stamp } = self.cell(number);
+            session.read_cell(number, &mut data).await?;
+            append(bytes_of(&Record { position, token, stamp }));
+            append(cast_slice(&data));
+        }
+        out.append(&checksum.digest().to_le_bytes());
+        Ok(())
+    }
+
+    /// Replaces a sequence, but only once the whole state has proved sound and there is room for it.
+    pub fn restore<B>(
+        &mut self,
+        model: &Model<B>,
+        session: &mut impl Session,
+        sequence: usize,
+        state: &impl StateReader,
+    ) -> Result<()> {
+        let header = verify(model, state)?;
+        let released = self.count_unshared(&self.sequences[sequence]);
+        session.commit_cells(self.check_room(header.tokens as usize, released, "the saved state")?)?;
+
+        self.remove(sequence, Self::EVERYTHING);
+        let mut data = vec![f16::ZERO; model.plan.cell_size()];
+        for offset in (0..header.tokens).map(|rank| header.record_offset(rank)) {
+            let Record { position, token, stamp } = read(state, offset);
+            let number = self.allocate(Cell { token, position, stamp });
+            self.push(sequence, number);
+            state.read(offset + size_of::<Record>() as u64, cast_slice_mut(&mut data));
+            session.write_cell(number, &data);
+        }
+        Ok(())
+    }
+}
+
+fn read<T: Pod>(state: &impl StateReader, offset: u64) -> T {
+    let mut value = T::zeroed();
+    state.read(offset, bytes_of_mut(&mut value));
+    value
+}
+
+fn verify<B>(model: &Model<B>, state: &impl StateReader) -> Result<Header> {
+    let size = state.size();
+    let header: Header = if size >= size_of::<Header>() as u64 { read(state, 0) } else { Header::zeroed() };
+    ensure!(header.magic == MAGIC, InvalidState, "these {size} bytes are not a state that memory.save made");
+    let (version, expected) = (header.version, header.state_bytes());
+    ensure!(version == VERSION, InvalidState, "the state has format version {version}; this release reads {VERSION}");
+    ensure!(size == expected, InvalidState, "the state is damaged: it has {size} bytes, and should have {expected}");
+
+    let (mut checksum, mut piece, end) = (Xxh3Default::new(), vec![0; 1 << 16], size - CHECKSUM_BYTES);
+    for offset in (0..end).step_by(piece.len()) {
+        piece.truncate((end - offset).min(1 << 16) as usize);
+        state.read(offset, &mut piece);
+        checksum.update(&piece);
+    }
+    ensure!(checksum.digest() == read::<u64>(state, end), InvalidState, "the state is damaged: its checksum is wrong");
+    ensure!(
+        header.fingerprint == model.fingerprint && header.cell_size as usize == model.plan.cell_size(),
+        InvalidState,
+        "the state was saved with another model, or another quantisation of this one"
+    );
+
+    let mut next = 0;
+    for rank in 0..header.tokens {
+        let Record { position, token, .. } = read(state, header.record_offset(rank));
+        let sound = (next..=MAX_POSITION).contains(&position) && (token as usize) < model.plan.vocab_size;
+        ensure!(sound, InvalidState, "the state is damaged: it has token {token} at position {position}");
+        next = position + 1;
+    }
+    Ok(header)
+}

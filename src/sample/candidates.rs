@@ -1,0 +1,142 @@
+//! The tokens that a chain still considers, and the filters that thin them out. None of these sorts.
+
+use bytemuck::{Pod, Zeroable};
+use std::cmp::Ordering;
+
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Candidate {
+    pub token: u32,
+    pub logit: f32,
+    /// Valid after [`Candidates::normalise`].
+    pub probability: f32,
+}
+
+/// Ties go to the lower token, so that no result depends on the order in which candidates lie.
+fn likelier_first(a: &Candidate, b: &Candidate) -> Ordering {
+    b.logit.total_cmp(&a.logit).then(a.token.cmp(&b.token))
+}
+
+/// In no particular order.
+pub struct Candidates<'a>(pub &'a mut [Candidate]);
+
+impl<'a> Candidates<'a> {
+    pub fn fill(buffer: &'a mut [Candidate], row: &[f32]) -> Self {
+        for ((token, candidate), &logit) in (0..).zip(buffer.iter_mut()).zip(row) {
+            // Adding zero turns -0 into 0, which would otherwise rank apart.
+            *candidate = Candidate { token, logit: logit + 0.0, probability: 0.0 };
+        }
+        Self(buffer)
+    }
+
+    pub fn into_sorted(self) -> &'a mut [Candidate] {
+        self.0.sort_unstable_by(likelier_first);
+        self.0
+    }
+
+    pub fn best(&self) -> Option<Candidate> {
+        self.0.iter().copied().min_by(likelier_first)
+    }
+
+    pub fn highest_logit(&self) -> f32 {
+        self.0.iter().fold(f32::MIN, |highest, c| if c.logit > highest { c.logit } else { highest })
+    }
+
+    pub fn normalise(&mut self) {
+        let (highest, mut sum) = (self.highest_logit(), 0.0);
+        for candidate in self.0.iter_mut() {
+            candidate.probability = (candidate.logit - highest).exp();
+            sum += f64::from(candidate.probability);
+        }
+        self.0.iter_mut().for_each(|c| c.probability = (f64::from(c.probability) / sum) as f32);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Candidate) -> bool) {
+        let Some(first_gap) = self.0.iter().position(|candidate| !keep(candidate)) else { return };
+        let mut len = first_gap;
+        for index in first_gap..self.0.len() {
+            self.0[len] = self.0[index];
+            len += usize::from(keep(&self.0[len]));
+        }
+        self.truncate(len);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.0 = &mut std::mem::take(&mut self.0)[..len];
+    }
+
+    /// Gathers contenders at the front. Each time they are cut back to `k` the bar rises, so few ever pass it.
+    pub fn top_k(&mut self, k: usize) {
+        if k == 0 || k >= self.0.len() {
+            return;
+        }
+        let (mut len, mut bar) = (0, f32::NEG_INFINITY);
+        for index in 0..self.0.len() {
+            if self.0[index].logit < bar {
+                continue;
+            }
+            self.0[len] = self.0[index];
+            len += 1;
+            if len == 2 * k + 32 {
+                bar = self.0[..len].select_nth_unstable_by(k - 1, likelier_first).1.logit;
+                len = k;
+            }
+        }
+        self.0[..len].select_nth_unstable_by(k - 1, likelier_first);
+        self.truncate(k);
+    }
+
+    pub fn top_p(&mut self, p: f64) {
+        self.normalise();
+        // All that are this unlikely together hold less than the mass that goes anyway.
+        let negligible = ((1.0 - p) / (2 * self.0.len()) as f64) as f32;
+        self.retain(|candidate| candidate.probability >= negligible);
+        self.keep_until(likelier_first, |mass| mass >= p);
+    }
+
+    pub fn typical(&mut self, p: f64) {
+        self.normalise();
+        // A token's surprise exceeds the entropy by as much as its logit falls short of the mean logit.
+        let mean = self.0.iter().map(|c| f64::from(c.probability) * f64::from(c.logit)).sum::<f64>() as f32;
+        let distance = |candidate: &Candidate| (candidate.logit - mean).abs();
+        self.keep_until(|a, b| distance(a).total_cmp(&distance(b)).then(a.token.cmp(&b.token)), |mass| mass > p);
+    }
+
+    /// Keeps the shortest prefix, in `order`, whose mass is `enough`. Bisects, ordering only the half in doubt.
+    fn keep_until(&mut self, order: impl Fn(&Candidate, &Candidate) -> Ordering, enough: impl Fn(f64) -> bool) {
+        let (mut too_few, mut sufficient, mut mass) = (0, self.0.len(), 0.0);
+        while sufficient - too_few > 1 {
+            let half = (sufficient - too_few) / 2;
+            let (front, ..) = self.0[too_few..sufficient].select_nth_unstable_by(half, &order);
+            let with_front = mass + front.iter().map(|c| f64::from(c.probability)).sum::<f64>();
+            match enough(with_front) {
+                true => sufficient = too_few + half,
+                false => (too_few, mass) = (too_few + half, with_front),
+            }
+        }
+        self.truncate(sufficient);
+    }
+
+    pub fn min_p(&mut self, p: f64) {
+        self.keep_within(-p.ln());
+    }
+
+    pub fn top_n_sigma(&mut self, n: f64) {
+        let (logits, count) = (self.0.iter().map(|c| f64::from(c.logit)), self.0.len() as f64);
+        let mean = logits.clone().sum::<f64>() / count;
+        self.keep_within(n * (logits.map(|logit| (logit - mean).powi(2)).sum::<f64>() / count).sqrt());
+    }
+
+    fn keep_within(&mut self, distance: f64) {
+        let bar = (f64::from(self.highest_logit()) - distance) as f32;
+        self.retain(|candidate| candidate.logit >= bar);
+    }
+
+    /// Drops all that reach `threshold`, but for the least likely of them.
+    pub fn exclude_top_choices(&mut self, threshold: f32) {
+        self.normalise();
+        if let Some(last) = self.0.iter().copied().filter(|c| c.probability >= threshold).max_by(likelier_first) {
+            self.retain(|candidate| likelier_first(candidate, &last).is_ge());
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Jobs that stand on `decode`. Each flags just the entries that it reads.
+
+mod divergence;
+mod imatrix;
+mod perplexity;
+mod score;
+mod windows;
+
+pub use divergence::DivergenceSummary;
+pub use imatrix::imatrix;
+pub use perplexity::{Estimate, Exchange, Perplexity};
+pub use score::{Score, score};
+pub use windows::WindowOptions;
+
+use crate::context::{Output, Sink};
+use crate::error::{Result, bail};
+use crate::text::{EncodeOptions, Tokenizer};
+
+pub enum Text {
+    String(String),
+    Tokens(Vec<u32>),
+}
+
+impl Text {
+    /// A string gets BOS if it is a `start` and the vocabulary asks for it. Token ids are taken as they are.
+    fn tokens(&self, tokenizer: &Tokenizer, start: bool) -> Result<Vec<u32>> {
+        match self {
+            Self::String(text) => Ok(encode(tokenizer, text, start)),
+            Self::Tokens(tokens) => match tokens.iter().find(|&&token| token as usize >= tokenizer.vocab_size()) {
+                Some(token) => bail!(
+                    InvalidArgument,
+                    "the text has token {token}, but tokens run from 0 to {}",
+                    tokenizer.vocab_size() - 1
+                ),
+                None => Ok(tokens.clone()),
+            },
+        }
+    }
+}
+
+fn encode(tokenizer: &Tokenizer, text: &str, start: bool) -> Vec<u32> {
+    let mut tokens = tokenizer.encode(text, EncodeOptions { add_special: false, parse_special: false });
+    tokens.splice(0..0, tokenizer.bos().filter(|_| start && tokenizer.adds_bos()));
+    tokens
+}
+
+/// Hears how many tokens are done, and of how many.
+pub type Report<'a> = &'a dyn Fn(u64, u64);
+
+/// Passes a decode's outputs to a closure, and reports its progress as part of a longer job.
+struct Tracked<'a, F> {
+    report: Report<'a>,
+    done: u64,
+    total: u64,
+    take: F,
+}
+
+impl<'a, F: FnMut(usize, Output<'_>)> Tracked<'a, F> {
+    fn new(report: Report<'a>, done: u64, total: u64, take: F) -> Self {
+        Self { report, done, total, take }
+    }
+}
+
+impl<F: FnMut(usize, Output<'_>)> Sink for Tracked<'_, F> {
+    fn put(&mut self, entry: usize, output: Output<'_>) -> Result<()> {
+        (self.take)(entry, output);
+        Ok(())
+    }
+
+    fn progress(&mut self, entries: usize) {
+        (self.report)(self.done + entries as u64, self.total);
+    }
+}

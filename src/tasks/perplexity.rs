@@ -1,0 +1,143 @@
+//! Perplexity, step by step, so that two models in two workers can go through a text side by side.
+
+use super::divergence::{Divergence, DivergenceSummary};
+use super::windows::{WindowOptions, Windows};
+use super::{Report, Text, Tracked};
+use crate::backend::Backend;
+use crate::batch::{Batch, Entry};
+use crate::context::{Context, Output};
+use crate::error::Result;
+use crate::model::Model;
+use serde::Serialize;
+use std::rc::Rc;
+
+/// At most this much of a baseline's logits is under way at a time.
+const EXCHANGE_BYTES: usize = 16 << 20;
+
+/// What a step does with its rows of logits. Two runs with the same text and options take the same steps.
+pub enum Exchange<'a> {
+    None,
+    /// This model is a baseline: each row goes to the closure.
+    Send(&'a mut dyn FnMut(&[f32])),
+    /// The closure yields the baseline's rows, to compare with.
+    Receive(&'a mut dyn FnMut(&mut [f32])),
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Estimate {
+    pub perplexity: f64,
+    pub standard_error: f64,
+    pub scored_tokens: u64,
+    pub output_rows: u64,
+    /// Finished, of `chunks`.
+    pub chunk: usize,
+    pub chunks: usize,
+}
+
+pub struct Perplexity<B: Backend> {
+    context: Context<B>,
+    windows: Windows,
+    batch: Batch,
+    /// The next entry to evaluate.
+    window: usize,
+    position: usize,
+    losses: Moments,
+    divergence: Divergence,
+}
+
+impl<B: Backend> Perplexity<B> {
+    pub fn new(model: Rc<Model<B>>, text: Text, options: WindowOptions) -> Result<Self> {
+        let windows = Windows::new(&model.tokenizer, text, options)?;
+        let (divergence, context) =
+            (Divergence::new(model.plan.vocab_size), Context::new(model, windows.context_options())?);
+        Ok(Self {
+            context,
+            windows,
+            batch: Batch::default(),
+            window: 0,
+            position: 0,
+            losses: Moments::default(),
+            divergence,
+        })
+    }
+
+    /// The most logits that one step exchanges.
+    pub fn exchange_size(&self) -> usize {
+        self.exchange_rows() * self.context.model.plan.vocab_size
+    }
+
+    fn exchange_rows(&self) -> usize {
+        (EXCHANGE_BYTES / (4 * self.context.model.plan.vocab_size)).clamp(1, self.windows.scoring_positions().len())
+    }
+
+    /// Evaluates the rest of the current window, or as much of it as one exchange allows.
+    pub async fn step(&mut self, mut exchange: Exchange<'_>, report: Report<'_>) -> Result<()> {
+        let (scoring, logits) = (self.windows.scoring_positions(), !matches!(exchange, Exchange::None));
+        let end =
+            if logits { scoring.end.min(self.position.max(scoring.start) + self.exchange_rows()) } else { scoring.end };
+        let Self { context, windows, batch, losses, divergence, .. } = self;
+        let (window, first) = (self.window, self.position);
+
+        batch.clear();
+        for position in first..end {
+            let entry = Entry::new(*windows.token(window, position));
+            let targets = std::slice::from_ref(windows.token(window, position + 1));
+            batch.push(if scoring.contains(&position) { Entry { logits, targets, ..entry } } else { entry });
+        }
+        let tokens_before = |window: usize| window as u64 * scoring.end as u64;
+        let done = tokens_before(window) + first as u64;
+        let mut sink =
+            Tracked::new(report, done, tokens_before(windows.count), |entry, output| match (output, &mut exchange) {
+                (Output::Logprob(logprob), _) => losses.add(-f64::from(logprob)),
+                (Output::Logits(row), Exchange::Send(send)) => send(row),
+                (Output::Logits(row), Exchange::Receive(receive)) => {
+                    let scored = first + entry + 1;
+                    divergence.add(windows.index(window, scored), *windows.token(window, scored), receive, row);
+                }
+                _ => unreachable!("nothing else was asked for"),
+            });
+        context.decode(batch, &mut sink).await?;
+
+        self.position = end;
+        if end == scoring.end {
+            (self.window, self.position) = (window + 1, 0);
+            context.memory.keep(None);
+        }
+        Ok(())
+    }
+
+    pub fn estimate(&self) -> Estimate {
+        let Moments { count, mean, squared_deviations } = self.losses;
+        let variance = squared_deviations / count as f64;
+        Estimate {
+            perplexity: mean.exp(),
+            standard_error: mean.exp() * (variance / (count as f64 - 1.0)).sqrt(),
+            scored_tokens: count,
+            output_rows: self.context.stats().output_rows,
+            chunk: self.window,
+            chunks: self.windows.count,
+        }
+    }
+
+    pub fn divergence(&mut self) -> Option<DivergenceSummary> {
+        self.divergence.summary()
+    }
+}
+
+/// Welford's running mean and variance.
+#[derive(Clone, Copy, Default)]
+struct Moments {
+    count: u64,
+    mean: f64,
+    squared_deviations: f64,
+}
+
+impl Moments {
+    fn add(&mut self, x: f64) {
+        let from_old_mean = x - self.mean;
+        self.count += 1;
+        self.mean += from_old_mean / self.count as f64;
+        self.squared_deviations += from_old_mean * (x - self.mean);
+    }
+}

@@ -1,0 +1,108 @@
+//! The log-probabilities of several continuations of one prompt, which is evaluated once.
+
+use super::{Report, Text, Tracked, encode};
+use crate::backend::Backend;
+use crate::batch::{Batch, Entry};
+use crate::context::{Context, ContextOptions, MAX_CONTEXT_SIZE, MAX_SEQUENCES, Output};
+use crate::error::{Result, ensure};
+use crate::model::Model;
+use crate::text::Tokenizer;
+use serde::Serialize;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+const DEFAULT_SEQUENCES: usize = 4;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Score {
+    pub logprob: f64,
+    pub token_count: usize,
+}
+
+/// A continuation: the `tokens` that follow the first `shared` of the prompt's.
+struct Branch {
+    shared: usize,
+    tokens: Vec<u32>,
+}
+
+impl Branch {
+    /// Two strings are tokenised as one, and part where the tokens do. One that spans the joint is the continuation's.
+    fn new(tokenizer: &Tokenizer, prompt: &Text, prompt_tokens: &[u32], continuation: &Text) -> Result<Self> {
+        let (Text::String(prompt), Text::String(continuation)) = (prompt, continuation) else {
+            return Ok(Self { shared: prompt_tokens.len(), tokens: continuation.tokens(tokenizer, false)? });
+        };
+        let joined = encode(tokenizer, &format!("{prompt}{continuation}"), true);
+        let shared = joined.iter().zip(prompt_tokens).take_while(|(a, b)| a == b).count();
+        Ok(Self { shared, tokens: joined[shared..].to_vec() })
+    }
+
+    /// The last token is only scored, never evaluated.
+    fn entries(&self) -> usize {
+        self.tokens.len().saturating_sub(1)
+    }
+}
+
+/// `options.sequences` continuations are evaluated together. Without a `context_size`, the context is made to fit.
+pub async fn score<B: Backend>(
+    model: Rc<Model<B>>,
+    prompt: Text,
+    continuations: Vec<Text>,
+    options: ContextOptions,
+    report: Report<'_>,
+) -> Result<Vec<Score>> {
+    let prompt_tokens = prompt.tokens(&model.tokenizer, true)?;
+    let branches = continuations.iter().map(|text| Branch::new(&model.tokenizer, &prompt, &prompt_tokens, text));
+    let branches = branches.collect::<Result<Vec<_>>>()?;
+    let mut scores: Vec<_> =
+        branches.iter().map(|branch| Score { logprob: 0.0, token_count: branch.tokens.len() }).collect();
+    let mut waiting: Vec<_> = branches.iter().enumerate().filter(|(_, branch)| !branch.tokens.is_empty()).collect();
+    waiting.sort_unstable_by_key(|(_, branch)| branch.shared);
+    let (Some((index, first)), Some((_, last))) = (waiting.first(), waiting.last()) else { return Ok(scores) };
+    ensure!(
+        first.shared > 0,
+        InvalidArgument,
+        "no whole token of the prompt comes before continuation {index}, so nothing predicts it"
+    );
+
+    let lanes = options.sequences.unwrap_or(DEFAULT_SEQUENCES).clamp(1, MAX_SEQUENCES - 1);
+    let (trunk, longest) = (last.shared, branches.iter().map(Branch::entries).max().unwrap_or(0));
+    let size =
+        options.context_size.unwrap_or(longest.saturating_mul(lanes).saturating_add(trunk).min(MAX_CONTEXT_SIZE));
+    let mut context =
+        Context::new(model, ContextOptions { context_size: Some(size), sequences: Some(1 + lanes), ..options })?;
+    let total = trunk as u64 + branches.iter().map(|branch| branch.entries() as u64).sum::<u64>();
+
+    // The prompt scores each continuation's first token. `owners` says whose each target of a batch is.
+    let (mut batch, mut owners) = (Batch::default(), VecDeque::from_iter(waiting.iter().map(|&(index, _)| index)));
+    let mut firsts = waiting.iter().map(|(_, branch)| branch).peekable();
+    for (count, &token) in (1..=trunk).zip(&prompt_tokens) {
+        let targets: Vec<_> =
+            std::iter::from_fn(|| Some(firsts.next_if(|branch| branch.shared == count)?.tokens[0])).collect();
+        batch.push(Entry { targets: &targets, ..Entry::new(token) });
+    }
+    let mut waiting = waiting.iter().filter(|(_, branch)| branch.entries() > 0).peekable();
+    let mut done = 0;
+    while !batch.is_empty() {
+        let mut sink = Tracked::new(report, done, total, |_, output| {
+            if let (Output::Logprob(logprob), Some(owner)) = (output, owners.pop_front()) {
+                scores[owner].logprob += f64::from(logprob);
+            }
+        });
+        context.decode(&batch, &mut sink).await?;
+        done += batch.len() as u64;
+
+        batch.clear();
+        context.memory.keep(Some(0));
+        for lane in 1..=lanes {
+            let fits = |branch: &Branch| batch.is_empty() || trunk + batch.len() + branch.entries() <= size;
+            let Some(&(index, branch)) = waiting.next_if(|(_, branch)| fits(branch)) else { break };
+            context.memory.copy(0, lane, 0..branch.shared as u32);
+            for pair in branch.tokens.windows(2) {
+                batch.push(Entry { sequences: &[lane as u32], targets: &pair[1..], ..Entry::new(pair[0]) });
+                owners.push_back(index);
+            }
+        }
+    }
+    Ok(scores)
+}

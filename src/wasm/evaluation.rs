@@ -1,0 +1,84 @@
+use super::model::Model;
+use super::task::{Task, reporter};
+use super::{from_js, to_js};
+use crate::backend::cpu::Cpu;
+use crate::error::Result;
+use crate::tasks::{self, Exchange, Text};
+use js_sys::{Float32Array, Function, Uint8Array, Uint32Array};
+use std::cell::RefCell;
+use std::rc::Rc;
+use wasm_bindgen::prelude::*;
+
+/// A string or a `Uint32Array`.
+fn text(value: JsValue) -> Text {
+    value.as_string().map_or_else(|| Text::Tokens(value.unchecked_ref::<Uint32Array>().to_vec()), Text::String)
+}
+
+#[wasm_bindgen]
+impl Model {
+    pub fn score(
+        &self,
+        prompt: JsValue,
+        continuations: Vec<JsValue>,
+        options: JsValue,
+        report: Function,
+    ) -> Result<Task> {
+        let (model, options) = (self.0.clone(), from_js("the context's options", options)?);
+        let continuations = continuations.into_iter().map(text).collect();
+        Ok(Task::new(async move {
+            Ok(to_js(&tasks::score(model, text(prompt), continuations, options, &reporter(report)).await?))
+        }))
+    }
+
+    pub fn imatrix(&self, input: JsValue, options: JsValue, report: Function) -> Result<Task> {
+        let (model, options) = (self.0.clone(), from_js("imatrix", options)?);
+        Ok(Task::new(async move {
+            let file = tasks::imatrix(model, text(input), options, &reporter(report)).await?;
+            Ok(Uint8Array::from(file.as_slice()).into())
+        }))
+    }
+}
+
+#[wasm_bindgen]
+pub struct Perplexity(Rc<RefCell<tasks::Perplexity<Cpu>>>);
+
+#[wasm_bindgen]
+impl Perplexity {
+    #[wasm_bindgen(constructor)]
+    pub fn new(model: &Model, input: JsValue, options: JsValue) -> Result<Perplexity> {
+        let run = tasks::Perplexity::new(model.0.clone(), text(input), from_js("perplexity", options)?)?;
+        Ok(Self(Rc::new(run.into())))
+    }
+
+    #[wasm_bindgen(js_name = exchangeSize)]
+    pub fn exchange_size(&self) -> usize {
+        self.0.borrow().exchange_size()
+    }
+
+    /// Resolves to the estimate. `rows`, if given, is filled by a baseline and read by the model compared with it.
+    #[expect(clippy::await_holding_refcell_ref, reason = "the package awaits each step before the next")]
+    pub fn step(&self, rows: Option<Float32Array>, is_baseline: bool, report: Function) -> Task {
+        let run = self.0.clone();
+        Task::new(async move {
+            let (mut run, report, mut end) = (run.borrow_mut(), reporter(report), 0);
+            let mut next_row = |rows: &Float32Array, len: usize| {
+                end += len as u32;
+                rows.subarray(end - len as u32, end)
+            };
+            match &rows {
+                None => run.step(Exchange::None, &report).await?,
+                Some(rows) if is_baseline => {
+                    run.step(Exchange::Send(&mut |row| next_row(rows, row.len()).copy_from(row)), &report).await?
+                }
+                Some(rows) => {
+                    run.step(Exchange::Receive(&mut |row| next_row(rows, row.len()).copy_to(row)), &report).await?
+                }
+            }
+            Ok(to_js(&run.estimate()))
+        })
+    }
+
+    pub fn divergence(&self) -> JsValue {
+        to_js(&self.0.borrow_mut().divergence())
+    }
+}

@@ -1,0 +1,108 @@
+use super::model::Model;
+use super::{POOL, from_js};
+use crate::backend::cpu::{Cpu, DotKind};
+use crate::error::{Result, zeroed};
+use crate::format::checkpoint::{self, Documents};
+use crate::format::{Header, Manifest, TensorInfo, gguf};
+use crate::model::{self, Quantize};
+use js_sys::Uint8Array;
+use wasm_bindgen::prelude::*;
+
+/// Pieces are copied in through a buffer that stays in the processor's cache.
+const STAGING_BYTES: u32 = 256 << 10;
+
+/// Collects the headers of a model's files. Each reader returns 0 when done, or how many bytes it needs at least.
+#[wasm_bindgen]
+#[derive(Default)]
+pub struct Headers {
+    gguf: Manifest,
+    shards: Vec<Vec<TensorInfo>>,
+}
+
+fn needed<T>(header: Header<T>, keep: impl FnOnce(T)) -> usize {
+    match header {
+        Header::Needs(bytes) => return bytes,
+        Header::Complete(header) => keep(header),
+    }
+    0
+}
+
+#[wasm_bindgen]
+impl Headers {
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    #[wasm_bindgen(js_name = readGguf)]
+    pub fn read_gguf(&mut self, start: &[u8]) -> Result<usize> {
+        Ok(needed(gguf::read_header(start)?, |manifest| self.gguf = manifest))
+    }
+
+    #[wasm_bindgen(js_name = readShard)]
+    pub fn read_shard(&mut self, start: &[u8]) -> Result<usize> {
+        Ok(needed(checkpoint::read_header(start)?, |tensors| self.shards.push(tensors)))
+    }
+
+    #[wasm_bindgen(js_name = loadGguf)]
+    pub fn load_gguf(self) -> Result<Loader> {
+        Loader::new(self.gguf, Quantize::None)
+    }
+
+    #[wasm_bindgen(js_name = loadCheckpoint)]
+    #[expect(clippy::too_many_arguments, reason = "one for each file")]
+    pub fn load_checkpoint(
+        self,
+        name: &str,
+        quantize: JsValue,
+        config: &str,
+        tokenizer: String,
+        tokenizer_config: Option<String>,
+        generation_config: Option<String>,
+        chat_template: Option<String>,
+    ) -> Result<Loader> {
+        let documents = Documents {
+            config: config.as_bytes(),
+            tokenizer: tokenizer.as_bytes(),
+            tokenizer_config: tokenizer_config.as_deref().map(str::as_bytes),
+            generation_config: generation_config.as_deref().map(str::as_bytes),
+            chat_template: chat_template.as_deref(),
+        };
+        let manifest = checkpoint::manifest(name, documents, self.shards)?;
+        drop(tokenizer);
+        Loader::new(manifest, from_js("quantize", quantize)?)
+    }
+}
+
+#[wasm_bindgen]
+pub struct Loader {
+    loader: model::Loader<Cpu>,
+    staging: Box<[u8]>,
+}
+
+impl Loader {
+    fn new(manifest: Manifest, quantize: Quantize) -> Result<Self> {
+        let staging = zeroed(STAGING_BYTES.into(), "loading")?;
+        Ok(Self { loader: model::Loader::new(manifest, quantize, Cpu::new(POOL.clone(), DotKind::probe()))?, staging })
+    }
+}
+
+#[wasm_bindgen]
+impl Loader {
+    pub fn end(&self, file: usize) -> f64 {
+        self.loader.end(file) as f64
+    }
+
+    pub fn write(&mut self, file: usize, offset: f64, piece: &Uint8Array) {
+        for start in (0..piece.length()).step_by(STAGING_BYTES as usize) {
+            let part = piece.subarray(start, start.saturating_add(STAGING_BYTES));
+            let staged = &mut self.staging[..part.length() as usize];
+            part.copy_to(staged);
+            self.loader.write(file, offset as u64 + u64::from(start), staged);
+        }
+    }
+
+    pub fn finish(self) -> Result<Model> {
+        Ok(Model(self.loader.finish()?.into()))
+    }
+}

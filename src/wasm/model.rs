@@ -1,0 +1,77 @@
+use super::to_js;
+use crate::backend::cpu::Cpu;
+use crate::error::{Result, error};
+use crate::text::{self, EncodeOptions};
+use serde::Serialize;
+use std::rc::Rc;
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+pub struct Model(pub(super) Rc<crate::model::Model<Cpu>>);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Info<'a> {
+    name: &'a str,
+    architecture: &'a str,
+    vocab_size: usize,
+    embedding_size: usize,
+    trained_context_size: usize,
+    bos_token: Option<u32>,
+    end_tokens: &'a [u32],
+    can_rewind: bool,
+}
+
+impl Model {
+    fn tokens(&self) -> std::ops::Range<u32> {
+        0..self.0.tokenizer.vocab_size() as u32
+    }
+}
+
+#[wasm_bindgen]
+impl Model {
+    pub fn info(&self) -> JsValue {
+        let model = &self.0;
+        to_js(&Info {
+            name: &model.name,
+            architecture: &model.architecture,
+            vocab_size: model.plan.vocab_size,
+            embedding_size: model.plan.hidden_size(),
+            trained_context_size: model.trained_context_size,
+            bos_token: model.tokenizer.bos(),
+            end_tokens: model.tokenizer.end_tokens(),
+            can_rewind: true,
+        })
+    }
+
+    /// The bytes of all tokens, one after another.
+    #[wasm_bindgen(js_name = pieceBytes)]
+    pub fn piece_bytes(&self) -> Vec<u8> {
+        self.tokens().flat_map(|token| self.0.tokenizer.piece(token, true)).copied().collect()
+    }
+
+    #[wasm_bindgen(js_name = pieceLengths)]
+    pub fn piece_lengths(&self) -> Vec<u32> {
+        self.tokens().map(|token| self.0.tokenizer.piece(token, true).len() as u32).collect()
+    }
+
+    #[wasm_bindgen(js_name = controlTokens)]
+    pub fn control_tokens(&self) -> Vec<u32> {
+        self.tokens().filter(|&token| self.0.tokenizer.is_control(token)).collect()
+    }
+
+    pub fn tokenize(&self, text: &str, add_special: bool, parse_special: bool) -> Vec<u32> {
+        self.0.tokenizer.encode(text, EncodeOptions { add_special, parse_special })
+    }
+
+    #[wasm_bindgen(js_name = tokenizeChat)]
+    pub fn tokenize_chat(&self, request: &str) -> Result<Vec<u32>> {
+        let request =
+            serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "tokenizeChat: {cause}"))?;
+        text::tokenize_chat(&self.0.tokenizer, self.0.chat_template.as_deref(), &request)
+    }
+
+    pub fn detokenize(&self, tokens: &[u32], special: bool) -> Result<String> {
+        self.0.tokenizer.decode(tokens, special)
+    }
+}
