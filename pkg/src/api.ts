@@ -1,0 +1,11 @@
+// What the browser and the Node entry points both export.
+
+/// <reference lib="esnext.disposable" preserve="true" />
+
+export { Batch, type EntryOptions, type Placement, type RunOptions } from "./batch.js";
+export type { Context } from "./context.js";
+export { WeftError, type WeftErrorCode } from "./errors.js";
+export type { Memory } from "./memory.js";
+export type { Model, PerplexityOptions } from "./model.js";
+export type { Outputs } from "./outputs.js";
+export type * from "./types.js";

@@ -1,0 +1,61 @@
+// Checks arguments on the caller's thread, where a mistake can still be named as the caller wrote it.
+
+import { WeftError, type WeftErrorCode } from "./errors.js";
+
+export const MAX_INTEGER = 2 ** 31 - 1;
+
+function describe(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.length > 40 ? `${value.slice(0, 40)}…` : value);
+  if (typeof value === "function") return "a function";
+  if (typeof value === "bigint") return `${value}n`;
+  if (value instanceof Promise) return "a promise (is an await missing?)";
+  if (typeof value === "object" && value !== null) return Array.isArray(value) ? "an array" : "an object";
+  return String(value);
+}
+
+export function refuse(
+  name: string,
+  expected: string,
+  value: unknown,
+  code: WeftErrorCode = "invalid-argument",
+): never {
+  throw new WeftError(code, `${name} must be ${expected}, but is ${describe(value)}`);
+}
+
+export function integer(name: string, value: unknown, min = 0, code?: WeftErrorCode): number {
+  if (typeof value === "number" && Number.isInteger(value) && value >= min && value <= MAX_INTEGER) return value;
+  return refuse(name, `an integer from ${min} to ${MAX_INTEGER}`, value, code);
+}
+
+export function optionalInteger(name: string, value: unknown, min = 0): number | undefined {
+  return value === undefined ? undefined : integer(name, value, min);
+}
+
+export function isList(value: unknown): value is ArrayLike<unknown> {
+  return typeof value === "object" && value !== null && Number.isInteger((value as ArrayLike<unknown>).length);
+}
+
+export function integers(name: string, values: unknown, code?: WeftErrorCode): Uint32Array<ArrayBuffer> {
+  if (!isList(values)) return refuse(name, "an array of integers", values, code);
+  return Uint32Array.from(values, (value, index) => integer(`${name}[${index}]`, value, 0, code));
+}
+
+export function string(name: string, value: unknown): string {
+  return typeof value === "string" ? value : refuse(name, "a string", value);
+}
+
+export function flag(name: string, value: unknown, absent = false, code?: WeftErrorCode): boolean {
+  if (value === undefined) return absent;
+  return typeof value === "boolean" ? value : refuse(name, "true or false", value, code);
+}
+
+/** The first choice is the default. */
+export function choice<const T>(name: string, value: unknown, choices: readonly T[], code?: WeftErrorCode): T {
+  if (value === undefined) return choices[0];
+  return choices.includes(value as T) ? (value as T) : refuse(name, choices.map(describe).join(" or "), value, code);
+}
+
+export function options<T extends object>(value: T | undefined, code?: WeftErrorCode): Partial<T> {
+  if (value === undefined) return {};
+  return typeof value === "object" && value !== null ? value : refuse("the options", "an object", value, code);
+}

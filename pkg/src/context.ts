@@ -1,0 +1,91 @@
+import { Batch, encode } from "./batch.js";
+import { type Channel, jobOptions } from "./channel.js";
+import * as check from "./check.js";
+import { WeftError } from "./errors.js";
+import { Memory } from "./memory.js";
+import { Outputs } from "./outputs.js";
+import type { ContextOptions, ContextStats, JobOptions, Sampler } from "./types.js";
+
+/** Gives a seed to each sampler that needs one and has none. The engine checks the rest. */
+function seeded(chain: readonly Sampler[]): Sampler[] {
+  if (!check.isList(chain)) check.refuse("the sampler chain", "an array", chain);
+  return Array.from(chain, (sampler) =>
+    sampler?.type === "dist" || sampler?.type === "xtc"
+      ? { ...sampler, seed: sampler.seed ?? Math.floor(Math.random() * 2 ** 53) }
+      : sampler,
+  );
+}
+
+/** All calls on a context and its memory run in the order made, so they need not be awaited one by one. */
+export class Context implements AsyncDisposable {
+  readonly contextSize: number;
+  readonly memory: Memory;
+  readonly #channel: Channel;
+  readonly #id: number;
+  #disposal?: Promise<void>;
+
+  readonly #call: Channel["call"] = (method, args, options) =>
+    this.#disposal
+      ? Promise.reject(new WeftError("disposed", "the context is disposed"))
+      : this.#channel.call(method, args, { ...options, context: this.#id });
+
+  private constructor(channel: Channel, id: number, contextSize: number) {
+    this.#channel = channel;
+    this.#id = id;
+    this.contextSize = contextSize;
+    this.memory = new Memory(this.#call, id);
+  }
+
+  /** @internal */
+  static async create(channel: Channel, options?: ContextOptions): Promise<Context> {
+    const { contextSize, sequences, microBatchSize, samplers } = check.options(options);
+    const sizes = {
+      contextSize: check.optionalInteger("contextSize", contextSize, 1),
+      sequences: check.optionalInteger("sequences", sequences, 1),
+      microBatchSize: check.optionalInteger("microBatchSize", microBatchSize, 1),
+    };
+    const chains = Object.entries(check.options(samplers) as Record<string, Sampler[]>).map(
+      ([seq, chain]) => [check.integer("a key of samplers", Number(seq)), seeded(chain)] as const,
+    );
+    const { id, size } = await channel.call("createContext", [sizes, chains]);
+    return new Context(channel, id, size);
+  }
+
+  /**
+   * Reads the batch at once. All or nothing: after a rejection, memory is as it was.
+   * A batch whose rows would exceed 1 GiB is refused, with a pointer to `targets` and `top`.
+   */
+  async decode(batch: Batch, options?: JobOptions): Promise<Outputs> {
+    const entries = Batch.entriesOf(batch);
+    const words = encode(entries);
+    const job = { ...jobOptions(options), transfer: [words.buffer] };
+    return new Outputs(entries, await this.#call("decode", [this.#id, words], job));
+  }
+
+  /** null detaches. */
+  async setSampler(seq: number, chain: readonly Sampler[] | null): Promise<void> {
+    await this.#call("setSampler", [this.#id, check.integer("seq", seq), chain === null ? null : seeded(chain)]);
+  }
+
+  /** Chooses from a row that the caller has edited, as the chain would at the end of `seq` (default 0). */
+  async sample(logits: Float32Array, chain: readonly Sampler[], seq = 0): Promise<number> {
+    if (!(logits instanceof Float32Array)) check.refuse("the logits", "a Float32Array", logits);
+    const row = new Float32Array(logits);
+    return this.#call("sample", [this.#id, row, seeded(chain), check.integer("seq", seq)], { transfer: [row.buffer] });
+  }
+
+  async stats(): Promise<ContextStats> {
+    return this.#call("stats", [this.#id]);
+  }
+
+  /** Frees the context's memory for other contexts. Pending calls reject with "disposed". Never rejects. */
+  dispose(): Promise<void> {
+    if (this.#disposal) return this.#disposal;
+    this.#channel.cancel(new WeftError("disposed", "the context was disposed"), this.#id);
+    return (this.#disposal = this.#call("disposeContext", [this.#id]).catch(() => {}));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.dispose();
+  }
+}

@@ -1,0 +1,30 @@
+export type WeftErrorCode =
+  | "invalid-argument"
+  | "invalid-batch"
+  | "no-output"
+  | "context-full"
+  | "invalid-model"
+  | "unsupported"
+  | "invalid-state"
+  | "download-failed"
+  | "out-of-memory"
+  | "device-lost"
+  | "disposed"
+  | "internal";
+
+/** Every failure but an abort, which rejects with the signal's reason. More codes may come. */
+export class WeftError extends Error {
+  override readonly name = "WeftError";
+  readonly code: WeftErrorCode;
+
+  constructor(code: WeftErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  // Node's fetch says only "fetch failed", and keeps the reason in the cause.
+  return error.cause instanceof Error ? `${error.message} (${error.cause.message})` : error.message;
+}

@@ -1,0 +1,142 @@
+// Reads a model's files on the caller's thread while the worker repacks what has arrived.
+
+import { jobOptions } from "./channel.js";
+import * as check from "./check.js";
+import { Engine } from "./engine.js";
+import { WeftError } from "./errors.js";
+import { Model } from "./model.js";
+import type { Platform } from "./platform.js";
+import type { ModelFile, Piece } from "./sources/file.js";
+import { resolveSource } from "./sources/resolve.js";
+import type { LoadOptions, ModelSource, Progress } from "./types.js";
+
+/** How far reading may run ahead of repacking. */
+const PIECES_IN_FLIGHT = 4;
+const FIRST_HEADER_BYTES = 1 << 16;
+
+export async function load(platform: Platform, source: ModelSource, options?: LoadOptions): Promise<Model> {
+  const { signal, onProgress } = jobOptions(options);
+  const { backend, threads, simd, quantize, context, assetsUrl, hubUrl, headers } = check.options(options);
+  if ((backend as string) === "webgpu") throw new WeftError("unsupported", "this release has no WebGPU back end");
+  check.choice("backend", backend, ["auto", "cpu"]);
+  const storedAs = check.choice("quantize", quantize, ["q8_0", "q4_0", "none"]);
+  const { contextSize, sequences } = check.options(context);
+  const contextOptions = {
+    contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
+    sequences: check.optionalInteger("context.sequences", sequences, 1),
+  };
+  const engine = new Engine(platform, {
+    threads: check.optionalInteger("threads", threads, 1),
+    simd: check.choice("simd", simd, ["auto", "simd128"]),
+    assets: assetsUrl,
+  });
+
+  const reading = new AbortController();
+  const run = async () => {
+    const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, headers, signal: reading.signal });
+    const readers = await readHeaders(engine, files, checkpoint ? "readShardHeader" : "readGgufHeader");
+    const ends = await engine.channel.call("beginLoad", [files.length, checkpoint, storedAs]);
+    await streamWeights(engine, readers, ends, (progress) => reading.signal.aborted || onProgress?.(progress));
+    const { info, pieces } = await engine.channel.call("finishLoad", []);
+    return new Model(engine, await engine.runtime, info, pieces, contextOptions);
+  };
+
+  let onAbort = () => {};
+  const aborted = new Promise<never>((_, reject) => (onAbort = () => reject(signal?.reason as Error)));
+  signal?.addEventListener("abort", onAbort);
+  try {
+    return await Promise.race([run(), aborted]);
+  } catch (error) {
+    reading.abort();
+    await engine.end(new WeftError("disposed", "the model did not load"));
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", onAbort);
+    reading.abort();
+  }
+}
+
+/** A file's pieces, of which the first few can be looked at and then still be read. */
+class Reader {
+  readonly #seen: Piece[] = [];
+  readonly #rest: AsyncGenerator<Piece>;
+
+  constructor(readonly file: ModelFile) {
+    this.#rest = file.read();
+  }
+
+  /** The first `length` bytes, or as many as there are. */
+  async peek(length: number): Promise<Piece> {
+    while (this.#seen.reduce((total, piece) => total + piece.length, 0) < length) {
+      const next = await this.#rest.next();
+      if (next.done) break;
+      this.#seen.push(next.value);
+    }
+    return new Uint8Array(await new Blob(this.#seen).slice(0, length).arrayBuffer());
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Piece> {
+    yield* this.#seen.splice(0);
+    yield* this.#rest;
+  }
+
+  async close(): Promise<void> {
+    await this.#rest.return(undefined);
+  }
+}
+
+/** Reads all headers first, so that a model that cannot run is refused before its weights download. */
+async function readHeaders(engine: Engine, files: ModelFile[], method: "readShardHeader" | "readGgufHeader") {
+  const readers: Reader[] = [];
+  for (const file of files) {
+    const reader = new Reader(file);
+    for (let wanted = FIRST_HEADER_BYTES; wanted > 0;) {
+      const [start] = await Promise.all([reader.peek(wanted), engine.started]);
+      const { length } = start;
+      if (length === 0) throw new WeftError("invalid-model", `${file.name} is empty`);
+      const needed = await engine.channel.call(method, [start], { transfer: [start.buffer] });
+      if (needed > 0 && length < wanted) {
+        throw new WeftError(
+          "invalid-model",
+          `${file.name} is truncated: it ends after ${length} bytes, inside its header`,
+        );
+      }
+      wanted = needed && Math.max(needed, wanted === FIRST_HEADER_BYTES ? 4 << 20 : 2 * wanted);
+    }
+    // Shards start over later: downloads that all stayed open would exhaust the browser's connections.
+    if (files.length > 1) await reader.close();
+    readers.push(files.length > 1 ? new Reader(file) : reader);
+  }
+  return readers;
+}
+
+/** `ends` says where each file's weights end. */
+async function streamWeights(
+  engine: Engine,
+  readers: Reader[],
+  ends: number[],
+  report: (progress: Progress) => unknown,
+) {
+  readers.forEach(({ file: { name, size = Infinity } }, index) => {
+    if (size >= ends[index]) return;
+    throw new WeftError("invalid-model", `${name} is truncated: it has ${size} bytes, and should have ${ends[index]}`);
+  });
+  const total = ends.reduce((a, b) => a + b, 0);
+  const writes: Promise<void>[] = [];
+  let finishedFiles = 0;
+  for (const [index, reader] of readers.entries()) {
+    let offset = 0;
+    for await (const piece of reader) {
+      const { length } = piece;
+      const write = engine.channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] });
+      // If a write fails, so does every later call.
+      writes.push(write.catch(() => {}));
+      offset += length;
+      report({ stage: reader.file.stage, done: finishedFiles + Math.min(offset, ends[index]), total });
+      if (writes.length > PIECES_IN_FLIGHT) await writes.shift();
+    }
+    finishedFiles += ends[index];
+  }
+  await Promise.all(writes);
+  if (readers[0].file.stage === "download") report({ stage: "load", done: total, total });
+}

@@ -1,0 +1,141 @@
+import { jobOptions } from "./channel.js";
+import * as check from "./check.js";
+import { Context } from "./context.js";
+import type { Engine } from "./engine.js";
+import { messageOf, WeftError } from "./errors.js";
+import { runPerplexity } from "./perplexity.js";
+import type * as api from "./types.js";
+import { type Pieces, Vocabulary } from "./vocabulary.js";
+import type { Text } from "./worker/evaluation.js";
+
+export interface PerplexityOptions extends api.ChunkOptions {
+  /** Slide the window by this many tokens. Absent: disjoint chunks, second half scored. */
+  stride?: number;
+  /** Also compare distributions with this model's, which must have the same vocabulary. */
+  baseline?: Model;
+  /** Hears the running estimate after each chunk. */
+  onChunk?: (estimate: api.PerplexityEstimate) => void;
+}
+
+/** In UTF-16 code units. Tokenizing takes some tens of bytes for each, at worst. */
+const MAX_TEXT_LENGTH = 2 ** 25;
+
+function boundedText(name: string, text: unknown): string {
+  const { length } = check.string(name, text);
+  if (length <= MAX_TEXT_LENGTH) return text as string;
+  throw new WeftError("invalid-argument", `${name} has ${length} characters; the limit is ${MAX_TEXT_LENGTH}`);
+}
+
+function textInput(name: string, text: api.TextInput): Text {
+  if (check.isList(text)) return check.integers(name, text);
+  return typeof text === "string" ? boundedText(name, text) : check.refuse(name, "a string or token ids", text);
+}
+
+function chunking({ window, chunks }: api.ChunkOptions) {
+  return { window: check.optionalInteger("window", window), chunks: check.optionalInteger("chunks", chunks) };
+}
+
+/** A model in its worker. `loadModel` makes one. */
+export class Model implements AsyncDisposable {
+  readonly info: api.ModelInfo;
+  readonly runtime: api.Runtime;
+  readonly #engine: Engine;
+  readonly #vocabulary: Vocabulary;
+  readonly #contextOptions: api.ContextOptions;
+
+  /** @internal */
+  constructor(engine: Engine, runtime: api.Runtime, info: api.ModelInfo, pieces: Pieces, context: api.ContextOptions) {
+    this.info = Object.freeze({ ...info, endTokens: Object.freeze(info.endTokens) });
+    this.runtime = runtime;
+    this.#engine = engine;
+    this.#vocabulary = new Vocabulary(pieces);
+    this.#contextOptions = context;
+  }
+
+  /** Defaults: addSpecial true (BOS where the vocabulary asks for it), parseSpecial false. */
+  async tokenize(text: string, options?: { addSpecial?: boolean; parseSpecial?: boolean }): Promise<number[]> {
+    const { addSpecial, parseSpecial } = check.options(options);
+    const flags = [check.flag("addSpecial", addSpecial, true), check.flag("parseSpecial", parseSpecial)] as const;
+    return Array.from(await this.#engine.channel.call("tokenize", [boundedText("the text", text), ...flags]));
+  }
+
+  /** The conversation in the model's own template. Control tokens spelt inside a message stay plain text. */
+  async tokenizeChat(messages: readonly api.ChatMessage[], options?: api.ChatTemplateOptions): Promise<number[]> {
+    if (!check.isList(messages)) check.refuse("the messages", "an array", messages);
+    const { tools, ending, template, variables } = check.options(options);
+    const now = Date.now() / 1000 - 60 * new Date().getTimezoneOffset();
+    let request;
+    try {
+      request = JSON.stringify({ messages, tools, ending, template, variables, now }, (_, value: unknown) =>
+        // Half of a surrogate pair, as a cut string may end in, becomes U+FFFD here as it does in `tokenize`.
+        typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\ufffd") : value,
+      );
+    } catch (cause) {
+      throw new WeftError("invalid-argument", `the conversation is not JSON: ${messageOf(cause)}`, { cause });
+    }
+    return Array.from(await this.#engine.channel.call("tokenizeChat", [boundedText("the conversation", request)]));
+  }
+
+  /** Control tokens are left out, unless `special` is set. */
+  async detokenize(tokens: ArrayLike<number>, options?: { special?: boolean }): Promise<string> {
+    const special = check.flag("special", check.options(options).special);
+    return this.#engine.channel.call("detokenize", [check.integers("tokens", tokens), special]);
+  }
+
+  /** For streaming and labels: feed to a TextDecoder with { stream: true }. */
+  tokenBytes(token: number, options?: { special?: boolean }): Uint8Array<ArrayBuffer> {
+    return this.#vocabulary.bytesOf(token, check.flag("special", check.options(options).special));
+  }
+
+  createContext(options?: api.ContextOptions): Promise<Context> {
+    return Context.create(this.#engine.channel, options);
+  }
+
+  /** Each continuation's log-probability; the prompt is evaluated once. */
+  async score(
+    prompt: api.TextInput,
+    continuations: readonly api.TextInput[],
+    options?: api.JobOptions,
+  ): Promise<api.Score[]> {
+    if (!check.isList(continuations)) check.refuse("the continuations", "an array", continuations);
+    const texts = Array.from(continuations, (text, index) => textInput(`continuation ${index}`, text));
+    const { channel } = this.#engine;
+    return channel.call("score", [textInput("the prompt", prompt), texts, this.#contextOptions], jobOptions(options));
+  }
+
+  async perplexity(text: api.TextInput, options?: PerplexityOptions): Promise<api.PerplexityResult> {
+    const { stride, baseline, onChunk, ...rest } = check.options(options);
+    if (onChunk !== undefined && typeof onChunk !== "function") check.refuse("onChunk", "a function", onChunk);
+    if (baseline !== undefined && !(baseline instanceof Model)) check.refuse("baseline", "a Model", baseline);
+    if (baseline && !this.#vocabulary.equals(baseline.#vocabulary)) {
+      const sizes = `${baseline.info.vocabSize} and ${this.info.vocabSize} tokens`;
+      throw new WeftError("invalid-argument", `the baseline and the model have different vocabularies (${sizes})`);
+    }
+    const windows = { ...chunking(rest), stride: check.optionalInteger("stride", stride) };
+    const [channel, baselineChannel] = [this.#engine.channel, baseline && baseline.#engine.channel];
+    return runPerplexity(channel, baselineChannel, textInput("the text", text), windows, {
+      ...jobOptions(rest),
+      onChunk,
+    });
+  }
+
+  /** A GGUF importance matrix that llama-quantize reads. */
+  async imatrix(text: api.TextInput, options?: api.ChunkOptions): Promise<Blob> {
+    const windows = chunking(check.options(options));
+    const file = await this.#engine.channel.call(
+      "imatrix",
+      [textInput("the text", text), windows],
+      jobOptions(options),
+    );
+    return new Blob([file], { type: "application/octet-stream" });
+  }
+
+  /** Ends the worker and its threads and frees all memory. Pending calls reject with "disposed". Never rejects. */
+  dispose(): Promise<void> {
+    return this.#engine.end(new WeftError("disposed", "the model is disposed"));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.dispose();
+  }
+}

@@ -1,0 +1,43 @@
+import { readFile } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
+import { Worker } from "node:worker_threads";
+import { load } from "./load.js";
+import type { Model } from "./model.js";
+import type { Platform } from "./platform.js";
+import { locatePath, toPath } from "./sources/path.js";
+import type { LoadOptions, ModelSource } from "./types.js";
+
+export * from "./api.js";
+
+function asset(name: string, folder: string | URL | undefined): string | URL {
+  return folder === undefined ? new URL(name, import.meta.url) : resolve(toPath(folder), name);
+}
+
+const node: Platform = {
+  startWorker({ reply, crash }, assets) {
+    // A worker would inherit flags such as --input-type, and die of them.
+    const worker = new Worker(asset("node-worker.js", assets), { execArgv: [] });
+    worker.on("message", reply);
+    worker.on("error", (error) => crash(error.message));
+    worker.on("exit", (code) => crash(`it exited with code ${code}`));
+    let ending = false;
+    return {
+      post: (request, transfer) => worker.postMessage(request, transfer),
+      keepAlive: (alive) => (alive || ending ? worker.ref() : worker.unref()),
+      async terminate() {
+        ending = true;
+        await worker.terminate();
+      },
+    };
+  },
+  compile: async (build, assets) => WebAssembly.compile(await readFile(asset(`weft-${build}.wasm`, assets))),
+  locate: locatePath,
+  logicalCores: availableParallelism,
+  obstacleToThreads: () => undefined,
+};
+
+/** Loads a model into a worker of its own. */
+export function loadModel(source: ModelSource, options?: LoadOptions): Promise<Model> {
+  return load(node, source, options);
+}

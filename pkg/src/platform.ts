@@ -1,0 +1,26 @@
+import type { Reply, Request } from "./protocol.js";
+import type { Location } from "./sources/file.js";
+import type { Runtime } from "./types.js";
+
+export interface WorkerHandle {
+  post(request: Request, transfer: ArrayBuffer[]): void;
+  /** Whether the worker should keep the process from exiting. */
+  keepAlive(alive: boolean): void;
+  terminate(): Promise<void>;
+}
+
+export interface WorkerEvents {
+  reply: (reply: Reply) => void;
+  crash: (message: string) => void;
+}
+
+/** What differs between a browser and Node. `assets` is a folder that replaces the package's own. */
+export interface Platform {
+  startWorker(events: WorkerEvents, assets?: string | URL): WorkerHandle;
+  compile(build: Runtime["simd"], assets?: string | URL): Promise<WebAssembly.Module>;
+  /** Finds a source that is neither on the hub nor an absolute http address. */
+  locate(source: string | URL): Promise<Location>;
+  logicalCores(): number;
+  /** Why workers cannot share memory, if they cannot. */
+  obstacleToThreads(): string | undefined;
+}

@@ -1,0 +1,52 @@
+// The messages between the caller's thread and its workers.
+
+import type { WeftErrorCode } from "./errors.js";
+
+export type Request =
+  /** Calls that name a `context` run in the order made. */
+  | { kind: "call"; id: number; method: string; args: unknown[]; context?: number; abortable: boolean }
+  /** Every abortable call gets one verdict. A result that crossed an abort on its way is undone. */
+  | { kind: "verdict"; id: number; aborted: boolean };
+
+export type Reply =
+  | { kind: "result"; id: number; value: unknown }
+  | { kind: "progress"; id: number; done: number; total: number }
+  | { kind: "error"; id: number; code: WeftErrorCode; message: string }
+  /** The worker's memory can no longer be trusted. */
+  | { kind: "fatal"; message: string };
+
+export interface Job {
+  readonly aborted: boolean;
+  report: (done: number, total: number) => void;
+  /** Buffers to move with the result. */
+  transfer: ArrayBuffer[];
+  /** Set by a call that changes something, for an abort that comes too late to stop it. */
+  undo?: () => void;
+  /** Sends the result now, for a call that is not going to return. */
+  answer: () => void;
+}
+
+export interface Ranking {
+  tokens: Int32Array<ArrayBuffer>;
+  logits: Float32Array<ArrayBuffer>;
+  probs: Float32Array<ArrayBuffer>;
+}
+
+/** What a decode made for one entry. */
+export interface EntryResults {
+  /** Its place among the raw rows. */
+  row?: number;
+  embedding?: Float32Array<ArrayBuffer>;
+  logprobs?: number[];
+  /** With log-probabilities as its logits. */
+  top?: Ranking;
+  /** By sequence. */
+  sampled?: Map<number, number | Ranking>;
+}
+
+export interface Decoded {
+  positions: Int32Array<ArrayBuffer>;
+  logits: Float32Array<ArrayBuffer>;
+  /** By batch index. */
+  results: Map<number, EntryResults>;
+}

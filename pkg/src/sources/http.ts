@@ -1,0 +1,78 @@
+import { messageOf, WeftError } from "../errors.js";
+import { type Folder, MissingFile, type ModelFile, type Piece } from "./file.js";
+
+export interface HttpOptions {
+  headers?: Record<string, string>;
+  signal: AbortSignal;
+}
+
+/** Small enough for smooth progress on a slow line. */
+const DOWNLOAD_PIECE_BYTES = 1 << 19;
+
+const ADVICE: Record<number, string> = {
+  401: "; it may not exist, or be private or gated and need an Authorization header",
+  403: "; it may be private or gated, and need an Authorization header",
+  429: "; wait a while and try again",
+};
+
+export function parseUrl(address: string | URL, base?: string): URL {
+  try {
+    return new URL(address, base);
+  } catch (cause) {
+    throw new WeftError("invalid-argument", `${String(address)} is not a valid URL`, { cause });
+  }
+}
+
+/** Without the query, which may hold a signature. */
+function label(url: URL): string {
+  return url.href.replace(/[?#].*/, "").slice(0, 300);
+}
+
+function failed(url: URL, cause: unknown): never {
+  throw new WeftError("download-failed", `cannot download ${label(url)}: ${messageOf(cause)}`, { cause });
+}
+
+export async function request(url: URL, options: HttpOptions): Promise<Response> {
+  const response = await fetch(url, options).catch((cause: unknown) => failed(url, cause));
+  if (response.ok) return response;
+  await response.body?.cancel();
+  const message = `${label(url)} answered with status ${response.status}${ADVICE[response.status] ?? ""}`;
+  throw new (response.status === 404 ? MissingFile : WeftError)("download-failed", message);
+}
+
+export function httpFile(url: URL, options: HttpOptions, size?: number): ModelFile {
+  async function* read(): AsyncGenerator<Piece> {
+    const reader = (await request(url, options)).body?.getReader();
+    let piece = new Uint8Array(DOWNLOAD_PIECE_BYTES);
+    let filled = 0;
+    try {
+      while (reader) {
+        const { value: chunk } = await reader.read().catch((cause: unknown) => failed(url, cause));
+        if (!chunk) break;
+        for (let taken = 0; taken < chunk.length;) {
+          const part = chunk.subarray(taken, taken + piece.length - filled);
+          piece.set(part, filled);
+          taken += part.length;
+          filled += part.length;
+          if (filled < piece.length) continue;
+          yield piece;
+          [piece, filled] = [new Uint8Array(DOWNLOAD_PIECE_BYTES), 0];
+        }
+      }
+      if (filled > 0) yield piece.slice(0, filled);
+    } finally {
+      reader?.cancel().catch(() => {});
+    }
+  }
+  return { name: label(url), size, stage: "download", read };
+}
+
+export function encodePath(path: string): string {
+  return path.split("/").map(encodeURIComponent).join("/");
+}
+
+/** The folder that `url` names, or lies in. */
+export function httpFolder(url: URL, options: HttpOptions): Folder {
+  const name = url.pathname.split("/").at(-2) || url.hostname;
+  return { name, file: (name) => httpFile(new URL(`./${encodePath(name)}`, url), options) };
+}

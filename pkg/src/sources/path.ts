@@ -1,0 +1,50 @@
+// Files and folders in Node.
+
+import { open, readdir, stat } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { messageOf, WeftError } from "../errors.js";
+import { type Location, type ModelFile, PIECE_BYTES } from "./file.js";
+import { namesCheckpoint } from "./layout.js";
+
+export function toPath(source: string | URL): string {
+  return source instanceof URL || source.startsWith("file:") ? fileURLToPath(source) : source;
+}
+
+function unreadable(path: string | URL, cause: unknown): never {
+  throw new WeftError("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}`, { cause });
+}
+
+function pathFile(path: string, size?: number): ModelFile {
+  return {
+    name: path,
+    size,
+    stage: "load",
+    async *read() {
+      const handle = await open(path).catch((cause: unknown) => unreadable(path, cause));
+      try {
+        for (;;) {
+          const reading = handle.read(new Uint8Array(PIECE_BYTES));
+          const { buffer, bytesRead } = await reading.catch((cause: unknown) => unreadable(path, cause));
+          if (bytesRead === 0) return;
+          yield buffer.subarray(0, bytesRead);
+        }
+      } finally {
+        await handle.close();
+      }
+    },
+  };
+}
+
+export async function locatePath(source: string | URL): Promise<Location> {
+  if (/^(blob|data):/.test(String(source))) return new URL(source);
+  try {
+    const path = resolve(toPath(source));
+    const status = await stat(path);
+    if (!status.isDirectory() && !namesCheckpoint(path)) return pathFile(path, status.size);
+    const folder = status.isDirectory() ? path : dirname(path);
+    return { name: basename(folder), names: await readdir(folder), file: (name) => pathFile(join(folder, name)) };
+  } catch (cause) {
+    return unreadable(source, cause);
+  }
+}

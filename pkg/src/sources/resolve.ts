@@ -1,0 +1,38 @@
+import * as check from "../check.js";
+import type { Platform } from "../platform.js";
+import type { ModelSource } from "../types.js";
+import { blobFile, blobFolder, type Location } from "./file.js";
+import { httpFile, httpFolder, type HttpOptions, parseUrl } from "./http.js";
+import { locateOnHub } from "./hub.js";
+import { type ModelFiles, namesCheckpoint, readLayout } from "./layout.js";
+
+interface SourceOptions extends HttpOptions {
+  hubUrl?: string;
+}
+
+async function locate(platform: Platform, source: ModelSource, options: SourceOptions): Promise<Location> {
+  if (source instanceof Blob) return blobFile(source);
+  if (source instanceof URL || (typeof source === "string" && source !== "")) {
+    const { hubUrl = "https://huggingface.co", ...http } = options;
+    const text = String(source);
+    if (text.startsWith("hf:")) return locateOnHub(text, String(hubUrl), http);
+    return /^https?:/i.test(text) ? parseUrl(source) : platform.locate(source);
+  }
+  const blobs = check.isList(source) ? Array.from<unknown>(source) : [];
+  if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {
+    check.refuse("the source", "a name, a URL, a File or a list of Files", source);
+  }
+  return blobs.length === 1 ? blobFile(blobs[0]) : blobFolder(blobs);
+}
+
+export async function resolveSource(
+  platform: Platform,
+  source: ModelSource,
+  options: SourceOptions,
+): Promise<ModelFiles> {
+  let location = await locate(platform, source, options);
+  if (location instanceof URL) {
+    location = namesCheckpoint(location.pathname) ? httpFolder(location, options) : httpFile(location, options);
+  }
+  return "read" in location ? { files: [location] } : readLayout(location);
+}

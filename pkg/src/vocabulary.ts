@@ -1,0 +1,33 @@
+import * as check from "./check.js";
+
+export interface Pieces {
+  bytes: Uint8Array<ArrayBuffer>;
+  lengths: Uint32Array;
+  controlTokens: Uint32Array;
+}
+
+/** Each token's bytes, kept on the caller's thread so that streaming text needs no round trip. */
+export class Vocabulary {
+  readonly #bytes: Uint8Array<ArrayBuffer>;
+  readonly #offsets: Uint32Array;
+  readonly #control: ReadonlySet<number>;
+
+  constructor({ bytes, lengths, controlTokens }: Pieces) {
+    this.#bytes = bytes;
+    this.#offsets = new Uint32Array(lengths.length + 1);
+    lengths.forEach((length, token) => (this.#offsets[token + 1] = this.#offsets[token] + length));
+    this.#control = new Set(controlTokens);
+  }
+
+  bytesOf(token: number, special: boolean): Uint8Array<ArrayBuffer> {
+    const last = this.#offsets.length - 2;
+    if (!Number.isInteger(token) || token < 0 || token > last) check.refuse("the token", `from 0 to ${last}`, token);
+    if (!special && this.#control.has(token)) return new Uint8Array();
+    return this.#bytes.slice(this.#offsets[token], this.#offsets[token + 1]);
+  }
+
+  equals(other: Vocabulary): boolean {
+    const same = (a: Uint8Array | Uint32Array, b: typeof a) => a.length === b.length && a.every((x, i) => x === b[i]);
+    return same(this.#offsets, other.#offsets) && same(this.#bytes, other.#bytes);
+  }
+}

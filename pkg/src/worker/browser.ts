@@ -1,0 +1,17 @@
+import type { Request } from "../protocol.js";
+import { serve } from "./serve.js";
+
+// A message to itself is the one way to the event loop that browsers never delay.
+const { port1, port2 } = new MessageChannel();
+const waiting: (() => void)[] = [];
+port1.onmessage = () => waiting.shift()?.();
+
+const receive = serve(
+  (reply, transfer) => self.postMessage(reply, { transfer }),
+  (resume) => {
+    waiting.push(resume);
+    port2.postMessage(null);
+  },
+);
+self.onmessage = ({ data }: MessageEvent<Request>) => receive(data);
+self.onmessageerror = () => self.postMessage({ kind: "fatal", message: "it could not read a message" });

@@ -1,0 +1,45 @@
+import { Perplexity } from "../../bindings/weft.js";
+import type { Job } from "../protocol.js";
+import type { ContextOptions, Divergence, PerplexityEstimate, Score } from "../types.js";
+import { Handles } from "./handles.js";
+import { model } from "./model.js";
+import { drive } from "./task.js";
+
+export type Text = string | Uint32Array;
+
+export interface WindowOptions {
+  window?: number;
+  stride?: number;
+  chunks?: number;
+}
+
+const runs = new Handles<Perplexity>();
+
+export const evaluationMethods = {
+  score: (job: Job, prompt: Text, continuations: Text[], options: ContextOptions) =>
+    drive<Score[]>(job, model.score(prompt, continuations, options, job.report)),
+
+  imatrix: (job: Job, text: Text, options: WindowOptions) =>
+    drive<Uint8Array<ArrayBuffer>>(job, model.imatrix(text, options, job.report)),
+
+  openPerplexity(job: Job, text: Text, options: WindowOptions) {
+    const id = runs.add(new Perplexity(model, text, options));
+    job.undo = () => runs.free(id);
+    return id;
+  },
+
+  /** One array of rows goes back and forth between a baseline, which makes and fills it, and the other model. */
+  async stepPerplexity(job: Job, id: number, rows: Float32Array<ArrayBuffer> | undefined, isBaseline: boolean) {
+    const run = runs.get(id);
+    if (isBaseline) rows ??= new Float32Array(run.exchangeSize());
+    const estimate = await drive<PerplexityEstimate & { outputRows: number }>(
+      job,
+      run.step(rows, isBaseline, job.report),
+    );
+    if (rows) job.transfer.push(rows.buffer);
+    return { estimate, rows };
+  },
+
+  divergence: (_: Job, id: number) => runs.get(id).divergence() as Omit<Divergence, "baselinePerplexity">,
+  closePerplexity: (_: Job, id: number) => runs.free(id),
+};

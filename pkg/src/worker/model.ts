@@ -1,0 +1,48 @@
+// Loading, and the loaded model's tokenizer.
+
+import { Headers, type Loader, type Model } from "../../bindings/weft.js";
+import type { Job } from "../protocol.js";
+import type { Checkpoint } from "../sources/layout.js";
+import type { ModelInfo } from "../types.js";
+import type { Pieces } from "../vocabulary.js";
+
+let headers: Headers;
+let loader: Loader;
+export let model: Model;
+
+export const modelMethods = {
+  readGgufHeader: (_: Job, start: Uint8Array) => (headers ??= new Headers()).readGguf(start),
+  readShardHeader: (_: Job, start: Uint8Array) => (headers ??= new Headers()).readShard(start),
+
+  /** Returns where each file's weights end. */
+  beginLoad(_: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
+    if (checkpoint) {
+      const { name, config, tokenizer, tokenizerConfig, generationConfig, chatTemplate } = checkpoint;
+      loader = headers.loadCheckpoint(
+        name,
+        quantize,
+        config,
+        tokenizer,
+        tokenizerConfig,
+        generationConfig,
+        chatTemplate,
+      );
+    } else {
+      loader = headers.loadGguf();
+    }
+    return Array.from({ length: files }, (_, file) => loader.end(file));
+  },
+
+  writeWeights: (_: Job, file: number, offset: number, piece: Uint8Array) => loader.write(file, offset, piece),
+
+  finishLoad() {
+    model = loader.finish();
+    const pieces = { bytes: model.pieceBytes(), lengths: model.pieceLengths(), controlTokens: model.controlTokens() };
+    return { info: model.info() as ModelInfo, pieces: pieces as Pieces };
+  },
+
+  tokenize: (_: Job, text: string, addSpecial: boolean, parseSpecial: boolean) =>
+    model.tokenize(text, addSpecial, parseSpecial),
+  tokenizeChat: (_: Job, request: string) => model.tokenizeChat(request),
+  detokenize: (_: Job, tokens: Uint32Array, special: boolean) => model.detokenize(tokens, special),
+};

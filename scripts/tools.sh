@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Finds or installs the tools that build.sh needs, and puts them on the PATH.
+
+RUST_VERSION=1.96.0
+TOOLS=${WEFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}
+PATH=$PWD/node_modules/.bin:$PATH
+
+fail() {
+  echo "build.sh: $*" >&2
+  exit 1
+}
+
+have() {
+  command -v "$1" >/dev/null
+}
+
+# One version everywhere: the kernels' speed and clippy's opinions both depend on it.
+need_rust() {
+  local conda=$TOOLS/rust-$RUST_VERSION
+  if [ ! -x "$conda/bin/cargo" ]; then
+    if have rustup && {
+      rustup component list --installed --toolchain $RUST_VERSION 2>/dev/null | grep rust-src >/dev/null ||
+        rustup toolchain install $RUST_VERSION --no-self-update --profile minimal \
+          --component rust-src,clippy,rustfmt --target wasm32-unknown-unknown
+    }; then
+      PATH=$(dirname "$(rustup which --toolchain $RUST_VERSION cargo)"):$PATH
+      return
+    fi
+    have micromamba || fail "needs Rust $RUST_VERSION with rust-src, and neither rustup nor micromamba could install it"
+    micromamba create --quiet --yes --prefix "$conda" --channel conda-forge \
+      {rust,rust-src,rust-std-wasm32-unknown-unknown}=$RUST_VERSION
+  fi
+  PATH=$conda/bin:$PATH
+}
+
+need_wasm_bindgen() {
+  local version root
+  version=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
+  root=$TOOLS/wasm-bindgen-$version
+  [ -x "$root/bin/wasm-bindgen" ] || cargo install wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$root"
+  PATH=$root/bin:$PATH
+}
+
+need_node_modules() {
+  have npm || fail "needs Node 20.19 or later, with npm"
+  # Without --ignore-scripts, the package's own "prepare" would start this script again.
+  [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] ||
+    (cd "$1" && npm ci --ignore-scripts --include=dev --dry-run=false)
+}
+
+# Tests look for $CHROMIUM.
+need_chromium() {
+  local name
+  for name in "${CHROMIUM:-}" chromium chromium-browser google-chrome; do
+    CHROMIUM=$(command -v "$name") && export CHROMIUM && return
+  done
+  if [ "$(id -u)" = 0 ] && have apt-get; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes chromium >/dev/null
+    CHROMIUM=$(command -v chromium)
+  else
+    playwright-core install --no-shell chromium
+    CHROMIUM=$(node -p 'require("playwright-core").chromium.executablePath()')
+  fi
+  export CHROMIUM
+}
