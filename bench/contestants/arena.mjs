@@ -1,0 +1,76 @@
+import { fileURLToPath } from "node:url";
+import { startServer } from "../../scripts/server.mjs";
+import { launchChromium } from "../../tests/support/browser.mjs";
+import { WARM_UP } from "../workload.mjs";
+import { openPage } from "./browsers.mjs";
+import { startNative } from "./native.mjs";
+
+const CONTEXT_SIZE = 512;
+
+const folder = (path) => fileURLToPath(new URL(path, import.meta.url));
+
+/** Starts contestants, and stops them when their match is over. Each has `call(method, argument)`. */
+export class Arena {
+  #server;
+  #nativeOptions;
+  #entered = [];
+
+  static async open(nativeOptions) {
+    const arena = new Arena();
+    arena.#nativeOptions = nativeOptions;
+    arena.chromium = await launchChromium();
+    arena.#server = await startServer({ mounts: { "/bench": folder(".."), "/weft": folder("../../pkg/dist") } });
+    return arena;
+  }
+
+  /** Closes the contestants that `play` starts, however it ends. */
+  async match(play) {
+    const first = this.#entered.length;
+    try {
+      return await play();
+    } finally {
+      await Promise.all(this.#entered.splice(first).map((contestant) => contestant.close()));
+    }
+  }
+
+  async page(script, file, browser = this.chromium) {
+    return this.#enter(await openPage(browser, this.#server.url, script, file?.path));
+  }
+
+  async nativeProcess() {
+    return this.#enter(await startNative());
+  }
+
+  // These three are loaded and warmed up.
+
+  async weft(file, { browser, ...options }) {
+    return this.#prepare(await this.page("weft", file, browser), options, WARM_UP);
+  }
+
+  async native(file, options) {
+    return this.#prepare(await this.nativeProcess(), { path: file.path, ...this.#nativeOptions, ...options }, WARM_UP);
+  }
+
+  async wllama(file, options) {
+    // It spends as long on a few tokens as the others do on their whole warm-up.
+    return this.#prepare(await this.page("wllama", file), options, { prefill: 8, generate: 2 });
+  }
+
+  async close() {
+    await Promise.all([this.chromium.close(), this.#server.close()]);
+  }
+
+  #enter(contestant) {
+    this.#entered.push(contestant);
+    return contestant;
+  }
+
+  async #prepare(contestant, options, warmUp) {
+    const runtime = await contestant.call("load", { contextSize: CONTEXT_SIZE, ...options });
+    if (runtime.threads !== options.threads) {
+      throw new Error(`a contestant was asked for ${options.threads} threads, and runs ${JSON.stringify(runtime)}`);
+    }
+    await contestant.call("turn", warmUp);
+    return { ...contestant, runtime };
+  }
+}

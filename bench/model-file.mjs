@@ -1,0 +1,34 @@
+import { stat } from "node:fs/promises";
+import { basename, resolve } from "node:path";
+import { readGgufFileInfo } from "node-llama-cpp";
+
+const F16_BYTES = 2;
+
+/** What a GGUF file asks of a machine, worked out from its header. */
+export async function describeFile(argument) {
+  const path = resolve(argument);
+  const { size } = await stat(path);
+  const { architectureMetadata: shape, tensorInfo } = await readGgufFileInfo(path, { sourceType: "filesystem" });
+  const tensors = tensorInfo
+    .map(({ name, dimensions, fileOffset }) => ({ name, dimensions: dimensions.map(Number), at: Number(fileOffset) }))
+    .sort((a, b) => a.at - b.at);
+  const bytesOf = (name) => {
+    const index = tensors.findIndex((tensor) => tensor.name === name);
+    return (tensors[index + 1]?.at ?? size) - tensors[index].at;
+  };
+  const matrices = (pattern) => tensors.filter(({ name, dimensions }) => pattern.test(name) && dimensions.length === 2);
+  const weightsIn = (pattern) => matrices(pattern).reduce((sum, { dimensions: [x, y] }) => sum + x * y, 0);
+  const weightBytes = size - tensors[0].at;
+  const tied = matrices(/^output\./).length === 0;
+  return {
+    path,
+    name: basename(path, ".gguf"),
+    size,
+    weightBytes,
+    // Of an embedding table that is not also the projection, a step reads only one row.
+    bytesPerStep: weightBytes - (tied ? 0 : bytesOf("token_embd.weight")),
+    // A prompt's tokens skip the last FFN and the projection.
+    multiplyAddsPerToken: weightsIn(/^blk\./) - weightsIn(new RegExp(`^blk\\.${shape.block_count - 1}\\.ffn_`)),
+    cacheBytesPerToken: matrices(/\.attn_[kv]\./).reduce((sum, { dimensions }) => sum + F16_BYTES * dimensions[1], 0),
+  };
+}

@@ -1,0 +1,100 @@
+// Weft's side of each section, on the public API.
+
+import { Batch, loadModel } from "/weft/browser.js";
+import { median } from "../rounds.mjs";
+import { promptOf, secondsOf, takeTurn } from "../workload.mjs";
+
+const GREEDY = [{ type: "greedy" }];
+
+let model, context;
+
+const sequence = {
+  truncate: (length) => context.memory.remove(0, length),
+  decode: async (tokens) => (await context.decode(Batch.from(tokens))).getSampledTokenIth(-1),
+};
+
+async function heapWithoutWork() {
+  const smallest = await model.createContext({ contextSize: 1, microBatchSize: 1 });
+  const { heapBytes } = await smallest.stats();
+  await smallest.dispose();
+  return heapBytes;
+}
+
+export async function load({ threads, simd, contextSize, sequences = 1, weigh = false }) {
+  model = await loadModel(document.querySelector("input").files[0], { backend: "cpu", threads, simd });
+  const loadedBytes = weigh ? await heapWithoutWork() : undefined;
+  const samplers = Object.fromEntries(Array.from({ length: sequences }, (_, seq) => [seq, GREEDY]));
+  context = await model.createContext({ contextSize, sequences, samplers });
+  return { ...model.runtime, loadedBytes };
+}
+
+export const turn = (work) => takeTurn(sequence, work);
+
+export const stats = () => context.stats();
+
+export async function firstToken(options) {
+  return { seconds: await secondsOf(() => load(options).then(() => sequence.decode(promptOf(1)))) };
+}
+
+/** Each sequence has a prompt of its own, so that they share no cells. */
+export async function generateTogether({ sequences, prefill, generate }) {
+  await context.memory.clear();
+  const batch = new Batch();
+  for (let seq = 0; seq < sequences; seq++) batch.addAll(promptOf(prefill + seq).slice(seq), { seq });
+  let outputs = await context.decode(batch);
+  const seconds = await secondsOf(async () => {
+    for (let step = 0; step < generate; step++) {
+      batch.clear();
+      outputs.indices.forEach((index, seq) => batch.add(outputs.getSampledTokenIth(index), { seq, logits: true }));
+      outputs = await context.decode(batch);
+    }
+  });
+  await context.memory.clear();
+  return { generation: (sequences * generate) / seconds };
+}
+
+/**
+ * Median seconds for a step that runs `chain` once, and for each further run of it. Sequences that share an entry
+ * each draw from its row, so a step with many sharers multiplies the chain's cost and nothing else.
+ */
+export async function sampleShared({ text, chain, sharers }) {
+  const everyone = Array.from({ length: sharers }, (_, seq) => seq);
+  const samplers = Object.fromEntries(everyone.map((seq) => [seq, chain]));
+  const single = await model.createContext({ samplers: { 0: chain } });
+  const shared = await model.createContext({ sequences: sharers, samplers });
+  const [steps, draws] = [[], []];
+  for (const token of await model.tokenize(text)) {
+    const step = await secondsOf(() => single.decode(Batch.from([token])));
+    const sharedStep = await secondsOf(() => shared.decode(Batch.from([token], { seq: everyone })));
+    steps.push(step);
+    draws.push((sharedStep - step) / (sharers - 1));
+  }
+  await Promise.all([single.dispose(), shared.dispose()]);
+  return { step: median(steps), chain: median(draws) };
+}
+
+/** One window as `perplexity` evaluates it. */
+export async function stridedWindow({ window, stride }) {
+  let result;
+  const text = promptOf(window + stride);
+  const seconds = await secondsOf(async () => (result = await model.perplexity(text, { window, stride, chunks: 1 })));
+  return { seconds, perplexity: result.perplexity, outputRows: result.outputRows };
+}
+
+/** The same window with an output for every entry. */
+export async function flaggedWindow({ window, stride }) {
+  const text = promptOf(window + 1);
+  if ((await model.tokenize("")).length > 0) text[0] = model.info.bosToken;
+  let own, outputs;
+  const seconds = await secondsOf(async () => {
+    own = await model.createContext({ contextSize: window });
+    const batch = new Batch();
+    for (let index = 0; index < window; index++) batch.add(text[index], { targets: [text[index + 1]] });
+    outputs = await own.decode(batch);
+  });
+  const { outputRows } = await own.stats();
+  await own.dispose();
+  const scored = outputs.indices.slice(-stride - 1, -1);
+  const logprob = scored.reduce((sum, index) => sum + outputs.getLogprobsIth(index)[0], 0);
+  return { seconds, perplexity: Math.exp(-logprob / stride), outputRows };
+}
