@@ -103,7 +103,7 @@ impl CpuSession {
                 cells,
                 caches,
                 turns: turns.collect::<Result<_>>()?,
-                quantized: zeroed(matrix::scratch_bytes(entries * widest).div_ceil(16), purpose)?,
+                quantized: zeroed(matrix::scratch_len(entries * widest), purpose)?,
                 attention: attention::Scratch::new(extent, limits, cpu.pool.threads())?,
                 head: zeroed(extent.head_size as u64 / 8, purpose)?,
                 cpu,
@@ -141,7 +141,7 @@ impl Machine {
         let mut outs: [Box<[v128]>; MAX_FUSED] = Default::default();
         products.iter().zip(&mut outs).for_each(|(&(_, value), out)| *out = take(self.values.buffer(value)));
         let pairs = products.iter().zip(&mut outs).map(|(&(weight, _), out)| (self.cpu.matrix(weight), &mut **out));
-        matrix::multiply(&self.cpu.pool, self.values.all(input), cast_slice_mut(&mut self.quantized), pairs);
+        matrix::multiply(&self.cpu.pool, self.values.all(input), &mut self.quantized, pairs);
         products.iter().zip(outs).for_each(|(&(_, value), out)| *self.values.buffer(value) = out);
     }
 
@@ -243,7 +243,7 @@ impl Session for CpuSession {
             row.copy_from_slice(values.row(plan.hidden, output as usize));
         }
         let product = (cpu.matrix(plan.projection), &mut *self.logits);
-        matrix::multiply(&cpu.pool, picked, cast_slice_mut(quantized), [product].into_iter());
+        matrix::multiply(&cpu.pool, picked, quantized, [product].into_iter());
         let rows = self.logits.chunks_exact(plan.vocab_size.div_ceil(4)).take(outputs.len());
         Ok(rows.map(|row| &cast_slice(row)[..plan.vocab_size]))
     }

@@ -68,10 +68,10 @@ fn attend_bundle<S: Stored, const N: usize>(
     out: &mut [Chunk],
 ) {
     let (halves, chunks) = (F16Reader::new(), queries.len());
-    let keys = visible.into_iter().fold(0, usize::max).min(SEGMENT);
+    let keys = visible.into_iter().fold(0, usize::max).min(SEGMENT).next_multiple_of(4);
     let mut weights = [[0.0; SEGMENT]; N];
 
-    for (pair, [first, second]) in segment.keys.as_chunks().0.iter().enumerate().take(keys.div_ceil(2)) {
+    for (pair, [first, second]) in segment.keys.as_chunks().0.iter().enumerate().take(keys / 2) {
         let mut sums = [[ZERO; 2]; N];
         for ((queries, first), second) in queries.iter().zip(&first[..chunks]).zip(&second[..chunks]) {
             let keys = [first.widen(halves), second.widen(halves)];
@@ -89,16 +89,19 @@ fn attend_bundle<S: Stored, const N: usize>(
     }
 
     for (query, weights) in weights.iter_mut().enumerate() {
-        out[query * (chunks + 1) + chunks] = softmax(&mut weights[..keys.next_multiple_of(4)], visible[query]);
+        out[query * (chunks + 1) + chunks] = softmax(&mut weights[..keys], visible[query]);
     }
 
     for chunk in 0..chunks {
         let mut sums = [[ZERO; 2]; N];
-        for (key, value) in segment.values[..keys].iter().enumerate() {
-            let [low, high] = value[chunk].widen(halves);
-            for (sums, weights) in sums.iter_mut().zip(&weights) {
-                let weight = f32x4_splat(weights[key]);
-                *sums = [multiply_add(weight, low, sums[0]), multiply_add(weight, high, sums[1])];
+        for (four, values) in segment.values[..keys].as_chunks::<4>().0.iter().enumerate() {
+            let values = [&values[0][chunk], &values[1][chunk], &values[2][chunk], &values[3][chunk]];
+            for (key, value) in values.into_iter().enumerate() {
+                let [low, high] = value.widen(halves);
+                for (sums, weights) in sums.iter_mut().zip(&weights) {
+                    let weight = f32x4_splat(weights.as_chunks::<4>().0[four][key]);
+                    *sums = [multiply_add(weight, low, sums[0]), multiply_add(weight, high, sums[1])];
+                }
             }
         }
         for (query, sums) in sums.into_iter().enumerate() {

@@ -1,5 +1,5 @@
-//! Ways to multiply codes by eight-bit activations. All give the same integers on every engine, because a
-//! relaxed dot product only ever sees a second operand below 128.
+//! Ways to multiply codes by eight-bit activations. Each gives exact integers on every engine, because a relaxed
+//! dot product only ever sees a second operand below 128.
 
 use crate::backend::cpu::simd::*;
 use bytemuck::Pod;
@@ -9,9 +9,9 @@ use bytemuck::Pod;
 pub enum DotKind {
     /// Plain SIMD128: [`Widened`].
     Widened,
-    /// x86 without VNNI: [`Pairs`].
+    /// x86 without VNNI: [`Pairs`], and [`Widened`] for eight-bit codes.
     Pairs,
-    /// VNNI and Arm: [`Quads`] and [`SplitQuads`].
+    /// VNNI and Arm: [`Quads`], and [`SplitQuads`] for eight-bit codes.
     Quads,
 }
 
@@ -27,14 +27,19 @@ impl DotKind {
     }
 }
 
-pub trait Dot {
-    /// A block's activations, as the instructions take them.
+pub trait Dot: Copy {
+    /// Eight activations, as the instructions take them.
     type Activations: Pod + Send + Sync;
     /// A vector of codes, likewise.
     type Codes: Copy;
+    /// The most columns whose codes fit eight registers.
+    const COLUMNS: usize = 32 * size_of::<v128>() / size_of::<Self::Codes>();
 
-    fn activations(bytes: [v128; 2]) -> Self::Activations;
-    fn codes(bytes: v128) -> Self::Codes;
+    /// Holds the constant that it needs, [`hoisted`].
+    fn new() -> Self;
+    /// From a vector that has the eight bytes twice.
+    fn activations(bytes: v128) -> Self::Activations;
+    fn codes(self, bytes: v128) -> Self::Codes;
 
     /// What an accumulator's lanes start from to take the zero point off. `sums` has the sums of the
     /// activations in columns 0 and 1, and in columns 2 and 3, of every four.
@@ -43,18 +48,22 @@ pub trait Dot {
         (-i32::from(zero) * (sums[0] + sums[1])) as u32
     }
 
-    /// For each row of a quad, the sum of `codes` times the activations from column `first` on.
-    fn sum(codes: &[Self::Codes], activations: &Self::Activations, first: usize, start: v128) -> v128;
+    /// For each row of a quad, `start` plus the sum of the products.
+    fn sum(self, codes: &[[Self::Codes; 2]], activations: &[Self::Activations], start: v128) -> v128;
 }
 
-/// Runs one accumulator down the even vectors of `codes` and another down the odd ones.
+/// Runs one accumulator down the vectors whose rows are in order, and another down those whose rows are crossed.
 #[inline(always)]
-fn accumulate<C: Copy>(codes: &[C], sums: [v128; 2], step: impl Fn(v128, C, usize) -> v128) -> [v128; 2] {
-    let mut sums = sums;
-    unroll!(PAIR in [0, 1, 2, 3] {
-        if let Some(&[straight, crossed]) = codes.as_chunks().0.get(PAIR) {
-            let column = [0, 8, 16, 24][PAIR];
-            sums = [step(sums[0], straight, column), step(sums[1], crossed, column)];
+fn accumulate<C: Copy, A: Copy>(
+    codes: &[[C; 2]],
+    activations: &[A],
+    start: v128,
+    step: impl Fn(v128, C, A) -> v128,
+) -> [v128; 2] {
+    let mut sums = [start, ZERO];
+    unroll!(EIGHTH in [0, 1, 2, 3] {
+        if let Some(&[straight, crossed]) = codes.get(EIGHTH) {
+            sums = [step(sums[0], straight, activations[EIGHTH]), step(sums[1], crossed, activations[EIGHTH])];
         }
     });
     sums
@@ -66,53 +75,63 @@ fn uncross([straight, crossed]: [v128; 2]) -> v128 {
 }
 
 /// 16-bit products, of the even columns and of the odd ones.
-pub struct Widened;
+#[derive(Clone, Copy)]
+pub struct Widened {
+    low_bytes: v128,
+}
 
 impl Dot for Widened {
-    type Activations = [[u8; 32]; 2];
+    type Activations = [v128; 2];
     type Codes = [v128; 2];
 
     #[inline(always)]
-    fn activations(bytes: [v128; 2]) -> Self::Activations {
-        bytemuck::cast([bytes.map(|x| i16x8_shr(i16x8_shl(x, 8), 8)), bytes.map(|x| i16x8_shr(x, 8))])
+    fn new() -> Self {
+        Self { low_bytes: hoisted(u16x8_splat(255)) }
     }
 
     #[inline(always)]
-    fn codes(bytes: v128) -> Self::Codes {
-        [v128_and(bytes, u16x8_splat(255)), u16x8_shr(bytes, 8)]
+    fn activations(bytes: v128) -> [v128; 2] {
+        [i16x8_shr(i16x8_shl(bytes, 8), 8), i16x8_shr(bytes, 8)]
     }
 
     #[inline(always)]
-    fn sum(codes: &[Self::Codes], [even, odd]: &Self::Activations, first: usize, start: v128) -> v128 {
-        uncross(accumulate(codes, [start, ZERO], |sum, codes, column| {
-            let sum = i32x4_add(sum, i32x4_dot_i16x8(codes[0], load_twice(even, first + column)));
-            i32x4_add(sum, i32x4_dot_i16x8(codes[1], load_twice(odd, first + column)))
+    fn codes(self, bytes: v128) -> [v128; 2] {
+        [v128_and(bytes, self.low_bytes), u16x8_shr(bytes, 8)]
+    }
+
+    #[inline(always)]
+    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128) -> v128 {
+        uncross(accumulate(codes, activations, start, |sum, codes, [even, odd]| {
+            i32x4_add(i32x4_add(sum, i32x4_dot_i16x8(codes[0], even)), i32x4_dot_i16x8(codes[1], odd))
         }))
     }
 }
 
-macro_rules! byte_activations {
-    () => {
-        type Activations = [u8; 32];
+/// The part of [`Dot`] that leaves activations, and perhaps codes, as the bytes that they are.
+macro_rules! takes_bytes {
+    ($($function:ident($($receiver:ident)?) -> $type:ident),+) => {$(
+        type $type = v128;
 
         #[inline(always)]
-        fn activations(bytes: [v128; 2]) -> Self::Activations {
-            bytemuck::cast(bytes)
+        fn $function($($receiver,)? bytes: v128) -> v128 {
+            bytes
         }
-    };
+    )+};
 }
 
 /// Two products to a 16-bit lane, summed there. The sums may wrap on the way, but end within 16 bits: a lane takes
 /// half of a group, and no form's `group / 2 * 127 * |code - zero|` is above 32,512.
-pub struct Pairs;
+#[derive(Clone, Copy)]
+pub struct Pairs {
+    ones: v128,
+}
 
 impl Dot for Pairs {
-    byte_activations!();
-    type Codes = v128;
+    takes_bytes!(activations() -> Activations, codes(self) -> Codes);
 
     #[inline(always)]
-    fn codes(bytes: v128) -> v128 {
-        bytes
+    fn new() -> Self {
+        Self { ones: hoisted(u16x8_splat(1)) }
     }
 
     #[inline(always)]
@@ -121,51 +140,58 @@ impl Dot for Pairs {
     }
 
     #[inline(always)]
-    fn sum(codes: &[v128], activations: &[u8; 32], first: usize, start: v128) -> v128 {
-        let [straight, crossed] = accumulate(codes, [start, ZERO], |sum, codes, column| {
-            i16x8_add(sum, i16x8_relaxed_dot_i8x16_i7x16(load_twice(activations, first + column), codes))
+    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128) -> v128 {
+        let [straight, crossed] = accumulate(codes, activations, start, |sum, codes, activations| {
+            i16x8_add(sum, i16x8_relaxed_dot_i8x16_i7x16(activations, codes))
         });
-        i32x4_dot_i16x8(i16x8_add(straight, swap_neighbours(crossed)), u16x8_splat(1))
+        i32x4_dot_i16x8(i16x8_add(straight, swap_neighbours(crossed)), self.ones)
     }
 }
 
 /// Four products to a 32-bit lane.
+#[derive(Clone, Copy)]
 pub struct Quads;
 
 impl Dot for Quads {
-    byte_activations!();
-    type Codes = v128;
+    takes_bytes!(activations() -> Activations, codes(self) -> Codes);
 
-    #[inline(always)]
-    fn codes(bytes: v128) -> v128 {
-        bytes
+    fn new() -> Self {
+        Self
     }
 
     #[inline(always)]
-    fn sum(codes: &[v128], activations: &[u8; 32], first: usize, start: v128) -> v128 {
-        uncross(accumulate(codes, [start, ZERO], |sum, codes, column| {
-            i32x4_relaxed_dot_i8x16_i7x16_add(load_twice(activations, first + column), codes, sum)
+    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128) -> v128 {
+        uncross(accumulate(codes, activations, start, |sum, codes, activations| {
+            i32x4_relaxed_dot_i8x16_i7x16_add(activations, codes, sum)
         }))
     }
 }
 
 /// [`Quads`] for eight-bit codes, a nibble at a time.
-pub struct SplitQuads;
+#[derive(Clone, Copy)]
+pub struct SplitQuads {
+    low_nibbles: v128,
+}
 
 impl Dot for SplitQuads {
-    byte_activations!();
+    takes_bytes!(activations() -> Activations);
     type Codes = [v128; 2];
 
     #[inline(always)]
-    fn codes(bytes: v128) -> Self::Codes {
-        [v128_and(bytes, u8x16_splat(15)), v128_and(u16x8_shr(bytes, 4), u8x16_splat(15))]
+    fn new() -> Self {
+        Self { low_nibbles: hoisted(u8x16_splat(15)) }
     }
 
     #[inline(always)]
-    fn sum(codes: &[Self::Codes], activations: &[u8; 32], first: usize, start: v128) -> v128 {
+    fn codes(self, bytes: v128) -> [v128; 2] {
+        [v128_and(bytes, self.low_nibbles), v128_and(u16x8_shr(bytes, 4), self.low_nibbles)]
+    }
+
+    #[inline(always)]
+    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[v128], start: v128) -> v128 {
         let nibble = |which: usize, start| {
-            uncross(accumulate(codes, [start, ZERO], |sum, codes, column| {
-                i32x4_relaxed_dot_i8x16_i7x16_add(load_twice(activations, first + column), codes[which], sum)
+            uncross(accumulate(codes, activations, start, |sum, codes, activations| {
+                i32x4_relaxed_dot_i8x16_i7x16_add(activations, codes[which], sum)
             }))
         };
         i32x4_add(nibble(0, start), i32x4_shl(nibble(1, ZERO), 4))

@@ -13,7 +13,7 @@ pub const BLOCK: usize = 32;
 /// The 128 codes of a quad's block, one to a byte.
 ///
 /// Vectors 2i and 2i + 1 cover columns 8i to 8i + 7. Their lanes take the first and the last four of these in
-/// turn, for rows 0 1 2 3 and 1 0 3 2, so one eight-byte load of activations serves both.
+/// turn, for rows 0 1 2 3 and 1 0 3 2, so one vector of activations serves both.
 pub type Codes = [v128; 8];
 
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ mod quantized;
 mod tests;
 
 pub use dot::DotKind;
-pub use quantized::scratch_bytes;
+pub use quantized::scratch_len;
 
 use super::simd::{RELAXED, ZERO, v128};
 use super::threads::{Cut, Pool, Tile, Tiles};
@@ -24,7 +24,7 @@ use std::ops::Range;
 const PANEL: usize = ROW_RUN;
 const QUADS: usize = PANEL / 4;
 /// Tokens that meet a panel together. Their activations should fit the second-level cache.
-const TOKEN_RUN: usize = 64;
+const TOKEN_RUN: usize = 32;
 
 /// Matrices that [`multiply`] takes at once.
 pub const MAX_FUSED: usize = 3;
@@ -38,7 +38,7 @@ struct Kernels {
     pack: fn(rows: &[&[u8]; PANEL], panel: &mut [u8]),
     read_row: fn(panel: &[u8], row: usize, out: &mut [f32]),
     /// Fills [`Input::quantized`], where the other kernels read it.
-    prepare: fn(&Pool, input: &[v128], tokens: usize, scratch: &mut [u8]),
+    prepare: fn(&Pool, input: &[v128], tokens: usize, scratch: &mut [v128]),
     multiply_one: fn(panel: &[u8], &Input<'_>) -> [v128; QUADS],
     multiply_many: fn(panel: &[u8], &Input<'_>, tokens: Range<usize>, &mut Totals),
 }
@@ -69,7 +69,7 @@ impl Kernels {
 struct Input<'a> {
     tokens: usize,
     floats: &'a [v128],
-    quantized: &'a [u8],
+    quantized: &'a [v128],
 }
 
 pub struct Matrix {
@@ -139,7 +139,7 @@ impl Matrix {
 pub fn multiply<'a>(
     pool: &Pool,
     input: &[v128],
-    scratch: &mut [u8],
+    scratch: &mut [v128],
     mut products: impl Iterator<Item = (&'a Matrix, &'a mut [v128])>,
 ) {
     let Some((first, out)) = products.next() else { return };

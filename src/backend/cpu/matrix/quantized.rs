@@ -1,32 +1,34 @@
 //! Mat-mul of quantised weights and eight-bit activations.
 //!
-//! A quad's block of weights is unpacked into registers and stays there while the tokens stream past. One token or
-//! many, each output sums its blocks in the same order with the same instructions.
+//! A tile of weights, four rows by 16 or 32 columns, is unpacked into registers and stays there while the tokens
+//! stream past. One token or many, each output sums its tiles in the same order with the same instructions.
 
 use super::dot::Dot;
-use super::form::{BLOCK, Format, code_at};
+use super::form::{BLOCK, Format, Unpacker, code_at};
 use super::{Input, Kernels, PANEL, QUADS, Totals};
 use crate::backend::cpu::simd::*;
 use crate::backend::cpu::threads::{Cut, Pool, Tiles};
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{cast_slice, cast_slice_mut};
+use std::marker::PhantomData;
 use std::ops::Range;
 
-/// 32 activations of one token. A pass keeps them block by block, each block token by token.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, packed)]
-struct Block<A> {
-    codes: A,
-    scale: f32,
-    /// For each group, see [`Dot::start`].
-    starts: [u32; 2],
-    /// For each group, the sum of its activations, which the weights' mins multiply.
-    sums: [f32; 2],
-    padding: u32,
+/// Room for the quantised form of `activations` floats, in vectors, whichever kernel takes them.
+pub const fn scratch_len(activations: u64) -> u64 {
+    activations.div_ceil(16) * 7
 }
 
-/// Room for the quantised form of `activations` floats, whichever [`Dot`] takes them.
-pub const fn scratch_bytes(activations: u64) -> u64 {
-    activations.div_ceil(BLOCK as u64) * size_of::<Block<[u8; 2 * BLOCK]>>() as u64
+/// One token's activations for the columns of one tile: their codes, their scale, the [`Dot::start`] if the form
+/// has a zero point, and their sum if it has a min. All are whole vectors, which V8 loads with one instruction
+/// where a splat takes two. A pass keeps them column by column, and there token by token.
+struct Operand<F, D>(PhantomData<(F, D)>);
+
+impl<F: Format, D: Dot> Operand<F, D> {
+    const COLUMNS: usize = if D::COLUMNS < F::FORM.group { D::COLUMNS } else { F::FORM.group };
+    const PER_BLOCK: usize = BLOCK / Self::COLUMNS;
+    const SCALE: usize = Self::COLUMNS / 8 * size_of::<D::Activations>() / size_of::<v128>();
+    const START: usize = Self::SCALE + 1;
+    const SUM: usize = Self::START + (F::FORM.zero != 0) as usize;
+    const LEN: usize = Self::SUM + F::FORM.has_min as usize;
 }
 
 pub fn kernels<F: Format, D: Dot>() -> Kernels {
@@ -65,123 +67,135 @@ fn read_row<F: Format>(panel: &[u8], row: usize, out: &mut [f32]) {
     }
 }
 
-fn prepare<F: Format, D: Dot>(pool: &Pool, input: &[v128], tokens: usize, scratch: &mut [u8]) {
+fn prepare<F: Format, D: Dot>(pool: &Pool, input: &[v128], tokens: usize, scratch: &mut [v128]) {
     let input: &[[v128; BLOCK / 4]] = input.as_chunks().0;
-    let blocks = input.len() / tokens;
-    let out = bytemuck::cast_slice_mut(&mut scratch[..input.len() * size_of::<Block<D::Activations>>()]);
+    let (blocks, block_len) = (input.len() / tokens, Operand::<F, D>::PER_BLOCK * Operand::<F, D>::LEN);
     // Less than this is not worth waking another thread for.
-    let unit = 512usize.div_ceil(tokens);
-    Tiles::new(pool, out, tokens, Cut::Rows { unit }).run(pool, |mut tile, _| {
+    let cut = Cut::Rows { unit: 512usize.div_ceil(tokens) };
+    Tiles::new(pool, &mut scratch[..input.len() * block_len], tokens * block_len, cut).run(pool, |mut tile, _| {
         for block in tile.rows() {
-            for (token, out) in tile.row(block).iter_mut().enumerate() {
-                *out = quantize::<F, D>(&input[token * blocks + block]);
+            for token in 0..tokens {
+                quantize::<F, D>(&input[token * blocks + block], tile.row(block), token, tokens);
             }
         }
     });
 }
 
 #[inline(always)]
-fn quantize<F: Format, D: Dot>(floats: &[v128; BLOCK / 4]) -> Block<D::Activations> {
+fn quantize<F: Format, D: Dot>(floats: &[v128; BLOCK / 4], out: &mut [v128], token: usize, tokens: usize) {
     // Magnitudes compare as integers do, and that way a NaN reaches the scale.
     let largest = floats.iter().fold(ZERO, |largest, &x| i32x4_max(largest, f32x4_abs(x)));
     let largest = f32x4_extract_lane::<0>(max_of_integer_lanes(largest));
     let (scale, inverse) = (largest / 127.0, if largest > 1e-30 { 127.0 / largest } else { 0.0 });
-    let round = |x| {
-        let rounder = f32x4_splat(ROUNDER);
-        i32x4_sub(f32x4_add(f32x4_mul(x, f32x4_splat(inverse)), rounder), rounder)
-    };
-    let half = |at: usize| {
-        let [a, b, c, d] = [round(floats[at]), round(floats[at + 1]), round(floats[at + 2]), round(floats[at + 3])];
-        let bytes = i8x16_narrow_i16x8(i16x8_narrow_i32x4(a, b), i16x8_narrow_i32x4(c, d));
-        (bytes, i32x4_add(i32x4_add(a, b), i32x4_add(c, d)))
-    };
-    let (low, high) = (half(0), half(4));
+    let rounder = f32x4_splat(ROUNDER);
+    let round = |x| i32x4_sub(f32x4_add(f32x4_mul(x, f32x4_splat(inverse)), rounder), rounder);
 
-    let mut block = Block { codes: D::activations([low.0, high.0]), scale, ..Block::zeroed() };
-    let group_sums: &[v128] = if F::FORM.group == BLOCK { &[i32x4_add(low.1, high.1)] } else { &[low.1, high.1] };
-    for (group, &sums) in group_sums.iter().enumerate() {
+    for (part, floats) in floats.chunks_exact(Operand::<F, D>::COLUMNS / 4).enumerate() {
+        let out = &mut out[(part * tokens + token) * Operand::<F, D>::LEN..][..Operand::<F, D>::LEN];
+        let mut sums = ZERO;
+        for (out, &[low, high]) in
+            cast_slice_mut(&mut out[..Operand::<F, D>::SCALE]).iter_mut().zip(floats.as_chunks().0)
+        {
+            let (low, high) = (round(low), round(high));
+            let words = i16x8_narrow_i32x4(low, high);
+            *out = D::activations(i8x16_narrow_i16x8(words, words));
+            sums = i32x4_add(sums, i32x4_add(low, high));
+        }
         let pairs = i32x4_add(sums, swap_neighbours(sums));
         let pairs = [i32x4_extract_lane::<0>(pairs), i32x4_extract_lane::<2>(pairs)];
-        block.starts[group] = D::start(F::FORM.zero, pairs);
-        block.sums[group] = scale * pairs[0].wrapping_add(pairs[1]) as f32;
-    }
-    block
-}
-
-/// One block of one quad, ready to multiply.
-struct Unpacked<D: Dot> {
-    codes: [D::Codes; 8],
-    /// Scales and mins, for each group.
-    scales: [(v128, v128); 2],
-}
-
-impl<D: Dot> Unpacked<D> {
-    #[inline(always)]
-    fn add_product<F: Format>(&self, total: v128, block: &Block<D::Activations>) -> v128 {
-        let (form, codes, mut total) = (F::FORM, block.codes, total);
-        unroll!(GROUP in [0, 1] {
-            if let Some(weights) = self.codes.chunks_exact(form.group / 4).nth(GROUP) {
-                let (scale, min) = self.scales[GROUP];
-                let start = if form.zero == 0 { ZERO } else { u32x4_splat(block.starts[GROUP]) };
-                let sum = f32x4_convert_i32x4(D::sum(weights, &codes, [0, 16][GROUP], start));
-                total = multiply_add(sum, f32x4_mul(scale, f32x4_splat(block.scale)), total);
-                if form.has_min {
-                    total = multiply_add(min, f32x4_splat(block.sums[GROUP]), total);
-                }
-            }
-        });
-        total
-    }
-}
-
-/// Walks a panel in memory order, and gives `visit` each quad's index, a block's index and its weights.
-#[inline(always)]
-fn for_each_block<F: Format, D: Dot>(panel: &[u8], mut visit: impl FnMut(usize, usize, &Unpacked<D>)) {
-    let (form, unpacker) = (F::FORM, F::unpacker());
-    for (file_block, strips) in panel.chunks_exact(QUADS * form.strip_bytes()).enumerate() {
-        for (quad, strip) in strips.chunks_exact(form.strip_bytes()).enumerate() {
-            for block in 0..form.blocks_per_strip() {
-                let bytes = F::codes(&unpacker, strip, block);
-                let mut codes = [D::codes(ZERO); 8];
-                unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] { codes[CODE] = D::codes(bytes[CODE]); });
-                let first = block * form.groups_per_block();
-                let last = first + form.groups_per_block() - 1;
-                let scales = [F::scales(&unpacker, strip, first), F::scales(&unpacker, strip, last)];
-                visit(quad, file_block * form.blocks_per_strip() + block, &Unpacked { codes, scales });
-            }
+        out[Operand::<F, D>::SCALE] = f32x4_splat(scale);
+        if F::FORM.zero != 0 {
+            out[Operand::<F, D>::START] = u32x4_splat(D::start(F::FORM.zero, pairs));
+        }
+        if F::FORM.has_min {
+            out[Operand::<F, D>::SUM] = f32x4_splat(scale * pairs[0].wrapping_add(pairs[1]) as f32);
         }
     }
 }
 
-fn blocks_of<'a, D: Dot>(input: &Input<'a>) -> &'a [Block<D::Activations>] {
-    let count = input.floats.len() / (BLOCK / 4);
-    bytemuck::cast_slice(&input.quantized[..count * size_of::<Block<D::Activations>>()])
+/// A tile of weights in registers.
+struct Weights<F, D: Dot> {
+    dot: D,
+    codes: [[D::Codes; 2]; 4],
+    scale: v128,
+    min: v128,
+    format: PhantomData<F>,
+}
+
+impl<F: Format, D: Dot> Weights<F, D> {
+    /// Part `part` of a strip's block `block`.
+    #[inline(always)]
+    fn unpack(unpacker: &Unpacker, dot: D, strip: &[u8], block: usize, part: usize) -> Self {
+        let (bytes, column) = (F::codes(unpacker, strip, block), part * Operand::<F, D>::COLUMNS);
+        let mut codes = [[dot.codes(ZERO); 2]; 4];
+        unroll!(EIGHTH in [0, 1, 2, 3] {
+            if let Some(&[straight, crossed]) = bytes.as_chunks().0[column / 8..].get(EIGHTH) {
+                codes[EIGHTH] = [dot.codes(straight), dot.codes(crossed)];
+            }
+        });
+        let (scale, min) = F::scales(unpacker, strip, block * F::FORM.groups_per_block() + column / F::FORM.group);
+        Self { dot, codes, scale, min, format: PhantomData }
+    }
+
+    #[inline(always)]
+    fn add_product(&self, total: v128, operand: &[v128]) -> v128 {
+        let start = if F::FORM.zero == 0 { ZERO } else { operand[Operand::<F, D>::START] };
+        let (codes, activations) = (&self.codes[..Operand::<F, D>::COLUMNS / 8], &operand[..Operand::<F, D>::SCALE]);
+        let sum = f32x4_convert_i32x4(self.dot.sum(codes, cast_slice(activations), start));
+        let total = multiply_add(sum, f32x4_mul(self.scale, operand[Operand::<F, D>::SCALE]), total);
+        if F::FORM.has_min { multiply_add(self.min, operand[Operand::<F, D>::SUM], total) } else { total }
+    }
+
+    /// Four tokens to an iteration, since V8 spends several instructions on each.
+    #[inline(always)]
+    fn add_products(&self, totals: &mut [v128], operands: &[v128]) {
+        let len = Operand::<F, D>::LEN;
+        let (fours, rest) = totals[..operands.len() / len].as_chunks_mut::<4>();
+        for (totals, operands) in fours.iter_mut().zip(operands.chunks_exact(4 * len)) {
+            unroll!(TOKEN in [0, 1, 2, 3] {
+                totals[TOKEN] = self.add_product(totals[TOKEN], &operands[TOKEN * len..]);
+            });
+        }
+        for (total, operand) in rest.iter_mut().rev().zip(operands.rchunks_exact(len)) {
+            *total = self.add_product(*total, operand);
+        }
+    }
 }
 
 fn multiply_one<F: Format, D: Dot>(panel: &[u8], input: &Input<'_>) -> [v128; QUADS] {
-    let (blocks, mut totals) = (blocks_of::<D>(input), [ZERO; QUADS]);
-    for_each_block::<F, D>(
-        panel,
-        #[inline(always)]
-        |quad, block, weights| totals[quad] = weights.add_product::<F>(totals[quad], &blocks[block]),
-    );
+    let (form, unpacker, dot, len) = (F::FORM, F::unpacker(), D::new(), Operand::<F, D>::LEN);
+    let block_len = Operand::<F, D>::PER_BLOCK * len;
+    let operands = input.quantized.chunks_exact(form.blocks_per_strip() * block_len);
+    let mut totals = [ZERO; QUADS];
+    for (strips, operands) in panel.chunks_exact(QUADS * form.strip_bytes()).zip(operands) {
+        for (block, operands) in operands.chunks_exact(block_len).enumerate() {
+            unroll!(QUAD in [0, 1, 2, 3] {
+                let strip = &strips[QUAD * form.strip_bytes()..][..form.strip_bytes()];
+                unroll!(PART in [0, 1] {
+                    if let Some(operand) = operands.chunks_exact(len).nth(PART) {
+                        let weights = Weights::<F, D>::unpack(&unpacker, dot, strip, block, PART);
+                        totals[QUAD] = weights.add_product(totals[QUAD], operand);
+                    }
+                });
+            });
+        }
+    }
     totals
 }
 
 fn multiply_many<F: Format, D: Dot>(panel: &[u8], input: &Input<'_>, tokens: Range<usize>, totals: &mut Totals) {
-    let blocks = blocks_of::<D>(input);
-    for_each_block::<F, D>(
-        panel,
-        #[inline(always)]
-        |quad, block, weights| {
-            let blocks = &blocks[block * input.tokens..][tokens.clone()];
-            let (fours, rest) = totals[quad][..blocks.len()].as_chunks_mut::<4>();
-            for (totals, blocks) in fours.iter_mut().zip(blocks.as_chunks::<4>().0) {
-                unroll!(TOKEN in [0, 1, 2, 3] { totals[TOKEN] = weights.add_product::<F>(totals[TOKEN], &blocks[TOKEN]); });
-            }
-            for (total, block) in rest.iter_mut().zip(blocks.as_chunks::<4>().1) {
-                *total = weights.add_product::<F>(*total, block);
-            }
-        },
-    );
+    let (form, unpacker, dot, len) = (F::FORM, F::unpacker(), D::new(), Operand::<F, D>::LEN);
+    let mut columns = input.quantized.chunks_exact(input.tokens * len);
+    for strips in panel.chunks_exact(QUADS * form.strip_bytes()) {
+        for block in 0..form.blocks_per_strip() {
+            unroll!(PART in [0, 1] {
+                if (0..Operand::<F, D>::PER_BLOCK).contains(&PART) {
+                    let operands = &columns.next().expect("all were prepared")[tokens.start * len..tokens.end * len];
+                    for (strip, totals) in strips.chunks_exact(form.strip_bytes()).zip(totals.iter_mut()) {
+                        Weights::<F, D>::unpack(&unpacker, dot, strip, block, PART).add_products(totals, operands);
+                    }
+                }
+            });
+        }
+    }
 }
