@@ -1,0 +1,152 @@
+import assert from "node:assert/strict";
+import { buffer, json } from "node:stream/consumers";
+import { test } from "node:test";
+import { readGguf } from "../support/gguf.mjs";
+import { assertClose, logprobRows, tinyInNode } from "./definitions.mjs";
+import { clickWhen, figures, loadTiny, outcome, tableRows, useSite } from "./site.mjs";
+
+const open = useSite();
+const TEXT = "The weft crosses the warp,\nover and <i>under</i>, in the café.\n".repeat(6);
+const WINDOW = 32;
+
+async function openLab(t, settings) {
+  const page = await open(t, "/lab.html");
+  await loadTiny(page);
+  for (const [name, value] of Object.entries({ text: TEXT, window: WINDOW, ...settings })) {
+    await page.fill(`#${name}`, String(value));
+  }
+  return page;
+}
+
+async function run(page, name = "Measure perplexity") {
+  await page.getByRole("button", { name }).click();
+  return outcome(page);
+}
+
+async function download(page, name) {
+  const [file] = await Promise.all([page.waitForEvent("download"), page.getByRole("link", { name }).click()]);
+  return file.createReadStream();
+}
+
+/** Each scored token of the first disjoint chunks, with the distribution that predicts it. */
+async function scoredTokens(model, chunks) {
+  const tokens = await model.tokenize(TEXT);
+  const scored = [];
+  for (let start = 0; start < chunks * WINDOW; start += WINDOW) {
+    const rows = await logprobRows(model, tokens.slice(start, start + WINDOW));
+    for (let pos = WINDOW / 2; pos < WINDOW - 1; pos++) {
+      scored.push({ index: start + pos + 1, token: tokens[start + pos + 1], row: rows[pos] });
+    }
+  }
+  return scored;
+}
+
+const mean = (values) => values.reduce((a, b) => a + b) / values.length;
+
+test("a run plots each chunk with its band, and its results download", async (t) => {
+  const page = await openLab(t, { chunks: 4 });
+  assert.equal(await run(page), "");
+
+  const scored = await scoredTokens(await tinyInNode(t), 4);
+  const expected = Math.exp(mean(scored.map(({ token, row }) => -row[token])));
+  const shown = await figures(page);
+  assertClose(Number(shown.Perplexity) / expected, 1, 1e-3);
+  assert.equal(shown["Scored tokens"], String(scored.length));
+
+  const heights = (shape) => page.$eval(shape, ({ points }) => Array.from(points, ({ y }) => y));
+  const [line, band] = [await heights("#plot .estimate"), await heights("#plot .band")];
+  assert.equal(line.length, 4);
+  line.forEach((y, chunk) => assert.ok(band[chunk] < y && y < band.at(-1 - chunk)));
+
+  const results = await json(await download(page, "Download results"));
+  assert.equal(results.perplexity.toFixed(4), shown.Perplexity);
+  assert.deepEqual([results.model, results.window, results.running.length], ["tiny.gguf", WINDOW, 4]);
+});
+
+test("a stride scores that many tokens of each window, and bad settings are explained", async (t) => {
+  const page = await openLab(t, { stride: 40, chunks: 3 });
+  assert.match(await run(page), /stride is 40/);
+  await page.fill("#stride", "5");
+  assert.equal(await run(page), "");
+  assert.equal((await figures(page))["Scored tokens"], "15");
+  await page.fill("#text", "short");
+  assert.match(await run(page), /5 tokens.* 32/);
+});
+
+test("a comparison lists the tokens where two models differ most", async (t) => {
+  const page = await openLab(t, { chunks: 3 });
+  await loadTiny(page, { seed: 2 }, { picker: "#baseline" });
+  assert.equal(await run(page), "");
+
+  const scored = await scoredTokens(await tinyInNode(t), 3);
+  const places = (await scoredTokens(await tinyInNode(t, { seed: 2 }), 3)).map(({ index, row }, at) => {
+    const divergence = row.reduce(
+      (sum, logprob, token) => sum + Math.exp(logprob) * (logprob - scored[at].row[token]),
+      0,
+    );
+    return { index, divergence };
+  });
+  const expected = mean(places.map(({ divergence }) => divergence));
+  assertClose(Number((await figures(page))["Mean KL (nats)"]) / expected, 1, 0.01);
+  const worst = places.sort((a, b) => b.divergence - a.divergence).slice(0, 3);
+  const listed = (await tableRows(page, "#worst")).slice(0, 3).map(([, index]) => Number(index));
+  assert.deepEqual(
+    listed,
+    worst.map(({ index }) => index),
+  );
+  assert.equal(await page.locator("#worst i").count(), 0);
+});
+
+test("a run shows its progress and time left, can be cancelled, and leaves the model usable", async (t) => {
+  const page = await openLab(t, { text: TEXT.repeat(20) });
+  await page.evaluate(() => {
+    const detail = document.querySelector("#activity .detail");
+    const mark = () =>
+      /^[\d,]+ of [\d,]+ tokens · \d+ \w+ left$/.test(detail.textContent) && detail.classList.add("timed");
+    new MutationObserver(mark).observe(detail, { childList: true });
+  });
+  await clickWhen(page, "main:has(.timed) #plot .band", "#activity button");
+  assert.equal(await run(page), "");
+  assert.equal(await page.textContent("#activity [role=status]"), "Cancelled.");
+  const [done, all] = (await figures(page)).Chunks.split(" of ").map(Number);
+  assert.ok(done < all);
+  assert.ok(await page.isHidden("#results-download"));
+
+  await page.fill("#chunks", "2");
+  assert.equal(await run(page), "");
+  assert.equal((await figures(page)).Chunks, "2 of 2");
+});
+
+test("a dropped file scores the same with a byte-order mark or CRLF", async (t) => {
+  const page = await openLab(t);
+  assert.equal(await run(page), "");
+  const pasted = await figures(page);
+
+  const windows = TEXT.replaceAll("\n", "\r\n");
+  for (const bytes of [
+    Buffer.from(`\ufeff${TEXT}`),
+    Buffer.from(windows),
+    Buffer.from(`\ufeff${windows}`, "utf16le"),
+  ]) {
+    await page.fill("#text", "");
+    const dataTransfer = await page.evaluateHandle((bytes) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([Uint8Array.from(bytes)], "text.txt"));
+      return transfer;
+    }, Array.from(bytes));
+    await page.dispatchEvent("#text", "drop", { dataTransfer });
+    assert.equal(await outcome(page), "");
+    assert.equal(await run(page), "");
+    assert.deepEqual(await figures(page), pasted);
+  }
+});
+
+test("the importance matrix downloads as GGUF", async (t) => {
+  const page = await openLab(t, { chunks: 3 });
+  assert.equal(await run(page, "Make importance matrix"), "");
+  const { metadata, tensors } = readGguf(
+    new Uint8Array(await buffer(await download(page, "Download importance matrix"))),
+  );
+  assert.deepEqual([metadata["imatrix.chunk_count"], metadata["imatrix.chunk_size"]], [3, WINDOW]);
+  assert.ok(tensors.some(({ name }) => name === "blk.1.ffn_down.weight.in_sum2"));
+});

@@ -1,0 +1,45 @@
+// Writes the static site to www/dist. Every address in it is relative, so any host and any sub-path will do.
+
+import { cp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { build } from "esbuild";
+
+const PAGES = [
+  { name: "chat", title: "Chat", file: "index.html" },
+  { name: "explorer", title: "Explorer", file: "explorer.html" },
+  { name: "lab", title: "Lab", file: "lab.html" },
+  { name: "benchmark", title: "Benchmark", file: "benchmark.html" },
+];
+
+const here = (...path) => join(import.meta.dirname, ...path);
+
+await rm(here("dist"), { recursive: true, force: true });
+await cp(here("public"), here("dist"), { recursive: true });
+
+// The package looks for its worker and its wasm beside the bundle that holds it.
+for (const file of await readdir(here("../pkg/dist"))) {
+  if (file === "worker.js" || file.endsWith(".wasm")) await cp(here("../pkg/dist", file), here("dist", file));
+}
+
+await build({
+  entryPoints: [
+    { in: here("styles/site.css"), out: "site" },
+    ...PAGES.map(({ name }) => ({ in: here("src", name, "main.ts"), out: name })),
+  ],
+  outdir: here("dist"),
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  target: ["es2022", "safari16.4"],
+  minify: true,
+  sourcemap: true,
+});
+
+const layout = await readFile(here("layout.html"), "utf8");
+for (const page of PAGES) {
+  const link = ({ file, title }) => `<a href="${file}"${file === page.file ? ' aria-current="page"' : ""}>${title}</a>`;
+  const content = await readFile(here("pages", `${page.name}.html`), "utf8");
+  const slots = { ...page, navigation: PAGES.map(link).join(""), content };
+  const html = layout.replace(/{{ *(\w+) *}}/g, (_, slot) => slots[slot]);
+  await writeFile(here("dist", page.file), html);
+}

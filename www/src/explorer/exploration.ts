@@ -1,0 +1,132 @@
+import { Batch, type Context, type EntryOptions, type JobOptions, type Model, type Outputs } from "weft-llm";
+import { commonPrefixLength } from "../shared/tokens.js";
+
+const ALTERNATIVES = 8;
+const SEQUENCES = 8;
+/** How many tokens the model adds to a branch. */
+const CONTINUATION = 12;
+const TEXT = 0;
+
+export interface Choice {
+  token: number;
+  logprob: number;
+}
+
+export interface Step {
+  token: number;
+  /** Absent for a line's first token, which nothing predicts. */
+  prediction?: { logprob: number; alternatives: Choice[] };
+}
+
+/** The text or a branch. Its sequence holds all its tokens, except perhaps the last. */
+export interface Line {
+  seq: number;
+  steps: Step[];
+  /** How many tokens it shares with the line that it left. */
+  shared: number;
+}
+
+export type Entry = EntryOptions & { token: number; pos: number; seq: number };
+
+/** What the latest action asked of the engine. */
+export interface Trace {
+  calls: string[];
+  batches: { entries: Entry[]; outputs: Outputs }[];
+  reused: number;
+}
+
+function alternativesAt(outputs: Outputs, index: number): Choice[] {
+  const { tokens, logprobs } = outputs.getTopIth(index);
+  return Array.from(tokens, (token, rank) => ({ token, logprob: logprobs[rank] }));
+}
+
+/** A text and its branches, each in a sequence of one context. */
+export class Exploration {
+  /** The text, then its branches from old to new. */
+  lines: Line[] = [{ seq: TEXT, steps: [], shared: 0 }];
+  trace: Trace = { calls: [], batches: [], reused: 0 };
+
+  private constructor(
+    readonly model: Model,
+    readonly context: Context,
+  ) {}
+
+  static async create(model: Model): Promise<Exploration> {
+    return new Exploration(model, await model.createContext({ sequences: SEQUENCES }));
+  }
+
+  /** Scores what has changed since the last text, and drops the branches. */
+  async setText(text: string, job: JobOptions): Promise<void> {
+    const tokens = await this.model.tokenize(text);
+    const { contextSize, memory } = this.context;
+    if (tokens.length > contextSize) throw new Error(`The text has ${tokens.length} tokens, and ${contextSize} fit.`);
+
+    const [line] = this.lines;
+    const common = commonPrefixLength(
+      tokens,
+      line.steps.map(({ token }) => token),
+    );
+    // The last common token goes again, as it has a new token to predict.
+    const reused = Math.max(0, common - 1);
+    this.trace = { calls: [`memory.keep(${TEXT})`, `memory.remove(${TEXT}, ${reused})`], batches: [], reused };
+    this.lines = [line];
+    line.steps.length = common;
+    await Promise.all([memory.keep(TEXT), memory.remove(TEXT, reused)]);
+    if (tokens.length === 0) return;
+
+    const entries = tokens.slice(reused).map((token, index): Entry => {
+      const pos = reused + index;
+      const requests = pos + 1 < tokens.length && { top: ALTERNATIVES, targets: [tokens[pos + 1]] };
+      return { token, pos, seq: TEXT, ...requests };
+    });
+    const outputs = await this.#decode(entries, job);
+    line.steps[0] ??= { token: tokens[0] };
+    for (const index of outputs.indices) {
+      const [logprob] = outputs.getLogprobsIth(index);
+      const prediction = { logprob, alternatives: alternativesAt(outputs, index) };
+      line.steps.push({ token: tokens[reused + index + 1], prediction });
+    }
+  }
+
+  /** Starts a line that has `choice` at `pos` of `source`, and lets the model go on with its likeliest tokens. */
+  async branch(source: Line, pos: number, choice: Choice, signal: AbortSignal): Promise<void> {
+    if (!this.lines.includes(source)) return;
+    const seq = this.#vacateSequence(source);
+    const { alternatives } = source.steps[pos].prediction!;
+    const steps = [...source.steps.slice(0, pos), { token: choice.token, prediction: { ...choice, alternatives } }];
+    this.trace = { calls: [`memory.copy(${source.seq}, ${seq}, 0, ${pos})`], batches: [], reused: pos };
+    await this.context.memory.copy(source.seq, seq, 0, pos);
+    this.lines.push({ seq, steps, shared: pos });
+
+    for (let at = pos; at < pos + CONTINUATION; at++) {
+      const { token } = steps[at];
+      if (this.model.info.endTokens.includes(token)) break;
+      const outputs = await this.#decode([{ token, pos: at, seq, top: ALTERNATIVES }], { signal });
+      const alternatives = alternativesAt(outputs, -1);
+      const [likeliest] = alternatives;
+      steps.push({ token: likeliest.token, prediction: { logprob: likeliest.logprob, alternatives } });
+    }
+  }
+
+  async remove(branch: Line): Promise<void> {
+    if (!this.lines.includes(branch)) return;
+    this.lines = this.lines.filter((line) => line !== branch);
+    this.trace = { calls: [`memory.remove(${branch.seq})`], batches: [], reused: 0 };
+    await this.context.memory.remove(branch.seq);
+  }
+
+  /** A free sequence or, when there is none, that of the oldest branch but `spared`. */
+  #vacateSequence(spared: Line): number {
+    for (let seq = 0; seq < SEQUENCES; seq++) if (!this.lines.some((line) => line.seq === seq)) return seq;
+    const oldest = this.lines.findIndex((line) => line.seq !== TEXT && line !== spared);
+    return this.lines.splice(oldest, 1)[0].seq;
+  }
+
+  async #decode(entries: Entry[], job: JobOptions): Promise<Outputs> {
+    const batch = new Batch();
+    for (const { token, ...options } of entries) batch.add(token, options);
+    const outputs = await this.context.decode(batch, job);
+    this.trace.batches.push({ entries, outputs });
+    return outputs;
+  }
+}

@@ -1,0 +1,71 @@
+import type { PerplexityEstimate } from "weft-llm";
+import { Activity, type Job } from "../shared/activity.js";
+import { find, optionalNumber } from "../shared/dom.js";
+import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
+import { clearResults, offerDownload, showDifferences, showEstimates } from "./results-view.js";
+import { acceptDrops, readText } from "./text-files.js";
+
+const form = find<HTMLFormElement>("#task");
+const text = find<HTMLTextAreaElement>("#text");
+const textFile = find<HTMLInputElement>("#text-file");
+const resultsLink = find<HTMLAnchorElement>("#results-download");
+const imatrixLink = find<HTMLAnchorElement>("#imatrix-download");
+const activity = new Activity(find("#activity"));
+
+const setting = (name: string) => optionalNumber(find<HTMLInputElement>(`#${name}`));
+
+async function measurePerplexity({ model, label }: LoadedModel, job: Job): Promise<void> {
+  const baseline = baselinePicker.loaded;
+  const settings = { window: setting("window"), stride: setting("stride"), chunks: setting("chunks") };
+  clearResults(baseline ? `${label} against ${baseline.label}` : label);
+  offerDownload(resultsLink);
+
+  const source = text.value;
+  const estimates: PerplexityEstimate[] = [];
+  const result = await model.perplexity(source, {
+    ...job,
+    ...settings,
+    baseline: baseline?.model,
+    onChunk(estimate) {
+      estimates.push(estimate);
+      showEstimates(estimates);
+    },
+  });
+  showEstimates(estimates, result.divergence);
+  if (result.divergence) await showDifferences(model, source, result.divergence);
+
+  const report = { model: label, baseline: baseline?.label, ...settings, ...result };
+  offerDownload(resultsLink, new Blob([JSON.stringify(report, null, 2)], { type: "application/json" }));
+}
+
+async function makeImatrix({ model }: LoadedModel, job: Job): Promise<void> {
+  offerDownload(imatrixLink);
+  const options = { ...job, window: setting("window"), chunks: setting("chunks") };
+  offerDownload(imatrixLink, await model.imatrix(text.value, options));
+}
+
+function openText(file: File): void {
+  void activity.run("Reading the file…", async () => {
+    // A text area turns CRLF into LF.
+    text.value = await readText(file);
+  });
+}
+
+function onModelChange(): void {
+  activity.cancel();
+  find<HTMLFieldSetElement>("#actions").disabled = !modelPicker.loaded;
+}
+
+const modelPicker: ModelPicker = new ModelPicker(find("#model"), onModelChange);
+const baselinePicker = new ModelPicker(find("#baseline"), onModelChange);
+
+form.onsubmit = (event) => {
+  event.preventDefault();
+  const { loaded } = modelPicker;
+  if (!loaded) return;
+  if (event.submitter?.id === "imatrix") void activity.run("Gathering activations…", (job) => makeImatrix(loaded, job));
+  else void activity.run("Measuring…", (job) => measurePerplexity(loaded, job));
+};
+
+acceptDrops(form, openText);
+textFile.onchange = () => textFile.files?.[0] && openText(textFile.files[0]);

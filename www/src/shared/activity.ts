@@ -1,0 +1,77 @@
+import type { Progress } from "weft-llm";
+import { element } from "./dom.js";
+import { duration, stopwatch } from "./format.js";
+
+export interface Job {
+  signal: AbortSignal;
+  onProgress: (progress: Progress) => void;
+}
+
+function amounts({ stage, done, total }: Progress): string {
+  if (stage === "evaluate") return `${done.toLocaleString("en")} of ${total.toLocaleString("en")} tokens`;
+  return `${Math.round(done / 1e6)} of ${Math.round(total / 1e6)} MB`;
+}
+
+/** Runs one task at a time, and shows its progress, a way to cancel it, and its error. */
+export class Activity {
+  readonly #root: HTMLElement;
+  readonly #bar = element("progress", { "aria-label": "Progress" });
+  readonly #status = element("p", { role: "status" });
+  readonly #detail = element("p", { class: "detail" });
+  readonly #cancel = element("button", { type: "button", class: "quiet" }, "Cancel");
+  readonly #error = element("p", { role: "alert" });
+  #controller?: AbortController;
+  #finished = Promise.resolve();
+
+  constructor(root: HTMLElement) {
+    this.#root = root;
+    this.#cancel.onclick = () => this.cancel();
+    root.append(this.#bar, this.#status, this.#detail, this.#cancel, this.#error);
+    this.#show("", false);
+  }
+
+  /**
+   * Cancels the task before, and starts once that has ended. Never rejects.
+   * A task without a label shows its own progress; only its error appears here.
+   */
+  run(label: string | null, task: (job: Job) => Promise<void> | void): Promise<void> {
+    this.cancel();
+    const { signal } = (this.#controller = new AbortController());
+    this.#root.dataset.state = "busy";
+    return (this.#finished = this.#finished.then(async () => {
+      this.#show(label ?? "", label !== null);
+      try {
+        await task({ signal, onProgress: this.#progressReporter() });
+        this.#show("", false);
+      } catch (error) {
+        this.#show(signal.aborted && label !== null ? "Cancelled." : "", false);
+        if (!signal.aborted) this.#error.textContent = error instanceof Error ? error.message : String(error);
+      }
+      if (this.#controller?.signal === signal) this.#root.dataset.state = "idle";
+    }));
+  }
+
+  cancel(): void {
+    this.#controller?.abort();
+  }
+
+  #show(status: string, running: boolean): void {
+    this.#status.textContent = status;
+    this.#detail.textContent = this.#error.textContent = "";
+    this.#bar.removeAttribute("value");
+    this.#bar.hidden = this.#cancel.hidden = !running;
+  }
+
+  #progressReporter(): Job["onProgress"] {
+    // The pace counts from the first report, which leaves out the time taken to get going.
+    let first: { done: number; elapsed: () => number } | undefined;
+    return (progress) => {
+      const { done, total } = progress;
+      first ??= { done, elapsed: stopwatch() };
+      const secondsLeft = (first.elapsed() * (total - done)) / (done - first.done);
+      const timeLeft = Number.isFinite(secondsLeft) && secondsLeft > 0 ? ` · ${duration(secondsLeft)} left` : "";
+      this.#bar.value = total > 0 ? done / total : 0;
+      this.#detail.textContent = amounts(progress) + timeLeft;
+    };
+  }
+}

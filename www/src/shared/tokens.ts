@@ -1,0 +1,17 @@
+import type { Model } from "weft-llm";
+import { element } from "./dom.js";
+
+export function commonPrefixLength(a: readonly number[], b: readonly number[]): number {
+  const mismatch = a.findIndex((token, index) => token !== b[index]);
+  return mismatch < 0 ? a.length : mismatch;
+}
+
+/** One token on its own, with its white space made visible. A part of a character is spelt in bytes. */
+export function tokenLabel(model: Model, token: number): HTMLElement {
+  const bytes = model.tokenBytes(token, { special: true });
+  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
+  const label = text.includes("\ufffd")
+    ? Array.from(bytes, (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("")
+    : JSON.stringify(text).slice(1, -1).replaceAll('\\"', '"').replaceAll(" ", "␣");
+  return element("code", {}, label);
+}
