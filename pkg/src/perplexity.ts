@@ -1,11 +1,22 @@
 // Leads a model, and perhaps a baseline in another worker, through a text in step.
 
 import type { Channel } from "./channel.js";
+import { WeftError } from "./errors.js";
 import type { JobOptions, PerplexityEstimate, PerplexityResult } from "./types.js";
 import type { Text, WindowOptions } from "./worker/evaluation.js";
 
 export interface PerplexityJob extends JobOptions {
   onChunk?: (estimate: PerplexityEstimate) => void;
+}
+
+/** Equal vocabularies can still differ in their merges or about BOS, and rows would then be compared out of step. */
+async function checkSameTokens(channels: Channel[], text: string, signal: AbortSignal | undefined): Promise<void> {
+  const [ours, theirs] = await Promise.all(
+    channels.map((one) => one.call("tokenize", [text, true, false], { signal })),
+  );
+  if (ours.length === theirs.length && ours.every((token, index) => token === theirs[index])) return;
+  const counts = `${theirs.length} and ${ours.length} tokens`;
+  throw new WeftError("invalid-argument", `the baseline and the model tokenize the text differently (${counts})`);
 }
 
 export async function runPerplexity(
@@ -15,6 +26,7 @@ export async function runPerplexity(
   windows: WindowOptions,
   { signal, onProgress, onChunk }: PerplexityJob,
 ): Promise<PerplexityResult> {
+  if (baseline && typeof text === "string") await checkSameTokens([model, baseline], text, signal);
   const opened: { channel: Channel; id: number }[] = [];
   try {
     const id = await model.call("openPerplexity", [text, windows], { signal });
