@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { Worker } from "node:worker_threads";
+import * as check from "./check.js";
 import { load } from "./load.js";
 import type { Model } from "./model.js";
 import type { Platform } from "./platform.js";
@@ -11,7 +12,12 @@ import type { LoadOptions, ModelSource } from "./types.js";
 export * from "./api.js";
 
 function asset(name: string, folder: string | URL | undefined): string | URL {
-  return folder === undefined ? new URL(name, import.meta.url) : resolve(toPath(folder), name);
+  if (folder === undefined) return new URL(name, import.meta.url);
+  try {
+    return resolve(toPath(folder), name);
+  } catch {
+    return check.refuse("assetsUrl", "a path or a file URL", folder);
+  }
 }
 
 const node: Platform = {
