@@ -1,0 +1,45 @@
+// Native llama.cpp and its GGUF files of SmolLM2-135M, as ../shared/tools/make-models leaves them.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { divergence, REF, replay } from "../../../shared/tools/oracle.mjs";
+import { folderFor } from "../support/scoped.mjs";
+
+export { replay };
+
+export const wikitext = await readFile(
+  new URL("../../../shared/data/text/wikitext-2-test.txt", import.meta.url),
+  "utf8",
+);
+
+export const modelPath = (type) => join(REF, "models", `smollm2-135m-${type}.gguf`);
+
+/** Returns `run(tool, ...args)`, which resolves to the tool's output, and the folder that it runs in. */
+export async function workshop(t, text) {
+  const folder = await folderFor(t, { "text.txt": text });
+  async function run(tool, ...args) {
+    const { stdout, stderr } = await promisify(execFile)(join(REF, "llama/bin", tool), args.map(String), {
+      cwd: folder,
+    });
+    return stdout + stderr;
+  }
+  return { folder, run };
+}
+
+export function assertMeanDivergence(t, expectedRows, actualRows, limit) {
+  assert.equal(actualRows.length, expectedRows.length);
+  const each = expectedRows.map((row, index) => divergence(row, actualRows[index]));
+  const mean = each.reduce((a, b) => a + b) / each.length;
+  t.diagnostic(`mean KL ${mean.toExponential(2)} over ${each.length} rows; the limit is ${limit}`);
+  assert.ok(mean < limit, `mean KL ${mean} is not under ${limit}`);
+}
+
+export function assertWithin(t, name, actual, expected, share) {
+  const off = Math.abs(actual / expected - 1);
+  const report = `${name}: ${actual.toPrecision(6)} against llama.cpp's ${expected}, ${(100 * off).toFixed(3)}% off`;
+  t.diagnostic(report);
+  assert.ok(off <= share, report);
+}

@@ -1,0 +1,20 @@
+// Things that last as long as the test `t`.
+
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { loadModel } from "weft-llm";
+
+export async function loadFor(t, source, options) {
+  const model = await loadModel(source, { threads: 1, ...options });
+  t.after(() => model.dispose());
+  return model;
+}
+
+/** A temporary folder. `files` maps names to contents. */
+export async function folderFor(t, files = {}) {
+  const folder = await mkdtemp(join(tmpdir(), "weft-"));
+  t.after(() => rm(folder, { recursive: true }));
+  for (const [name, content] of Object.entries(files)) await writeFile(join(folder, name), content);
+  return folder;
+}
