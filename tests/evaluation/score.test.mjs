@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { seeded } from "../support/random.mjs";
+import { loadFor } from "../support/scoped.mjs";
+import { tinyFile } from "../support/tiny-model.mjs";
+import { assertClose, BOS, logprobRows, randomTokens, sum } from "./definitions.mjs";
+
+const [HELL, HELLO, THE] = [269, 270, 264];
+
+async function assertScore(model, { logprob, tokenCount }, prompt, continuation) {
+  const rows = (await logprobRows(model, [...prompt, ...continuation])).slice(prompt.length - 1);
+  assert.equal(tokenCount, continuation.length);
+  assertClose(logprob, sum(continuation.map((token, at) => rows[at][token])));
+}
+
+for (const context of [undefined, { sequences: 1 }, { sequences: 8, contextSize: 45 }]) {
+  test(`scores follow their definition, with the context ${JSON.stringify(context) ?? "by default"}`, async (t) => {
+    const model = await loadFor(t, tinyFile(), { context });
+    const random = seeded(5);
+    const prompt = randomTokens(30);
+    const continuations = [0, 1, 12, ...Array.from({ length: 10 }, () => random.int(12))].map((length, index) =>
+      randomTokens(length, 10 + index),
+    );
+    const scores = await model.score(prompt, continuations);
+    assert.equal(scores.length, continuations.length);
+    for (const [index, tokens] of continuations.entries()) await assertScore(model, scores[index], prompt, tokens);
+  });
+}
+
+test("a token that spans the joint belongs to the continuation", async (t) => {
+  const model = await loadFor(t, tinyFile({ addBos: true }));
+  const [spanning, apart] = await model.score("!hell", ["o the", " the"]);
+  await assertScore(model, spanning, [BOS, 33], [HELLO, THE]);
+  await assertScore(model, apart, [BOS, 33, HELL], [THE]);
+});
+
+test("a string after token ids gets no BOS", async (t) => {
+  const model = await loadFor(t, tinyFile({ addBos: true }));
+  const [score] = await model.score([HELL], ["o the"]);
+  await assertScore(model, score, [HELL], [111, THE]);
+});
+
+test("the prompt is evaluated once", async (t) => {
+  const model = await loadFor(t, tinyFile());
+  const continuations = Array.from({ length: 9 }, (_, seed) => randomTokens(5, seed));
+  let last;
+  await model.score(randomTokens(200), continuations, { onProgress: (progress) => (last = progress) });
+  // `done` counts the entries decoded. A continuation's last token needs none.
+  assert.equal(last.done, 200 + 9 * 4);
+});
+
+test("no continuations have no scores, and what cannot be scored is refused", async (t) => {
+  const model = await loadFor(t, tinyFile(), { context: { contextSize: 16 } });
+  const code = "invalid-argument";
+  assert.deepEqual(await model.score("a", []), []);
+  await assert.rejects(model.score("", ["a"]), { code, message: /nothing predicts/ });
+  await assert.rejects(model.score("hell", [" a", "o"]), { code, message: /continuation 1/ });
+  await assert.rejects(model.score("a", "b"), { code, message: /continuations/ });
+  await assert.rejects(model.score("a", [[301]]), { code, message: /token 301/ });
+  await assert.rejects(model.score(randomTokens(20), [[1]]), { code: "context-full", message: /16/ });
+});
