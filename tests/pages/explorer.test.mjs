@@ -6,8 +6,8 @@ import { loadTiny, outcome, tableRows, useSite } from "./site.mjs";
 const open = useSite();
 const TEXT = "hello <b>the</b> world";
 
-async function explore(t) {
-  const page = await open(t, "/explorer.html");
+async function explore(t, options) {
+  const page = await open(t, "/explorer.html", options);
   await page.fill("#text", TEXT);
   await loadTiny(page);
   assert.equal(await outcome(page), "");
@@ -107,4 +107,12 @@ test("the keyboard alone branches from branch to branch, and the oldest gives wa
   }
   assert.equal(await page.locator(".line").count(), 8);
   assert.match(await page.textContent("#calls"), /^memory\.copy\(7, 1, 0, 8\)/);
+});
+
+test("on a touch screen, one tap shows the alternatives and another branches", async (t) => {
+  const { page } = await explore(t, { hasTouch: true, isMobile: true, viewport: { width: 375, height: 740 } });
+  await tokensOf(page, 0).nth(3).tap();
+  await page.locator(".alternatives:visible button").nth(1).tap();
+  assert.equal(await outcome(page), "");
+  assert.match(await page.textContent("#calls"), /^memory\.copy\(0, 1, 0, 3\)/);
 });

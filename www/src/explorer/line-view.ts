@@ -21,7 +21,7 @@ function tokenViews(model: Model, { steps, shared }: Line): HTMLElement[] {
   return steps.map(({ token, prediction }, pos) => {
     const text = decoder.decode(model.tokenBytes(token, { special: true }), { stream: true });
     const attributes = { class: pos < shared ? "token shared" : "token", role: "button", tabindex: "-1" };
-    const view = element("span", attributes, text.replaceAll("\n", "↵\n"));
+    const view = element("span", attributes, text.replaceAll("\n", "↵"));
     if (prediction) view.style.setProperty("--level", String(Math.min(1, bits(prediction.logprob) / MAX_BITS)));
     return view;
   });
@@ -51,7 +51,8 @@ function heading({ seq, shared }: Line, actions: LineActions): HTMLElement {
 export function lineView(model: Model, line: Line, actions: LineActions): HTMLElement {
   const tokens = tokenViews(model, line);
   const popup = element("div", { class: "alternatives", role: "group", "aria-label": "Alternatives", hidden: "" });
-  const text = element("div", { class: "tokens" }, ...tokens);
+  const withBreak = (token: HTMLElement) => (token.textContent.includes("↵") ? [token, element("br")] : [token]);
+  const text = element("div", { class: "tokens" }, ...tokens.flatMap(withBreak));
   const view = element("div", { class: "line" }, heading(line, actions), text, popup);
   // A line is one stop for the Tab key; the arrows move within it.
   let current = line.shared;

@@ -67,5 +67,6 @@ form.onsubmit = (event) => {
   else void activity.run("Measuring…", (job) => measurePerplexity(loaded, job));
 };
 
-acceptDrops(form, openText);
+// Anywhere will do: the browser would answer a near miss by leaving the page, and its loaded models.
+acceptDrops(document.documentElement, openText);
 textFile.onchange = () => textFile.files?.[0] && openText(textFile.files[0]);

@@ -8,10 +8,14 @@ export function readText(file: Blob): Promise<string> {
   });
 }
 
-/** Takes files that are dropped on `zone`, and leaves dragged text to the browser. */
+/** Dragged text, and a file over a file field, are the browser's business. */
+function bringsFile({ dataTransfer, target }: DragEvent): boolean {
+  return !!dataTransfer?.types.includes("Files") && !(target instanceof HTMLInputElement && target.type === "file");
+}
+
 export function acceptDrops(zone: HTMLElement, onFile: (file: File) => void): void {
   zone.ondragover = (event) => {
-    if (!event.dataTransfer?.types.includes("Files")) return;
+    if (!bringsFile(event)) return;
     event.preventDefault();
     zone.classList.add("dropping");
   };
@@ -19,7 +23,7 @@ export function acceptDrops(zone: HTMLElement, onFile: (file: File) => void): vo
   zone.ondrop = (event) => {
     zone.classList.remove("dropping");
     const file = event.dataTransfer?.files[0];
-    if (!file) return;
+    if (!file || !bringsFile(event)) return;
     event.preventDefault();
     onFile(file);
   };
