@@ -11,13 +11,13 @@ import { limits } from "./sections/limits.mjs";
 import { depth, speed } from "./sections/native.mjs";
 
 const SECTIONS = { limits, speed, depth, parallel, wllama, load, firefox, sampling, strided };
-const FLASH_ATTENTION = { auto: "auto", on: true, off: false };
+const FLASH_ATTENTION = { best: ["on", "off"], on: ["on"], off: ["off"] };
 
 const USAGE = `usage: node bench/run.mjs [options] FILE.gguf...
   --only a,b            of ${Object.keys(SECTIONS).join(", ")}; default all
   --threads 1,2         thread counts; default 1,2
-  --rounds N            default 1 to 4, by what a section's round costs
-  --flash-attention X   for native llama.cpp: auto (its default), on or off
+  --rounds N            default 1 to 3, by what a section's round costs
+  --flash-attention X   for native llama.cpp: on, off, or best (default), which runs both
 "speed" takes every file, and the other sections the first. $CHROMIUM and $FIREFOX name the browsers.`;
 
 function count(option, text) {
@@ -37,7 +37,7 @@ async function readArguments() {
       only: { type: "string", default: Object.keys(SECTIONS).join() },
       threads: { type: "string", default: "1,2" },
       rounds: { type: "string" },
-      "flash-attention": { type: "string", default: "auto" },
+      "flash-attention": { type: "string", default: "best" },
     },
   });
   if (positionals.length === 0) throw new Error("name at least one GGUF file");
@@ -50,24 +50,24 @@ async function readArguments() {
   };
 }
 
-async function printHeader({ arena, cores }, flashAttention) {
+async function printHeader({ arena, cores, flashAttention }) {
   const version = (folder) => JSON.parse(readFileSync(new URL(`${folder}/package.json`, import.meta.url))).version;
   const native = await arena.match(async () => (await arena.nativeProcess()).call("describe"));
   console.log(`- Processor: ${cpus()[0].model.trim()}, ${cores} logical cores
 - Weft ${version("..")} and wllama ${version("node_modules/@wllama/wllama")} in Chromium ${arena.chromium.version()}
 - Native: llama.cpp ${native.release} from node-llama-cpp ${version("node_modules/node-llama-cpp")}, \
-with ${native.features.join(", ")}; flash attention: ${flashAttention}
+with ${native.features.join(", ")}; flash attention: ${flashAttention.join(" or ")}
 - A ratio is the median of the ratios within each round, with their range. Rates and times are medians.`);
 }
 
-const { sections, flashAttention, ...options } = await readArguments().catch((error) => {
+const { sections, ...options } = await readArguments().catch((error) => {
   console.error(`${error.message}\n\n${USAGE}`);
   process.exit(2);
 });
-const arena = await Arena.open({ flashAttention });
+const arena = await Arena.open();
 try {
   const run = { ...options, arena, file: options.files[0], cores: availableParallelism() };
-  await printHeader(run, flashAttention);
+  await printHeader(run);
   for (const section of sections) {
     // One peer's failure should not cost the other sections their figures.
     await section(run).catch((error) => {

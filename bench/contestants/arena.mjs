@@ -12,12 +12,10 @@ const folder = (path) => fileURLToPath(new URL(path, import.meta.url));
 /** Starts contestants, and stops them when their match is over. Each has `call(method, argument)`. */
 export class Arena {
   #server;
-  #nativeOptions;
   #entered = [];
 
-  static async open(nativeOptions) {
+  static async open() {
     const arena = new Arena();
-    arena.#nativeOptions = nativeOptions;
     arena.chromium = await launchChromium();
     arena.#server = await startServer({ mounts: { "/bench": folder(".."), "/weft": folder("../../pkg/dist") } });
     return arena;
@@ -48,7 +46,7 @@ export class Arena {
   }
 
   async native(file, options) {
-    return this.#prepare(await this.nativeProcess(), { path: file.path, ...this.#nativeOptions, ...options }, WARM_UP);
+    return this.#prepare(await this.nativeProcess(), { path: file.path, ...options }, WARM_UP);
   }
 
   async wllama(file, options) {

@@ -7,22 +7,39 @@ import { compare, rowsByThreads } from "./compare.mjs";
 import { limitsOf } from "./limits.mjs";
 
 const DEPTH = 2048;
+const AT_DEPTH = { depth: DEPTH, prefill: 128, generate: 16 };
 const MEMORY_ALLOWANCE = 64e6;
 const TOKENS_HELD = STANDARD.prefill + STANDARD.generate;
 
-async function race({ arena, rounds = 4 }, file, threads) {
-  const limits = await limitsOf(arena, threads);
-  const [weft, native] = await Promise.all([
-    arena.weft(file, { threads, weigh: true }),
-    arena.native(file, { threads }),
-  ]);
-  const series = await compare(rounds, STANDARD, { weft, native });
+/** Weft, and llama.cpp under the name of each flash attention setting. */
+async function enter({ arena, flashAttention }, file, options) {
+  const contestants = { weft: await arena.weft(file, { ...options, weigh: true }) };
+  for (const setting of flashAttention) {
+    contestants[setting] = await arena.native(file, { ...options, flashAttention: setting === "on" });
+  }
+  return contestants;
+}
+
+/** On a CPU neither setting always wins, so each figure is compared with the one whose median is better. */
+function againstBest(series, { flashAttention }) {
+  const best = (figure) => flashAttention.toSorted((a, b) => median(series(b, figure)) - median(series(a, figure)))[0];
+  return {
+    ...rateColumns((name, figure) => series(name === "native" ? best(figure) : name, figure), "weft", "native"),
+    "Native's flash attention": `${best("prefill")}, ${best("generation")}`,
+  };
+}
+
+async function race(run, file, threads) {
+  const limits = await limitsOf(run.arena, threads);
+  const contestants = await enter(run, file, { threads });
+  const { weft, [run.flashAttention[0]]: native } = contestants;
+  const series = await compare(run.rounds ?? 3, STANDARD, contestants);
   const { heapBytes } = await weft.call("stats");
   const { repackedBytes } = await native.call("describe");
   const { loadedBytes, simd } = weft.runtime;
   const names = { Model: file.name, Threads: threads };
   return {
-    rates: { ...names, ...rateColumns(series, "weft", "native"), "Native repacks, MB": megabytes(repackedBytes) },
+    rates: { ...names, ...againstBest(series, run), "Native repacks, MB": megabytes(repackedBytes) },
     shares: {
       ...names,
       Build: simd,
@@ -68,15 +85,20 @@ export async function speed(run) {
 }
 
 export async function depth(run) {
-  const { arena, file, rounds = 3 } = run;
+  const { file, cores, rounds = 3 } = run;
   const rows = await rowsByThreads(run, async (threads) => {
-    const fill = (contestant) => contestant.call("turn", { prefill: DEPTH, generate: 1 });
-    const options = { threads, contextSize: DEPTH + 2 * STANDARD.prefill };
-    const [weft, native] = [await arena.weft(file, options), await arena.native(file, options)];
+    const contestants = await enter(run, file, { threads, contextSize: DEPTH + 2 * AT_DEPTH.prefill });
     // Filling is not timed, so it may overlap where the cores allow.
-    if (2 * threads <= run.cores) await Promise.all([weft, native].map(fill));
-    else await fill(weft).then(() => fill(native));
-    return rateColumns(await compare(rounds, { ...STANDARD, depth: DEPTH }, { weft, native }), "weft", "native");
+    const empty = Object.values(contestants);
+    const fillInTurn = async () => {
+      while (empty.length > 0) await empty.pop().call("turn", { prefill: DEPTH, generate: 1 });
+    };
+    await Promise.all(Array.from({ length: Math.max(1, Math.floor(cores / threads)) }, fillInTurn));
+    return againstBest(await compare(rounds, AT_DEPTH, contestants), run);
   });
-  printTable(`At a depth of ${DEPTH} tokens`, `${file.name}. Weft / native.`, rows);
+  printTable(
+    `At a depth of ${DEPTH} tokens`,
+    `${file.name}. Weft / native. Prefill of ${AT_DEPTH.prefill} tokens, then generation of ${AT_DEPTH.generate}.`,
+    rows,
+  );
 }
