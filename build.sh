@@ -18,7 +18,8 @@ cargo_wasm() {
     --export={__wasm_init_tls,__tls_size,__tls_align,__tls_base}; do
     flags+=("-Clink-arg=$flag")
   done
-  flags+=("-Ctarget-feature=$features" "--remap-path-prefix=$HOME=~")
+  # Loop strength reduction hides constant offsets from wasm's loads, which costs an addition for each.
+  flags+=("-Ctarget-feature=$features" -Cllvm-args=-disable-lsr "--remap-path-prefix=$HOME=~")
   RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
     cargo "$command" --locked --release --target wasm32-unknown-unknown -Zbuild-std=std,panic_abort \
     --target-dir "target/$build" "$@"
@@ -58,11 +59,39 @@ lint() {
   cargo clippy --locked --all-targets -- -D warnings
   cargo_wasm clippy relaxed -- -D warnings
   prettier --check --log-level warn .
+  tsc --project www
   eslint --max-warnings 0
 }
 
+build_pages() {
+  node www/build.mjs
+}
+
 case ${1:-build} in
-  build) build ;;
+  build)
+    build
+    ;;
+  serve)
+    build
+    build_pages
+    exec node scripts/serve.mjs
+    ;;
+  test)
+    build
+    build_pages
+    need_chromium
+    lint
+    cargo test --locked
+    node --test --test-reporter=spec tests/{api,engine,evaluation,loading,pages}/*.test.mjs
+    ;;
+  bench)
+    build
+    need_chromium
+    need_node_modules bench
+    run=$PWD/bench/run.mjs
+    cd "$caller"
+    exec node "$run" "${@:2}"
+    ;;
   *)
     echo "usage: $0 [serve | test | bench FILE.gguf...]" >&2
     exit 2

@@ -123,10 +123,11 @@ impl Matrix {
         for first in (0..input.tokens).step_by(TOKEN_RUN) {
             let tokens = first..input.tokens.min(first + TOKEN_RUN);
             for (index, panel) in panels.clone().enumerate() {
+                totals.iter_mut().for_each(|totals| totals[..tokens.len()].fill(ZERO));
                 (self.kernels.multiply_many)(self.panel(panel), input, tokens.clone(), &mut totals);
                 for token in tokens.clone() {
-                    for (out, totals) in out.row(token)[index * QUADS..].iter_mut().zip(&mut totals) {
-                        *out = std::mem::replace(&mut totals[token - first], ZERO);
+                    for (out, totals) in out.row(token)[index * QUADS..].iter_mut().zip(&totals) {
+                        *out = totals[token - first];
                     }
                 }
             }

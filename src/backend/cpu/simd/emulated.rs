@@ -1,4 +1,5 @@
 //! The WebAssembly vector instructions that the kernels use, lane by lane, as the specification defines them.
+//! Inlined into the unrolled kernels, they would take minutes to compile.
 
 use bytemuck::{Pod, Zeroable, cast};
 use std::array::from_fn;
@@ -15,6 +16,7 @@ pub const fn u32x4(a: u32, b: u32, c: u32, d: u32) -> v128 {
 
 macro_rules! splats {
     ($($name:ident: [$lane:ty; $n:literal];)+) => {$(
+        #[inline(never)]
         pub fn $name(x: $lane) -> v128 {
             cast([x; $n])
         }
@@ -31,6 +33,7 @@ splats! {
 
 macro_rules! lanewise {
     ($($name:ident($($vector:ident),+ $(; $count:ident)?): [$lane:ty; $n:literal] => $result:expr;)+) => {$(
+        #[inline(never)]
         pub fn $name($($vector: v128),+ $(, $count: u32)?) -> v128 {
             $(let $vector: [$lane; $n] = cast($vector);)+
             cast(from_fn::<_, $n, _>(|i| {
@@ -48,7 +51,6 @@ lanewise! {
     v128_xor(a, b): [u32; 4] => a ^ b;
     i8x16_eq(a, b): [i8; 16] => -i8::from(a == b);
     i16x8_add(a, b): [i16; 8] => a.wrapping_add(b);
-    i16x8_mul(a, b): [i16; 8] => a.wrapping_mul(b);
     i16x8_shl(a; count): [i16; 8] => a << count;
     i16x8_shr(a; count): [i16; 8] => a >> count;
     u16x8_shr(a; count): [u16; 8] => a >> count;
@@ -74,6 +76,7 @@ lanewise! {
 
 macro_rules! shuffles {
     ($($name:ident<$($index:ident),+>: [$lane:ty; $n:literal];)+) => {$(
+        #[inline(never)]
         pub fn $name<$(const $index: usize),+>(a: v128, b: v128) -> v128 {
             let lanes: [$lane; 2 * $n] = cast([a, b]);
             cast([$(lanes[$index]),+])
@@ -88,6 +91,7 @@ shuffles! {
 
 macro_rules! narrowings {
     ($($name:ident: [$wide:ty; $n:literal] => $narrow:ty;)+) => {$(
+        #[inline(never)]
         pub fn $name(a: v128, b: v128) -> v128 {
             let lanes: [$wide; $n] = cast([a, b]);
             cast(lanes.map(|x| x.clamp(<$narrow>::MIN.into(), <$narrow>::MAX.into()) as $narrow))
@@ -101,33 +105,40 @@ narrowings! {
     u16x8_narrow_i32x4: [i32; 8] => u16;
 }
 
+#[inline(never)]
 pub fn f32x4_extract_lane<const LANE: usize>(a: v128) -> f32 {
     f32::from_bits(a.0[LANE])
 }
 
+#[inline(never)]
 pub fn i32x4_extract_lane<const LANE: usize>(a: v128) -> i32 {
     a.0[LANE] as i32
 }
 
+#[inline(never)]
 pub fn i16x8_extend_low_i8x16(a: v128) -> v128 {
     cast(cast::<_, [[i8; 8]; 2]>(a)[0].map(i16::from))
 }
 
+#[inline(never)]
 pub fn i32x4_extend_low_i16x8(a: v128) -> v128 {
     cast(cast::<_, [[i16; 4]; 2]>(a)[0].map(i32::from))
 }
 
+#[inline(never)]
 pub fn i8x16_swizzle(table: v128, indices: v128) -> v128 {
     let table: [u8; 16] = cast(table);
     cast(cast::<_, [u8; 16]>(indices).map(|index| table.get(usize::from(index)).copied().unwrap_or(0)))
 }
 
 /// Engines differ on indices above 15, so those are a fault here.
+#[inline(never)]
 pub fn i8x16_relaxed_swizzle(table: v128, indices: v128) -> v128 {
     let table: [u8; 16] = cast(table);
     cast(cast::<_, [u8; 16]>(indices).map(|index| table[usize::from(index)]))
 }
 
+#[inline(never)]
 pub fn i32x4_dot_i16x8(a: v128, b: v128) -> v128 {
     let [a, b] = [a, b].map(|x| cast::<_, [i16; 8]>(x).map(i32::from));
     cast(from_fn::<_, 4, _>(|i| (a[2 * i] * b[2 * i]).wrapping_add(a[2 * i + 1] * b[2 * i + 1])))
@@ -164,10 +175,12 @@ fn relaxed_pair_sums(a: v128, b: v128) -> [i32; 8] {
     })
 }
 
+#[inline(never)]
 pub fn i16x8_relaxed_dot_i8x16_i7x16(a: v128, b: v128) -> v128 {
     cast(relaxed_pair_sums(a, b).map(|sum| sum as i16))
 }
 
+#[inline(never)]
 pub fn i32x4_relaxed_dot_i8x16_i7x16_add(a: v128, b: v128, c: v128) -> v128 {
     let pairs = relaxed_pair_sums(a, b);
     i32x4_add(c, cast(from_fn::<_, 4, _>(|i| pairs[2 * i] + pairs[2 * i + 1])))

@@ -1,0 +1,126 @@
+use crate::support::*;
+use std::pin::pin;
+use std::task::Waker;
+use weft::backend::reference::Reference;
+use weft::backend::{Backend, Session};
+use weft::context::Context;
+use weft::error::Result;
+use weft::memory::{Memory, StateReader, StateWriter};
+use weft::model::Quantize;
+
+/// Groups that fill a bundle of queries, fall short of one and spill over, and heads of one chunk and of several.
+const SHAPES: [Shape; 4] = [
+    PLAIN,
+    Shape { heads: 3, key_heads: 3, head_size: 8, rotated: 8, rotates_halves: true },
+    Shape { heads: 6, key_heads: 2, head_size: 24, rotated: 16, rotates_halves: true },
+    Shape { heads: 9, key_heads: 1, head_size: 16, rotated: 8, rotates_halves: false },
+];
+
+/// Logits spread by about 1.5. Keys and values that round to F16 the other way leave this much between back ends.
+const TOLERANCE: f32 = 2e-4;
+
+/// A prompt of several segments, interleaved branches, a hole, a shift of shared cells, and single steps.
+fn script<B: Backend>(context: &mut Context<B>) -> Vec<f32> {
+    let mut all = logits(context, &batch(0..139, |_| 0));
+    context.memory.copy(0, 1, Memory::EVERYTHING);
+    context.memory.copy(0, 2, 0..63);
+    all.extend(logits(context, &batch(0..21, |index| index % 5 % 3)));
+    context.memory.remove(1, 4..30);
+    context.memory.shift(&mut context.session, 1, 30..u32::MAX, -26).unwrap();
+    (0..6).for_each(|index| all.extend(logits(context, &batch(index..index + 1, |index| index % 3))));
+    all
+}
+
+#[test]
+fn the_cpu_matches_the_reference() {
+    for shape in SHAPES {
+        let expected = script(&mut open(shape, Quantize::None, Reference::default(), 512));
+        let error = root_mean_square_error(&script(&mut open(shape, Quantize::None, cpu(), 50)), &expected);
+        assert!(error < TOLERANCE, "{shape:?}: {error}");
+    }
+}
+
+#[test]
+fn neither_threads_nor_the_size_of_passes_change_a_bit() {
+    for (shape, quantize) in SHAPES.into_iter().zip([Quantize::Q4_0, Quantize::Q8_0, Quantize::None, Quantize::Q4_0]) {
+        let expected = script(&mut open(shape, quantize, cpu(), 1));
+        for (threads, micro_batch_size) in [(1, 512), (2, 1), (2, 64), (3, 7), (8, 128)] {
+            let actual = with_threads(threads, |cpu| script(&mut open(shape, quantize, cpu, micro_batch_size)));
+            assert!(actual == expected, "{shape:?} on {threads} threads in passes of {micro_batch_size}");
+        }
+    }
+}
+
+#[test]
+fn a_decode_dropped_at_any_pause_leaves_no_trace() {
+    let (prompt, rest) = (batch(0..5, |_| 0), batch(5..12, |index| index % 2));
+    let mut context = open(PLAIN, Quantize::None, cpu(), 3);
+    logits(&mut context, &prompt);
+    let (mut rows, mut pauses) = (Rows::default(), 0);
+    loop {
+        pauses += 1;
+        rows.0.clear();
+        let finished = {
+            let mut decode = pin!(context.decode(&rest, &mut rows));
+            (0..pauses).any(|_| decode.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())).is_ready())
+        };
+        if finished {
+            break;
+        }
+        assert_eq!((context.memory.used(), context.memory.range(0), context.memory.range(1)), (5, Some((0, 4)), None));
+    }
+    assert!(pauses > 20);
+    let mut undisturbed = open(PLAIN, Quantize::None, cpu(), 3);
+    logits(&mut undisturbed, &prompt);
+    assert_eq!(rows.0, logits(&mut undisturbed, &rest));
+}
+
+struct State(Vec<u8>);
+
+impl StateWriter for State {
+    fn allocate(&mut self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        self.0.extend(bytes);
+    }
+}
+
+impl StateReader for State {
+    fn size(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) {
+        out.copy_from_slice(&self.0[offset as usize..][..out.len()]);
+    }
+}
+
+#[test]
+fn a_saved_state_does_not_depend_on_the_back_end() {
+    let (mut source, mut state) = (open(SHAPES[2], Quantize::None, cpu(), 64), State(Vec::new()));
+    logits(&mut source, &batch(0..70, |_| 0));
+    finish(source.memory.save(&source.model, &mut source.session, 0, &mut state)).unwrap();
+    let mut target = open(SHAPES[2], Quantize::None, Reference::default(), 64);
+    target.memory.restore(&target.model, &mut target.session, 0, &state).unwrap();
+    let next = batch(70..75, |_| 0);
+    assert!(root_mean_square_error(&logits(&mut target, &next), &logits(&mut source, &next)) < TOLERANCE);
+}
+
+#[test]
+fn tapped_inputs_match_the_reference() {
+    fn squares<B: Backend>(backend: B) -> Vec<(usize, u64, Vec<f64>)> {
+        let mut context = open(PLAIN, Quantize::None, backend, 8);
+        context.session.tap_inputs();
+        logits(&mut context, &batch(0..20, |_| 0));
+        let squares = finish(context.session.input_squares()).unwrap();
+        squares.into_iter().map(|(weight, squares)| (weight.0, squares.rows, squares.sums)).collect()
+    }
+    let (actual, expected) = (squares(cpu()), squares(Reference::default()));
+    assert_eq!((actual.len(), expected.len()), (14, 14));
+    for (actual, expected) in actual.iter().zip(&expected) {
+        assert_eq!((actual.0, actual.1, actual.2.len()), (expected.0, 20, expected.2.len()));
+        assert!(actual.2.iter().zip(&expected.2).all(|(a, b)| (a / b - 1.0).abs() < 1e-3));
+    }
+}

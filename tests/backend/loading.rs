@@ -1,0 +1,64 @@
+use crate::support::*;
+use fastrand::Rng;
+use weft::backend::reference::dequantize;
+use weft::context::{Context, ContextOptions};
+use weft::error::Code;
+use weft::format::{self, Header, TensorType, gguf};
+use weft::model::Quantize;
+
+#[test]
+fn pieces_of_any_size_give_the_same_model() {
+    let file = model_file(PLAIN);
+    let load = |piece| {
+        let model = load_in_pieces(&file, piece, Quantize::Q8_0, cpu()).unwrap();
+        (model.fingerprint, logits(&mut Context::new(model, ContextOptions::default()).unwrap(), &batch(0..4, |_| 0)))
+    };
+    for piece in [1, 127, 2048, 5000] {
+        assert_eq!(load(piece), load(file.len()));
+    }
+}
+
+#[test]
+fn a_file_that_ends_early_is_called_truncated() {
+    let file = model_file(PLAIN);
+    let error = load_in_pieces(&file[..file.len() - 1], 4096, Quantize::None, cpu()).err().unwrap();
+    assert_eq!(error.code, Code::InvalidModel);
+    assert!(error.message.contains("truncated") && error.message.contains("blk.1.ffn_down"), "{error}");
+}
+
+#[test]
+fn a_damaged_header_gives_an_error_or_a_model_and_never_a_panic() {
+    let (file, mut rng) = (model_file(PLAIN), Rng::with_seed(5));
+    let Ok(Header::Complete(manifest)) = gguf::read_header(&file) else { panic!("the file is sound") };
+    let (mut refused, mut ran) = (0, 0);
+    for _ in 0..3000 {
+        let mut damaged = file.clone();
+        damaged[rng.usize(..manifest.tensors[0].offset as usize)] = *rng.choice(&[0, 1, 8, 64, 255]).unwrap();
+        if matches!(gguf::read_header(&damaged), Ok(Header::Needs(_))) {
+            continue;
+        }
+        let context = load_in_pieces(&damaged, 1 << 20, Quantize::None, cpu());
+        let context = context.and_then(|model| Context::new(model, ContextOptions::default()));
+        match context.and_then(|mut context| finish(context.decode(&batch(0..1, |_| 0), &mut Rows::default()))) {
+            Ok(()) => ran += 1,
+            Err(_) => refused += 1,
+        }
+    }
+    assert!(refused > 1000 && ran > 100, "{refused} refused, {ran} ran");
+}
+
+#[test]
+fn quantising_rounds_to_the_nearest_level() {
+    // The largest weight is 127 steps of Q8_0, and -8 of Q4_0.
+    for (kind, step, largest, expected) in [
+        (TensorType::Q8_0, 0.25, 127.0, [127.0, 3.0, -3.0, 8.0, -8.0]),
+        (TensorType::Q4_0, -0.5, -8.0, [-8.0, 3.0, -3.0, 7.0, -8.0]),
+    ] {
+        let mut floats = [0.0f32; 32];
+        floats[17..22].copy_from_slice(&[largest, 2.6, -3.4, 7.9, -7.6].map(|steps| steps * step));
+        let mut block = Vec::new();
+        format::quantize(TensorType::F32, kind, bytemuck::cast_slice(&floats), &mut block);
+        floats[17..22].copy_from_slice(&expected.map(|steps| steps * step));
+        assert_eq!(dequantize(kind, &block), floats);
+    }
+}

@@ -1,0 +1,6 @@
+//! Whole models on the CPU back end, with emulated vectors, against the scalar reference.
+
+mod allocations;
+mod conformance;
+mod loading;
+mod support;

@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { mkdtemp, readdir, rm } from "node:fs/promises";
+import { createServer, get } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { startServer } from "../../scripts/server.mjs";
+
+const requests = [];
+const hub = createServer((request, response) => {
+  requests.push(request.url);
+  if (request.url.endsWith("/missing")) return response.writeHead(404).end();
+  if (!request.url.endsWith("/cut")) return response.end(`bytes of ${request.url}`);
+  response.writeHead(200, { "content-length": 100 }).write("half", () => response.destroy());
+});
+let cache, server;
+
+before(async () => {
+  await once(hub.listen(0, "127.0.0.1"), "listening");
+  cache = await mkdtemp(join(tmpdir(), "weft-"));
+  const mounts = { "/": fileURLToPath(new URL(".", import.meta.url)) };
+  server = await startServer({ mounts, hub: { url: `http://127.0.0.1:${hub.address().port}`, cache } });
+});
+
+after(() => Promise.all([server.close(), hub.close().closeAllConnections(), rm(cache, { recursive: true })]));
+
+/** Unlike fetch, sends the path and the headers just as they are. */
+async function statusOf(path, headers) {
+  const [response] = await once(get(server.url, { path, headers, agent: false }), "response");
+  return response.resume().statusCode;
+}
+
+test("files are served with the isolation headers, and only from the mounts", async () => {
+  const { headers, ok } = await fetch(`${server.url}/recorded.mjs`, { method: "HEAD" });
+  assert.ok(ok);
+  assert.equal(headers.get("cross-origin-opener-policy"), "same-origin");
+  assert.equal(headers.get("cross-origin-embedder-policy"), "require-corp");
+  assert.equal(await statusOf("/..%2f..%2fpackage.json"), 404);
+  assert.equal(await statusOf("/recorded.mjs", { host: "elsewhere.example" }), 403);
+});
+
+test("the relay asks the hub once for a file, and keeps neither errors nor cut downloads", async () => {
+  const relayed = (name) => fetch(`${server.url}/hub/owner/repo/resolve/main/${name}`);
+  for (let round = 0; round < 2; round++) {
+    assert.equal(await (await relayed("file")).text(), "bytes of /owner/repo/resolve/main/file");
+    assert.equal((await relayed("missing")).status, 404);
+    await assert.rejects(async () => (await relayed("cut")).text());
+  }
+  const names = requests.splice(0).map((url) => url.split("/").at(-1));
+  assert.deepEqual(names, ["file", "missing", "cut", "missing", "cut"]);
+  assert.equal((await readdir(cache)).length, 1);
+});
+
+test("the relay passes on nothing but listings and files", async () => {
+  for (const path of ["/hub/api/whoami-v2", "/hub//127.0.0.1/a/resolve/b", "/hub/a/b/resolve/../../../settings"]) {
+    assert.equal(await statusOf(path), 404);
+  }
+  assert.deepEqual(requests, []);
+});
