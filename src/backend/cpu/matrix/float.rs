@@ -1,53 +1,44 @@
-//! Mat-mul of F32, F16 and BF16 weights. A panel holds, column by column, the weights of its 16 rows.
+//! Mat-mul of F32, F16 and BF16 weights. A quad holds, column by column, the weights of its four rows.
 
-use super::{Input, Kernels, PANEL, QUADS, Totals};
+use super::{Input, Kernels, Panel, QUADS, Totals, side_by_side};
 use crate::backend::cpu::simd::*;
-use bytemuck::Pod;
 use std::ops::Range;
 
 /// Columns that are widened at a time, for all tokens to use from the first-level cache.
 const WIDENED_COLUMNS: usize = 128;
 
 pub trait Float {
-    type Bits: Pod;
-    /// One column of a panel.
-    fn widen(halves: F16Reader, column: &[u8]) -> [v128; QUADS];
+    /// Of one weight.
+    const BYTES: usize;
+    const COLUMN_PAIR_BYTES: usize = 8 * Self::BYTES;
+    /// Two columns of a quad.
+    fn widen(halves: F16Reader, columns: &[u8]) -> [v128; 2];
 }
 
-pub struct F32;
-pub struct F16;
-pub struct BF16;
+macro_rules! floats {
+    ($($name:ident: $bytes:literal, |$halves:pat_param, $columns:ident| $widen:expr;)+) => {$(
+        pub struct $name;
 
-impl Float for F32 {
-    type Bits = u32;
+        impl Float for $name {
+            const BYTES: usize = $bytes;
 
-    #[inline(always)]
-    fn widen(_: F16Reader, column: &[u8]) -> [v128; QUADS] {
-        [load(column, 0), load(column, 16), load(column, 32), load(column, 48)]
-    }
+            #[inline(always)]
+            fn widen($halves: F16Reader, $columns: &[u8]) -> [v128; 2] {
+                $widen
+            }
+        }
+    )+};
 }
 
-impl Float for F16 {
-    type Bits = u16;
-
-    #[inline(always)]
-    fn widen(halves: F16Reader, column: &[u8]) -> [v128; QUADS] {
-        bytemuck::cast([halves.widen(load(column, 0)), halves.widen(load(column, 16))])
-    }
-}
-
-impl Float for BF16 {
-    type Bits = u16;
-
-    #[inline(always)]
-    fn widen(_: F16Reader, column: &[u8]) -> [v128; QUADS] {
-        bytemuck::cast([widen_bf16(load(column, 0)), widen_bf16(load(column, 16))])
-    }
+floats! {
+    F32: 4, |_, columns| [load(columns, 0), load(columns, 16)];
+    F16: 2, |halves, columns| halves.widen(load(columns, 0));
+    BF16: 2, |_, columns| widen_bf16(load(columns, 0));
 }
 
 pub fn kernels<F: Float>() -> Kernels {
     Kernels {
-        panel_bytes: |columns| columns * column_bytes::<F>(),
+        quad_bytes: |columns| 4 * columns * F::BYTES,
         pack: pack::<F>,
         read_row: read_row::<F>,
         prepare: |_, _, _, _| {},
@@ -56,61 +47,48 @@ pub fn kernels<F: Float>() -> Kernels {
     }
 }
 
-const fn column_bytes<F: Float>() -> usize {
-    PANEL * size_of::<F::Bits>()
-}
-
-/// Transposes squares of as many rows as a vector has weights.
-fn pack<F: Float>(rows: &[&[u8]; PANEL], panel: &mut [u8]) {
-    let side = 16 / size_of::<F::Bits>();
-    let zip = |a, b| match side {
+fn pack<F: Float>(rows: [&[u8]; 4], quad: &mut [u8]) {
+    let zip = |a, b| match F::BYTES {
         4 => [i32x4_shuffle::<0, 4, 1, 5>(a, b), i32x4_shuffle::<2, 6, 3, 7>(a, b)],
         _ => [i16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(a, b), i16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(a, b)],
     };
-    for (across, columns) in panel.chunks_exact_mut(side * column_bytes::<F>()).enumerate() {
-        for (down, rows) in rows.chunks_exact(side).enumerate() {
-            let mut square: [v128; 8] = std::array::from_fn(|row| load(rows[row % side], 16 * across));
-            for _ in 0..side.ilog2() {
-                square = std::array::from_fn(|row| zip(square[row / 2], square[row / 2 + side / 2])[row % 2]);
-            }
-            for (column, vector) in columns.chunks_exact_mut(column_bytes::<F>()).zip(square) {
-                store(column, 16 * down, vector);
-            }
-        }
+    for (out, [a, b, c, d]) in quad.as_chunks_mut::<64>().0.iter_mut().zip(side_by_side(rows, 16)) {
+        let (ac, bd) = (zip(load(a, 0), load(c, 0)), zip(load(b, 0), load(d, 0)));
+        *out = bytemuck::cast([zip(ac[0], bd[0]), zip(ac[1], bd[1])]);
     }
 }
 
-fn read_row<F: Float>(panel: &[u8], row: usize, out: &mut [f32]) {
+fn read_row<F: Float>(quad: &[u8], row: usize, out: &mut [f32]) {
     let halves = F16Reader::new();
-    for (column, out) in panel.chunks_exact(column_bytes::<F>()).zip(out) {
-        *out = bytemuck::cast::<_, [f32; PANEL]>(F::widen(halves, column))[row];
+    for (columns, out) in quad.chunks_exact(F::COLUMN_PAIR_BYTES).zip(out.as_chunks_mut().0) {
+        *out = F::widen(halves, columns).map(|column| bytemuck::cast::<_, [f32; 4]>(column)[row]);
     }
 }
 
-fn multiply_one<F: Float>(panel: &[u8], input: &Input<'_>) -> [v128; QUADS] {
+fn multiply_one<F: Float>(panel: Panel<'_>, input: &Input<'_>) -> [v128; QUADS] {
     let (halves, mut totals) = (F16Reader::new(), [ZERO; QUADS]);
     let activations: &[[f32; 2]] = bytemuck::cast_slice(input.floats);
-    for (columns, activations) in panel.chunks_exact(2 * column_bytes::<F>()).zip(activations) {
-        for (column, &activation) in columns.chunks_exact(column_bytes::<F>()).zip(activations) {
-            for (total, weights) in totals.iter_mut().zip(F::widen(halves, column)) {
-                *total = multiply_add(weights, f32x4_splat(activation), *total);
-            }
+    for (quads, &[first, second]) in side_by_side(panel, F::COLUMN_PAIR_BYTES).zip(activations) {
+        for (total, columns) in totals.iter_mut().zip(quads) {
+            let weights = F::widen(halves, columns);
+            *total =
+                multiply_add(weights[1], f32x4_splat(second), multiply_add(weights[0], f32x4_splat(first), *total));
         }
     }
     totals
 }
 
-fn multiply_many<F: Float>(panel: &[u8], input: &Input<'_>, tokens: Range<usize>, totals: &mut Totals) {
+fn multiply_many<F: Float>(panel: Panel<'_>, input: &Input<'_>, tokens: Range<usize>, totals: &mut Totals) {
     let halves = F16Reader::new();
     let activations: &[f32] = bytemuck::cast_slice(input.floats);
     let width = activations.len() / input.tokens;
-    let mut widened = [[ZERO; QUADS]; WIDENED_COLUMNS];
-    for (part, columns) in panel.chunks(WIDENED_COLUMNS * column_bytes::<F>()).enumerate() {
-        let widened = &mut widened[..columns.len() / column_bytes::<F>()];
-        for (out, column) in widened.iter_mut().zip(columns.chunks_exact(column_bytes::<F>())) {
-            *out = F::widen(halves, column);
+    let (mut widened, mut pairs) = ([[ZERO; QUADS]; WIDENED_COLUMNS], side_by_side(panel, F::COLUMN_PAIR_BYTES));
+    for column in (0..width).step_by(WIDENED_COLUMNS) {
+        let widened = &mut widened[..WIDENED_COLUMNS.min(width - column)];
+        for ([first, second], quads) in widened.as_chunks_mut().0.iter_mut().zip(&mut pairs) {
+            (0..QUADS).for_each(|quad| [first[quad], second[quad]] = F::widen(halves, quads[quad]));
         }
-        let row = |token: usize| &activations[(tokens.start + token) * width + part * WIDENED_COLUMNS..];
+        let row = |token: usize| &activations[(tokens.start + token) * width + column..];
         for first in (0..tokens.len()).step_by(2) {
             // A last token without a partner is simply computed twice.
             let pair = [first, (first + 1).min(tokens.len() - 1)];

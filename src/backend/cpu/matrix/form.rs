@@ -1,7 +1,7 @@
 //! How quantised weights lie in memory.
 //!
-//! Every format becomes `scale * (code - zero) + min`, with small unsigned codes. Four rows are interleaved into a
-//! *quad*, so that each 32-bit lane of a dot product belongs to one row. A quad's share of one file block is a
+//! Every format becomes `scale * (code - zero) + min`, with small unsigned codes. A quad's rows are interleaved
+//! so that each 32-bit lane of a dot product belongs to one row. A quad's share of one file block is a
 //! *strip*: its scales, then its codes, 32 columns (a *block*) at a time.
 
 use crate::backend::cpu::simd::*;

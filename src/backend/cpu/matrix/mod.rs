@@ -1,4 +1,8 @@
-//! Weight matrices, packed in panels of 16 rows, and the one driver that multiplies by them.
+//! Packed weight matrices, and the one driver that multiplies by them.
+//!
+//! Four interleaved rows make a *quad*, and four quads a *panel*, which is what a kernel takes. The first quads of
+//! all panels lie together, then the second ones, and so on. Generation thus reads four long streams, and one core
+//! gets more from memory that way than from one.
 
 mod dot;
 mod float;
@@ -29,18 +33,27 @@ const TOKEN_RUN: usize = 32;
 /// Matrices that [`multiply`] takes at once.
 pub const MAX_FUSED: usize = 3;
 
+type Panel<'a> = [&'a [u8]; QUADS];
+
+/// Walks a panel's quads together, `step` bytes at a time.
+#[inline(always)]
+fn side_by_side([a, b, c, d]: Panel<'_>, step: usize) -> impl Iterator<Item = Panel<'_>> {
+    let steps = a.chunks_exact(step).zip(b.chunks_exact(step)).zip(c.chunks_exact(step)).zip(d.chunks_exact(step));
+    steps.map(|(((a, b), c), d)| [a, b, c, d])
+}
+
 /// A panel's outputs for a run of tokens.
 type Totals = [[v128; TOKEN_RUN]; QUADS];
 
 /// What differs between tensor types.
 struct Kernels {
-    panel_bytes: fn(columns: usize) -> usize,
-    pack: fn(rows: &[&[u8]; PANEL], panel: &mut [u8]),
-    read_row: fn(panel: &[u8], row: usize, out: &mut [f32]),
+    quad_bytes: fn(columns: usize) -> usize,
+    pack: fn(rows: [&[u8]; 4], quad: &mut [u8]),
+    read_row: fn(quad: &[u8], row: usize, out: &mut [f32]),
     /// Fills [`Input::quantized`], where the other kernels read it.
     prepare: fn(&Pool, input: &[v128], tokens: usize, scratch: &mut [v128]),
-    multiply_one: fn(panel: &[u8], &Input<'_>) -> [v128; QUADS],
-    multiply_many: fn(panel: &[u8], &Input<'_>, tokens: Range<usize>, &mut Totals),
+    multiply_one: fn(Panel<'_>, &Input<'_>) -> [v128; QUADS],
+    multiply_many: fn(Panel<'_>, &Input<'_>, tokens: Range<usize>, &mut Totals),
 }
 
 impl Kernels {
@@ -75,17 +88,17 @@ struct Input<'a> {
 pub struct Matrix {
     shape: WeightShape,
     kernels: Kernels,
-    panel_bytes: usize,
+    quad_bytes: usize,
     /// Vectors only for their alignment.
-    panels: Box<[v128]>,
+    quads: Box<[v128]>,
 }
 
 impl Matrix {
     pub fn allocate(shape: WeightShape, dot: DotKind) -> Result<Self> {
         let kernels = Kernels::of(shape.kind, dot);
-        let panel_bytes = (kernels.panel_bytes)(shape.columns);
-        let panels = zeroed(shape.rows.div_ceil(PANEL) as u64 * panel_bytes as u64 / 16, "the model's weights")?;
-        Ok(Self { shape, kernels, panel_bytes, panels })
+        let quad_bytes = (kernels.quad_bytes)(shape.columns);
+        let bytes = (shape.rows.div_ceil(PANEL) * QUADS) as u64 * quad_bytes as u64;
+        Ok(Self { shape, kernels, quad_bytes, quads: zeroed(bytes.div_ceil(16), "the model's weights")? })
     }
 
     pub fn kind(&self) -> TensorType {
@@ -94,20 +107,25 @@ impl Matrix {
 
     pub fn write_rows(&mut self, first_row: usize, bytes: &[u8]) {
         let row_bytes = self.shape.kind.row_bytes(self.shape.columns);
-        let panels = bytemuck::cast_slice_mut(&mut self.panels).chunks_exact_mut(self.panel_bytes);
-        for (rows, panel) in bytes.chunks(PANEL * row_bytes).zip(panels.skip(first_row / PANEL)) {
-            // A last panel is filled up with rows that it has already; nobody reads their outputs.
+        for (quad, rows) in (first_row / 4..).zip(bytes.chunks(4 * row_bytes)) {
+            // A last quad is filled up with rows that it has already; nobody reads their outputs.
             let rows = std::array::from_fn(|row| &rows[row * row_bytes % rows.len()..][..row_bytes]);
-            (self.kernels.pack)(&rows, panel);
+            let place = self.place(quad);
+            (self.kernels.pack)(rows, &mut bytemuck::cast_slice_mut(&mut self.quads)[place]);
         }
     }
 
     pub fn read_row(&self, row: usize, out: &mut [v128]) {
-        (self.kernels.read_row)(self.panel(row / PANEL), row % PANEL, bytemuck::cast_slice_mut(out));
+        (self.kernels.read_row)(self.panel(row / PANEL)[row / 4 % QUADS], row % 4, bytemuck::cast_slice_mut(out));
     }
 
-    fn panel(&self, index: usize) -> &[u8] {
-        &bytemuck::cast_slice(&self.panels)[index * self.panel_bytes..][..self.panel_bytes]
+    fn place(&self, quad: usize) -> Range<usize> {
+        let index = quad % QUADS * self.shape.rows.div_ceil(PANEL) + quad / QUADS;
+        index * self.quad_bytes..(index + 1) * self.quad_bytes
+    }
+
+    fn panel(&self, index: usize) -> Panel<'_> {
+        std::array::from_fn(|quad| &bytemuck::cast_slice(&self.quads)[self.place(index * QUADS + quad)])
     }
 
     fn multiply_tile(&self, input: &Input<'_>, mut out: Tile<'_, v128>) {

@@ -5,7 +5,7 @@
 
 use super::dot::Dot;
 use super::form::{BLOCK, Format, Unpacker, code_at};
-use super::{Input, Kernels, PANEL, QUADS, Totals};
+use super::{Input, Kernels, Panel, QUADS, Totals, side_by_side};
 use crate::backend::cpu::simd::*;
 use crate::backend::cpu::threads::{Cut, Pool, Tiles};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -33,7 +33,7 @@ impl<F: Format, D: Dot> Operand<F, D> {
 
 pub fn kernels<F: Format, D: Dot>() -> Kernels {
     Kernels {
-        panel_bytes: |columns| columns / BLOCK / F::FORM.blocks_per_strip() * QUADS * F::FORM.strip_bytes(),
+        quad_bytes: |columns| columns / BLOCK / F::FORM.blocks_per_strip() * F::FORM.strip_bytes(),
         pack: pack::<F>,
         read_row: read_row::<F>,
         prepare: prepare::<F, D>,
@@ -42,26 +42,25 @@ pub fn kernels<F: Format, D: Dot>() -> Kernels {
     }
 }
 
-fn pack<F: Format>(rows: &[&[u8]; PANEL], panel: &mut [u8]) {
-    let strips = panel.chunks_exact_mut(F::FORM.strip_bytes());
-    let file_block_bytes = rows[0].len() / (strips.len() / QUADS);
+fn pack<F: Format>(rows: [&[u8]; 4], quad: &mut [u8]) {
+    let strips = quad.chunks_exact_mut(F::FORM.strip_bytes());
+    let file_block_bytes = rows[0].len() / strips.len();
     for (index, strip) in strips.enumerate() {
-        let (file_block, quad) = (index / QUADS, index % QUADS);
-        F::pack(std::array::from_fn(|row| &rows[4 * quad + row][file_block * file_block_bytes..]), strip);
+        F::pack(rows.map(|row| &row[index * file_block_bytes..]), strip);
     }
 }
 
-fn read_row<F: Format>(panel: &[u8], row: usize, out: &mut [f32]) {
+fn read_row<F: Format>(quad: &[u8], row: usize, out: &mut [f32]) {
     let (form, unpacker) = (F::FORM, F::unpacker());
-    let strips = panel.chunks_exact(form.strip_bytes()).skip(row / 4).step_by(QUADS);
-    let lane = |vector| bytemuck::cast::<_, [f32; 4]>(vector)[row % 4];
+    let strips = quad.chunks_exact(form.strip_bytes());
+    let lane = |vector| bytemuck::cast::<_, [f32; 4]>(vector)[row];
     for (strip, out) in strips.zip(out.chunks_exact_mut(form.blocks_per_strip() * BLOCK)) {
         for (group, out) in out.chunks_exact_mut(form.group).enumerate() {
             let codes = F::codes(&unpacker, strip, group / form.groups_per_block());
             let (scale, min) = F::scales(&unpacker, strip, group);
             let min = if form.has_min { lane(min) } else { 0.0 };
             for (column, out) in (group * form.group % BLOCK..).zip(out) {
-                *out = lane(scale) * f32::from(i16::from(code_at(&codes, row % 4, column)) - form.zero) + min;
+                *out = lane(scale) * f32::from(i16::from(code_at(&codes, row, column)) - form.zero) + min;
             }
         }
     }
@@ -162,18 +161,18 @@ impl<F: Format, D: Dot> Weights<F, D> {
     }
 }
 
-fn multiply_one<F: Format, D: Dot>(panel: &[u8], input: &Input<'_>) -> [v128; QUADS] {
+fn multiply_one<F: Format, D: Dot>(panel: Panel<'_>, input: &Input<'_>) -> [v128; QUADS] {
     let (form, unpacker, dot, len) = (F::FORM, F::unpacker(), D::new(), Operand::<F, D>::LEN);
     let block_len = Operand::<F, D>::PER_BLOCK * len;
     let operands = input.quantized.chunks_exact(form.blocks_per_strip() * block_len);
     let mut totals = [ZERO; QUADS];
-    for (strips, operands) in panel.chunks_exact(QUADS * form.strip_bytes()).zip(operands) {
+    for (strips, operands) in side_by_side(panel, form.strip_bytes()).zip(operands) {
         for (block, operands) in operands.chunks_exact(block_len).enumerate() {
             unroll!(QUAD in [0, 1, 2, 3] {
-                let strip = &strips[QUAD * form.strip_bytes()..][..form.strip_bytes()];
+
                 unroll!(PART in [0, 1] {
                     if let Some(operand) = operands.chunks_exact(len).nth(PART) {
-                        let weights = Weights::<F, D>::unpack(&unpacker, dot, strip, block, PART);
+                        let weights = Weights::<F, D>::unpack(&unpacker, dot, strips[QUAD], block, PART);
                         totals[QUAD] = weights.add_product(totals[QUAD], operand);
                     }
                 });
@@ -183,16 +182,15 @@ fn multiply_one<F: Format, D: Dot>(panel: &[u8], input: &Input<'_>) -> [v128; QU
     totals
 }
 
-fn multiply_many<F: Format, D: Dot>(panel: &[u8], input: &Input<'_>, tokens: Range<usize>, totals: &mut Totals) {
+fn multiply_many<F: Format, D: Dot>(panel: Panel<'_>, input: &Input<'_>, tokens: Range<usize>, totals: &mut Totals) {
     let (form, unpacker, dot, len) = (F::FORM, F::unpacker(), D::new(), Operand::<F, D>::LEN);
     let mut columns = input.quantized.chunks_exact(input.tokens * len);
-    for strips in panel.chunks_exact(QUADS * form.strip_bytes()) {
+    for strips in side_by_side(panel, form.strip_bytes()) {
         for block in 0..form.blocks_per_strip() {
             unroll!(PART in [0, 1] {
                 if (0..Operand::<F, D>::PER_BLOCK).contains(&PART) {
                     let operands = &columns.next().expect("all were prepared")[tokens.start * len..tokens.end * len];
-                    for (strip, totals) in strips.chunks_exact(form.strip_bytes()).zip(totals.iter_mut()) {
-                        Weights::<F, D>::unpack(&unpacker, dot, strip, block, PART).add_products(totals, operands);
+                    for (strip, totals) in strips.iter().zip(totals.iter_mut()) { Weights::<F, D>::unpack(&unpacker, dot, &strip[..form.strip_bytes()], block, PART).add_products(totals, operands);
                     }
                 }
             });

@@ -117,8 +117,8 @@ fn rows_read_back_as_the_file_has_them() {
 #[test]
 fn packed_weights_are_within_six_percent_of_the_file() {
     for kind in TensorType::ALL {
-        let packed = (Kernels::of(kind, DotKind::Widened).panel_bytes)(COLUMNS);
-        assert!(100 * packed <= 106 * PANEL * kind.row_bytes(COLUMNS), "{kind:?}");
+        let packed = (Kernels::of(kind, DotKind::Widened).quad_bytes)(COLUMNS);
+        assert!(100 * packed <= 106 * 4 * kind.row_bytes(COLUMNS), "{kind:?}");
     }
 }
 
