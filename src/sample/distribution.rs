@@ -1,4 +1,5 @@
 //! Whole rows of logits as probability distributions.
+#![allow(clippy::redundant_closure, reason = "on wasm, intrinsics cannot be passed as functions")]
 
 use crate::backend::cpu::simd::*;
 
