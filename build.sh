@@ -31,7 +31,8 @@ build_wasm() {
   cargo_wasm build "$1"
   [ "$folder/optimised.wasm" -nt "$compiled" ] && return
   wasm-bindgen --target web --omit-default-module-path --out-dir "$folder/bindings" "$compiled"
-  wasm-opt -O2 ${WEFT_SYMBOLS:+--debuginfo} "$folder/bindings/weft_bg.wasm" -o "$folder/optimised.wasm"
+  # Kernels stay functions of their own: the engine allocates registers and tiers up function by function.
+  wasm-opt -O2 --one-caller-inline-max-function-size=30 ${WEFT_SYMBOLS:+--debuginfo} "$folder/bindings/weft_bg.wasm" -o "$folder/optimised.wasm"
 }
 
 build() {

@@ -18,12 +18,11 @@ have() {
 need_rust() {
   local conda=$TOOLS/rust-$RUST_VERSION
   if [ ! -x "$conda/bin/cargo" ]; then
-    if have rustup && {
-      rustup component list --installed --toolchain $RUST_VERSION 2>/dev/null | grep rust-src >/dev/null ||
-        rustup toolchain install $RUST_VERSION --no-self-update --profile minimal \
-          --component rust-src,clippy,rustfmt --target wasm32-unknown-unknown
-    }; then
-      PATH=$(dirname "$(rustup which --toolchain $RUST_VERSION cargo)"):$PATH
+    local parts=(--component rust-src,clippy,rustfmt --target wasm32-unknown-unknown) installed
+    installed=$(RUSTUP_AUTO_INSTALL=0 rustup component list --installed --toolchain $RUST_VERSION 2>/dev/null |
+      grep -cE '^(rust-src|clippy|rustfmt|rust-std-wasm32-unknown-unknown)' || true)
+    if [ "$installed" = 4 ] || rustup toolchain install $RUST_VERSION --no-self-update --profile minimal "${parts[@]}"; then
+      export RUSTUP_TOOLCHAIN=$RUST_VERSION
       return
     fi
     have micromamba || fail "needs Rust $RUST_VERSION with rust-src, and neither rustup nor micromamba could install it"
@@ -37,7 +36,9 @@ need_wasm_bindgen() {
   local version root
   version=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
   root=$TOOLS/wasm-bindgen-$version
-  [ -x "$root/bin/wasm-bindgen" ] || cargo install wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$root"
+  [ -x "$root/bin/wasm-bindgen" ] ||
+    CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback \
+      cargo install wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$root"
   PATH=$root/bin:$PATH
 }
 
@@ -54,12 +55,15 @@ need_chromium() {
   for name in "${CHROMIUM:-}" chromium chromium-browser google-chrome; do
     CHROMIUM=$(command -v "$name") && export CHROMIUM && return
   done
-  if [ "$(id -u)" = 0 ] && have apt-get; then
+  local root=
+  [ "$(id -u)" = 0 ] && root=yes
+  # Ubuntu's package of that name is only a stub.
+  if [ "$root" ] && grep -qs '^ID=debian' /etc/os-release; then
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes chromium >/dev/null
     CHROMIUM=$(command -v chromium)
   else
-    playwright-core install --no-shell chromium
+    playwright-core install --no-shell ${root:+--with-deps} chromium
     CHROMIUM=$(node -p 'require("playwright-core").chromium.executablePath()')
   fi
   export CHROMIUM

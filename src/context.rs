@@ -195,13 +195,19 @@ impl Reducer {
 
     fn count_raw_rows(&self, batch: &Batch, vocab_size: usize) -> Result<usize> {
         let rows = batch.entries().filter(|&entry| self.has_raw_row(entry)).count();
-        let top: u64 = batch.entries().map(|entry| u64::from(entry.top).min(vocab_size as u64)).sum();
-        let bytes = 4 * rows as u64 * vocab_size as u64 + 8 * top;
+        let listed = |entry: Entry<'_>| {
+            let chains =
+                entry.sequences.iter().filter(|_| entry.logits).flat_map(|&sequence| &self.chains[sequence as usize]);
+            let lengths = chains.map(Chain::most_candidates).chain([entry.top as usize]);
+            lengths.map(|length| length.min(vocab_size) as u64).sum::<u64>()
+        };
+        let listed: u64 = batch.entries().map(listed).sum();
+        let bytes = 4 * rows as u64 * vocab_size as u64 + size_of::<Candidate>() as u64 * listed;
         ensure!(
             bytes <= MAX_OUTPUT_BYTES,
             InvalidBatch,
-            "the batch asks for {rows} rows of {vocab_size} logits and {top} top tokens, {} MiB in all, and the limit \
-             is 1 GiB; `targets` and a small `top` give log-probabilities without copying rows",
+            "the batch asks for {rows} rows of {vocab_size} logits and up to {listed} top tokens or candidates, {} MiB in \
+             all, and the limit is 1 GiB; `targets`, a small `top` or a top-k sampler would copy less",
             bytes >> 20
         );
         Ok(rows)
@@ -216,7 +222,7 @@ impl Reducer {
         mut put: impl FnMut(Output<'_>) -> Result<()>,
     ) -> Result<()> {
         self.stats.output_rows += 1;
-        // A NaN anywhere in the model spreads to every logit.
+        // Weights are finite, but can still overflow. The final norm then spreads a NaN to every logit.
         ensure!(
             !row[0].is_nan(),
             InvalidModel,

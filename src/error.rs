@@ -69,7 +69,7 @@ macro_rules! ensure {
 
 pub(crate) use {bail, ensure, error};
 
-/// A zeroed buffer, or "out-of-memory". Everything whose size a user or a file decides comes from here.
+/// A zeroed buffer, or "out-of-memory".
 pub fn zeroed<T: bytemuck::Zeroable>(len: u64, purpose: &str) -> Result<Box<[T]>> {
     let buffer = usize::try_from(len).ok().and_then(|len| bytemuck::try_zeroed_slice_box(len).ok());
     buffer.ok_or_else(|| {

@@ -35,6 +35,7 @@ export interface Entry {
 }
 
 const CODE = "invalid-batch";
+const ENTRY_OPTIONS = ["pos", "seq", "logits", "targets", "top", "embedding"] as const;
 
 function placement({ pos, seq = 0 }: Placement): Pick<Entry, "pos" | "seq"> {
   return {
@@ -45,7 +46,12 @@ function placement({ pos, seq = 0 }: Placement): Pick<Entry, "pos" | "seq"> {
 
 /** Tokens to decode, each with its own place and its own requests. Built on the caller's thread; reusable. */
 export class Batch {
+  readonly [Symbol.toStringTag] = "Batch";
   #entries: Entry[] = [];
+
+  constructor(...none: never[]) {
+    check.noArguments("new Batch()", none, "Batch.from(tokens)");
+  }
 
   /** One run of tokens. `logits` defaults to "last". */
   static from(tokens: ArrayLike<number>, options?: RunOptions): Batch {
@@ -60,7 +66,7 @@ export class Batch {
 
   /** Returns the entry's batch index. */
   add(token: number, options?: EntryOptions): number {
-    const { logits, embedding, top = 0, targets, ...place } = check.options(options, CODE);
+    const { logits, embedding, top = 0, targets, ...place } = check.options(options, ENTRY_OPTIONS, CODE);
     const entry = {
       token: check.integer("the token", token, 0, CODE),
       ...placement(place),
@@ -74,7 +80,7 @@ export class Batch {
 
   /** Appends a run as `from` does, and returns the batch index of its last entry. */
   addAll(tokens: ArrayLike<number>, options?: RunOptions): number {
-    const { logits, ...place } = check.options(options, CODE);
+    const { logits, ...place } = check.options(options, ["pos", "seq", "logits"], CODE);
     const flagged = check.choice("logits", logits, ["last", "all", "none"], CODE);
     const { pos, seq } = placement(place);
     check.integers("tokens", tokens, CODE).forEach((token, index, run) => {

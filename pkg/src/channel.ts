@@ -21,14 +21,19 @@ interface Pending extends JobOptions {
   abortable: boolean;
 }
 
-export function jobOptions(options: JobOptions | undefined): JobOptions {
-  const { signal, onProgress } = check.options(options);
+/** Checks a job's own options, and that any further ones are among `others`. */
+export function jobOptions<T extends JobOptions>(
+  options: T | undefined,
+  others: readonly (keyof T & string)[] = [],
+): Partial<T> {
+  const checked = check.options(options, [...others, "signal", "onProgress"]);
+  const { signal, onProgress } = checked;
   if (signal !== undefined && typeof signal?.throwIfAborted !== "function")
     check.refuse("signal", "an AbortSignal", signal);
   if (onProgress !== undefined && typeof onProgress !== "function")
     check.refuse("onProgress", "a function", onProgress);
   signal?.throwIfAborted();
-  return { signal, onProgress };
+  return checked;
 }
 
 /** Typed calls to one worker. Every call settles: with its result, its abort, or the reason why the worker ended. */

@@ -9,7 +9,10 @@ function describe(value: unknown): string {
   if (typeof value === "function") return "a function";
   if (typeof value === "bigint") return `${value}n`;
   if (value instanceof Promise) return "a promise (is an await missing?)";
-  if (typeof value === "object" && value !== null) return Array.isArray(value) ? "an array" : "an object";
+  if (typeof value === "object" && value !== null) {
+    const kind = Object.prototype.toString.call(value).slice(8, -1);
+    return kind === "Array" || kind === "Object" ? `an ${kind.toLowerCase()}` : `of type ${kind}`;
+  }
   return String(value);
 }
 
@@ -55,7 +58,27 @@ export function choice<const T>(name: string, value: unknown, choices: readonly 
   return choices.includes(value as T) ? (value as T) : refuse(name, choices.map(describe).join(" or "), value, code);
 }
 
-export function options<T extends object>(value: T | undefined, code?: WeftErrorCode): Partial<T> {
+export function record<T extends object>(name: string, value: T | undefined, code?: WeftErrorCode): Partial<T> {
   if (value === undefined) return {};
-  return typeof value === "object" && value !== null ? value : refuse("the options", "an object", value, code);
+  // This leaves out arrays, maps and signals, whose entries are not what their user meant.
+  const isPlain = Object.prototype.toString.call(value) === "[object Object]";
+  return isPlain ? value : refuse(name, "a plain object", value, code);
+}
+
+/** A misspelt option would otherwise do nothing, in silence. */
+export function options<T extends object>(
+  value: T | undefined,
+  known: readonly (keyof T & string)[],
+  code: WeftErrorCode = "invalid-argument",
+): Partial<T> {
+  const given = record("the options", value, code);
+  for (const [key, setting] of Object.entries(given)) {
+    if (setting === undefined || known.includes(key as keyof T & string)) continue;
+    throw new WeftError(code, `there is no option "${key}" here, only ${known.join(", ")}`);
+  }
+  return given;
+}
+
+export function noArguments(call: string, args: readonly unknown[], instead: string): void {
+  if (args.length > 0) throw new WeftError("invalid-argument", `${call} takes no arguments; use ${instead}`);
 }

@@ -4,20 +4,12 @@ import * as check from "./check.js";
 import { WeftError } from "./errors.js";
 import { Memory } from "./memory.js";
 import { Outputs } from "./outputs.js";
+import { plainChain } from "./samplers.js";
 import type { ContextOptions, ContextStats, JobOptions, Sampler } from "./types.js";
-
-/** Gives a seed to each sampler that needs one and has none. The engine checks the rest. */
-function seeded(chain: readonly Sampler[]): Sampler[] {
-  if (!check.isList(chain)) check.refuse("the sampler chain", "an array", chain);
-  return Array.from(chain, (sampler) =>
-    sampler?.type === "dist" || sampler?.type === "xtc"
-      ? { ...sampler, seed: sampler.seed ?? Math.floor(Math.random() * 2 ** 53) }
-      : sampler,
-  );
-}
 
 /** All calls on a context and its memory run in the order made, so they need not be awaited one by one. */
 export class Context implements AsyncDisposable {
+  readonly [Symbol.toStringTag] = "Context";
   readonly contextSize: number;
   readonly memory: Memory;
   readonly #channel: Channel;
@@ -38,14 +30,19 @@ export class Context implements AsyncDisposable {
 
   /** @internal */
   static async create(channel: Channel, options?: ContextOptions): Promise<Context> {
-    const { contextSize, sequences, microBatchSize, samplers } = check.options(options);
+    const { contextSize, sequences, microBatchSize, samplers } = check.options(options, [
+      "contextSize",
+      "sequences",
+      "microBatchSize",
+      "samplers",
+    ]);
     const sizes = {
       contextSize: check.optionalInteger("contextSize", contextSize, 1),
       sequences: check.optionalInteger("sequences", sequences, 1),
       microBatchSize: check.optionalInteger("microBatchSize", microBatchSize, 1),
     };
-    const chains = Object.entries(check.options(samplers) as Record<string, Sampler[]>).map(
-      ([seq, chain]) => [check.integer("a key of samplers", Number(seq)), seeded(chain)] as const,
+    const chains = Object.entries(check.record("samplers", samplers) as Record<string, Sampler[]>).map(
+      ([seq, chain]) => [check.integer("a key of samplers", Number(seq)), plainChain(chain)] as const,
     );
     const { id, size } = await channel.call("createContext", [sizes, chains]);
     return new Context(channel, id, size);
@@ -64,14 +61,16 @@ export class Context implements AsyncDisposable {
 
   /** null detaches. */
   async setSampler(seq: number, chain: readonly Sampler[] | null): Promise<void> {
-    await this.#call("setSampler", [this.#id, check.integer("seq", seq), chain === null ? null : seeded(chain)]);
+    await this.#call("setSampler", [this.#id, check.integer("seq", seq), chain === null ? null : plainChain(chain)]);
   }
 
   /** Chooses from a row that the caller has edited, as the chain would at the end of `seq` (default 0). */
   async sample(logits: Float32Array, chain: readonly Sampler[], seq = 0): Promise<number> {
     if (!(logits instanceof Float32Array)) check.refuse("the logits", "a Float32Array", logits);
     const row = new Float32Array(logits);
-    return this.#call("sample", [this.#id, row, seeded(chain), check.integer("seq", seq)], { transfer: [row.buffer] });
+    return this.#call("sample", [this.#id, row, plainChain(chain), check.integer("seq", seq)], {
+      transfer: [row.buffer],
+    });
   }
 
   async stats(): Promise<ContextStats> {

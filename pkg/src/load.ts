@@ -6,7 +6,8 @@ import { Engine } from "./engine.js";
 import { WeftError } from "./errors.js";
 import { Model } from "./model.js";
 import type { Platform } from "./platform.js";
-import type { ModelFile, Piece } from "./sources/file.js";
+import { httpOptions } from "./sources/http.js";
+import { Reader } from "./sources/reader.js";
 import { resolveSource } from "./sources/resolve.js";
 import type { LoadOptions, ModelSource, Progress } from "./types.js";
 
@@ -15,26 +16,39 @@ const PIECES_IN_FLIGHT = 4;
 const FIRST_HEADER_BYTES = 1 << 16;
 
 export async function load(platform: Platform, source: ModelSource, options?: LoadOptions): Promise<Model> {
-  const { signal, onProgress } = jobOptions(options);
-  const { backend, threads, simd, quantize, context, assetsUrl, hubUrl, headers } = check.options(options);
+  const { signal, onProgress, backend, threads, simd, quantize, cache, context, assetsUrl, hubUrl, headers } =
+    jobOptions(options, [
+      "backend",
+      "threads",
+      "simd",
+      "quantize",
+      "cache",
+      "context",
+      "assetsUrl",
+      "hubUrl",
+      "headers",
+    ]);
   if ((backend as string) === "webgpu") throw new WeftError("unsupported", "this release has no WebGPU back end");
   check.choice("backend", backend, ["auto", "cpu"]);
   const storedAs = check.choice("quantize", quantize, ["q8_0", "q4_0", "none"]);
-  const { contextSize, sequences } = check.options(context);
+  const { contextSize, sequences } = check.options(context, ["contextSize", "sequences"]);
   const contextOptions = {
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
     sequences: check.optionalInteger("context.sequences", sequences, 1),
   };
+  const reading = new AbortController();
+  const http = httpOptions(headers, check.flag("cache", cache, true), reading.signal);
   const engine = new Engine(platform, {
     threads: check.optionalInteger("threads", threads, 1),
     simd: check.choice("simd", simd, ["auto", "simd128"]),
     assets: assetsUrl,
   });
 
-  const reading = new AbortController();
+  let readers: Reader[] = [];
   const run = async () => {
-    const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, headers, signal: reading.signal });
-    const readers = await readHeaders(engine, files, checkpoint ? "readShardHeader" : "readGgufHeader");
+    const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, ...http });
+    readers = files.map((file) => new Reader(file));
+    await readHeaders(engine, readers, checkpoint ? "readShardHeader" : "readGgufHeader");
     const ends = await engine.channel.call("beginLoad", [files.length, checkpoint, storedAs]);
     await streamWeights(engine, readers, ends, (progress) => reading.signal.aborted || onProgress?.(progress));
     const { info, pieces } = await engine.channel.call("finishLoad", []);
@@ -53,43 +67,14 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
   } finally {
     signal?.removeEventListener("abort", onAbort);
     reading.abort();
-  }
-}
-
-/** A file's pieces, of which the first few can be looked at and then still be read. */
-class Reader {
-  readonly #seen: Piece[] = [];
-  readonly #rest: AsyncGenerator<Piece>;
-
-  constructor(readonly file: ModelFile) {
-    this.#rest = file.read();
-  }
-
-  /** The first `length` bytes, or as many as there are. */
-  async peek(length: number): Promise<Piece> {
-    while (this.#seen.reduce((total, piece) => total + piece.length, 0) < length) {
-      const next = await this.#rest.next();
-      if (next.done) break;
-      this.#seen.push(next.value);
-    }
-    return new Uint8Array(await new Blob(this.#seen).slice(0, length).arrayBuffer());
-  }
-
-  async *[Symbol.asyncIterator](): AsyncGenerator<Piece> {
-    yield* this.#seen.splice(0);
-    yield* this.#rest;
-  }
-
-  async close(): Promise<void> {
-    await this.#rest.return(undefined);
+    await Promise.all(readers.map((reader) => reader.close()));
   }
 }
 
 /** Reads all headers first, so that a model that cannot run is refused before its weights download. */
-async function readHeaders(engine: Engine, files: ModelFile[], method: "readShardHeader" | "readGgufHeader") {
-  const readers: Reader[] = [];
-  for (const file of files) {
-    const reader = new Reader(file);
+async function readHeaders(engine: Engine, readers: Reader[], method: "readShardHeader" | "readGgufHeader") {
+  for (const reader of readers) {
+    const { file } = reader;
     for (let wanted = FIRST_HEADER_BYTES; wanted > 0;) {
       const [start] = await Promise.all([reader.peek(wanted), engine.started]);
       const { length } = start;
@@ -104,10 +89,8 @@ async function readHeaders(engine: Engine, files: ModelFile[], method: "readShar
       wanted = needed && Math.max(needed, wanted === FIRST_HEADER_BYTES ? 4 << 20 : 2 * wanted);
     }
     // Shards start over later: downloads that all stayed open would exhaust the browser's connections.
-    if (files.length > 1) await reader.close();
-    readers.push(files.length > 1 ? new Reader(file) : reader);
+    if (readers.length > 1) await reader.rewind();
   }
-  return readers;
 }
 
 /** `ends` says where each file's weights end. */
@@ -129,8 +112,9 @@ async function streamWeights(
     for await (const piece of reader) {
       const { length } = piece;
       const write = engine.channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] });
-      // If a write fails, so does every later call.
-      writes.push(write.catch(() => {}));
+      // A failure is heard when its turn comes, below.
+      write.catch(() => {});
+      writes.push(write);
       offset += length;
       report({ stage: reader.file.stage, done: finishedFiles + Math.min(offset, ends[index]), total });
       if (writes.length > PIECES_IN_FLIGHT) await writes.shift();

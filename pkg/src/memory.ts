@@ -11,6 +11,7 @@ function range(from: number | undefined, to: number | undefined): [number, numbe
 
 /** Ranges are positions [from, to). An absent bound is open; a negative one is "invalid-argument". */
 export class Memory {
+  readonly [Symbol.toStringTag] = "Memory";
   readonly #call: Channel["call"];
   readonly #id: number;
 
@@ -51,7 +52,9 @@ export class Memory {
     return min === undefined ? null : { min, max };
   }
 
-  async clear(): Promise<void> {
+  /** Empties every sequence. */
+  async clear(...none: never[]): Promise<void> {
+    check.noArguments("clear()", none, "remove(seq) for one sequence");
     await this.#call("clear", [this.#id]);
   }
 

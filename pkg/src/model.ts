@@ -27,16 +27,19 @@ function boundedText(name: string, text: unknown): string {
 }
 
 function textInput(name: string, text: api.TextInput): Text {
+  if (text instanceof Uint8Array) check.refuse(name, "a string or token ids, so decode these bytes first", text);
   if (check.isList(text)) return check.integers(name, text);
   return typeof text === "string" ? boundedText(name, text) : check.refuse(name, "a string or token ids", text);
 }
 
 function chunking({ window, chunks }: api.ChunkOptions) {
-  return { window: check.optionalInteger("window", window), chunks: check.optionalInteger("chunks", chunks) };
+  return { window: check.optionalInteger("window", window), chunks: check.optionalInteger("chunks", chunks, 1) };
 }
 
 /** A model in its worker. `loadModel` makes one. */
 export class Model implements AsyncDisposable {
+  // A tag of its own keeps Vue from wrapping an object in a proxy, through which private fields cannot be read.
+  readonly [Symbol.toStringTag] = "Model";
   readonly info: api.ModelInfo;
   readonly runtime: api.Runtime;
   readonly #engine: Engine;
@@ -54,7 +57,7 @@ export class Model implements AsyncDisposable {
 
   /** Defaults: addSpecial true (BOS where the vocabulary asks for it), parseSpecial false. */
   async tokenize(text: string, options?: { addSpecial?: boolean; parseSpecial?: boolean }): Promise<number[]> {
-    const { addSpecial, parseSpecial } = check.options(options);
+    const { addSpecial, parseSpecial } = check.options(options, ["addSpecial", "parseSpecial"]);
     const flags = [check.flag("addSpecial", addSpecial, true), check.flag("parseSpecial", parseSpecial)] as const;
     return Array.from(await this.#engine.channel.call("tokenize", [boundedText("the text", text), ...flags]));
   }
@@ -62,7 +65,13 @@ export class Model implements AsyncDisposable {
   /** The conversation in the model's own template. Control tokens spelt inside a message stay plain text. */
   async tokenizeChat(messages: readonly api.ChatMessage[], options?: api.ChatTemplateOptions): Promise<number[]> {
     if (!check.isList(messages)) check.refuse("the messages", "an array", messages);
-    const { tools, ending, template, variables } = check.options(options);
+    const { tools, ending, template, variables } = check.options(options, ["tools", "ending", "template", "variables"]);
+    check.choice("ending", ending, ["new-turn", "continue", "none"]);
+    Array.from(messages).forEach((message, index) => {
+      const { role, content } = check.record(`message ${index}`, message);
+      if (content === undefined && role !== "assistant")
+        check.refuse(`the content of message ${index}`, "text", content);
+    });
     const now = Date.now() / 1000 - 60 * new Date().getTimezoneOffset();
     let request;
     try {
@@ -78,13 +87,13 @@ export class Model implements AsyncDisposable {
 
   /** Control tokens are left out, unless `special` is set. */
   async detokenize(tokens: ArrayLike<number>, options?: { special?: boolean }): Promise<string> {
-    const special = check.flag("special", check.options(options).special);
+    const special = check.flag("special", check.options(options, ["special"]).special);
     return this.#engine.channel.call("detokenize", [check.integers("tokens", tokens), special]);
   }
 
   /** For streaming and labels: feed to a TextDecoder with { stream: true }. */
   tokenBytes(token: number, options?: { special?: boolean }): Uint8Array<ArrayBuffer> {
-    return this.#vocabulary.bytesOf(token, check.flag("special", check.options(options).special));
+    return this.#vocabulary.bytesOf(token, check.flag("special", check.options(options, ["special"]).special));
   }
 
   createContext(options?: api.ContextOptions): Promise<Context> {
@@ -104,7 +113,13 @@ export class Model implements AsyncDisposable {
   }
 
   async perplexity(text: api.TextInput, options?: PerplexityOptions): Promise<api.PerplexityResult> {
-    const { stride, baseline, onChunk, ...rest } = check.options(options);
+    const { stride, baseline, onChunk, ...rest } = jobOptions(options, [
+      "window",
+      "chunks",
+      "stride",
+      "baseline",
+      "onChunk",
+    ]);
     if (onChunk !== undefined && typeof onChunk !== "function") check.refuse("onChunk", "a function", onChunk);
     if (baseline !== undefined && !(baseline instanceof Model)) check.refuse("baseline", "a Model", baseline);
     if (baseline && !this.#vocabulary.equals(baseline.#vocabulary)) {
@@ -114,19 +129,19 @@ export class Model implements AsyncDisposable {
     const windows = { ...chunking(rest), stride: check.optionalInteger("stride", stride) };
     const [channel, baselineChannel] = [this.#engine.channel, baseline && baseline.#engine.channel];
     return runPerplexity(channel, baselineChannel, textInput("the text", text), windows, {
-      ...jobOptions(rest),
+      signal: rest.signal,
+      onProgress: rest.onProgress,
       onChunk,
     });
   }
 
   /** A GGUF importance matrix that llama-quantize reads. */
   async imatrix(text: api.TextInput, options?: api.ChunkOptions): Promise<Blob> {
-    const windows = chunking(check.options(options));
-    const file = await this.#engine.channel.call(
-      "imatrix",
-      [textInput("the text", text), windows],
-      jobOptions(options),
-    );
+    const { signal, onProgress, ...windows } = jobOptions(options, ["window", "chunks"]);
+    const file = await this.#engine.channel.call("imatrix", [textInput("the text", text), chunking(windows)], {
+      signal,
+      onProgress,
+    });
     return new Blob([file], { type: "application/octet-stream" });
   }
 

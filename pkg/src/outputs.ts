@@ -29,6 +29,7 @@ function list(numbers: readonly number[]): string {
  * Asking for what was not produced throws "no-output" with the cause and the call that would work.
  */
 export class Outputs {
+  readonly [Symbol.toStringTag] = "Outputs";
   /** Batch indices of the outputs, ascending. */
   readonly indices: readonly number[];
   /** Those of them that have a raw row. */

@@ -35,6 +35,8 @@ export interface LoadOptions extends DownloadOptions {
   simd?: "auto" | "simd128";
   /** How a safetensors checkpoint's matrices are stored. Default "q8_0". */
   quantize?: "q8_0" | "q4_0" | "none";
+  /** Let the browser's HTTP cache keep downloads for later visits. Default true. */
+  cache?: boolean;
   /** The context behind `score`. Default: 4 sequences, and the size that the job needs. */
   context?: Pick<ContextOptions, "contextSize" | "sequences">;
   /** A folder with copies of the package's worker and wasm files. Needed only where a bundler loses them. */
@@ -121,7 +123,14 @@ export interface ContextStats {
 export type Sampler =
   | { type: "logit-bias"; bias: Record<number, number> }
   | { type: "penalties"; lastN?: number; repeat?: number; frequency?: number; presence?: number }
-  | { type: "dry"; multiplier: number; base?: number; allowedLength?: number; lastN?: number; breakers?: string[] }
+  | {
+      type: "dry";
+      multiplier: number;
+      base?: number;
+      allowedLength?: number;
+      lastN?: number;
+      breakers?: readonly string[];
+    }
   | { type: "top-k"; k: number }
   | { type: "top-p" | "min-p" | "typical"; p: number }
   | { type: "top-n-sigma"; n: number }

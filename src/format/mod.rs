@@ -6,7 +6,7 @@ pub mod gguf;
 mod metadata;
 mod tensor;
 
-pub use blocks::{IQ4_LEVELS, quantize, widen_floats};
+pub use blocks::{IQ4_LEVELS, are_finite, quantize, widen_floats};
 pub use metadata::{FromValue, Metadata, Value};
 pub use tensor::{TensorInfo, TensorType};
 

@@ -32,13 +32,15 @@ impl Memory {
         session: &mut impl Session,
         placed: &mut Vec<PassEntry>,
     ) -> Result<Appended<'a>> {
-        session.commit_cells(self.check_room(batch.len(), 0, "the batch")?)?;
+        let cells = self.check_room(batch.len(), 0, "the batch")?;
         placed.clear();
         let mut appended = Appended { memory: self, batch, entries: 0 };
         for entry in batch.entries() {
             placed.push(appended.memory.place(appended.entries, entry)?);
             appended.entries += 1;
         }
+        // Last, since it may take all of the heap that is left.
+        session.commit_cells(cells)?;
         Ok(appended)
     }
 

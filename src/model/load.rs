@@ -2,8 +2,8 @@
 
 use super::graph::{Graph, Role};
 use super::{Model, family};
-use crate::backend::{Backend, Plan, ROW_RUN, Weight, WeightShape};
-use crate::error::{Result, bail};
+use crate::backend::{Backend, Pairing, Plan, ROW_RUN, Rope, Weight, WeightShape};
+use crate::error::{Result, bail, ensure};
 use crate::format::{self, Manifest, TensorInfo, TensorType};
 use crate::text::Tokenizer;
 use serde::Deserialize;
@@ -57,7 +57,14 @@ impl<B: Backend> Loader<B> {
         let plan = family(&mut graph)?;
         graph.required::<usize>("context_length")?;
         let mut fingerprint = Xxh3Default::new();
-        fingerprint.update(&graph.setting("rope.freq_base")?.unwrap_or(0.0f32).to_le_bytes());
+        for key in ["rope.freq_base", "attention.layer_norm_rms_epsilon"] {
+            fingerprint.update(&graph.setting(key)?.unwrap_or(0.0f32).to_le_bytes());
+        }
+        for cache in &plan.caches {
+            let Rope { frequencies, pairing, .. } = &plan.ropes[cache.rope];
+            let shape = [cache.heads, cache.head_size, frequencies.len(), usize::from(*pairing == Pairing::Halves)];
+            fingerprint.update(bytemuck::cast_slice(&shape.map(|number| number as u32)));
+        }
 
         let shapes = manifest.tensors.iter().zip(graph.into_roles()?).map(|(tensor, role)| WeightShape {
             kind: quantize.stored_type(tensor, role),
@@ -78,30 +85,38 @@ impl<B: Backend> Loader<B> {
     }
 
     /// Takes the piece of `file` that starts at `offset`. Bytes that no tensor is waiting for are passed over.
-    pub fn write(&mut self, file: usize, offset: u64, piece: &[u8]) {
+    pub fn write(&mut self, file: usize, offset: u64, piece: &[u8]) -> Result<()> {
         while let Some(tensor) = self.manifest.tensors.get(self.tensor).filter(|tensor| tensor.file == file) {
             let row_bytes = tensor.kind.row_bytes(tensor.columns);
             let next_byte = tensor.offset + self.row as u64 * row_bytes as u64 + self.partial.len() as u64;
             let skip = next_byte.checked_sub(offset).and_then(|skip| usize::try_from(skip).ok());
-            let Some(available @ [_, ..]) = skip.and_then(|skip| piece.get(skip..)) else { return };
+            let Some(available @ [_, ..]) = skip.and_then(|skip| piece.get(skip..)) else { break };
 
             let run_bytes = ROW_RUN.min(tensor.rows - self.row) * row_bytes;
             if self.partial.is_empty() && available.len() >= run_bytes {
-                self.store_run(&available[..run_bytes]);
+                self.store_run(&available[..run_bytes])?;
                 continue;
             }
             let mut partial = std::mem::take(&mut self.partial);
             partial.extend_from_slice(&available[..available.len().min(run_bytes - partial.len())]);
             if partial.len() == run_bytes {
-                self.store_run(&partial);
+                self.store_run(&partial)?;
                 partial.clear();
             }
             self.partial = partial;
         }
+        Ok(())
     }
 
-    fn store_run(&mut self, bytes: &[u8]) {
+    fn store_run(&mut self, bytes: &[u8]) -> Result<()> {
         let (tensor, kind) = (&self.manifest.tensors[self.tensor], self.shapes[self.tensor].kind);
+        let sound = format::are_finite(tensor.kind, bytes);
+        ensure!(
+            sound,
+            InvalidModel,
+            "tensor {} is damaged: it has weights that are infinite or not numbers",
+            tensor.name
+        );
         self.fingerprint.update(bytes);
         let stored = if kind == tensor.kind {
             bytes
@@ -115,6 +130,7 @@ impl<B: Backend> Loader<B> {
         if self.row >= tensor.rows {
             (self.tensor, self.row) = (self.tensor + 1, 0);
         }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Model<B>> {

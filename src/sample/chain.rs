@@ -45,14 +45,14 @@ pub enum SamplerSpec {
     Xtc {
         probability: f64,
         threshold: Option<f64>,
-        seed: i64,
+        seed: u64,
     },
     Temperature {
         value: f64,
     },
     Greedy {},
     Dist {
-        seed: i64,
+        seed: u64,
     },
 }
 
@@ -100,15 +100,17 @@ impl Chain {
             ensure!(chain.choice.is_none(), InvalidArgument, "\"greedy\" and \"dist\" must come last in a chain");
             match spec {
                 SamplerSpec::Greedy {} => chain.choice = Some(Choice::Greedy),
-                SamplerSpec::Dist { seed } => chain.choice = Some(Choice::Draw { seed: seed as u64 }),
+                SamplerSpec::Dist { seed } => chain.choice = Some(Choice::Draw { seed }),
                 spec => chain.stages.extend(stage(spec, tokenizer)?),
             }
         }
         Ok(chain)
     }
 
-    pub fn chooses(&self) -> bool {
-        self.choice.is_some()
+    /// The longest list of candidates that it can leave.
+    pub fn most_candidates(&self) -> usize {
+        let limit = |stage: &Stage| if let Stage::TopK(k @ 1..) = stage { *k } else { usize::MAX };
+        if self.choice.is_some() { 0 } else { self.stages.iter().map(limit).min().unwrap_or(usize::MAX) }
     }
 }
 
@@ -143,7 +145,7 @@ fn stage(spec: SamplerSpec, tokenizer: &Tokenizer) -> Result<Option<Stage>> {
         SamplerSpec::Xtc { probability, threshold, seed } => {
             let probability = within("xtc's probability", probability, 0.0..=1.0)?;
             let threshold = within("xtc's threshold", threshold.unwrap_or(0.1), 0.0..=1.0)? as f32;
-            (threshold <= 0.5).then_some(Stage::Xtc { probability, threshold, seed: seed as u64 })
+            (threshold <= 0.5).then_some(Stage::Xtc { probability, threshold, seed })
         }
         // So cold a distribution has one token in any case, and dividing by less could overflow.
         SamplerSpec::Temperature { value } if within("the temperature", value, ANY)? < 1e-7 => Some(Stage::TopK(1)),
@@ -153,8 +155,11 @@ fn stage(spec: SamplerSpec, tokenizer: &Tokenizer) -> Result<Option<Stage>> {
 }
 
 fn within(name: &str, value: f64, range: RangeInclusive<f64>) -> Result<f64> {
-    let (low, high) = (range.start(), range.end());
-    ensure!(range.contains(&value), InvalidArgument, "{name} is {value}, outside the range {low:?} to {high:?}");
+    if !range.contains(&value) {
+        let (limit, side) = if value > *range.end() { (range.end(), "most") } else { (range.start(), "least") };
+        let due = if value.is_finite() { format!("at {side} {limit:?}") } else { "a finite number".into() };
+        bail!(InvalidArgument, "{name} is {value}, but must be {due}");
+    }
     Ok(value)
 }
 

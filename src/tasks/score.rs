@@ -6,6 +6,7 @@ use crate::batch::{Batch, Entry};
 use crate::context::{Context, ContextOptions, MAX_CONTEXT_SIZE, MAX_SEQUENCES, Output};
 use crate::error::{Result, ensure};
 use crate::model::Model;
+use crate::pause::pause;
 use crate::text::Tokenizer;
 use serde::Serialize;
 use std::collections::VecDeque;
@@ -52,8 +53,11 @@ pub async fn score<B: Backend>(
     report: Report<'_>,
 ) -> Result<Vec<Score>> {
     let prompt_tokens = prompt.tokens(&model.tokenizer, true)?;
-    let branches = continuations.iter().map(|text| Branch::new(&model.tokenizer, &prompt, &prompt_tokens, text));
-    let branches = branches.collect::<Result<Vec<_>>>()?;
+    let mut branches = Vec::new();
+    for continuation in &continuations {
+        branches.push(Branch::new(&model.tokenizer, &prompt, &prompt_tokens, continuation)?);
+        pause().await;
+    }
     let mut scores: Vec<_> =
         branches.iter().map(|branch| Score { logprob: 0.0, token_count: branch.tokens.len() }).collect();
     let mut waiting: Vec<_> = branches.iter().enumerate().filter(|(_, branch)| !branch.tokens.is_empty()).collect();

@@ -51,7 +51,12 @@ impl Windows {
         }
         let tokens = text.tokens(tokenizer, true)?;
         let len = tokens.len();
-        ensure!(len >= size, InvalidArgument, "the text has {len} tokens, too few for a window of {size}");
+        ensure!(
+            len >= size,
+            InvalidArgument,
+            "the text has {len} {}, too few for a window of {size}",
+            if len == 1 { "token" } else { "tokens" }
+        );
         let available = stride.map_or(len / size, |stride| (len - size).div_ceil(stride).max(1));
         let bos = tokenizer.bos().filter(|_| tokenizer.adds_bos());
         Ok(Self { tokens, bos, stride, size, count: available.min(chunks.unwrap_or(usize::MAX)) })

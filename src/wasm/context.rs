@@ -11,7 +11,7 @@ use crate::error::{Result, error};
 use crate::memory::{StateReader, StateWriter};
 use crate::sample::{Chain, Sampled};
 use bytemuck::cast_slice;
-use js_sys::{Uint8Array, Uint32Array};
+use js_sys::{Array, Uint8Array, Uint32Array};
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
@@ -118,7 +118,9 @@ impl Context {
     }
 
     fn chain(&self, chain: JsValue) -> Result<Chain> {
-        Chain::new(from_js("the sampler chain", chain)?, &self.context.borrow().model.tokenizer)
+        let specs =
+            (0..).zip(Array::from(&chain)).map(|(index, spec)| from_js(&format!("sampler {index} of the chain"), spec));
+        Chain::new(specs.collect::<Result<_>>()?, &self.context.borrow().model.tokenizer)
     }
 }
 

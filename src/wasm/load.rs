@@ -93,13 +93,14 @@ impl Loader {
         self.loader.end(file) as f64
     }
 
-    pub fn write(&mut self, file: usize, offset: f64, piece: &Uint8Array) {
+    pub fn write(&mut self, file: usize, offset: f64, piece: &Uint8Array) -> Result<()> {
         for start in (0..piece.length()).step_by(STAGING_BYTES as usize) {
             let part = piece.subarray(start, start.saturating_add(STAGING_BYTES));
             let staged = &mut self.staging[..part.length() as usize];
             part.copy_to(staged);
-            self.loader.write(file, offset as u64 + u64::from(start), staged);
+            self.loader.write(file, offset as u64 + u64::from(start), staged)?;
         }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Model> {

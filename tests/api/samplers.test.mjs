@@ -167,7 +167,7 @@ test("a bad chain is refused, and the old one stays", async () => {
   for (const [chain, pattern] of [
     [[], /empty/],
     [GREEDY, /must be an array/],
-    [[null], /sampler chain/],
+    [[null], /chain\[0\] must be a plain object/],
     [[{ type: "mirostat" }], /mirostat/],
     [[GREEDY, { type: "top-k", k: 1 }], /must come last/],
     [[{ type: "top-k" }], /`k`/],

@@ -13,6 +13,8 @@ import { tinyModel } from "../support/tiny-model.mjs";
 import { isRecorded, recordedLogits, TOKENS } from "./recorded.mjs";
 
 const VOCAB_SIZE = 301;
+/** llama.cpp rounds activations to the type of float weights, and to 8 bits for the rest. */
+const MAX_DIVERGENCE = { F32: 1e-6, F16: 1e-6, BF16: 1e-4 };
 const RECORDED = TOKENS.map((_, position) => isRecorded(position));
 
 /** Runs in Node or in a page. Decodes the tokens in batches of `piece`, and returns the flagged rows. */
@@ -82,13 +84,13 @@ for (const [build, run] of Object.entries(BUILDS)) {
   describe(`the ${build} build`, () => {
     const simd = build === "relaxed" ? "auto" : build;
 
-    for (const [type, [, blockWeights]] of Object.entries(TYPES)) {
+    for (const type in TYPES) {
       test(`${type} matches llama.cpp, and has the same bits token by token`, async (t) => {
         const { runtime, logits } = await run(type, job({ simd, threads: 1 }));
         assert.deepEqual(runtime, { backend: "cpu", simd: build, threads: 1, notes: [] });
         const divergence = meanDivergence(recordedLogits(type), logits);
         t.diagnostic(`mean KL ${divergence.toExponential(1)}`);
-        assert.ok(divergence < (blockWeights === 1 ? 1e-6 : 1e-2), `mean KL ${divergence}`);
+        assert.ok(divergence < (MAX_DIVERGENCE[type] ?? 1e-2), `mean KL ${divergence}`);
         assert.deepEqual((await run(type, job({ simd, threads: 2 }, 1))).logits, logits);
       });
     }
@@ -129,18 +131,28 @@ test("when a helper thread cannot start, the model runs on one thread and says w
   assert.deepEqual(logits, (await BUILDS.relaxed("Q4_0", job({ threads: 1 }))).logits);
 });
 
-test("a browser that refuses large shared memories gets a smaller one", async () => {
+test("a browser that caps shared memories gets a smaller one, and running out of it loses nothing", async () => {
   const capMemory = `WebAssembly.Memory = class extends WebAssembly.Memory {
-    constructor(limits) { if (limits.maximum > 16384) throw new RangeError("too large"); super(limits); }
+    constructor(limits) { if (limits.maximum > 4096) throw new RangeError("over 256 MiB"); super(limits); }
   };`;
-  let patched = 0;
-  const patchWorker = (page) =>
-    page.route("**/worker.js", async (route) => {
-      const response = await route.fetch();
-      patched++;
-      await route.fulfill({ response, body: capMemory + (await response.text()) });
-    });
-  const { logits } = await inPage(isolated, "F16", job({ threads: 2 }), patchWorker);
-  assert.equal(patched, 2);
-  assert.ok(meanDivergence(recordedLogits("F16"), logits) < 1e-6);
+  await writeFile(join(folder, "deep.gguf"), writeGguf(tinyModel({ layers: 32, keyHeads: 4 })));
+  const page = await browser.newPage();
+  await page.route("**/worker.js", async (route) => {
+    const response = await route.fetch();
+    await route.fulfill({ response, body: capMemory + (await response.text()) });
+  });
+  await page.goto(isolated.url);
+  const outcomes = await page.evaluate(async () => {
+    const { Batch, loadModel } = await import("/weft/browser.js");
+    const model = await loadModel("deep.gguf", { threads: 2 });
+    const context = await model.createContext({ contextSize: 100_000 });
+    const code = (error) => error.code;
+    return [
+      await context.decode(Batch.from(Array(50_000).fill(1))).catch(code),
+      await model.tokenize("x".repeat(30_000_000)).catch(code),
+      (await model.tokenize(" the".repeat(50_000))).length,
+      (await context.decode(Batch.from([1, 2]))).indices,
+    ];
+  });
+  assert.deepEqual(outcomes, ["out-of-memory", "out-of-memory", 50_000, [1]]);
 });

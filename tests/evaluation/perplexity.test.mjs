@@ -68,7 +68,7 @@ test("what does not fit is refused with the numbers", async (t) => {
     [text, { window: 2 }, /window is 2.*from 3/],
     [text, { window: 16, stride: 16 }, /stride is 16.*window of 16.*1 to 15/],
     [text, { window: 16, stride: 0 }, /stride is 0/],
-    [text, { window: 16, chunks: 0 }, /chunks is 0/],
+    [text, { window: 16, chunks: 0 }, /chunks must be an integer from 1 .* but is 0/],
     [text, { window: 16.5 }, /window.*16\.5/],
     [[...text, 301], { window: 16 }, /token 301.*0 to 300/],
     [undefined, {}, /the text/],

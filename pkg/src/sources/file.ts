@@ -20,6 +20,8 @@ export interface Folder {
   readonly name: string;
   /** Absent where a folder cannot be listed, as on a plain web server. */
   readonly names?: readonly string[];
+  /** The safetensors file that the source pointed to, if any. */
+  readonly named?: string;
   file(name: string): ModelFile;
 }
 

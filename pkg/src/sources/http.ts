@@ -1,10 +1,8 @@
 import { messageOf, WeftError } from "../errors.js";
 import { type Folder, MissingFile, type ModelFile, type Piece } from "./file.js";
+import { namedWeights } from "./layout.js";
 
-export interface HttpOptions {
-  headers?: Record<string, string>;
-  signal: AbortSignal;
-}
+export type HttpOptions = Pick<RequestInit, "headers" | "cache" | "signal">;
 
 /** Small enough for smooth progress on a slow line. */
 const DOWNLOAD_PIECE_BYTES = 1 << 19;
@@ -14,6 +12,15 @@ const ADVICE: Record<number, string> = {
   403: "; it may be private or gated, and need an Authorization header",
   429: "; wait a while and try again",
 };
+
+export function httpOptions(headers: HeadersInit | undefined, cache: boolean, signal: AbortSignal): HttpOptions {
+  try {
+    return { headers: new Headers(headers), cache: cache ? "default" : "no-store", signal };
+  } catch {
+    // The platform's own message would quote the value, which may be a secret.
+    throw new WeftError("invalid-argument", "headers must map names to values, without line breaks or the like");
+  }
+}
 
 export function parseUrl(address: string | URL, base?: string): URL {
   try {
@@ -33,6 +40,9 @@ function failed(url: URL, cause: unknown): never {
 }
 
 export async function request(url: URL, options: HttpOptions): Promise<Response> {
+  if (url.username || url.password) {
+    throw new WeftError("invalid-argument", "a URL cannot carry a password; send an Authorization header in its place");
+  }
   const response = await fetch(url, options).catch((cause: unknown) => failed(url, cause));
   if (response.ok) return response;
   await response.body?.cancel();
@@ -74,5 +84,9 @@ export function encodePath(path: string): string {
 /** The folder that `url` names, or lies in. */
 export function httpFolder(url: URL, options: HttpOptions): Folder {
   const name = url.pathname.split("/").at(-2) || url.hostname;
-  return { name, file: (name) => httpFile(new URL(`./${encodePath(name)}`, url), options) };
+  return {
+    name,
+    named: namedWeights(url.pathname),
+    file: (name) => httpFile(new URL(`./${encodePath(name)}${url.search}`, url), options),
+  };
 }

@@ -3,7 +3,7 @@
 import { WeftError } from "../errors.js";
 import type { Folder, ModelFile } from "./file.js";
 import { encodePath, httpFile, type HttpOptions, parseUrl, request } from "./http.js";
-import { chooseGguf, namesCheckpoint } from "./layout.js";
+import { chooseGguf, namedWeights, namesCheckpoint } from "./layout.js";
 
 const NAME = /^hf:(\w[\w.-]*\/\w[\w.-]*)(?::([\w.-]+)|\/(.+))?$/;
 const MAX_LISTING_PAGES = 50;
@@ -48,6 +48,7 @@ export async function locateOnHub(name: string, hubUrl: string, options: HttpOpt
   const folder = {
     name: repo.split("/")[1],
     names,
+    named: namedWeights(path ?? ""),
     file: (name: string) => file(prefix + name, sizes.get(prefix + name)),
   };
   return tag === undefined ? folder : chooseGguf(folder, tag);

@@ -29,6 +29,10 @@ export function namesCheckpoint(path: string): boolean {
   return /(\/|\.safetensors|\.safetensors\.index\.json|\bconfig\.json)$/.test(path);
 }
 
+export function namedWeights(path: string): string | undefined {
+  return /[^/]*\.safetensors$/.exec(path)?.[0];
+}
+
 function ggufNames({ names = [] }: Folder): string[] {
   return names.filter((name) => /\.gguf$/i.test(name) && !/(^|\/)(mmproj|\._)|imatrix\.gguf$/i.test(name)).sort();
 }
@@ -60,7 +64,9 @@ async function readDocument(folder: Folder, name: string): Promise<string | unde
     if (error instanceof MissingFile && !folder.names) return undefined;
     throw error;
   }
-  return new Response(new Blob(pieces)).text();
+  const text = await new Response(new Blob(pieces)).text();
+  // A single-page app's server answers with its page for any file that it lacks.
+  return !folder.names && /^\s*<(!doctype|html)/i.test(text) ? undefined : text;
 }
 
 function shardNames(index: string): string[] {
@@ -79,7 +85,7 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
   const lacks = (what: string): never => {
     throw new WeftError("invalid-model", `there is no ${what} in ${folder.name}`);
   };
-  if (folder.names && !folder.names.some((name) => name === INDEX || name === "model.safetensors")) {
+  if (!folder.named && folder.names && !folder.names.some((name) => name === INDEX || name === "model.safetensors")) {
     return ggufNames(folder).length > 0
       ? { files: [chooseGguf(folder)] }
       : lacks(`GGUF file, model.safetensors or ${INDEX}`);
@@ -100,7 +106,8 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
     chatTemplate,
     index,
   ] = await Promise.all(documents.map((name) => readDocument(folder, name)));
-  const shards = index === undefined ? ["model.safetensors"] : shardNames(index);
+  const listed = index === undefined ? ["model.safetensors"] : shardNames(index);
+  const shards = folder.named === undefined || listed.includes(folder.named) ? listed : [folder.named];
   return {
     files: shards.map((name) => (folder.names?.includes(name) === false ? lacks(name) : folder.file(name))),
     checkpoint: { name: folder.name, config, tokenizer, tokenizerConfig, generationConfig, chatTemplate },

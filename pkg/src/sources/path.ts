@@ -5,14 +5,18 @@ import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, WeftError } from "../errors.js";
 import { type Location, type ModelFile, PIECE_BYTES } from "./file.js";
-import { namesCheckpoint } from "./layout.js";
+import { namedWeights, namesCheckpoint } from "./layout.js";
 
 export function toPath(source: string | URL): string {
   return source instanceof URL || source.startsWith("file:") ? fileURLToPath(source) : source;
 }
 
 function unreadable(path: string | URL, cause: unknown): never {
-  throw new WeftError("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}`, { cause });
+  const hint =
+    /^[\w-]+\/[\w.-]+$/.test(String(path)) && !/\.gguf$/i.test(String(path))
+      ? `; a model on the hub is hf:${String(path)}`
+      : "";
+  throw new WeftError("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}${hint}`, { cause });
 }
 
 function pathFile(path: string, size?: number): ModelFile {
@@ -43,7 +47,12 @@ export async function locatePath(source: string | URL): Promise<Location> {
     const status = await stat(path);
     if (!status.isDirectory() && !namesCheckpoint(path)) return pathFile(path, status.size);
     const folder = status.isDirectory() ? path : dirname(path);
-    return { name: basename(folder), names: await readdir(folder), file: (name) => pathFile(join(folder, name)) };
+    return {
+      name: basename(folder),
+      names: await readdir(folder),
+      named: namedWeights(basename(path)),
+      file: (name) => pathFile(join(folder, name)),
+    };
   } catch (cause) {
     return unreadable(source, cause);
   }

@@ -20,7 +20,7 @@ async function locate(platform: Platform, source: ModelSource, options: SourceOp
   }
   const blobs = check.isList(source) ? Array.from<unknown>(source) : [];
   if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {
-    check.refuse("the source", "a name, a URL, a File or a list of Files", source);
+    check.refuse("the source", "a name, a URL, a File or a list of Files (bytes go in a Blob)", source);
   }
   return blobs.length === 1 ? blobFile(blobs[0]) : blobFolder(blobs);
 }

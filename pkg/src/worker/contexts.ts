@@ -3,7 +3,7 @@ import type { Job } from "../protocol.js";
 import type { ContextOptions, ContextStats, Sampler } from "../types.js";
 import { Collector } from "./collector.js";
 import { Handles } from "./handles.js";
-import { heapBytes } from "./instance.js";
+import { heapBytes, requireRoom } from "./instance.js";
 import { model } from "./model.js";
 import { drive } from "./task.js";
 
@@ -31,6 +31,7 @@ export const contextMethods = {
 
   async decode(job: Job, id: number, words: Uint32Array) {
     const context = contexts.get(id);
+    requireRoom("the batch", words.byteLength, 4);
     const collector = new Collector(job);
     await drive(job, context.decode(words, collector));
     job.undo = () => context.retract();

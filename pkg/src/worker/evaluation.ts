@@ -2,6 +2,7 @@ import { Perplexity } from "../../bindings/weft.js";
 import type { Job } from "../protocol.js";
 import type { ContextOptions, Divergence, PerplexityEstimate, Score } from "../types.js";
 import { Handles } from "./handles.js";
+import { requireRoom } from "./instance.js";
 import { model } from "./model.js";
 import { drive } from "./task.js";
 
@@ -16,13 +17,21 @@ export interface WindowOptions {
 const runs = new Handles<Perplexity>();
 
 export const evaluationMethods = {
-  score: (job: Job, prompt: Text, continuations: Text[], options: ContextOptions) =>
-    drive<Score[]>(job, model.score(prompt, continuations, options, job.report)),
+  score(job: Job, prompt: Text, continuations: Text[], options: ContextOptions) {
+    requireRoom(
+      "the texts",
+      continuations.reduce((total, text) => total + text.length, prompt.length),
+    );
+    return drive<Score[]>(job, model.score(prompt, continuations, options, job.report));
+  },
 
-  imatrix: (job: Job, text: Text, options: WindowOptions) =>
-    drive<Uint8Array<ArrayBuffer>>(job, model.imatrix(text, options, job.report)),
+  imatrix(job: Job, text: Text, options: WindowOptions) {
+    requireRoom("the text", text.length);
+    return drive<Uint8Array<ArrayBuffer>>(job, model.imatrix(text, options, job.report));
+  },
 
   openPerplexity(job: Job, text: Text, options: WindowOptions) {
+    requireRoom("the text", text.length);
     const id = runs.add(new Perplexity(model, text, options));
     job.undo = () => runs.free(id);
     return id;

@@ -1,6 +1,6 @@
 // Starts the wasm module, as the engine or as one of its helper threads.
 
-import instantiate, { help, stopHelpers } from "../../bindings/weft.js";
+import instantiate, { hasRoom, help, stopHelpers } from "../../bindings/weft.js";
 import { messageOf } from "../errors.js";
 import type { Job } from "../protocol.js";
 
@@ -11,16 +11,35 @@ const INITIAL_MIB = 2;
 const MAXIMA_MIB = [4096, 2048, 1024, 512, 256];
 const HELPER_STACK_BYTES = 256 << 10;
 
+/** The most heap that the engine takes for each element of an input, which is for a character of unbroken text. */
+const HEAP_PER_ELEMENT = 64;
+const HEAP_PER_CALL = 1 << 20;
+
 let memory: WebAssembly.Memory;
+let maximumBytes: number;
 
 export function heapBytes(): number {
   return memory.buffer.byteLength;
+}
+
+/** In the form of the engine's own errors. */
+function outOfMemory(message: string): never {
+  // eslint-disable-next-line @typescript-eslint/only-throw-error
+  throw { code: "out-of-memory", message };
+}
+
+/** Reading an input makes many small allocations, and one that failed would be a trap. So room is checked first. */
+export function requireRoom(what: string, elements: number, bytesEach = HEAP_PER_ELEMENT): void {
+  const bytes = HEAP_PER_CALL + elements * bytesEach;
+  if (heapBytes() + bytes <= maximumBytes || (bytes < 2 ** 31 && hasRoom(bytes))) return;
+  outOfMemory(`${what} may take ${Math.ceil(bytes / 1e6)} MB, which the model's memory does not have left`);
 }
 
 function createMemory(): WebAssembly.Memory {
   let refusal: unknown;
   for (const maximum of MAXIMA_MIB) {
     try {
+      maximumBytes = maximum * 2 ** 20;
       return new WebAssembly.Memory({
         initial: INITIAL_MIB * PAGES_PER_MIB,
         maximum: maximum * PAGES_PER_MIB,
@@ -30,8 +49,7 @@ function createMemory(): WebAssembly.Memory {
       refusal = error;
     }
   }
-  // eslint-disable-next-line @typescript-eslint/only-throw-error -- in the form of the engine's own errors
-  throw { code: "out-of-memory", message: `cannot reserve memory for a model: ${messageOf(refusal)}` };
+  return outOfMemory(`cannot reserve memory for a model: ${messageOf(refusal)}`);
 }
 
 export const instanceMethods = {

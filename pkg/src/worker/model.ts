@@ -5,6 +5,7 @@ import type { Job } from "../protocol.js";
 import type { Checkpoint } from "../sources/layout.js";
 import type { ModelInfo } from "../types.js";
 import type { Pieces } from "../vocabulary.js";
+import { requireRoom } from "./instance.js";
 
 let headers: Headers;
 let loader: Loader;
@@ -41,8 +42,18 @@ export const modelMethods = {
     return { info: model.info() as ModelInfo, pieces: pieces as Pieces };
   },
 
-  tokenize: (_: Job, text: string, addSpecial: boolean, parseSpecial: boolean) =>
-    model.tokenize(text, addSpecial, parseSpecial),
-  tokenizeChat: (_: Job, request: string) => model.tokenizeChat(request),
-  detokenize: (_: Job, tokens: Uint32Array, special: boolean) => model.detokenize(tokens, special),
+  tokenize(_: Job, text: string, addSpecial: boolean, parseSpecial: boolean) {
+    requireRoom("the text", text.length);
+    return model.tokenize(text, addSpecial, parseSpecial);
+  },
+
+  tokenizeChat(_: Job, request: string) {
+    requireRoom("the conversation", request.length);
+    return model.tokenizeChat(request);
+  },
+
+  detokenize(_: Job, tokens: Uint32Array, special: boolean) {
+    requireRoom("the text", tokens.length);
+    return model.detokenize(tokens, special);
+  },
 };

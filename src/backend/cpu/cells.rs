@@ -2,7 +2,7 @@
 
 use super::simd::v128;
 use crate::backend::Cache;
-use crate::error::{Result, zeroed};
+use crate::error::{Result, bail, zeroed};
 
 const PAGE_CELLS: usize = 64;
 
@@ -57,9 +57,14 @@ impl Cells {
         (Self { pages: Vec::with_capacity(cells.div_ceil(PAGE_CELLS)), page_len }, layouts)
     }
 
+    /// All or nothing, so that a batch that cannot fit does not take the heap with it.
     pub fn commit(&mut self, cells: usize) -> Result<()> {
-        while self.pages.len() * PAGE_CELLS < cells {
-            self.pages.push(zeroed(self.page_len as u64, "more keys and values")?);
+        let (before, pages) = (self.pages.len(), cells.div_ceil(PAGE_CELLS));
+        self.pages.extend((before..pages).map_while(|_| zeroed(self.page_len as u64, "a page").ok()));
+        if self.pages.len() < pages {
+            self.pages.truncate(before);
+            let megabytes = ((pages - before) as u64 * self.page_len as u64 * 16).div_ceil(1_000_000);
+            bail!(OutOfMemory, "cannot allocate {megabytes} MB more for the keys and values of {cells} tokens");
         }
         Ok(())
     }

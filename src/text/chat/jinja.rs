@@ -1,7 +1,7 @@
 //! Jinja as Python's `transformers` sets it up, since that is what templates are written against.
 
 use super::tojson::tojson;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
@@ -18,7 +18,20 @@ pub struct Settings {
     pub stand_ins: Vec<char>,
 }
 
+/// The template compiler recurses once for each operator of an expression, and the stack ends at some thousands.
+const MAX_OPERATORS: usize = 1000;
+
+/// Also counts what only looks like one, in strings and in the text after a tag.
+fn count_operators(tag: &str) -> usize {
+    let words = tag
+        .split(|c: char| !c.is_ascii_alphabetic())
+        .filter(|word| ["and", "or", "not", "if", "is", "in"].contains(word));
+    words.count() + tag.bytes().filter(|byte| b"+-*/%~|.[(<>=".contains(byte)).count()
+}
+
 pub fn render(template: &str, variables: Value, settings: Settings) -> Result<String> {
+    let longest = template.split("{%").flat_map(|part| part.split("{{")).map(count_operators).max().unwrap_or(0);
+    ensure!(longest <= MAX_OPERATORS, InvalidArgument, "a tag of the chat template has over {MAX_OPERATORS} operators");
     let source = without_generation_blocks(template);
     environment(settings).and_then(|environment| environment.render_str(&source, variables)).map_err(|error| {
         let reason = error.detail().map_or_else(|| error.kind().to_string(), String::from);

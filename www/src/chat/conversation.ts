@@ -15,6 +15,8 @@ export interface ReplyUpdate {
 function samplerChain(temperature: number): Sampler[] {
   if (temperature === 0) return [{ type: "greedy" }];
   return [
+    // Small models fall into loops, and this lets them out while leaving short quotations alone.
+    { type: "dry", multiplier: 0.8, allowedLength: 6, lastN: 1024 },
     { type: "top-k", k: 40 },
     { type: "top-p", p: 0.9 },
     { type: "temperature", value: temperature },

@@ -43,7 +43,7 @@ export async function showDifferences(model: Model, text: string, { worst }: Div
     const place = element("code", {}, `…${leadIn.replaceAll("\n", "↵")}`, marked);
     return [nats(divergence), index, place, tokenLabel(model, topToken), tokenLabel(model, baselineTopToken)];
   });
-  const headings = ["KL", "Token", "In the text", "Model expects", "Baseline expects"];
+  const headings = ["KL", "Index", "In the text", "Model expects", "Baseline expects"];
   find("#worst").replaceChildren(table(headings, await Promise.all(rows)));
   find("#differences").hidden = false;
 }

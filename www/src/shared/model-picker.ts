@@ -90,9 +90,10 @@ export class ModelPicker {
     this.loaded = loaded;
     find(".loaded", this.#root).hidden = !loaded;
     if (loaded) {
-      const { threads, simd } = loaded.model.runtime;
+      const { threads, simd, notes } = loaded.model.runtime;
       const facts = [loaded.label, count(threads, "thread"), simd === "relaxed" ? "relaxed SIMD" : "SIMD128"];
       find(".loaded span", this.#root).textContent = facts.join(" · ");
+      find(".loaded span", this.#root).title = notes.join("\n");
     }
     this.#onChange(loaded);
     void previous?.model.dispose();

@@ -21,12 +21,21 @@ const SCORE_GAIN: f32 = 65536.0;
 /// Eight dimensions of a key or value, as stored or already widened.
 pub trait Stored: Copy {
     fn widen(self, halves: F16Reader) -> Chunk;
+    fn prefetch(_: &[Self]) {}
 }
 
 impl Stored for v128 {
     #[inline(always)]
     fn widen(self, halves: F16Reader) -> Chunk {
         halves.widen_unscaled(self)
+    }
+
+    /// Wasm has no instruction for this, but a load from each cache line gets its stream from memory going.
+    #[inline(always)]
+    fn prefetch(row: &[Self]) {
+        for line in row.as_chunks::<4>().0 {
+            std::hint::black_box(line[0]);
+        }
     }
 }
 
@@ -60,18 +69,35 @@ pub fn attend<S: Stored>(segment: &Segment<'_, S>, queries: &[[Chunk; BUNDLE]], 
     }
 }
 
-#[inline(never)]
 fn attend_bundle<S: Stored, const N: usize>(
     segment: &Segment<'_, S>,
     queries: &[[Chunk; BUNDLE]],
     visible: [usize; N],
     out: &mut [Chunk],
 ) {
-    let (halves, chunks) = (F16Reader::new(), queries.len());
     let keys = visible.into_iter().fold(0, usize::max).min(SEGMENT).next_multiple_of(4);
     let mut weights = [[0.0; SEGMENT]; N];
+    score(segment, keys, queries, &mut weights);
+    let mut partials = out.chunks_exact_mut(queries.len() + 1);
+    let sums = std::array::from_fn(|query| {
+        let (last, sums) = partials.next().and_then(<[_]>::split_last_mut).expect("room for a bundle");
+        *last = softmax(&mut weights[query][..keys], visible[query]);
+        sums
+    });
+    weigh(&segment.values[..keys], &weights, sums);
+}
 
-    for (pair, [first, second]) in segment.keys.as_chunks().0.iter().enumerate().take(keys / 2) {
+#[inline(never)]
+fn score<S: Stored, const N: usize>(
+    segment: &Segment<'_, S>,
+    keys: usize,
+    queries: &[[Chunk; BUNDLE]],
+    scores: &mut [[f32; SEGMENT]; N],
+) {
+    let (halves, chunks) = (F16Reader::new(), queries.len());
+    let pairs = segment.keys.as_chunks().0.iter().zip(segment.values.as_chunks::<2>().0);
+    for (pair, ([first, second], values)) in pairs.enumerate().take(keys / 2) {
+        values.iter().for_each(|value| S::prefetch(value));
         let mut sums = [[ZERO; 2]; N];
         for ((queries, first), second) in queries.iter().zip(&first[..chunks]).zip(&second[..chunks]) {
             let keys = [first.widen(halves), second.widen(halves)];
@@ -81,31 +107,30 @@ fn attend_bundle<S: Stored, const N: usize>(
                 }
             }
         }
-        for (weights, [a, b]) in weights.iter_mut().zip(sums) {
-            let pairs = f32x4_add(i32x4_shuffle::<0, 4, 1, 5>(a, b), i32x4_shuffle::<2, 6, 3, 7>(a, b));
-            let scores = f32x4_add(pairs, i32x4_shuffle::<2, 3, 2, 3>(pairs, pairs));
-            weights.as_chunks_mut().0[pair] = bytemuck::cast::<_, [[f32; 2]; 2]>(scores)[0];
+        for (scores, [a, b]) in scores.iter_mut().zip(sums) {
+            let halves = f32x4_add(i32x4_shuffle::<0, 4, 1, 5>(a, b), i32x4_shuffle::<2, 6, 3, 7>(a, b));
+            let both = f32x4_add(halves, i32x4_shuffle::<2, 3, 2, 3>(halves, halves));
+            scores.as_chunks_mut().0[pair] = bytemuck::cast::<_, [[f32; 2]; 2]>(both)[0];
         }
     }
+}
 
-    for (query, weights) in weights.iter_mut().enumerate() {
-        out[query * (chunks + 1) + chunks] = softmax(&mut weights[..keys], visible[query]);
-    }
-
-    for chunk in 0..chunks {
-        let mut sums = [[ZERO; 2]; N];
-        for (four, values) in segment.values[..keys].as_chunks::<4>().0.iter().enumerate() {
-            let values = [&values[0][chunk], &values[1][chunk], &values[2][chunk], &values[3][chunk]];
-            for (key, value) in values.into_iter().enumerate() {
-                let [low, high] = value.widen(halves);
-                for (sums, weights) in sums.iter_mut().zip(&weights) {
-                    let weight = f32x4_splat(weights.as_chunks::<4>().0[four][key]);
-                    *sums = [multiply_add(weight, low, sums[0]), multiply_add(weight, high, sums[1])];
+/// Two keys' weights stay in registers while their values pass, which reads the values in the order of memory.
+#[inline(never)]
+fn weigh<S: Stored, const N: usize>(values: &[&[S]], weights: &[[f32; SEGMENT]; N], mut sums: [&mut [Chunk]; N]) {
+    let (halves, chunks) = (F16Reader::new(), sums[0].len());
+    sums.iter_mut().for_each(|sums| sums.fill(hoisted([ZERO; 2])));
+    let mut sums = sums.map(|sums| &mut sums[..chunks]);
+    for (pair, [first, second]) in values.as_chunks().0.iter().enumerate().take(SEGMENT / 2) {
+        let splat = |query: usize, key: usize| f32x4_splat(weights[query][2 * pair + key]);
+        let weights: [_; N] = std::array::from_fn(|query| [splat(query, 0), splat(query, 1)]);
+        for (chunk, (first, second)) in first[..chunks].iter().zip(&second[..chunks]).enumerate() {
+            let values = [first.widen(halves), second.widen(halves)];
+            for (sums, weights) in sums.iter_mut().zip(weights) {
+                for (half, sum) in sums[chunk].iter_mut().enumerate() {
+                    *sum = multiply_add(weights[1], values[1][half], multiply_add(weights[0], values[0][half], *sum));
                 }
             }
-        }
-        for (query, sums) in sums.into_iter().enumerate() {
-            out[query * (chunks + 1) + chunk] = sums;
         }
     }
 }

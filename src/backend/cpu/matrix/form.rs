@@ -5,6 +5,7 @@
 //! *strip*: its scales, then its codes, 32 columns (a *block*) at a time.
 
 use crate::backend::cpu::simd::*;
+use crate::format::TensorType;
 use half::f16;
 
 /// Columns that share one activation scale.
@@ -127,31 +128,33 @@ impl Form {
 }
 
 /// A file format and the form that it is packed into.
-pub trait Format {
+pub trait Format: Sized {
+    const TYPE: TensorType;
     const FORM: Form;
 
     fn file_scales(file_block: &[u8]) -> RowScales;
     /// The stored codes of columns `16 * run` to `16 * run + 15`.
     fn file_codes(file_block: &[u8], run: usize) -> v128;
 
-    /// Packs the same file block of four rows into a zeroed strip.
+    /// Packs the same file block of four rows into a strip.
     #[inline(always)]
     fn pack(rows: [&[u8]; 4], strip: &mut [u8]) {
         let form = Self::FORM;
         let (scales, blocks) = strip.split_at_mut(form.scales_bytes());
-        for (row, file_block) in rows.into_iter().enumerate() {
-            pack_scales(form, &Self::file_scales(file_block), row, scales);
-        }
-        for (block, stored) in blocks.chunks_exact_mut(form.codes_bytes()).enumerate() {
-            let run = |run| interleave(std::array::from_fn(|row| Self::file_codes(rows[row], 2 * block + run)));
-            let codes: Codes = bytemuck::cast([run(0), run(1)]);
+        unroll!(ROW in [0, 1, 2, 3] { pack_scales(form, &Self::file_scales(rows[ROW]), ROW, scales); });
+        for (block, out) in blocks.chunks_exact_mut(form.codes_bytes()).enumerate() {
+            let codes: Codes =
+                bytemuck::cast([interleave::<Self>(rows, 2 * block), interleave::<Self>(rows, 2 * block + 1)]);
+            let mut stored = [ZERO; 8];
             unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] {
-                for field in const { Self::FORM.fields(CODE) }.into_iter().flatten() {
-                    let bits = v128_and(u16x8_shr(codes[CODE], field.code_at), u8x16_splat(low_bits(field.width)));
-                    let at = 16 * field.vector;
-                    store(stored, at, v128_or(load(stored, at), i16x8_shl(bits, field.stored_at)));
-                }
+                unroll!(FIELD in [0, 1, 2] {
+                    if let Some(Field { vector, stored_at, code_at, width }) = const { Self::FORM.fields(CODE)[FIELD] } {
+                        let bits = v128_and(u16x8_shr(codes[CODE], code_at), u8x16_splat(low_bits(width)));
+                        stored[vector] = v128_or(stored[vector], i16x8_shl(bits, stored_at));
+                    }
+                });
             });
+            out.copy_from_slice(bytemuck::cast_slice(&stored[..form.bits]));
         }
     }
 
@@ -195,9 +198,10 @@ pub trait Format {
             };
             let times = |integers, at| f32x4_mul(f32x4_convert_i32x4(integers), load(strip, at));
             (times(scales, 0), times(mins, 16))
+        } else if form.has_min {
+            unpacker.halves.widen(load(strip, 0)).into()
         } else {
-            let halves = if form.has_min { load(strip, 0) } else { load_twice(strip, 0) };
-            unpacker.halves.widen(halves).into()
+            (unpacker.halves.widen_four(load(strip, 0)), ZERO)
         };
         // Formats with a min have no zero point of their own. One that was given to them is made up for here.
         (scale, if form.zero == 0 { min } else { multiply_add(scale, f32x4_splat(form.zero.into()), min) })
@@ -210,7 +214,8 @@ const fn low_bits(width: u32) -> u8 {
 
 /// From 16 columns of each of four rows to half of their [`Codes`].
 #[inline(always)]
-fn interleave([a, b, c, d]: [v128; 4]) -> [v128; 4] {
+fn interleave<F: Format>([a, b, c, d]: [&[u8]; 4], run: usize) -> [v128; 4] {
+    let [a, b, c, d] = [F::file_codes(a, run), F::file_codes(b, run), F::file_codes(c, run), F::file_codes(d, run)];
     let alternate = i32x4_shuffle::<0, 5, 2, 7>;
     let (ab, cd, ba, dc) = (alternate(a, b), alternate(c, d), alternate(b, a), alternate(d, c));
     let (low, high) = (i32x4_shuffle::<0, 1, 4, 5>, i32x4_shuffle::<2, 3, 6, 7>);
@@ -227,12 +232,14 @@ pub fn code_at(codes: &Codes, row: usize, column: usize) -> u8 {
 #[inline(always)]
 fn pack_scales(form: Form, scales: &RowScales, row: usize, out: &mut [u8]) {
     let (floats, groups) = out.split_at_mut(form.floats_bytes());
-    for (index, half) in [scales.scale, scales.min].into_iter().enumerate().take(1 + usize::from(form.has_min)) {
-        match form.nested {
-            // These are often subnormal as F16, which would be slow to convert again and again.
-            true => floats[16 * index + 4 * row..][..4].copy_from_slice(&half.to_f32().to_le_bytes()),
-            false => floats[8 * index + 2 * row..][..2].copy_from_slice(&half.to_le_bytes()),
-        }
+    let mut put = |index: usize, half: f16| match form.nested {
+        // These are often subnormal as F16, which would be slow to convert again and again.
+        true => floats[16 * index + 4 * row..][..4].copy_from_slice(&half.to_f32().to_le_bytes()),
+        false => floats[8 * index + 2 * row..][..2].copy_from_slice(&half.to_le_bytes()),
+    };
+    put(0, scales.scale);
+    if form.has_min {
+        put(1, scales.min);
     }
     for (group, out) in groups.chunks_exact_mut(form.group_bytes()).enumerate() {
         let (scale, min) = (scales.group_scales[group] as u8, scales.group_mins[group] as u8);

@@ -3,7 +3,7 @@
 
 use super::form::{Form, Format, RowScales};
 use crate::backend::cpu::simd::*;
-use crate::format::IQ4_LEVELS;
+use crate::format::{IQ4_LEVELS, TensorType};
 use half::f16;
 use std::array::from_fn;
 
@@ -29,6 +29,7 @@ macro_rules! formats {
         pub struct $name;
 
         impl Format for $name {
+            const TYPE: TensorType = TensorType::$name;
             const FORM: Form = $form;
 
             #[inline(always)]

@@ -43,10 +43,9 @@ pub fn kernels<F: Format, D: Dot>() -> Kernels {
 }
 
 fn pack<F: Format>(rows: [&[u8]; 4], quad: &mut [u8]) {
-    let strips = quad.chunks_exact_mut(F::FORM.strip_bytes());
-    let file_block_bytes = rows[0].len() / strips.len();
-    for (index, strip) in strips.enumerate() {
-        F::pack(rows.map(|row| &row[index * file_block_bytes..]), strip);
+    for (strip, file_blocks) in quad.chunks_exact_mut(F::FORM.strip_bytes()).zip(side_by_side(rows, F::TYPE.block().1))
+    {
+        F::pack(file_blocks, strip);
     }
 }
 
@@ -169,7 +168,6 @@ fn multiply_one<F: Format, D: Dot>(panel: Panel<'_>, input: &Input<'_>) -> [v128
     for (strips, operands) in side_by_side(panel, form.strip_bytes()).zip(operands) {
         for (block, operands) in operands.chunks_exact(block_len).enumerate() {
             unroll!(QUAD in [0, 1, 2, 3] {
-
                 unroll!(PART in [0, 1] {
                     if let Some(operand) = operands.chunks_exact(len).nth(PART) {
                         let weights = Weights::<F, D>::unpack(&unpacker, dot, strips[QUAD], block, PART);
@@ -190,7 +188,9 @@ fn multiply_many<F: Format, D: Dot>(panel: Panel<'_>, input: &Input<'_>, tokens:
             unroll!(PART in [0, 1] {
                 if (0..Operand::<F, D>::PER_BLOCK).contains(&PART) {
                     let operands = &columns.next().expect("all were prepared")[tokens.start * len..tokens.end * len];
-                    for (strip, totals) in strips.iter().zip(totals.iter_mut()) { Weights::<F, D>::unpack(&unpacker, dot, &strip[..form.strip_bytes()], block, PART).add_products(totals, operands);
+                    for (strip, totals) in strips.iter().zip(totals.iter_mut()) {
+                        let weights = Weights::<F, D>::unpack(&unpacker, dot, &strip[..form.strip_bytes()], block, PART);
+                        weights.add_products(totals, operands);
                     }
                 }
             });

@@ -8,36 +8,53 @@ pub const F16_REBIAS: f32 = f32::from_bits((127 + 112) << 23);
 /// Adding this to a float below 2²² rounds it to an integer, which then stands in the low bits.
 pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
+/// Eight 32-bit numbers from their low and their high halves.
+#[inline(always)]
+fn join_halves(low: v128, high: v128) -> [v128; 2] {
+    [i16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(low, high), i16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(low, high)]
+}
+
 /// Eight BF16 numbers as f32.
 #[inline(always)]
 pub fn widen_bf16(x: v128) -> [v128; 2] {
-    [i16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(ZERO, x), i16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(ZERO, x)]
+    join_halves(ZERO, x)
 }
 
 /// Converts finite F16 numbers exactly.
 #[derive(Clone, Copy)]
 pub struct F16Reader {
+    /// The bits of an f32 that stand for an F16 number's, in 32-bit lanes, and their upper halves in 16-bit lanes.
     fields: v128,
+    upper_fields: v128,
     rebias: v128,
 }
 
 impl F16Reader {
     #[inline(always)]
     pub fn new() -> Self {
-        hoisted(Self { fields: u32x4_splat(0x8fff_e000), rebias: f32x4_splat(F16_REBIAS) })
+        hoisted(Self {
+            fields: u32x4_splat(0x8fff_e000),
+            upper_fields: u16x8_splat(0x8fff),
+            rebias: f32x4_splat(F16_REBIAS),
+        })
     }
 
     /// Eight numbers, each divided by [`F16_REBIAS`], for callers that fold that factor in elsewhere.
     #[inline(always)]
     pub fn widen_unscaled(self, x: v128) -> [v128; 2] {
-        let doubled = [i16x8_shuffle::<0, 0, 1, 1, 2, 2, 3, 3>(x, x), i16x8_shuffle::<4, 4, 5, 5, 6, 6, 7, 7>(x, x)];
-        [v128_and(i32x4_shr(doubled[0], 3), self.fields), v128_and(i32x4_shr(doubled[1], 3), self.fields)]
+        join_halves(i16x8_shl(x, 13), v128_and(i16x8_shr(x, 3), self.upper_fields))
     }
 
     #[inline(always)]
     pub fn widen(self, x: v128) -> [v128; 2] {
         let [low, high] = self.widen_unscaled(x);
         [f32x4_mul(low, self.rebias), f32x4_mul(high, self.rebias)]
+    }
+
+    /// The first four numbers, for an instruction less.
+    #[inline(always)]
+    pub fn widen_four(self, x: v128) -> v128 {
+        f32x4_mul(v128_and(i32x4_shr(join_halves(x, x)[0], 3), self.fields), self.rebias)
     }
 }
 
@@ -101,7 +118,7 @@ mod tests {
             let vector = bytemuck::cast([half; 8]);
             let wide = F16Reader::new().widen(vector);
             assert_eq!(bytemuck::cast::<_, [u32; 8]>(wide), [half.to_f32().to_bits(); 8]);
-            assert_eq!(narrow_f16(wide), vector);
+            assert_eq!((narrow_f16(wide), F16Reader::new().widen_four(vector)), (vector, wide[0]));
         }
     }
 

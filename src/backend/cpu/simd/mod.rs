@@ -32,21 +32,10 @@ pub fn load(bytes: &[u8], at: usize) -> v128 {
     bytemuck::pod_read_unaligned(&bytes[at..at + 16])
 }
 
-/// Eight bytes, in both halves.
-#[inline(always)]
-pub fn load_twice(bytes: &[u8], at: usize) -> v128 {
-    u64x2_splat(bytemuck::pod_read_unaligned(&bytes[at..at + 8]))
-}
-
 /// Four bytes, in every lane.
 #[inline(always)]
 pub fn load_four_times(bytes: &[u8], at: usize) -> v128 {
     u32x4_splat(bytemuck::pod_read_unaligned(&bytes[at..at + 4]))
-}
-
-#[inline(always)]
-pub fn store(bytes: &mut [u8], at: usize, vector: v128) {
-    bytes[at..at + 16].copy_from_slice(bytemuck::bytes_of(&vector));
 }
 
 #[inline(always)]

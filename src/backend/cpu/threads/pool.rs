@@ -6,14 +6,14 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// Threads that lend themselves with [`Pool::help`], and join in whatever job the owner runs.
 ///
-/// A job never waits for a helper to arrive, only for those that did to leave. So a helper that is slow,
-/// descheduled or asleep costs nothing but its share.
+/// A job never waits for a helper to arrive, only for those that did to leave. So a helper that is
+/// asleep or descheduled costs nothing but its share.
 #[derive(Default)]
 pub struct Pool {
     helpers: AtomicUsize,
     /// Points to the owner's [`Job`] while helpers may join it, and is null otherwise.
     job: AtomicPtr<()>,
-    /// Counts jobs, so that a helper joins each only once.
+    /// Counts jobs, so that helpers notice a new one.
     epoch: AtomicU32,
     /// Helpers that may be using `job`.
     busy: AtomicUsize,
@@ -28,7 +28,8 @@ impl Pool {
         if self.stopped.load(SeqCst) { 1 } else { 1 + self.helpers.load(SeqCst) }
     }
 
-    /// Calls `job(0)` here, and `job(i)` on each helper `i` that is free in time. The job shares out its own work.
+    /// Calls `job(0)` here, and `job(i)` on each helper `i` that is free in time, perhaps twice. So the job must
+    /// share out its own work.
     pub fn run(&self, job: Job<'_>) {
         if self.threads() == 1 {
             return job(0);
