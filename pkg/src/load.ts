@@ -12,7 +12,7 @@ import { resolveSource } from "./sources/resolve.js";
 import type { LoadOptions, ModelSource, Progress } from "./types.js";
 
 /** How far reading may run ahead of repacking. */
-const PIECES_IN_FLIGHT = 4;
+const PIECES_IN_FLIGHT = 8;
 const FIRST_HEADER_BYTES = 1 << 16;
 
 export async function load(platform: Platform, source: ModelSource, options?: LoadOptions): Promise<Model> {

@@ -1,9 +1,8 @@
 import { messageOf, WeftError } from "../errors.js";
+import { type Piece, piecesOf } from "./pieces.js";
 
-/** Bytes that own their whole buffer, which can therefore move to the worker. */
-export type Piece = Uint8Array<ArrayBuffer>;
-
-export const PIECE_BYTES = 4 << 20;
+/** A Blob is streamed in slices, since some runtimes would make all of one that is in memory a single chunk. */
+const SLICE_BYTES = 4 << 20;
 
 export interface ModelFile {
   readonly name: string;
@@ -30,19 +29,17 @@ export type Location = URL | ModelFile | Folder;
 
 export function blobFile(blob: Blob): ModelFile {
   const name = (blob as Partial<File>).name ?? "the file";
-  const piece = async (start: number) => {
-    try {
-      return new Uint8Array(await blob.slice(start, start + PIECE_BYTES).arrayBuffer());
-    } catch (cause) {
-      throw new WeftError("invalid-argument", `cannot read ${name}: ${messageOf(cause)}`, { cause });
-    }
+  const fail = (cause: unknown): never => {
+    throw new WeftError("invalid-argument", `cannot read ${name}: ${messageOf(cause)}`, { cause });
   };
   return {
     name,
     size: blob.size,
     stage: "load",
     async *read() {
-      for (let start = 0; start < blob.size; start += PIECE_BYTES) yield piece(start);
+      for (let start = 0; start < blob.size; start += SLICE_BYTES) {
+        yield* piecesOf(blob.slice(start, start + SLICE_BYTES).stream(), fail);
+      }
     },
   };
 }

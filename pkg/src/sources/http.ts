@@ -1,11 +1,9 @@
 import { messageOf, WeftError } from "../errors.js";
-import { type Folder, MissingFile, type ModelFile, type Piece } from "./file.js";
+import { type Folder, MissingFile, type ModelFile } from "./file.js";
 import { namedWeights } from "./layout.js";
+import { type Piece, piecesOf } from "./pieces.js";
 
 export type HttpOptions = Pick<RequestInit, "headers" | "cache" | "signal">;
-
-/** Small enough for smooth progress on a slow line. */
-const DOWNLOAD_PIECE_BYTES = 1 << 19;
 
 const ADVICE: Record<number, string> = {
   401: "; it may not exist, or be private or gated and need an Authorization header",
@@ -52,27 +50,8 @@ export async function request(url: URL, options: HttpOptions): Promise<Response>
 
 export function httpFile(url: URL, options: HttpOptions, size?: number): ModelFile {
   async function* read(): AsyncGenerator<Piece> {
-    const reader = (await request(url, options)).body?.getReader();
-    let piece = new Uint8Array(DOWNLOAD_PIECE_BYTES);
-    let filled = 0;
-    try {
-      while (reader) {
-        const { value: chunk } = await reader.read().catch((cause: unknown) => failed(url, cause));
-        if (!chunk) break;
-        for (let taken = 0; taken < chunk.length;) {
-          const part = chunk.subarray(taken, taken + piece.length - filled);
-          piece.set(part, filled);
-          taken += part.length;
-          filled += part.length;
-          if (filled < piece.length) continue;
-          yield piece;
-          [piece, filled] = [new Uint8Array(DOWNLOAD_PIECE_BYTES), 0];
-        }
-      }
-      if (filled > 0) yield piece.slice(0, filled);
-    } finally {
-      reader?.cancel().catch(() => {});
-    }
+    const { body } = await request(url, options);
+    if (body) yield* piecesOf(body, (cause) => failed(url, cause));
   }
   return { name: label(url), size, stage: "download", read };
 }

@@ -1,7 +1,8 @@
 // Which of a folder's files make up the model.
 
 import { messageOf, WeftError } from "../errors.js";
-import { type Folder, MissingFile, type ModelFile, type Piece } from "./file.js";
+import { type Folder, MissingFile, type ModelFile } from "./file.js";
+import type { Piece } from "./pieces.js";
 
 /** The small files of a safetensors checkpoint, as text. */
 export interface Checkpoint {

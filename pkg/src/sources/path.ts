@@ -4,8 +4,10 @@ import { open, readdir, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, WeftError } from "../errors.js";
-import { type Location, type ModelFile, PIECE_BYTES } from "./file.js";
+import { type Location, type ModelFile } from "./file.js";
 import { namedWeights, namesCheckpoint } from "./layout.js";
+
+const PIECE_BYTES = 4 << 20;
 
 export function toPath(source: string | URL): string {
   return source instanceof URL || source.startsWith("file:") ? fileURLToPath(source) : source;

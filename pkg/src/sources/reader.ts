@@ -1,4 +1,5 @@
-import type { ModelFile, Piece } from "./file.js";
+import type { ModelFile } from "./file.js";
+import type { Piece } from "./pieces.js";
 
 /** A file's pieces, of which the first few can be looked at and then still be read. */
 export class Reader {

@@ -232,15 +232,16 @@ pub fn code_at(codes: &Codes, row: usize, column: usize) -> u8 {
 #[inline(always)]
 fn pack_scales(form: Form, scales: &RowScales, row: usize, out: &mut [u8]) {
     let (floats, groups) = out.split_at_mut(form.floats_bytes());
-    let mut put = |index: usize, half: f16| match form.nested {
-        // These are often subnormal as F16, which would be slow to convert again and again.
-        true => floats[16 * index + 4 * row..][..4].copy_from_slice(&half.to_f32().to_le_bytes()),
-        false => floats[8 * index + 2 * row..][..2].copy_from_slice(&half.to_le_bytes()),
-    };
-    put(0, scales.scale);
-    if form.has_min {
-        put(1, scales.min);
-    }
+    unroll!(INDEX in [0, 1] {
+        if let Some(floats) = floats.chunks_exact_mut(if form.nested { 16 } else { 8 }).nth(INDEX) {
+            let half = [scales.scale, scales.min][INDEX];
+            match form.nested {
+                // These are often subnormal as F16, which would be slow to convert again and again.
+                true => floats.as_chunks_mut().0[row] = half.to_f32().to_le_bytes(),
+                false => floats.as_chunks_mut().0[row] = half.to_le_bytes(),
+            }
+        }
+    });
     for (group, out) in groups.chunks_exact_mut(form.group_bytes()).enumerate() {
         let (scale, min) = (scales.group_scales[group] as u8, scales.group_mins[group] as u8);
         out[row] = if form.has_nibble_scales() { scale | min << 4 } else { scale };

@@ -1,0 +1,35 @@
+/** Bytes whose buffer nobody else uses, which can therefore move to the worker. */
+export type Piece = Uint8Array<ArrayBuffer>;
+
+/** Large enough that messages cost nothing, and small enough for smooth progress on a slow line. */
+const GATHERED_BYTES = 1 << 19;
+
+/** Gathers a stream's small chunks into pieces, and passes large ones on as they are. */
+export async function* piecesOf(stream: ReadableStream<Piece>, fail: (cause: unknown) => never): AsyncGenerator<Piece> {
+  const reader = stream.getReader();
+  let [piece, filled] = [new Uint8Array(GATHERED_BYTES), 0];
+  try {
+    for (;;) {
+      const { value: chunk } = await reader.read().catch(fail);
+      if (!chunk) break;
+      if (chunk.length >= GATHERED_BYTES && chunk.length === chunk.buffer.byteLength) {
+        if (filled > 0) yield piece.slice(0, filled);
+        filled = 0;
+        yield chunk;
+        continue;
+      }
+      for (let taken = 0; taken < chunk.length;) {
+        const part = chunk.subarray(taken, taken + piece.length - filled);
+        piece.set(part, filled);
+        taken += part.length;
+        filled += part.length;
+        if (filled < piece.length) continue;
+        yield piece;
+        [piece, filled] = [new Uint8Array(GATHERED_BYTES), 0];
+      }
+    }
+    if (filled > 0) yield piece.slice(0, filled);
+  } finally {
+    reader.cancel().catch(() => {});
+  }
+}
