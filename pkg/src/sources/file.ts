@@ -2,7 +2,7 @@ import { messageOf, WeftError } from "../errors.js";
 import { type Piece, piecesOf } from "./pieces.js";
 
 /** A Blob is streamed in slices, since some runtimes would make all of one that is in memory a single chunk. */
-const SLICE_BYTES = 4 << 20;
+const SLICE_BYTES = 32 << 20;
 
 export interface ModelFile {
   readonly name: string;

@@ -6,8 +6,7 @@ import { fileURLToPath } from "node:url";
 import { messageOf, WeftError } from "../errors.js";
 import { type Location, type ModelFile } from "./file.js";
 import { namedWeights, namesCheckpoint } from "./layout.js";
-
-const PIECE_BYTES = 4 << 20;
+import { MAX_PIECE_BYTES } from "./pieces.js";
 
 export function toPath(source: string | URL): string {
   return source instanceof URL || source.startsWith("file:") ? fileURLToPath(source) : source;
@@ -30,7 +29,7 @@ function pathFile(path: string, size?: number): ModelFile {
       const handle = await open(path).catch((cause: unknown) => unreadable(path, cause));
       try {
         for (;;) {
-          const reading = handle.read(new Uint8Array(PIECE_BYTES));
+          const reading = handle.read(new Uint8Array(MAX_PIECE_BYTES));
           const { buffer, bytesRead } = await reading.catch((cause: unknown) => unreadable(path, cause));
           if (bytesRead === 0) return;
           yield buffer.subarray(0, bytesRead);

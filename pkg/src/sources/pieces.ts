@@ -3,8 +3,9 @@ export type Piece = Uint8Array<ArrayBuffer>;
 
 /** Large enough that messages cost nothing, and small enough for smooth progress on a slow line. */
 const GATHERED_BYTES = 1 << 19;
+export const MAX_PIECE_BYTES = 4 << 20;
 
-/** Gathers a stream's small chunks into pieces, and passes large ones on as they are. */
+/** Passes a stream's chunks on as they are if they make good pieces, and copies them into pieces if not. */
 export async function* piecesOf(stream: ReadableStream<Piece>, fail: (cause: unknown) => never): AsyncGenerator<Piece> {
   const reader = stream.getReader();
   let [piece, filled] = [new Uint8Array(GATHERED_BYTES), 0];
@@ -12,7 +13,8 @@ export async function* piecesOf(stream: ReadableStream<Piece>, fail: (cause: unk
     for (;;) {
       const { value: chunk } = await reader.read().catch(fail);
       if (!chunk) break;
-      if (chunk.length >= GATHERED_BYTES && chunk.length === chunk.buffer.byteLength) {
+      const fits = chunk.length >= GATHERED_BYTES && chunk.length <= MAX_PIECE_BYTES;
+      if (fits && chunk.length === chunk.buffer.byteLength) {
         if (filled > 0) yield piece.slice(0, filled);
         filled = 0;
         yield chunk;
