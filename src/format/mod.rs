@@ -8,10 +8,14 @@ mod tensor;
 
 pub use blocks::{IQ4_LEVELS, are_finite, quantize, widen_floats};
 pub use metadata::{FromValue, Metadata, Value};
-pub use tensor::{TensorInfo, TensorType};
+pub use tensor::{Layout, TensorInfo, TensorType};
 
 /// Set where a checkpoint's heads rotate dimension i with i + d/2, though the family's GGUF files have them reordered.
 pub const ROTATES_HALVES: &str = "weft.rotates_halves";
+/// Set where a checkpoint's GELU is the one with the error function. In GGUF files it is the tanh approximation.
+pub const EXACT_GELU: &str = "weft.exact_gelu";
+/// What a GGUF file has in its tensor `rope_freqs`, and a checkpoint in its settings.
+pub const ROPE_DIVISORS: &str = "weft.rope_divisors";
 
 /// All that is known of a model before its weights are read.
 #[derive(Debug, Default)]
