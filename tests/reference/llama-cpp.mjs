@@ -1,7 +1,7 @@
 // Native llama.cpp and its GGUF files of SmolLM2-135M, as ../shared/tools/make-models leaves them.
 
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -27,6 +27,18 @@ export async function workshop(t, text) {
     return stdout + stderr;
   }
   return { folder, run };
+}
+
+/** `llama-embedding`'s vectors, not normalised. With a reranker, each text is a query, a tab and a document. */
+export function embed(model, texts) {
+  const args = ["-m", model, "-p", texts.join("\n"), "--embd-normalize", "-1", "--embd-output-format", "raw"];
+  for (let attempt = 0; attempt < 20; attempt++) {
+    const output = execFileSync(join(REF, "llama/bin/llama-embedding"), args, { encoding: "utf8", stdio: "pipe" });
+    // The tool prints through a thread that it does not wait for.
+    const lines = output.split("\n").slice(0, -1).filter(Boolean);
+    if (lines.length === texts.length) return lines.map((line) => line.split(" ").map(Number));
+  }
+  throw new Error("llama-embedding keeps cutting its output short");
 }
 
 export function assertMeanDivergence(t, expectedRows, actualRows, limit) {

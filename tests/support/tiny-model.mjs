@@ -34,7 +34,7 @@ function halfBits(x) {
   return (x < 0 ? 0x8000 : 0) | (bits >>> 13);
 }
 
-function randomWeights(random, type, count, spread) {
+export function randomWeights(random, type, count, spread) {
   if (!(type in BLOCKS)) {
     const floats = new Float32Array(count).map(() => spread * random.normal());
     if (type === "F32") return floats;
@@ -53,12 +53,23 @@ function randomWeights(random, type, count, spread) {
 }
 
 /** Tokens 0 to 255 are the bytes, 256 is BOS and 257 ends a turn. Merged tokens and fillers follow. */
-function vocabulary(size) {
+export function tinyVocabulary(size, addBos = false) {
   let substitute = 256;
   const printable = (byte) => (byte > 32 && byte < 127) || (byte > 160 && byte !== 173);
   const bytes = Array.from({ length: 256 }, (_, byte) => String.fromCodePoint(printable(byte) ? byte : substitute++));
   const known = [...bytes, ...CONTROL, ...MERGES.map((merge) => merge.replace(" ", ""))];
-  return Array.from({ length: size }, (_, token) => known[token] ?? `Ġw${token}`);
+  const tokens = Array.from({ length: size }, (_, token) => known[token] ?? `Ġw${token}`);
+  return {
+    "tokenizer.ggml.model": "gpt2",
+    "tokenizer.ggml.pre": "smollm",
+    "tokenizer.ggml.tokens": tokens,
+    "tokenizer.ggml.token_type": tokens.map((token) => (CONTROL.includes(token) ? 3 : 1)),
+    "tokenizer.ggml.merges": MERGES,
+    "tokenizer.ggml.bos_token_id": 256,
+    "tokenizer.ggml.eos_token_id": 257,
+    "tokenizer.ggml.add_bos_token": addBos,
+    "tokenizer.chat_template": CHAT_TEMPLATE,
+  };
 }
 
 /** `metadata` adds keys, replaces them or, with `undefined`, removes them. `vocabSize` is at least 271. */
@@ -97,7 +108,6 @@ export function tinyModel({
     matrix(`blk.${n}.ffn_up`, width, feedForward),
     matrix(`blk.${n}.ffn_down`, feedForward, width),
   ];
-  const tokens = vocabulary(vocabSize);
   return {
     metadata: {
       "general.architecture": "llama",
@@ -110,15 +120,7 @@ export function tinyModel({
       "llama.attention.head_count_kv": keyHeads,
       "llama.attention.layer_norm_rms_epsilon": 1e-5,
       "llama.rope.freq_base": float(10000),
-      "tokenizer.ggml.model": "gpt2",
-      "tokenizer.ggml.pre": "smollm",
-      "tokenizer.ggml.tokens": tokens,
-      "tokenizer.ggml.token_type": tokens.map((token) => (CONTROL.includes(token) ? 3 : 1)),
-      "tokenizer.ggml.merges": MERGES,
-      "tokenizer.ggml.bos_token_id": 256,
-      "tokenizer.ggml.eos_token_id": 257,
-      "tokenizer.ggml.add_bos_token": addBos,
-      "tokenizer.chat_template": CHAT_TEMPLATE,
+      ...tinyVocabulary(vocabSize, addBos),
       ...metadata,
     },
     tensors: [

@@ -1,0 +1,105 @@
+// Families with recurrent layers among those that attend.
+
+import { float } from "../gguf.mjs";
+import * as part from "./parts.mjs";
+
+const { blocks, floats, HEADS, KEY_HEADS, matrix, norm, omit } = part;
+
+const kernel = (name, length, channels) =>
+  floats(`${name}.weight`, [length, channels], (random) => 0.6 * random.normal());
+
+export function lfm2({ width, vocabSize }) {
+  const keyHeads = [0, 0, KEY_HEADS, 0, KEY_HEADS, 0];
+  const attention = [
+    ...part.queriesKeysValues(width, width / HEADS),
+    ...part.headNorms(width / HEADS),
+    matrix("attn_output", width, width),
+  ];
+  const convolution = [
+    matrix("shortconv.in_proj", width, 3 * width),
+    kernel("shortconv.conv", 3, width),
+    matrix("shortconv.out_proj", width, width, 0.5),
+  ];
+  return {
+    architecture: "lfm2",
+    settings: {
+      ...part.decoderSettings(width, keyHeads.length),
+      "attention.head_count_kv": keyHeads,
+      "rope.freq_base": float(1e6),
+      "shortconv.l_cache": 3,
+      vocab_size: vocabSize,
+    },
+    tensors: [
+      matrix("token_embd", width, vocabSize, 2),
+      part.finalNorm("token_embd_norm", width),
+      ...blocks(keyHeads.length, (layer) => [
+        norm("attn_norm", width),
+        ...(keyHeads[layer] > 0 ? attention : convolution),
+        norm("ffn_norm", width),
+        ...part.gatedFeedForward(width),
+      ]),
+    ],
+  };
+}
+
+/** `predictors` is the number of trailing blocks that only predict further tokens. */
+function qwen35Of({ width, vocabSize }, { layers, interval, valueHeads, predictors }) {
+  const [headSize, stateSize] = [width / 2, width / 4];
+  const [keys, values] = [KEY_HEADS * stateSize, valueHeads * stateSize];
+  const attention = [
+    matrix("attn_q", width, 2 * HEADS * headSize, 1.5),
+    ...omit(part.queriesKeysValues(width, headSize), /attn_q/),
+    ...part.headNorms(headSize),
+    matrix("attn_output", HEADS * headSize, width, 2),
+  ];
+  const deltaNet = [
+    matrix("attn_qkv", width, 2 * keys + values),
+    matrix("attn_gate", width, values),
+    kernel("ssm_conv1d", 4, 2 * keys + values),
+    matrix("ssm_alpha", width, valueHeads),
+    matrix("ssm_beta", width, valueHeads),
+    floats("ssm_dt.bias", [valueHeads], (random) => random.normal() - 1),
+    // Some heads forget within a few tokens, and others remember for hundreds.
+    floats("ssm_a", [valueHeads], (random, head) => -(0.5 + random.float()) / 4 ** head),
+    norm("ssm_norm", stateSize),
+    matrix("ssm_out", values, width, 0.5),
+  ];
+  const predictor = [
+    matrix("nextn.eh_proj", 2 * width, width),
+    ...["enorm", "hnorm", "shared_head_norm"].map((name) => norm(`nextn.${name}`, width)),
+  ];
+  const pairs = headSize / 4;
+  return {
+    architecture: "qwen35",
+    settings: {
+      ...part.decoderSettings(width, layers + predictors),
+      ...part.headSizes(headSize),
+      "rope.freq_base": float(1e4),
+      "rope.dimension_count": 2 * pairs,
+      "rope.dimension_sections": [Math.ceil(pairs / 3), Math.round(pairs / 3), Math.floor(pairs / 3), 0],
+      "ssm.conv_kernel": 4,
+      "ssm.state_size": stateSize,
+      "ssm.group_count": KEY_HEADS,
+      "ssm.time_step_rank": valueHeads,
+      "ssm.inner_size": values,
+      full_attention_interval: interval,
+      nextn_predict_layers: predictors || undefined,
+    },
+    tensors: [
+      matrix("token_embd", width, vocabSize, 2),
+      ...blocks(layers + predictors, (layer) => [
+        norm("attn_norm", width),
+        ...(layer >= layers || (layer + 1) % interval === 0 ? attention : deltaNet),
+        norm("post_attention_norm", width),
+        ...part.gatedFeedForward(width),
+        ...(layer >= layers ? predictor : []),
+      ]),
+      part.finalNorm("output_norm", width),
+    ],
+  };
+}
+
+export const qwen35 = (sizes) => qwen35Of(sizes, { layers: 4, interval: 4, valueHeads: 2 * KEY_HEADS, predictors: 0 });
+
+export const qwen35WithPredictor = (sizes) =>
+  qwen35Of(sizes, { layers: 4, interval: 2, valueHeads: KEY_HEADS, predictors: 1 });

@@ -1,0 +1,125 @@
+// Llama, and the families that differ from it only a little.
+
+import { float } from "../gguf.mjs";
+import * as part from "./parts.mjs";
+
+const { biased, biasOf, blocks, each, floats, HEADS, KEY_HEADS, matrix, norm, omit, variant } = part;
+
+function llamaLike(architecture, { width, vocabSize }, { layers = 2, headSize = width / HEADS, attention } = {}) {
+  return {
+    architecture,
+    settings: { ...part.decoderSettings(width, layers), "rope.freq_base": float(5000) },
+    tensors: [
+      matrix("token_embd", width, vocabSize, 2),
+      ...blocks(layers, () => [
+        norm("attn_norm", width),
+        ...(attention ?? part.queriesKeysValues(width, headSize)),
+        matrix("attn_output", HEADS * headSize, width),
+        norm("ffn_norm", width),
+        ...part.gatedFeedForward(width),
+      ]),
+      part.finalNorm("output_norm", width),
+    ],
+  };
+}
+
+const fusedAttention = (width) => matrix("attn_qkv", width, (width / HEADS) * (HEADS + 2 * KEY_HEADS), 1.5);
+
+export const llama = (sizes) => llamaLike("llama", sizes);
+
+/** As in Llama 3.1, the fast pairs are left alone and the slow ones are slowed further. */
+export const llamaRopeFactors = variant(llama, ({ width }) => ({
+  tensors: [floats("rope_freqs.weight", [width / HEADS / 2], (_, pair) => Math.min(Math.max(1.5 * pair - 1, 1), 8))],
+}));
+
+export const llamaLinear = variant(llama, () => ({
+  settings: { "rope.scaling.type": "linear", "rope.scaling.factor": float(4) },
+}));
+
+export const llamaYarn = variant(llama, () => ({
+  settings: {
+    "rope.scaling.type": "yarn",
+    "rope.scaling.factor": float(4),
+    "rope.scaling.original_context_length": 640,
+    context_length: 2560,
+  },
+}));
+
+export const llamaBiases = variant(llama, ({ width, vocabSize }, { tensors }) => ({
+  tensors: [
+    ...tensors.filter(({ name, gain }) => gain && name.startsWith("blk.")).map(biasOf),
+    matrix("output", width, vocabSize, 2),
+  ],
+}));
+
+export const llamaFused = (sizes) => llamaLike("llama", sizes, { attention: biased(fusedAttention(sizes.width)) });
+
+export function qwen2(sizes) {
+  const { width, vocabSize } = sizes;
+  const model = llamaLike("qwen2", sizes, { attention: biased(...part.queriesKeysValues(width, width / HEADS)) });
+  return { ...model, tensors: [...model.tensors, ...biased(matrix("output", width, vocabSize, 2))] };
+}
+
+export function qwen3(sizes) {
+  const headSize = sizes.width / 2;
+  const attention = [...part.queriesKeysValues(sizes.width, headSize), ...part.headNorms(headSize)];
+  const model = llamaLike("qwen3", sizes, { headSize, attention });
+  return { ...model, settings: { ...model.settings, ...part.headSizes(headSize) } };
+}
+
+export const smollm3 = (sizes) => llamaLike("smollm3", sizes, { layers: 5 });
+
+export const granite = variant(
+  (sizes) => llamaLike("granite", sizes),
+  ({ width }) => ({
+    settings: {
+      embedding_scale: float(3),
+      residual_scale: 0.6,
+      logit_scale: 1.25,
+      "attention.scale": 0.6 / Math.sqrt(width / HEADS),
+    },
+  }),
+);
+
+/** Granite 4's dense models are converted as hybrids that have no recurrent layer and no expert. */
+export const graniteWithoutRope = variant(granite, () => ({
+  settings: {
+    "rope.scaling.finetuned": false,
+    "attention.head_count_kv": each(2, () => KEY_HEADS),
+    expert_count: 0,
+    expert_used_count: 0,
+  },
+}));
+
+export function phi3(sizes) {
+  const { width, vocabSize } = sizes;
+  const model = llamaLike("phi3", sizes, { attention: [fusedAttention(width)] });
+  return {
+    ...model,
+    settings: {
+      ...model.settings,
+      "rope.dimension_count": width / HEADS / 2,
+      "rope.scaling.original_context_length": 1024,
+      "attention.sliding_window": 16,
+    },
+    tensors: [
+      ...omit(model.tensors, /ffn_(gate|up)/),
+      ...blocks(2, () => [matrix("ffn_up", width, 4 * width)]),
+      matrix("output", width, vocabSize, 2),
+    ],
+  };
+}
+
+/** The long factors apply in contexts larger than `originalContext`. */
+export const phi3LongRope = (originalContext) =>
+  variant(phi3, ({ width }) => ({
+    settings: {
+      context_length: 8192,
+      "rope.scaling.original_context_length": originalContext,
+      "rope.scaling.attn_factor": 1.19,
+    },
+    tensors: [
+      floats("rope_factors_long.weight", [width / HEADS / 4], (_, pair) => 1.1 + 3 * pair),
+      floats("rope_factors_short.weight", [width / HEADS / 4], (_, pair) => 1 + 0.3 * pair),
+    ],
+  }));
