@@ -11,6 +11,8 @@ pub struct Entry<'a> {
     /// `None` for the sequence's next.
     pub position: Option<u32>,
     pub sequences: &'a [u32],
+    /// Belongs to the second text of an encoder's pair.
+    pub second_part: bool,
     /// The raw row or, for a sequence with a sampler, that sampler's result.
     pub logits: bool,
     pub embedding: bool,
@@ -21,7 +23,16 @@ pub struct Entry<'a> {
 impl Entry<'_> {
     /// The next token of sequence 0, asking for nothing.
     pub fn new(token: u32) -> Self {
-        Self { token, position: None, sequences: &[0], logits: false, embedding: false, top: 0, targets: &[] }
+        Self {
+            token,
+            position: None,
+            sequences: &[0],
+            second_part: false,
+            logits: false,
+            embedding: false,
+            top: 0,
+            targets: &[],
+        }
     }
 
     pub fn needs_projection(&self) -> bool {
@@ -45,6 +56,7 @@ const HEADER_WORDS: usize = 6;
 const NEXT_POSITION: u32 = u32::MAX;
 const LOGITS: u32 = 1;
 const EMBEDDING: u32 = 2;
+const SECOND_PART: u32 = 4;
 
 impl Batch {
     /// Replaces the entries by the `len` words that `fill` writes.
@@ -59,8 +71,10 @@ impl Batch {
         }
     }
 
-    pub fn push(&mut self, Entry { token, position, sequences, logits, embedding, top, targets }: Entry<'_>) {
-        let flags = u32::from(logits) * LOGITS + u32::from(embedding) * EMBEDDING;
+    pub fn push(&mut self, entry: Entry<'_>) {
+        let Entry { token, position, sequences, second_part, logits, embedding, top, targets } = entry;
+        let flags =
+            u32::from(logits) * LOGITS + u32::from(embedding) * EMBEDDING + u32::from(second_part) * SECOND_PART;
         self.starts.push(self.words.len());
         self.words.extend([
             token,
@@ -94,6 +108,7 @@ impl Batch {
             token,
             position: (position != NEXT_POSITION).then_some(position),
             sequences,
+            second_part: flags & SECOND_PART != 0,
             logits: flags & LOGITS != 0,
             embedding: flags & EMBEDDING != 0,
             top,

@@ -90,18 +90,22 @@ impl<B: Backend> Context<B> {
             ensure!((1..=limit).contains(&value), InvalidArgument, "{name} is {value}; it must be from 1 to {limit}");
             Ok(value)
         };
+        model.require_weights()?;
         let default_size = model.trained_context_size.clamp(1, 4096);
         let cells = bounded("contextSize", options.context_size.unwrap_or(default_size), MAX_CONTEXT_SIZE)?;
         let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
         let micro_batch = bounded("microBatchSize", options.micro_batch_size.unwrap_or(128), i32::MAX as usize)?;
 
-        let (pass_entries, vocab_size) = (micro_batch.min(cells).min(MAX_PASS_ENTRIES), model.plan.vocab_size);
+        let (plan, vocab_size) = (model.variant(cells).0.clone(), model.plan.vocab_size);
+        // An encoder's tokens see those after them, so its batches cannot be cut.
+        let pass_entries = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
         let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);
-        let (limits, mut allocations) = (Limits { cells, pass_entries, projected_rows }, Allocations::default());
+        let (memory, mut allocations) = (Memory::new(plan.clone(), cells, sequences), Allocations::default());
+        let limits = Limits { cells, states: memory.most_states(), pass_entries, projected_rows };
         Ok(Self {
-            session: model.backend.clone().open(model.plan.clone(), limits, &mut allocations)?,
+            session: model.backend.clone().open(plan, limits, &mut allocations)?,
             model,
-            memory: Memory::new(cells, sequences),
+            memory,
             limits,
             reducer: Reducer {
                 chains: vec![None; sequences],
@@ -150,6 +154,14 @@ impl<B: Backend> Context<B> {
 
     /// All or nothing: after an error, or if the future is dropped, memory is as it was.
     pub async fn decode(&mut self, batch: &Batch, sink: &mut impl Sink) -> Result<()> {
+        if batch.entries().any(|entry| entry.needs_projection()) {
+            self.model.require_generation()?;
+        }
+        self.decode_any(batch, sink).await
+    }
+
+    /// Also for a classifier, whose raw rows hold its labels' logits. Nothing else may be made of those.
+    pub(crate) async fn decode_any(&mut self, batch: &Batch, sink: &mut impl Sink) -> Result<()> {
         let Self { model, session, memory, limits, reducer, placed, outputs, projected, .. } = self;
         batch.check(model.plan.vocab_size, memory.sequences().len())?;
         let raw_rows = reducer.count_raw_rows(batch, model.plan.vocab_size)?;

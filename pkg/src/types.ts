@@ -54,6 +54,8 @@ export interface ModelInfo {
   readonly endTokens: readonly number[];
   /** Whether parts of a sequence can be removed, copied and shifted. */
   readonly canRewind: boolean;
+  /** Only a "decoder" predicts tokens. It and an "encoder" embed, a "reranker" ranks, and a "vocabulary" tokenizes. */
+  readonly kind: "decoder" | "encoder" | "reranker" | "vocabulary";
 }
 
 /** What was chosen, and in `notes` why anything faster was not. */

@@ -1,11 +1,15 @@
 //! What a back end must do, and the plain data that upper modules fill for it.
 
 pub mod cpu;
+mod op;
+mod pass;
 mod plan;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod reference;
 
-pub use plan::{Cache, Op, Pairing, Plan, Rope, Value, Weight};
+pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Value, Weight};
+pub use pass::{Pass, PassEntry, Transition};
+pub use plan::{Cache, Pairing, Plan, Projection, Rope};
 
 use crate::error::{Result, zeroed};
 use crate::format::TensorType;
@@ -20,7 +24,8 @@ pub struct WeightShape {
     pub kind: TensorType,
     pub rows: usize,
     pub columns: usize,
-    /// Read element by element, as a norm's gain is, and never multiplied as a matrix.
+    /// Read element by element, as a norm's gain is, and never multiplied as a matrix. It arrives as one row of
+    /// F32, padded with zeros to a multiple of 4.
     pub is_vector: bool,
 }
 
@@ -39,6 +44,8 @@ pub trait Backend: 'static {
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub cells: usize,
+    /// Recurrent states.
+    pub states: usize,
     pub pass_entries: usize,
     /// Rows in one call of [`Session::project`].
     pub projected_rows: usize,
@@ -49,6 +56,8 @@ pub struct Limits {
 pub trait Session {
     /// Backs the first `count` cells with memory.
     fn commit_cells(&mut self, count: usize) -> Result<()>;
+    /// Likewise for recurrent states.
+    fn commit_states(&mut self, count: usize) -> Result<()>;
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()>;
     /// The hidden state of one of the latest pass's outputs.
     async fn hidden(&mut self, output: usize) -> Result<&[f32]>;
@@ -60,38 +69,13 @@ pub trait Session {
     /// For each cache, the keys of all heads and then their values.
     async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()>;
     fn write_cell(&mut self, cell: u32, data: &[f16]);
+    async fn read_state(&mut self, state: u32) -> Result<&[f32]>;
+    /// Writes a state's numbers from `first` on.
+    fn write_state(&mut self, state: u32, first: usize, data: &[f32]);
 
     /// From now on, sums the squares of each mat-mul's inputs.
     fn tap_inputs(&mut self);
     async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>>;
-}
-
-/// One trip through the plan.
-pub struct Pass<'a> {
-    pub entries: &'a [PassEntry],
-    /// Indices of the entries that are outputs, ascending.
-    pub outputs: &'a [u32],
-    /// Each sequence's cells in order, those of this pass included.
-    pub sequences: &'a [Vec<u32>],
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct PassEntry {
-    pub token: u32,
-    pub position: u32,
-    pub sequence: usize,
-    /// How many of the sequence's cells it attends to. The last of them is its own.
-    pub visible: usize,
-}
-
-impl Pass<'_> {
-    pub fn visible_cells(&self, entry: &PassEntry) -> &[u32] {
-        &self.sequences[entry.sequence][..entry.visible]
-    }
-
-    pub fn own_cell(&self, entry: &PassEntry) -> u32 {
-        self.sequences[entry.sequence][entry.visible - 1]
-    }
 }
 
 /// Per input column of a weight, the sum of squares over `rows` rows.

@@ -1,72 +1,6 @@
 //! A model as a list of coarse operations. Families write plans; back ends run them.
 
-/// A matrix of activations, with a row for each entry of a pass. Indexes [`Plan::widths`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Value(pub usize);
-
-/// A tensor, by its place in the manifest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Weight(pub usize);
-
-/// Operations with an `out` make a new value. The others change `target`.
-#[derive(Clone, Debug)]
-pub enum Op {
-    Embed {
-        table: Weight,
-        out: Value,
-    },
-    RmsNorm {
-        input: Value,
-        gain: Weight,
-        epsilon: f32,
-        out: Value,
-    },
-    MatMul {
-        input: Value,
-        weight: Weight,
-        out: Value,
-    },
-    /// Rotates each head by its entry's position, with one of [`Plan::ropes`].
-    Rope {
-        target: Value,
-        rope: usize,
-    },
-    /// Stores keys and values in one of [`Plan::caches`], then attends causally within each sequence.
-    Attention {
-        queries: Value,
-        keys: Value,
-        values: Value,
-        cache: usize,
-        scale: f32,
-        out: Value,
-    },
-    /// `target = silu(target) * up`
-    SwiGlu {
-        target: Value,
-        up: Value,
-    },
-    Add {
-        target: Value,
-        addend: Value,
-    },
-    /// Drops the rows of entries that are not outputs. No later operation sees them.
-    KeepOutputs {
-        targets: Vec<Value>,
-    },
-}
-
-impl Op {
-    /// Every value that the operation reads or writes.
-    pub fn values(&self) -> Vec<Value> {
-        match *self {
-            Self::Embed { out: only, .. } | Self::Rope { target: only, .. } => vec![only],
-            Self::RmsNorm { input, out, .. } | Self::MatMul { input, out, .. } => vec![input, out],
-            Self::Attention { queries, keys, values, out, .. } => vec![queries, keys, values, out],
-            Self::SwiGlu { target, up: other } | Self::Add { target, addend: other } => vec![target, other],
-            Self::KeepOutputs { ref targets } => targets.clone(),
-        }
-    }
-}
+use super::{Op, Value, Weight};
 
 /// Which two dimensions of a head turn together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,12 +11,14 @@ pub enum Pairing {
     Halves,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
     pub head_size: usize,
     pub pairing: Pairing,
     /// Radians per position, for each pair. Dimensions beyond the pairs stay as they are.
     pub frequencies: Vec<f64>,
+    /// Multiplies the rotated dimensions. A shift, which only turns them further, leaves it out.
+    pub magnitude: f64,
 }
 
 impl Rope {
@@ -94,26 +30,51 @@ impl Rope {
     }
 }
 
-/// The keys and values of one attention layer.
+/// The keys and values of one attention layer, or of several that share them.
 #[derive(Clone, Copy, Debug)]
 pub struct Cache {
     pub heads: usize,
     pub head_size: usize,
     /// The rotation that its keys carry, which a shift must continue.
-    pub rope: usize,
+    pub rope: Option<usize>,
 }
 
-#[derive(Clone, Debug)]
+/// Turns a row of `input` into logits: `cap · tanh(scale · (weight · row + bias) / cap)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Projection {
+    pub input: Value,
+    pub weight: Weight,
+    pub bias: Option<Weight>,
+    pub scale: f32,
+    pub cap: Option<f32>,
+    pub size: usize,
+    /// Its logits stand for labels, and not for tokens.
+    pub classifies: bool,
+}
+
+/// The default plan has no operations. It belongs to a file that holds only a vocabulary.
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub ops: Vec<Op>,
-    /// All multiples of [`Plan::WIDTH_UNIT`].
+    /// Multiples of [`Plan::WIDTH_UNIT`], but for the delta rule's `strength` and `decay`: those have a column for
+    /// each head, and are padded to a multiple of 4.
     pub widths: Vec<usize>,
     pub ropes: Vec<Rope>,
     pub caches: Vec<Cache>,
+    /// The f32 numbers in one recurrent state. Operations name their place in it, by a multiple of 8.
+    pub state_size: usize,
+    /// In a windowed layer, an entry sees only keys that lie fewer than this many positions before it.
+    pub window: Option<u32>,
+    /// Each entry sees its whole sequence, which must come in one pass and is forgotten after it.
+    pub bidirectional: bool,
+    /// How many positions a learned table has rows for.
+    pub positions: Option<u32>,
+    /// The last [`PassEntry::part`](super::PassEntry::part) that a learned table has a row for.
+    pub last_part: u32,
     /// The outputs' hidden states when the operations are done.
     pub hidden: Value,
-    /// Turns a hidden state into logits.
-    pub projection: Weight,
+    /// An encoder has none.
+    pub projection: Option<Projection>,
     pub vocab_size: usize,
 }
 
@@ -121,11 +82,16 @@ impl Plan {
     pub const WIDTH_UNIT: usize = 8;
 
     pub fn hidden_size(&self) -> usize {
-        self.widths[self.hidden.0]
+        self.widths.get(self.hidden.0).copied().unwrap_or(0)
     }
 
     /// The F16 numbers that one token leaves in all caches.
     pub fn cell_size(&self) -> usize {
         self.caches.iter().map(|cache| 2 * cache.heads * cache.head_size).sum()
+    }
+
+    /// A recurrent state sums up a whole sequence, so no part can be taken out of it.
+    pub fn can_rewind(&self) -> bool {
+        self.state_size == 0
     }
 }

@@ -13,14 +13,17 @@ pub struct Appended<'a> {
 }
 
 impl Appended<'_> {
-    pub fn commit(mut self) {
-        self.entries = 0;
+    /// An encoder's sequences do not outlive their batch.
+    pub fn commit(self) {
+        if !self.memory.plan.bidirectional {
+            std::mem::forget(self);
+        }
     }
 }
 
 impl Drop for Appended<'_> {
     fn drop(&mut self) {
-        self.memory.retract(self.batch.entries().take(self.entries));
+        self.memory.take_back(self.batch.entries().take(self.entries));
     }
 }
 
@@ -34,26 +37,44 @@ impl Memory {
     ) -> Result<Appended<'a>> {
         let cells = self.check_room(batch.len(), 0, "the batch")?;
         placed.clear();
+        self.states.mark();
         let mut appended = Appended { memory: self, batch, entries: 0 };
         for entry in batch.entries() {
             placed.push(appended.memory.place(appended.entries, entry)?);
             appended.entries += 1;
         }
-        // Last, since it may take all of the heap that is left.
+        if appended.memory.plan.bidirectional {
+            placed.iter_mut().for_each(|entry| entry.visible = appended.memory.sequences[entry.sequence].len());
+        }
+        // Last, since they may take all of the heap that is left.
+        if !appended.memory.plan.can_rewind() {
+            session.commit_states(placed.iter().map(|entry| entry.state.to as usize + 1).max().unwrap_or(0))?;
+        }
         session.commit_cells(cells)?;
         Ok(appended)
     }
 
-    /// Takes out the entries that were appended last.
-    pub fn retract<'a>(&mut self, entries: impl Iterator<Item = Entry<'a>>) {
+    /// Takes out the batch that was committed last, if nothing has happened since.
+    pub fn retract(&mut self, batch: &Batch) {
+        if !self.plan.bidirectional {
+            self.take_back(batch.entries());
+        }
+    }
+
+    fn take_back<'a>(&mut self, entries: impl Iterator<Item = Entry<'a>>) {
+        self.states.go_back();
         for &sequence in entries.flat_map(|entry| entry.sequences) {
             let number = self.sequences[sequence as usize].pop().expect("the entry was appended");
             self.release(sequence as usize, number);
         }
     }
 
-    fn place(&mut self, index: usize, Entry { token, position, sequences, .. }: Entry<'_>) -> Result<PassEntry> {
-        let sequence = sequences[0] as usize;
+    fn place(
+        &mut self,
+        index: usize,
+        Entry { token, position, sequences, second_part, .. }: Entry<'_>,
+    ) -> Result<PassEntry> {
+        let (sequence, part) = (sequences[0] as usize, self.plan.last_part.min(second_part.into()));
         let digest = self.digests[sequence];
         if let Some(other) = sequences.iter().find(|&&other| self.digests[other as usize] != digest) {
             bail!(
@@ -62,6 +83,12 @@ impl Memory {
                  memory.copy({sequence}, {other}) would make them the same"
             );
         }
+        let alone = sequences.len() == 1 || !self.plan.bidirectional;
+        ensure!(
+            alone,
+            InvalidBatch,
+            "entry {index} is shared, but in an encoder each token depends on its whole sequence"
+        );
         let position = match (position, self.range(sequence)) {
             (Some(position), Some((_, last))) if position != last + 1 => bail!(
                 InvalidBatch,
@@ -77,9 +104,18 @@ impl Memory {
             (position, None) => position.unwrap_or(0),
         };
         ensure!(position <= MAX_POSITION, InvalidBatch, "entry {index} is past the last position, {MAX_POSITION}");
+        if let Some(limit) = self.plan.positions.filter(|&limit| position >= limit) {
+            bail!(
+                ContextFull,
+                "entry {index} has position {position}, but the model has learned only {limit} positions"
+            );
+        }
 
         let number = self.allocate(Cell { token, position, stamp: stamp([digest, token.into(), position.into()]) });
         sequences.iter().for_each(|&sequence| self.push(sequence as usize, number));
-        Ok(PassEntry { token, position, sequence, visible: self.sequences[sequence].len() })
+        let (cells, state) = (&self.sequences[sequence], self.states.advance(sequences));
+        let too_far = |window| cells.partition_point(|&number| position - self.cell(number).position >= window);
+        let (visible, window_start) = (cells.len(), self.plan.window.map_or(0, too_far));
+        Ok(PassEntry { token, position, part, sequence, rank: visible - 1, visible, window_start, state })
     }
 }

@@ -6,26 +6,41 @@ use crate::batch::MAX_POSITION;
 use crate::error::{Result, ensure};
 use std::ops::Range;
 
+const NO_REWIND: &str =
+    "the model has recurrent layers, whose state sums up a whole sequence (info.canRewind is false)";
+
 impl Memory {
     pub const EVERYTHING: Range<u32> = 0..u32::MAX;
 
-    pub fn remove(&mut self, sequence: usize, positions: Range<u32>) {
-        self.remove_ranks(sequence, self.ranks(sequence, positions));
+    pub fn remove(&mut self, sequence: usize, positions: Range<u32>) -> Result<()> {
+        let ranks = self.all_or_rewindable("remove", sequence, positions)?;
+        if ranks.len() == self.sequences[sequence].len() {
+            self.states.set(sequence, None);
+        }
+        self.remove_ranks(sequence, ranks);
+        Ok(())
+    }
+
+    pub fn clear(&mut self, sequence: usize) {
+        self.states.set(sequence, None);
+        self.remove_ranks(sequence, 0..self.sequences[sequence].len());
     }
 
     /// Replaces all that `target` held.
-    pub fn copy(&mut self, source: usize, target: usize, positions: Range<u32>) {
-        let old = self.sequences[target].len();
-        for rank in self.ranks(source, positions) {
+    pub fn copy(&mut self, source: usize, target: usize, positions: Range<u32>) -> Result<()> {
+        let (old, ranks) = (self.sequences[target].len(), self.all_or_rewindable("copy", source, positions)?);
+        self.states.set(target, self.states.of(source).filter(|_| !ranks.is_empty()));
+        for rank in ranks {
             self.push(target, self.sequences[source][rank]);
         }
         self.remove_ranks(target, 0..old);
+        Ok(())
     }
 
     /// Empties every sequence but `kept`.
     pub fn keep(&mut self, kept: Option<usize>) {
         for sequence in (0..self.sequences.len()).filter(|&sequence| Some(sequence) != kept) {
-            self.remove(sequence, Self::EVERYTHING);
+            self.clear(sequence);
         }
     }
 
@@ -37,6 +52,7 @@ impl Memory {
         positions: Range<u32>,
         delta: i32,
     ) -> Result<()> {
+        ensure!(self.plan.can_rewind(), Unsupported, "cannot shift sequence {sequence}: {NO_REWIND}");
         let ranks = self.ranks(sequence, positions);
         let cells = &self.sequences[sequence];
         let position = |number: &u32| i64::from(self.cell(*number).position);
@@ -91,6 +107,19 @@ impl Memory {
     fn ranks(&self, sequence: usize, positions: Range<u32>) -> Range<usize> {
         let rank = |position| self.sequences[sequence].partition_point(|&number| self.cell(number).position < position);
         rank(positions.start)..rank(positions.end.max(positions.start))
+    }
+
+    /// Likewise, but a recurrent model allows only all of them or none.
+    fn all_or_rewindable(&self, verb: &str, sequence: usize, positions: Range<u32>) -> Result<Range<usize>> {
+        let (ranks, len) = (self.ranks(sequence, positions), self.sequences[sequence].len());
+        ensure!(
+            self.plan.can_rewind() || ranks.is_empty() || ranks.len() == len,
+            Unsupported,
+            "cannot {verb} {} of the {len} tokens in sequence {sequence}: {NO_REWIND}; to come back to a point, keep a \
+             whole copy in another sequence",
+            ranks.len()
+        );
+        Ok(ranks)
     }
 
     fn remove_ranks(&mut self, sequence: usize, ranks: Range<usize>) {

@@ -2,13 +2,17 @@
 
 mod append;
 mod edit;
+mod recurrent;
 mod state;
 
 pub use state::{StateReader, StateWriter};
 
+use crate::backend::Plan;
 use crate::error::{Result, ensure};
+use recurrent::States;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Clone, Copy, Default)]
@@ -20,6 +24,7 @@ struct Cell {
 }
 
 pub struct Memory {
+    plan: Rc<Plan>,
     capacity: usize,
     /// All cells that were ever in use.
     cells: Vec<Cell>,
@@ -30,6 +35,7 @@ pub struct Memory {
     sequences: Vec<Vec<u32>>,
     /// The sum of each sequence's stamps. Sequences with equal digests have the same history.
     digests: Vec<u64>,
+    states: States,
 }
 
 fn stamp(words: [u64; 3]) -> u64 {
@@ -37,9 +43,16 @@ fn stamp(words: [u64; 3]) -> u64 {
 }
 
 impl Memory {
-    pub fn new(capacity: usize, sequences: usize) -> Self {
+    pub fn new(plan: Rc<Plan>, capacity: usize, sequences: usize) -> Self {
         let (cells, references, free) = Default::default();
-        Self { capacity, cells, references, free, sequences: vec![Vec::new(); sequences], digests: vec![0; sequences] }
+        let states = States::new(if plan.can_rewind() { 0 } else { sequences });
+        let (sequences, digests) = (vec![Vec::new(); sequences], vec![0; sequences]);
+        Self { plan, capacity, cells, references, free, sequences, digests, states }
+    }
+
+    /// How many recurrent states it can need at once.
+    pub fn most_states(&self) -> usize {
+        self.states.most()
     }
 
     pub fn capacity(&self) -> usize {

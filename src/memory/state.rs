@@ -1,18 +1,21 @@
-//! A sequence as bytes: a [`Header`], for each token a [`Record`] and its cell as F16, and the XXH3-64 of all that.
-//! Numbers are little-endian. States pass through a cell at a time, so that they never lie on the engine's heap.
+//! A sequence as bytes: a [`Header`], for each token a [`Record`] and its cell as F16, the recurrent state as F32
+//! if the model has one and there are tokens, and the XXH3-64 of all that. Numbers are little-endian.
+//! States pass through a piece at a time, so that they never lie on the engine's heap.
 
 use super::{Cell, Memory};
-use crate::backend::Session;
+use crate::backend::{Plan, Session};
 use crate::batch::MAX_POSITION;
 use crate::error::{Result, ensure};
 use crate::model::Model;
 use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
 use half::f16;
+use std::rc::Rc;
 use xxhash_rust::xxh3::Xxh3Default;
 
 const MAGIC: [u8; 4] = *b"WFSQ";
 const VERSION: u32 = 1;
 const CHECKSUM_BYTES: u64 = 8;
+const PIECE: usize = 1 << 16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -39,8 +42,10 @@ impl Header {
         u64::from(rank).saturating_mul(record_bytes).saturating_add(size_of::<Self>() as u64)
     }
 
-    fn state_bytes(&self) -> u64 {
-        self.record_offset(self.tokens).saturating_add(CHECKSUM_BYTES)
+    /// The size of the whole, with a recurrent state of so many numbers.
+    fn state_bytes(&self, recurrent: usize) -> u64 {
+        let recurrent = if self.tokens == 0 { 0 } else { 4 * recurrent as u64 };
+        self.record_offset(self.tokens).saturating_add(recurrent + CHECKSUM_BYTES)
     }
 }
 
@@ -64,8 +69,9 @@ impl Memory {
     ) -> Result<()> {
         let (cells, mut data) = (&self.sequences[sequence], vec![f16::ZERO; model.plan.cell_size()]);
         let (cell_size, tokens) = (data.len() as u32, cells.len() as u32);
-        let header = Header { magic: MAGIC, version: VERSION, fingerprint: model.fingerprint, cell_size, tokens };
-        out.allocate(header.state_bytes())?;
+        let (_, fingerprint) = model.variant(self.capacity);
+        let header = Header { magic: MAGIC, version: VERSION, fingerprint, cell_size, tokens };
+        out.allocate(header.state_bytes(self.plan.state_size))?;
         let mut checksum = Xxh3Default::new();
         let mut append = |bytes: &[u8]| {
             checksum.update(bytes);
@@ -77,6 +83,9 @@ impl Memory {
             session.read_cell(number, &mut data).await?;
             append(bytes_of(&Record { position, token, stamp }));
             append(cast_slice(&data));
+        }
+        if let Some(state) = self.states.of(sequence) {
+            append(cast_slice(session.read_state(state).await?));
         }
         out.append(&checksum.digest().to_le_bytes());
         Ok(())
@@ -90,11 +99,15 @@ impl Memory {
         sequence: usize,
         state: &impl StateReader,
     ) -> Result<()> {
-        let header = verify(model, state)?;
+        let header = verify(model.variant(self.capacity), state)?;
         let released = self.count_unshared(&self.sequences[sequence]);
         session.commit_cells(self.check_room(header.tokens as usize, released, "the saved state")?)?;
+        self.states.mark();
+        let recurrent = (header.tokens > 0 && !self.plan.can_rewind()).then(|| self.states.unused());
+        session.commit_states(recurrent.map_or(0, |number| number as usize + 1))?;
 
-        self.remove(sequence, Self::EVERYTHING);
+        self.clear(sequence);
+        self.states.set(sequence, recurrent);
         let mut data = vec![f16::ZERO; model.plan.cell_size()];
         for offset in (0..header.tokens).map(|rank| header.record_offset(rank)) {
             let Record { position, token, stamp } = read(state, offset);
@@ -102,6 +115,14 @@ impl Memory {
             self.push(sequence, number);
             state.read(offset + size_of::<Record>() as u64, cast_slice_mut(&mut data));
             session.write_cell(number, &data);
+        }
+        if let Some(number) = recurrent {
+            let (size, mut piece) = (self.plan.state_size, vec![0.0; PIECE]);
+            for first in (0..size).step_by(PIECE) {
+                piece.truncate(size - first);
+                state.read(header.record_offset(header.tokens) + 4 * first as u64, cast_slice_mut(&mut piece));
+                session.write_state(number, first, &piece);
+            }
         }
         Ok(())
     }
@@ -113,31 +134,38 @@ fn read<T: Pod>(state: &impl StateReader, offset: u64) -> T {
     value
 }
 
-fn verify<B>(model: &Model<B>, state: &impl StateReader) -> Result<Header> {
+fn verify((plan, fingerprint): (&Rc<Plan>, u64), state: &impl StateReader) -> Result<Header> {
     let size = state.size();
     let header: Header = if size >= size_of::<Header>() as u64 { read(state, 0) } else { Header::zeroed() };
     ensure!(header.magic == MAGIC, InvalidState, "these {size} bytes are not a state that memory.save made");
-    let (version, expected) = (header.version, header.state_bytes());
+    // Another model's recurrent state may have any size.
+    let (version, is_ours) = (header.version, header.fingerprint == fingerprint);
+    let expected = if is_ours { header.state_bytes(plan.state_size) } else { header.state_bytes(0).max(size) };
     ensure!(version == VERSION, InvalidState, "the state has format version {version}; this release reads {VERSION}");
     ensure!(size == expected, InvalidState, "the state is damaged: it has {size} bytes, and should have {expected}");
 
-    let (mut checksum, mut piece, end) = (Xxh3Default::new(), vec![0; 1 << 16], size - CHECKSUM_BYTES);
+    let (mut checksum, mut piece, end) = (Xxh3Default::new(), vec![0; PIECE], size - CHECKSUM_BYTES);
     for offset in (0..end).step_by(piece.len()) {
-        piece.truncate((end - offset).min(1 << 16) as usize);
+        piece.truncate((end - offset).min(PIECE as u64) as usize);
         state.read(offset, &mut piece);
         checksum.update(&piece);
     }
     ensure!(checksum.digest() == read::<u64>(state, end), InvalidState, "the state is damaged: its checksum is wrong");
     ensure!(
-        header.fingerprint == model.fingerprint && header.cell_size as usize == model.plan.cell_size(),
+        is_ours && header.cell_size as usize == plan.cell_size(),
         InvalidState,
-        "the state was saved with another model, or another quantisation of this one"
+        "the state was saved with {}",
+        if header.fingerprint == !fingerprint {
+            "the model's other RoPE factors: one context is larger than its original size, and the other is not"
+        } else {
+            "another model, or another quantisation of this one"
+        }
     );
 
     let mut next = 0;
     for rank in 0..header.tokens {
         let Record { position, token, .. } = read(state, header.record_offset(rank));
-        let sound = (next..=MAX_POSITION).contains(&position) && (token as usize) < model.plan.vocab_size;
+        let sound = (next..=MAX_POSITION).contains(&position) && (token as usize) < plan.vocab_size;
         ensure!(sound, InvalidState, "the state is damaged: it has token {token} at position {position}");
         next = position + 1;
     }

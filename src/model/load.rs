@@ -1,12 +1,13 @@
 //! Streams weights into a back end: a few rows are read, quantised if need be, handed over and forgotten.
 
-use super::graph::{Graph, Role};
-use super::{Model, family};
-use crate::backend::{Backend, Pairing, Plan, ROW_RUN, Rope, Weight, WeightShape};
-use crate::error::{Result, bail, ensure};
-use crate::format::{self, Manifest, TensorInfo, TensorType};
+use super::graph::{Circumstances, Outline, Role, Usage, outline};
+use super::{Model, Pooling, families, fingerprint, reshape};
+use crate::backend::{Backend, Plan, ROW_RUN, Weight, WeightShape};
+use crate::error::{Result, bail, ensure, error};
+use crate::format::{self, Layout, Manifest, TensorInfo, TensorType};
 use crate::text::Tokenizer;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// What becomes of matrices that the files hold as floats.
@@ -22,10 +23,39 @@ impl Quantize {
     fn stored_type(self, tensor: &TensorInfo, role: Role) -> TensorType {
         match (self, role) {
             _ if !tensor.kind.is_float() || !tensor.columns.is_multiple_of(32) => tensor.kind,
-            (Self::None, _) | (_, Role::Vector) => tensor.kind,
             // Errors in the vocabulary's matrices go straight into the logits.
-            (Self::Q8_0, _) | (_, Role::Vocabulary) => TensorType::Q8_0,
-            (Self::Q4_0, _) => TensorType::Q4_0,
+            (Self::Q8_0, Role::Matrix) | (Self::Q8_0 | Self::Q4_0, Role::Vocabulary) => TensorType::Q8_0,
+            (Self::Q4_0, Role::Matrix) => TensorType::Q4_0,
+            _ => tensor.kind,
+        }
+    }
+}
+
+/// A tensor that the model needs.
+struct Needed {
+    info: TensorInfo,
+    usage: Usage,
+    stored_as: TensorType,
+}
+
+impl Needed {
+    fn is_vector(&self) -> bool {
+        matches!(self.usage.role, Role::Vector | Role::Kernel | Role::Constant)
+    }
+
+    /// How many rows must have arrived before any can be stored.
+    fn run(&self) -> usize {
+        if self.is_vector() || self.info.layout == Layout::Transposed { self.info.rows } else { ROW_RUN }
+    }
+
+    fn shape(&self) -> WeightShape {
+        let TensorInfo { rows, columns, .. } = self.info;
+        let is_vector = self.is_vector();
+        match is_vector {
+            true => {
+                WeightShape { kind: TensorType::F32, rows: 1, columns: (rows * columns).next_multiple_of(4), is_vector }
+            }
+            false => WeightShape { kind: self.stored_as, rows, columns, is_vector },
         }
     }
 }
@@ -34,10 +64,10 @@ impl Quantize {
 pub struct Loader<B> {
     backend: B,
     manifest: Manifest,
-    plan: Plan,
     tokenizer: Tokenizer,
-    shapes: Vec<WeightShape>,
-    /// The tensor that is arriving, and how many of its rows the back end has.
+    tensors: Vec<Needed>,
+    constants: BTreeMap<String, Vec<f32>>,
+    /// The tensor that is arriving, and how many of its rows are stored.
     tensor: usize,
     row: usize,
     /// The start of a run of rows that a piece cut short.
@@ -47,52 +77,86 @@ pub struct Loader<B> {
     fingerprint: Xxh3Default,
 }
 
+/// A file without tensors is a vocabulary, of whatever architecture.
+fn describe(manifest: &Manifest, circumstances: Circumstances<'_>) -> Result<Outline> {
+    if manifest.tensors.is_empty() {
+        let plan = Plan { vocab_size: circumstances.vocab_size, ..Plan::default() };
+        return Ok(Outline { plan, usages: Vec::new(), long_above: None });
+    }
+    outline(families::named(manifest.metadata.require("general.architecture")?)?, manifest, circumstances)
+}
+
+fn pooling(manifest: &Manifest, architecture: &str) -> Result<Option<Pooling>> {
+    Ok(match manifest.metadata.get(&format!("{architecture}.pooling_type"))?.unwrap_or(0u32) {
+        // The last is a reranker's, which its classifier shows too.
+        0 | 4 => None,
+        1 => Some(Pooling::Mean),
+        2 => Some(Pooling::Cls),
+        3 => Some(Pooling::Last),
+        other => bail!(Unsupported, "the model's pooling_type {other} is not supported"),
+    })
+}
+
 impl<B: Backend> Loader<B> {
     /// Refuses a model that cannot run or cannot fit. The manifest lists tensors in the order of files and bytes.
     pub fn new(manifest: Manifest, quantize: Quantize, mut backend: B) -> Result<Self> {
         let architecture = manifest.metadata.require("general.architecture")?;
-        let family = family(architecture)?;
-        let tokenizer = Tokenizer::new(&manifest.metadata)?;
-        let mut graph = Graph::new(&manifest, architecture, tokenizer.vocab_size())?;
-        let plan = family(&mut graph)?;
-        graph.required::<usize>("context_length")?;
-        let mut fingerprint = Xxh3Default::new();
-        for key in ["rope.freq_base", "attention.layer_norm_rms_epsilon"] {
-            fingerprint.update(&graph.setting(key)?.unwrap_or(0.0f32).to_le_bytes());
+        if !manifest.tensors.is_empty() {
+            // An unknown family often has an unknown tokenizer too, but is the better reason.
+            families::named(architecture)?;
+            manifest.metadata.require::<usize>(&format!("{architecture}.context_length"))?;
         }
-        for cache in &plan.caches {
-            let Rope { frequencies, pairing, .. } = &plan.ropes[cache.rope];
-            let shape = [cache.heads, cache.head_size, frequencies.len(), usize::from(*pairing == Pairing::Halves)];
-            fingerprint.update(bytemuck::cast_slice(&shape.map(|number| number as u32)));
-        }
+        pooling(&manifest, architecture)?;
+        let (tokenizer, constants) = (Tokenizer::new(&manifest.metadata)?, BTreeMap::new());
+        let circumstances = Circumstances { vocab_size: tokenizer.vocab_size(), constants: &constants, long: false };
+        let Outline { plan, usages, .. } = describe(&manifest, circumstances)?;
 
-        let shapes = manifest.tensors.iter().zip(graph.into_roles()?).map(|(tensor, role)| WeightShape {
-            kind: quantize.stored_type(tensor, role),
-            rows: tensor.rows,
-            columns: tensor.columns,
-            is_vector: role == Role::Vector,
-        });
-        let shapes: Vec<_> = shapes.collect();
-        shapes.iter().for_each(|shape| fingerprint.update(&[shape.kind as u8]));
-        backend.allocate(&shapes)?;
-        let (partial, quantized) = Default::default();
-        Ok(Self { backend, manifest, plan, tokenizer, shapes, tensor: 0, row: 0, partial, quantized, fingerprint })
+        let needed = manifest.tensors.iter().zip(usages).filter(|(_, usage)| usage.role != Role::Ignored);
+        let tensors: Vec<_> = needed
+            .map(|(info, usage)| Needed {
+                info: info.clone(),
+                usage,
+                stored_as: quantize.stored_type(info, usage.role),
+            })
+            .collect();
+        let mut fingerprint = fingerprint::of_settings(&manifest.metadata, architecture, &plan);
+        tensors.iter().for_each(|tensor| fingerprint.update(&[tensor.stored_as as u8]));
+        backend.allocate(&by_weight(&tensors, Needed::shape))?;
+
+        let (mut partial, quantized) = (Vec::new(), Vec::new());
+        let run_bytes =
+            tensors.iter().map(|tensor| tensor.info.bytes() / tensor.info.rows as u64 * tensor.run() as u64);
+        let longest = run_bytes.max().unwrap_or(0);
+        let no_room = |_| error!(OutOfMemory, "cannot allocate {} MB for loading", longest.div_ceil(1_000_000));
+        partial.try_reserve_exact(longest.try_into().unwrap_or(usize::MAX)).map_err(no_room)?;
+        Ok(Self {
+            backend,
+            manifest,
+            tokenizer,
+            tensors,
+            constants,
+            tensor: 0,
+            row: 0,
+            partial,
+            quantized,
+            fingerprint,
+        })
     }
 
     /// Where a file's weights end.
     pub fn end(&self, file: usize) -> u64 {
-        self.manifest.tensors.iter().rfind(|tensor| tensor.file == file).map_or(0, TensorInfo::end)
+        self.tensors.iter().rfind(|tensor| tensor.info.file == file).map_or(0, |tensor| tensor.info.end())
     }
 
     /// Takes the piece of `file` that starts at `offset`. Bytes that no tensor is waiting for are passed over.
     pub fn write(&mut self, file: usize, offset: u64, piece: &[u8]) -> Result<()> {
-        while let Some(tensor) = self.manifest.tensors.get(self.tensor).filter(|tensor| tensor.file == file) {
-            let row_bytes = tensor.kind.row_bytes(tensor.columns);
-            let next_byte = tensor.offset + self.row as u64 * row_bytes as u64 + self.partial.len() as u64;
+        while let Some(tensor) = self.tensors.get(self.tensor).filter(|tensor| tensor.info.file == file) {
+            let row_bytes = tensor.info.kind.row_bytes(tensor.info.columns);
+            let next_byte = tensor.info.offset + self.row as u64 * row_bytes as u64 + self.partial.len() as u64;
             let skip = next_byte.checked_sub(offset).and_then(|skip| usize::try_from(skip).ok());
             let Some(available @ [_, ..]) = skip.and_then(|skip| piece.get(skip..)) else { break };
 
-            let run_bytes = ROW_RUN.min(tensor.rows - self.row) * row_bytes;
+            let run_bytes = tensor.run().min(tensor.info.rows - self.row) * row_bytes;
             if self.partial.is_empty() && available.len() >= run_bytes {
                 self.store_run(&available[..run_bytes])?;
                 continue;
@@ -109,50 +173,77 @@ impl<B: Backend> Loader<B> {
     }
 
     fn store_run(&mut self, bytes: &[u8]) -> Result<()> {
-        let (tensor, kind) = (&self.manifest.tensors[self.tensor], self.shapes[self.tensor].kind);
-        let sound = format::are_finite(tensor.kind, bytes);
-        ensure!(
-            sound,
-            InvalidModel,
-            "tensor {} is damaged: it has weights that are infinite or not numbers",
-            tensor.name
-        );
+        let tensor = &self.tensors[self.tensor];
+        let (info @ TensorInfo { name, kind, rows, columns, .. }, Usage { role, weight }) =
+            (&tensor.info, tensor.usage);
+        let sound = format::are_finite(*kind, bytes);
+        ensure!(sound, InvalidModel, "tensor {name} is damaged: it has weights that are infinite or not numbers");
         self.fingerprint.update(bytes);
-        let stored = if kind == tensor.kind {
-            bytes
-        } else {
-            self.quantized.clear();
-            format::quantize(tensor.kind, kind, bytes, &mut self.quantized);
-            &self.quantized
+
+        let mut write_rows = |weight, first_row, bytes: &[u8]| {
+            if tensor.stored_as != *kind {
+                self.quantized.clear();
+                format::quantize(*kind, tensor.stored_as, bytes, &mut self.quantized);
+                return self.backend.write_rows(weight, first_row, &self.quantized);
+            }
+            self.backend.write_rows(weight, first_row, bytes);
         };
-        self.backend.write_rows(Weight(self.tensor), self.row, stored);
-        self.row += ROW_RUN;
-        if self.row >= tensor.rows {
+        match weight {
+            None => drop(self.constants.insert(name.clone(), reshape::vector(info, role, bytes)?[..*columns].into())),
+            Some(weight) if tensor.is_vector() => {
+                self.backend.write_rows(weight, 0, bytemuck::cast_slice(&reshape::vector(info, role, bytes)?));
+            }
+            Some(weight) if info.layout == Layout::Transposed => {
+                let transposed = reshape::transpose(bytes, *columns, kind.row_bytes(1))?;
+                let runs = transposed.chunks(ROW_RUN * kind.row_bytes(*columns));
+                (0..).step_by(ROW_RUN).zip(runs).for_each(|(first_row, run)| write_rows(weight, first_row, run));
+            }
+            Some(weight) => write_rows(weight, self.row, bytes),
+        }
+        self.row += tensor.run();
+        if self.row >= *rows {
             (self.tensor, self.row) = (self.tensor + 1, 0);
         }
         Ok(())
     }
 
     pub fn finish(self) -> Result<Model<B>> {
-        if let Some(tensor) = self.manifest.tensors.get(self.tensor) {
-            let (name, size) = (&tensor.name, self.end(tensor.file));
+        if let Some(Needed { info: TensorInfo { name, file, .. }, .. }) = self.tensors.get(self.tensor) {
+            let size = self.end(*file);
             bail!(
                 InvalidModel,
                 "the file is truncated: it ends before tensor {name} does, and should have {size} bytes"
             );
         }
-        let Manifest { metadata, tensors } = self.manifest;
+        // Only now are the constants known that the plan is made with.
+        let (vocab_size, constants) = (self.tokenizer.vocab_size(), &self.constants);
+        let describe = |long| describe(&self.manifest, Circumstances { vocab_size, constants, long });
+        let Outline { plan, long_above, .. } = describe(false)?;
+        let long_plan = long_above.map(|above| describe(true).map(|long| (above, long.plan.into()))).transpose()?;
+
+        let metadata = &self.manifest.metadata;
+        let text = |key| metadata.get::<&str>(key).map(|text| text.map(String::from));
         let architecture: &str = metadata.require("general.architecture")?;
+        let stated_size = metadata.get(&format!("{architecture}.context_length"))?.unwrap_or(0);
         Ok(Model {
+            trained_context_size: plan.positions.map_or(stated_size, |positions| stated_size.min(positions as usize)),
             backend: self.backend.into(),
-            plan: self.plan.into(),
+            plan: plan.into(),
+            long_plan,
             tokenizer: self.tokenizer,
-            name: metadata.get("general.name")?.unwrap_or(architecture).into(),
+            name: text("general.name")?.unwrap_or_else(|| architecture.into()),
             architecture: architecture.into(),
-            trained_context_size: metadata.require(&format!("{architecture}.context_length"))?,
-            chat_template: metadata.get::<&str>("tokenizer.chat_template")?.map(String::from),
-            tensor_names: tensors.into_iter().map(|tensor| tensor.name).collect(),
+            pooling: pooling(&self.manifest, architecture)?,
+            chat_template: text("tokenizer.chat_template")?,
+            rerank_template: text("tokenizer.chat_template.rerank")?,
+            tensor_names: by_weight(&self.tensors, |tensor| tensor.info.name.clone()),
             fingerprint: self.fingerprint.digest(),
         })
     }
+}
+
+/// Something of each tensor that the back end keeps, in the order of their numbers.
+fn by_weight<T>(tensors: &[Needed], what: impl Fn(&Needed) -> T) -> Vec<T> {
+    let numbered = tensors.iter().filter_map(|tensor| tensor.usage.weight.map(|Weight(number)| (number, what(tensor))));
+    numbered.collect::<BTreeMap<_, _>>().into_values().collect()
 }

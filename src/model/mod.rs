@@ -1,34 +1,88 @@
 //! Models: which operations a family runs, and how its weights get from files into a back end.
 
+mod families;
+mod fingerprint;
 mod graph;
-mod llama;
 mod load;
+mod reshape;
 
 pub use load::{Loader, Quantize};
 
 use crate::backend::Plan;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, ensure};
 use crate::text::Tokenizer;
-use graph::Graph;
+use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
 pub struct Model<B> {
     pub backend: Rc<B>,
     pub plan: Rc<Plan>,
+    /// Takes the place of `plan` in contexts of more tokens than this. Only its rotations differ.
+    long_plan: Option<(usize, Rc<Plan>)>,
     pub tokenizer: Tokenizer,
     pub name: String,
     pub architecture: String,
     pub trained_context_size: usize,
+    pub pooling: Option<Pooling>,
     pub chat_template: Option<String>,
+    /// Where a decoder ranks, the prompt with the places of `{query}` and `{document}`.
+    pub rerank_template: Option<String>,
     /// By [`Weight`](crate::backend::Weight).
     pub tensor_names: Vec<String>,
     /// Tells models apart whose saved states would not fit each other.
     pub fingerprint: u64,
 }
 
-fn family(architecture: &str) -> Result<fn(&mut Graph<'_>) -> Result<Plan>> {
-    match architecture {
-        "llama" => Ok(llama::plan),
-        _ => bail!(Unsupported, "the architecture \"{architecture}\" is not supported; Weft runs llama"),
+/// Which hidden states make a text's embedding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pooling {
+    Mean,
+    Cls,
+    Last,
+}
+
+/// What a model is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Decoder,
+    Encoder,
+    Reranker,
+    Vocabulary,
+}
+
+impl<B> Model<B> {
+    pub fn kind(&self) -> Kind {
+        match self.plan.projection {
+            _ if self.plan.ops.is_empty() => Kind::Vocabulary,
+            None => Kind::Encoder,
+            Some(projection) if projection.classifies => Kind::Reranker,
+            Some(_) => Kind::Decoder,
+        }
+    }
+
+    pub fn require_weights(&self) -> Result<()> {
+        let has_weights = self.kind() != Kind::Vocabulary;
+        ensure!(has_weights, Unsupported, "{} is a vocabulary without weights: it can only tokenize", self.name);
+        Ok(())
+    }
+
+    /// Refuses a model that has no logits for tokens.
+    pub fn require_generation(&self) -> Result<()> {
+        let (kind, call) = match self.kind() {
+            Kind::Decoder | Kind::Vocabulary => return self.require_weights(),
+            Kind::Encoder => ("an encoder", "embeddings.create, or `embedding` in a batch"),
+            Kind::Reranker => ("a reranker", "rerank"),
+        };
+        bail!(Unsupported, "{} is {kind} and predicts no tokens; use {call}", self.name)
+    }
+
+    /// The plan for a context of this size, and the fingerprint of the states that it saves.
+    pub fn variant(&self, context_size: usize) -> (&Rc<Plan>, u64) {
+        match &self.long_plan {
+            Some((above, plan)) if context_size > *above => (plan, !self.fingerprint),
+            _ => (&self.plan, self.fingerprint),
+        }
     }
 }

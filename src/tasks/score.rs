@@ -25,17 +25,25 @@ pub struct Score {
 struct Branch {
     shared: usize,
     tokens: Vec<u32>,
+    /// So many of `tokens` are the prompt's still, and are not scored.
+    lead: usize,
 }
 
 impl Branch {
     /// Two strings are tokenised as one, and part where the tokens do. One that spans the joint is the continuation's.
     fn new(tokenizer: &Tokenizer, prompt: &Text, prompt_tokens: &[u32], continuation: &Text) -> Result<Self> {
         let (Text::String(prompt), Text::String(continuation)) = (prompt, continuation) else {
-            return Ok(Self { shared: prompt_tokens.len(), tokens: continuation.tokens(tokenizer, false)? });
+            return Ok(Self { shared: prompt_tokens.len(), tokens: continuation.tokens(tokenizer, false)?, lead: 0 });
         };
         let joined = encode(tokenizer, &format!("{prompt}{continuation}"), true);
         let shared = joined.iter().zip(prompt_tokens).take_while(|(a, b)| a == b).count();
-        Ok(Self { shared, tokens: joined[shared..].to_vec() })
+        Ok(Self { shared, tokens: joined[shared..].to_vec(), lead: 0 })
+    }
+
+    /// Parts from the prompt sooner than it must.
+    fn start_at(&mut self, shared: usize, prompt_tokens: &[u32]) {
+        self.tokens.splice(0..0, prompt_tokens[shared..self.shared].iter().copied());
+        (self.shared, self.lead) = (shared, self.shared - shared);
     }
 
     /// The last token is only scored, never evaluated.
@@ -52,6 +60,7 @@ pub async fn score<B: Backend>(
     options: ContextOptions,
     report: Report<'_>,
 ) -> Result<Vec<Score>> {
+    model.require_generation()?;
     let prompt_tokens = prompt.tokens(&model.tokenizer, true)?;
     let mut branches = Vec::new();
     for continuation in &continuations {
@@ -60,6 +69,12 @@ pub async fn score<B: Backend>(
     }
     let mut scores: Vec<_> =
         branches.iter().map(|branch| Score { logprob: 0.0, token_count: branch.tokens.len() }).collect();
+    if !model.plan.can_rewind() {
+        // A recurrent state can be copied only whole, so all must part at one place.
+        let scored = branches.iter_mut().filter(|branch| !branch.tokens.is_empty()).collect::<Vec<_>>();
+        let soonest = scored.iter().map(|branch| branch.shared).filter(|&shared| shared > 0).min().unwrap_or(0);
+        scored.into_iter().filter(|b| b.shared > 0).for_each(|branch| branch.start_at(soonest, &prompt_tokens));
+    }
     let mut waiting: Vec<_> = branches.iter().enumerate().filter(|(_, branch)| !branch.tokens.is_empty()).collect();
     waiting.sort_unstable_by_key(|(_, branch)| branch.shared);
     let (Some((index, first)), Some((_, last))) = (waiting.first(), waiting.last()) else { return Ok(scores) };
@@ -78,8 +93,9 @@ pub async fn score<B: Backend>(
     let total = trunk as u64 + branches.iter().map(|branch| branch.entries() as u64).sum::<u64>();
 
     // The prompt scores each continuation's first token. `owners` says whose each target of a batch is.
-    let (mut batch, mut owners) = (Batch::default(), VecDeque::from_iter(waiting.iter().map(|&(index, _)| index)));
-    let mut firsts = waiting.iter().map(|(_, branch)| branch).peekable();
+    let firsts = waiting.iter().filter(|(_, branch)| branch.lead == 0);
+    let (mut batch, mut owners) = (Batch::default(), VecDeque::from_iter(firsts.clone().map(|&(index, _)| index)));
+    let mut firsts = firsts.map(|(_, branch)| branch).peekable();
     for (count, &token) in (1..=trunk).zip(&prompt_tokens) {
         let targets: Vec<_> =
             std::iter::from_fn(|| Some(firsts.next_if(|branch| branch.shared == count)?.tokens[0])).collect();
@@ -101,10 +117,11 @@ pub async fn score<B: Backend>(
         for lane in 1..=lanes {
             let fits = |branch: &Branch| batch.is_empty() || trunk + batch.len() + branch.entries() <= size;
             let Some(&(index, branch)) = waiting.next_if(|(_, branch)| fits(branch)) else { break };
-            context.memory.copy(0, lane, 0..branch.shared as u32);
-            for pair in branch.tokens.windows(2) {
-                batch.push(Entry { sequences: &[lane as u32], targets: &pair[1..], ..Entry::new(pair[0]) });
-                owners.push_back(index);
+            context.memory.copy(0, lane, 0..branch.shared as u32)?;
+            for (next, pair) in (1..).zip(branch.tokens.windows(2)) {
+                let targets = if next < branch.lead { &[] } else { &pair[1..] };
+                batch.push(Entry { sequences: &[lane as u32], targets, ..Entry::new(pair[0]) });
+                owners.extend(targets.iter().map(|_| index));
             }
         }
     }

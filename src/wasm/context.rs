@@ -150,7 +150,7 @@ impl Context {
 
     /// Undoes a decode that succeeded, if nothing has happened since.
     pub fn retract(&self) {
-        self.context.borrow_mut().memory.retract(self.batch.borrow().entries());
+        self.context.borrow_mut().memory.retract(&self.batch.borrow());
     }
 
     #[wasm_bindgen(js_name = setSampler)]
@@ -165,14 +165,13 @@ impl Context {
     }
 
     pub fn remove(&self, sequence: u32, from: u32, to: u32) -> Result<()> {
-        self.with_sequence(sequence).map(|(mut context, sequence)| context.memory.remove(sequence, from..to))
+        self.with_sequence(sequence).and_then(|(mut context, sequence)| context.memory.remove(sequence, from..to))
     }
 
     pub fn copy(&self, source: u32, target: u32, from: u32, to: u32) -> Result<()> {
         let (mut context, source) = self.with_sequence(source)?;
         let target = context.memory.check_sequence(target)?;
-        context.memory.copy(source, target, from..to);
-        Ok(())
+        context.memory.copy(source, target, from..to)
     }
 
     pub fn keep(&self, sequence: u32) -> Result<()> {

@@ -1,6 +1,7 @@
 use super::to_js;
 use crate::backend::cpu::Cpu;
 use crate::error::{Result, error};
+use crate::model::Kind;
 use crate::text::{self, EncodeOptions};
 use serde::Serialize;
 use std::rc::Rc;
@@ -20,6 +21,7 @@ struct Info<'a> {
     bos_token: Option<u32>,
     end_tokens: &'a [u32],
     can_rewind: bool,
+    kind: Kind,
 }
 
 impl Model {
@@ -40,7 +42,8 @@ impl Model {
             trained_context_size: model.trained_context_size,
             bos_token: model.tokenizer.bos(),
             end_tokens: model.tokenizer.end_tokens(),
-            can_rewind: true,
+            can_rewind: model.plan.can_rewind(),
+            kind: model.kind(),
         })
     }
 

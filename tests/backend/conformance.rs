@@ -22,10 +22,10 @@ const TOLERANCE: f32 = 2e-4;
 /// A prompt of several segments, interleaved branches, a hole, a shift of shared cells, and single steps.
 fn script<B: Backend>(context: &mut Context<B>) -> Vec<f32> {
     let mut all = logits(context, &batch(0..139, |_| 0));
-    context.memory.copy(0, 1, Memory::EVERYTHING);
-    context.memory.copy(0, 2, 0..63);
+    context.memory.copy(0, 1, Memory::EVERYTHING).unwrap();
+    context.memory.copy(0, 2, 0..63).unwrap();
     all.extend(logits(context, &batch(0..21, |index| index % 5 % 3)));
-    context.memory.remove(1, 4..30);
+    context.memory.remove(1, 4..30).unwrap();
     context.memory.shift(&mut context.session, 1, 30..u32::MAX, -26).unwrap();
     (0..6).for_each(|index| all.extend(logits(context, &batch(index..index + 1, |index| index % 3))));
     all

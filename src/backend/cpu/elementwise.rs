@@ -1,30 +1,42 @@
 //! Operations on one row of activations.
 
 use super::simd::*;
+use crate::backend::Norm;
 
-pub fn rms_norm(input: &[v128], gain: &[v128], epsilon: f32, out: &mut [v128]) {
-    let squares = input.as_chunks().0.iter().fold([ZERO; 2], |sums, &[a, b]| {
+/// `a` and `b` have a multiple of eight numbers.
+pub fn dot(a: &[v128], b: &[v128]) -> f32 {
+    let sums = a.as_chunks::<2>().0.iter().zip(b.as_chunks::<2>().0).fold([ZERO; 2], |sums, (a, b)| {
         // Two sums hide the latency of each other's additions.
-        [multiply_add(a, a, sums[0]), multiply_add(b, b, sums[1])]
+        [multiply_add(a[0], b[0], sums[0]), multiply_add(a[1], b[1], sums[1])]
     });
-    let sum = f32x4_extract_lane::<0>(sum_of_lanes(f32x4_add(squares[0], squares[1])));
-    let scale = f32x4_splat((sum / (4 * input.len()) as f32 + epsilon).sqrt().recip());
-    for ((out, &x), &gain) in out.iter_mut().zip(input).zip(gain) {
-        *out = f32x4_mul(f32x4_mul(x, scale), gain);
-    }
+    f32x4_extract_lane::<0>(sum_of_lanes(f32x4_add(sums[0], sums[1])))
 }
 
-pub fn swiglu(gate: &mut [v128], up: &[v128]) {
-    let exp = Exp::new();
-    let (one, limit) = hoisted((f32x4_splat(1.0), f32x4_splat(60.0)));
-    for (gate, &up) in gate.iter_mut().zip(up) {
-        let denominator = f32x4_add(one, exp.of(f32x4_pmin(f32x4_neg(*gate), limit)));
-        *gate = f32x4_div(f32x4_mul(*gate, up), denominator);
+pub fn norm(norm: &Norm, input: &[v128], gain: Option<&[v128]>, bias: Option<&[v128]>, out: &mut [v128]) {
+    out.copy_from_slice(input);
+    for run in out.chunks_exact_mut(norm.size / 4) {
+        if norm.centred {
+            let sum = sum_of_lanes(run.iter().fold(ZERO, |sum, &x| f32x4_add(sum, x)));
+            let mean = f32x4_div(sum, f32x4_splat(norm.size as f32));
+            run.iter_mut().for_each(|x| *x = f32x4_sub(*x, mean));
+        }
+        let factor = (dot(run, run) / norm.size as f32 + norm.epsilon).sqrt().recip();
+        match gain {
+            Some(gain) => {
+                let factor = f32x4_splat(factor);
+                run.iter_mut().zip(gain).for_each(|(x, &gain)| *x = f32x4_mul(f32x4_mul(*x, factor), gain));
+            }
+            None => scale(run, factor),
+        }
+        bias.into_iter().for_each(|bias| add(run, bias));
     }
 }
 
 pub fn add(target: &mut [v128], addend: &[v128]) {
-    for (target, &addend) in target.iter_mut().zip(addend) {
-        *target = f32x4_add(*target, addend);
-    }
+    target.iter_mut().zip(addend).for_each(|(target, &addend)| *target = f32x4_add(*target, addend));
+}
+
+pub fn scale(target: &mut [v128], factor: f32) {
+    let factor = f32x4_splat(factor);
+    target.iter_mut().for_each(|x| *x = f32x4_mul(*x, factor));
 }

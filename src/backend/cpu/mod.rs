@@ -1,21 +1,24 @@
 //! The CPU back end: packed weights, vector kernels and threads.
 
+mod activation;
 mod attention;
 mod cells;
 mod elementwise;
+mod machine;
 mod matrix;
+mod recurrent;
 mod rotation;
 mod schedule;
 mod session;
 pub(crate) mod simd;
 mod threads;
+mod values;
 
 pub use matrix::DotKind;
 pub use threads::Pool;
 
 use super::{Allocations, Backend, Limits, Plan, Weight, WeightShape};
 use crate::error::{Result, zeroed};
-use crate::format::{TensorType, widen_floats};
 use matrix::Matrix;
 use session::CpuSession;
 use simd::v128;
@@ -29,7 +32,7 @@ pub struct Cpu {
 }
 
 enum Tensor {
-    Vector(TensorType, Box<[v128]>),
+    Vector(Box<[v128]>),
     Matrix(Matrix),
 }
 
@@ -44,7 +47,7 @@ impl Cpu {
     }
 
     fn vector(&self, weight: Weight) -> &[v128] {
-        let Tensor::Vector(_, vector) = &self.tensors[weight.0] else { unreachable!("the plan declared a matrix") };
+        let Tensor::Vector(vector) = &self.tensors[weight.0] else { unreachable!("the plan declared a matrix") };
         vector
     }
 }
@@ -55,7 +58,7 @@ impl Backend for Cpu {
     fn allocate(&mut self, weights: &[WeightShape]) -> Result<()> {
         for &shape in weights {
             self.tensors.push(match shape.is_vector {
-                true => Tensor::Vector(shape.kind, zeroed(shape.columns as u64 / 4, "the model's weights")?),
+                true => Tensor::Vector(zeroed(shape.columns as u64 / 4, "the model's weights")?),
                 false => Tensor::Matrix(Matrix::allocate(shape, self.dot)?),
             });
         }
@@ -64,7 +67,7 @@ impl Backend for Cpu {
 
     fn write_rows(&mut self, weight: Weight, first_row: usize, bytes: &[u8]) {
         match &mut self.tensors[weight.0] {
-            Tensor::Vector(kind, vector) => widen_floats(*kind, bytes, bytemuck::cast_slice_mut(vector)),
+            Tensor::Vector(vector) => bytemuck::cast_slice_mut(vector).copy_from_slice(bytes),
             Tensor::Matrix(matrix) => matrix.write_rows(first_row, bytes),
         }
     }

@@ -4,11 +4,17 @@ use super::matrix::MAX_FUSED;
 use crate::backend::{Op, Plan, Value, Weight};
 use crate::format::TensorType;
 
+pub struct Product {
+    pub weight: Weight,
+    pub bias: Option<Weight>,
+    pub out: Value,
+}
+
 pub enum Step {
     /// Mat-muls of one input by matrices of one type.
     MatMuls {
         input: Value,
-        products: Vec<(Weight, Value)>,
+        products: Vec<Product>,
     },
     Other(Op),
 }
@@ -16,7 +22,7 @@ pub enum Step {
 impl Step {
     fn values(&self) -> Vec<Value> {
         match self {
-            Self::MatMuls { input, products } => products.iter().map(|&(_, out)| out).chain([*input]).collect(),
+            Self::MatMuls { input, products } => products.iter().map(|product| product.out).chain([*input]).collect(),
             Self::Other(op) => op.values(),
         }
     }
@@ -36,7 +42,9 @@ impl Schedule {
         for (index, step) in steps.iter().enumerate() {
             step.values().into_iter().for_each(|value| last_use[value.0] = index);
         }
-        last_use[plan.hidden.0] = steps.len();
+        for result in [plan.hidden].into_iter().chain(plan.projection.map(|projection| projection.input)) {
+            last_use[result.0] = steps.len();
+        }
 
         let mut buffers = vec![None; plan.widths.len()];
         // Each buffer's width, and the last step that needs what it holds.
@@ -62,13 +70,13 @@ fn fuse(ops: &[Op], kind_of: impl Fn(Weight) -> TensorType) -> Vec<Step> {
     let mut steps = Vec::new();
     for op in ops {
         match (op, steps.last_mut()) {
-            (&Op::MatMul { input, weight, out }, Some(Step::MatMuls { input: shared, products }))
-                if input == *shared && products.len() < MAX_FUSED && kind_of(products[0].0) == kind_of(weight) =>
+            (&Op::MatMul { input, weight, bias, out }, Some(Step::MatMuls { input: shared, products }))
+                if input == *shared && products.len() < MAX_FUSED && kind_of(products[0].weight) == kind_of(weight) =>
             {
-                products.push((weight, out));
+                products.push(Product { weight, bias, out });
             }
-            (&Op::MatMul { input, weight, out }, _) => {
-                steps.push(Step::MatMuls { input, products: vec![(weight, out)] })
+            (&Op::MatMul { input, weight, bias, out }, _) => {
+                steps.push(Step::MatMuls { input, products: vec![Product { weight, bias, out }] })
             }
             _ => steps.push(Step::Other(op.clone())),
         }

@@ -1,24 +1,25 @@
 //! Runs a schedule over one context's buffers and cells.
 
-use super::attention::{self, Attention, Extent};
-use super::cells::{CacheLayout, Cells};
-use super::matrix::{self, MAX_FUSED};
-use super::rotation::{self, Turn};
+use super::machine::Machine;
 use super::schedule::{Schedule, Step};
-use super::simd::{F16Reader, narrow_f16, v128};
+use super::simd::v128;
 use super::threads::{Cut, Tiles};
-use super::{Cpu, elementwise};
-use crate::backend::{Allocations, InputSquares, Limits, Op, Pass, Plan, Session, Value, Weight};
-use crate::error::{Result, zeroed};
+use super::values::Values;
+use super::{Cpu, activation, elementwise, matrix};
+use crate::backend::{
+    Activation, Allocations, InputSquares, Limits, Op, Pass, PassEntry, Plan, Projection, Session, Weight,
+};
+use crate::error::Result;
 use crate::pause::pause;
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
-use std::mem::take;
 use std::rc::Rc;
 
 pub struct CpuSession {
     steps: Vec<Step>,
     machine: Machine,
+    /// The entries that go on after [`Op::KeepOutputs`].
+    outputs: Vec<PassEntry>,
     /// The hidden states that [`Session::project`] has picked, and their logits.
     picked: Box<[v128]>,
     logits: Box<[v128]>,
@@ -26,184 +27,39 @@ pub struct CpuSession {
     input_squares: Vec<InputSquares>,
 }
 
-/// All that a step reads and writes.
-struct Machine {
-    cpu: Rc<Cpu>,
-    plan: Rc<Plan>,
-    values: Values,
-    cells: Cells,
-    caches: Vec<CacheLayout>,
-    /// For each rope, the turns of a pass's entries, one after another.
-    turns: Vec<Box<Turn>>,
-    quantized: Box<[v128]>,
-    attention: attention::Scratch,
-    /// One head, on its way from one cell to another.
-    head: Box<[[v128; 2]]>,
-}
-
-struct Values {
-    buffers: Vec<Box<[v128]>>,
-    buffer_of: Vec<usize>,
-    /// In vectors, for each buffer.
-    widths: Vec<usize>,
-    /// Fewer than the pass's entries once only the outputs are kept.
-    rows: usize,
-}
-
-impl Values {
-    fn width(&self, value: Value) -> usize {
-        self.widths[self.buffer_of[value.0]]
-    }
-
-    fn all(&self, value: Value) -> &[v128] {
-        &self.buffers[self.buffer_of[value.0]][..self.rows * self.width(value)]
-    }
-
-    fn row(&self, value: Value, row: usize) -> &[v128] {
-        &self.all(value)[row * self.width(value)..][..self.width(value)]
-    }
-
-    fn buffer(&mut self, value: Value) -> &mut Box<[v128]> {
-        &mut self.buffers[self.buffer_of[value.0]]
-    }
-
-    /// Lends one value for writing and the others for reading.
-    fn write(&mut self, value: Value, write: impl FnOnce(&Self, &mut [v128])) {
-        let mut buffer = take(self.buffer(value));
-        write(self, &mut buffer[..self.rows * self.width(value)]);
-        *self.buffer(value) = buffer;
-    }
-}
-
 impl CpuSession {
     pub fn new(cpu: Rc<Cpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
         let Schedule { steps, buffers, buffer_widths } = Schedule::new(&plan, |weight| cpu.matrix(weight).kind());
-        let entries = limits.pass_entries as u64;
-        let purpose = "one pass; a smaller microBatchSize needs less";
-        let widths: Vec<_> = buffer_widths.iter().map(|width| width / 4).collect();
-        let widest = plan.widths.iter().copied().max().unwrap_or(0) as u64;
-        let extent = attention_extent(&plan);
-        let (cells, caches) = Cells::new(&plan.caches, limits.cells);
-        let turns = plan.ropes.iter().map(|rope| zeroed(entries * rotation::turn_len(rope) as u64, purpose));
+        let (width, size) = plan.projection.map_or((0, 0), |to| (plan.widths[to.input.0], to.size));
+        let values = Values::new(buffers, &buffer_widths, limits.pass_entries as u64)?;
         Ok(Self {
             steps,
-            picked: outputs.reserve(limits.projected_rows * plan.hidden_size() / 4)?,
-            logits: outputs.reserve(limits.projected_rows * plan.vocab_size.div_ceil(4))?,
+            outputs: Vec::with_capacity(limits.pass_entries),
+            picked: outputs.reserve(limits.projected_rows * width / 4)?,
+            logits: outputs.reserve(limits.projected_rows * size.div_ceil(4))?,
             input_squares: Vec::new(),
-            machine: Machine {
-                values: Values {
-                    buffers: widths
-                        .iter()
-                        .map(|&width| zeroed(entries * width as u64, purpose))
-                        .collect::<Result<_>>()?,
-                    buffer_of: buffers,
-                    widths,
-                    rows: 0,
-                },
-                cells,
-                caches,
-                turns: turns.collect::<Result<_>>()?,
-                quantized: zeroed(matrix::scratch_len(entries * widest), purpose)?,
-                attention: attention::Scratch::new(extent, limits, cpu.pool.threads())?,
-                head: zeroed(extent.head_size as u64 / 8, purpose)?,
-                cpu,
-                plan,
-            },
+            machine: Machine::new(cpu, plan, limits, values)?,
         })
     }
 }
 
-fn attention_extent(plan: &Plan) -> Extent {
-    let mut extent = Extent::default();
-    for op in &plan.ops {
-        if let Op::Attention { queries, cache, .. } = *op {
-            let cache = plan.caches[cache];
-            let query_heads = plan.widths[queries.0] / cache.head_size;
-            extent.query_heads = extent.query_heads.max(query_heads);
-            extent.group = extent.group.max(query_heads / cache.heads);
-            extent.head_size = extent.head_size.max(cache.head_size);
-        }
+/// Applies a projection's bias, scale and cap.
+fn finish_logits(cpu: &Cpu, Projection { bias, scale, cap, size, .. }: Projection, logits: &mut [v128]) {
+    if bias.is_none() && scale == 1.0 && cap.is_none() {
+        return;
     }
-    extent
-}
-
-impl Machine {
-    fn begin(&mut self, pass: &Pass<'_>) {
-        self.values.rows = pass.entries.len();
-        for (rope, turns) in self.plan.ropes.iter().zip(&mut self.turns) {
-            for (entry, turn) in pass.entries.iter().zip(turns.chunks_exact_mut(rotation::turn_len(rope))) {
-                rotation::fill_turn(rope, entry.position.into(), turn);
+    let bias = bias.map(|bias| cpu.vector(bias));
+    Tiles::new(&cpu.pool, logits, size.div_ceil(4), Cut::Columns { unit: 256 }).run(&cpu.pool, |mut tile, _| {
+        for row in tile.rows() {
+            let (columns, logits) = (tile.columns(), tile.row(row));
+            bias.into_iter().for_each(|bias| elementwise::add(logits, &bias[columns.clone()]));
+            elementwise::scale(logits, scale / cap.unwrap_or(1.0));
+            if let Some(cap) = cap {
+                activation::apply(Activation::Tanh, logits, None);
+                elementwise::scale(logits, cap);
             }
         }
-    }
-
-    fn multiply(&mut self, input: Value, products: &[(Weight, Value)]) {
-        let mut outs: [Box<[v128]>; MAX_FUSED] = Default::default();
-        products.iter().zip(&mut outs).for_each(|(&(_, value), out)| *out = take(self.values.buffer(value)));
-        let pairs = products.iter().zip(&mut outs).map(|(&(weight, _), out)| (self.cpu.matrix(weight), &mut **out));
-        matrix::multiply(&self.cpu.pool, self.values.all(input), &mut self.quantized, pairs);
-        products.iter().zip(outs).for_each(|(&(_, value), out)| *self.values.buffer(value) = out);
-    }
-
-    fn apply(&mut self, op: &Op, pass: &Pass<'_>) {
-        let Self { cpu, plan, values, cells, .. } = self;
-        let mut for_each_row = |target, work: &(dyn Fn(&Values, usize, &mut [v128]) + Sync)| {
-            values.write(target, |values, out| {
-                Tiles::new(&cpu.pool, out, values.width(target), Cut::Rows { unit: 8 })
-                    .run(&cpu.pool, |mut tile, _| tile.rows().for_each(|row| work(values, row, tile.row(row))));
-            });
-        };
-        match *op {
-            Op::Embed { table, out } => {
-                let table = cpu.matrix(table);
-                for_each_row(out, &|_, row, out| table.read_row(pass.entries[row].token as usize, out));
-            }
-            Op::RmsNorm { input, gain, epsilon, out } => {
-                let gain = cpu.vector(gain);
-                for_each_row(out, &|values, row, out| {
-                    elementwise::rms_norm(values.row(input, row), gain, epsilon, out)
-                });
-            }
-            Op::Rope { target, rope } => {
-                let (turns, rope) = (&self.turns[rope], &plan.ropes[rope]);
-                let len = rotation::turn_len(rope);
-                for_each_row(target, &|_, row, heads| rotation::rotate(rope, &turns[row * len..][..len], heads));
-            }
-            Op::SwiGlu { target, up } => {
-                for_each_row(target, &|values, row, gate| elementwise::swiglu(gate, values.row(up, row)));
-            }
-            Op::Add { target, addend } => {
-                for_each_row(target, &|values, row, sum| elementwise::add(sum, values.row(addend, row)));
-            }
-            Op::Attention { queries, keys, values: new_values, cache, scale, out } => {
-                let cache = self.caches[cache];
-                for (row, entry) in pass.entries.iter().enumerate() {
-                    let heads = [keys, new_values].map(|x| values.row(x, row).chunks_exact(cache.head_size() / 4));
-                    for (head, floats) in cache.all().zip(heads.into_iter().flatten()) {
-                        narrow(floats.as_chunks().0, cells.get_mut(head, pass.own_cell(entry)));
-                    }
-                }
-                values.write(out, |values, out| {
-                    let attention = Attention { pass, cells, cache, queries: values.all(queries), scale };
-                    attention.run(&cpu.pool, &mut self.attention, out);
-                });
-            }
-            Op::KeepOutputs { ref targets } => {
-                for &target in targets {
-                    let width = values.width(target);
-                    for (to, from) in pass.outputs.iter().map(|&entry| entry as usize * width).enumerate() {
-                        values.buffer(target).copy_within(from..from + width, to * width);
-                    }
-                }
-                values.rows = pass.outputs.len();
-            }
-            Op::MatMul { input, weight, out } => self.multiply(input, &[(weight, out)]),
-        }
-    }
-}
-
-fn narrow(floats: &[[v128; 2]], halves: &mut [v128]) {
-    halves.iter_mut().zip(floats).for_each(|(halves, &floats)| *halves = narrow_f16(floats));
+    });
 }
 
 impl Session for CpuSession {
@@ -211,13 +67,24 @@ impl Session for CpuSession {
         self.machine.cells.commit(count)
     }
 
+    fn commit_states(&mut self, count: usize) -> Result<()> {
+        self.machine.states.commit(count)
+    }
+
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
-        let machine = &mut self.machine;
-        machine.begin(pass);
+        self.outputs.clear();
+        self.outputs.extend(pass.outputs.iter().map(|&entry| pass.entries[entry as usize]));
+        let (machine, mut pass) = (&mut self.machine, *pass);
+        machine.begin(pass.entries);
         for (index, step) in self.steps.iter().enumerate() {
             match step {
                 _ if machine.values.rows == 0 => break,
-                Step::Other(op) => machine.apply(op, pass),
+                Step::Other(op) => {
+                    machine.apply(op, &pass);
+                    if matches!(op, Op::KeepOutputs { .. }) {
+                        pass.entries = &self.outputs;
+                    }
+                }
                 Step::MatMuls { input, products } => {
                     if let Some(squares) = self.input_squares.get_mut(index) {
                         (0..machine.values.rows)
@@ -237,34 +104,20 @@ impl Session for CpuSession {
 
     async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>> {
         let Machine { cpu, plan, values, quantized, .. } = &mut self.machine;
-        let width = values.width(plan.hidden);
+        let projection = plan.projection.expect("only models with a projection are asked for logits");
+        let (width, size) = (values.width(projection.input), projection.size);
         let picked = &mut self.picked[..outputs.len() * width];
         for (&output, row) in outputs.iter().zip(picked.chunks_exact_mut(width)) {
-            row.copy_from_slice(values.row(plan.hidden, output as usize));
+            row.copy_from_slice(values.row(projection.input, output as usize));
         }
-        let product = (cpu.matrix(plan.projection), &mut *self.logits);
-        matrix::multiply(&cpu.pool, picked, quantized, [product].into_iter());
-        let rows = self.logits.chunks_exact(plan.vocab_size.div_ceil(4)).take(outputs.len());
-        Ok(rows.map(|row| &cast_slice(row)[..plan.vocab_size]))
+        let logits = &mut self.logits[..outputs.len() * size.div_ceil(4)];
+        matrix::multiply(&cpu.pool, picked, quantized, [(cpu.matrix(projection.weight), &mut *logits)].into_iter());
+        finish_logits(cpu, projection, logits);
+        Ok(logits.chunks_exact(size.div_ceil(4)).map(move |row| &cast_slice(row)[..size]))
     }
 
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
-        let Machine { plan, cells, caches, turns, head: floats, .. } = &mut self.machine;
-        for (rope, turns) in plan.ropes.iter().zip(&mut *turns) {
-            rotation::fill_turn(rope, delta.into(), turns);
-        }
-        let reader = F16Reader::new();
-        for (cache, layout) in plan.caches.iter().zip(caches) {
-            let (rope, floats) = (&plan.ropes[cache.rope], &mut floats[..cache.head_size / 8]);
-            // Values need no turning, only carrying over.
-            for (index, head) in layout.all().enumerate().take(cache.heads * if source == target { 1 } else { 2 }) {
-                floats.iter_mut().zip(cells.get(head, source)).for_each(|(out, &halves)| *out = reader.widen(halves));
-                if index < cache.heads {
-                    rotation::rotate(rope, &turns[cache.rope][..rotation::turn_len(rope)], floats.as_flattened_mut());
-                }
-                narrow(floats, cells.get_mut(head, target));
-            }
-        }
+        self.machine.shift_cell(source, target, delta);
     }
 
     async fn read_cell(&mut self, cell: u32, mut out: &mut [f16]) -> Result<()> {
@@ -282,6 +135,14 @@ impl Session for CpuSession {
         }
     }
 
+    async fn read_state(&mut self, state: u32) -> Result<&[f32]> {
+        Ok(self.machine.states.numbers(state))
+    }
+
+    fn write_state(&mut self, state: u32, first: usize, data: &[f32]) {
+        self.machine.states.numbers(state)[first..][..data.len()].copy_from_slice(data);
+    }
+
     fn tap_inputs(&mut self) {
         self.input_squares.resize(self.steps.len(), InputSquares::default());
     }
@@ -290,7 +151,7 @@ impl Session for CpuSession {
         let mut all = Vec::new();
         for (step, squares) in self.steps.iter().zip(&self.input_squares) {
             if let Step::MatMuls { products, .. } = step {
-                all.extend(products.iter().map(|&(weight, _)| (weight, squares.clone())));
+                all.extend(products.iter().map(|product| (product.weight, squares.clone())));
             }
         }
         Ok(all)

@@ -76,6 +76,7 @@ pub struct Attention<'a> {
     pub cache: CacheLayout,
     pub queries: &'a [v128],
     pub scale: f32,
+    pub windowed: bool,
 }
 
 impl Attention<'_> {
@@ -102,15 +103,23 @@ impl Attention<'_> {
         4 * self.queries.len() / (self.pass.entries.len() * self.cache.heads * self.cache.head_size())
     }
 
-    /// Consecutive entries of one sequence, for one key head.
+    /// Those that hold the keys which an entry attends to.
+    fn segments(&self, entry: &PassEntry) -> Range<usize> {
+        let keys = entry.attended(self.windowed);
+        keys.start / SEGMENT..keys.end.div_ceil(SEGMENT)
+    }
+
+    /// Entries of one sequence that follow each other in the pass, for one key head.
     fn run_entries(&self, entries: Range<usize>, head: usize, workspace: &mut Workspace, out: &mut Tile<'_, v128>) {
         let (group, head_size) = (self.group(), self.cache.head_size());
         let len = partial_len(head_size);
         let mut totals = std::mem::take(&mut workspace.totals);
         self.gather_queries(entries.clone(), head, workspace);
-        for segment in 0..self.pass.entries[entries.end - 1].visible.div_ceil(SEGMENT) {
-            self.attend(&self.pass.entries[entries.clone()], head, segment, workspace, &mut |query, partial| {
-                segment::merge(&mut totals[query * len..][..len], partial, segment == 0);
+        let run = &self.pass.entries[entries.clone()];
+        for segment in self.segments(&run[0]).start..self.segments(&run[run.len() - 1]).end {
+            self.attend(run, head, segment, workspace, &mut |query, partial| {
+                let is_first = segment == self.segments(&run[query / group]).start;
+                segment::merge(&mut totals[query * len..][..len], partial, is_first);
             });
         }
         for (entry, totals) in entries.zip(totals.chunks_exact(group * len)) {
@@ -124,7 +133,8 @@ impl Attention<'_> {
     /// One entry has too few heads to keep the threads evenly busy, so they share out its segments.
     fn run_single(&self, pool: &Pool, scratch: &mut Scratch, out: &mut [v128]) {
         let (group, head_size) = (self.group(), self.cache.head_size());
-        let (len, segments) = (partial_len(head_size), self.pass.entries[0].visible.div_ceil(SEGMENT));
+        let Range { start: first, end } = self.segments(&self.pass.entries[0]);
+        let (len, segments) = (partial_len(head_size), end - first);
         let partials = &mut scratch.shared_partials[..self.cache.heads * segments * group * len];
         Tiles::new(pool, partials, group * len, Cut::Rows { unit: 1 }).run(pool, |mut tile, thread| {
             let workspace = &mut *lock(&scratch.threads[thread]);
@@ -133,7 +143,7 @@ impl Attention<'_> {
                 if row == tile.rows().start || segment == 0 {
                     self.gather_queries(0..1, head, workspace);
                 }
-                self.attend(self.pass.entries, head, segment, workspace, &mut |query, partial| {
+                self.attend(self.pass.entries, head, first + segment, workspace, &mut |query, partial| {
                     tile.row(row)[query * len..][..len].copy_from_slice(partial);
                 });
             }
@@ -170,11 +180,13 @@ impl Attention<'_> {
         take: &mut dyn FnMut(usize, &[Chunk]),
     ) {
         let first_key = segment * SEGMENT;
-        let cells = &self.pass.visible_cells(&entries[entries.len() - 1])[first_key..];
+        let last = &entries[entries.len() - 1];
+        let cells = &self.pass.sequences[last.sequence][first_key..last.visible];
         let rows = |head: Head| from_fn(|key| self.cells.get(head, cells[key.min(cells.len() - 1)]));
         let stored = Segment { keys: rows(self.cache.keys(head)), values: rows(self.cache.values(head)) };
         let (group, chunks) = (self.group(), self.cache.head_size() / 8);
-        let bundles = Bundles { entries, group, first_key, queries: &workspace.queries, chunks };
+        let bundles =
+            Bundles { entries, windowed: self.windowed, group, first_key, queries: &workspace.queries, chunks };
         if entries.len() * group <= 2 * BUNDLE {
             return bundles.attend(&stored, &mut workspace.partials, take);
         }
@@ -190,6 +202,7 @@ impl Attention<'_> {
 /// The gathered queries, as one segment sees them.
 struct Bundles<'a> {
     entries: &'a [PassEntry],
+    windowed: bool,
     group: usize,
     first_key: usize,
     queries: &'a [[Chunk; BUNDLE]],
@@ -205,15 +218,18 @@ impl Bundles<'_> {
     ) {
         let count = self.entries.len() * self.group;
         for (first, queries) in (0..count).step_by(BUNDLE).zip(self.queries.chunks_exact(self.chunks)) {
-            let sees =
-                |query: usize| self.entries[query.min(count - 1) / self.group].visible.saturating_sub(self.first_key);
+            let sees = |query: usize| {
+                let keys = self.entries[query.min(count - 1) / self.group].attended(self.windowed);
+                let [start, end] = [keys.start, keys.end].map(|key| key.saturating_sub(self.first_key).min(SEGMENT));
+                if start < end { start..end } else { 0..0 }
+            };
             let visible = &from_fn::<_, BUNDLE, _>(|i| sees(first + i))[..BUNDLE.min(count - first)];
-            if visible.last() == Some(&0) {
+            if visible.iter().all(Range::is_empty) {
                 continue;
             }
             segment::attend(segment, queries, visible, partials);
             for (i, partial) in partials.chunks_exact(self.chunks + 1).enumerate().take(visible.len()) {
-                if visible[i] > 0 {
+                if !visible[i].is_empty() {
                     take(first + i, partial);
                 }
             }

@@ -4,6 +4,7 @@
 //! which adds nothing.
 
 use crate::backend::cpu::simd::*;
+use std::ops::Range;
 
 /// A sequence's keys are taken this many at a time, counted from its first.
 pub const SEGMENT: usize = 64;
@@ -58,9 +59,14 @@ pub const fn partial_len(head_size: usize) -> usize {
     head_size / 8 + 1
 }
 
-/// `queries` lists a bundle chunk by chunk, and `visible` how many keys each of them sees. Writes each one's partial.
-pub fn attend<S: Stored>(segment: &Segment<'_, S>, queries: &[[Chunk; BUNDLE]], visible: &[usize], out: &mut [Chunk]) {
-    match *visible {
+/// `queries` lists a bundle chunk by chunk, and `visible` which keys each of them sees. Writes each one's partial.
+pub fn attend<S: Stored>(
+    segment: &Segment<'_, S>,
+    queries: &[[Chunk; BUNDLE]],
+    visible: &[Range<usize>],
+    out: &mut [Chunk],
+) {
+    match visible {
         [a] => attend_bundle(segment, queries, [a], out),
         [a, b] => attend_bundle(segment, queries, [a, b], out),
         [a, b, c] => attend_bundle(segment, queries, [a, b, c], out),
@@ -72,10 +78,10 @@ pub fn attend<S: Stored>(segment: &Segment<'_, S>, queries: &[[Chunk; BUNDLE]], 
 fn attend_bundle<S: Stored, const N: usize>(
     segment: &Segment<'_, S>,
     queries: &[[Chunk; BUNDLE]],
-    visible: [usize; N],
+    visible: [&Range<usize>; N],
     out: &mut [Chunk],
 ) {
-    let keys = visible.into_iter().fold(0, usize::max).min(SEGMENT).next_multiple_of(4);
+    let keys = visible.iter().fold(0, |end, keys| keys.end.max(end)).next_multiple_of(4);
     let mut weights = [[0.0; SEGMENT]; N];
     score(segment, keys, queries, &mut weights);
     let mut partials = out.chunks_exact_mut(queries.len() + 1);
@@ -137,8 +143,9 @@ fn weigh<S: Stored, const N: usize>(values: &[&[S]], weights: &[[f32; SEGMENT]; 
 
 /// Turns scores into weights, times [`F16_REBIAS`] for the values' sake, and returns a partial's last chunk.
 #[inline(never)]
-fn softmax(scores: &mut [f32], visible: usize) -> Chunk {
-    scores.iter_mut().skip(visible).for_each(|score| *score = f32::NEG_INFINITY);
+fn softmax(scores: &mut [f32], visible: &Range<usize>) -> Chunk {
+    scores[..visible.start].fill(f32::NEG_INFINITY);
+    scores[visible.end..].fill(f32::NEG_INFINITY);
     let scores: &mut [[f32; 4]] = scores.as_chunks_mut().0;
     let highest = scores.iter().fold(f32x4_splat(f32::MIN), |highest, &x| f32x4_pmax(highest, bytemuck::cast(x)));
     let highest = max_of_lanes(highest);
