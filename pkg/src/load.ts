@@ -49,6 +49,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, ...http });
     readers = files.map((file) => new Reader(file));
     await readHeaders(engine, readers, checkpoint ? "readShardHeader" : "readGgufHeader");
+    if (!checkpoint) readers = (await engine.channel.call("partOrder", [])).map((index) => readers[index]);
     const ends = await engine.channel.call("beginLoad", [files.length, checkpoint, storedAs]);
     await streamWeights(engine, readers, ends, (progress) => reading.signal.aborted || onProgress?.(progress));
     const { info, pieces } = await engine.channel.call("finishLoad", []);
@@ -79,7 +80,7 @@ async function readHeaders(engine: Engine, readers: Reader[], method: "readShard
       const [start] = await Promise.all([reader.peek(wanted), engine.started]);
       const { length } = start;
       if (length === 0) throw new WeftError("invalid-model", `${file.name} is empty`);
-      const needed = await engine.channel.call(method, [start], { transfer: [start.buffer] });
+      const needed = await engine.channel.call(method, [file.name, start], { transfer: [start.buffer] });
       if (needed > 0 && length < wanted) {
         throw new WeftError(
           "invalid-model",
@@ -100,10 +101,12 @@ async function streamWeights(
   ends: number[],
   report: (progress: Progress) => unknown,
 ) {
-  readers.forEach(({ file: { name, size = Infinity } }, index) => {
+  const requireWhole = (index: number, size = Infinity) => {
     if (size >= ends[index]) return;
-    throw new WeftError("invalid-model", `${name} is truncated: it has ${size} bytes, and should have ${ends[index]}`);
-  });
+    const { name } = readers[index].file;
+    throw new WeftError("invalid-model", `${name} is truncated: it should have ${ends[index]} bytes, not ${size}`);
+  };
+  readers.forEach(({ file }, index) => requireWhole(index, file.size));
   const total = ends.reduce((a, b) => a + b, 0);
   const writes: Promise<void>[] = [];
   let finishedFiles = 0;
@@ -119,6 +122,7 @@ async function streamWeights(
       report({ stage: reader.file.stage, done: finishedFiles + Math.min(offset, ends[index]), total });
       if (writes.length > PIECES_IN_FLIGHT) await writes.shift();
     }
+    requireWhole(index, offset);
     finishedFiles += ends[index];
   }
   await Promise.all(writes);

@@ -15,16 +15,15 @@ const STAGING_BYTES: u32 = 256 << 10;
 #[wasm_bindgen]
 #[derive(Default)]
 pub struct Headers {
-    gguf: Manifest,
+    gguf: gguf::Parts,
     shards: Vec<Vec<TensorInfo>>,
 }
 
-fn needed<T>(header: Header<T>, keep: impl FnOnce(T)) -> usize {
+fn needed<T>(header: Header<T>, keep: impl FnOnce(T) -> Result<()>) -> Result<usize> {
     match header {
-        Header::Needs(bytes) => return bytes,
-        Header::Complete(header) => keep(header),
+        Header::Needs(bytes) => Ok(bytes),
+        Header::Complete(header) => keep(header).map(|()| 0),
     }
-    0
 }
 
 #[wasm_bindgen]
@@ -35,18 +34,29 @@ impl Headers {
     }
 
     #[wasm_bindgen(js_name = readGguf)]
-    pub fn read_gguf(&mut self, start: &[u8]) -> Result<usize> {
-        Ok(needed(gguf::read_header(start)?, |manifest| self.gguf = manifest))
+    pub fn read_gguf(&mut self, name: &str, start: &[u8]) -> Result<usize> {
+        let header = gguf::read_header(start).map_err(|error| error.about(name))?;
+        needed(header, |manifest| self.gguf.add(name, manifest))
+    }
+
+    /// Which of the GGUF files that were read is the first part, which the second, and so on.
+    #[wasm_bindgen(js_name = partOrder)]
+    pub fn part_order(&self) -> Vec<usize> {
+        self.gguf.order()
     }
 
     #[wasm_bindgen(js_name = readShard)]
-    pub fn read_shard(&mut self, start: &[u8]) -> Result<usize> {
-        Ok(needed(checkpoint::read_header(start)?, |tensors| self.shards.push(tensors)))
+    pub fn read_shard(&mut self, name: &str, start: &[u8]) -> Result<usize> {
+        let header = checkpoint::read_header(start).map_err(|error| error.about(name))?;
+        needed(header, |tensors| {
+            self.shards.push(tensors);
+            Ok(())
+        })
     }
 
     #[wasm_bindgen(js_name = loadGguf)]
     pub fn load_gguf(self) -> Result<Loader> {
-        Loader::new(self.gguf, Quantize::None)
+        Loader::new(self.gguf.join()?, Quantize::None)
     }
 
     #[wasm_bindgen(js_name = loadCheckpoint)]

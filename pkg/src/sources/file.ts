@@ -24,11 +24,11 @@ export interface Folder {
   file(name: string): ModelFile;
 }
 
-/** Where a source points. */
-export type Location = URL | ModelFile | Folder;
+/** Where a source points. A list has a GGUF file, or its parts. */
+export type Location = URL | ModelFile[] | Folder;
 
-export function blobFile(blob: Blob): ModelFile {
-  const name = (blob as Partial<File>).name ?? "the file";
+export function blobFile(blob: Blob, otherwiseNamed = "the file"): ModelFile {
+  const name = (blob as Partial<File>).name || otherwiseNamed;
   const fail = (cause: unknown): never => {
     throw new WeftError("invalid-argument", `cannot read ${name}: ${messageOf(cause)}`, { cause });
   };

@@ -4,6 +4,7 @@ import { WeftError } from "../errors.js";
 import type { Folder, ModelFile } from "./file.js";
 import { encodePath, httpFile, type HttpOptions, parseUrl, request } from "./http.js";
 import { chooseGguf, namedWeights, namesCheckpoint } from "./layout.js";
+import { partNames } from "./split.js";
 
 const NAME = /^hf:(\w[\w.-]*\/\w[\w.-]*)(?::([\w.-]+)|\/(.+))?$/;
 const MAX_LISTING_PAGES = 50;
@@ -31,7 +32,7 @@ async function listFiles(url: URL, options: HttpOptions): Promise<Map<string, nu
   return sizes;
 }
 
-export async function locateOnHub(name: string, hubUrl: string, options: HttpOptions): Promise<ModelFile | Folder> {
+export async function locateOnHub(name: string, hubUrl: string, options: HttpOptions): Promise<ModelFile[] | Folder> {
   const [, repo, tag, path] = (NAME.exec(name) ?? []) as (string | undefined)[];
   if (repo === undefined || path?.split("/").includes("..")) {
     const forms = "hf:owner/repo, hf:owner/repo:Q4_K_M or hf:owner/repo/file.gguf";
@@ -40,7 +41,7 @@ export async function locateOnHub(name: string, hubUrl: string, options: HttpOpt
   const hub = (route: string) => parseUrl(`${hubUrl.replace(/\/$/, "")}/${route}`, globalThis.location?.href);
   const file = (path: string, size?: number) =>
     httpFile(hub(`${repo}/resolve/main/${encodePath(path)}`), options, size);
-  if (path !== undefined && !namesCheckpoint(path)) return file(path);
+  if (path !== undefined && !namesCheckpoint(path)) return partNames(path).map((part) => file(part));
 
   const sizes = await listFiles(hub(`api/models/${repo}/tree/main?recursive=true`), options);
   const prefix = path?.replace(/[^/]*$/, "") ?? "";

@@ -3,6 +3,7 @@
 import { messageOf, WeftError } from "../errors.js";
 import { type Folder, MissingFile, type ModelFile } from "./file.js";
 import type { Piece } from "./pieces.js";
+import { partNames } from "./split.js";
 
 /** The small files of a safetensors checkpoint, as text. */
 export interface Checkpoint {
@@ -38,14 +39,23 @@ function ggufNames({ names = [] }: Folder): string[] {
   return names.filter((name) => /\.gguf$/i.test(name) && !/(^|\/)(mmproj|\._)|imatrix\.gguf$/i.test(name)).sort();
 }
 
-export function chooseGguf(folder: Folder, tag?: string): ModelFile {
+/** The GGUF file of that name, or all parts if it is one. */
+export function ggufFiles(folder: Folder, name: string): ModelFile[] {
+  const present = new Set(folder.names);
+  return partNames(name).map((part) => {
+    if (present.has(part)) return folder.file(part);
+    throw new WeftError("invalid-model", `the part ${part} is missing from ${folder.name}`);
+  });
+}
+
+export function chooseGguf(folder: Folder, tag?: string): ModelFile[] {
   const names = ggufNames(folder);
   const tagged = (tag: string) => {
     const pattern = new RegExp(`(^|[-._/])${tag.replaceAll(".", "\\.")}(-\\d+-of-\\d+)?\\.gguf$`, "i");
     return names.find((name) => pattern.test(name));
   };
   const name = tag === undefined ? (PREFERRED_QUANTISATIONS.map(tagged).find(Boolean) ?? names.at(0)) : tagged(tag);
-  if (name !== undefined) return folder.file(name);
+  if (name !== undefined) return ggufFiles(folder, name);
   const others =
     names.length > 0 ? `only ${names.join(", ")}` : "nor any other; a checkpoint takes the option quantize";
   throw new WeftError("invalid-model", `${folder.name} has no GGUF file of type ${tag}, ${others}`);
@@ -88,7 +98,7 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
   };
   if (!folder.named && folder.names && !folder.names.some((name) => name === INDEX || name === "model.safetensors")) {
     return ggufNames(folder).length > 0
-      ? { files: [chooseGguf(folder)] }
+      ? { files: chooseGguf(folder) }
       : lacks(`GGUF file, model.safetensors or ${INDEX}`);
   }
   const documents = [

@@ -4,9 +4,10 @@ import { open, readdir, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, WeftError } from "../errors.js";
-import { type Location, type ModelFile } from "./file.js";
-import { namedWeights, namesCheckpoint } from "./layout.js";
+import type { Folder, Location, ModelFile } from "./file.js";
+import { ggufFiles, namedWeights, namesCheckpoint } from "./layout.js";
 import { MAX_PIECE_BYTES } from "./pieces.js";
+import { isPartName } from "./split.js";
 
 export function toPath(source: string | URL): string {
   return source instanceof URL || source.startsWith("file:") ? fileURLToPath(source) : source;
@@ -41,20 +42,22 @@ function pathFile(path: string, size?: number): ModelFile {
   };
 }
 
+async function pathFolder(path: string, named?: string): Promise<Folder> {
+  return { name: basename(path), names: await readdir(path), named, file: (name) => pathFile(join(path, name)) };
+}
+
 export async function locatePath(source: string | URL): Promise<Location> {
   if (/^(blob|data):/.test(String(source))) return new URL(source);
   try {
     const path = resolve(toPath(source));
     const status = await stat(path);
-    if (!status.isDirectory() && !namesCheckpoint(path)) return pathFile(path, status.size);
-    const folder = status.isDirectory() ? path : dirname(path);
-    return {
-      name: basename(folder),
-      names: await readdir(folder),
-      named: namedWeights(basename(path)),
-      file: (name) => pathFile(join(folder, name)),
-    };
+    if (status.isDirectory()) return await pathFolder(path);
+    if (namesCheckpoint(path)) return await pathFolder(dirname(path), namedWeights(basename(path)));
+    return isPartName(path)
+      ? ggufFiles(await pathFolder(dirname(path)), basename(path))
+      : [pathFile(path, status.size)];
   } catch (cause) {
+    if (cause instanceof WeftError) throw cause;
     return unreadable(source, cause);
   }
 }

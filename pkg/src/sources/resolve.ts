@@ -5,13 +5,14 @@ import { blobFile, blobFolder, type Location } from "./file.js";
 import { httpFile, httpFolder, type HttpOptions, parseUrl } from "./http.js";
 import { locateOnHub } from "./hub.js";
 import { type ModelFiles, namesCheckpoint, readLayout } from "./layout.js";
+import { isChosenPart, partUrls } from "./split.js";
 
 interface SourceOptions extends HttpOptions {
   hubUrl?: string;
 }
 
 async function locate(platform: Platform, source: ModelSource, options: SourceOptions): Promise<Location> {
-  if (source instanceof Blob) return blobFile(source);
+  if (source instanceof Blob) return [blobFile(source)];
   if (source instanceof URL || (typeof source === "string" && source !== "")) {
     const { hubUrl = "https://huggingface.co", ...http } = options;
     const text = String(source);
@@ -22,7 +23,10 @@ async function locate(platform: Platform, source: ModelSource, options: SourceOp
   if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {
     check.refuse("the source", "a name, a URL, a File or a list of Files (bytes go in a Blob)", source);
   }
-  return blobs.length === 1 ? blobFile(blobs[0]) : blobFolder(blobs);
+  if (blobs.length === 1) return [blobFile(blobs[0])];
+  return blobs.every(isChosenPart)
+    ? blobs.map((blob, index) => blobFile(blob, `the Blob at index ${index}`))
+    : blobFolder(blobs);
 }
 
 export async function resolveSource(
@@ -32,7 +36,9 @@ export async function resolveSource(
 ): Promise<ModelFiles> {
   let location = await locate(platform, source, options);
   if (location instanceof URL) {
-    location = namesCheckpoint(location.pathname) ? httpFolder(location, options) : httpFile(location, options);
+    location = namesCheckpoint(location.pathname)
+      ? httpFolder(location, options)
+      : partUrls(location).map((url) => httpFile(url, options));
   }
-  return "read" in location ? { files: [location] } : readLayout(location);
+  return Array.isArray(location) ? { files: location } : readLayout(location);
 }

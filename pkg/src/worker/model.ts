@@ -12,8 +12,9 @@ let loader: Loader;
 export let model: Model;
 
 export const modelMethods = {
-  readGgufHeader: (_: Job, start: Uint8Array) => (headers ??= new Headers()).readGguf(start),
-  readShardHeader: (_: Job, start: Uint8Array) => (headers ??= new Headers()).readShard(start),
+  readGgufHeader: (_: Job, name: string, start: Uint8Array) => (headers ??= new Headers()).readGguf(name, start),
+  readShardHeader: (_: Job, name: string, start: Uint8Array) => (headers ??= new Headers()).readShard(name, start),
+  partOrder: () => Array.from(headers.partOrder()),
 
   /** Returns where each file's weights end. */
   beginLoad(_: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {

@@ -1,13 +1,16 @@
 //! The GGUF container, versions 2 and 3, little-endian.
 
 mod read;
+mod split;
 mod write;
 
 pub use read::read_header;
+pub use split::Parts;
 pub use write::Writer;
 
 const MAGIC: &[u8; 4] = b"GGUF";
 const DEFAULT_ALIGNMENT: u32 = 32;
+const MAX_TENSORS: u64 = 1 << 16;
 
 /// Type ids of metadata values.
 mod tag {

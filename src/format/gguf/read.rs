@@ -1,9 +1,8 @@
-use super::{DEFAULT_ALIGNMENT, MAGIC, tag};
+use super::{DEFAULT_ALIGNMENT, MAGIC, MAX_TENSORS, tag};
 use crate::error::{Error, Result, bail, ensure};
 use crate::format::{Header, MAX_HEADER_BYTES, Manifest, Metadata, TensorInfo, TensorType, Value, describe_start};
 
 const MAX_KEYS: u64 = 1 << 16;
-const MAX_TENSORS: u64 = 1 << 16;
 const MAX_ARRAY_ITEMS: u64 = 1 << 22;
 const MAX_DIMENSIONS: u64 = 4;
 
