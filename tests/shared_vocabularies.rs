@@ -26,7 +26,7 @@ fn cases(name: &str) -> Vec<(String, Vec<u32>)> {
 
 #[test]
 fn ids_equal_the_published_ones() {
-    for name in ["gpt-2", "mpt", "refact", "starcoder", "llama-spm", "phi-3"] {
+    for name in ["bert-bge", "falcon", "gpt-2", "mpt", "refact", "starcoder", "llama-spm", "phi-3"] {
         let tokenizer = load(name).unwrap();
         for (text, ids) in cases(name) {
             assert_eq!(tokenizer.encode(&text, EncodeOptions::default()), ids, "{name}: {text:?}");
@@ -46,8 +46,8 @@ fn published_ids_decode_to_their_text() {
 
 #[test]
 fn other_tokenizers_are_refused_by_name() {
-    for (name, reason) in [("bert-bge", "bert"), ("falcon", "falcon"), ("deepseek-llm", "deepseek-llm")] {
+    for name in ["deepseek-coder", "deepseek-llm"] {
         let error = load(name).err().unwrap();
-        assert!(error.code == Code::Unsupported && error.message.contains(reason), "{error}");
+        assert!(error.code == Code::Unsupported && error.message.contains(name), "{error}");
     }
 }

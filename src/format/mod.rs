@@ -5,6 +5,7 @@ pub mod checkpoint;
 pub mod gguf;
 mod metadata;
 mod tensor;
+pub mod tokenizer_keys;
 
 pub use blocks::{IQ4_LEVELS, are_finite, quantize, widen_floats};
 pub use metadata::{FromValue, Metadata, Value};

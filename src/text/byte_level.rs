@@ -1,51 +1,51 @@
 //! Byte-level BPE, GGUF's tokenizer model "gpt2".
 
-use super::merge::{Merge, Merger};
+use super::merge::Merger;
+use super::merge_list::MergeList;
 use super::split::{self, Scanner};
 use super::vocabulary::Vocabulary;
-use crate::error::{Result, bail};
+use crate::error::{Result, error};
 use crate::format::Metadata;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+
+/// Each splitting rule, whether it is Llama 3's in full, and the names that `tokenizer.ggml.pre` has for it.
+const RULES: [(&[Scanner], bool, &str); 8] = [
+    (
+        split::GPT2,
+        false,
+        "gpt-2 phi-2 mpt olmo jais exaone4 granite-docling trillion gigachat a.x-4.0 mellum roberta-bpe jina-es jina-de \
+        jina-v1-en jina-v2-es jina-v2-de jina-v2-code modern-bert",
+    ),
+    (split::STARCODER, false, "smollm starcoder refact command-r codeshell exaone minerva-7b"),
+    (split::LLAMA3, true, "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 pixtral midm-2.0 jina-v5-nano"),
+    (split::LLAMA3, false, "smaug-bpe dbrx glm4 chatglm-bpe"),
+    (split::QWEN2, false, "qwen2 deepseek-r1-qwen stablelm2 megrez hunyuan kormo f2llmv2 solar-open grok-2"),
+    (split::QWEN35, false, "qwen35"),
+    (split::FALCON, false, "falcon"),
+    (split::GENERIC, false, "default"),
+];
 
 pub struct ByteLevel {
     scanners: &'static [Scanner],
     /// A word that is a token skips merging, and BOS is the default.
     pub is_llama3: bool,
-    /// Symbols are tokens, or ids past the vocabulary for the bytes and merge results that it lacks.
-    byte_symbols: Vec<u32>,
-    merges: FxHashMap<(u32, u32), Merge>,
+    /// `None` for a byte that is dropped before merging.
+    byte_symbols: Vec<Option<u32>>,
+    merges: MergeList,
 }
 
 impl ByteLevel {
     pub fn new(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
-        let (scanners, is_llama3) = match metadata.get("tokenizer.ggml.pre")?.unwrap_or_default() {
-            "gpt-2" | "phi-2" | "mpt" | "olmo" | "jais" | "exaone4" | "granite-docling" => (split::GPT2, false),
-            "smollm" | "starcoder" | "refact" | "command-r" | "codeshell" | "exaone" => (split::STARCODER, false),
-            "llama-bpe" | "llama3" | "llama-v3" | "falcon3" | "lfm2" => (split::LLAMA3, true),
-            "smaug-bpe" | "dbrx" => (split::LLAMA3, false),
-            "qwen2" | "deepseek-r1-qwen" | "stablelm2" => (split::QWEN2, false),
-            "qwen35" => (split::QWEN35, false),
-            "default" | "" => (split::GENERIC, false),
-            name => bail!(Unsupported, "the pre-tokenizer \"{name}\" is not supported"),
+        let name = metadata.get("tokenizer.ggml.pre")?.filter(|name: &&str| !name.is_empty()).unwrap_or("default");
+        let rule = RULES.into_iter().find(|(.., names)| names.split(' ').any(|known| known == name));
+        let (scanners, is_llama3, _) =
+            rule.ok_or_else(|| error!(Unsupported, "the pre-tokenizer \"{name}\" is not supported"))?;
+        let merges = MergeList::new(metadata, vocabulary)?;
+        let unknown = vocabulary.named(metadata, "unknown")?;
+        let byte_symbol = |letter: &char| match merges.symbol(vocabulary, letter.encode_utf8(&mut [0; 4])) {
+            symbol if symbol >= vocabulary.size() && vocabulary.is_from_json => unknown,
+            symbol => Some(symbol),
         };
-
-        let mut missing = FxHashMap::<String, u32>::default();
-        let mut symbol = |spelling: &str| {
-            let next = vocabulary.size() + missing.len() as u32;
-            vocabulary.find(spelling).unwrap_or_else(|| *missing.entry(spelling.into()).or_insert(next))
-        };
-        let byte_symbols = LETTERS.iter().map(|letter| symbol(letter.encode_utf8(&mut [0; 4]))).collect();
-
-        let lines: &[String] = metadata.require("tokenizer.ggml.merges")?;
-        let mut merges = FxHashMap::with_capacity_and_hasher(lines.len(), FxBuildHasher);
-        let mut joined = String::new();
-        for (rank, line) in (0..).zip(lines) {
-            let Some((left, right)) = line.split_once(' ') else { continue };
-            joined.clear();
-            joined.extend([left, right]);
-            merges.entry((symbol(left), symbol(right))).or_insert(Merge { rank, result: symbol(&joined) });
-        }
-        Ok(Self { scanners, is_llama3, byte_symbols, merges })
+        Ok(Self { scanners, is_llama3, byte_symbols: LETTERS.iter().map(byte_symbol).collect(), merges })
     }
 
     pub fn encode(&self, vocabulary: &Vocabulary, text: &str, tokens: &mut Vec<u32>) {
@@ -60,14 +60,14 @@ impl ByteLevel {
                     return tokens.push(token);
                 }
             }
-            let initial = word.bytes().map(|byte| (byte_symbol(byte), 1));
-            for (symbol, span) in merger.run(initial, |left, right, _| self.merges.get(&(left, right)).copied()) {
+            let initial = word.bytes().filter_map(byte_symbol).map(|symbol| (symbol, 1));
+            for (symbol, span) in merger.run(initial, |left, right, _| self.merges.get(left, right)) {
                 if symbol < vocabulary.size() {
                     tokens.push(symbol);
                 } else {
                     // llama.cpp salvages the bytes that spell themselves and drops the rest.
                     let salvaged = word.as_bytes()[span].iter().copied().filter(u8::is_ascii_graphic);
-                    tokens.extend(salvaged.map(byte_symbol).filter(|&symbol| symbol < vocabulary.size()));
+                    tokens.extend(salvaged.filter_map(byte_symbol).filter(|&symbol| symbol < vocabulary.size()));
                 }
             }
         });

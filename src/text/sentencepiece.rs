@@ -1,44 +1,118 @@
-//! SentencePiece BPE, GGUF's tokenizer model "llama".
+//! BPE on characters, with ▁ for a space and byte tokens for the rest: GGUF's tokenizer models "llama" and "gemma4".
 
 use super::merge::{Merge, Merger};
+use super::merge_list::{MergeList, NO_SYMBOL};
+use super::split;
 use super::vocabulary::Vocabulary;
 use crate::error::{Result, ensure};
-use crate::format::Metadata;
+use crate::format::{Metadata, tokenizer_keys as keys};
+use rustc_hash::FxHashSet;
 
-const SPACE: &str = "▁";
-const NO_TOKEN: u32 = u32::MAX;
+pub const SPACE: char = '▁';
+
+enum Ranking {
+    /// Neighbours merge if together they are a token. This has each token's rank.
+    Scores(Vec<u32>),
+    List(MergeList),
+}
 
 pub struct SentencePiece {
-    ranks: Vec<u32>,
+    ranking: Ranking,
+    /// Gemma 4 merges nothing with a run of newlines, and takes the run whole if it can.
+    splits_lines: bool,
+    /// The characters that some symbol has before a space. After any other, no merge crosses a space, so the text is
+    /// merged a word at a time.
+    joiners: FxHashSet<char>,
     byte_tokens: Vec<Option<u32>>,
-    adds_space: bool,
+    /// For a character that not even bytes can spell.
+    unknown: Option<u32>,
+    fuses_unknown: bool,
 }
 
 impl SentencePiece {
-    pub fn new(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
+    pub fn by_scores(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
         let count = vocabulary.size() as usize;
         let scores: Option<&[f32]> = metadata.get("tokenizer.ggml.scores")?;
         let ranks = scores.map_or_else(|| vec![0; count], |scores| scores.iter().copied().map(rank).collect());
         ensure!(ranks.len() >= count, InvalidModel, "the model has {count} tokens but {} token scores", ranks.len());
         let unknown = vocabulary.named(metadata, "unknown")?.or_else(|| vocabulary.find("<unk>"));
-        let byte_token = |byte: u8| vocabulary.find(format!("<0x{byte:02X}>")).or(vocabulary.find([byte])).or(unknown);
-        let adds_space = metadata.get("tokenizer.ggml.add_space_prefix")?.unwrap_or(true);
-        Ok(Self { ranks, byte_tokens: (0..=255).map(byte_token).collect(), adds_space })
+        Ok(Self { unknown, ..Self::new(Ranking::Scores(ranks), vocabulary) })
     }
 
-    pub fn encode(&self, vocabulary: &Vocabulary, text: &str, tokens: &mut Vec<u32>) {
-        let spelt = if self.adds_space { SPACE } else { "" }.to_owned() + &text.replace(' ', SPACE);
-        let initial = spelt.matches(|_| true).map(|letter| (vocabulary.find(letter).unwrap_or(NO_TOKEN), letter.len()));
-        let bytes = spelt.as_bytes();
-        let rule = |_, _, span| {
-            vocabulary.find(&bytes[span]).map(|result| Merge { rank: self.ranks[result as usize], result })
+    pub fn by_merges(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
+        Ok(Self {
+            unknown: vocabulary.named(metadata, "unknown")?,
+            fuses_unknown: metadata.get(keys::FUSES_UNKNOWN)?.unwrap_or(false),
+            ..Self::new(Ranking::List(MergeList::new(metadata, vocabulary)?), vocabulary)
+        })
+    }
+
+    pub fn gemma4(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
+        Ok(Self { splits_lines: true, ..Self::new(Ranking::List(MergeList::new(metadata, vocabulary)?), vocabulary) })
+    }
+
+    fn new(ranking: Ranking, vocabulary: &Vocabulary) -> Self {
+        let mut joiners = FxHashSet::default();
+        let mut note = |spelling: &str| {
+            joiners.extend(spelling.match_indices(SPACE).filter_map(|(at, _)| spelling[..at].chars().next_back()));
         };
-        for (token, span) in Merger::default().run(initial, rule) {
-            if token == NO_TOKEN {
-                tokens.extend(bytes[span].iter().filter_map(|&byte| self.byte_tokens[usize::from(byte)]));
-            } else {
-                tokens.push(token);
+        (0..vocabulary.size()).for_each(|token| note(&String::from_utf8_lossy(vocabulary.spelling(token))));
+        if let Ranking::List(list) = &ranking {
+            list.strays().for_each(note);
+        }
+        let byte_tokens = (0..=u8::MAX).map(|byte| vocabulary.find(format!("<0x{byte:02X}>"))).collect();
+        Self { ranking, splits_lines: false, joiners, byte_tokens, unknown: None, fuses_unknown: false }
+    }
+
+    /// The text has its spaces as ▁ already.
+    pub fn encode(&self, vocabulary: &Vocabulary, text: &str, tokens: &mut Vec<u32>) {
+        let mut merger = Merger::default();
+        let first = tokens.len();
+        split::for_each_word(text, if self.splits_lines { split::LINES } else { &[] }, &mut |mut line| {
+            if let Some(token) = (self.splits_lines && line.starts_with('\n')).then(|| vocabulary.find(line)).flatten()
+            {
+                return tokens.push(token);
             }
+            while !line.is_empty() {
+                let word;
+                (word, line) = line.split_at(self.word_length(line));
+                let initial = word.matches(|_| true).map(|letter| (self.symbol(vocabulary, letter), letter.len()));
+                let rule = |left, right, span| match &self.ranking {
+                    Ranking::List(list) => list.get(left, right),
+                    Ranking::Scores(ranks) => vocabulary
+                        .find(&word.as_bytes()[span])
+                        .map(|result| Merge { rank: ranks[result as usize], result }),
+                };
+                for (symbol, span) in merger.run(initial, rule) {
+                    if symbol < vocabulary.size() {
+                        tokens.push(symbol);
+                    } else {
+                        let follows_unknown = tokens.len() > first && tokens.last().copied() == self.unknown;
+                        self.spell_in_bytes(&word[span], follows_unknown, tokens);
+                    }
+                }
+            }
+        });
+    }
+
+    fn word_length(&self, text: &str) -> usize {
+        let is_joined = |at: usize| text[..at].chars().next_back().is_none_or(|c| self.joiners.contains(&c));
+        text.match_indices(SPACE).map(|(at, _)| at).find(|&at| !is_joined(at)).unwrap_or(text.len())
+    }
+
+    fn symbol(&self, vocabulary: &Vocabulary, letter: &str) -> u32 {
+        match &self.ranking {
+            Ranking::Scores(_) => vocabulary.find(letter).unwrap_or(NO_SYMBOL),
+            Ranking::List(list) => list.symbol(vocabulary, letter),
+        }
+    }
+
+    fn spell_in_bytes(&self, text: &str, follows_unknown: bool, tokens: &mut Vec<u32>) {
+        let bytes = text.bytes().map(|byte| self.byte_tokens[usize::from(byte)]);
+        match self.unknown.filter(|_| bytes.clone().any(|token| token.is_none())) {
+            None => tokens.extend(bytes.flatten()),
+            Some(_) if self.fuses_unknown && follows_unknown => {}
+            Some(unknown) => tokens.push(unknown),
         }
     }
 }

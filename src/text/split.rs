@@ -1,22 +1,23 @@
 //! Splitting into words before merging. Each scanner stands for one of the regular expressions that publishers use.
 
-use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
+use super::unicode::{Class, class};
 
 /// Returns the length in bytes of the first word of a text. Neither is ever empty.
 pub type Scanner = fn(&str) -> usize;
 
 pub const GPT2: &[Scanner] = &[gpt2_word];
-pub const STARCODER: &[Scanner] = &[single_number, gpt2_word];
+pub const STARCODER: &[Scanner] = &[|text| single_or_gap(text, is_number), gpt2_word];
 pub const LLAMA3: &[Scanner] = &[|text| llama3_word(text, 3, is_letter)];
 pub const QWEN2: &[Scanner] = &[|text| llama3_word(text, 1, is_letter)];
 pub const QWEN35: &[Scanner] = &[|text| llama3_word(text, 1, |c| matches!(class(c), Class::Letter | Class::Mark))];
+pub const FALCON: &[Scanner] = &[|text| run_or_gap(text, |c| c == '`' || is_sign(c)), gpt2_word, three_digits];
 /// What llama.cpp applies to a file that names no rule.
-pub const GENERIC: &[Scanner] = &[
-    |text| run_or_gap(text, |c| class(c) == Class::Punctuation || "$+<=>^~|".contains(c)),
-    gpt2_word,
-    |text| run_or_gap(text, is_number),
-    three_digits,
-];
+pub const GENERIC: &[Scanner] =
+    &[|text| run_or_gap(text, is_sign), gpt2_word, |text| run_or_gap(text, is_number), three_digits];
+pub const LINES: &[Scanner] = &[|text| run_or_gap(text, |c| c == '\n')];
+/// Spaces and punctuation stand alone.
+pub const BERT: &[Scanner] =
+    &[|text| single_or_gap(text, |c| c == ' ' || c.is_ascii_punctuation() || class(c) == Class::Punctuation)];
 
 /// Each scanner subdivides the words of the one before, and sees nothing beyond them.
 pub fn for_each_word(mut text: &str, scanners: &[Scanner], visit: &mut impl FnMut(&str)) {
@@ -65,10 +66,6 @@ fn llama3_word(text: &str, max_numbers: usize, in_word: fn(char) -> bool) -> usi
     text[..run(text, char::is_whitespace)].rfind(is_newline).map_or_else(|| spaces(text), |newline| newline + 1)
 }
 
-fn single_number(text: &str) -> usize {
-    if text.starts_with(is_number) { text.ceil_char_boundary(1) } else { run(text, |c| !is_number(c)) }
-}
-
 fn three_digits(text: &str) -> usize {
     match text.as_bytes().windows(3).position(|window| window.iter().all(u8::is_ascii_digit)) {
         Some(0) => 3,
@@ -93,36 +90,13 @@ fn run(text: &str, belongs: impl Fn(char) -> bool) -> usize {
     text.find(|c| !belongs(c)).unwrap_or(text.len())
 }
 
+fn single_or_gap(text: &str, belongs: fn(char) -> bool) -> usize {
+    if text.starts_with(belongs) { text.ceil_char_boundary(1) } else { run(text, |c| !belongs(c)) }
+}
+
 fn run_or_gap(text: &str, belongs: fn(char) -> bool) -> usize {
     let inside = text.starts_with(belongs);
     run(text, |c| belongs(c) == inside)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Class {
-    Letter,
-    Mark,
-    Number,
-    Punctuation,
-    Space,
-    Other,
-}
-
-fn class(c: char) -> Class {
-    match c {
-        'a'..='z' | 'A'..='Z' => Class::Letter,
-        '0'..='9' => Class::Number,
-        _ if c.is_whitespace() => Class::Space,
-        // llama.cpp follows Unicode 15.1, which added only these letters to our table's 15.0.
-        '\u{2EBF0}'..='\u{2EE5D}' => Class::Letter,
-        _ => match c.general_category_group() {
-            GeneralCategoryGroup::Letter => Class::Letter,
-            GeneralCategoryGroup::Mark => Class::Mark,
-            GeneralCategoryGroup::Number => Class::Number,
-            GeneralCategoryGroup::Punctuation => Class::Punctuation,
-            _ => Class::Other,
-        },
-    }
 }
 
 fn is_letter(c: char) -> bool {
@@ -131,6 +105,10 @@ fn is_letter(c: char) -> bool {
 
 fn is_number(c: char) -> bool {
     class(c) == Class::Number
+}
+
+fn is_sign(c: char) -> bool {
+    class(c) == Class::Punctuation || "$+<=>^~|".contains(c)
 }
 
 fn is_newline(c: char) -> bool {

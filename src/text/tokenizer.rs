@@ -1,68 +1,44 @@
 //! The tokenizer that a model's metadata describes.
 
-use super::byte_level::{self, ByteLevel};
-use super::sentencepiece::{self, SentencePiece};
-use super::special::{Controls, SpecialTokens};
+use super::algorithm::Algorithm;
+use super::frame::Frame;
+use super::normalizer::Normalizer;
+use super::special::{Controls, Found, SpecialTokens};
 use super::strings::Strings;
 use super::vocabulary::{Kind, Vocabulary};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::format::Metadata;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EncodeOptions {
-    /// Add BOS and EOS where the vocabulary asks for them.
+    /// Add BOS and EOS, or CLS and SEP, where the vocabulary asks for them.
     pub add_special: bool,
     /// Turn the spellings of control tokens into those tokens.
     pub parse_special: bool,
 }
 
-/// Encodes the text between special tokens.
-enum Algorithm {
-    ByteLevel(ByteLevel),
-    SentencePiece(SentencePiece),
-}
-
 pub struct Tokenizer {
     vocabulary: Vocabulary,
-    algorithm: Algorithm,
+    /// A text passes through these four in turn.
     specials: SpecialTokens,
+    normalizer: Normalizer,
+    normalized_specials: SpecialTokens,
+    algorithm: Algorithm,
+    frame: Frame,
     pieces: Strings,
-    bos: Option<u32>,
-    eos: Option<u32>,
-    adds_bos: bool,
-    adds_eos: bool,
     end_tokens: Vec<u32>,
 }
 
 impl Tokenizer {
     pub fn new(metadata: &Metadata) -> Result<Self> {
-        let model: &str = metadata.require("tokenizer.ggml.model")?;
         let mut vocabulary = Vocabulary::new(metadata)?;
-        let algorithm = match model {
-            "gpt2" => Algorithm::ByteLevel(ByteLevel::new(metadata, &vocabulary)?),
-            "llama" => Algorithm::SentencePiece(SentencePiece::new(metadata, &vocabulary)?),
-            _ => bail!(Unsupported, "the tokenizer model \"{model}\" is not supported"),
-        };
-        let (default_bos, default_eos, bos_by_default) = match &algorithm {
-            Algorithm::ByteLevel(byte_level) => (None, None, byte_level.is_llama3),
-            Algorithm::SentencePiece(_) => (Some(1), Some(2), true),
-        };
-        let exists = |&token: &u32| token < vocabulary.size();
-        let bos = vocabulary.named(metadata, "bos")?.or(default_bos.filter(exists));
-        let eos = vocabulary.named(metadata, "eos")?.or(default_eos.filter(exists));
-        let end_tokens = vocabulary.mark_end_tokens(metadata, eos)?;
-        Ok(Self {
-            specials: SpecialTokens::new(&vocabulary, metadata.get("general.name")?.unwrap_or_default()),
-            pieces: pieces(&vocabulary, &algorithm),
-            adds_bos: metadata.get("tokenizer.ggml.add_bos_token")?.unwrap_or(bos_by_default) && bos.is_some(),
-            adds_eos: metadata.get("tokenizer.ggml.add_eos_token")?.unwrap_or(false),
-            vocabulary,
-            algorithm,
-            bos,
-            eos,
-            end_tokens,
-        })
+        let (algorithm, normalizer) = Algorithm::new(metadata, &vocabulary)?;
+        let frame = Frame::new(metadata, &vocabulary, &algorithm)?;
+        let end_tokens = vocabulary.mark_end_tokens(metadata, frame.eos)?;
+        let [specials, normalized_specials] = SpecialTokens::new(metadata, &vocabulary, &normalizer)?;
+        let pieces = algorithm.pieces(&vocabulary);
+        Ok(Self { vocabulary, specials, normalizer, normalized_specials, algorithm, frame, pieces, end_tokens })
     }
 
     pub fn vocab_size(&self) -> usize {
@@ -70,15 +46,20 @@ impl Tokenizer {
     }
 
     pub fn bos(&self) -> Option<u32> {
-        self.bos
+        self.frame.bos
     }
 
     pub fn eos(&self) -> Option<u32> {
-        self.eos
+        self.frame.eos
+    }
+
+    /// What stands between the two texts of a pair.
+    pub fn separator(&self) -> Option<u32> {
+        self.frame.separator
     }
 
     pub fn adds_bos(&self) -> bool {
-        self.adds_bos
+        self.frame.opening.is_some()
     }
 
     /// The tokens that end a generation, ascending.
@@ -87,32 +68,33 @@ impl Tokenizer {
     }
 
     pub fn encode(&self, text: &str, options: EncodeOptions) -> Vec<u32> {
-        let mut tokens = Vec::from_iter(self.bos.filter(|_| options.add_special && self.adds_bos));
+        let mut tokens = Vec::from_iter(self.frame.opening.filter(|_| options.add_special));
         self.append(text, if options.parse_special { Controls::EVERYWHERE } else { Controls::Nowhere }, &mut tokens);
-        tokens.extend(self.eos.filter(|_| options.add_special && self.adds_eos));
+        tokens.extend(self.frame.closing.filter(|_| options.add_special));
+        tokens
+    }
+
+    /// A cross-encoder's input: CLS, the first text, SEP, the second, SEP. Neither text can spell a control token.
+    pub fn encode_pair(&self, first: &str, second: &str) -> Vec<u32> {
+        let mut tokens = Vec::from_iter(self.frame.opening);
+        self.append(first, Controls::Nowhere, &mut tokens);
+        tokens.extend(self.frame.separator);
+        self.append(second, Controls::Nowhere, &mut tokens);
+        tokens.extend(self.frame.closing);
         tokens
     }
 
     pub(super) fn append(&self, text: &str, controls: Controls, tokens: &mut Vec<u32>) {
-        let mut done = 0;
-        for (span, token) in self.specials.find(text, controls) {
-            self.append_plain(&text[done..span.start], tokens);
-            tokens.push(token);
-            done = span.end;
-        }
-        self.append_plain(&text[done..], tokens);
-    }
-
-    fn append_plain(&self, text: &str, tokens: &mut Vec<u32>) {
-        match &self.algorithm {
-            _ if text.is_empty() => {}
-            Algorithm::ByteLevel(algorithm) => algorithm.encode(&self.vocabulary, text, tokens),
-            Algorithm::SentencePiece(algorithm) => algorithm.encode(&self.vocabulary, text, tokens),
-        }
+        interleave(self.specials.find(text, controls), text.len(), tokens, |gap, tokens| {
+            let text = self.normalizer.apply(&text[gap.clone()], gap.start == 0);
+            interleave(self.normalized_specials.find(&text, Controls::Nowhere), text.len(), tokens, |gap, tokens| {
+                self.algorithm.encode(&self.vocabulary, &text[gap], tokens);
+            });
+        });
     }
 
     /// The control tokens that a text spells, from left to right.
-    pub(super) fn find_controls(&self, text: &str, controls: Controls) -> Vec<(Range<usize>, u32)> {
+    pub(super) fn find_controls(&self, text: &str, controls: Controls) -> Vec<Found> {
         let mut found = self.specials.find(text, controls);
         found.retain(|&(_, token)| self.is_control(token));
         found
@@ -140,24 +122,14 @@ impl Tokenizer {
     }
 }
 
-fn pieces(vocabulary: &Vocabulary, algorithm: &Algorithm) -> Strings {
-    let unspell = match algorithm {
-        Algorithm::ByteLevel(_) => byte_level::unspell,
-        Algorithm::SentencePiece(_) => sentencepiece::unspell,
-    };
-    let mut pieces = Strings::default();
-    for token in 0..vocabulary.size() {
-        let spelling = String::from_utf8_lossy(vocabulary.spelling(token));
-        pieces.push_with(|bytes| match (vocabulary.kind(token), parse_byte(&spelling)) {
-            (Kind::Byte, Some(byte)) => bytes.push(byte),
-            (Kind::Normal | Kind::Byte, _) => unspell(&spelling, bytes),
-            (Kind::Control | Kind::UserDefined, _) => bytes.extend(spelling.as_bytes()),
-            (Kind::Unused, _) => {}
-        });
+/// Appends the tokens that were found in a text of `len` bytes, and has `fill` encode the gaps between them.
+fn interleave(found: Vec<Found>, len: usize, tokens: &mut Vec<u32>, fill: impl Fn(Range<usize>, &mut Vec<u32>)) {
+    let mut done = 0;
+    for (span, token) in found.into_iter().map(|(span, token)| (span, Some(token))).chain([(len..len, None)]) {
+        if done < span.start {
+            fill(done..span.start, tokens);
+        }
+        tokens.extend(token);
+        done = span.end;
     }
-    pieces
-}
-
-fn parse_byte(spelling: &str) -> Option<u8> {
-    u8::from_str_radix(spelling.strip_prefix("<0x")?.strip_suffix('>')?, 16).ok()
 }

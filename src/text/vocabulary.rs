@@ -2,7 +2,7 @@
 
 use super::strings::IndexedStrings;
 use crate::error::{Result, ensure};
-use crate::format::Metadata;
+use crate::format::{Metadata, tokenizer_keys as keys};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -45,6 +45,8 @@ const INFILL_ROLES: [(&str, &str, bool); 6] = [
 pub struct Vocabulary {
     spellings: IndexedStrings,
     kinds: Vec<Kind>,
+    /// Whether it is a checkpoint's, and so follows the `tokenizers` library rather than llama.cpp.
+    pub is_from_json: bool,
 }
 
 impl Vocabulary {
@@ -62,7 +64,8 @@ impl Vocabulary {
             6 => Kind::Byte,
             _ => Kind::Unused,
         };
-        Ok(Self { spellings: IndexedStrings::new(tokens), kinds: (0..count).map(kind).collect() })
+        let is_from_json = metadata.get(keys::FROM_JSON)?.unwrap_or(false);
+        Ok(Self { spellings: IndexedStrings::new(tokens), kinds: (0..count).map(kind).collect(), is_from_json })
     }
 
     pub fn size(&self) -> u32 {
@@ -122,7 +125,9 @@ impl Vocabulary {
         Ok(ends)
     }
 
+    /// A checkpoint knows its control tokens: `</s>` is plain text to Qwen, and an HTML tag to Gemma.
     fn mark(&mut self, spelling: &str, kind: Kind) -> Option<u32> {
-        self.find(spelling).inspect(|&token| self.kinds[token as usize] = kind)
+        let token = self.find(spelling).filter(|&token| !self.is_from_json || self.kind(token) == Kind::Control);
+        token.inspect(|&token| self.kinds[token as usize] = kind)
     }
 }

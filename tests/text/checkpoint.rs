@@ -4,7 +4,7 @@ use crate::{ADD, assert_fails, load};
 use serde_json::{Value as Json, json};
 use weft::error::{Code, Result};
 use weft::format::Metadata;
-use weft::format::checkpoint::read_vocabulary;
+use weft::format::checkpoint::{Documents, read_vocabulary};
 
 fn gpt2() -> Json {
     json!({
@@ -27,7 +27,10 @@ fn changed(mut file: Json, path: &str, value: Json) -> Json {
 
 fn read(file: &Json, config: Option<Json>) -> Result<Metadata> {
     let (mut metadata, config) = (Metadata::default(), config.map(|config| config.to_string()));
-    read_vocabulary(file.to_string().as_bytes(), config.as_deref().map(str::as_bytes), 8, &mut metadata)?;
+    let (tokenizer, tokenizer_config) = (file.to_string(), config.as_deref().map(str::as_bytes));
+    let config = br#"{ "bos_token_id": 4 }"#;
+    let documents = Documents { config, tokenizer: tokenizer.as_bytes(), tokenizer_config, ..Documents::default() };
+    read_vocabulary(documents, 8, &mut metadata)?;
     Ok(metadata)
 }
 
@@ -65,7 +68,8 @@ fn splitting_rules_get_their_gguf_names() {
 #[test]
 fn sentencepiece_merges_in_the_order_of_the_list() {
     let replace = json!({ "type": "Replace", "pattern": { "String": " " }, "content": "▁" });
-    let gemma = json!({ "normalizer": replace, "model": {
+    let added = json!([{ "id": 0, "content": "<unk>", "special": true }]);
+    let gemma = json!({ "added_tokens": added, "normalizer": replace, "model": {
         "type": "BPE", "byte_fallback": true, "unk_token": "<unk>", "merges": ["a b", "▁ a"],
         "vocab": { "<unk>": 0, "<0x0A>": 1, "▁": 2, "a": 3, "b": 4, "▁a": 5, "ab": 6 },
     } });

@@ -26,7 +26,7 @@ pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Vec<TensorInfo
     let mut metadata = Metadata::default();
     metadata.set("general.name", name);
     let config = config::read(documents, &mut metadata)?;
-    read_vocabulary(documents.tokenizer, documents.tokenizer_config, config.vocab_size, &mut metadata)?;
+    read_vocabulary(documents, config.vocab_size, &mut metadata)?;
     if let Some(template) = documents.chat_template {
         metadata.set("tokenizer.chat_template", template);
     }

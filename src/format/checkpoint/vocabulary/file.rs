@@ -28,6 +28,9 @@ pub struct Model {
     pub unk_token: Option<String>,
     pub continuing_subword_prefix: Option<String>,
     pub end_of_word_suffix: Option<String>,
+    pub max_input_chars_per_word: Option<u32>,
+    pub dropout: Option<f32>,
+    pub fuse_unk: bool,
     pub byte_fallback: bool,
     pub ignore_merges: bool,
 }
@@ -38,6 +41,14 @@ pub struct AddedToken {
     pub content: String,
     #[serde(default)]
     pub special: bool,
+    #[serde(default)]
+    pub normalized: bool,
+    #[serde(default)]
+    pub lstrip: bool,
+    #[serde(default)]
+    pub rstrip: bool,
+    #[serde(default)]
+    pub single_word: bool,
 }
 
 #[derive(Default)]

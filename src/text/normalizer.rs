@@ -1,0 +1,123 @@
+//! What happens to the text between special tokens before it is split.
+
+use super::sentencepiece::SPACE;
+use super::unicode::{self, Form};
+use crate::error::Result;
+use crate::format::{Metadata, tokenizer_keys as keys};
+use std::borrow::Cow;
+use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
+
+pub enum Normalizer {
+    None,
+    Composed,
+    /// Writes spaces as ▁.
+    VisibleSpaces(Prefix),
+    Bert(Bert),
+}
+
+/// Which texts get a space before them.
+#[derive(Clone, Copy)]
+pub enum Prefix {
+    None,
+    All,
+    Unspaced,
+    FirstIfUnspaced,
+}
+
+impl Normalizer {
+    pub fn for_byte_level(metadata: &Metadata) -> Result<Self> {
+        Ok(if metadata.get(keys::NFC)? == Some(true) { Self::Composed } else { Self::None })
+    }
+
+    pub fn for_sentencepiece(metadata: &Metadata) -> Result<Self> {
+        let adds_space = metadata.get("tokenizer.ggml.add_space_prefix")?.unwrap_or(true);
+        Ok(Self::VisibleSpaces(match metadata.get(keys::METASPACE)? {
+            _ if !adds_space => Prefix::None,
+            None => Prefix::All,
+            Some("first") => Prefix::FirstIfUnspaced,
+            Some(_) => Prefix::Unspaced,
+        }))
+    }
+
+    pub fn for_wordpiece(metadata: &Metadata, from_json: bool) -> Result<Self> {
+        let lowers_case = metadata.get("tokenizer.ggml.normalizer.lowercase")?.unwrap_or(true);
+        let strips_accents = metadata.get("tokenizer.ggml.normalizer.strip_accents")?.unwrap_or(lowers_case);
+        let isolates_chinese = metadata.get(keys::ISOLATES_CHINESE)?.unwrap_or(true);
+        Ok(Self::Bert(Bert { from_json, lowers_case, strips_accents, isolates_chinese }))
+    }
+
+    /// `is_first` says whether the text starts the whole input.
+    pub fn apply<'a>(&self, text: &'a str, is_first: bool) -> Cow<'a, str> {
+        match self {
+            Self::None => text.into(),
+            Self::Composed => unicode::normalize(text, Form::Composed),
+            Self::VisibleSpaces(prefix) => {
+                let adds_space = match prefix {
+                    Prefix::None => false,
+                    Prefix::All => true,
+                    Prefix::Unspaced => !text.starts_with([' ', SPACE]),
+                    Prefix::FirstIfUnspaced => is_first && !text.starts_with([' ', SPACE]),
+                };
+                let visible = text.chars().map(|c| if c == ' ' { SPACE } else { c });
+                adds_space.then_some(SPACE).into_iter().chain(visible).collect()
+            }
+            Self::Bert(bert) => bert.apply(text).into(),
+        }
+    }
+}
+
+pub struct Bert {
+    from_json: bool,
+    lowers_case: bool,
+    strips_accents: bool,
+    isolates_chinese: bool,
+}
+
+impl Bert {
+    /// Leaves no whitespace but spaces.
+    fn apply(&self, text: &str) -> String {
+        let mut clean = String::with_capacity(text.len());
+        for c in text.chars() {
+            match c {
+                '!'..='~' => clean.push(c),
+                '\x0B' | '\x0C' | '\u{85}' if self.from_json => {}
+                _ if c.is_whitespace() => clean.push(' '),
+                _ if is_invisible(c) => {}
+                _ if self.isolates_chinese && is_chinese(c) => clean.extend([' ', c, ' ']),
+                _ => clean.push(c),
+            }
+        }
+        if self.strips_accents {
+            clean = if self.from_json { without_accents(&clean) } else { base_characters(&clean) };
+        }
+        // Character by character, so a final sigma is like any other.
+        if self.lowers_case { clean.chars().flat_map(char::to_lowercase).collect() } else { clean }
+    }
+}
+
+fn without_accents(text: &str) -> String {
+    let is_accent = |c: char| !c.is_ascii() && c.general_category() == GeneralCategory::NonspacingMark;
+    unicode::normalize(text, Form::Decomposed).replace(is_accent, "")
+}
+
+/// llama.cpp keeps the first of the characters that each one decomposes into. So an accent that is written apart
+/// stays, and of a Hangul syllable only the first consonant does.
+fn base_characters(text: &str) -> String {
+    let apart: String = text.chars().filter(|c| !c.is_ascii()).flat_map(|c| [c, '\0']).collect();
+    let decomposed = unicode::normalize(&apart, Form::Decomposed);
+    let mut bases = decomposed.split('\0').filter_map(|parts| parts.chars().next());
+    text.chars().filter_map(|c| if c.is_ascii() { Some(c) } else { bases.next() }).collect()
+}
+
+fn is_invisible(c: char) -> bool {
+    use GeneralCategory::{Control, Format, PrivateUse};
+    c == char::REPLACEMENT_CHARACTER || matches!(c.general_category(), Control | Format | PrivateUse)
+}
+
+/// BERT's list of blocks. Both references leave out the first 256 characters of extension E.
+fn is_chinese(c: char) -> bool {
+    matches!(
+        u32::from(c),
+        0x3400..=0x4DBF | 0x4E00..=0x9FFF | 0xF900..=0xFAFF | 0x20000..=0x2A6DF | 0x2A700..=0x2B81F | 0x2B920..=0x2CEAF | 0x2F800..=0x2FA1F
+    )
+}
