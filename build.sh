@@ -110,7 +110,8 @@ case ${1:-build} in
     need_chromium
     lint
     cargo test --locked
-    node --test --test-reporter=spec tests/{api,engine,evaluation,loading,pages}/*.test.mjs
+    node --import ./tests/support/private-cache.mjs --test --test-reporter=spec \
+      tests/{api,engine,evaluation,loading,pages}/*.test.mjs
     ;;
   bench)
     build

@@ -1,3 +1,5 @@
+import { createModelCache, type ModelCache } from "./cache/model-cache.js";
+import { openOriginStore } from "./cache/origin-store.js";
 import { messageOf, WeftError } from "./errors.js";
 import { load } from "./load.js";
 import type { Model } from "./model.js";
@@ -64,6 +66,8 @@ const browser: Platform = {
 
   locate: (source) => Promise.resolve(onPage(source)),
 
+  openStore: openOriginStore,
+
   logicalCores: () => navigator.hardwareConcurrency || 1,
 
   obstacleToThreads() {
@@ -76,6 +80,8 @@ const browser: Platform = {
     return typeof SharedArrayBuffer === "undefined" ? "this browser has no SharedArrayBuffer" : undefined;
   },
 };
+
+export const modelCache: ModelCache = /* @__PURE__ */ createModelCache(browser);
 
 /** Loads a model into a worker of its own. */
 export function loadModel(source: ModelSource, options?: LoadOptions): Promise<Model> {

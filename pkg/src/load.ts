@@ -1,5 +1,8 @@
 // Reads a model's files on the caller's thread while the worker repacks what has arrived.
 
+import { unlessAborted } from "./abort.js";
+import { addressOf } from "./cache/address.js";
+import { Entry } from "./cache/entry.js";
 import { jobOptions } from "./channel.js";
 import * as check from "./check.js";
 import { Engine } from "./engine.js";
@@ -7,6 +10,8 @@ import { WeftError } from "./errors.js";
 import { Model } from "./model.js";
 import type { Platform } from "./platform.js";
 import { httpOptions } from "./sources/http.js";
+import type { Checkpoint } from "./sources/layout.js";
+import type { Piece } from "./sources/pieces.js";
 import { Reader } from "./sources/reader.js";
 import { resolveSource } from "./sources/resolve.js";
 import type { LoadOptions, ModelSource, Progress } from "./types.js";
@@ -37,39 +42,69 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     sequences: check.optionalInteger("context.sequences", sequences, 1),
   };
   const reading = new AbortController();
-  const http = httpOptions(headers, check.flag("cache", cache, true), reading.signal);
+  const cached = check.flag("cache", cache, true);
+  const http = httpOptions(headers, cached, reading.signal);
   const engine = new Engine(platform, {
     threads: check.optionalInteger("threads", threads, 1),
     simd: check.choice("simd", simd, ["auto", "simd128"]),
     assets: assetsUrl,
   });
 
+  let entry: Entry | undefined;
   let readers: Reader[] = [];
   const run = async () => {
-    const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, ...http });
+    const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, ...http, keeper: entry });
     readers = files.map((file) => new Reader(file));
-    await readHeaders(engine, readers, checkpoint ? "readShardHeader" : "readGgufHeader");
-    if (!checkpoint) readers = (await engine.channel.call("partOrder", [])).map((index) => readers[index]);
-    const ends = await engine.channel.call("beginLoad", [files.length, checkpoint, storedAs]);
-    await streamWeights(engine, readers, ends, (progress) => reading.signal.aborted || onProgress?.(progress));
+    const weights = await beginLoad(engine, readers, checkpoint, storedAs);
+    await streamWeights(
+      weights,
+      (index, offset, piece) =>
+        engine.channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] }),
+      (progress) => reading.signal.aborted || onProgress?.(progress),
+    );
+    if (readers[0].file.stage === "download" && !reading.signal.aborted) {
+      onProgress?.({ stage: "load", done: weights.total, total: weights.total });
+    }
     const { info, pieces } = await engine.channel.call("finishLoad", []);
     return new Model(engine, await engine.runtime, info, pieces, contextOptions);
   };
 
-  let onAbort = () => {};
-  const aborted = new Promise<never>((_, reject) => (onAbort = () => reject(signal?.reason as Error)));
-  signal?.addEventListener("abort", onAbort);
   try {
-    return await Promise.race([run(), aborted]);
+    const address = cached ? await addressOf(platform, source, hubUrl) : undefined;
+    entry = address && (await Entry.join(platform, address, http));
+    const model = await unlessAborted(run(), signal);
+    await entry?.commit();
+    return model;
   } catch (error) {
     reading.abort();
     await engine.end(new WeftError("disposed", "the model did not load"));
+    await entry?.blame(error);
     throw error;
   } finally {
-    signal?.removeEventListener("abort", onAbort);
     reading.abort();
     await Promise.all(readers.map((reader) => reader.close()));
+    await entry?.leave();
   }
+}
+
+/** A model's files in the engine's order, and where each one's weights end. */
+interface Weights {
+  readers: Reader[];
+  ends: number[];
+  total: number;
+}
+
+/** Checks the model by its headers. */
+export async function beginLoad(
+  engine: Engine,
+  readers: Reader[],
+  checkpoint: Checkpoint | undefined,
+  storedAs: NonNullable<LoadOptions["quantize"]>,
+): Promise<Weights> {
+  await readHeaders(engine, readers, checkpoint ? "readShardHeader" : "readGgufHeader");
+  if (!checkpoint) readers = (await engine.channel.call("partOrder", [])).map((index) => readers[index]);
+  const ends = await engine.channel.call("beginLoad", [readers.length, checkpoint, storedAs]);
+  return { readers, ends, total: ends.reduce((a, b) => a + b, 0) };
 }
 
 /** Reads all headers first, so that a model that cannot run is refused before its weights download. */
@@ -94,27 +129,24 @@ async function readHeaders(engine: Engine, readers: Reader[], method: "readShard
   }
 }
 
-/** `ends` says where each file's weights end. */
-async function streamWeights(
-  engine: Engine,
-  readers: Reader[],
-  ends: number[],
+export async function streamWeights(
+  { readers, ends, total }: Weights,
+  take: (index: number, offset: number, piece: Piece) => Promise<void>,
   report: (progress: Progress) => unknown,
-) {
+): Promise<void> {
   const requireWhole = (index: number, size = Infinity) => {
     if (size >= ends[index]) return;
     const { name } = readers[index].file;
     throw new WeftError("invalid-model", `${name} is truncated: it should have ${ends[index]} bytes, not ${size}`);
   };
   readers.forEach(({ file }, index) => requireWhole(index, file.size));
-  const total = ends.reduce((a, b) => a + b, 0);
   const writes: Promise<void>[] = [];
   let finishedFiles = 0;
   for (const [index, reader] of readers.entries()) {
     let offset = 0;
     for await (const piece of reader) {
       const { length } = piece;
-      const write = engine.channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] });
+      const write = take(index, offset, piece);
       // A failure is heard when its turn comes, below.
       write.catch(() => {});
       writes.push(write);
@@ -126,5 +158,4 @@ async function streamWeights(
     finishedFiles += ends[index];
   }
   await Promise.all(writes);
-  if (readers[0].file.stage === "download") report({ stage: "load", done: total, total });
 }

@@ -2,6 +2,8 @@ import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { Worker } from "node:worker_threads";
+import { openDiskStore } from "./cache/disk-store.js";
+import { createModelCache, type ModelCache } from "./cache/model-cache.js";
 import * as check from "./check.js";
 import { load } from "./load.js";
 import type { Model } from "./model.js";
@@ -39,9 +41,12 @@ const node: Platform = {
   },
   compile: async (build, assets) => WebAssembly.compile(await readFile(asset(`weft-${build}.wasm`, assets))),
   locate: locatePath,
+  openStore: openDiskStore,
   logicalCores: availableParallelism,
   obstacleToThreads: () => undefined,
 };
+
+export const modelCache: ModelCache = /* @__PURE__ */ createModelCache(node);
 
 /** Loads a model into a worker of its own. */
 export function loadModel(source: ModelSource, options?: LoadOptions): Promise<Model> {

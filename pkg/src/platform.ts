@@ -1,3 +1,4 @@
+import type { Store } from "./cache/store.js";
 import type { Reply, Request } from "./protocol.js";
 import type { Location } from "./sources/file.js";
 import type { Runtime } from "./types.js";
@@ -20,6 +21,8 @@ export interface Platform {
   compile(build: Runtime["simd"], assets?: string | URL): Promise<WebAssembly.Module>;
   /** Finds a source that is neither on the hub nor an absolute http address. */
   locate(source: string | URL): Promise<Location>;
+  /** Rejects where nothing can be stored. */
+  openStore: () => Promise<Store>;
   logicalCores(): number;
   /** Why workers cannot share memory, if they cannot. */
   obstacleToThreads(): string | undefined;

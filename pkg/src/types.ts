@@ -23,7 +23,10 @@ export interface Progress {
 export interface DownloadOptions extends JobOptions {
   /** Where "hf:" names are looked up. Default "https://huggingface.co". */
   hubUrl?: string;
+  /** Sent with each request for the model, and never stored. */
   headers?: Record<string, string>;
+  /** A folder with copies of the package's worker and wasm files. Needed only where a bundler loses them. */
+  assetsUrl?: string | URL;
 }
 
 export interface LoadOptions extends DownloadOptions {
@@ -35,12 +38,10 @@ export interface LoadOptions extends DownloadOptions {
   simd?: "auto" | "simd128";
   /** How a safetensors checkpoint's matrices are stored. Default "q8_0". */
   quantize?: "q8_0" | "q4_0" | "none";
-  /** Let the browser's HTTP cache keep downloads for later visits. Default true. */
+  /** Read from `modelCache`, and keep downloads there for later visits. Default true. */
   cache?: boolean;
   /** The context behind `score`. Default: 4 sequences, and the size that the job needs. */
   context?: Pick<ContextOptions, "contextSize" | "sequences">;
-  /** A folder with copies of the package's worker and wasm files. Needed only where a bundler loses them. */
-  assetsUrl?: string | URL;
 }
 
 export interface ModelInfo {

@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { loadModel } from "weft-llm";
 import { startServer } from "../../scripts/server.mjs";
+import "../support/private-cache.mjs";
 import { assertClose, freshRow, generate, logSoftmax, ranked, times, untiedFile } from "./support.mjs";
 
 const folder = await mkdtemp(join(tmpdir(), "weft-examples-"));

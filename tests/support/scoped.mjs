@@ -4,6 +4,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { loadModel } from "weft-llm";
+import "./private-cache.mjs";
 
 export async function loadFor(t, source, options) {
   const model = await loadModel(source, { threads: 1, ...options });

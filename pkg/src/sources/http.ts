@@ -3,7 +3,16 @@ import { type Folder, MissingFile, type ModelFile } from "./file.js";
 import { namedWeights } from "./layout.js";
 import { type Piece, piecesOf } from "./pieces.js";
 
-export type HttpOptions = Pick<RequestInit, "headers" | "cache" | "signal">;
+/** Stands between a load and the network, and keeps what passes. */
+export interface Keeper {
+  keep(file: ModelFile, url: URL, options: HttpOptions): ModelFile;
+  /** The sizes of a repo's files, by path. */
+  listing(list: () => Promise<Map<string, number>>): Promise<Map<string, number>>;
+}
+
+export interface HttpOptions extends Pick<RequestInit, "headers" | "cache" | "signal"> {
+  keeper?: Keeper;
+}
 
 const ADVICE: Record<number, string> = {
   401: "; it may not exist, or be private or gated and need an Authorization header",
@@ -29,7 +38,7 @@ export function parseUrl(address: string | URL, base?: string): URL {
 }
 
 /** Without the query, which may hold a signature. */
-function label(url: URL): string {
+export function label(url: URL): string {
   return url.href.replace(/[?#].*/, "").slice(0, 300);
 }
 
@@ -48,12 +57,16 @@ export async function request(url: URL, options: HttpOptions): Promise<Response>
   throw new (response.status === 404 ? MissingFile : WeftError)("download-failed", message);
 }
 
+export async function* bodyOf({ body }: Response, url: URL): AsyncGenerator<Piece> {
+  if (body) yield* piecesOf(body, (cause) => failed(url, cause));
+}
+
 export function httpFile(url: URL, options: HttpOptions, size?: number): ModelFile {
   async function* read(): AsyncGenerator<Piece> {
-    const { body } = await request(url, options);
-    if (body) yield* piecesOf(body, (cause) => failed(url, cause));
+    yield* bodyOf(await request(url, options), url);
   }
-  return { name: label(url), size, stage: "download", read };
+  const file: ModelFile = { name: label(url), size, stage: "download", read };
+  return options.keeper?.keep(file, url, options) ?? file;
 }
 
 export function encodePath(path: string): string {

@@ -43,7 +43,8 @@ export async function locateOnHub(name: string, hubUrl: string, options: HttpOpt
     httpFile(hub(`${repo}/resolve/main/${encodePath(path)}`), options, size);
   if (path !== undefined && !namesCheckpoint(path)) return partNames(path).map((part) => file(part));
 
-  const sizes = await listFiles(hub(`api/models/${repo}/tree/main?recursive=true`), options);
+  const list = () => listFiles(hub(`api/models/${repo}/tree/main?recursive=true`), options);
+  const sizes = await (options.keeper?.listing(list) ?? list());
   const prefix = path?.replace(/[^/]*$/, "") ?? "";
   const names = [...sizes.keys()].filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
   const folder = {

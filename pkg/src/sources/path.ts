@@ -21,7 +21,7 @@ function unreadable(path: string | URL, cause: unknown): never {
   throw new WeftError("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}${hint}`, { cause });
 }
 
-function pathFile(path: string, size?: number): ModelFile {
+export function pathFile(path: string, size?: number): ModelFile {
   return {
     name: path,
     size,

@@ -35,3 +35,12 @@ export async function* piecesOf(stream: ReadableStream<Piece>, fail: (cause: unk
     reader.cancel().catch(() => {});
   }
 }
+
+/** Leaves out the first `count` bytes. */
+export async function* skip(pieces: AsyncIterable<Piece>, count: number): AsyncGenerator<Piece> {
+  for await (const piece of pieces) {
+    const { length } = piece;
+    if (count < length) yield count > 0 ? piece.slice(count) : piece;
+    count -= length;
+  }
+}

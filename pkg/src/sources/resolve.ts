@@ -7,6 +7,8 @@ import { locateOnHub } from "./hub.js";
 import { type ModelFiles, namesCheckpoint, readLayout } from "./layout.js";
 import { isChosenPart, partUrls } from "./split.js";
 
+export const DEFAULT_HUB = "https://huggingface.co";
+
 interface SourceOptions extends HttpOptions {
   hubUrl?: string;
 }
@@ -14,7 +16,7 @@ interface SourceOptions extends HttpOptions {
 async function locate(platform: Platform, source: ModelSource, options: SourceOptions): Promise<Location> {
   if (source instanceof Blob) return [blobFile(source)];
   if (source instanceof URL || (typeof source === "string" && source !== "")) {
-    const { hubUrl = "https://huggingface.co", ...http } = options;
+    const { hubUrl = DEFAULT_HUB, ...http } = options;
     const text = String(source);
     if (text.startsWith("hf:")) return locateOnHub(text, String(hubUrl), http);
     return /^https?:/i.test(text) ? parseUrl(source) : platform.locate(source);
