@@ -5,6 +5,7 @@
 export { Batch, type EntryOptions, type Placement, type RunOptions } from "./batch.js";
 export type { CachedModel, ModelCache } from "./cache/model-cache.js";
 export type { Context } from "./context.js";
+export type { EmbeddingRequest, EmbeddingResponse, Embeddings } from "./embeddings.js";
 export { WeftError, type WeftErrorCode } from "./errors.js";
 export type { Memory } from "./memory.js";
 export type { Model, PerplexityOptions } from "./model.js";

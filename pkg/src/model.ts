@@ -1,12 +1,13 @@
 import { jobOptions } from "./channel.js";
 import * as check from "./check.js";
 import { Context } from "./context.js";
+import { Embeddings } from "./embeddings.js";
 import type { Engine } from "./engine.js";
 import { messageOf, WeftError } from "./errors.js";
 import { runPerplexity } from "./perplexity.js";
+import { boundedText, textInput } from "./texts.js";
 import type * as api from "./types.js";
 import { type Pieces, Vocabulary } from "./vocabulary.js";
-import type { Text } from "./worker/evaluation.js";
 
 export interface PerplexityOptions extends api.ChunkOptions {
   /** Slide the window by this many tokens. Absent: disjoint chunks, second half scored. */
@@ -15,21 +16,6 @@ export interface PerplexityOptions extends api.ChunkOptions {
   baseline?: Model;
   /** Hears the running estimate after each chunk. */
   onChunk?: (estimate: api.PerplexityEstimate) => void;
-}
-
-/** In UTF-16 code units. Tokenizing takes some tens of bytes for each, at worst. */
-const MAX_TEXT_LENGTH = 2 ** 25;
-
-function boundedText(name: string, text: unknown): string {
-  const { length } = check.string(name, text);
-  if (length <= MAX_TEXT_LENGTH) return text as string;
-  throw new WeftError("invalid-argument", `${name} has ${length} characters; the limit is ${MAX_TEXT_LENGTH}`);
-}
-
-function textInput(name: string, text: api.TextInput): Text {
-  if (text instanceof Uint8Array) check.refuse(name, "a string or token ids, so decode these bytes first", text);
-  if (check.isList(text)) return check.integers(name, text);
-  return typeof text === "string" ? boundedText(name, text) : check.refuse(name, "a string or token ids", text);
 }
 
 function chunking({ window, chunks }: api.ChunkOptions) {
@@ -42,6 +28,7 @@ export class Model implements AsyncDisposable {
   readonly [Symbol.toStringTag] = "Model";
   readonly info: api.ModelInfo;
   readonly runtime: api.Runtime;
+  readonly embeddings: Embeddings;
   readonly #engine: Engine;
   readonly #vocabulary: Vocabulary;
   readonly #contextOptions: api.ContextOptions;
@@ -50,6 +37,7 @@ export class Model implements AsyncDisposable {
   constructor(engine: Engine, runtime: api.Runtime, info: api.ModelInfo, pieces: Pieces, context: api.ContextOptions) {
     this.info = Object.freeze({ ...info, endTokens: Object.freeze(info.endTokens) });
     this.runtime = runtime;
+    this.embeddings = new Embeddings(engine.channel, info.name, context);
     this.#engine = engine;
     this.#vocabulary = new Vocabulary(pieces);
     this.#contextOptions = context;
@@ -98,6 +86,19 @@ export class Model implements AsyncDisposable {
 
   createContext(options?: api.ContextOptions): Promise<Context> {
     return Context.create(this.#engine.channel, options);
+  }
+
+  /** With a cross-encoder model; best first. */
+  async rerank(query: string, documents: readonly string[], options?: api.JobOptions): Promise<api.Ranked[]> {
+    if (!check.isList(documents)) check.refuse("the documents", "an array", documents);
+    const texts = Array.from(documents, (text, index) => boundedText(`document ${index}`, text));
+    const { channel } = this.#engine;
+    const scores = await channel.call(
+      "rerank",
+      [boundedText("the query", query), texts, this.#contextOptions],
+      jobOptions(options),
+    );
+    return Array.from(scores, (score, index) => ({ index, score })).sort((a, b) => b.score - a.score);
   }
 
   /** Each continuation's log-probability; the prompt is evaluated once. */

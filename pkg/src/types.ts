@@ -147,6 +147,12 @@ export interface Score {
   tokenCount: number;
 }
 
+export interface Ranked {
+  /** The document's place in the list that was given. */
+  index: number;
+  score: number;
+}
+
 export interface ChunkOptions extends JobOptions {
   /** Tokens in a chunk or window, exactly. Default 512. */
   window?: number;

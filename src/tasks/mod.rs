@@ -1,12 +1,14 @@
 //! Jobs that stand on `decode`. Each flags just the entries that it reads.
 
 mod divergence;
+mod embed;
 mod imatrix;
 mod perplexity;
 mod score;
 mod windows;
 
 pub use divergence::DivergenceSummary;
+pub use embed::{EmbedOptions, embed, rerank};
 pub use imatrix::imatrix;
 pub use perplexity::{Estimate, Exchange, Perplexity};
 pub use score::{Score, score};

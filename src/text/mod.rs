@@ -3,6 +3,7 @@
 mod algorithm;
 mod byte_level;
 mod chat;
+mod form;
 mod frame;
 mod merge;
 mod merge_list;

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
 /// A string or a `Uint32Array`.
-fn text(value: JsValue) -> Text {
+pub fn text(value: JsValue) -> Text {
     value.as_string().map_or_else(|| Text::Tokens(value.unchecked_ref::<Uint32Array>().to_vec()), Text::String)
 }
 

@@ -1,6 +1,7 @@
 //! What the package's worker calls. Each instance of the module runs one model.
 
 mod context;
+mod embeddings;
 mod evaluation;
 mod load;
 mod model;

@@ -12,7 +12,7 @@ const IDS = times(SEQUENCES, (id) => id);
  * `ranges` are those of all sequences afterwards. A decode's `rows` list, for each flagged entry, its sequences as
  * they are just after it.
  */
-export function randomScript({ seed, length, contextSize }) {
+export function randomScript({ seed, length, contextSize, canRewind = true }) {
   const { int, pick } = seeded(seed);
   const oneIn = (n) => int(n) === 0;
   const saved = [];
@@ -21,6 +21,13 @@ export function randomScript({ seed, length, contextSize }) {
   const positionIn = (id) => (oneIn(8) ? int(30) : (pick(sequences[id].cells)?.pos ?? 0));
   const spanIn = (id) => [positionIn(id), positionIn(id)].sort((a, b) => a - b);
   const only = (id, make) => () => sequences.with(id, make());
+
+  /** A recurrent model allows all of a sequence or none of it. */
+  function part(id, next) {
+    const isPart = ![0, sequences[id].cells.length].includes(next.cells.length);
+    if (isPart && !canRewind) throw new model.Refusal("unsupported");
+    return next;
+  }
 
   function randomEntry(held, { careless, count }) {
     const id = pick(IDS);
@@ -57,18 +64,26 @@ export function randomScript({ seed, length, contextSize }) {
 
   function remove(id) {
     const span = pick([[], [positionIn(id)], [positionIn(id)], spanIn(id)]);
-    return { call: "remove", args: [id, ...span], outcome: only(id, () => model.remove(sequences[id], ...span)) };
+    return {
+      call: "remove",
+      args: [id, ...span],
+      outcome: only(id, () => part(id, model.remove(sequences[id], ...span))),
+    };
   }
 
   function copy(id) {
     const [target, span] = [pick(IDS), pick([[], [], [0, positionIn(id)], spanIn(id)])];
-    const outcome = only(target, () => model.slice(sequences[id], ...span));
+    const outcome = only(target, () => part(id, model.slice(sequences[id], ...span)));
     return { call: "copy", args: [id, target, ...span], outcome };
   }
 
   function shift(id) {
     const args = [...pick([spanIn(id), [positionIn(id), 1000], [0, 1000]]), int(9) - 4];
-    return { call: "shift", args: [id, ...args], outcome: only(id, () => model.shift(sequences[id], ...args)) };
+    function shifted() {
+      if (!canRewind) throw new model.Refusal("unsupported");
+      return model.shift(sequences[id], ...args);
+    }
+    return { call: "shift", args: [id, ...args], outcome: only(id, shifted) };
   }
 
   function save(id) {

@@ -8,6 +8,8 @@ import { drive } from "./task.js";
 
 export type Text = string | Uint32Array;
 
+export const totalLength = (texts: Text[]) => texts.reduce((total, text) => total + text.length, 0);
+
 export interface WindowOptions {
   window?: number;
   stride?: number;
@@ -18,10 +20,7 @@ const runs = new Handles<Perplexity>();
 
 export const evaluationMethods = {
   score(job: Job, prompt: Text, continuations: Text[], options: ContextOptions) {
-    requireRoom(
-      "the texts",
-      continuations.reduce((total, text) => total + text.length, prompt.length),
-    );
+    requireRoom("the texts", prompt.length + totalLength(continuations));
     return drive<Score[]>(job, model.score(prompt, continuations, options, job.report));
   },
 

@@ -1,10 +1,17 @@
 // All that the caller's thread can ask of a worker.
 
 import { contextMethods } from "./contexts.js";
+import { embeddingMethods } from "./embeddings.js";
 import { evaluationMethods } from "./evaluation.js";
 import { instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
 
-export const methods = { ...instanceMethods, ...modelMethods, ...contextMethods, ...evaluationMethods };
+export const methods = {
+  ...instanceMethods,
+  ...modelMethods,
+  ...contextMethods,
+  ...evaluationMethods,
+  ...embeddingMethods,
+};
 
 export type Methods = typeof methods;

@@ -1,0 +1,21 @@
+import type { Job } from "../protocol.js";
+import type { ContextOptions } from "../types.js";
+import { type Text, totalLength } from "./evaluation.js";
+import { requireRoom } from "./instance.js";
+import { model } from "./model.js";
+import { drive } from "./task.js";
+
+export const embeddingMethods = {
+  async embed(job: Job, inputs: Text[], options: { pooling?: string; dimensions?: number }, context: ContextOptions) {
+    requireRoom("the input", totalLength(inputs));
+    const task = model.embed(inputs, options, context, job.report);
+    const [vectors, tokens] = await drive<[Float32Array<ArrayBuffer>, number]>(job, task);
+    job.transfer.push(vectors.buffer);
+    return { vectors, tokens };
+  },
+
+  rerank(job: Job, query: string, documents: string[], context: ContextOptions) {
+    requireRoom("the documents", totalLength(documents) + documents.length * query.length);
+    return drive<Float32Array>(job, model.rerank(query, documents, context, job.report));
+  },
+};

@@ -1,0 +1,21 @@
+//! Prompts with named places, such as a reranker's.
+
+use super::Tokenizer;
+use super::special::Controls;
+
+impl Tokenizer {
+    /// Puts each text in the place of its marker. Control tokens come from the form alone.
+    pub fn encode_form(&self, mut form: &str, fields: &[(&str, &str)]) -> Vec<u32> {
+        let (mut filled, mut quoted) = (String::new(), Vec::new());
+        let places = |form: &str| fields.iter().filter_map(|&field| Some((form.find(field.0)?, field))).min();
+        while let Some((start, (marker, text))) = places(form) {
+            filled += &form[..start];
+            quoted.extend(filled.len()..filled.len() + text.len());
+            filled += text;
+            form = &form[start + marker.len()..];
+        }
+        let mut tokens = Vec::new();
+        self.append(&(filled + form), Controls::Avoiding(&quoted), &mut tokens);
+        tokens
+    }
+}
