@@ -1,11 +1,12 @@
 // What holds for sequences on a llama holds in every family: past a window, and with recurrent state.
 
 import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { Batch } from "weft-llm";
 import { randomScript, SEQUENCES } from "../api/random-script.mjs";
 import { run, soloRows } from "../api/run-script.mjs";
-import { assertClose, logSoftmax, someTokens, sum, weftError } from "../api/support.mjs";
+import { assertClose, freshRow, logSoftmax, someTokens, sum, weftError } from "../api/support.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { FAMILIES, familyFile } from "../support/tiny-families.mjs";
 
@@ -98,3 +99,14 @@ test("gpt2 ends at its last learned position", async (t) => {
   await context.decode(Batch.from([1], { pos: last }));
   assert.deepEqual(await context.memory.range(0), { min: last, max: last });
 });
+
+for (const name of ["lfm2", "gemma3"]) {
+  test(`a state of format 1 opens on ${name}`, async (t) => {
+    // `memory.save(0)` after these tokens. Users have such states: never write them anew.
+    const [model, tokens] = [await loadFor(t, familyFile(name)), [...Buffer.from("weft")]];
+    const context = await model.createContext();
+    await context.memory.restore(0, await readFile(new URL(`../samples/state-v1-${name}.bin`, import.meta.url)));
+    const row = (await context.decode(Batch.from([42]))).getLogitsIth(-1);
+    assertClose(row, await freshRow(model, [...tokens, 42]), 1e-2);
+  });
+}
