@@ -67,6 +67,8 @@ pub struct Context<B: Backend> {
     pub model: Rc<Model<B>>,
     pub session: B::Session,
     pub memory: Memory,
+    /// Those that succeeded. Whoever retracts one takes it off.
+    pub decodes: u64,
     limits: Limits,
     reducer: Reducer,
     /// By entry of the batch.
@@ -106,6 +108,7 @@ impl<B: Backend> Context<B> {
             session: model.backend.clone().open(plan, limits, &mut allocations)?,
             model,
             memory,
+            decodes: 0,
             limits,
             reducer: Reducer {
                 chains: vec![None; sequences],
@@ -165,6 +168,7 @@ impl<B: Backend> Context<B> {
         let Self { model, session, memory, limits, reducer, placed, outputs, projected, .. } = self;
         batch.check(model.plan.vocab_size, memory.sequences().len())?;
         let raw_rows = reducer.count_raw_rows(batch, model.plan.vocab_size)?;
+        reducer.chains.iter_mut().flatten().for_each(|chain| chain.begin_decode(self.decodes));
         let appended = memory.append(batch, session, placed)?;
         sink.begin(placed, raw_rows)?;
 
@@ -190,6 +194,7 @@ impl<B: Backend> Context<B> {
             sink.progress(first + entries.len());
         }
         appended.commit();
+        self.decodes += 1;
         Ok(())
     }
 }

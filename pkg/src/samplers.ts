@@ -1,14 +1,30 @@
 import * as check from "./check.js";
+import { messageOf, WeftError } from "./errors.js";
 import type { Sampler } from "./types.js";
 
 function number(name: string, value: unknown): number {
   return typeof value === "number" ? value : check.refuse(name, "a number", value);
 }
 
+function schemaText(name: string, schema: unknown): string {
+  check.record(name, schema as object);
+  try {
+    return JSON.stringify(schema);
+  } catch (cause) {
+    throw new WeftError("invalid-argument", `${name} is not JSON: ${messageOf(cause)}`, { cause });
+  }
+}
+
 function plainField(name: string, key: string, value: unknown): unknown {
   switch (key) {
     case "type":
+    case "regex":
+    case "gbnf":
       return check.string(name, value);
+    case "jsonSchema":
+      return schemaText(name, value);
+    case "start":
+      return check.integer(name, value);
     case "bias": {
       const biases = Object.entries(check.record(name, value as object));
       return Object.fromEntries(biases.map(([token, bias]) => [token, number(`${name}[${token}]`, bias)]));

@@ -120,7 +120,8 @@ export interface ContextStats {
 
 /**
  * Applied in the order given; "greedy" and "dist" choose a token and come last.
- * A chain has no history of its own. Penalties and DRY read the tokens that the sequence holds, prompt included.
+ * A chain has no history of its own. Penalties and DRY read the tokens that the sequence holds, prompt included; a
+ * grammar reads those from position `start` on (default: the first position that the chain samples).
  * A draw depends only on the seed (default random), the position and the distribution.
  */
 export type Sampler =
@@ -134,6 +135,7 @@ export type Sampler =
       lastN?: number;
       breakers?: readonly string[];
     }
+  | { type: "grammar"; jsonSchema?: object; regex?: string; gbnf?: string; start?: number }
   | { type: "top-k"; k: number }
   | { type: "top-p" | "min-p" | "typical"; p: number }
   | { type: "top-n-sigma"; n: number }

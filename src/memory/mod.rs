@@ -84,9 +84,9 @@ impl Memory {
         Some((self.cell(*cells.first()?).position, self.cell(*cells.last()?).position))
     }
 
-    /// The first `count` tokens of a sequence, last first.
-    pub fn history(&self, sequence: usize, count: usize) -> impl Iterator<Item = u32> {
-        self.sequences[sequence][..count].iter().rev().map(|&cell| self.cell(cell).token)
+    /// The first `count` tokens of a sequence, each after its position, last first.
+    pub fn history(&self, sequence: usize, count: usize) -> impl Iterator<Item = (u32, u32)> {
+        self.sequences[sequence][..count].iter().rev().map(|&cell| (self.cell(cell).position, self.cell(cell).token))
     }
 
     fn cell(&self, number: u32) -> Cell {

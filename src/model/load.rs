@@ -5,7 +5,7 @@ use super::{Model, Pooling, families, fingerprint, reshape};
 use crate::backend::{Backend, Plan, ROW_RUN, Weight, WeightShape};
 use crate::error::{Result, bail, ensure, error};
 use crate::format::{self, Layout, Manifest, TensorInfo, TensorType};
-use crate::text::Tokenizer;
+use crate::text::{ChatTemplates, Tokenizer};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -234,7 +234,7 @@ impl<B: Backend> Loader<B> {
             name: text("general.name")?.unwrap_or_else(|| architecture.into()),
             architecture: architecture.into(),
             pooling: pooling(&self.manifest, architecture)?,
-            chat_template: text("tokenizer.chat_template")?,
+            chat_templates: ChatTemplates::new(metadata)?,
             rerank_template: text("tokenizer.chat_template.rerank")?,
             tensor_names: by_weight(&self.tensors, |tensor| tensor.info.name.clone()),
             fingerprint: self.fingerprint.digest(),

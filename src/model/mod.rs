@@ -10,7 +10,7 @@ pub use load::{Loader, Quantize};
 
 use crate::backend::Plan;
 use crate::error::{Result, bail, ensure};
-use crate::text::Tokenizer;
+use crate::text::{ChatTemplates, Tokenizer};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
@@ -24,7 +24,7 @@ pub struct Model<B> {
     pub architecture: String,
     pub trained_context_size: usize,
     pub pooling: Option<Pooling>,
-    pub chat_template: Option<String>,
+    pub chat_templates: ChatTemplates,
     /// Where a decoder ranks, the prompt with the places of `{query}` and `{document}`.
     pub rerank_template: Option<String>,
     /// By [`Weight`](crate::backend::Weight).

@@ -1,8 +1,9 @@
 //! Sampler chains as users state them, and checked.
 
+use super::constraint::Constraint;
 use super::repetition::{Dry, Penalties};
 use crate::error::{Result, bail, ensure, error};
-use crate::text::Tokenizer;
+use crate::text::{Grammar, Language, Tokenizer};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -26,6 +27,13 @@ pub enum SamplerSpec {
         allowed_length: Option<u32>,
         last_n: Option<i64>,
         breakers: Option<Vec<String>>,
+    },
+    Grammar {
+        /// As JSON text, which keeps the order of its properties.
+        json_schema: Option<String>,
+        regex: Option<String>,
+        gbnf: Option<String>,
+        start: Option<u32>,
     },
     TopK {
         k: i64,
@@ -62,6 +70,7 @@ pub enum Stage {
     Bias(Vec<(u32, f32)>),
     Penalties(Penalties, usize),
     Dry(Dry, usize),
+    Grammar(Box<Constraint>),
     TopK(usize),
     TopP(f64),
     MinP(f64),
@@ -81,7 +90,7 @@ pub enum Choice {
     Draw { seed: u64 },
 }
 
-/// Holds no state, so sequences can be cut, copied and restored without it.
+/// Holds no history, so sequences can be cut, copied and restored without it.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
     pub(super) stages: Vec<Stage>,
@@ -105,6 +114,21 @@ impl Chain {
             }
         }
         Ok(chain)
+    }
+
+    /// Puts a grammar first, which reads the sequence from position `start`.
+    pub fn constrained(mut self, grammar: &Grammar, start: u32) -> Self {
+        self.stages.insert(0, Stage::Grammar(Constraint::new(grammar.clone(), Some(start)).into()));
+        self
+    }
+
+    /// `number` counts the decodes that came before and were not undone.
+    pub fn begin_decode(&mut self, number: u64) {
+        for stage in &mut self.stages {
+            if let Stage::Grammar(constraint) = stage {
+                constraint.begin_decode(number);
+            }
+        }
     }
 
     /// The longest list of candidates that it can leave.
@@ -136,6 +160,17 @@ fn stage(spec: SamplerSpec, tokenizer: &Tokenizer) -> Result<Option<Stage>> {
                 breakers: tokens_containing(&breakers, tokenizer)?,
             };
             (dry.multiplier > 0.0).then(|| Stage::Dry(dry, window(last_n)))
+        }
+        SamplerSpec::Grammar { json_schema, regex, gbnf, start } => {
+            let schema = json_schema.map(|text| serde_json::from_str(&text)).transpose();
+            let schema = schema.map_err(|cause| error!(InvalidArgument, "the schema cannot be read: {cause}"))?;
+            let language = match (&schema, &regex, &gbnf) {
+                (Some(schema), None, None) => Language::JsonSchema(schema),
+                (None, Some(regex), None) => Language::Regex(regex),
+                (None, None, Some(gbnf)) => Language::Gbnf(gbnf),
+                _ => bail!(InvalidArgument, "a grammar sampler takes exactly one of jsonSchema, regex and gbnf"),
+            };
+            Some(Stage::Grammar(Constraint::new(Grammar::new(tokenizer, language)?, start).into()))
         }
         SamplerSpec::TopK { k } => Some(Stage::TopK(count(k))),
         SamplerSpec::TopP { p } => (within("top-p's p", p, 0.0..=1e30)? < 1.0).then_some(Stage::TopP(p)),

@@ -2,6 +2,7 @@
 
 mod candidates;
 mod chain;
+mod constraint;
 pub mod distribution;
 mod repetition;
 
@@ -46,8 +47,8 @@ impl Sampler {
         top
     }
 
-    /// Runs a chain for the token at `position`. `history` yields the sequence's tokens, last first.
-    pub fn sample<H: Iterator<Item = u32>>(
+    /// Runs a chain for the token at `position`. `history` yields the sequence's positions with their tokens, last first.
+    pub fn sample<H: Iterator<Item = (u32, u32)>>(
         &mut self,
         chain: &Chain,
         row: &[f32],
@@ -58,8 +59,9 @@ impl Sampler {
         let possible = |candidate: &Candidate| candidate.logit > f32::NEG_INFINITY;
         candidates.retain(possible);
         for stage in &chain.stages {
-            let mut recent =
-                |window| self.recent.iter_mut().zip(history().take(window)).map(|(out, token)| *out = token).count();
+            let mut recent = |window| {
+                self.recent.iter_mut().zip(history().take(window)).map(|(out, (_, token))| *out = token).count()
+            };
             match *stage {
                 Stage::Bias(ref biases) => {
                     add_biases(&mut candidates, biases, &mut self.tally);
@@ -72,6 +74,9 @@ impl Sampler {
                 Stage::Dry(ref dry, window) => {
                     let count = recent(window);
                     dry.apply(&mut candidates, &self.recent[..count], &mut self.tally, &mut self.matches);
+                }
+                Stage::Grammar(ref constraint) => {
+                    constraint.apply(&mut candidates, position, &history, &mut self.recent)?
                 }
                 Stage::TopK(k) => candidates.top_k(k),
                 Stage::TopP(p) => candidates.top_p(p),

@@ -5,6 +5,7 @@ mod byte_level;
 mod chat;
 mod form;
 mod frame;
+mod grammar;
 mod merge;
 mod merge_list;
 mod normalizer;
@@ -18,5 +19,8 @@ mod unicode;
 mod vocabulary;
 mod wordpiece;
 
-pub use chat::{ChatRequest, Ending, tokenize_chat};
+pub use chat::{
+    ChatRequest, ChatTemplates, Ending, ReplyFormat, ReplyOptions, ReplyParser, ReplyPart, prepare_chat, tokenize_chat,
+};
+pub use grammar::{Grammar, Language, Matcher};
 pub use tokenizer::{EncodeOptions, Tokenizer};

@@ -2,12 +2,14 @@
 
 use super::algorithm::Algorithm;
 use super::frame::Frame;
+use super::grammar::TokenTrie;
 use super::normalizer::Normalizer;
 use super::special::{Controls, Found, SpecialTokens};
 use super::strings::Strings;
 use super::vocabulary::{Kind, Vocabulary};
 use crate::error::{Result, ensure};
 use crate::format::Metadata;
+use std::cell::OnceCell;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,6 +30,7 @@ pub struct Tokenizer {
     frame: Frame,
     pieces: Strings,
     end_tokens: Vec<u32>,
+    trie: OnceCell<Result<TokenTrie>>,
 }
 
 impl Tokenizer {
@@ -38,7 +41,8 @@ impl Tokenizer {
         let end_tokens = vocabulary.mark_end_tokens(metadata, frame.eos)?;
         let [specials, normalized_specials] = SpecialTokens::new(metadata, &vocabulary, &normalizer)?;
         let pieces = algorithm.pieces(&vocabulary);
-        Ok(Self { vocabulary, specials, normalizer, normalized_specials, algorithm, frame, pieces, end_tokens })
+        let trie = OnceCell::new();
+        Ok(Self { vocabulary, specials, normalizer, normalized_specials, algorithm, frame, pieces, end_tokens, trie })
     }
 
     pub fn vocab_size(&self) -> usize {
@@ -98,6 +102,11 @@ impl Tokenizer {
         let mut found = self.specials.find(text, controls);
         found.retain(|&(_, token)| self.is_control(token));
         found
+    }
+
+    /// Built for the first grammar.
+    pub(super) fn trie(&self) -> Result<&TokenTrie> {
+        self.trie.get_or_init(|| TokenTrie::new(self)).as_ref().map_err(Clone::clone)
     }
 
     /// The bytes of a token, which must be in range. They need not be whole characters.

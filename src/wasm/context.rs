@@ -151,6 +151,7 @@ impl Context {
     /// Undoes a decode that succeeded, if nothing has happened since.
     pub fn retract(&self) {
         self.context.borrow_mut().memory.retract(&self.batch.borrow());
+        self.context.borrow_mut().decodes -= 1;
     }
 
     #[wasm_bindgen(js_name = setSampler)]

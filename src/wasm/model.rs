@@ -71,7 +71,7 @@ impl Model {
     pub fn tokenize_chat(&self, request: &str) -> Result<Vec<u32>> {
         let request =
             serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "tokenizeChat: {cause}"))?;
-        text::tokenize_chat(&self.0.tokenizer, self.0.chat_template.as_deref(), &request)
+        text::tokenize_chat(&self.0.tokenizer, &self.0.chat_templates, &request)
     }
 
     pub fn detokenize(&self, tokens: &[u32], special: bool) -> Result<String> {

@@ -3,7 +3,7 @@
 use crate::{assert_fails, byte_level, load, spell, strings};
 use serde_json::{Value as Json, json};
 use weft::error::{Code, Result};
-use weft::text::{Tokenizer, tokenize_chat};
+use weft::text::{ChatTemplates, Tokenizer, tokenize_chat};
 
 const TURNS: &str = "{% for m in messages %}<|start_turn|>{{ m.role }}\n{{ m.content }}<|stop|>{% endfor %}\
     {% if add_generation_prompt %}<|start_turn|>assistant\n{% endif %}";
@@ -21,7 +21,8 @@ fn tokenizer(adds_bos: bool) -> Tokenizer {
 }
 
 fn ids(tokenizer: &Tokenizer, template: &str, request: Json) -> Result<Vec<u32>> {
-    tokenize_chat(tokenizer, Some(template), &serde_json::from_value(request).unwrap())
+    let templates = ChatTemplates { default: Some(template.into()), tool_use: None };
+    tokenize_chat(tokenizer, &templates, &serde_json::from_value(request).unwrap())
 }
 
 /// The text of the prompt, with real control tokens in ⟦ ⟧.
@@ -153,7 +154,8 @@ fn the_request_overrides_the_model() {
 
 #[test]
 fn bad_requests_are_explained() {
-    let without_template = tokenize_chat(&tokenizer(false), None, &serde_json::from_value(user("")).unwrap());
+    let without_template =
+        tokenize_chat(&tokenizer(false), &ChatTemplates::default(), &serde_json::from_value(user("")).unwrap());
     assert_fails(without_template, Code::Unsupported, "no chat template");
     assert_fails(prompt(TURNS, json!({ "messages": [] })), Code::InvalidArgument, "empty");
     assert_fails(prompt(TURNS, json!({ "messages": ["Hi"] })), Code::InvalidArgument, "messages[0] has no role");

@@ -2,6 +2,10 @@
 
 mod chat;
 mod checkpoint;
+mod grammar;
+mod replies;
+mod reply;
+mod support;
 mod tokenizer;
 
 use weft::error::{Code, Result};

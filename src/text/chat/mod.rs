@@ -2,35 +2,52 @@
 
 mod disguise;
 mod jinja;
+mod reply;
 mod request;
 mod tojson;
 
+pub use reply::{ReplyFormat, ReplyOptions, ReplyParser, ReplyPart};
 pub use request::{ChatRequest, Ending};
 
 use super::Tokenizer;
 use super::special::Controls;
 use crate::error::{Error, Result, error};
+use crate::format::Metadata;
 use disguise::Disguise;
 use minijinja::Value;
 use request::ToolArguments;
 use serde_json::Value as Json;
 
-/// Control tokens come from the template alone: one that is spelt in the request stays plain text.
-pub fn tokenize_chat(tokenizer: &Tokenizer, model_template: Option<&str>, request: &ChatRequest) -> Result<Vec<u32>> {
-    let missing = || error!(Unsupported, "the model has no chat template; pass one as `template`");
-    let template = request.template.as_deref().or(model_template).ok_or_else(missing)?;
-    let chat = Chat { tokenizer, template, request };
-    // Most templates expect a tool call's arguments as an object, but some concatenate them.
-    let prompt = chat.prompt(ToolArguments::Parsed).or_else(|error| {
-        let has_calls = request.messages.iter().any(|message| message["tool_calls"].is_array());
-        has_calls.then(|| chat.prompt(ToolArguments::AsGiven).ok()).flatten().ok_or(error)
-    })?;
+/// What a model's file has.
+#[derive(Clone, Debug, Default)]
+pub struct ChatTemplates {
+    pub default: Option<String>,
+    /// For requests with tools.
+    pub tool_use: Option<String>,
+}
 
-    let mut tokens = Vec::from_iter(tokenizer.bos().filter(|_| tokenizer.adds_bos()));
-    tokenizer.append(&prompt.text, Controls::Avoiding(&prompt.quoted), &mut tokens);
-    let leading_bos = tokens.iter().take_while(|&&token| Some(token) == tokenizer.bos()).count();
-    tokens.drain(..leading_bos.saturating_sub(1));
-    Ok(tokens)
+impl ChatTemplates {
+    pub fn new(metadata: &Metadata) -> Result<Self> {
+        let named = |key: &str| metadata.get::<&str>(key).map(|template| template.map(String::from));
+        Ok(Self { default: named("tokenizer.chat_template")?, tool_use: named("tokenizer.chat_template.tool_use")? })
+    }
+}
+
+/// Control tokens come from the template alone: one that is spelt in the request stays plain text.
+pub fn tokenize_chat(tokenizer: &Tokenizer, templates: &ChatTemplates, request: &ChatRequest) -> Result<Vec<u32>> {
+    Ok(Chat::new(tokenizer, templates, request)?.prompt()?.tokens(tokenizer))
+}
+
+/// The tokens of [`tokenize_chat`], and how to constrain and read what the model makes of them.
+pub fn prepare_chat(
+    tokenizer: &Tokenizer,
+    templates: &ChatTemplates,
+    request: &ChatRequest,
+    options: &ReplyOptions,
+) -> Result<(Vec<u32>, ReplyFormat)> {
+    let chat = Chat::new(tokenizer, templates, request)?;
+    let prompt = chat.prompt()?;
+    Ok((prompt.tokens(tokenizer), ReplyFormat::new(tokenizer, chat.template, request, &prompt.text, options)?))
 }
 
 struct Prompt {
@@ -40,6 +57,14 @@ struct Prompt {
 }
 
 impl Prompt {
+    fn tokens(&self, tokenizer: &Tokenizer) -> Vec<u32> {
+        let mut tokens = Vec::from_iter(tokenizer.bos().filter(|_| tokenizer.adds_bos()));
+        tokenizer.append(&self.text, Controls::Avoiding(&self.quoted), &mut tokens);
+        let leading_bos = tokens.iter().take_while(|&&token| Some(token) == tokenizer.bos()).count();
+        tokens.drain(..leading_bos.saturating_sub(1));
+        tokens
+    }
+
     fn control_tokens(&self, tokenizer: &Tokenizer) -> impl Iterator<Item = u32> {
         tokenizer.find_controls(&self.text, Controls::Avoiding(&self.quoted)).into_iter().map(|(_, token)| token)
     }
@@ -51,9 +76,24 @@ struct Chat<'a> {
     request: &'a ChatRequest,
 }
 
-impl Chat<'_> {
-    fn prompt(&self, arguments: ToolArguments) -> Result<Prompt> {
-        let mut variables = self.request.template_variables(arguments)?;
+impl<'a> Chat<'a> {
+    fn new(tokenizer: &'a Tokenizer, templates: &'a ChatTemplates, request: &'a ChatRequest) -> Result<Self> {
+        let has_tools = request.tools.as_ref().is_some_and(|tools| !tools.is_empty());
+        let own = templates.tool_use.as_ref().filter(|_| has_tools).or(templates.default.as_ref());
+        let missing = || error!(Unsupported, "the model has no chat template; pass one as `template`");
+        Ok(Self { tokenizer, template: request.template.as_ref().or(own).ok_or_else(missing)?, request })
+    }
+
+    /// Most templates expect a tool call's arguments as an object, but some concatenate them.
+    fn prompt(&self) -> Result<Prompt> {
+        self.prompt_with(ToolArguments::Parsed).or_else(|error| {
+            let has_calls = self.request.messages.iter().any(|message| message["tool_calls"].is_array());
+            has_calls.then(|| self.prompt_with(ToolArguments::AsGiven).ok()).flatten().ok_or(error)
+        })
+    }
+
+    fn prompt_with(&self, arguments: ToolArguments) -> Result<Prompt> {
+        let mut variables = self.request.template_variables(self.template, arguments)?;
         let serialized = variables.to_string();
         let mut disguise = Disguise::new(self.tokenizer, self.template, &serialized);
         let cut = (self.request.ending == Ending::Continue).then(|| disguise.unused_character()).transpose()?;

@@ -37,11 +37,17 @@ pub enum ToolArguments {
 }
 
 impl ChatRequest {
-    pub(super) fn template_variables(&self, arguments: ToolArguments) -> Result<Json> {
+    pub(super) fn template_variables(&self, template: &str, arguments: ToolArguments) -> Result<Json> {
         ensure!(!self.messages.is_empty(), InvalidArgument, "messages is empty");
         let messages = self.messages.iter().enumerate().map(|(index, message)| normalize(message, index, arguments));
+        let mut messages = messages.collect::<Result<Vec<_>>>()?;
+        // OpenAI's newer name for the system role.
+        if !["'developer'", "\"developer\""].iter().any(|role| template.contains(role)) {
+            let developers = messages.iter_mut().filter(|message| message["role"] == "developer");
+            developers.for_each(|message| message["role"] = "system".into());
+        }
         let mut variables = self.variables.clone().unwrap_or_default();
-        variables.insert("messages".into(), messages.collect::<Result<_>>()?);
+        variables.insert("messages".into(), messages.into());
         variables.insert("add_generation_prompt".into(), (self.ending == Ending::NewTurn).into());
         // Templates take an empty list as a reason to explain tool calls.
         if let Some(tools) = self.tools.clone().filter(|tools| !tools.is_empty()) {

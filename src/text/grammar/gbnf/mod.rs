@@ -1,0 +1,113 @@
+//! GBNF, restated in Lark.
+
+mod lexemes;
+mod parse;
+
+use super::{Lark, check_size, literal};
+use crate::error::{Result, ensure};
+use std::ops::RangeInclusive;
+
+/// Rules, groups and repetitions within one another. llguidance recurses on each.
+const MAX_DEPTH: usize = 128;
+
+type Id = usize;
+
+/// A rule's name stands for its node, so nodes are shared and may form cycles.
+#[derive(Clone)]
+enum Node {
+    Text(String),
+    Class { is_negated: bool, ranges: Vec<RangeInclusive<char>> },
+    Sequence(Vec<Id>),
+    Choice(Vec<Id>),
+    Repeat(Id, u32, Option<u32>),
+}
+
+impl Node {
+    fn children(&self) -> &[Id] {
+        match self {
+            Self::Text(_) | Self::Class { .. } => &[],
+            Self::Sequence(children) | Self::Choice(children) => children,
+            Self::Repeat(child, ..) => std::slice::from_ref(child),
+        }
+    }
+}
+
+pub fn add_to(lark: &mut Lark, source: &str) -> Result<String> {
+    check_size("the GBNF grammar", source.len())?;
+    let mut nodes = parse::parse(source)?;
+    let mut visits = vec![Visit::NotYet; nodes.len()];
+    visit(&nodes, 0, 1, &mut visits)?;
+    let is_regular = visits.into_iter().map(|visit| matches!(visit, Visit::Regular { .. })).collect();
+    let is_lexeme = lexemes::choose(&mut nodes, is_regular)?;
+    Writer { lark, names: vec![[None, None]; nodes.len()], nodes: &nodes, is_lexeme }.symbol(0, false)
+}
+
+#[derive(Clone, Copy)]
+enum Visit {
+    NotYet,
+    /// Or still being visited, which makes it so for whoever meets it again.
+    LeadsToCycle,
+    Regular {
+        height: usize,
+    },
+}
+
+fn visit(nodes: &[Node], id: Id, depth: usize, visits: &mut [Visit]) -> Result<Visit> {
+    let height = if let Visit::Regular { height } = visits[id] { height } else { 0 };
+    ensure!(depth + height <= MAX_DEPTH, InvalidArgument, "the GBNF grammar is nested more than {MAX_DEPTH} deep");
+    if let Visit::NotYet = visits[id] {
+        visits[id] = Visit::LeadsToCycle;
+        let mut result = Visit::Regular { height: 0 };
+        for &child in nodes[id].children() {
+            result = match (result, visit(nodes, child, depth + 1, visits)?) {
+                (Visit::Regular { height }, Visit::Regular { height: below }) => {
+                    Visit::Regular { height: height.max(below + 1) }
+                }
+                _ => Visit::LeadsToCycle,
+            };
+        }
+        visits[id] = result;
+    }
+    Ok(visits[id])
+}
+
+fn class_regex(is_negated: bool, ranges: &[RangeInclusive<char>]) -> String {
+    let ranges =
+        ranges.iter().map(|range| format!(r"\x{{{:x}}}-\x{{{:x}}}", *range.start() as u32, *range.end() as u32));
+    match String::from_iter(ranges) {
+        ranges if ranges.is_empty() => "(?s:.)".into(),
+        ranges => format!("[{}{ranges}]", if is_negated { "^" } else { "" }),
+    }
+}
+
+struct Writer<'a> {
+    lark: &'a mut Lark,
+    nodes: &'a [Node],
+    is_lexeme: Vec<bool>,
+    /// As a rule and as a terminal.
+    names: Vec<[Option<String>; 2]>,
+}
+
+impl Writer<'_> {
+    fn symbol(&mut self, id: Id, in_terminal: bool) -> Result<String> {
+        let is_terminal = in_terminal || self.is_lexeme[id];
+        if let Some(name) = &self.names[id][usize::from(is_terminal)] {
+            return Ok(name.clone());
+        }
+        let name = if is_terminal { self.lark.new_name().to_uppercase() } else { self.lark.new_name() };
+        self.names[id][usize::from(is_terminal)] = Some(name.clone());
+        let nodes = self.nodes;
+        let children = nodes[id].children().iter().map(|&child| self.symbol(child, is_terminal));
+        let children = children.collect::<Result<Vec<_>>>()?;
+        let body = match &nodes[id] {
+            Node::Text(text) => literal(text),
+            Node::Class { is_negated, ranges } => format!("/{}/", class_regex(*is_negated, ranges)),
+            Node::Sequence(_) => children.join(" "),
+            Node::Choice(_) => children.join(" | "),
+            Node::Repeat(_, min, max) => {
+                format!("{}{{{min},{}}}", children[0], max.map_or(String::new(), |max| max.to_string()))
+            }
+        };
+        self.lark.define(&name, &body).map(|()| name)
+    }
+}

@@ -1,0 +1,72 @@
+//! A grammar's state after some tokens. It is only a cache: any tokens may be given next.
+
+use super::{Grammar, too_complex};
+use crate::error::Result;
+use llguidance::TokenParser;
+use llguidance::toktrie::SimpleVob;
+
+pub struct Matcher {
+    grammar: Grammar,
+    parser: TokenParser,
+    /// What the parser has read.
+    tokens: Vec<u32>,
+}
+
+impl Matcher {
+    pub fn new(grammar: &Grammar) -> Self {
+        Self { grammar: grammar.clone(), parser: grammar.0.parser.deep_clone(), tokens: Vec::new() }
+    }
+
+    /// The tokens that may follow `tokens`, or else the index of the first of those that does not fit.
+    pub fn allowed_after(&mut self, tokens: &[u32]) -> Result<Result<SimpleVob, usize>> {
+        // A parser that has run into a limit stays broken.
+        self.try_allowed_after(tokens).inspect_err(|_| *self = Self::new(&self.grammar))
+    }
+
+    fn try_allowed_after(&mut self, tokens: &[u32]) -> Result<Result<SimpleVob, usize>> {
+        self.read(tokens)?;
+        let (grammar, rest) = (&self.grammar.0, &tokens[self.tokens.len()..]);
+        if rest.is_empty() {
+            return allowed(&mut self.parser, &grammar.textual, &grammar.end_tokens).map(Ok);
+        }
+        let is_complete = self.parser.is_accepting();
+        if let Some(misfit) = rest.iter().position(|token| !is_complete || !grammar.end_tokens.contains(token)) {
+            return Ok(Err(self.tokens.len() + misfit));
+        }
+        let mut ends = SimpleVob::alloc(grammar.textual.len());
+        grammar.end_tokens.iter().for_each(|&token| ends.allow_token(token));
+        Ok(Ok(ends))
+    }
+
+    /// Goes back to where `tokens` part from those read before, and on from there for as long as they fit.
+    fn read(&mut self, tokens: &[u32]) -> Result<()> {
+        let common = self.tokens.iter().zip(tokens).take_while(|(read, given)| read == given).count();
+        if common < self.tokens.len() {
+            self.parser.rollback(self.tokens.len() - common).map_err(too_complex)?;
+            // Its key is a row's number, which after a rollback can stand for another row.
+            self.parser.invalidate_bias_cache();
+            self.tokens.truncate(common);
+        }
+        for &token in &tokens[common..] {
+            if !self.grammar.0.textual.is_allowed(token) || !self.parser.validate_token(token).map_err(too_complex)? {
+                break;
+            }
+            self.parser.consume_token(token).map_err(too_complex)?;
+            self.tokens.push(token);
+        }
+        self.parser.parser.get_error().map_or(Ok(()), |error| Err(too_complex(error.message())))
+    }
+}
+
+/// Unlike llguidance's own `compute_mask`, this leaves the parser usable where nothing can follow.
+pub(super) fn allowed(parser: &mut TokenParser, textual: &SimpleVob, end_tokens: &[u32]) -> Result<SimpleVob> {
+    let mut allowed = parser.parser.compute_bias(&*parser.bias_computer, &[]);
+    if let Some(error) = parser.parser.get_error() {
+        return Err(too_complex(error.message()));
+    }
+    allowed.and(textual);
+    if parser.is_accepting() {
+        end_tokens.iter().for_each(|&token| allowed.allow_token(token));
+    }
+    Ok(allowed)
+}

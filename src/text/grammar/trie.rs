@@ -1,0 +1,47 @@
+//! A vocabulary as llguidance walks it.
+
+use crate::error::{Result, error};
+use crate::text::Tokenizer;
+use llguidance::ParserFactory;
+use llguidance::toktrie::{ApproximateTokEnv, INVALID_TOKEN, SimpleVob, TokEnv, TokRxInfo, TokTrie};
+use std::sync::Arc;
+
+/// Inside a JSON string, each of these sets of tokens is allowed at a stroke, which leaves few to try one by one. The
+/// first is for strings with a `maxLength`. Each costs three more copies of the trie.
+const SLICES: [&str; 2] = [r#"[^"\\\x00-\x1F\x7F]{1,10}"#, r#"[^"\\\x00-\x1F\x7F]+"#];
+
+/// The trie cannot be deeper than 1,024.
+const MAX_TOKEN_BYTES: usize = 1000;
+
+pub struct TokenTrie {
+    pub(super) factory: ParserFactory,
+    /// Those of its tokens that are no control tokens.
+    pub(super) plain_tokens: SimpleVob,
+}
+
+impl TokenTrie {
+    pub fn new(tokenizer: &Tokenizer) -> Result<Self> {
+        let size = tokenizer.vocab_size() as u32;
+        let word = |token| {
+            let piece = tokenizer.piece(token, true);
+            // This byte is in no UTF-8 text, and to llguidance it marks a special token.
+            let fits = piece.len() <= MAX_TOKEN_BYTES && !piece.contains(&TokTrie::SPECIAL_TOKEN_MARKER);
+            if fits && !tokenizer.end_tokens().contains(&token) { piece.to_vec() } else { Vec::new() }
+        };
+        let trie = TokTrie::from(&TokRxInfo::new(size, INVALID_TOKEN), &Vec::from_iter((0..size).map(word)));
+        let mut plain_tokens = trie.alloc_token_set();
+        for token in (0..size).filter(|&token| !trie.token(token).is_empty() && !tokenizer.is_control(token)) {
+            plain_tokens.allow_token(token);
+        }
+
+        let environment: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
+        let mut factory = ParserFactory::new(&environment, Default::default(), &SLICES.map(String::from))
+            .map_err(|cause| error!(InvalidModel, "grammars cannot use this vocabulary: {cause}"))?;
+        // The defaults are meant for a millisecond on a shared server. Here a slow token is better than a failure.
+        let limits = factory.quiet().limits_mut();
+        limits.step_max_items = 2_000_000;
+        limits.step_lexer_fuel = 2_000_000;
+        limits.max_items_in_row = 20_000;
+        Ok(Self { factory, plain_tokens })
+    }
+}

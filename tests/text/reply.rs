@@ -1,0 +1,299 @@
+//! Reasoning and tool calls. The templates here only have what each format is recognised by, and the replies are
+//! written as the real templates write them, which `tests/shared_templates.rs` checks.
+
+use crate::assert_fails;
+use crate::replies::{Reply, check_reply, read};
+use crate::support::{accepts, vocabulary, wander};
+use serde_json::{Value as Json, json};
+use weft::error::Code::{InvalidArgument, Unsupported};
+use weft::error::Result;
+use weft::text::{ChatTemplates, ReplyFormat, Tokenizer, prepare_chat};
+
+const QWEN: &str = r#"{# <tool_call>{"name" </think> #}"#;
+const QWEN_XML: &str = "{# <tool_call><function=<parameter= </think> #}";
+const LLAMA: &str = r#"{# <|start_header_id|> "parameters":  #}"#;
+const LFM: &str = "{# <|tool_call_start|> #}";
+const GEMMA: &str = r#"{# <|tool_call> <|"|> <channel|> #}"#;
+const MARKERS: &str = "<think> </think> [THINK] [/THINK] <|channel> <channel|> <tool_call> </tool_call> <|python_tag|> \
+    <|tool_call_start|> <|tool_call_end|> <|tool_call> <tool_call|> <|\"|>";
+
+/// One in which the markers are control tokens, and one in which they are text.
+fn vocabularies() -> [Tokenizer; 2] {
+    [vocabulary(&Vec::from_iter(MARKERS.split(' '))), vocabulary(&[])]
+}
+
+fn format(tokenizer: &Tokenizer, template: &str, mut request: Json) -> Result<ReplyFormat> {
+    request.as_object_mut().unwrap().entry("messages").or_insert(json!([{ "role": "user", "content": "<think>" }]));
+    let templates = ChatTemplates { default: Some(template.into()), tool_use: None };
+    let (chat, options) = (serde_json::from_value(request.clone()).unwrap(), serde_json::from_value(request).unwrap());
+    prepare_chat(tokenizer, &templates, &chat, &options).map(|(_, format)| format)
+}
+
+fn tool(name: &str, parameters: Json) -> Json {
+    json!({ "type": "function", "function": { "name": name, "parameters": parameters } })
+}
+
+fn tools() -> Json {
+    let properties = json!({
+        "city": { "type": "string" },
+        "days": { "type": "integer", "maximum": 9 },
+        "note": { "type": ["string", "null", "boolean"] },
+        "stops": { "type": "array", "items": { "type": "object", "properties": { "at": { "type": "string" } } } },
+    });
+    json!([tool("plan", json!({ "properties": properties, "required": ["city"] })), tool("now", Json::Null)])
+}
+
+fn reply(reasoning: &str, content: &str, calls: &[(&str, Json)]) -> Reply {
+    let calls = calls.iter().map(|(name, arguments)| (name.to_string(), arguments.clone())).collect();
+    Reply { reasoning: reasoning.into(), content: content.into(), calls }
+}
+
+#[test]
+fn reasoning_comes_apart_from_the_answer() {
+    for (template, text, reasoning, content) in [
+        (
+            "{# </think> #}",
+            "\n<think>\nIs 1 < 2?\n\né </th\n</think>\n\nYes <think> ",
+            "Is 1 < 2?\n\né </th",
+            "Yes <think> ",
+        ),
+        ("{# </think> #}", " <thinker>", "", " <thinker>"),
+        ("{# </think> #}", "<thi", "", "<thi"),
+        ("{# </think> #}", "<think>cut </thi", "cut </thi", ""),
+        ("{# </think> #}<think>\n", "Well.\n</think>\n\nNo", "Well.", "No"),
+        ("<think>", "Well.</think>No", "Well.", "No"),
+        ("<think>\n\n</think>\n\n", "No", "", "No"),
+        ("{# </think> #}{{ messages[0].content }}:", "No", "", "No"),
+        ("{# [/THINK] #}", "[THINK]a[/THINK]b", "a", "b"),
+        ("{# <channel|> #}", "<|channel>thought\na\n<channel|>b", "a", "b"),
+    ] {
+        for tokenizer in vocabularies() {
+            let format = format(&tokenizer, template, json!({})).unwrap();
+            assert!(format.grammar().is_none());
+            check_reply(&tokenizer, &format, text, &reply(reasoning, content, &[]));
+        }
+    }
+}
+
+#[test]
+fn a_continued_message_goes_on_where_it_was() {
+    let tokenizer = vocabulary(&[]);
+    for (begun, expected) in [("<think>So", reply("far", "b", &[])), ("So", reply("", "far</think>b", &[]))] {
+        let request = json!({ "messages": [{ "role": "assistant", "content": begun }], "ending": "continue" });
+        let format = format(&tokenizer, "{# </think> #}{{ messages[0].content }}", request).unwrap();
+        check_reply(&tokenizer, &format, "far</think>b", &expected);
+    }
+}
+
+#[test]
+fn broken_utf8_is_replaced_wherever_it_is_cut() {
+    let format = ReplyFormat::plain(&vocabulary(&[]), None).unwrap();
+    let bytes = b" a\xe6\x97\xa5\xff\xe6\x97b\xf0\x9f";
+    assert_eq!(read(&format, bytes.chunks(1)).content, String::from_utf8_lossy(bytes));
+}
+
+#[test]
+fn reasoning_may_come_before_a_constrained_answer() {
+    let request = json!({ "response_format": { "type": "regex", "regex": " ?[0-9]" } });
+    let [with_tokens, without] = vocabularies();
+    let optional = format(&with_tokens, "{# </think> #}", request.clone()).unwrap();
+    check_reply(&with_tokens, &optional, "<think>\nabc\n</think>\n\n 1", &reply("abc", " 1", &[]));
+    check_reply(&with_tokens, &optional, "1", &reply("", "1", &[]));
+    assert!(!accepts(&with_tokens, optional.grammar().unwrap(), "<think>abc</think>\n\nabc"));
+
+    let opened = format(&without, "<think>\n", request.clone()).unwrap();
+    check_reply(&without, &opened, "2\n</think>\n\n1", &reply("2", "1", &[]));
+    assert!(!accepts(&without, opened.grammar().unwrap(), "1"));
+    let untrained = format(&without, "{# </think> #}", request).unwrap();
+    assert!(!accepts(&without, untrained.grammar().unwrap(), "<think>abc</think>\n\n1"));
+}
+
+/// For each format: a call of `plan`, and what turns it into that and a call of `now`.
+const CALLS: [(&str, &str, [&str; 2]); 5] = [
+    (
+        QWEN,
+        "<tool_call>\n{\"name\": \"plan\", \"arguments\": \
+         {\"city\": \"\\\"日本\\\"\\n})\", \"days\": 2, \"note\": null, \"stops\": [{\"at\": \"a\"}]}}\n</tool_call>",
+        ["", "\n<tool_call>\n{\"name\": \"now\", \"arguments\": {}}\n</tool_call>"],
+    ),
+    (
+        QWEN_XML,
+        "<tool_call>\n<function=plan>\n<parameter=city>\n\"日本\"\n})\n</parameter>\n<parameter=days>\n2\n</parameter>\n\
+         <parameter=note>\nNone\n</parameter>\n<parameter=stops>\n[{\"at\": \"a\"}]\n</parameter>\n</function>\n</tool_call>",
+        ["", "\n<tool_call>\n<function=now>\n</function>\n</tool_call>"],
+    ),
+    (
+        LFM,
+        r#"<|tool_call_start|>[plan(city="\"日本\"\n})", days=2, note=None, stops=[{"at": "a"}])]<|tool_call_end|>"#,
+        ["]<|tool_call_end|>", ", now()]<|tool_call_end|>"],
+    ),
+    (
+        GEMMA,
+        "<|tool_call>call:plan{city:<|\"|>\"日本\"\n})<|\"|>,days:2,note:None,stops:[{at:<|\"|>a<|\"|>}]}<tool_call|>",
+        ["", "<|tool_call>call:now{}<tool_call|>"],
+    ),
+    (
+        LLAMA,
+        r#"{"name": "plan", "parameters": {"city": "\"日本\"\n})", "days": 2, "note": null, "stops": [{"at": "a"}]}}"#,
+        ["", r#"{"name": "now", "parameters": {}}"#],
+    ),
+];
+
+#[test]
+fn calls_are_read_and_held_to_their_schema_in_each_format() {
+    let plan = ("plan", json!({ "city": "\"日本\"\n})", "days": 2, "note": null, "stops": [{ "at": "a" }] }));
+    for (tokenizer, (template, call, [end, second])) in vocabularies().iter().flat_map(|v| CALLS.map(|call| (v, call)))
+    {
+        let with =
+            |key: &str, value: Json| format(tokenizer, template, json!({ "tools": tools(), key: value })).unwrap();
+        let allows = |format: &ReplyFormat, text: &str| accepts(tokenizer, format.grammar().unwrap(), text);
+        let named = |name| with("tool_choice", json!({ "type": "function", "function": { "name": name } }));
+        let [auto, required, none] = ["auto", "required", "none"].map(|choice| with("tool_choice", choice.into()));
+        let two = [call.strip_suffix(end).unwrap(), second].concat();
+
+        for format in [&auto, &required, &named("plan")] {
+            check_reply(tokenizer, format, call, &reply("", "", std::slice::from_ref(&plan)));
+            for (right, wrong) in [("2", "12"), ("plan", "plot"), ("city", "town")] {
+                assert!(!allows(format, &call.replace(right, wrong)), "{wrong} in {template}");
+            }
+        }
+        for format in [&auto, &none] {
+            check_reply(tokenizer, format, " 1 < {\"a\n", &reply("", " 1 < {\"a\n", &[]));
+        }
+        assert!(
+            !allows(&required, "Hi") && !allows(&required, "") && !allows(&none, call) && !allows(&named("now"), call)
+        );
+        assert!(!allows(&with("parallel_tool_calls", false.into()), &two) && !allows(&named("plan"), &two));
+        if template == LLAMA {
+            check_reply(
+                tokenizer,
+                &auto,
+                &format!("<|python_tag|>{call}"),
+                &reply("", "", std::slice::from_ref(&plan)),
+            );
+            check_reply(tokenizer, &auto, &format!("Like {call}"), &reply("", &format!("Like {call}"), &[]));
+        } else {
+            check_reply(
+                tokenizer,
+                &auto,
+                &format!("Wait.\n\n{two}"),
+                &reply("", "Wait.", &[plan.clone(), ("now", json!({}))]),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_marker_in_reasoning_or_in_a_constrained_answer_opens_no_call() {
+    for tokenizer in vocabularies() {
+        let auto = format(&tokenizer, QWEN, json!({ "tools": tools() })).unwrap();
+        let (call, now) = (CALLS[0].2[1].trim_start(), [("now", json!({}))]);
+        let text = format!("<think><tool_call>?</think>{call}");
+        check_reply(&tokenizer, &auto, &text, &reply("<tool_call>?", "", &now));
+
+        let request = json!({ "tools": tools(), "response_format": { "type": "json_object" } });
+        let [qwen, llama] = [QWEN, LLAMA].map(|template| format(&tokenizer, template, request.clone()).unwrap());
+        for (format, answer) in [(&qwen, r#"{"a": "<tool_call>"}"#), (&llama, r#"{"name": "now"}"#)] {
+            check_reply(&tokenizer, format, answer, &reply("", answer, &[]));
+        }
+        check_reply(&tokenizer, &qwen, call, &reply("", "", &now));
+    }
+}
+
+#[test]
+fn xml_tells_strings_from_other_values_by_the_schema() {
+    let tokenizer = vocabulary(&[]);
+    let small = json!({ "anyOf": [{ "type": "string" }, { "type": "integer", "maximum": 5 }] });
+    for (schema, text, value) in [
+        (json!({ "type": "string" }), "12", Some(json!("12"))),
+        (json!({ "type": "string" }), "", Some(json!(""))),
+        (json!({ "type": "boolean" }), "True", Some(json!(true))),
+        (small.clone(), "3", Some(json!(3))),
+        (small.clone(), "3 days", Some(json!("3 days"))),
+        (small.clone(), "None", Some(json!("None"))),
+        (small, "7", None),
+        (json!({}), "[null]", Some(json!([null]))),
+        (json!({ "type": "string", "pattern": "^a|b$" }), "xb", Some(json!("xb"))),
+        (json!({ "type": "string", "pattern": "^a|b$" }), "xa", None),
+    ] {
+        let format =
+            format(&tokenizer, QWEN_XML, json!({ "tools": [tool("f", json!({ "properties": { "x": schema } }))] }))
+                .unwrap();
+        let call = format!("<tool_call>\n<function=f>\n<parameter=x>\n{text}\n</parameter>\n</function>\n</tool_call>");
+        match value {
+            Some(value) => check_reply(&tokenizer, &format, &call, &reply("", "", &[("f", json!({ "x": value }))])),
+            None => assert!(!accepts(&tokenizer, format.grammar().unwrap(), &call), "{text}"),
+        }
+    }
+}
+
+/// The notations are compared with llguidance's own reading of the schema as JSON.
+#[test]
+fn whatever_the_grammar_allows_is_read_as_arguments_that_fit() {
+    let schema = json!({
+        "properties": {
+            "a": { "type": ["string", "integer", "null"], "minLength": 2, "maxLength": 4, "minimum": 3, "maximum": 40 },
+            "b": { "enum": ["x y", 1.5, true, null, [1, "z"], { "k": false }] },
+            "c": { "type": "array", "prefixItems": [{ "type": "boolean" }], "items": { "$ref": "#/$defs/tree" }, "minItems": 2, "maxItems": 3 },
+            "d": { "type": "string", "format": "date", "pattern": "-0" },
+            "e": { "oneOf": [{ "$ref": "#/$defs/word" }, { "type": "boolean" }] },
+            "f": { "type": "object", "additionalProperties": { "const": 1 } },
+        },
+        "required": ["a", "c"],
+        "$defs": {
+            "word": { "type": "string", "pattern": "^[a-c]{1,3}$" },
+            "tree": { "type": "object", "properties": { "left": { "$ref": "#/$defs/tree" }, "name": { "$ref": "#/$defs/word" } } },
+        },
+        "type": "object",
+    });
+    let mut random = fastrand::Rng::with_seed(1);
+    for (tokenizer, (template, ..)) in vocabularies().iter().flat_map(|v| CALLS.map(|call| (v, call))) {
+        let as_json = weft::text::Grammar::new(tokenizer, weft::text::Language::JsonSchema(&schema)).unwrap();
+        let request =
+            json!({ "tools": [tool("f", schema.clone())], "tool_choice": "required", "parallel_tool_calls": false });
+        let format = format(tokenizer, template, request).unwrap();
+        let walks = Vec::from_iter((0..25).filter_map(|_| wander(tokenizer, format.grammar().unwrap(), &mut random)));
+        assert!(walks.len() >= 10, "{} walks end in {template}", walks.len());
+        for tokens in walks {
+            let Reply { content, calls, .. } =
+                read(&format, tokens.iter().map(|&token| format.piece(tokenizer, token)));
+            assert!(content.is_empty() && calls.len() == 1);
+            let arguments = calls[0].1.to_string().replace('\x7f', "?");
+            assert!(accepts(tokenizer, &as_json, &arguments), "{arguments} from {:?}", tokenizer.decode(&tokens, true));
+        }
+    }
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused() {
+    let with = |parameters| json!({ "tools": [tool("f", parameters)] });
+    let named = json!({ "type": "function", "function": { "name": "g" } });
+    for (template, request, code, words) in [
+        ("{{ tools }}", json!({ "tools": tools() }), Unsupported, "tool formats"),
+        (QWEN, json!({ "tools": [{ "type": "web_search" }] }), Unsupported, "tools[0]"),
+        (QWEN, json!({ "tools": [tool("a b", Json::Null)] }), InvalidArgument, "tools[0].function.name"),
+        (QWEN, json!({ "tools": [tool("f", Json::Null), tool("f", Json::Null)] }), InvalidArgument, "two tools"),
+        (QWEN, with(json!({ "type": "string" })), InvalidArgument, "must describe an object"),
+        (QWEN, with(json!({ "not": {} })), Unsupported, "the tool \"f\""),
+        (LFM, with(json!({ "properties": { "a=b": {} } })), Unsupported, "a property named \"a=b\""),
+        (GEMMA, with(json!({ "minProperties": 1 })), Unsupported, "minProperties"),
+        (QWEN, json!({ "tool_choice": "required" }), InvalidArgument, "no tools"),
+        (QWEN, json!({ "tools": tools(), "tool_choice": named }), InvalidArgument, "names \"g\""),
+        (QWEN, json!({ "tool_choice": "any" }), InvalidArgument, "tool_choice must be"),
+        (QWEN, json!({ "response_format": "json" }), InvalidArgument, "response_format.type"),
+        (
+            QWEN,
+            json!({ "response_format": { "type": "json_schema", "json_schema": {} } }),
+            InvalidArgument,
+            "no schema",
+        ),
+        (
+            QWEN,
+            json!({ "response_format": { "type": "json_object", "schema": {} } }),
+            InvalidArgument,
+            "no field \"schema\"",
+        ),
+    ] {
+        assert_fails(format(&vocabulary(&[]), template, request), code, words);
+    }
+}

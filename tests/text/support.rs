@@ -1,0 +1,53 @@
+//! A vocabulary for grammars, and ways to try a grammar on it.
+
+use crate::{byte_level, load, spell};
+use weft::text::{EncodeOptions, Grammar, Matcher, Tokenizer};
+
+/// Tokens that cross the boundaries between a grammar's parts.
+const PIECES: &str = "\": |\",|\"}|{\"|\"]|},|, |true|null|ab|abc|é|日本|12|\n\n|>\n|\n</|</|tool|_call|>{|(a|)]";
+
+/// Every byte, the pieces, an end token, an unrelated control token, and `markers` as control tokens.
+pub fn vocabulary(markers: &[&str]) -> Tokenizer {
+    let mut tokens = Vec::from_iter((0..=255).map(|byte| spell(&[byte])));
+    tokens.extend(PIECES.split('|').map(|piece| spell(piece.as_bytes())));
+    let plain = tokens.len();
+    tokens.extend(["<|stop|>", "<|other|>"].iter().chain(markers).map(|&control| control.into()));
+    let types = Vec::from_iter((0..tokens.len()).map(|token| if token < plain { 1 } else { 3 }));
+    let mut metadata = byte_level("smollm", tokens, vec!["a b".into()]);
+    metadata.set("tokenizer.ggml.token_type", types);
+    metadata.set("tokenizer.ggml.eos_token_id", plain as u32);
+    load(&metadata)
+}
+
+pub fn encode(tokenizer: &Tokenizer, text: &str) -> Vec<u32> {
+    tokenizer.encode(text, EncodeOptions { add_special: false, parse_special: true })
+}
+
+/// Whether each token is in the mask before it, and the end token in the last.
+pub fn accepts(tokenizer: &Tokenizer, grammar: &Grammar, text: &str) -> bool {
+    let (mut matcher, mut tokens) = (Matcher::new(grammar), encode(tokenizer, text));
+    tokens.extend(tokenizer.eos());
+    (0..tokens.len()).all(|len| matcher.allowed_after(&tokens[..len]).unwrap().unwrap().is_allowed(tokens[len]))
+}
+
+/// A random walk through the masks that leans towards closing what is open. `None` if it does not end in time.
+pub fn wander(tokenizer: &Tokenizer, grammar: &Grammar, random: &mut fastrand::Rng) -> Option<Vec<u32>> {
+    let (mut matcher, mut tokens) = (Matcher::new(grammar), Vec::new());
+    while tokens.len() < 600 {
+        let allowed = matcher.allowed_after(&tokens).unwrap().unwrap();
+        assert!(!allowed.is_zero(), "a dead end after {:?}", tokenizer.decode(&tokens, true).unwrap());
+        let closers =
+            ["<|stop|>", "\"", "]", "}", ")", ":", "=", "<|\"|>", "\n</parameter>", "</function>", "</think>"];
+        let closer = encode(tokenizer, random.choice(closers).unwrap());
+        let before = tokens.len();
+        tokens.extend(closer);
+        if random.bool() || matcher.allowed_after(&tokens).unwrap().is_err() {
+            tokens.truncate(before);
+            tokens.extend(random.choice(allowed.to_list()));
+        }
+        if tokens.pop_if(|last| Some(*last) == tokenizer.eos()).is_some() {
+            return Some(tokens);
+        }
+    }
+    None
+}
