@@ -2,10 +2,11 @@ use super::model::Model;
 use super::{POOL, from_js};
 use crate::backend::cpu::{Cpu, DotKind};
 use crate::error::{Result, zeroed};
-use crate::format::checkpoint::{self, Documents};
-use crate::format::{Header, Manifest, TensorInfo, gguf};
+use crate::format::checkpoint::{self, Documents, Shard};
+use crate::format::{Header, Manifest, gguf};
 use crate::model::{self, Quantize};
 use js_sys::Uint8Array;
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 /// Pieces are copied in through a buffer that stays in the processor's cache.
@@ -16,7 +17,35 @@ const STAGING_BYTES: u32 = 256 << 10;
 #[derive(Default)]
 pub struct Headers {
     gguf: gguf::Parts,
-    shards: Vec<Vec<TensorInfo>>,
+    shards: Vec<Shard>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Checkpoint {
+    name: String,
+    config: String,
+    tokenizer: String,
+    tokenizer_config: Option<String>,
+    generation_config: Option<String>,
+    chat_template: Option<String>,
+    modules: Option<String>,
+    pooling: Option<String>,
+}
+
+impl Checkpoint {
+    fn manifest(self, shards: Vec<Shard>) -> Result<Manifest> {
+        let documents = Documents {
+            config: self.config.as_bytes(),
+            tokenizer: self.tokenizer.as_bytes(),
+            tokenizer_config: self.tokenizer_config.as_deref().map(str::as_bytes),
+            generation_config: self.generation_config.as_deref().map(str::as_bytes),
+            chat_template: self.chat_template.as_deref(),
+            modules: self.modules.as_deref().map(str::as_bytes),
+            pooling: self.pooling.as_deref().map(str::as_bytes),
+        };
+        checkpoint::manifest(&self.name, documents, shards)
+    }
 }
 
 fn needed<T>(header: Header<T>, keep: impl FnOnce(T) -> Result<()>) -> Result<usize> {
@@ -60,26 +89,8 @@ impl Headers {
     }
 
     #[wasm_bindgen(js_name = loadCheckpoint)]
-    #[expect(clippy::too_many_arguments, reason = "one for each file")]
-    pub fn load_checkpoint(
-        self,
-        name: &str,
-        quantize: JsValue,
-        config: &str,
-        tokenizer: String,
-        tokenizer_config: Option<String>,
-        generation_config: Option<String>,
-        chat_template: Option<String>,
-    ) -> Result<Loader> {
-        let documents = Documents {
-            config: config.as_bytes(),
-            tokenizer: tokenizer.as_bytes(),
-            tokenizer_config: tokenizer_config.as_deref().map(str::as_bytes),
-            generation_config: generation_config.as_deref().map(str::as_bytes),
-            chat_template: chat_template.as_deref(),
-        };
-        let manifest = checkpoint::manifest(name, documents, self.shards)?;
-        drop(tokenizer);
+    pub fn load_checkpoint(self, checkpoint: JsValue, quantize: JsValue) -> Result<Loader> {
+        let manifest = from_js::<Checkpoint>("the checkpoint", checkpoint)?.manifest(self.shards)?;
         Loader::new(manifest, from_js("quantize", quantize)?)
     }
 }

@@ -51,7 +51,7 @@ const refusals = ({ folder, hubUrl, webPage }) => ({
     "an unknown tensor type": [withEmbedding({ type: 999 }), /type number 999/],
     "an unknown tokenizer": [withKeys({ "tokenizer.ggml.model": "rwkv" }), /tokenizer model "rwkv"/],
     "an unknown pre-tokenizer": [withKeys({ "tokenizer.ggml.pre": "other" }), /pre-tokenizer "other"/],
-    "RoPE scaling": [withConfig({ rope_scaling: { rope_type: "yarn" } }), /"yarn"/],
+    "RoPE scaling": [withConfig({ rope_scaling: { rope_type: "dynamic" } }), /"dynamic"/],
   },
   "download-failed": {
     "a repo that does not exist": ["hf:owner/other", /owner\/other.*404/, { hubUrl }],

@@ -15,7 +15,7 @@ const MODULES = {
   ffn_down: "mlp.down_proj",
 };
 
-const bytesOf = (typed) => Buffer.from(typed.buffer, typed.byteOffset, typed.byteLength);
+export const bytesOf = (typed) => Buffer.from(typed.buffer, typed.byteOffset, typed.byteLength);
 const piecesOf = (typed, size) =>
   Array.from({ length: typed.length / size }, (_, index) => typed.subarray(index * size, (index + 1) * size));
 
@@ -47,14 +47,14 @@ function writeSafetensors(tensors) {
   return Buffer.concat([length, header, ...tensors.map(({ bytes }) => bytes)]);
 }
 
-function weightFiles(tensors, shards) {
+export function weightFiles(tensors, shards) {
   if (shards === 1) return { "model.safetensors": writeSafetensors(tensors) };
   const shardOf = (index) => `model-${1 + (index % shards)}-of-${shards}.safetensors`;
   const groups = Array.from({ length: shards }, (_, shard) => tensors.filter((_, index) => index % shards === shard));
   const weightMap = Object.fromEntries(tensors.map(({ name }, index) => [name, shardOf(index)]));
   return {
     ...Object.fromEntries(groups.map((group, shard) => [shardOf(shard), writeSafetensors(group)])),
-    "model.safetensors.index.json": JSON.stringify({ weight_map: weightMap }),
+    "model.safetensors.index.json": JSON.stringify({ metadata: {}, weight_map: weightMap }),
   };
 }
 

@@ -27,9 +27,16 @@ export function record(name, rows) {
   writeFileSync(fileOf(name), Int16Array.from(steps));
 }
 
-/** The answers to `name`, as `count` rows. */
-export function recorded(name, count) {
-  const values = Float32Array.from(new Int16Array(new Uint8Array(readFileSync(fileOf(name))).buffer), (n) => n * STEP);
+export function rowsOf(values, count) {
   const length = values.length / count;
   return Array.from({ length: count }, (_, row) => values.subarray(row * length, (row + 1) * length));
+}
+
+/** The answers to `name`, as `count` rows. */
+export function recorded(name, count) {
+  const steps = new Int16Array(new Uint8Array(readFileSync(fileOf(name))).buffer);
+  return rowsOf(
+    Float32Array.from(steps, (step) => step * STEP),
+    count,
+  );
 }

@@ -1,8 +1,8 @@
 // Things that last as long as the test `t`.
 
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { loadModel } from "weft-llm";
 import "./private-cache.mjs";
 
@@ -16,6 +16,9 @@ export async function loadFor(t, source, options) {
 export async function folderFor(t, files = {}) {
   const folder = await mkdtemp(join(tmpdir(), "weft-"));
   t.after(() => rm(folder, { recursive: true }));
-  for (const [name, content] of Object.entries(files)) await writeFile(join(folder, name), content);
+  for (const [name, content] of Object.entries(files)) {
+    await mkdir(dirname(join(folder, name)), { recursive: true });
+    await writeFile(join(folder, name), content);
+  }
   return folder;
 }

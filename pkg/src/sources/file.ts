@@ -4,6 +4,9 @@ import { type Piece, piecesOf } from "./pieces.js";
 /** A Blob is streamed in slices, since some runtimes would make all of one that is in memory a single chunk. */
 const SLICE_BYTES = 32 << 20;
 
+/** The one file of a checkpoint that lies in a subfolder. */
+export const POOLING = "1_Pooling/config.json";
+
 export interface ModelFile {
   readonly name: string;
   /** Where it is known before reading. */
@@ -48,9 +51,10 @@ export function blobFile(blob: Blob, otherwiseNamed = "the file"): ModelFile {
 export function blobFolder(blobs: readonly Blob[]): Folder {
   const path = (blob: Partial<File>) => (blob.webkitRelativePath || (blob.name ?? "")).split("/");
   const deepestFirst = [...blobs].sort((a, b) => path(b).length - path(a).length);
-  const files = new Map(deepestFirst.map((blob) => [path(blob).at(-1)!, blobFile(blob)]));
+  const nameOf = (parts: string[]) => (parts.slice(-2).join("/") === POOLING ? POOLING : parts.at(-1)!);
+  const files = new Map(deepestFirst.map((blob) => [nameOf(path(blob)), blobFile(blob)]));
   return {
-    name: path(blobs[0]).at(-2) ?? "the chosen files",
+    name: path(deepestFirst.at(-1)!).at(-2) ?? "the chosen files",
     names: [...files.keys()],
     file: (name) => files.get(name)!,
   };

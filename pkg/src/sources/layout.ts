@@ -1,7 +1,7 @@
 // Which of a folder's files make up the model.
 
 import { messageOf, WeftError } from "../errors.js";
-import { type Folder, MissingFile, type ModelFile } from "./file.js";
+import { type Folder, MissingFile, type ModelFile, POOLING } from "./file.js";
 import type { Piece } from "./pieces.js";
 import { partNames } from "./split.js";
 
@@ -13,6 +13,8 @@ export interface Checkpoint {
   tokenizerConfig?: string;
   generationConfig?: string;
   chatTemplate?: string;
+  modules?: string;
+  pooling?: string;
 }
 
 export interface ModelFiles {
@@ -62,7 +64,8 @@ export function chooseGguf(folder: Folder, tag?: string): ModelFile[] {
 }
 
 async function readDocument(folder: Folder, name: string): Promise<string | undefined> {
-  if (folder.names && !folder.names.includes(name)) return undefined;
+  // A listing may name a subfolder, and not its files.
+  if (folder.names?.some((listed) => listed === name || name.startsWith(`${listed}/`)) === false) return undefined;
   const pieces: Piece[] = [];
   let size = 0;
   try {
@@ -107,6 +110,8 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
     "tokenizer_config.json",
     "generation_config.json",
     "chat_template.jinja",
+    "modules.json",
+    POOLING,
     INDEX,
   ];
   const [
@@ -115,12 +120,23 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
     tokenizerConfig,
     generationConfig,
     chatTemplate,
+    modules,
+    pooling,
     index,
   ] = await Promise.all(documents.map((name) => readDocument(folder, name)));
   const listed = index === undefined ? ["model.safetensors"] : shardNames(index);
   const shards = folder.named === undefined || listed.includes(folder.named) ? listed : [folder.named];
   return {
     files: shards.map((name) => (folder.names?.includes(name) === false ? lacks(name) : folder.file(name))),
-    checkpoint: { name: folder.name, config, tokenizer, tokenizerConfig, generationConfig, chatTemplate },
+    checkpoint: {
+      name: folder.name,
+      config,
+      tokenizer,
+      tokenizerConfig,
+      generationConfig,
+      chatTemplate,
+      modules,
+      pooling,
+    },
   };
 }

@@ -18,20 +18,7 @@ export const modelMethods = {
 
   /** Returns where each file's weights end. */
   beginLoad(_: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
-    if (checkpoint) {
-      const { name, config, tokenizer, tokenizerConfig, generationConfig, chatTemplate } = checkpoint;
-      loader = headers.loadCheckpoint(
-        name,
-        quantize,
-        config,
-        tokenizer,
-        tokenizerConfig,
-        generationConfig,
-        chatTemplate,
-      );
-    } else {
-      loader = headers.loadGguf();
-    }
+    loader = checkpoint ? headers.loadCheckpoint(checkpoint, quantize) : headers.loadGguf();
     return Array.from({ length: files }, (_, file) => loader.end(file));
   },
 

@@ -1,15 +1,24 @@
 //! Hugging Face checkpoints, restated as the metadata and tensors that a GGUF file of the model would have.
 
 mod config;
+mod families;
+mod names;
+mod pooling;
+mod rope;
 mod safetensors;
 mod vocabulary;
 
-pub use safetensors::read_header;
+pub use safetensors::{Shard, read_header};
 pub use vocabulary::read_vocabulary;
 
 use super::{Manifest, Metadata, TensorInfo};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
+use config::{Config, Keys};
+use names::Names;
 use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+const MAX_VOCAB_SIZE: usize = 1 << 22;
 
 /// The small files of a checkpoint, without byte-order marks.
 #[derive(Clone, Copy, Default)]
@@ -19,26 +28,81 @@ pub struct Documents<'a> {
     pub tokenizer_config: Option<&'a [u8]>,
     pub generation_config: Option<&'a [u8]>,
     pub chat_template: Option<&'a str>,
+    pub modules: Option<&'a [u8]>,
+    pub pooling: Option<&'a [u8]>,
 }
 
-/// `shards` has the tensors of each safetensors file.
-pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Vec<TensorInfo>>) -> Result<Manifest> {
+pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Shard>) -> Result<Manifest> {
+    let whole = Config::parse("config.json", documents.config)?;
+    let family = families::find(&whole.require::<String>("model_type")?)?;
+    whole.refuse_unless("quantization_config", Json::Null)?;
+    let defaults = Config::parse("config.json", family.defaults.as_bytes())?;
+    let config = whole.part("text_config")?.map_or_else(|| whole.clone(), |text| text.or(&whole)).or(&defaults);
+
     let mut metadata = Metadata::default();
     metadata.set("general.name", name);
-    let config = config::read(documents, &mut metadata)?;
-    read_vocabulary(documents, config.vocab_size, &mut metadata)?;
+    metadata.set("general.architecture", family.architecture);
+    let mut keys = Keys { architecture: family.architecture, metadata: &mut metadata };
+    let names = (family.restate)(&config, &mut keys)?;
+    if let Some(pooling) = pooling::read(documents)? {
+        keys.set("pooling_type", pooling);
+    }
+
+    let vocab_size = config.require("vocab_size")?;
+    ensure!(vocab_size <= MAX_VOCAB_SIZE, InvalidModel, "vocab_size is {vocab_size}; the limit is {MAX_VOCAB_SIZE}");
+    read_vocabulary(documents, vocab_size, &mut metadata)?;
+    let generation = Config::parse("generation_config.json", documents.generation_config.unwrap_or(b"{}"))?;
+    metadata.set("weft.end_token_ids", end_tokens([&whole, &config, &generation])?);
     if let Some(template) = documents.chat_template {
         metadata.set("tokenizer.chat_template", template);
     }
-    let tensors = shards.into_iter().enumerate().flat_map(|(file, tensors)| {
-        let config = &config;
-        tensors
-            .into_iter()
-            .filter_map(move |tensor| Some(TensorInfo { name: config.rename(&tensor.name)?, file, ..tensor }))
-    });
-    let tensors: Vec<_> = tensors.collect();
-    config.check(&tensors)?;
+
+    let mut tensors = rename(shards, names)?;
+    let pools = metadata.get::<u32>(&format!("{}.pooling_type", family.architecture))?.is_some();
+    let has = |name| tensors.iter().any(|tensor| tensor.name == name);
+    if config.get("tie_word_embeddings")? == Some(true) {
+        tie(&mut tensors);
+    } else {
+        // In GGUF a missing output matrix means a tied one. Here it may mean a missing shard.
+        let complete = pools || has("output.weight");
+        ensure!(complete, InvalidModel, "the checkpoint lacks lm_head.weight, and does not tie it to the embeddings");
+    }
+    let labels =
+        tensors.iter().find(|tensor| tensor.name == "cls.output.weight").map_or(1, |classifier| classifier.rows);
+    ensure!(labels == 1, Unsupported, "the checkpoint is a classifier with {labels} labels; a reranker has one");
     Ok(Manifest { metadata, tensors })
+}
+
+fn end_tokens(configs: [&Config; 3]) -> Result<Vec<i32>> {
+    let mut tokens = Vec::new();
+    for config in configs {
+        let ids: Json = config.get("eos_token_id")?.unwrap_or_default();
+        let ids = ids.as_array().map_or(std::slice::from_ref(&ids), Vec::as_slice);
+        tokens.extend(ids.iter().filter_map(|id| i32::try_from(id.as_u64()?).ok()));
+    }
+    Ok(tokens)
+}
+
+fn rename(shards: Vec<Shard>, names: &Names) -> Result<Vec<TensorInfo>> {
+    let mut tensors = Vec::new();
+    for (file, shard) in shards.into_iter().enumerate() {
+        for stored in shard {
+            if let Some((name, layout)) = names.rename(&stored.name) {
+                tensors.push(TensorInfo { name, file, ..stored.describe(layout)? });
+            }
+        }
+    }
+    Ok(tensors)
+}
+
+/// A tied matrix may have been saved under either of its names, or under both.
+fn tie(tensors: &mut Vec<TensorInfo>) {
+    let find = |name| tensors.iter().position(|tensor| tensor.name == name);
+    match (find("token_embd.weight"), find("output.weight")) {
+        (Some(_), Some(output)) => _ = tensors.remove(output),
+        (None, Some(output)) => tensors[output].name = "token_embd.weight".into(),
+        (_, None) => {}
+    }
 }
 
 fn parse<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T> {

@@ -52,26 +52,26 @@ const PIECES = [
 /** As `vocab.txt` spells them. */
 export const wordPieces = (size) => each(size, (token) => PIECES[token] ?? `w${token}`);
 
-function wordPieceVocabulary(size) {
+export function wordPieceVocabulary(pieces) {
   const respell = (piece) => (piece.startsWith("##") ? piece.slice(2) : CONTROL.includes(piece) ? piece : `▁${piece}`);
   return {
     "tokenizer.ggml.model": "bert",
     "tokenizer.ggml.pre": "default",
-    "tokenizer.ggml.tokens": wordPieces(size).map(respell),
-    "tokenizer.ggml.token_type": each(size, (token) => (token < CONTROL.length ? 3 : 1)),
+    "tokenizer.ggml.tokens": pieces.map(respell),
+    "tokenizer.ggml.token_type": pieces.map((piece) => (CONTROL.includes(piece) ? 3 : 1)),
     "tokenizer.ggml.token_type_count": 2,
-    "tokenizer.ggml.padding_token_id": 0,
-    "tokenizer.ggml.unknown_token_id": 1,
-    "tokenizer.ggml.bos_token_id": 2,
-    "tokenizer.ggml.seperator_token_id": 3,
-    "tokenizer.ggml.mask_token_id": 4,
+    "tokenizer.ggml.padding_token_id": pieces.indexOf("[PAD]"),
+    "tokenizer.ggml.unknown_token_id": pieces.indexOf("[UNK]"),
+    "tokenizer.ggml.bos_token_id": pieces.indexOf("[CLS]"),
+    "tokenizer.ggml.seperator_token_id": pieces.indexOf("[SEP]"),
+    "tokenizer.ggml.mask_token_id": pieces.indexOf("[MASK]"),
   };
 }
 
 export const bert = ({ width, vocabSize }) => ({
   architecture: "bert",
   settings: { ...settings(width), "attention.causal": false, pooling_type: 1 },
-  vocabulary: wordPieceVocabulary(vocabSize),
+  vocabulary: wordPieceVocabulary(wordPieces(vocabSize)),
   tensors: [
     matrix("token_embd", width, vocabSize, 2),
     table("position_embd", width, POSITIONS),

@@ -1,0 +1,57 @@
+//! GPT-2, whose layers hold their matrices transposed.
+
+use super::{Family, gelu};
+use crate::error::Result;
+use crate::format::Layout;
+use crate::format::checkpoint::config::{Config, Keys};
+use crate::format::checkpoint::names::Names;
+
+pub const GPT2: Family = Family {
+    architecture: "gpt2",
+    defaults: r#"{
+        "vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_layer": 12, "n_head": 12,
+        "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "tie_word_embeddings": true
+    }"#,
+    restate,
+};
+
+const SIZES: &[(&str, &str)] = &[
+    ("n_layer", "block_count"),
+    ("n_embd", "embedding_length"),
+    ("n_positions", "context_length"),
+    ("n_head", "attention.head_count"),
+];
+
+const NAMES: Names = Names {
+    wrappers: &["transformer."],
+    layers: "h.",
+    modules: &[&[
+        ("wte", "token_embd"),
+        ("wpe", "position_embd"),
+        ("ln_f", "output_norm"),
+        ("lm_head", "output"),
+        ("ln_1", "attn_norm"),
+        ("attn.c_attn", "attn_qkv"),
+        ("attn.c_proj", "attn_output"),
+        ("ln_2", "ffn_norm"),
+        ("mlp.c_fc", "ffn_up"),
+        ("mlp.c_proj", "ffn_down"),
+    ]],
+    // The causal mask, and the score of what it hides.
+    unused: &["attn.bias", "attn.masked_bias"],
+    layout: |module| match module {
+        "attn_qkv" | "attn_output" | "ffn_up" | "ffn_down" => Layout::Transposed,
+        _ => Layout::Plain,
+    },
+};
+
+fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
+    config.refuse_unless("scale_attn_weights", true)?;
+    config.refuse_unless("scale_attn_by_inverse_layer_idx", false)?;
+    gelu(config, "activation_function", keys)?;
+    keys.copy(config, SIZES)?;
+    let width: u32 = config.require("n_embd")?;
+    keys.set("feed_forward_length", config.get("n_inner")?.unwrap_or(width.saturating_mul(4)));
+    keys.set("attention.layer_norm_epsilon", config.require::<f32>("layer_norm_epsilon")?);
+    Ok(&NAMES)
+}

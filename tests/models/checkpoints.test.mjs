@@ -1,0 +1,74 @@
+// Each family's tiny checkpoints against `transformers`.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { asFiles } from "../loading/checkpoint.mjs";
+import { mockHub } from "../loading/mock-hub.mjs";
+import { folderFor, loadFor } from "../support/scoped.mjs";
+import { DECODERS, EMBEDDERS, filesOf, RERANKERS } from "./checkpoints/index.mjs";
+import { assertUnder, cosineDistanceFrom, divergenceFrom, MAX_SCORE_GAP, scoreGapFrom } from "./measures.mjs";
+
+/** Tight enough to tell GELU's two forms apart. */
+const MAX_DISTANCE = 1e-5;
+
+const load = (t, checkpoint) => loadFor(t, asFiles(filesOf(checkpoint)), { quantize: "none" });
+
+for (const [checkpoints, what, measure, limit] of [
+  [DECODERS, "mean KL", (answers, model) => divergenceFrom(answers, model, { contextSize: 256 }), MAX_DISTANCE],
+  [EMBEDDERS, "1 − cosine", cosineDistanceFrom, MAX_DISTANCE],
+  [RERANKERS, "largest gap", scoreGapFrom, MAX_SCORE_GAP],
+]) {
+  for (const [name, checkpoint] of Object.entries(checkpoints)) {
+    test(`the checkpoint ${name} agrees with transformers`, async (t) => {
+      assertUnder(t, what, await measure(`transformers/${name}`, await load(t, checkpoint)), limit);
+    });
+  }
+}
+
+test("a tied matrix may be saved under the output's name, or under both", async (t) => {
+  const { qwen3 } = DECODERS;
+  const [embeddings, ...layers] = qwen3.tensors;
+  const output = { ...embeddings, savedAs: "lm_head.weight" };
+  for (const tensors of [
+    [...layers, output],
+    [output, ...qwen3.tensors],
+  ]) {
+    assertUnder(
+      t,
+      "mean KL",
+      await divergenceFrom("transformers/qwen3", await load(t, { ...qwen3, tensors })),
+      MAX_DISTANCE,
+    );
+  }
+});
+
+test("the pooling's subfolder is found", async (t) => {
+  const files = filesOf(EMBEDDERS["bert-cls"]);
+  const chosen = Object.entries(files).map(([path, content]) =>
+    Object.assign(new File([content], path.split("/").at(-1)), { webkitRelativePath: `mine/${path}` }),
+  );
+  const hubUrl = await mockHub(t, files);
+  const sources = {
+    "on disk": await folderFor(t, files),
+    "in a chosen folder": chosen.toSorted((a, b) => a.webkitRelativePath.localeCompare(b.webkitRelativePath)),
+    "on the hub": "hf:owner/repo",
+    "on a web server": `${hubUrl}/owner/repo/resolve/main/`,
+  };
+  for (const [place, source] of Object.entries(sources)) {
+    await t.test(place, async (t) => {
+      const model = await loadFor(t, source, { quantize: "none", hubUrl });
+      assert.notEqual(model.info.name, "1_Pooling");
+      assertUnder(t, "1 − cosine", await cosineDistanceFrom("transformers/bert-cls", model), MAX_DISTANCE);
+    });
+  }
+});
+
+test("a multimodal checkpoint's end tokens are those of its outer settings", async (t) => {
+  assert.deepEqual((await load(t, DECODERS["gemma3-multimodal"])).info.endTokens, [10, 257]);
+});
+
+test("a transposed checkpoint can be quantised", async (t) => {
+  const model = await loadFor(t, asFiles(filesOf(DECODERS.gpt2)), { quantize: "q8_0" });
+  const divergence = await divergenceFrom("transformers/gpt2", model, { contextSize: 256 });
+  assert.ok(divergence > MAX_DISTANCE && divergence < 1e-2, `mean KL ${divergence}`);
+});

@@ -1,0 +1,68 @@
+// Checkpoints that Weft would run wrongly are refused by name, from their headers alone.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { weftError } from "../api/support.mjs";
+import { asFiles } from "../loading/checkpoint.mjs";
+import { matrix } from "../support/families/parts.mjs";
+import { loadFor } from "../support/scoped.mjs";
+import { bertClassifier, DECODERS, EMBEDDERS, filesOf, sentenceTransformers } from "./checkpoints/index.mjs";
+import { buffer, WIDTH } from "./checkpoints/layouts.mjs";
+
+const { "llama-linear": llama, "llama-llama3": llama3, qwen3, gemma3, gpt2 } = DECODERS;
+const bert = EMBEDDERS["bert-cls"];
+const MEAN = { pooling_mode_mean_tokens: true };
+
+const set = (checkpoint, settings) => ({ ...checkpoint, config: { ...checkpoint.config, ...settings } });
+const scaled = (checkpoint, settings) =>
+  set(checkpoint, { rope_scaling: { ...checkpoint.config.rope_scaling, ...settings } });
+const adding = (checkpoint, tensor) => ({ ...checkpoint, tensors: [...checkpoint.tensors, tensor] });
+const modules = (...settings) => ({ ...bert, documents: sentenceTransformers(...settings) });
+
+const REFUSALS = {
+  unsupported: [
+    [set(qwen3, { model_type: "qwen3_moe" }), /architecture "qwen3_moe"/],
+    [set(qwen3, { quantization_config: { quant_method: "awq" } }), /quantization_config.*awq/],
+    [set(qwen3, { hidden_act: "relu" }), /activation "relu"/],
+    [set(qwen3, { use_sliding_window: true, layer_types: null, max_window_layers: 1 }), /use_sliding_window/],
+    [adding(qwen3, matrix("score", WIDTH, 1)), /score\.weight/],
+    [set(llama, { partial_rotary_factor: 0.5 }), /partial_rotary_factor to 0\.5/],
+    [scaled(llama, { type: "longrope" }), /"longrope"/],
+    [scaled(llama, { type: "yarn", beta_fast: 16 }), /beta_fast to 16/],
+    [adding(llama, buffer("lm_head.bias", "I64", [301])), /lm_head\.bias has type I64/],
+    [set(gemma3, { attn_logit_softcapping: 50 }), /attn_logit_softcapping/],
+    [set(gemma3, { use_bidirectional_attention: true }), /use_bidirectional_attention/],
+    [set(gemma3, { layer_types: ["chunked_attention"] }), /"chunked_attention"/],
+    [set(gpt2, { activation_function: "relu" }), /activation "relu"/],
+    [set(gpt2, { scale_attn_by_inverse_layer_idx: true }), /scale_attn_by_inverse_layer_idx/],
+    [set(bert, { position_embedding_type: "relative_key" }), /position_embedding_type to "relative_key"/],
+    [set(bert, { is_decoder: true }), /is_decoder/],
+    [adding(bert, matrix("classifier", WIDTH, 9)), /classifier\.weight/],
+    [bertClassifier(["entailment", "neutral", "contradiction"]), /3 labels/],
+    [modules(MEAN, "Dense"), /sentence_transformers\.models\.Dense/],
+    [modules({ pooling_mode_max_tokens: true }), /pooling "max"/],
+    [modules({ ...MEAN, pooling_mode_cls_token: true }), /pooling "mean and cls"/],
+  ],
+  "invalid-model": [
+    [set(llama, { hidden_size: "64" }), /hidden_size in config\.json/],
+    [set(llama, { num_hidden_layers: null }), /does not state num_hidden_layers/],
+    [set(llama, { num_attention_heads: 0 }), /0 heads/],
+    [set(llama, { notes: " ".repeat(4 << 20) }), /config\.json is over the limit of 4 MiB/],
+    [scaled(llama, { factor: 0 }), /factor is 0/],
+    [set(llama3, { head_dim: 2 ** 31 }), /head size/],
+    [set(gemma3, { layer_types: ["full_attention"] }), /sliding_window_pattern/],
+    [{ ...bert, documents: { "modules.json": bert.documents["modules.json"] } }, /1_Pooling\/config\.json/],
+  ],
+};
+
+function withoutWeights(checkpoint) {
+  const { "model.safetensors": weights, ...documents } = filesOf(checkpoint);
+  return asFiles({ ...documents, "model.safetensors": weights.subarray(0, 8 + weights.readUInt32LE()) });
+}
+
+for (const [code, cases] of Object.entries(REFUSALS)) {
+  for (const [checkpoint, message] of cases) {
+    test(`${code}: ${message.source}`, (t) =>
+      assert.rejects(loadFor(t, withoutWeights(checkpoint)), weftError(code, message)));
+  }
+}

@@ -1,0 +1,68 @@
+// Real checkpoints, unquantised, against the recorded answers of `transformers`.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { startServer } from "../../scripts/server.mjs";
+import {
+  assertUnder,
+  cosineDistance,
+  embeddingsOf,
+  logitsOf,
+  meanDivergence,
+  scoreGap,
+  scoresOf,
+} from "../models/measures.mjs";
+import { rowsOf } from "../models/recorded.mjs";
+import { writeGguf } from "../support/gguf.mjs";
+import { folderFor, loadFor } from "../support/scoped.mjs";
+import { bertAsGguf, readSafetensors } from "./convert.mjs";
+import { EMBEDDER, GPT2, GPT2_STRIDE, GPT2_TEXT, recorded, RERANKER, TEXTS } from "./hub-models.mjs";
+import { embed } from "./llama-cpp.mjs";
+
+const server = await startServer();
+after(() => server.close());
+const hubUrl = `${server.url}/hub`;
+
+const load = (t, repo) => loadFor(t, `hf:${repo}`, { hubUrl, quantize: "none" });
+
+async function download(repo, file) {
+  const response = await fetch(`${hubUrl}/${repo}/resolve/main/${file}`);
+  assert.ok(response.ok, `${file} of ${repo} answered with ${response.status}`);
+  return Buffer.from(await response.arrayBuffer());
+}
+
+function dot(a, b) {
+  let sum = 0;
+  for (let index = 0; index < a.length; index++) sum += a[index] * b[index];
+  return sum;
+}
+
+test("GPT-2 gives transformers' logits", async (t) => {
+  const model = await load(t, GPT2);
+  const actual = await logitsOf(model, await model.tokenize(GPT2_TEXT), (position) => position % GPT2_STRIDE === 0);
+  // The last hidden states are recorded, since their logits would take 65 times the room.
+  const { data, shape } = readSafetensors(await download(GPT2, "model.safetensors"))["wte.weight"];
+  const vocabulary = rowsOf(data, shape[0]);
+  const expected = recorded(GPT2, actual.length).map((hidden) => vocabulary.map((row) => dot(row, hidden)));
+  assertUnder(t, `over ${actual.length} rows, mean KL`, meanDivergence(expected, actual), 1e-4);
+});
+
+test("all-MiniLM-L6-v2 gives transformers' embeddings", async (t) => {
+  const actual = await embeddingsOf(await load(t, EMBEDDER), TEXTS);
+  assertUnder(t, "1 − cosine", cosineDistance(recorded(EMBEDDER, TEXTS.length), actual), 1e-4);
+});
+
+test("ms-marco-MiniLM-L6-v2 gives transformers' scores", async (t) => {
+  const actual = await scoresOf(await load(t, RERANKER), TEXTS);
+  assertUnder(t, "largest gap", scoreGap(recorded(RERANKER, TEXTS.length), actual), 0.01);
+});
+
+test("all-MiniLM-L6-v2 as a GGUF file gives llama-embedding's vectors", async (t) => {
+  const files = await Promise.all(
+    ["config.json", "vocab.txt", "model.safetensors"].map((file) => download(EMBEDDER, file)),
+  );
+  const path = `${await folderFor(t, { "bert.gguf": writeGguf(bertAsGguf(...files)) })}/bert.gguf`;
+  const actual = await embeddingsOf(await loadFor(t, path), TEXTS);
+  assertUnder(t, "1 − cosine", cosineDistance(embed(path, TEXTS), actual), 1e-4);
+  assertUnder(t, "from transformers, 1 − cosine", cosineDistance(recorded(EMBEDDER, TEXTS.length), actual), 1e-4);
+});
