@@ -111,7 +111,7 @@ case ${1:-build} in
     lint
     cargo test --locked
     node --import ./tests/support/private-cache.mjs --test --test-reporter=spec \
-      tests/{api,engine,evaluation,loading,models,pages}/*.test.mjs
+      tests/{api,chat,engine,evaluation,loading,models,pages}/*.test.mjs
     ;;
   bench)
     build

@@ -6,11 +6,12 @@ import { parseArgs } from "node:util";
 import { Arena } from "./contestants/arena.mjs";
 import { describeFile } from "./model-file.mjs";
 import { firefox, load, wllama } from "./sections/browsers.mjs";
+import { chat } from "./sections/chat.mjs";
 import { parallel, sampling, strided } from "./sections/features.mjs";
 import { limits } from "./sections/limits.mjs";
 import { depth, speed } from "./sections/native.mjs";
 
-const SECTIONS = { limits, speed, depth, parallel, wllama, load, firefox, sampling, strided };
+const SECTIONS = { limits, speed, depth, parallel, wllama, load, firefox, sampling, strided, chat };
 const FLASH_ATTENTION = { best: ["on", "off"], on: ["on"], off: ["off"] };
 
 const USAGE = `usage: node bench/run.mjs [options] FILE.gguf...

@@ -48,6 +48,8 @@ pub enum Output<'a> {
         sequence: u32,
         result: Sampled<'a>,
     },
+    /// Of the token that was just sampled, before any sampler. Comes only for an entry with a `top`.
+    SampledLogprob(f32),
 }
 
 /// Receives a decode's results. An error from it cancels the decode.
@@ -246,14 +248,13 @@ impl Reducer {
             "the logits at position {} are not numbers: the weights are damaged",
             placed.position
         );
-        if entry.top > 0 || !entry.targets.is_empty() {
-            let offset = log_sum_exp(row);
-            for &target in entry.targets {
-                put(Output::Logprob((f64::from(row[target as usize]) - offset) as f32))?;
-            }
-            if entry.top > 0 {
-                put(Output::Top(self.sampler.top(row, entry.top as usize, offset)))?;
-            }
+        let offset = if entry.top > 0 || !entry.targets.is_empty() { log_sum_exp(row) } else { 0.0 };
+        let logprob = |token: u32| (f64::from(row[token as usize]) - offset) as f32;
+        for &target in entry.targets {
+            put(Output::Logprob(logprob(target)))?;
+        }
+        if entry.top > 0 {
+            put(Output::Top(self.sampler.top(row, entry.top as usize, offset)))?;
         }
         if self.has_raw_row(entry) {
             self.stats.logits_bytes_copied += size_of_val(row) as u64;
@@ -262,10 +263,12 @@ impl Reducer {
         for &sequence in entry.sequences.iter().filter(|_| entry.logits) {
             if let Some(chain) = &self.chains[sequence as usize] {
                 let history = || memory.history(placed.sequence, placed.visible);
-                put(Output::Sampled {
-                    sequence,
-                    result: self.sampler.sample(chain, row, placed.position + 1, history)?,
-                })?;
+                let result = self.sampler.sample(chain, row, placed.position + 1, history)?;
+                let token = if let Sampled::Token(token) = result { Some(token) } else { None };
+                put(Output::Sampled { sequence, result })?;
+                if let Some(token) = token.filter(|_| entry.top > 0) {
+                    put(Output::SampledLogprob(logprob(token)))?;
+                }
             }
         }
         Ok(())

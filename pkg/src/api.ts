@@ -7,6 +7,7 @@ export type { CachedModel, ModelCache } from "./cache/model-cache.js";
 export type { Context } from "./context.js";
 export type { EmbeddingRequest, EmbeddingResponse, Embeddings } from "./embeddings.js";
 export { WeftError, type WeftErrorCode } from "./errors.js";
+export type * from "./generation/types.js";
 export type { Memory } from "./memory.js";
 export type { Model, PerplexityOptions } from "./model.js";
 export type { Outputs } from "./outputs.js";

@@ -11,13 +11,14 @@ type Result<K extends keyof Methods> = Awaited<ReturnType<Methods[K]>>;
 export interface CallOptions extends JobOptions {
   context?: number;
   transfer?: ArrayBuffer[];
+  /** Hears what the job emits. The call needs a `signal`. */
+  onEvent?: (event: never) => void;
 }
 
-interface Pending extends JobOptions {
+interface Pending extends CallOptions {
   resolve: (value: never) => void;
   reject: (reason: unknown) => void;
   onAbort: () => void;
-  context?: number;
   abortable: boolean;
 }
 
@@ -55,7 +56,7 @@ export class Channel {
 
   call<K extends keyof Methods>(method: K, args: Arguments<K>, options: CallOptions = {}): Promise<Result<K>> {
     return new Promise((resolve, reject) => {
-      const { signal, onProgress, context, transfer = [] } = options;
+      const { signal, onProgress, onEvent, context, transfer = [] } = options;
       if (this.#closed) throw this.#closed;
       signal?.throwIfAborted();
       const id = this.#nextId++;
@@ -70,7 +71,7 @@ export class Channel {
       }
       const onAbort = () => this.#settle(id, true)?.reject(signal?.reason);
       signal?.addEventListener("abort", onAbort);
-      this.#pending.set(id, { resolve, reject, signal, onProgress, onAbort, context, abortable });
+      this.#pending.set(id, { resolve, reject, signal, onProgress, onEvent, onAbort, context, abortable });
       this.#worker.keepAlive(true);
     });
   }
@@ -100,9 +101,12 @@ export class Channel {
         return this.#settle(reply.id, false)?.reject(new WeftError(reply.code, reply.message));
       case "fatal":
         return this.#onCrash(new WeftError("internal", `the model's worker failed: ${reply.message}`));
+      case "event":
       case "progress":
         try {
-          this.#pending.get(reply.id)?.onProgress?.({ stage: "evaluate", done: reply.done, total: reply.total });
+          const pending = this.#pending.get(reply.id);
+          if (reply.kind === "event") pending?.onEvent?.(reply.event as never);
+          else pending?.onProgress?.({ stage: "evaluate", done: reply.done, total: reply.total });
         } catch (error) {
           this.#settle(reply.id, true)?.reject(error);
         }

@@ -1,9 +1,12 @@
 import { jobOptions } from "./channel.js";
 import * as check from "./check.js";
 import { Context } from "./context.js";
+import { conversation, toJson } from "./conversation.js";
 import { Embeddings } from "./embeddings.js";
 import type { Engine } from "./engine.js";
-import { messageOf, WeftError } from "./errors.js";
+import { WeftError } from "./errors.js";
+import { fetchFrom } from "./fetch.js";
+import { type Chat, type Completions, generationApi } from "./generation/api.js";
 import { runPerplexity } from "./perplexity.js";
 import { boundedText, textInput } from "./texts.js";
 import type * as api from "./types.js";
@@ -29,6 +32,11 @@ export class Model implements AsyncDisposable {
   readonly info: api.ModelInfo;
   readonly runtime: api.Runtime;
   readonly embeddings: Embeddings;
+  /** OpenAI's calls, plus the sampler fields of llama.cpp's server. */
+  readonly chat: Chat;
+  readonly completions: Completions;
+  /** Answers OpenAI's routes in process, for `new OpenAI({ fetch: model.fetch })` and its like. */
+  readonly fetch: typeof globalThis.fetch;
   readonly #engine: Engine;
   readonly #vocabulary: Vocabulary;
   readonly #contextOptions: api.ContextOptions;
@@ -41,6 +49,9 @@ export class Model implements AsyncDisposable {
     this.#engine = engine;
     this.#vocabulary = new Vocabulary(pieces);
     this.#contextOptions = context;
+    const host = { channel: engine.channel, info: this.info, vocabulary: this.#vocabulary, context };
+    ({ chat: this.chat, completions: this.completions } = generationApi(host));
+    this.fetch = fetchFrom(this);
   }
 
   /** Defaults: addSpecial true (BOS where the vocabulary asks for it), parseSpecial false. */
@@ -52,25 +63,10 @@ export class Model implements AsyncDisposable {
 
   /** The conversation in the model's own template. Control tokens spelt inside a message stay plain text. */
   async tokenizeChat(messages: readonly api.ChatMessage[], options?: api.ChatTemplateOptions): Promise<number[]> {
-    if (!check.isList(messages)) check.refuse("the messages", "an array", messages);
-    const { tools, ending, template, variables } = check.options(options, ["tools", "ending", "template", "variables"]);
-    check.choice("ending", ending, ["new-turn", "continue", "none"]);
-    Array.from(messages).forEach((message, index) => {
-      const { role, content } = check.record(`message ${index}`, message);
-      if (content === undefined && role !== "assistant")
-        check.refuse(`the content of message ${index}`, "text", content);
-    });
-    const now = Date.now() / 1000 - 60 * new Date().getTimezoneOffset();
-    let request;
-    try {
-      request = JSON.stringify({ messages, tools, ending, template, variables, now }, (_, value: unknown) =>
-        // Half of a surrogate pair, as a cut string may end in, becomes U+FFFD here as it does in `tokenize`.
-        typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\ufffd") : value,
-      );
-    } catch (cause) {
-      throw new WeftError("invalid-argument", `the conversation is not JSON: ${messageOf(cause)}`, { cause });
-    }
-    return Array.from(await this.#engine.channel.call("tokenizeChat", [boundedText("the conversation", request)]));
+    const checked = check.options(options, ["tools", "ending", "template", "variables"]);
+    check.choice("ending", checked.ending, ["new-turn", "continue", "none"]);
+    const request = toJson("the conversation", conversation(messages, checked));
+    return Array.from(await this.#engine.channel.call("tokenizeChat", [request]));
   }
 
   /** Control tokens are left out, unless `special` is set. */

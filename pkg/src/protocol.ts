@@ -11,6 +11,7 @@ export type Request =
 export type Reply =
   | { kind: "result"; id: number; value: unknown }
   | { kind: "progress"; id: number; done: number; total: number }
+  | { kind: "event"; id: number; event: unknown }
   | { kind: "error"; id: number; code: WeftErrorCode; message: string }
   /** The worker's memory can no longer be trusted. */
   | { kind: "fatal"; message: string };
@@ -18,6 +19,10 @@ export type Reply =
 export interface Job {
   readonly aborted: boolean;
   report: (done: number, total: number) => void;
+  /** Sends a part of the result ahead, to the call's `onEvent`. */
+  emit: (event: unknown) => void;
+  /** Set by a call that waits for something else than its own task. */
+  onAbort?: () => void;
   /** Buffers to move with the result. */
   transfer: ArrayBuffer[];
   /** Set by a call that changes something, for an abort that comes too late to stop it. */

@@ -40,7 +40,7 @@ export interface LoadOptions extends DownloadOptions {
   quantize?: "q8_0" | "q4_0" | "none";
   /** Read from `modelCache`, and keep downloads there for later visits. Default true. */
   cache?: boolean;
-  /** The context behind `score`. Default: 4 sequences, and the size that the job needs. */
+  /** The context behind `chat` and `completions`, and the one behind `score`. Default: 4 sequences. */
   context?: Pick<ContextOptions, "contextSize" | "sequences">;
 }
 

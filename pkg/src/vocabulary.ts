@@ -6,11 +6,15 @@ export interface Pieces {
   controlTokens: Uint32Array;
 }
 
+/** A byte order mark is text like any other here. */
+export const textDecoder = (): TextDecoder => new TextDecoder("utf-8", { ignoreBOM: true });
+
 /** Each token's bytes, kept on the caller's thread so that streaming text needs no round trip. */
 export class Vocabulary {
   readonly #bytes: Uint8Array<ArrayBuffer>;
   readonly #offsets: Uint32Array;
   readonly #control: ReadonlySet<number>;
+  readonly #decoder = textDecoder();
 
   constructor({ bytes, lengths, controlTokens }: Pieces) {
     this.#bytes = bytes;
@@ -24,6 +28,11 @@ export class Vocabulary {
     if (!Number.isInteger(token) || token < 0 || token > last) check.refuse("the token", `from 0 to ${last}`, token);
     if (!special && this.#control.has(token)) return new Uint8Array();
     return this.#bytes.slice(this.#offsets[token], this.#offsets[token + 1]);
+  }
+
+  /** A part of a character comes out as U+FFFD. */
+  textOf(token: number): string {
+    return this.#decoder.decode(this.bytesOf(token, true));
   }
 
   equals(other: Vocabulary): boolean {

@@ -2,6 +2,7 @@
 
 mod divergence;
 mod embed;
+pub mod generation;
 mod imatrix;
 mod perplexity;
 mod score;
@@ -17,7 +18,10 @@ pub use windows::WindowOptions;
 use crate::context::{Output, Sink};
 use crate::error::{Result, bail};
 use crate::text::{EncodeOptions, Tokenizer};
+use serde::Deserialize;
 
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Text {
     String(String),
     Tokens(Vec<u32>),

@@ -10,6 +10,7 @@ use crate::context::{self, Output, Sink};
 use crate::error::{Result, error};
 use crate::memory::{StateReader, StateWriter};
 use crate::sample::{Chain, Sampled};
+use crate::text::Tokenizer;
 use bytemuck::cast_slice;
 use js_sys::{Array, Uint8Array, Uint32Array};
 use std::cell::{RefCell, RefMut};
@@ -62,6 +63,7 @@ impl Sink for Collector {
             Output::Embedding(state) => self.embedding(entry, state),
             Output::Logits(row) => self.logits(entry, row),
             Output::Logprob(logprob) => self.logprob(entry, logprob),
+            Output::SampledLogprob(_) => Ok(()),
             Output::Top(top) => self.top(entry, cast_slice(top)),
             Output::Sampled { sequence, result: Sampled::Token(token) } => self.token(entry, sequence, token),
             Output::Sampled { sequence, result: Sampled::Candidates(left) } => {
@@ -117,11 +119,14 @@ impl Context {
         Ok((context, sequence))
     }
 
-    fn chain(&self, chain: JsValue) -> Result<Chain> {
-        let specs =
-            (0..).zip(Array::from(&chain)).map(|(index, spec)| from_js(&format!("sampler {index} of the chain"), spec));
-        Chain::new(specs.collect::<Result<_>>()?, &self.context.borrow().model.tokenizer)
+    fn chain(&self, specs: JsValue) -> Result<Chain> {
+        chain(specs, &self.context.borrow().model.tokenizer)
     }
+}
+
+pub fn chain(specs: JsValue, tokenizer: &Tokenizer) -> Result<Chain> {
+    let spec = |(index, spec)| from_js(&format!("sampler {index} of the chain"), spec);
+    Chain::new((0..).zip(Array::from(&specs)).map(spec).collect::<Result<_>>()?, tokenizer)
 }
 
 #[wasm_bindgen]

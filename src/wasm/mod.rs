@@ -3,6 +3,7 @@
 mod context;
 mod embeddings;
 mod evaluation;
+mod generation;
 mod load;
 mod model;
 mod task;

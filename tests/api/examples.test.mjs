@@ -41,6 +41,14 @@ test("simple answers a question", async () => {
   assert.match(stdout, /Rome/);
 });
 
+test("chat answers two turns, and evaluates only the new tokens of the second", async () => {
+  const { stdout } = await run("chat", [REAL], "What is the capital of Italy?\nWhat is the capital of Spain?\n");
+  const [, first, reused, second] = /Rome.*\[0 tokens reused, (\d+) .*Madrid.*\[(\d+) tokens reused, (\d+) /s.exec(
+    stdout,
+  );
+  assert.ok(Number(reused) > first && second < 20, stdout);
+});
+
 test("parallel gives each sequence the continuation that it would have had alone", async () => {
   const { stdout } = await run("parallel", [TINY, PROMPT]);
   async function alone(seed) {

@@ -23,6 +23,16 @@ export async function next(source: string | File, onProgress: (progress: Progres
   return new Blob([model.tokenBytes(outputs.getSampledTokenIth(-1)), outputs.getLogits()]);
 }
 
+export async function chat({ chat, completions }: Model): Promise<string> {
+  const reply = await chat.completions.create({ messages: [{ role: "user", content: "Hello" }], min_p: 0.1 });
+  let text = (await completions.create({ prompt: [1, 2], stream: false })).choices[0].text;
+  const stream = await chat.completions.create({ messages: [reply.choices[0].message], stream: true });
+  for await (const chunk of stream) text += chunk.choices[0].delta.content ?? "";
+  // @ts-expect-error: there is no such field.
+  await completions.create({ prompt: text, maxTokens: 1 });
+  return text;
+}
+
 export const isFull = (error: unknown): boolean => error instanceof WeftError && error.code === "context-full";
 `;
 

@@ -3,6 +3,7 @@
 import { contextMethods } from "./contexts.js";
 import { embeddingMethods } from "./embeddings.js";
 import { evaluationMethods } from "./evaluation.js";
+import { generationMethods } from "./generation.js";
 import { instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
 
@@ -12,6 +13,7 @@ export const methods = {
   ...contextMethods,
   ...evaluationMethods,
   ...embeddingMethods,
+  ...generationMethods,
 };
 
 export type Methods = typeof methods;

@@ -26,11 +26,14 @@ export function serve(
     const job = {
       aborted: false,
       report: (done: number, total: number) => abortable && post({ kind: "progress", id, done, total }, []),
+      emit: (event: unknown) => post({ kind: "event", id, event }, []),
       answer: (value?: unknown) => post({ kind: "result", id, value }, job.transfer),
       transfer: [] as ArrayBuffer[],
       undo: undefined as Job["undo"],
+      onAbort: undefined as Job["onAbort"],
     };
     const verdict = new Promise<boolean>((resolve) => verdicts.set(id, (aborted) => resolve((job.aborted = aborted))));
+    void verdict.then((aborted) => aborted && job.onAbort?.());
     try {
       await turn;
       if (job.aborted) return;

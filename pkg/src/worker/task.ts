@@ -12,14 +12,19 @@ export function yieldThrough(scheduler: typeof defer): void {
   defer = scheduler;
 }
 
+/** Lets the worker look at its messages. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resume) => defer(resume));
+}
+
 /** Runs a task to its end, in slices. Freeing it early cancels it. */
-export async function drive<T>(job: Job, task: Task): Promise<T> {
+export async function drive<T>(job: Pick<Job, "aborted">, task: Task): Promise<T> {
   let trapped = false;
   try {
     for (;;) {
       const result = task.advance(performance.now() + SLICE_MS) as T | undefined;
       if (result !== undefined) return result;
-      await new Promise<void>((resume) => defer(resume));
+      await nextTurn();
       if (job.aborted) throw ABORTED;
     }
   } catch (error) {

@@ -1,0 +1,84 @@
+// The fields that chats and completions have in common.
+
+import * as check from "../check.js";
+import { toJson } from "../conversation.js";
+import { WeftError } from "../errors.js";
+import type { Sampler } from "../types.js";
+import { Fields } from "./fields.js";
+import { chains } from "./sampling.js";
+import type { GenerationFields, ResponseFormat } from "./types.js";
+
+export const MAX_TOP_LOGPROBS = 100;
+const MAX_CHOICES = 128;
+const MAX_STOPS = 64;
+const MAX_STOP_LENGTH = 1024;
+
+/** What each kind of request has read for itself. */
+export interface Particulars {
+  input: { chat: object } | { prompts: object[] };
+  tools?: { tool_choice: unknown; parallel_tool_calls: boolean | undefined };
+  /** Absent or -1: no limit. */
+  maxTokens: number | undefined;
+  topLogprobs: number | undefined;
+}
+
+export interface CheckedRequest {
+  /** The engine's `Request`. */
+  json: string;
+  /** One for each choice of a prompt. */
+  chains: Sampler[][];
+  streams: boolean;
+  includesUsage: boolean;
+}
+
+function stopStrings(given: GenerationFields["stop"]): string[] {
+  const list = typeof given === "string" ? [given] : (given ?? []);
+  if (!check.isList(list) || list.length > MAX_STOPS) check.refuse("stop", `at most ${MAX_STOPS} strings`, list);
+  return Array.from(list, (stop, index) => {
+    if (typeof stop === "string" && stop.length > 0 && stop.length <= MAX_STOP_LENGTH) return stop;
+    return check.refuse(`stop[${index}]`, `a string of 1 to ${MAX_STOP_LENGTH} characters`, stop);
+  });
+}
+
+function responseFormat(fields: Fields<GenerationFields>): ResponseFormat | undefined {
+  const [format, gbnf, schema] = [fields.take("response_format"), fields.string("grammar"), fields.take("json_schema")];
+  const formats: ResponseFormat[] = [];
+  if (format !== undefined && format.type !== "text") formats.push(format);
+  if (gbnf) formats.push({ type: "gbnf", gbnf });
+  if (schema !== undefined) formats.push({ type: "json_schema", json_schema: { schema } });
+  if (formats.length <= 1) return formats.at(0);
+  throw new WeftError("invalid-argument", "only one of response_format, grammar and json_schema can be given");
+}
+
+/** Reads the rest of a request. */
+export function checkRequest(
+  fields: Fields<GenerationFields>,
+  { input, tools, maxTokens, topLogprobs }: Particulars,
+  endTokens: readonly number[],
+): CheckedRequest {
+  const [n, prompts] = [fields.integer("n", 1, MAX_CHOICES) ?? 1, "prompts" in input ? input.prompts.length : 1];
+  if (n * prompts > MAX_CHOICES) {
+    throw new WeftError("invalid-argument", `the request makes ${n * prompts} choices; the limit is ${MAX_CHOICES}`);
+  }
+  const [format, ignoresEnd] = [responseFormat(fields), fields.flag("ignore_eos")];
+  if (format && ignoresEnd) {
+    throw new WeftError("invalid-argument", "ignore_eos cannot go with a response_format, which needs an end");
+  }
+  const settings = {
+    maxTokens: maxTokens === -1 ? undefined : maxTokens,
+    topLogprobs,
+    reusesPrefixes: fields.flag("cache_prompt", true),
+    speculates: fields.flag("speculate", true),
+  };
+  const [reply, stop] = [{ response_format: format, ...tools }, stopStrings(fields.take("stop"))];
+  const streamOptions = new Fields("stream_options", fields.take("stream_options"));
+  const checked = {
+    json: toJson("the request", { input, reply, stop, settings }),
+    chains: chains(fields, n, ignoresEnd ? endTokens : []),
+    streams: fields.flag("stream"),
+    includesUsage: streamOptions.flag("include_usage"),
+  };
+  streamOptions.refuseRest();
+  fields.refuseRest();
+  return checked;
+}

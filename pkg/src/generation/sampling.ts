@@ -1,0 +1,76 @@
+// From a request's flat fields to sampler chains.
+
+import * as check from "../check.js";
+import { plainChain } from "../samplers.js";
+import type { Sampler } from "../types.js";
+import type { Fields } from "./fields.js";
+import type { SamplerName, SamplingFields } from "./types.js";
+
+const LARGE = 1e6;
+const SEEDS = 2 ** 53;
+
+/** In llama.cpp's order, with its defaults. One that is off is `undefined`. */
+function stages(fields: Fields<SamplingFields>): Record<SamplerName, Sampler | undefined> {
+  const penalties = {
+    repeat: fields.number("repeat_penalty", 1 / LARGE, LARGE) ?? 1,
+    frequency: fields.number("frequency_penalty", -LARGE, LARGE) ?? 0,
+    presence: fields.number("presence_penalty", -LARGE, LARGE) ?? 0,
+    lastN: fields.integer("repeat_last_n", 0),
+  };
+  const dry = {
+    multiplier: fields.number("dry_multiplier", 0, LARGE) ?? 0,
+    base: fields.number("dry_base", 1, LARGE),
+    allowedLength: fields.integer("dry_allowed_length", 0),
+    lastN: fields.integer("dry_penalty_last_n", 0),
+    breakers: fields.take("dry_sequence_breakers"),
+  };
+  const xtc = {
+    probability: fields.number("xtc_probability", 0, 1) ?? 0,
+    threshold: fields.number("xtc_threshold", 0, 1),
+  };
+  const penalises = penalties.repeat !== 1 || penalties.frequency !== 0 || penalties.presence !== 0;
+  return {
+    penalties: penalises ? { type: "penalties", ...penalties } : undefined,
+    dry: dry.multiplier > 0 ? { type: "dry", ...dry } : undefined,
+    top_n_sigma: { type: "top-n-sigma", n: fields.number("top_n_sigma", -1, LARGE) ?? -1 },
+    top_k: { type: "top-k", k: fields.integer("top_k", -1) ?? 40 },
+    typ_p: { type: "typical", p: fields.number("typical_p", 0, 1) ?? 1 },
+    top_p: { type: "top-p", p: fields.number("top_p", 0, 1) ?? 0.95 },
+    min_p: { type: "min-p", p: fields.number("min_p", 0, 1) ?? 0.05 },
+    xtc: xtc.probability > 0 ? { type: "xtc", ...xtc } : undefined,
+    temperature: { type: "temperature", value: fields.number("temperature", 0, LARGE) ?? 0.8 },
+  };
+}
+
+function biases(given: SamplingFields["logit_bias"], banned: readonly number[]): Sampler | undefined {
+  const pairs: unknown[] = Array.isArray(given) ? given : Object.entries(check.record("logit_bias", given ?? {}));
+  const entries = pairs.map((pair, index) => {
+    if (!Array.isArray(pair) || pair.length !== 2) check.refuse(`logit_bias[${index}]`, "a token and a bias", pair);
+    const [token, bias] = pair as [number, number | false];
+    if (bias !== false && typeof bias !== "number") check.refuse(`logit_bias of ${token}`, "a number or false", bias);
+    return [token, bias === false ? -Infinity : bias] as const;
+  });
+  entries.push(...banned.map((token) => [token, -Infinity] as const));
+  return entries.length > 0 ? { type: "logit-bias", bias: Object.fromEntries(entries) } : undefined;
+}
+
+/** A chain for each of `count` choices. */
+export function chains(fields: Fields<SamplingFields>, count: number, banned: readonly number[]): Sampler[][] {
+  const byName = stages(fields);
+  const names = Object.keys(byName) as SamplerName[];
+  const order = fields.take("samplers") ?? names;
+  if (!check.isList(order) || order.length > 4 * names.length) check.refuse("samplers", "a short array", order);
+  const chain = [
+    biases(fields.take("logit_bias"), banned),
+    ...Array.from(order, (name, index) => byName[check.choice(`samplers[${index}]`, name, names)]),
+    { type: "dist" } as const,
+  ].filter((sampler) => sampler !== undefined);
+
+  // OpenAI's seeds have 64 bits and a sign.
+  const given = fields.integer("seed", -(2 ** 63), 2 ** 63) ?? -1;
+  const first = BigInt(given === -1 ? Math.floor(Math.random() * SEEDS) : given);
+  return Array.from({ length: count }, (_, index) => {
+    const seed = Number(BigInt.asUintN(53, first + BigInt(index)));
+    return plainChain(chain.map((one) => (one.type === "dist" || one.type === "xtc" ? { ...one, seed } : one)));
+  });
+}

@@ -1,0 +1,67 @@
+// Feeds requests to the engine's scheduler, and runs it for as long as there are any.
+
+import { Generation } from "../../bindings/weft.js";
+import type { ChoiceEvent, GenerationEvent } from "../generation/events.js";
+import type { Job } from "../protocol.js";
+import type { ContextOptions, Sampler } from "../types.js";
+import { requireRoom } from "./instance.js";
+import { model } from "./model.js";
+import { ABORTED, drive, nextTurn } from "./task.js";
+
+interface Running {
+  job: Job;
+  unfinished: number;
+  resolve: () => void;
+  reject: (reason: unknown) => void;
+}
+
+const requests = new Map<number, Running>();
+let generation: Generation | undefined;
+let isRunning = false;
+let nextId = 0;
+
+function end(id: number): Running | undefined {
+  const request = requests.get(id);
+  requests.delete(id);
+  return request;
+}
+
+function tell(id: number, event: ChoiceEvent): void {
+  const request = requests.get(id);
+  request?.job.emit(event);
+  if (request && event.type === "finished" && --request.unfinished === 0) end(id)?.resolve();
+}
+
+function fail(id: number, reason: unknown): void {
+  end(id)?.reject(reason);
+}
+
+async function run(generation: Generation): Promise<void> {
+  isRunning = true;
+  try {
+    // Requests that were made together start together.
+    await nextTurn();
+    while (requests.size > 0) await drive({ aborted: false }, generation.run(tell, fail));
+  } catch (trap) {
+    for (const id of requests.keys()) fail(id, trap);
+  }
+  isRunning = false;
+}
+
+export const generationMethods = {
+  /** Each of the request's prompts gets a choice for each chain. */
+  generate(job: Job, request: string, chains: Sampler[][], options: ContextOptions): Promise<void> {
+    const [scheduler, id] = [(generation ??= new Generation(model, options)), nextId++];
+    requireRoom("the request", request.length);
+    const promptLengths = Array.from(scheduler.submit(model, id, request, chains));
+    job.emit({ type: "accepted", promptLengths } satisfies GenerationEvent);
+    job.onAbort = () => {
+      scheduler.cancel(id);
+      fail(id, ABORTED);
+    };
+    return new Promise((resolve, reject) => {
+      requests.set(id, { job, unfinished: promptLengths.length * chains.length, resolve, reject });
+      if (!isRunning) void run(scheduler);
+    });
+  },
+};

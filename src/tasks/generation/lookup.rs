@@ -1,0 +1,127 @@
+//! Speculation without a second model: where the text's end has occurred before, it may go on as it did then.
+//!
+//! Whether a guess would have been right is known at every token, drafted or not. So the odds are learnt for free, and
+//! nothing is drafted until they are good enough to save time.
+
+pub const MAX_DRAFT: usize = 15;
+/// Longer matches are all alike.
+const LONG_MATCH: usize = 16;
+/// How often a match goes on, by [`class`] of its length, before the reply has shown otherwise.
+const FIRST_ODDS: [f64; 6] = [0.15, 0.3, 0.45, 0.6, 0.75, 0.9];
+/// The weight of the latest token in the odds.
+const LEARNING_RATE: f64 = 0.1;
+/// The odds are estimates, so a draft must promise this much speed.
+const LEAST_GAIN: f64 = 1.05;
+
+fn class(length: usize) -> usize {
+    if length < 4 { length - 1 } else { length.min(LONG_MATCH).ilog2() as usize + 1 }
+}
+
+/// The `length` tokens before `next` are also the last of the text.
+#[derive(Clone, Copy)]
+struct Match {
+    next: usize,
+    length: usize,
+}
+
+/// What a draft adds to a step, in units of the time that a token takes without one.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub per_token: f64,
+    /// After a wrong guess, the step's good tokens must be evaluated again.
+    pub repeats_on_miss: bool,
+}
+
+pub struct Lookup {
+    found: Option<Match>,
+    odds: [f64; FIRST_ODDS.len()],
+}
+
+impl Default for Lookup {
+    fn default() -> Self {
+        Self { found: None, odds: FIRST_ODDS }
+    }
+}
+
+impl Lookup {
+    /// To be called for each new token, which is the last of `tokens`.
+    pub fn follow(&mut self, tokens: &[u32]) {
+        let extended = self.found.and_then(|Match { next, length }| {
+            let (is_right, odds) = (tokens.get(next) == tokens.last(), &mut self.odds[class(length)]);
+            *odds += LEARNING_RATE * (f64::from(is_right) - *odds);
+            is_right.then_some(Match { next: next + 1, length: length + 1 })
+        });
+        self.found = extended.or_else(|| longest_match(tokens));
+    }
+
+    /// Fills `draft` with the number of guesses, up to `most`, that promises the most tokens in a given time.
+    pub fn draft(&self, tokens: &[u32], most: usize, cost: Cost, draft: &mut Vec<u32>) {
+        let Some(Match { next, length }) = self.found else { return };
+        let (mut all_right, mut expected, mut entries, mut best) = (1.0, 1.0, 0.0, (LEAST_GAIN, 0));
+        for count in 1..=most.min(MAX_DRAFT) {
+            let odds = self.odds[class(length + count - 1)];
+            entries += 1.0 + if cost.repeats_on_miss { all_right * (1.0 - odds) * count as f64 } else { 0.0 };
+            all_right *= odds;
+            expected += all_right;
+            let gain = expected / (1.0 + entries * cost.per_token);
+            best = if gain > best.0 { (gain, count) } else { best };
+        }
+        // A match that runs into the end of the text is a loop.
+        draft.extend(tokens[next..].iter().cycle().take(best.1));
+    }
+}
+
+/// The latest of the longest.
+fn longest_match(tokens: &[u32]) -> Option<Match> {
+    let mut best = Match { next: 0, length: 0 };
+    for next in (1..tokens.len()).rev() {
+        let pairs = tokens[..next].iter().rev().zip(tokens.iter().rev());
+        let length = pairs.take(LONG_MATCH).take_while(|(a, b)| a == b).count();
+        if length > best.length {
+            best = Match { next, length };
+        }
+    }
+    (best.length > 0).then_some(best)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The time that `reply` takes after `prompt`, over its time without speculation.
+    fn relative_time(prompt: &[u32], reply: &[u32], per_token: f64) -> f64 {
+        let (mut lookup, mut tokens, mut time) = (Lookup::default(), prompt.to_vec(), 0.0);
+        while let rest @ [_, ..] = &reply[tokens.len() - prompt.len()..] {
+            let mut draft = Vec::new();
+            lookup.draft(&tokens, rest.len() - 1, Cost { per_token, repeats_on_miss: false }, &mut draft);
+            time += 1.0 + per_token * draft.len() as f64;
+            for &token in &rest[..=draft.iter().zip(rest).take_while(|(a, b)| a == b).count()] {
+                tokens.push(token);
+                lookup.follow(&tokens);
+            }
+        }
+        time / reply.len() as f64
+    }
+
+    fn noise(seed: u64, vocab_size: u32) -> Vec<u32> {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        (0..400).map(|_| rng.u32(..vocab_size)).collect()
+    }
+
+    #[test]
+    fn copying_gains() {
+        let text = noise(1, 1000);
+        assert!(relative_time(&text, &text, 0.35) < 0.5);
+        assert!(relative_time(&[1, 2, 3], &[1, 2, 3].repeat(100), 0.35) < 0.5);
+    }
+
+    #[test]
+    fn matches_that_mean_nothing_cost_little() {
+        for vocab_size in [2, 4, 16, 1000] {
+            for per_token in [0.1, 0.35, 0.7] {
+                let time = relative_time(&noise(1, vocab_size), &noise(2, vocab_size), per_token);
+                assert!(time < 1.03, "{time} with {vocab_size} tokens that cost {per_token}");
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Where requests come and go while the scheduler is in the middle of a step.
+
+use super::choice::Choice;
+use super::event::RequestId;
+use super::request::Request;
+use crate::error::Result;
+use crate::model::Model;
+use crate::sample::Chain;
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+pub struct Queue {
+    context_size: usize,
+    /// Choices without a lane, the next first.
+    pub(super) waiting: RefCell<VecDeque<Choice>>,
+    /// Requests that may still have lanes.
+    pub(super) cancelled: RefCell<Vec<RequestId>>,
+}
+
+impl Queue {
+    pub(super) fn new(context_size: usize) -> Self {
+        Self { context_size, waiting: RefCell::default(), cancelled: RefCell::default() }
+    }
+
+    /// Each prompt gets a choice for each chain. Returns the prompts' lengths. `id` must never have been used.
+    pub fn submit<B>(&self, model: &Model<B>, id: RequestId, request: Request, chains: &[Chain]) -> Result<Vec<usize>> {
+        let (choices, lengths) = request.choices(id, chains, model, self.context_size)?;
+        self.waiting.borrow_mut().extend(choices);
+        Ok(lengths)
+    }
+
+    pub fn cancel(&self, id: RequestId) {
+        self.waiting.borrow_mut().retain(|choice| choice.request != id);
+        self.cancelled.borrow_mut().push(id);
+    }
+
+    pub(super) fn is_cancelled(&self, id: RequestId) -> bool {
+        self.cancelled.borrow().contains(&id)
+    }
+}

@@ -1,0 +1,98 @@
+//! A request as the package states it, and the choices that it comes to.
+
+use super::choice::{Choice, Settings};
+use super::event::RequestId;
+use super::reader::Reader;
+use crate::error::{Result, ensure};
+use crate::model::Model;
+use crate::sample::Chain;
+use crate::tasks::Text;
+use crate::text::{ChatRequest, EncodeOptions, Ending, ReplyFormat, ReplyOptions, Tokenizer, prepare_chat};
+use serde::Deserialize;
+use std::rc::Rc;
+
+#[derive(Deserialize)]
+pub struct Request {
+    input: Input,
+    reply: ReplyOptions,
+    stop: Vec<String>,
+    settings: Settings,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Input {
+    Chat(ChatRequest),
+    Prompts(Vec<Text>),
+}
+
+pub(super) struct Prompt {
+    pub tokens: Vec<u32>,
+    /// How many of them the next request is likely to start with. Only known where a model cannot rewind.
+    pub lasting: Option<usize>,
+}
+
+impl Request {
+    /// One choice for each prompt and chain, and the length of each prompt.
+    pub(super) fn choices<B>(
+        self,
+        id: RequestId,
+        chains: &[Chain],
+        model: &Model<B>,
+        context_size: usize,
+    ) -> Result<(Vec<Choice>, Vec<usize>)> {
+        let (prompts, format) = self.input.prepare(model, &self.reply)?;
+        let (stops, mut choices) = (Rc::<[String]>::from(self.stop), Vec::new());
+        for prompt in &prompts {
+            let length = prompt.tokens.len();
+            ensure!(length > 0, InvalidArgument, "the prompt has no tokens, so nothing predicts what follows");
+            ensure!(
+                length < context_size,
+                ContextFull,
+                "the prompt has {length} tokens, but the context holds {context_size}, the reply included; shorten \
+                 it, or load the model with a larger context.contextSize"
+            );
+            for mut chain in chains.iter().cloned() {
+                if let Some(grammar) = format.grammar() {
+                    chain = chain.constrained(grammar, length as u32);
+                }
+                let reader = Reader::new(format.clone(), stops.clone());
+                choices.push(Choice::new((id, choices.len()), prompt, chain, reader, self.settings, context_size));
+            }
+        }
+        Ok((choices, prompts.iter().map(|prompt| prompt.tokens.len()).collect()))
+    }
+}
+
+impl Input {
+    fn prepare<B>(self, model: &Model<B>, options: &ReplyOptions) -> Result<(Vec<Prompt>, ReplyFormat)> {
+        let (tokenizer, needs_checkpoint) = (&model.tokenizer, !model.plan.can_rewind());
+        match self {
+            Self::Chat(chat) => {
+                let render = |chat: &ChatRequest| prepare_chat(tokenizer, &model.chat_templates, chat, options);
+                let (tokens, format) = render(&chat)?;
+                // What opens the reply, such as a tag for reasoning, may be gone when the reply is history.
+                let closed = needs_checkpoint.then(|| render(&ChatRequest { ending: Ending::None, ..chat }).ok());
+                let lasting = closed.flatten().map(|(closed, _)| super::prefixes::common_length(&tokens, &closed));
+                Ok((vec![Prompt { tokens, lasting }], format))
+            }
+            Self::Prompts(texts) => {
+                let prompt = |text| {
+                    let tokens = prompt_tokens(text, tokenizer)?;
+                    Ok(Prompt { lasting: needs_checkpoint.then_some(tokens.len()), tokens })
+                };
+                let format = ReplyFormat::plain(tokenizer, options.response_format.as_ref())?;
+                Ok((texts.iter().map(prompt).collect::<Result<_>>()?, format))
+            }
+        }
+    }
+}
+
+/// A caller of `completions` writes the template itself, so control tokens count, and BOS may be there already.
+fn prompt_tokens(text: &Text, tokenizer: &Tokenizer) -> Result<Vec<u32>> {
+    let Text::String(text) = text else { return text.tokens(tokenizer, true) };
+    let mut tokens = tokenizer.encode(text, EncodeOptions { add_special: false, parse_special: true });
+    let bos = tokenizer.bos().filter(|bos| tokenizer.adds_bos() && tokens.first() != Some(bos));
+    tokens.splice(0..0, bos);
+    Ok(tokens)
+}

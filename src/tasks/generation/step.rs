@@ -1,0 +1,153 @@
+//! One decode for all lanes: what each puts into the batch, and what it makes of the results.
+
+use super::choice::Draw;
+use super::event::Listener;
+use super::lanes::{Lane, Lanes};
+use super::lookup::{Cost, MAX_DRAFT};
+use super::pace::Pace;
+use super::prefixes::{duplicate, truncate};
+use crate::backend::Backend;
+use crate::batch::{Batch, Entry};
+use crate::context::{Context, Output, Sink};
+use crate::error::Result;
+use crate::memory::Memory;
+use crate::sample::Sampled;
+use std::mem::take;
+
+/// A lane's entries: some of its pending tokens, and then guesses at what follows them.
+pub struct Share {
+    pub lane: usize,
+    first_entry: usize,
+    known: usize,
+    pub drafted: usize,
+    /// It is part of a prompt, or of an evicted reply, and so may be long.
+    pub is_prompt: bool,
+}
+
+/// By entry.
+#[derive(Default)]
+pub struct Draws(Vec<Draw>);
+
+impl Sink for Draws {
+    fn put(&mut self, entry: usize, output: Output<'_>) -> Result<()> {
+        let draw = &mut self.0[entry];
+        match output {
+            Output::Sampled { result: Sampled::Token(token), .. } => draw.token = token,
+            Output::SampledLogprob(logprob) => draw.logprob = logprob,
+            Output::Top(top) => draw.top = top.iter().map(|candidate| (candidate.token, candidate.logit)).collect(),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Step {
+    pub batch: Batch,
+    pub shares: Vec<Share>,
+    pub draws: Draws,
+    draft: Vec<u32>,
+}
+
+fn is_streaming(lane: &Lane) -> bool {
+    lane.choice.has_begun() && lane.pending() <= MAX_DRAFT + 1
+}
+
+impl Step {
+    /// Streams always get their next token. Prompts share what the pace allows beside them. Drafts may take `spare`
+    /// cells.
+    pub fn plan<B: Backend>(&mut self, context: &mut Context<B>, lanes: &[Lane], pace: &Pace, mut spare: usize) {
+        self.batch.clear();
+        self.shares.clear();
+        let suspect = lanes.iter().position(|lane| lane.is_suspect);
+        let candidates = || lanes.iter().enumerate().filter(|&(index, _)| suspect.is_none_or(|only| index == only));
+        let streams = candidates().filter(|(_, lane)| is_streaming(lane)).count();
+
+        let (can_rewind, end_tokens) = (context.model.plan.can_rewind(), context.model.tokenizer.end_tokens());
+        let cost = Cost { per_token: pace.output_cost(streams), repeats_on_miss: !can_rewind };
+        // Beside a prompt the step is full already, and a guess saves nothing.
+        let may_draft = suspect.is_none() && streams == lanes.len();
+        for (index, lane @ Lane { choice, .. }) in candidates().filter(|(_, lane)| is_streaming(lane)) {
+            if may_draft && lane.pending() == 1 {
+                choice.lookup.draft(&choice.tokens, spare.min(choice.allowance() - 1), cost, &mut self.draft);
+                self.draft.truncate(self.draft.iter().take_while(|token| !end_tokens.contains(token)).count());
+                spare -= self.draft.len();
+            }
+            if !can_rewind && !self.draft.is_empty() {
+                duplicate(&mut context.memory, lane.sequence, lane.backup());
+            }
+            self.add(index, lane, usize::MAX);
+        }
+
+        // The shortest first, so that a long one does not hold up the others.
+        let mut prompts: Vec<_> = candidates().filter(|(_, lane)| !is_streaming(lane)).collect();
+        prompts.sort_unstable_by_key(|&(index, lane)| (lane.pending(), index));
+        let full = self.batch.len() + pace.prompt_tokens(streams > 0);
+        for (index, lane) in prompts {
+            if self.batch.len() < full {
+                self.add(index, lane, full - self.batch.len());
+            }
+        }
+        self.draws.0.resize_with(self.batch.len(), Draw::default);
+    }
+
+    /// Adds up to `most` pending tokens, and the draft.
+    fn add(&mut self, index: usize, lane: &Lane, most: usize) {
+        let Lane { choice, held, .. } = lane;
+        let to_checkpoints = choice.checkpoints.iter().filter(|&length| length > held).map(|length| length - held);
+        let known = to_checkpoints.fold(lane.pending().min(most), usize::min);
+        let (first_entry, drafted) = (self.batch.len(), self.draft.len());
+        self.shares.push(Share { lane: index, first_entry, known, drafted, is_prompt: !is_streaming(lane) });
+
+        let tokens = choice.tokens[*held..][..known].iter().copied().chain(self.draft.drain(..));
+        for (length, token) in (held + 1..).zip(tokens) {
+            let logits = length >= choice.tokens.len();
+            // The drawn token's log-probability comes only with a `top`.
+            let top = choice.settings.top_logprobs.filter(|_| logits).map_or(0, |count| count.max(1));
+            self.batch.push(Entry { sequences: &[lane.sequence as u32], logits, top, ..Entry::new(token) });
+        }
+    }
+
+    /// After the decode has succeeded.
+    pub fn harvest<B: Backend>(&mut self, context: &mut Context<B>, lanes: &mut Lanes, now: f64, tell: Listener<'_>) {
+        let Context { model, memory, .. } = context;
+        for &Share { lane, first_entry, known, drafted, .. } in &self.shares {
+            let lane = &mut lanes.running[lane];
+            let (before, choice) = (lane.held, &mut lane.choice);
+            (lane.held, lane.is_suspect) = (before + known, false);
+            choice.tally.parallel = choice.tally.parallel.max(self.shares.len());
+            choice.tally.drafted += drafted;
+            if !choice.has_begun() {
+                choice.note_progress(known, lane.held, tell);
+            }
+
+            // Each draw is what it would be without the draft, for as long as the guesses before it were right.
+            let (mut entry, end) = (first_entry + known - 1, first_entry + known + drafted);
+            while lane.held == choice.tokens.len() && !choice.is_finished {
+                choice.accept(take(&mut self.draws.0[entry]), &model.tokenizer, now, tell);
+                entry += 1;
+                if entry < end && choice.tokens.last() == Some(&self.batch.entry(entry).token) {
+                    lane.held += 1;
+                    choice.tally.accepted += 1;
+                }
+            }
+
+            if lane.held < before + known + drafted {
+                if model.plan.can_rewind() {
+                    truncate(memory, lane.sequence, lane.held);
+                } else {
+                    duplicate(memory, lane.backup(), lane.sequence);
+                    lane.held = before;
+                }
+            }
+            if lane.choice.checkpoints.contains(&lane.held) {
+                lanes.prefixes.keep(memory, lane.holding());
+            }
+        }
+    }
+
+    /// After the decode, however it went.
+    pub fn drop_backups(&self, memory: &mut Memory, lanes: &[Lane]) {
+        self.shares.iter().filter(|share| share.drafted > 0).for_each(|share| memory.clear(lanes[share.lane].backup()));
+    }
+}

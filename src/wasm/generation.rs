@@ -1,0 +1,59 @@
+use super::context::chain;
+use super::model::Model;
+use super::task::Task;
+use super::{from_js, to_js};
+use crate::backend::cpu::Cpu;
+use crate::error::{Result, error};
+use crate::tasks::generation::{Event, Queue, RequestId, Scheduler};
+use js_sys::Function;
+use std::cell::RefCell;
+use std::rc::Rc;
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(js_namespace = performance)]
+    fn now() -> f64;
+}
+
+#[wasm_bindgen]
+pub struct Generation {
+    queue: Rc<Queue>,
+    scheduler: Rc<RefCell<Scheduler<Cpu>>>,
+}
+
+#[wasm_bindgen]
+impl Generation {
+    #[wasm_bindgen(constructor)]
+    pub fn new(model: &Model, options: JsValue) -> Result<Generation> {
+        let scheduler = Scheduler::new(model.0.clone(), from_js("the context's options", options)?)?;
+        Ok(Self { queue: scheduler.queue(), scheduler: Rc::new(scheduler.into()) })
+    }
+
+    /// Returns the lengths of the prompts.
+    pub fn submit(&self, model: &Model, id: RequestId, request: &str, chains: Vec<JsValue>) -> Result<Vec<usize>> {
+        let request = serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "the request: {cause}"))?;
+        let chains = chains.into_iter().map(|specs| chain(specs, &model.0.tokenizer)).collect::<Result<Vec<_>>>()?;
+        self.queue.submit(&model.0, id, request, &chains)
+    }
+
+    pub fn cancel(&self, id: RequestId) {
+        self.queue.cancel(id);
+    }
+
+    /// Lasts until no request is left. Both functions get a request's id first.
+    #[expect(clippy::await_holding_refcell_ref, reason = "the worker has one run at a time")]
+    pub fn run(&self, tell: Function, fail: Function) -> Task {
+        let scheduler = self.scheduler.clone();
+        let listener = move |id: RequestId, event: Result<Event>| {
+            drop(match event {
+                Ok(event) => tell.call2(&JsValue::NULL, &id.into(), &to_js(&event)),
+                Err(error) => fail.call2(&JsValue::NULL, &id.into(), &error.into()),
+            })
+        };
+        Task::new(async move {
+            scheduler.borrow_mut().run(&now, &listener).await;
+            Ok(JsValue::NULL)
+        })
+    }
+}

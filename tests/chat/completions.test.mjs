@@ -1,0 +1,80 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { assertClose, generate, loadTiny, logSoftmax, ranked, weftError } from "../api/support.mjs";
+import { loadFor } from "../support/scoped.mjs";
+import { familyFile } from "../support/tiny-families.mjs";
+import { all, defaultChain, NO_END, only, rowsBefore } from "./support.mjs";
+
+const model = await loadTiny({ addBos: true });
+after(() => model.dispose());
+const complete = (fields) => model.completions.create({ prompt: "hello", seed: 1, ignore_eos: true, ...fields });
+const plainText = async (tokens, seed = 1) =>
+  model.detokenize(await generate(model, tokens, [NO_END, ...defaultChain(seed)], 16));
+
+test("a prompt is text with control tokens and one BOS, or token ids as they are", async () => {
+  for (const [prompt, tokens] of [
+    ["A<|im_end|>", [256, 65, 257]],
+    ["<|im_start|>A", [256, 65]],
+    ["", [256]],
+    [
+      [65, 66],
+      [65, 66],
+    ],
+    [Int32Array.of(65), [65]],
+  ]) {
+    const { object, choices, usage } = await complete({ prompt });
+    assert.deepEqual(choices, [{ index: 0, text: await plainText(tokens), logprobs: null, finish_reason: "length" }]);
+    assert.deepEqual([object, usage.prompt_tokens, usage.completion_tokens], ["text_completion", tokens.length, 16]);
+  }
+});
+
+test("several prompts each get n choices, streamed or not, with an echo", async () => {
+  const fields = { prompt: ["A", [195, 169]], n: 2, echo: true };
+  const expected = [];
+  for (const [echo, tokens] of Object.entries({ A: [256, 65], é: [195, 169] })) {
+    expected.push(echo + (await plainText(tokens, 1)), echo + (await plainText(tokens, 2)));
+  }
+  const { choices, usage } = await complete(fields);
+  assert.deepEqual([choices.map(({ text }) => text), usage.prompt_tokens], [expected, 4]);
+  const texts = ["", "", "", ""];
+  for (const { choices } of await all(await complete({ ...fields, stream: true }))) {
+    texts[choices[0].index] += choices[0].text;
+  }
+  assert.deepEqual(texts, expected);
+});
+
+test("logprobs come in the older shape", async () => {
+  const { text, logprobs } = (await complete({ logprobs: 1, logit_bias: { ...only("A"), 264: 100 } })).choices[0];
+  const reply = logprobs.tokens.map((token) => ({ A: 65, " the": 264 })[token]);
+  const rows = (await rowsBefore(model, await model.tokenize("hello"), reply)).map(logSoftmax);
+  assert.equal(new Set(reply).size, 2);
+  assert.deepEqual(
+    logprobs.text_offset.map((at, i, all) => text.slice(at, all[i + 1])),
+    logprobs.tokens,
+  );
+  assertClose(
+    logprobs.token_logprobs,
+    reply.map((token, index) => rows[index][token]),
+  );
+  assertClose(
+    logprobs.top_logprobs.flatMap(Object.values),
+    rows.map((row) => row[ranked(row)[0]]),
+  );
+});
+
+test("what cannot be honoured is refused", async (t) => {
+  for (const [code, fields, pattern] of [
+    ["unsupported", { suffix: "end" }, /"suffix"/],
+    ["unsupported", { best_of: 2 }, /"best_of"/],
+    ["unsupported", { echo: true, logprobs: 0 }, /model\.score/],
+    ["invalid-argument", { prompt: undefined }, /prompt must be/],
+    ["invalid-argument", { prompt: [] }, /no tokens/],
+    ["invalid-argument", { prompt: [301] }, /token 301/],
+    ["invalid-argument", { prompt: ["a", null] }, /prompt\[1\]/],
+    ["invalid-argument", { prompt: ["a", "b"], n: 65 }, /130 choices/],
+  ]) {
+    await assert.rejects(complete(fields), weftError(code, pattern));
+  }
+  const encoder = await loadFor(t, familyFile("bert-mean"));
+  await assert.rejects(encoder.completions.create({ prompt: "a" }), weftError("unsupported", /encoder/));
+});
