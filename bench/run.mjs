@@ -10,8 +10,10 @@ import { chat } from "./sections/chat.mjs";
 import { parallel, sampling, strided } from "./sections/features.mjs";
 import { limits } from "./sections/limits.mjs";
 import { depth, speed } from "./sections/native.mjs";
+import { tokenize } from "./sections/tokenize.mjs";
 
-const SECTIONS = { limits, speed, depth, parallel, wllama, load, firefox, sampling, strided, chat };
+const SECTIONS = { limits, speed, depth, parallel, wllama, load, firefox, sampling, strided, chat, tokenize };
+const README = new URL("../README.md", import.meta.url);
 const FLASH_ATTENTION = { best: ["on", "off"], on: ["on"], off: ["off"] };
 
 const USAGE = `usage: node bench/run.mjs [options] FILE.gguf...
@@ -19,7 +21,8 @@ const USAGE = `usage: node bench/run.mjs [options] FILE.gguf...
   --threads 1,2         thread counts; default 1,2
   --rounds N            default 1 to 3, by what a section's round costs
   --flash-attention X   for native llama.cpp: on, off, or best (default), which runs both
-"speed" takes every file, and the other sections the first. $CHROMIUM and $FIREFOX name the browsers.`;
+  --text FILE           what "tokenize" reads; default this project's README, 200 times over
+"speed" and "tokenize" take every file, and the other sections the first. $CHROMIUM and $FIREFOX name the browsers.`;
 
 function count(option, text) {
   if (!/^[1-9]\d*$/.test(text)) throw new Error(`--${option} takes whole numbers from 1, not "${text}"`);
@@ -38,6 +41,7 @@ async function readArguments() {
       only: { type: "string", default: Object.keys(SECTIONS).join() },
       threads: { type: "string", default: "1,2" },
       rounds: { type: "string" },
+      text: { type: "string" },
       "flash-attention": { type: "string", default: "best" },
     },
   });
@@ -47,6 +51,7 @@ async function readArguments() {
     threadCounts: values.threads.split(",").map((text) => count("threads", text)),
     rounds: values.rounds === undefined ? undefined : count("rounds", values.rounds),
     flashAttention: lookUp("flash-attention", FLASH_ATTENTION, values["flash-attention"]),
+    text: values.text ? readFileSync(values.text, "utf8") : readFileSync(README, "utf8").repeat(200),
     files: await Promise.all(positionals.map(describeFile)),
   };
 }

@@ -29,3 +29,10 @@ export async function takeTurn(sequence, { depth = 0, prefill, generate }) {
   });
   return { prefill: prefill / prefillSeconds, generation: generate / generationSeconds };
 }
+
+/** Times `tokenize()`, and sums its ids up so that contestants can be compared. */
+export async function timeTokens(tokenize) {
+  let tokens;
+  const seconds = await secondsOf(async () => (tokens = await tokenize()));
+  return { seconds, count: tokens.length, checksum: tokens.reduce((sum, token) => (Math.imul(sum, 31) + token) | 0, 0) };
+}

@@ -1,7 +1,7 @@
 // llama.cpp in a process of its own. It answers each [method, argument] message; an error ends it.
 
 import { getLlama } from "node-llama-cpp";
-import { takeTurn } from "../workload.mjs";
+import { takeTurn, timeTokens } from "../workload.mjs";
 
 /** llama.cpp's own default for a pass. */
 const BATCH_SIZE = 512;
@@ -42,10 +42,10 @@ function bareSequence(model, { _ctx: context }) {
   };
 }
 
-let sequence;
+let model, sequence;
 const methods = {
   async load({ path, threads, contextSize, flashAttention }) {
-    const model = await llama.loadModel({ modelPath: path, gpuLayers: 0 });
+    model = await llama.loadModel({ modelPath: path, gpuLayers: 0 });
     const context = await model.createContext({ contextSize, threads, flashAttention, batchSize: BATCH_SIZE });
     context._ctx.setThreads(threads);
     sequence = bareSequence(model, context);
@@ -53,6 +53,8 @@ const methods = {
   },
 
   turn: (work) => takeTurn(sequence, work),
+
+  tokenize: (text) => timeTokens(() => model._model.tokenize(text, false)),
 
   /** What llama.cpp itself says that it chose. */
   describe: () => ({

@@ -2,7 +2,7 @@
 
 import { Batch, loadModel } from "/weft/browser.js";
 import { median } from "../rounds.mjs";
-import { promptOf, secondsOf, takeTurn } from "../workload.mjs";
+import { promptOf, secondsOf, takeTurn, timeTokens } from "../workload.mjs";
 
 const GREEDY = [{ type: "greedy" }];
 
@@ -29,6 +29,8 @@ export async function load({ threads, simd, contextSize, sequences = 1, weigh = 
 }
 
 export const turn = (work) => takeTurn(sequence, work);
+
+export const tokenize = (text) => timeTokens(() => model.tokenize(text, { addSpecial: false }));
 
 export const stats = () => context.stats();
 

@@ -4,6 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
+/// Merging takes some 50 bytes for each byte of a word, so a longer word than this is merged in parts.
+const MAX_WORD_BYTES: usize = 4 << 20;
+
+/// How much of a word to merge at once.
+pub fn part_length(word: &str) -> usize {
+    word.floor_char_boundary(MAX_WORD_BYTES)
+}
+
 #[derive(Clone, Copy)]
 pub struct Merge {
     /// Lowest first, and leftmost among equals.

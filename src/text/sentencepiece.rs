@@ -1,6 +1,6 @@
 //! BPE on characters, with ▁ for a space and byte tokens for the rest: GGUF's tokenizer models "llama" and "gemma4".
 
-use super::merge::{Merge, Merger};
+use super::merge::{self, Merge, Merger};
 use super::merge_list::{MergeList, NO_SYMBOL};
 use super::split;
 use super::vocabulary::Vocabulary;
@@ -66,33 +66,38 @@ impl SentencePiece {
 
     /// The text has its spaces as ▁ already.
     pub fn encode(&self, vocabulary: &Vocabulary, text: &str, tokens: &mut Vec<u32>) {
+        if !self.splits_lines {
+            return self.merge(vocabulary, text, tokens);
+        }
+        for line in split::words(text, split::LINE) {
+            match vocabulary.find(line).filter(|_| line.starts_with('\n')) {
+                Some(token) => tokens.push(token),
+                None => self.merge(vocabulary, line, tokens),
+            }
+        }
+    }
+
+    fn merge(&self, vocabulary: &Vocabulary, text: &str, tokens: &mut Vec<u32>) {
         let mut merger = Merger::default();
         let first = tokens.len();
-        split::for_each_word(text, if self.splits_lines { split::LINES } else { &[] }, &mut |mut line| {
-            if let Some(token) = (self.splits_lines && line.starts_with('\n')).then(|| vocabulary.find(line)).flatten()
-            {
-                return tokens.push(token);
-            }
-            while !line.is_empty() {
-                let word;
-                (word, line) = line.split_at(self.word_length(line));
-                let initial = word.matches(|_| true).map(|letter| (self.symbol(vocabulary, letter), letter.len()));
-                let rule = |left, right, span| match &self.ranking {
-                    Ranking::List(list) => list.get(left, right),
-                    Ranking::Scores(ranks) => vocabulary
-                        .find(&word.as_bytes()[span])
-                        .map(|result| Merge { rank: ranks[result as usize], result }),
-                };
-                for (symbol, span) in merger.run(initial, rule) {
-                    if symbol < vocabulary.size() {
-                        tokens.push(symbol);
-                    } else {
-                        let follows_unknown = tokens.len() > first && tokens.last().copied() == self.unknown;
-                        self.spell_in_bytes(&word[span], follows_unknown, tokens);
-                    }
+        for word in split::words(text, |text| self.word_length(&text[..merge::part_length(text)])) {
+            let initial = word.matches(|_| true).map(|letter| (self.symbol(vocabulary, letter), letter.len()));
+            let rule = |left, right, span| match &self.ranking {
+                Ranking::List(list) => list.get(left, right),
+                Ranking::Scores(ranks) => {
+                    let result = vocabulary.find(&word.as_bytes()[span])?;
+                    Some(Merge { rank: ranks[result as usize], result })
+                }
+            };
+            for (symbol, span) in merger.run(initial, rule) {
+                if symbol < vocabulary.size() {
+                    tokens.push(symbol);
+                } else {
+                    let follows_unknown = tokens[first..].last().copied() == self.unknown;
+                    self.spell_in_bytes(&word[span], follows_unknown, tokens);
                 }
             }
-        });
+        }
     }
 
     fn word_length(&self, text: &str) -> usize {

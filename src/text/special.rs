@@ -86,16 +86,24 @@ impl SpecialTokens {
         }
     }
 
-    /// As the `tokenizers` library does it.
+    /// As the `tokenizers` library does it. A control token that is not parsed still hides those that overlap it.
     fn leftmost_first(&self, text: &str, controls: Controls) -> Vec<Found> {
-        let (mut found, mut done) = (Vec::new(), 0);
+        let parses = !matches!(controls, Controls::Nowhere);
+        let (mut found, mut taken, mut passed) = (Vec::new(), 0, 0);
         for start in self.starts(text.as_bytes()) {
-            let longest = || self.longest_prefix(&text.as_bytes()[start..], controls.room(start));
-            let Some((len, special)) = (start >= done).then(longest).flatten() else { continue };
-            let (before, after) = (&text[done..start], &text[start + len..]);
-            let start = done + if special.strips_left { before.trim_end() } else { before }.len();
-            done = text.len() - if special.strips_right { after.trim_start() } else { after }.len();
-            found.push((start..done, special.token));
+            if start < passed {
+                continue;
+            }
+            let room = if parses { controls.room(start) } else { usize::MAX };
+            let Some((len, special)) = self.longest_prefix(&text.as_bytes()[start..], room) else { continue };
+            passed = start + len;
+            if parses || !special.is_control {
+                let (before, after) = (&text[taken..start], &text[passed..]);
+                let start = taken + if special.strips_left { before.trim_end() } else { before }.len();
+                passed = text.len() - if special.strips_right { after.trim_start() } else { after }.len();
+                taken = passed;
+                found.push((start..taken, special.token));
+            }
         }
         found
     }

@@ -1,5 +1,6 @@
 //! Splitting into words before merging. Each scanner stands for one of the regular expressions that publishers use.
 
+use super::merge;
 use super::unicode::{Class, class};
 
 /// Returns the length in bytes of the first word of a text. Neither is ever empty.
@@ -14,18 +15,25 @@ pub const FALCON: &[Scanner] = &[|text| run_or_gap(text, |c| c == '`' || is_sign
 /// What llama.cpp applies to a file that names no rule.
 pub const GENERIC: &[Scanner] =
     &[|text| run_or_gap(text, is_sign), gpt2_word, |text| run_or_gap(text, is_number), three_digits];
-pub const LINES: &[Scanner] = &[|text| run_or_gap(text, |c| c == '\n')];
+
+pub const LINE: Scanner = |text| run_or_gap(text, |c| c == '\n');
 /// Spaces and punctuation stand alone.
-pub const BERT: &[Scanner] =
-    &[|text| single_or_gap(text, |c| c == ' ' || c.is_ascii_punctuation() || class(c) == Class::Punctuation)];
+pub const BERT: Scanner =
+    |text| single_or_gap(text, |c| c == ' ' || c.is_ascii_punctuation() || class(c) == Class::Punctuation);
+
+pub fn words(mut text: &str, scan: impl Fn(&str) -> usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let word;
+        (word, text) = (!text.is_empty()).then(|| text.split_at(scan(text)))?;
+        Some(word)
+    })
+}
 
 /// Each scanner subdivides the words of the one before, and sees nothing beyond them.
-pub fn for_each_word(mut text: &str, scanners: &[Scanner], visit: &mut impl FnMut(&str)) {
-    let Some((scan, finer)) = scanners.split_first() else { return visit(text) };
-    while !text.is_empty() {
-        let (word, rest) = text.split_at(scan(text));
-        for_each_word(word, finer, visit);
-        text = rest;
+pub fn for_each_word(text: &str, scanners: &[Scanner], visit: &mut impl FnMut(&str)) {
+    match scanners.split_first() {
+        Some((scan, finer)) => words(text, scan).for_each(|word| for_each_word(word, finer, visit)),
+        None => words(text, merge::part_length).for_each(visit),
     }
 }
 

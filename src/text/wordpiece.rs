@@ -32,13 +32,13 @@ impl WordPiece {
     }
 
     pub fn encode(&self, text: &str, tokens: &mut Vec<u32>) {
-        split::for_each_word(text, split::BERT, &mut |word| {
+        for word in split::words(text, split::BERT).filter(|&word| word != " ") {
             let before = tokens.len();
-            if word != " " && self.spell(word, tokens).is_none() {
+            if self.spell(word, tokens).is_none() {
                 tokens.truncate(before);
                 tokens.push(self.unknown);
             }
-        });
+        }
     }
 
     /// Takes the longest piece each time, and gives up where there is none.

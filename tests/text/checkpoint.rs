@@ -85,7 +85,9 @@ fn sentencepiece_merges_in_the_order_of_the_list() {
 }
 
 #[test]
-fn bos_and_eos_come_from_the_config_or_the_post_processor() {
+fn bos_and_eos_come_from_the_configs_or_the_post_processor() {
+    assert_eq!(load(&read(&gpt2(), None).unwrap()).bos(), Some(4));
+
     let config = json!({ "bos_token": { "content": "<s>" }, "eos_token": "<|fim|>", "add_bos_token": true });
     let tokenizer = load(&read(&gpt2(), Some(config)).unwrap());
     assert_eq!((tokenizer.encode("a", ADD), tokenizer.end_tokens()), (vec![3, 0], &[6][..]));
@@ -107,9 +109,13 @@ fn the_default_chat_template_is_found() {
 
 #[test]
 fn other_tokenizers_are_refused_by_name() {
+    let (bos, text) = (json!({ "SpecialToken": { "id": "<s>" } }), json!({ "Sequence": { "id": "A" } }));
     for (path, value, name) in [
         ("model", json!({ "type": "Unigram", "vocab": [["a", -1.0]] }), "Unigram"),
-        ("model", json!({ "continuing_subword_prefix": "##", "vocab": { "a": 0 } }), "WordPiece"),
+        ("model", json!({ "continuing_subword_prefix": "##", "vocab": { "a": 0 } }), "without the normalizer"),
+        ("model.dropout", json!(0.1), "dropout"),
+        ("added_tokens", json!([{ "id": 3, "content": "cat", "single_word": true }]), "single_word"),
+        ("post_processor", json!({ "type": "TemplateProcessing", "single": [bos, bos, text] }), "TemplateProcessing"),
         ("model.end_of_word_suffix", json!("</w>"), "</w>"),
         ("normalizer", json!({ "type": "Lowercase" }), "Lowercase"),
         ("pre_tokenizer", json!({ "type": "Whitespace" }), "Whitespace"),

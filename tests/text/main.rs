@@ -7,9 +7,11 @@ mod replies;
 mod reply;
 mod support;
 mod tokenizer;
+mod tokenizer_json;
+mod wordpiece;
 
 use weft::error::{Code, Result};
-use weft::format::Metadata;
+use weft::format::{Metadata, Value};
 use weft::text::{EncodeOptions, Tokenizer};
 
 const PLAIN: EncodeOptions = EncodeOptions { add_special: false, parse_special: false };
@@ -37,6 +39,11 @@ fn byte_level(pre: &str, tokens: Vec<String>, merges: Vec<String>) -> Metadata {
     metadata.set("tokenizer.ggml.pre", pre);
     metadata.set("tokenizer.ggml.tokens", tokens);
     metadata.set("tokenizer.ggml.merges", merges);
+    metadata
+}
+
+fn with(mut metadata: Metadata, key: &str, value: impl Into<Value>) -> Metadata {
+    metadata.set(key, value);
     metadata
 }
 

@@ -1,8 +1,9 @@
 //! The expected words and ids are what llama.cpp b9222 gives on the same vocabularies.
 
-use crate::{ADD, PARSE, PLAIN, assert_fails, byte_level, load, spell, strings};
+use crate::{ADD, PARSE, PLAIN, assert_fails, byte_level, load, spell, strings, with};
 use std::collections::BTreeSet;
 use weft::error::Code;
+use weft::format::tokenizer_keys::{FROM_JSON, NORMALIZED, STRIP_LEFT, STRIP_RIGHT};
 use weft::format::{Metadata, Value};
 use weft::text::{EncodeOptions, Tokenizer};
 
@@ -29,8 +30,15 @@ fn small_sentencepiece() -> Metadata {
     metadata
 }
 
-fn with(mut metadata: Metadata, key: &str, value: impl Into<Value>) -> Metadata {
-    metadata.set(key, value);
+fn small_gemma4() -> Metadata {
+    let tokens = ["<pad>", "<eos>", "<bos>", "▁", "a", "b", "▁a", "ab", "b▁", "\n", "\n\n", "b\n", "<0xC3>", "<0xA9>"];
+    let mut metadata = Metadata::default();
+    metadata.set("tokenizer.ggml.model", "gemma4");
+    metadata.set("tokenizer.ggml.tokens", strings(&tokens));
+    metadata.set("tokenizer.ggml.token_type", [&[3; 3][..], &[1; 9], &[6; 2]].concat());
+    metadata.set("tokenizer.ggml.merges", strings(&["b \n", "b ▁", "a b", "▁ a"]));
+    metadata.set("tokenizer.ggml.bos_token_id", 2);
+    metadata.set("tokenizer.ggml.add_bos_token", false);
     metadata
 }
 
@@ -51,6 +59,7 @@ fn ascii_splits_by_each_rule() {
         ("smollm", "I|'ll| | pay| $|1|2|3|4|5|.|\r\n\n | WE|'|RE| (|ok|)?!|\n"),
         ("llama-bpe", "I|'ll| | pay| $|123|45|.\r\n\n| | WE|'RE| (|ok|)?!\n"),
         ("qwen2", "I|'ll| | pay| $|1|2|3|4|5|.\r\n\n| | WE|'RE| (|ok|)?!\n"),
+        ("falcon", "I|'|ll| | pay| |$|123|45|.|\r\n\n | WE|'|RE| |(|ok|)?!|\n"),
         ("default", "I|'|ll| | pay| |$|123|45|.|\r\n\n | WE|'|RE| |(|ok|)?!|\n"),
     ] {
         assert_eq!(words(pre, &expected.replace('|', "")), expected, "{pre}");
@@ -125,6 +134,15 @@ fn sentencepiece_merges_by_score_and_falls_back_to_bytes() {
 }
 
 #[test]
+fn gemma4_merges_across_spaces_but_not_newlines() {
+    let tokenizer = load(&small_gemma4());
+    assert_eq!(tokenizer.encode("a ab a", ADD), [2, 4, 6, 8, 4]);
+    assert_eq!(tokenizer.encode("b\n\nb\n\n\n", PLAIN), [5, 10, 5, 9, 9, 9]);
+    assert_eq!(tokenizer.encode("éz", PLAIN), [12, 13]);
+    assert_eq!(tokenizer.decode(&[2, 6, 8, 10, 12, 13], false).unwrap(), " ab \n\né");
+}
+
+#[test]
 fn phi3_tokens_swallow_whitespace() {
     let text = "<|end|> \na<s> a";
     assert_eq!(load(&small_sentencepiece()).encode(text, PARSE), [14, 3, 3, 13, 4, 1, 3, 9]);
@@ -177,7 +195,14 @@ fn random_vocabularies_give_only_their_own_tokens() {
         let pre = ["smollm", "llama-bpe", "qwen35", "default"][round % 4];
         let [tokens, merges] = [4, 6].map(|len| (0..size).map(|_| text(&mut rng, len)).collect());
         let mut metadata = byte_level(pre, tokens, merges);
-        metadata.set("tokenizer.ggml.model", ["gpt2", "gpt2", "llama"][round % 3]);
+        metadata.set("tokenizer.ggml.model", ["gpt2", "gpt2", "llama", "gemma4", "bert"][round % 5]);
+        metadata.set(FROM_JSON, rng.bool());
+        for key in [STRIP_LEFT, STRIP_RIGHT, NORMALIZED] {
+            metadata.set(key, vec![rng.i32(-1..20), rng.i32(-1..20)]);
+        }
+        for role in ["unknown", "seperator", "cls"] {
+            metadata.set(format!("tokenizer.ggml.{role}_token_id"), rng.u32(..size as u32));
+        }
         metadata.set("tokenizer.ggml.token_type", (0..size).map(|_| rng.i32(-1..8)).collect::<Vec<_>>());
         metadata.set("tokenizer.ggml.scores", (0..size).map(|_| f32::from_bits(rng.u32(..))).collect::<Vec<_>>());
         metadata.set("tokenizer.ggml.bos_token_id", rng.u32(..30));
@@ -193,4 +218,12 @@ fn one_enormous_word() {
     let text = "a".repeat(1 << 18);
     assert!(load(&small_byte_level("smollm")).encode(&text, PLAIN) == vec![7; 1 << 17]);
     assert!(load(&small_sentencepiece()).encode(&text, PLAIN)[1..] == vec![10; 1 << 17]);
+    assert!(load(&small_gemma4()).encode(&"ab".repeat(1 << 17), PLAIN) == vec![7; 1 << 17]);
+}
+
+#[test]
+fn a_word_past_the_limit_loses_nothing() {
+    let text = "é".repeat((2 << 20) + 5);
+    let tokenizer = load(&small_sentencepiece());
+    assert!(tokenizer.decode(&tokenizer.encode(&text, PLAIN), false).unwrap()[1..] == text);
 }
