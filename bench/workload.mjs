@@ -34,5 +34,9 @@ export async function takeTurn(sequence, { depth = 0, prefill, generate }) {
 export async function timeTokens(tokenize) {
   let tokens;
   const seconds = await secondsOf(async () => (tokens = await tokenize()));
-  return { seconds, count: tokens.length, checksum: tokens.reduce((sum, token) => (Math.imul(sum, 31) + token) | 0, 0) };
+  return {
+    seconds,
+    count: tokens.length,
+    checksum: tokens.reduce((sum, token) => (Math.imul(sum, 31) + token) | 0, 0),
+  };
 }

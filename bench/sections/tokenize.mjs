@@ -27,5 +27,9 @@ export async function tokenize(run) {
   const rows = [];
   for (const file of run.files) rows.push(await run.arena.match(() => race(run, file)));
   const size = figure(Buffer.byteLength(run.text) / 1e6);
-  printTable("Tokenizing", `Weft / native, on ${size} MB of text in one call. The word is made of the text's letters.`, rows);
+  printTable(
+    "Tokenizing",
+    `Weft / native, on ${size} MB of text in one call. The word is made of the text's letters.`,
+    rows,
+  );
 }

@@ -10,7 +10,10 @@ export const vocabularyPath = (name, extension = "gguf") =>
 /** The texts of a vocabulary's cases, and the ids that its publisher's tokenizer gave. */
 export function publishedCases(name) {
   const [input, output] = ["inp", "out"].map((side) => readFileSync(vocabularyPath(name, `gguf.${side}`), "utf8"));
-  const ids = output.split("\n").slice(0, -1).map((line) => line.split(" ").filter(Boolean).map(Number));
+  const ids = output
+    .split("\n")
+    .slice(0, -1)
+    .map((line) => line.split(" ").filter(Boolean).map(Number));
   return { texts: input.split("\n__ggml_vocab_test__\n").slice(0, ids.length), ids };
 }
 
@@ -19,7 +22,19 @@ const FRAGMENTS = [
   [" ", " ", " ", "  ", "     ", "\n", "\n\n", "\r\n", "\t", "\v", "\f", "\x85", "\xa0", "\u2028", "\u3000", "▁"],
   ["'s", "'T", "'re", "'VE", "'m", "'Ll", "'d", "'", "’s", ".", "?!", "...", "$", "`", "##", "—", "≠", "«", "> </"],
   ["1", "23", "456", "78901", "٣٤", "½", "Ⅷ", "²"],
-  ["e\u0301", "a\u0323\u0302", "\u0301", "हिन्दी", "ที่", "한국어", "\u1112\u1161\u11ab", "が", "中文", "\uf900", "\u212b"],
+  [
+    "e\u0301",
+    "a\u0323\u0302",
+    "\u0301",
+    "हिन्दी",
+    "ที่",
+    "한국어",
+    "\u1112\u1161\u11ab",
+    "が",
+    "中文",
+    "\uf900",
+    "\u212b",
+  ],
   ["😀", "👩‍🦰", "❤️", "\0", "\x04", "\x1c", "\x7f", "\xad", "\u200b", "\ufeff", "\ufffd", "\ue000"],
 ];
 
@@ -36,7 +51,9 @@ export function randomTexts(count, { spellings = ["<s>"], allows = () => true } 
     character,
     character,
   ];
-  return Array.from({ length: count }, () => Array.from({ length: random.int(24) }, () => random.pick(kinds)()).join(""));
+  return Array.from({ length: count }, () =>
+    Array.from({ length: random.int(24) }, () => random.pick(kinds)()).join(""),
+  );
 }
 
 /** `requests` are `{ tokenize, addSpecial, parseSpecial }`, as the oracle takes them. */

@@ -13,7 +13,8 @@ import { wikitext } from "./llama-cpp.mjs";
 import { assertSameIds, publishedCases, randomTexts, requestsFor } from "./texts.mjs";
 
 const FILES = ["tokenizer.json", "tokenizer_config.json"];
-const run = (command, args, options) => execFileSync(command, args, { encoding: "utf8", maxBuffer: 1 << 28, ...options });
+const run = (command, args, options) =>
+  execFileSync(command, args, { encoding: "utf8", maxBuffer: 1 << 28, ...options });
 
 /** A folder beside the other references, which `fill` fills the first time. */
 async function kept(name, fill) {
@@ -80,5 +81,9 @@ export async function assertAgrees(t, folder, vocabSize, { published, edit } = {
   await assertSameIds(model, REQUESTS, libraryIds(join(checkpoint, "tokenizer.json")));
   if (!published) return;
   const { texts, ids } = publishedCases(published);
-  await assertSameIds(model, texts.map((tokenize) => ({ tokenize, addSpecial: false })), ids);
+  await assertSameIds(
+    model,
+    texts.map((tokenize) => ({ tokenize, addSpecial: false })),
+    ids,
+  );
 }

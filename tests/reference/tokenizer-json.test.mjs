@@ -25,7 +25,13 @@ function addTokens(json, entries) {
   }
 }
 
-const ADDED = [["<think>", "lstrip"], ["<table>", "rstrip"], ["s><"], ["Ångström", "normalized"], ["e\u0301", "normalized"]];
+const ADDED = [
+  ["<think>", "lstrip"],
+  ["<table>", "rstrip"],
+  ["s><"],
+  ["Ångström", "normalized"],
+  ["e\u0301", "normalized"],
+];
 
 test("GPT-2 with Qwen's steps and added tokens", async (t) => {
   const Regex = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;

@@ -56,7 +56,9 @@ function pairsOf(texts) {
   const spelt = texts.map((text) => Array.from(Buffer.from(text), (byte) => bytes[byte]));
   const random = seeded(2);
   const pairs = new Set(spelt.flatMap((letters) => letters.slice(1).map((right, at) => `${letters[at]} ${right}`)));
-  const merges = Array.from(pairs, (pair) => [random.float(), pair]).sort(([a], [b]) => a - b).map(([, pair]) => pair);
+  const merges = Array.from(pairs, (pair) => [random.float(), pair])
+    .sort(([a], [b]) => a - b)
+    .map(([, pair]) => pair);
   const tokens = ["<s>", "<mask>", "<x>", ...bytes, ...merges.map((pair) => pair.replace(" ", "")), "the", "456"];
   return {
     [key("model")]: "gpt2",
@@ -103,13 +105,16 @@ test("each splitting rule, under each of its names", async (t) => {
 test("real vocabularies, relabelled or not", async (t) => {
   const [gpt2, llama] = ["gpt-2", "llama-spm"].map(sharedVocabulary);
   const vocabularies = {
-    ...Object.fromEntries(["llama-bpe", "qwen2", "qwen35"].map((pre) => [`gpt-2 as ${pre}`, { ...gpt2, [key("pre")]: pre }])),
+    ...Object.fromEntries(
+      ["llama-bpe", "qwen2", "qwen35"].map((pre) => [`gpt-2 as ${pre}`, { ...gpt2, [key("pre")]: pre }]),
+    ),
     "llama-spm as gemma4": asGemma4(llama),
     ...Object.fromEntries(["gpt-neox", "baichuan", "phi-3", "bert-bge"].map((name) => [name, sharedVocabulary(name)])),
   };
   const spellings = ["<s>", "</s>", "<unk>", "<|endoftext|>", "<|end|>", "[CLS]", "[MASK]"];
   const texts = [...CASES, ...randomTexts(1000, { spellings })];
-  for (const [name, vocabulary] of Object.entries(vocabularies)) await t.test(name, (t) => assertAgrees(t, vocabulary, texts));
+  for (const [name, vocabulary] of Object.entries(vocabularies))
+    await t.test(name, (t) => assertAgrees(t, vocabulary, texts));
 });
 
 test("Gemma 3 and SmolLM2 from their files, WikiText included", async (t) => {
