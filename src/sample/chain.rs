@@ -122,6 +122,20 @@ impl Chain {
         self
     }
 
+    /// A copy with `offset` added to each seed.
+    pub fn reseeded(&self, offset: u64) -> Self {
+        let mut chain = self.clone();
+        for stage in &mut chain.stages {
+            if let Stage::Xtc { seed, .. } = stage {
+                *seed = seed.wrapping_add(offset);
+            }
+        }
+        if let Some(Choice::Draw { seed }) = &mut chain.choice {
+            *seed = seed.wrapping_add(offset);
+        }
+        chain
+    }
+
     /// `number` counts the decodes that came before and were not undone.
     pub fn begin_decode(&mut self, number: u64) {
         for stage in &mut self.stages {

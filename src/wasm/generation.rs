@@ -31,10 +31,9 @@ impl Generation {
     }
 
     /// Returns the lengths of the prompts.
-    pub fn submit(&self, model: &Model, id: RequestId, request: &str, chains: Vec<JsValue>) -> Result<Vec<usize>> {
+    pub fn submit(&self, model: &Model, id: RequestId, request: &str, samplers: JsValue) -> Result<Vec<usize>> {
         let request = serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "the request: {cause}"))?;
-        let chains = chains.into_iter().map(|specs| chain(specs, &model.0.tokenizer)).collect::<Result<Vec<_>>>()?;
-        self.queue.submit(&model.0, id, request, &chains)
+        self.queue.submit(&model.0, id, request, &chain(samplers, &model.0.tokenizer)?)
     }
 
     pub fn cancel(&self, id: RequestId) {

@@ -1,10 +1,22 @@
-// What a request's fields do. Expected replies come from plain decoding, one token at a time.
+// What a request's fields do. Expected replies come from plain decoding.
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { assertClose, generate, loadTiny, logSoftmax, ranked, times, weftError } from "../api/support.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { all, capitals, defaultChain, END, FILES, idsOf, NO_END, only, rowsBefore, user } from "./support.mjs";
+import {
+  all,
+  capitals,
+  defaultChain,
+  drawsAlong,
+  END,
+  FILES,
+  idsOf,
+  NO_END,
+  only,
+  rowsBefore,
+  user,
+} from "./support.mjs";
 
 const model = await loadTiny();
 after(() => model.dispose());
@@ -37,7 +49,7 @@ test("a reply has OpenAI's shape, and llama.cpp's default samplers", async () =>
 });
 
 test("each sampler field reaches its sampler", async () => {
-  const off = { top_k: 0, top_p: 1, min_p: 0, temperature: 1, ignore_eos: true, logprobs: true, max_tokens: 80 };
+  const off = { top_k: 0, top_p: 1, min_p: 0, temperature: 1, ignore_eos: true, logprobs: true };
   const plain = idsOf(await first(off));
   for (const [fields, ...chain] of [
     [{ temperature: 0 }, { type: "top-k", k: 1 }],
@@ -70,9 +82,10 @@ test("each sampler field reaches its sampler", async () => {
       { type: "top-p", p: 0.3 },
     ],
   ]) {
-    const expected = await generate(model, prompt, [NO_END, ...chain, { type: "dist", seed: 1 }], 80);
-    assert.notDeepEqual(expected, plain, JSON.stringify(fields));
-    assert.deepEqual(idsOf(await first({ ...off, ...fields })), expected, JSON.stringify(fields));
+    const reply = idsOf(await first({ ...off, ...fields }));
+    assert.notDeepEqual(reply, plain, JSON.stringify(fields));
+    const expected = await drawsAlong(model, prompt, [NO_END, ...chain, { type: "dist", seed: 1 }], reply);
+    assert.deepEqual(reply, expected, JSON.stringify(fields));
   }
 });
 
@@ -135,7 +148,7 @@ test("a control token can be a stop string", async () => {
 test("n choices, more than there are sequences, share one evaluation of the prompt", async (t) => {
   for (const file of Object.values(FILES)) {
     const model = await loadFor(t, file(), { context: { sequences: 2 } });
-    const request = { messages: [user(capitals(200))], n: 5, seed: 7, max_tokens: 8, ignore_eos: true, logprobs: true };
+    const request = { messages: [user(capitals(30))], n: 5, seed: 7, max_tokens: 8, ignore_eos: true, logprobs: true };
     const { choices, usage, timings } = await model.chat.completions.create(request);
     const prompt = await model.tokenizeChat(request.messages);
     for (const [index, choice] of choices.entries()) {

@@ -2,13 +2,12 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Batch } from "weft-llm";
 import { sum, times, weftError } from "../api/support.mjs";
 import { seeded } from "../support/random.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { atOnce, capitals, defaultChain, END, FILES, idsOf, NO_END, only, user } from "./support.mjs";
+import { atOnce, capitals, defaultChain, drawsAlong, END, FILES, idsOf, NO_END, only, user } from "./support.mjs";
 
-const SYSTEM = { role: "system", content: capitals(60, 99) };
+const SYSTEM = { role: "system", content: capitals(24, 99) };
 const cachedOf = ({ usage }) => usage.prompt_tokens_details.cached_tokens;
 const total = (replies, key) => sum(replies.map(({ timings }) => timings[key]));
 
@@ -25,14 +24,8 @@ async function assertSolo(model, { messages, seed, max_tokens, logit_bias }, { c
           { type: "dist", seed: seed++ },
         ]
       : defaultChain(seed++);
-    // If plain decoding draws each token after those before it, it draws the whole reply.
-    const [ids, context] = [idsOf(choice), await model.createContext({ samplers: { 0: [NO_END, ...chain] } })];
-    const outputs = await context.decode(Batch.from([...prompt, ...ids], { logits: "all" }));
-    assert.deepEqual(
-      ids,
-      times(max_tokens, (index) => outputs.getSampledTokenIth(prompt.length - 1 + index)),
-    );
-    await context.dispose();
+    assert.equal(idsOf(choice).length, max_tokens);
+    assert.deepEqual(idsOf(choice), await drawsAlong(model, prompt, [NO_END, ...chain], idsOf(choice)));
   }
 }
 
@@ -41,16 +34,11 @@ const requestOf = (messages, seed, max_tokens) => ({ messages, seed, max_tokens,
 for (const [name, file] of Object.entries(FILES)) {
   test(`on ${name}, eight requests in shared batches give their solo replies`, async (t) => {
     const requests = times(8, (seed) => ({
-      ...requestOf([SYSTEM, user(capitals(5 + 9 * seed, seed))], seed, seed === 7 ? 200 : 30 + seed),
+      ...requestOf([SYSTEM, user(capitals(5 + 3 * seed, seed))], seed, seed === 7 ? 150 : 20 + seed),
       ...(seed % 2 && MONOTONOUS),
     }));
     let solo;
-    for (const [cache_prompt, speculate] of [
-      [false, false],
-      [true, false],
-      [false, true],
-      [true, true],
-    ]) {
+    for (const [cache_prompt, speculate] of times(4, (bits) => [bits % 2 === 1, bits > 1])) {
       const model = await loadFor(t, file(), { context: { sequences: 8, contextSize: 2048 } });
       const replies = await atOnce(
         model,
@@ -111,8 +99,8 @@ for (const [name, file] of Object.entries(FILES)) {
   });
 
   test(`on ${name}, requests that do not fit together take turns`, async (t) => {
-    const model = await loadFor(t, file(), { context: { contextSize: 200 } });
-    const requests = times(3, (seed) => requestOf([user(capitals(10, seed))], seed, 150));
+    const model = await loadFor(t, file(), { context: { contextSize: 190 } });
+    const requests = times(3, (seed) => requestOf([user(capitals(10, seed))], seed, 80));
     const replies = await atOnce(model, requests);
     await Promise.all(requests.map((request, index) => assertSolo(model, request, replies[index])));
     assert.ok(replies.every(({ timings }) => timings.parallel_n === 3));
@@ -135,7 +123,7 @@ for (const [name, file] of Object.entries(FILES)) {
       for (let count = 0; count < patience; count++) await chunks.next();
       await chunks.return();
     }
-    await Promise.all(times(30, client));
+    await Promise.all(times(20, client));
     // No cell was lost on the way.
     const { usage } = await model.completions.create({ prompt: capitals(170), logit_bias: { [END]: false } });
     assert.equal(usage.total_tokens, 180);

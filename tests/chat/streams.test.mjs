@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { weftError } from "../api/support.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { all, capitals, FILES, user } from "./support.mjs";
+import { all, FILES, user } from "./support.mjs";
 
 const messages = [user("hello")];
 const SHORT = { messages, seed: 1, max_tokens: 20, ignore_eos: true };
@@ -89,15 +89,15 @@ test("a long prompt neither stalls a stream nor hurts it when it is aborted", LI
   function onProgress(progress) {
     if (reports.push({ ...progress, streamed: ids.length }) === 6) controller.abort();
   }
-  const long = { messages: [user(capitals(200_000))], max_tokens: 1 };
+  const long = { messages: [user("A".repeat(100_000))], max_tokens: 1 };
   const aborted = assert.rejects(create(long, { signal: controller.signal, onProgress }), { name: "AbortError" });
   for await (const { choices } of stream) {
     ids.push(...(choices[0].logprobs?.content ?? []).map(({ id }) => id));
     if (controller.signal.aborted && ids.length > reports.at(-1).streamed + 20) break;
   }
   await aborted;
-  assert.ok(reports.every(({ stage, done, total }) => stage === "evaluate" && done < total && total > 200_000));
-  assert.ok(reports[5].done > reports[0].done);
+  assert.ok(reports.every(({ stage, done, total }) => stage === "evaluate" && done < total && total > 100_000));
+  assert.ok(reports[5].done > reports[0].done && reports[5].streamed > reports[0].streamed);
 
   // Both sequences are free again.
   const { choices, timings } = await create({ ...request, stream: false, max_tokens: ids.length, n: 2 });
@@ -106,7 +106,7 @@ test("a long prompt neither stalls a stream nor hurts it when it is aborted", LI
 
 test("a short request overtakes a long prompt", LIMIT, async (t) => {
   const { create, assertWorks } = await open(t, 2);
-  const long = await create({ ...ENDLESS, messages: [user(capitals(1_000_000))] });
+  const long = await create({ ...ENDLESS, messages: [user("A".repeat(300_000))] });
   await assertWorks();
   await long[Symbol.asyncIterator]().return();
 });

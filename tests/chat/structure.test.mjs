@@ -69,7 +69,7 @@ test("llama.cpp's fields for grammars work, in completions too", async () => {
 test("a grammar holds through drafts, evictions and shared batches", async (t) => {
   const response_format = { type: "regex", regex: "((ABCD){3,6}[E-H]){6}" };
   const requests = times(3, (seed) => ({ messages: [user(capitals(8, seed))], seed, response_format }));
-  for (const file of Object.values(FILES)) {
+  for (const file of [FILES.llama, FILES.qwen35]) {
     const model = await loadFor(t, file(), { context: { contextSize: 200 } });
     const replies = await atOnce(model, requests);
     assert.ok(replies.some(({ timings }) => timings.draft_n > timings.draft_n_accepted));

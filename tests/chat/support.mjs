@@ -38,6 +38,14 @@ export async function all(stream) {
   return chunks;
 }
 
+/** What plain decoding draws at each place of `reply`. If that is the reply, it would have generated it. */
+export async function drawsAlong(model, prompt, chain, reply) {
+  const context = await model.createContext({ samplers: { 0: chain } });
+  const outputs = await context.decode(Batch.from([...prompt, ...reply], { logits: "all" }));
+  await context.dispose();
+  return reply.map((_, index) => outputs.getSampledTokenIth(prompt.length - 1 + index));
+}
+
 /** The raw rows that predict each token of `reply`. */
 export async function rowsBefore(model, prompt, reply) {
   const context = await model.createContext();
@@ -48,7 +56,7 @@ export async function rowsBefore(model, prompt, reply) {
 
 /** Makes requests while the worker is busy with something else, so that it finds them all waiting. */
 export function atOnce(model, requests) {
-  const busy = model.tokenize("the ".repeat(100_000));
+  const busy = model.tokenize("the ".repeat(50_000));
   return Promise.all([busy, ...requests.map((request) => model.chat.completions.create(request))]).then(
     ([, ...replies]) => replies,
   );

@@ -88,7 +88,7 @@ export async function createCompletion(
   }
   const maxTokens = fields.integer("max_tokens", -1) ?? DEFAULT_MAX_TOKENS;
   const checked = checkRequest(fields, { input: { prompts }, maxTokens, topLogprobs }, host.info.endTokens);
-  const echo = (index: number) => textOf(prompts[Math.floor(index / checked.chains.length)], host.vocabulary);
+  const echo = (index: number) => textOf(prompts[Math.floor(index / checked.n)], host.vocabulary);
   const stream = await startStream(host, checked, dialect(host.vocabulary, echoes ? echo : undefined), job);
   if (checked.streams) return stream;
 

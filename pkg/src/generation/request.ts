@@ -5,7 +5,7 @@ import { toJson } from "../conversation.js";
 import { WeftError } from "../errors.js";
 import type { Sampler } from "../types.js";
 import { Fields } from "./fields.js";
-import { chains } from "./sampling.js";
+import { readChain } from "./sampling.js";
 import type { GenerationFields, ResponseFormat } from "./types.js";
 
 export const MAX_TOP_LOGPROBS = 100;
@@ -25,8 +25,9 @@ export interface Particulars {
 export interface CheckedRequest {
   /** The engine's `Request`. */
   json: string;
-  /** One for each choice of a prompt. */
-  chains: Sampler[][];
+  chain: Sampler[];
+  /** Choices for each prompt. */
+  n: number;
   streams: boolean;
   includesUsage: boolean;
 }
@@ -65,6 +66,7 @@ export function checkRequest(
     throw new WeftError("invalid-argument", "ignore_eos cannot go with a response_format, which needs an end");
   }
   const settings = {
+    n,
     maxTokens: maxTokens === -1 ? undefined : maxTokens,
     topLogprobs,
     reusesPrefixes: fields.flag("cache_prompt", true),
@@ -74,7 +76,8 @@ export function checkRequest(
   const streamOptions = new Fields("stream_options", fields.take("stream_options"));
   const checked = {
     json: toJson("the request", { input, reply, stop, settings }),
-    chains: chains(fields, n, ignoresEnd ? endTokens : []),
+    chain: readChain(fields, ignoresEnd ? endTokens : []),
+    n,
     streams: fields.flag("stream"),
     includesUsage: streamOptions.flag("include_usage"),
   };

@@ -1,4 +1,4 @@
-// From a request's flat fields to sampler chains.
+// From a request's flat fields to a sampler chain.
 
 import * as check from "../check.js";
 import { plainChain } from "../samplers.js";
@@ -7,7 +7,6 @@ import type { Fields } from "./fields.js";
 import type { SamplerName, SamplingFields } from "./types.js";
 
 const LARGE = 1e6;
-const SEEDS = 2 ** 53;
 
 /** In llama.cpp's order, with its defaults. One that is off is `undefined`. */
 function stages(fields: Fields<SamplingFields>): Record<SamplerName, Sampler | undefined> {
@@ -54,8 +53,7 @@ function biases(given: SamplingFields["logit_bias"], banned: readonly number[]):
   return entries.length > 0 ? { type: "logit-bias", bias: Object.fromEntries(entries) } : undefined;
 }
 
-/** A chain for each of `count` choices. */
-export function chains(fields: Fields<SamplingFields>, count: number, banned: readonly number[]): Sampler[][] {
+export function readChain(fields: Fields<SamplingFields>, banned: readonly number[]): Sampler[] {
   const byName = stages(fields);
   const names = Object.keys(byName) as SamplerName[];
   const order = fields.take("samplers") ?? names;
@@ -68,9 +66,6 @@ export function chains(fields: Fields<SamplingFields>, count: number, banned: re
 
   // OpenAI's seeds have 64 bits and a sign.
   const given = fields.integer("seed", -(2 ** 63), 2 ** 63) ?? -1;
-  const first = BigInt(given === -1 ? Math.floor(Math.random() * SEEDS) : given);
-  return Array.from({ length: count }, (_, index) => {
-    const seed = Number(BigInt.asUintN(53, first + BigInt(index)));
-    return plainChain(chain.map((one) => (one.type === "dist" || one.type === "xtc" ? { ...one, seed } : one)));
-  });
+  const seed = given === -1 ? undefined : Number(BigInt.asUintN(53, BigInt(given)));
+  return plainChain(chain.map((one) => (one.type === "dist" || one.type === "xtc" ? { ...one, seed } : one)));
 }

@@ -41,7 +41,7 @@ export function randomId(prefix: string): string {
 /** Resolves once the worker has accepted the request. */
 export function startStream<Name, Choice>(
   { channel, info, context }: Host,
-  { json, chains, streams, includesUsage }: CheckedRequest,
+  { json, chain, n, streams, includesUsage }: CheckedRequest,
   dialect: Dialect<Name, Choice>,
   { signal, onProgress }: JobOptions,
 ): Promise<AsyncIterable<Chunk<Name, Choice>>> {
@@ -61,14 +61,14 @@ export function startStream<Name, Choice>(
       switch (event.type) {
         case "accepted":
           ({ promptLengths } = event);
-          unfinished = promptLengths.length * chains.length;
+          unfinished = promptLengths.length * n;
           for (let index = 0; index < unfinished; index++) {
             const opening = dialect.opening(index);
             if (opening) send([opening]);
           }
           return resolve(readOnce(chunks, signal));
         case "progress":
-          if (event.choice % chains.length !== 0) return;
+          if (event.choice % n !== 0) return;
           evaluated[event.choice] = Math.max(evaluated[event.choice] ?? 0, event.done);
           return onProgress?.({ stage: "evaluate", done: sum(evaluated), total: sum(promptLengths) });
         case "delta":
@@ -88,7 +88,7 @@ export function startStream<Name, Choice>(
     const abort = () => job.abort(signal?.reason);
     signal?.addEventListener("abort", abort);
     channel
-      .call("generate", [json, chains, context], { signal: job.signal, onEvent })
+      .call("generate", [json, chain, n, context], { signal: job.signal, onEvent })
       .then(() => output.close())
       .catch((error: Error) => {
         output.error(error);

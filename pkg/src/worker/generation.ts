@@ -15,6 +15,9 @@ interface Running {
   reject: (reason: unknown) => void;
 }
 
+/** Each choice has a copy of its prompt. So many copies fit in the room that tokenizing it needs. */
+const CHOICES_PER_ROOM = 8;
+
 const requests = new Map<number, Running>();
 let generation: Generation | undefined;
 let isRunning = false;
@@ -49,18 +52,18 @@ async function run(generation: Generation): Promise<void> {
 }
 
 export const generationMethods = {
-  /** Each of the request's prompts gets a choice for each chain. */
-  generate(job: Job, request: string, chains: Sampler[][], options: ContextOptions): Promise<void> {
+  /** Each of the request's prompts gets `n` choices. */
+  generate(job: Job, request: string, chain: Sampler[], n: number, options: ContextOptions): Promise<void> {
     const [scheduler, id] = [(generation ??= new Generation(model, options)), nextId++];
-    requireRoom("the request", request.length);
-    const promptLengths = Array.from(scheduler.submit(model, id, request, chains));
+    requireRoom("the request", request.length * Math.ceil(n / CHOICES_PER_ROOM));
+    const promptLengths = Array.from(scheduler.submit(model, id, request, chain));
     job.emit({ type: "accepted", promptLengths } satisfies GenerationEvent);
     job.onAbort = () => {
       scheduler.cancel(id);
       fail(id, ABORTED);
     };
     return new Promise((resolve, reject) => {
-      requests.set(id, { job, unfinished: promptLengths.length * chains.length, resolve, reject });
+      requests.set(id, { job, unfinished: promptLengths.length * n, resolve, reject });
       if (!isRunning) void run(scheduler);
     });
   },

@@ -7,10 +7,13 @@ use super::request::Prompt;
 use crate::sample::Chain;
 use crate::text::Tokenizer;
 use serde::Deserialize;
+use std::rc::Rc;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
+    /// Choices for each prompt.
+    pub n: usize,
     pub max_tokens: Option<usize>,
     /// `None` for no log-probabilities at all.
     pub top_logprobs: Option<u32>,
@@ -34,7 +37,7 @@ pub struct Choice {
     prompt_length: usize,
     /// How many tokens there may be in the end.
     limit: usize,
-    pub chain: Chain,
+    chain: Rc<Chain>,
     pub settings: Settings,
     /// Lengths at which its sequence is worth keeping, on a model that cannot rewind to them later.
     pub checkpoints: Vec<usize>,
@@ -48,7 +51,7 @@ impl Choice {
     pub fn new(
         (request, index): (RequestId, usize),
         Prompt { tokens, lasting }: &Prompt,
-        chain: Chain,
+        chain: Rc<Chain>,
         reader: Reader,
         settings: Settings,
         context_size: usize,
@@ -67,6 +70,11 @@ impl Choice {
             tally: Tally::default(),
             is_finished: false,
         }
+    }
+
+    /// A prompt's choices differ only in their seeds.
+    pub fn chain(&self) -> Chain {
+        self.chain.reseeded((self.index % self.settings.n) as u64)
     }
 
     /// The tokens that an earlier request may have evaluated. The last is needed for its logits, which nobody keeps.

@@ -97,7 +97,7 @@ impl Lanes {
 
             self.unused.pop();
             let choice = &mut self.running.last_mut().expect("just pushed").choice;
-            context.set_chain(sequence, Some(choice.chain.clone()));
+            context.set_chain(sequence, Some(choice.chain()));
             if choice.tally.started_at.is_none() {
                 (choice.tally.started_at, choice.tally.reused) = (Some(now), found.usable);
             }

@@ -54,3 +54,36 @@ impl Pace {
         self.output_share * streams as f64 / (1.0 + self.output_share * (streams as f64 - 1.0))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// After some steps of each kind, on a machine where a step takes `base_ms` and `entry_ms` for each entry.
+    fn measured(base_ms: f64, entry_ms: f64) -> Pace {
+        let mut pace = Pace::default();
+        for (entries, outputs) in [(128, 1), (1, 1), (6, 6)].repeat(50) {
+            pace.record(entries, outputs, base_ms + entry_ms * entries as f64);
+        }
+        pace
+    }
+
+    #[test]
+    fn prompts_go_in_small_pieces_only_where_they_would_stall_a_stream() {
+        let (slow, fast) = (measured(20.0, 10.0), measured(10.0, 0.1));
+        assert_eq!([slow.prompt_tokens(true), slow.prompt_tokens(false), fast.prompt_tokens(true)], [8, 128, 512]);
+    }
+
+    #[test]
+    fn a_guess_costs_more_in_a_fuller_step() {
+        let pace = measured(20.0, 10.0);
+        // One stream has a token every 30 ms, and four have one every 15.
+        assert!((pace.output_cost(1) - 10.0 / 30.0).abs() < 0.01 && (pace.output_cost(4) - 10.0 / 15.0).abs() < 0.01);
+    }
+
+    #[test]
+    fn a_coarse_clock_does_no_harm() {
+        let pace = measured(0.0, 0.0);
+        assert_eq!((pace.prompt_tokens(true), pace.output_cost(1)), (512, Pace::default().output_cost(1)));
+    }
+}

@@ -22,9 +22,9 @@ impl Queue {
         Self { context_size, waiting: RefCell::default(), cancelled: RefCell::default() }
     }
 
-    /// Each prompt gets a choice for each chain. Returns the prompts' lengths. `id` must never have been used.
-    pub fn submit<B>(&self, model: &Model<B>, id: RequestId, request: Request, chains: &[Chain]) -> Result<Vec<usize>> {
-        let (choices, lengths) = request.choices(id, chains, model, self.context_size)?;
+    /// Returns the prompts' lengths. `id` must never have been used.
+    pub fn submit<B>(&self, model: &Model<B>, id: RequestId, request: Request, chain: &Chain) -> Result<Vec<usize>> {
+        let (choices, lengths) = request.choices(id, chain, model, self.context_size)?;
         self.waiting.borrow_mut().extend(choices);
         Ok(lengths)
     }

@@ -2,6 +2,7 @@
 
 use super::choice::{Choice, Settings};
 use super::event::RequestId;
+use super::prefixes::common_length;
 use super::reader::Reader;
 use crate::error::{Result, ensure};
 use crate::model::Model;
@@ -33,11 +34,11 @@ pub(super) struct Prompt {
 }
 
 impl Request {
-    /// One choice for each prompt and chain, and the length of each prompt.
+    /// The choices, prompt by prompt, and the length of each prompt.
     pub(super) fn choices<B>(
         self,
         id: RequestId,
-        chains: &[Chain],
+        chain: &Chain,
         model: &Model<B>,
         context_size: usize,
     ) -> Result<(Vec<Choice>, Vec<usize>)> {
@@ -52,12 +53,13 @@ impl Request {
                 "the prompt has {length} tokens, but the context holds {context_size}, the reply included; shorten \
                  it, or load the model with a larger context.contextSize"
             );
-            for mut chain in chains.iter().cloned() {
-                if let Some(grammar) = format.grammar() {
-                    chain = chain.constrained(grammar, length as u32);
-                }
-                let reader = Reader::new(format.clone(), stops.clone());
-                choices.push(Choice::new((id, choices.len()), prompt, chain, reader, self.settings, context_size));
+            let chain = Rc::new(match format.grammar() {
+                Some(grammar) => chain.clone().constrained(grammar, length as u32),
+                None => chain.clone(),
+            });
+            for _ in 0..self.settings.n {
+                let (place, reader) = ((id, choices.len()), Reader::new(format.clone(), stops.clone()));
+                choices.push(Choice::new(place, prompt, chain.clone(), reader, self.settings, context_size));
             }
         }
         Ok((choices, prompts.iter().map(|prompt| prompt.tokens.len()).collect()))
@@ -73,7 +75,7 @@ impl Input {
                 let (tokens, format) = render(&chat)?;
                 // What opens the reply, such as a tag for reasoning, may be gone when the reply is history.
                 let closed = needs_checkpoint.then(|| render(&ChatRequest { ending: Ending::None, ..chat }).ok());
-                let lasting = closed.flatten().map(|(closed, _)| super::prefixes::common_length(&tokens, &closed));
+                let lasting = closed.flatten().map(|(closed, _)| common_length(&tokens, &closed));
                 Ok((vec![Prompt { tokens, lasting }], format))
             }
             Self::Prompts(texts) => {
