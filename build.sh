@@ -85,6 +85,7 @@ lint() {
   cargo_wasm clippy relaxed -- -D warnings
   prettier --check --log-level warn .
   tsc --project www
+  tsc --project www/offline
   eslint --max-warnings 0
 }
 

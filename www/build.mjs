@@ -1,5 +1,6 @@
 // Writes the static site to www/dist. Every address in it is relative, so any host and any sub-path will do.
 
+import { createHash } from "node:crypto";
 import { cp, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -24,6 +25,7 @@ for (const file of await readdir(here("../pkg/dist"))) {
 await build({
   entryPoints: [
     { in: here("styles/site.css"), out: "site" },
+    { in: here("src/site.ts"), out: "site" },
     ...PAGES.map(({ name }) => ({ in: here("src", name, "main.ts"), out: name })),
   ],
   outdir: here("dist"),
@@ -40,6 +42,19 @@ for (const page of PAGES) {
   const link = ({ file, title }) => `<a href="${file}"${file === page.file ? ' aria-current="page"' : ""}>${title}</a>`;
   const content = await readFile(here("pages", `${page.name}.html`), "utf8");
   const slots = { ...page, navigation: PAGES.map(link).join(""), content };
-  const html = layout.replace(/{{ *(\w+) *}}/g, (_, slot) => slots[slot]);
+  const html = layout
+    .replace(/{{ *(\w+) *}}/g, (_, slot) => slots[slot])
+    .replace(/{{ *icon (\w+) *}}/g, '<svg class="glyph"><use href="icons.svg#$1" /></svg>');
   await writeFile(here("dist", page.file), html);
 }
+
+// The service worker comes last, since it lists all the rest.
+const files = (await readdir(here("dist"))).filter((file) => !file.endsWith(".map")).sort();
+const hash = createHash("sha256");
+for (const file of files) hash.update(await readFile(here("dist", file)));
+await build({
+  entryPoints: [here("offline/service-worker.ts")],
+  outdir: here("dist"),
+  bundle: true,
+  define: { BUILD: JSON.stringify({ version: hash.digest("hex").slice(0, 16), files }) },
+});

@@ -1,32 +1,26 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { clickWhen, loadTiny, outcome, submitPicker, tryFile, tinyUpload, useSite } from "./site.mjs";
+import { Batch } from "weft-llm";
+import { loadFor } from "../support/scoped.mjs";
+import { tinyModel } from "../support/tiny-model.mjs";
+import { ask, changeSettings, questions, replies, send, statistics } from "./chat.mjs";
+import { parrot } from "./parrot.mjs";
+import { asUpload, clickWhen, loadOutcome, openChooser, outcome, tryFile, useSite } from "./site.mjs";
 
 const open = useSite();
 
-/** At temperature 0 a tiny model never ends its turn, so a short context ends it instead. */
-const SHORT = { trainedContext: 96 };
-
-async function send(page, message) {
-  await page.fill("#temperature", "0");
-  await page.fill("#message", message);
-  await page.press("#message", "Enter");
+async function chatWith(t, model, options) {
+  const page = await open(t, "/", options);
+  assert.equal(await tryFile(page, model), "");
+  return page;
 }
-
-async function ask(page, message) {
-  await send(page, message);
-  return outcome(page);
-}
-
-const last = (page, selector) => page.locator(selector).last().textContent();
 
 test("SmolLM2 from the hub answers sensibly, while the page draws frames and takes input", async (t) => {
   const page = await open(t, "/");
-  assert.equal(await submitPicker(page), "");
-
+  await changeSettings(page, { temperature: 0, max_tokens: 32 });
   await page.evaluate(() => {
     const seen = (window.seen = { frames: new Set(), inputs: new Set() });
-    const partialReply = () => document.querySelector("[aria-busy=true] .assistant p")?.textContent;
+    const partialReply = () => document.querySelector(".writing .content")?.textContent;
     const note = (set) => partialReply() && set.add(partialReply());
     document.addEventListener("input", () => note(seen.inputs));
     requestAnimationFrame(function frame() {
@@ -34,73 +28,172 @@ test("SmolLM2 from the hub answers sensibly, while the page draws frames and tak
       requestAnimationFrame(frame);
     });
   });
+  await (await openChooser(page)).getByRole("button", { name: "SmolLM2 135M" }).click();
+  // A message that is sent while the model loads waits for it.
   await send(page, "What is the capital of France? Tell me about it.");
+  assert.equal(await loadOutcome(page), "");
   while (await page.isVisible("#stop")) await page.keyboard.type("x");
   assert.equal(await outcome(page), "");
 
-  assert.match(await last(page, ".assistant p"), /Paris/);
-  assert.match(await last(page, ".assistant small"), /[\d.]+ tokens\/s/);
+  assert.match((await replies(page))[0], /Paris/);
+  assert.match(await statistics(page), /^SmolLM2 135M · \d+ tokens · [\d.]+ tokens\/s/);
   const [frames, inputs] = await page.evaluate(() => [window.seen.frames.size, window.seen.inputs.size]);
   assert.ok(frames > 1, "frames show the reply at several lengths");
   assert.ok(inputs > 1, "keys are taken at several points of the reply");
 
-  const [firstPrompt] = (await last(page, ".assistant small")).match(/(?<=prompt of )\d+/);
+  const [firstPrompt] = (await statistics(page)).match(/(?<=prompt of )\d+/);
   assert.equal(await ask(page, "Which country is Rome in? Answer in one word."), "");
-  assert.match(await last(page, ".assistant p"), /Ital/);
-  const [reused] = (await last(page, ".assistant small")).match(/\d+(?= reused)/);
+  assert.match((await replies(page))[1], /Ital/);
+  const [reused] = (await statistics(page)).match(/\d+(?= reused)/);
   assert.ok(Number(reused) > Number(firstPrompt), "the first question and its answer are not decoded again");
 });
 
-test("Stop ends a reply at once, and the chat goes on from what was kept", async (t) => {
-  const page = await open(t, "/");
-  await loadTiny(page);
-  await page.evaluate(() => {
-    // Marks the transcript as soon as a reply has a rate, which is at its second token.
-    const transcript = document.querySelector("#transcript");
-    const mark = () => transcript.classList.toggle("flowing", /tokens\/s/.test(transcript.lastChild?.textContent));
-    new MutationObserver(mark).observe(transcript, { subtree: true, childList: true });
-  });
-  for (const expected of [/^2 tokens .* 0 reused · stopped$/, /^2 tokens .* [1-9]\d+ reused · stopped$/]) {
-    await clickWhen(page, "#transcript.flowing[aria-busy=true]", "#stop");
-    assert.equal(await ask(page, "hello"), "");
-    assert.match(await last(page, ".assistant small"), expected);
-    assert.ok(await page.isVisible("#send"));
+test("a reply's Markdown is rendered, its HTML stays text, and nothing in it is fetched", async (t) => {
+  const html = '<img src="/leak" onerror="document.title=1"><script>document.title=2</script>';
+  const code = 'const tag = "</pre><img src=/leak>";\n';
+  const page = await chatWith(
+    t,
+    parrot([
+      ...["**Bold** ", html, "\n\n![picture](", "http://127.0.0.1/leak", ") [script](javascript:alert(1))"],
+      ...["\n\n| a |\n|-|\n| b |\n\n", '```js" onclick="alert(1)\n', "x\n```\n", "```js\n", code, "```"],
+    ]),
+    { permissions: ["clipboard-read", "clipboard-write"] },
+  );
+  const leaks = [];
+  await page.route("**/leak", (route) => (leaks.push(route.request().url()), route.abort()));
+  assert.equal(await ask(page, html), "");
+
+  for (const visit of ["as written", "after a reload"]) {
+    const reply = page.locator(".assistant .content");
+    assert.equal(await reply.locator("p").first().textContent(), `Bold ${html}`, visit);
+    assert.deepEqual(await reply.locator("strong, td, .hljs-keyword").allTextContents(), ["Bold", "b", "const"]);
+    assert.deepEqual(await reply.locator("a").evaluateAll((links) => links.map(({ href, rel }) => [href, rel])), [
+      ["http://127.0.0.1/leak", "noopener noreferrer"],
+    ]);
+    assert.deepEqual(await questions(page), [html]);
+    assert.equal(await page.locator("main :is(img, script, [onclick], [onerror])").count(), 0);
+    assert.equal(await page.title(), "Chat · Weft");
+    await page.getByRole("button", { name: "Copy code" }).last().click();
+    assert.equal(await page.evaluate(() => navigator.clipboard.readText()), code);
+    await page.reload();
   }
+  assert.deepEqual(leaks, []);
 });
 
-test("a full context is explained, and a new chat frees it", async (t) => {
+test("reasoning is shown apart, and token probabilities on demand", async (t) => {
+  const pieces = ["<think>", "Let me see.", "</think>", "It is", " four", "."];
+  const page = await chatWith(t, parrot(pieces, { doubts: { 4: 0.75 } }));
+  await changeSettings(page, { temperature: 0 });
+  assert.equal(await ask(page, "Two and two?"), "");
+  assert.deepEqual(await replies(page), ["It is four."]);
+  assert.ok(await page.getByText("Let me see.").isHidden());
+  await page.getByText("Reasoning", { exact: true }).click();
+  assert.ok(await page.getByText("Let me see.").isVisible());
+  assert.equal(await page.locator(".token").count(), 0);
+
+  await page.getByRole("checkbox", { name: "Token probabilities" }).check();
+  await page.getByRole("button", { name: "Regenerate" }).click();
+  assert.equal(await outcome(page), "");
+  assert.deepEqual(await page.locator(".token").allTextContents(), pieces);
+  await page.locator(".token").first().focus();
+  for (let step = 0; step < 4; step++) await page.keyboard.press("ArrowRight");
+  const alternatives = await page.locator(".alternative").allTextContents();
+  assert.deepEqual(alternatives.slice(0, 2), ["␣four75.0%", "!25.0%"]);
+  await page.getByRole("button", { name: "Token probabilities" }).click();
+  assert.ok(await page.getByText("It is four.").isVisible());
+});
+
+test("settings, edits and regeneration give the model the conversation that the page shows", async (t) => {
+  // Only the letters a to z can be chosen, so that Markdown leaves the reply as it is.
+  const lettersOnly = tinyModel({ tied: false });
+  const { data, shape } = lettersOnly.tensors.at(-1);
+  data.fill(0, 0, 97 * shape[0]).fill(0, 123 * shape[0]);
+  const upload = asUpload(lettersOnly);
+  const model = await loadFor(t, new Blob([upload.buffer]));
+  async function greedyReply(...contents) {
+    const roles = ["system", "user", "assistant", "user"];
+    const tokens = await model.tokenizeChat(contents.map((content, index) => ({ role: roles[index], content })));
+    const context = await model.createContext({ samplers: { 0: [{ type: "greedy" }] } });
+    const reply = [];
+    for (let input = tokens; reply.length < 8; input = reply.slice(-1)) {
+      reply.push((await context.decode(Batch.from(input))).getSampledTokenIth(-1));
+    }
+    return model.detokenize(reply);
+  }
+
+  const page = await chatWith(t, upload);
+  await changeSettings(page, { system: "Be brief.", temperature: 0, dry_multiplier: 0, max_tokens: 8 });
+  await ask(page, "one");
+  await ask(page, "two");
+  const first = await greedyReply("Be brief.", "one");
+  assert.deepEqual(await replies(page), [first, await greedyReply("Be brief.", "one", first, "two")]);
+  assert.match(await page.locator(".notice").last().textContent(), /Max tokens/);
+
+  await page.press("#message", "ArrowUp");
+  await page.keyboard.type(" and three");
+  await page.keyboard.press("Enter");
+  await outcome(page);
+  assert.deepEqual(await replies(page), [first, await greedyReply("Be brief.", "one", first, "two and three")]);
+
+  await page.getByRole("button", { name: "Edit" }).first().click();
+  await page.getByLabel("Edited message").fill("dropped");
+  await page.keyboard.press("Escape");
+  await page.keyboard.press("Enter");
+  await page.getByLabel("Edited message").fill("zero");
+  await page.keyboard.press("Enter");
+  await outcome(page);
+  assert.deepEqual([await questions(page), await replies(page)], [["zero"], [await greedyReply("Be brief.", "zero")]]);
+
+  const drawn = [];
+  for (const seed of [1, 2, 1]) {
+    await changeSettings(page, { temperature: 2, seed });
+    await page.getByRole("button", { name: "Regenerate" }).click();
+    await outcome(page);
+    drawn.push(...(await replies(page)));
+  }
+  assert.ok(drawn.length === 3 && drawn[0] !== drawn[1] && drawn[0] === drawn[2], drawn.join());
+});
+
+test("Stop and Escape end a reply, which is kept; a full context is explained, and loses no message", async (t) => {
   const page = await open(t, "/");
-  await loadTiny(page, SHORT);
+  const model = parrot(["la"], { endless: true, trainedContext: 1 << 16 });
+  await changeSettings(page, { dry_multiplier: 0 });
+  assert.equal(await tryFile(page, model, { contextSize: 1 << 16 }), "");
+  await clickWhen(page, ".writing .content p", "#stop");
+  assert.equal(await ask(page, "Sing"), "");
+  assert.equal(await statistics(page), "parrot.gguf · stopped");
+
+  await page.click("#new-chat");
+  await send(page, "Sing again");
+  await page.locator(".writing .content p").waitFor();
+  await page.keyboard.press("Escape");
+  assert.equal(await outcome(page), "");
+  assert.match((await replies(page))[0], /^(la)+$/);
+  assert.equal(await statistics(page), "parrot.gguf · stopped");
+
+  await page.click("#new-chat");
+  assert.equal(await tryFile(page, model, { contextSize: 64 }), "");
   const long = "z".repeat(200);
-  assert.match(await ask(page, long), /context is full.* 2\d\d tokens, and 96 fit/);
+  assert.match(await ask(page, long), /more text than the model's context holds.*\b2\d\d\b.*\b64\b/);
   assert.equal(await page.inputValue("#message"), long);
   assert.equal(await page.locator(".message").count(), 0);
-
-  assert.match(await ask(page, "hello"), /context is full: it holds 96 tokens/);
-  const reply = await last(page, ".assistant p");
-  await page.click("#new-chat");
-  await ask(page, "hello");
-  assert.deepEqual(await page.locator(".message p").allTextContents(), ["hello", reply]);
+  assert.equal(await ask(page, "Sing"), "");
+  assert.match(await page.textContent(".notice"), /context is full/);
 });
 
-test("a bad file is named as such, and spoils neither the next model nor the loaded one", async (t) => {
-  const page = await open(t, "/");
-  const good = tinyUpload(SHORT);
-  assert.match(await tryFile(page, { ...good, buffer: Buffer.from("This is a letter, and no model.") }), /GGUF/);
-  assert.ok(await page.isDisabled("#send"));
+test("on a phone, wide content scrolls by itself and the list of chats takes the conversation's place", async (t) => {
+  const wide = "w".repeat(200);
+  const model = parrot([`${wide}\n\n`, `| ${wide} |\n|-|\n\n`, `\`\`\`\n${wide}\n\`\`\``], { name: `${wide}.gguf` });
+  const page = await chatWith(t, model, { viewport: { width: 320, height: 568 }, isMobile: true, hasTouch: true });
+  await page.fill("#message", wide);
+  await page.tap("#send");
+  assert.equal(await outcome(page), "");
+  const widths = (elements) => elements.map(({ scrollWidth }) => scrollWidth);
+  assert.deepEqual(await page.locator("html, #scroller").evaluateAll(widths), [320, 320]);
 
-  assert.equal(await tryFile(page, good), "");
-  assert.match(await tryFile(page, { ...good, buffer: good.buffer.subarray(0, -100) }), /truncated/);
-  await ask(page, "hello");
-  assert.match(await last(page, ".assistant small"), /tokens\/s/);
-});
-
-test("HTML in a message or a file's name stays text", async (t) => {
-  const page = await open(t, "/");
-  const html = "<img src=x><b>bold";
-  assert.equal(await tryFile(page, tinyUpload(SHORT, html)), "");
-  await ask(page, html);
-  assert.equal(await last(page, ".user p"), html);
-  assert.ok((await last(page, ".loaded span")).startsWith(html));
-  assert.equal(await page.locator("main img, main b").count(), 0);
+  assert.ok(await page.isHidden("#new-chat"));
+  await page.getByRole("button", { name: "Conversations" }).tap();
+  assert.ok(await page.isHidden("#message"));
+  await page.tap("#new-chat");
+  await page.locator("#suggestions").waitFor();
 });

@@ -10,21 +10,25 @@ import { tinyModel } from "../support/tiny-model.mjs";
 /** Only there to end a test that hangs. */
 const PATIENCE_MS = 300_000;
 
-/** Returns `open(test, address, options)`, which gives a page. The test fails if that page throws. */
+/**
+ * Returns `open(test, address, options)`, which gives a page. The test fails if that page throws.
+ * The service worker stays out unless the options allow it, since it hides requests from `page.route`.
+ */
 export function useSite() {
   let server, browser;
   before(async () => ([server, browser] = await Promise.all([servePages(), launchChromium()])));
   after(() => Promise.all([server.close(), browser.close()]));
 
   return async (test, address, options) => {
-    const page = await browser.newPage({ baseURL: server.url, ...options });
-    page.setDefaultTimeout(PATIENCE_MS);
+    const context = await browser.newContext({ baseURL: server.url, serviceWorkers: "block", ...options });
+    context.setDefaultTimeout(PATIENCE_MS);
     const errors = [];
-    page.on("pageerror", (error) => errors.push(error));
+    context.on("weberror", (error) => errors.push(error.error()));
     test.after(async () => {
-      await page.close();
+      await context.close();
       assert.deepEqual(errors, []);
     });
+    const page = await context.newPage();
     await page.goto(address);
     return page;
   };
@@ -35,20 +39,40 @@ export function outcome(page, activity = "#activity") {
   return page.locator(`${activity}[data-state=idle] [role=alert]`).textContent();
 }
 
-export function tinyUpload(options, name = "tiny.gguf") {
-  return { name, mimeType: "application/octet-stream", buffer: Buffer.from(writeGguf(tinyModel(options))) };
+export function asUpload(model, name = "tiny.gguf") {
+  return { name, mimeType: "application/octet-stream", buffer: Buffer.from(writeGguf(model)) };
 }
 
-export async function submitPicker(page, { picker = "#model", threads = 1 } = {}) {
-  await page.fill(`${picker} [name=threads]`, String(threads));
-  await page.locator(picker).getByRole("button", { name: "Load", exact: true }).click();
-  return outcome(page, `${picker} .activity`);
+export const tinyUpload = (options, name) => asUpload(tinyModel(options), name);
+
+/** Opens a picker's dialog, and sets the options for its next load, by their fields' names. */
+export async function openChooser(page, { picker = "#model", ...options } = {}) {
+  await page.click(`${picker} .current`);
+  await page
+    .locator(`${picker} form.options`)
+    .evaluate(
+      (form, options) => Object.entries(options).forEach(([name, value]) => (form.elements[name].value = value)),
+      { ...options, threads: options.threads ?? 1 },
+    );
+  return page.locator(`${picker} dialog`);
 }
 
-export async function tryFile(page, file, { picker = "#model", threads } = {}) {
-  await page.selectOption(`${picker} [name=source]`, "file");
-  await page.setInputFiles(`${picker} [name=file]`, file);
-  return submitPicker(page, { picker, threads });
+export const loadOutcome = (page, { picker = "#model" } = {}) => outcome(page, `${picker} .activity`);
+
+export async function tryFile(page, file, options) {
+  await (await openChooser(page, options)).locator("[name=file]").setInputFiles(file);
+  return loadOutcome(page, options);
+}
+
+export async function startAddress(page, address, options) {
+  const field = (await openChooser(page, options)).locator("[name=address]");
+  await field.fill(address);
+  await field.press("Enter");
+}
+
+export async function tryAddress(page, address, options) {
+  await startAddress(page, address, options);
+  return loadOutcome(page, options);
 }
 
 export async function loadTiny(page, modelOptions, pickerOptions) {

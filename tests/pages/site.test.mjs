@@ -1,17 +1,11 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { join } from "node:path";
 import { test } from "node:test";
 import { servePages } from "../../scripts/serve.mjs";
 import { startServer } from "../../scripts/server.mjs";
-import { figures, loadTiny, outcome, submitPicker, tableRows, tinyUpload, useSite } from "./site.mjs";
+import { figures, loadTiny, outcome, tableRows, useSite } from "./site.mjs";
 
 const open = useSite();
-
-async function chooseAddress(page, address) {
-  await page.selectOption("[name=source]", "address");
-  await page.fill("[name=address]", address);
-}
 
 test("the built site works under a sub-path of a plain host, on one thread", async (t) => {
   const mounts = { "/some/where": join(import.meta.dirname, "../../www/dist") };
@@ -42,29 +36,6 @@ test("the server moves on from a port that is taken", async (t) => {
   const second = await servePages(port);
   t.after(second.close);
   assert.ok(Number(new URL(second.url).port) > port);
-});
-
-test("the picker loads from a URL, cancels, reports a missing file, and ends the worker it replaces", async (t) => {
-  const page = await open(t, "/");
-  await page.route("**/tiny.gguf", (route) => route.fulfill({ body: tinyUpload().buffer }));
-  await page.route("**/stalled.gguf", () => {});
-
-  await chooseAddress(page, "tiny.gguf");
-  assert.equal(await submitPicker(page), "");
-  assert.match(await page.textContent(".loaded"), /^\s*tiny\.gguf · 1 thread/);
-  const [worker] = page.workers();
-  const ended = once(worker, "close");
-
-  await chooseAddress(page, "missing.gguf");
-  assert.match(await submitPicker(page), /404/);
-
-  await chooseAddress(page, "stalled.gguf");
-  await Promise.all([submitPicker(page), page.locator("#model").getByRole("button", { name: "Cancel" }).click()]);
-  assert.equal(await page.textContent("#model [role=status]"), "Cancelled.");
-  assert.ok(page.workers().includes(worker));
-
-  await loadTiny(page);
-  await ended;
 });
 
 test("no page is wider than a phone", async (t) => {

@@ -1,5 +1,6 @@
 import { Activity, type Job } from "../shared/activity.js";
 import { element, find, showFigures, table } from "../shared/dom.js";
+import { acceptDrops } from "../shared/drops.js";
 import { rate } from "../shared/format.js";
 import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
 import { GENERATED_TOKENS, measure, PROMPT_TOKENS, type Round } from "./measure.js";
@@ -35,3 +36,4 @@ async function benchmark(job: Job): Promise<void> {
 const start = () => void activity.run("Measuring…", benchmark);
 const picker: ModelPicker = new ModelPicker(find("#model"), start);
 find("#again").onclick = start;
+acceptDrops((files) => picker.load(files));

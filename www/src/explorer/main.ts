@@ -1,5 +1,6 @@
 import { Activity, type Job } from "../shared/activity.js";
 import { find } from "../shared/dom.js";
+import { acceptDrops } from "../shared/drops.js";
 import { ModelPicker } from "../shared/model-picker.js";
 import { Exploration } from "./exploration.js";
 import { lineView } from "./line-view.js";
@@ -50,3 +51,4 @@ const picker = new ModelPicker(find("#model"), () => {
   scoreText();
 });
 text.oninput = scoreText;
+acceptDrops((files) => picker.load(files));

@@ -1,9 +1,11 @@
 import type { PerplexityEstimate } from "weft-llm";
 import { Activity, type Job } from "../shared/activity.js";
+import { isWeights } from "../shared/catalog.js";
 import { find, optionalNumber } from "../shared/dom.js";
+import { acceptDrops } from "../shared/drops.js";
 import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
 import { clearResults, offerDownload, showDifferences, showEstimates } from "./results-view.js";
-import { acceptDrops, readText } from "./text-files.js";
+import { readText } from "./text-files.js";
 
 const form = find<HTMLFormElement>("#task");
 const text = find<HTMLTextAreaElement>("#text");
@@ -67,6 +69,5 @@ form.onsubmit = (event) => {
   else void activity.run("Measuring…", (job) => measurePerplexity(loaded, job));
 };
 
-// Anywhere will do: the browser would answer a near miss by leaving the page, and its loaded models.
-acceptDrops(document.documentElement, openText);
+acceptDrops((files) => (files.some(({ name }) => isWeights(name)) ? modelPicker.load(files) : openText(files[0])));
 textFile.onchange = () => textFile.files?.[0] && openText(textFile.files[0]);

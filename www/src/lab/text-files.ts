@@ -7,24 +7,3 @@ export function readText(file: Blob): Promise<string> {
     reader.readAsText(file);
   });
 }
-
-/** Dragged text, and a file over a file field, are the browser's business. */
-function bringsFile({ dataTransfer, target }: DragEvent): boolean {
-  return !!dataTransfer?.types.includes("Files") && !(target instanceof HTMLInputElement && target.type === "file");
-}
-
-export function acceptDrops(zone: HTMLElement, onFile: (file: File) => void): void {
-  zone.ondragover = (event) => {
-    if (!bringsFile(event)) return;
-    event.preventDefault();
-    zone.classList.add("dropping");
-  };
-  zone.ondragleave = () => zone.classList.remove("dropping");
-  zone.ondrop = (event) => {
-    zone.classList.remove("dropping");
-    const file = event.dataTransfer?.files[0];
-    if (!file || !bringsFile(event)) return;
-    event.preventDefault();
-    onFile(file);
-  };
-}

@@ -1,6 +1,7 @@
 import type { Progress } from "weft-llm";
-import { element } from "./dom.js";
-import { duration, stopwatch } from "./format.js";
+import { adviceFor } from "./advice.js";
+import { element, iconButton } from "./dom.js";
+import { duration, size, stopwatch } from "./format.js";
 
 export interface Job {
   signal: AbortSignal;
@@ -9,7 +10,7 @@ export interface Job {
 
 function amounts({ stage, done, total }: Progress): string {
   if (stage === "evaluate") return `${done.toLocaleString("en")} of ${total.toLocaleString("en")} tokens`;
-  return `${Math.round(done / 1e6)} of ${Math.round(total / 1e6)} MB`;
+  return `${size(done)} of ${size(total)}`;
 }
 
 /** Runs one task at a time, and shows its progress, a way to cancel it, and its error. */
@@ -20,14 +21,19 @@ export class Activity {
   readonly #detail = element("p", { class: "detail" });
   readonly #cancel = element("button", { type: "button", class: "quiet" }, "Cancel");
   readonly #error = element("p", { role: "alert" });
+  readonly #dismiss = iconButton("close", "Dismiss", () => this.#show("", false));
   #controller?: AbortController;
   #finished = Promise.resolve();
 
   constructor(root: HTMLElement) {
     this.#root = root;
     this.#cancel.onclick = () => this.cancel();
-    root.append(this.#bar, this.#status, this.#detail, this.#cancel, this.#error);
+    root.append(this.#status, this.#detail, this.#cancel, this.#bar, this.#error, this.#dismiss);
     this.#show("", false);
+  }
+
+  get busy(): boolean {
+    return this.#root.dataset.state === "busy";
   }
 
   /**
@@ -45,7 +51,7 @@ export class Activity {
         this.#show("", false);
       } catch (error) {
         this.#show(signal.aborted && label !== null ? "Cancelled." : "", false);
-        if (!signal.aborted) this.#error.textContent = error instanceof Error ? error.message : String(error);
+        if (!signal.aborted) this.#showError(error);
       }
       if (this.#controller?.signal === signal) this.#root.dataset.state = "idle";
     }));
@@ -60,6 +66,13 @@ export class Activity {
     this.#detail.textContent = this.#error.textContent = "";
     this.#bar.removeAttribute("value");
     this.#bar.hidden = this.#cancel.hidden = !running;
+    this.#dismiss.hidden = running || status === "";
+  }
+
+  #showError(error: unknown): void {
+    const [advice, message] = [adviceFor(error), error instanceof Error ? error.message : String(error)];
+    this.#error.append(...(advice ? [advice, " ", element("small", {}, message)] : [message]));
+    this.#dismiss.hidden = false;
   }
 
   #progressReporter(): Job["onProgress"] {

@@ -1,4 +1,4 @@
-// Content only ever enters a page as nodes and strings, so nothing that a user or a model writes is parsed as HTML.
+// Content enters a page as nodes and strings here, so nothing that a user or a model writes is parsed as HTML.
 
 type Content = Node | string;
 
@@ -17,6 +17,52 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
+}
+
+export function button(
+  attributes: Record<string, string>,
+  onClick: () => void,
+  ...children: Content[]
+): HTMLButtonElement {
+  const node = element("button", { type: "button", ...attributes }, ...children);
+  node.onclick = () => onClick();
+  return node;
+}
+
+/** `name` is that of a symbol in icons.svg. */
+function icon(name: string): SVGElement {
+  const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("class", "glyph");
+  use.setAttribute("href", `icons.svg#${name}`);
+  svg.append(use);
+  return svg;
+}
+
+export function iconButton(name: string, label: string, onClick: () => void): HTMLButtonElement {
+  return button({ class: "icon", "aria-label": label, title: label }, onClick, icon(name));
+}
+
+export function copyButton(label: string, text: () => string): HTMLButtonElement {
+  const copy = async () => navigator.clipboard.writeText(text());
+  const flash = (name: string) => {
+    node.replaceChildren(icon(name));
+    setTimeout(() => node.replaceChildren(icon("copy")), 1500);
+  };
+  const node = iconButton(
+    "copy",
+    label,
+    () =>
+      void copy().then(
+        () => flash("check"),
+        () => flash("close"),
+      ),
+  );
+  return node;
+}
+
+/** A press on the backdrop arrives at the dialog itself, which its content covers otherwise. */
+export function closeOnBackdrop(dialog: HTMLDialogElement): void {
+  dialog.onmousedown = ({ target }) => void (target === dialog && dialog.close());
 }
 
 export function table(headings: string[], rows: (Content | number)[][]): HTMLTableElement {

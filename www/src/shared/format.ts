@@ -2,12 +2,17 @@ export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-export function percent(share: number): string {
-  return `${(100 * share).toFixed(1)}%`;
+export function percent(share: number, digits = 1): string {
+  return `${(100 * share).toFixed(digits)}%`;
 }
 
 export function rate(tokensPerSecond: number): string {
   return `${tokensPerSecond.toFixed(tokensPerSecond < 100 ? 1 : 0)} tokens/s`;
+}
+
+export function size(bytes: number): string {
+  if (bytes >= 999.5e6) return `${(bytes / 1e9).toFixed(2)} GB`;
+  return bytes >= 1e6 ? `${Math.round(bytes / 1e6)} MB` : `${Math.round(bytes / 1e3)} kB`;
 }
 
 export function duration(seconds: number): string {

@@ -1,10 +1,13 @@
-import { type LoadOptions, loadModel, type Model, type ModelSource } from "weft-llm";
+import { type LoadOptions, loadModel, type Model } from "weft-llm";
 import { Activity, type Job } from "./activity.js";
-import { find, optionalNumber } from "./dom.js";
+import { nameOf, type Source } from "./catalog.js";
+import { element, find, optionalNumber } from "./dom.js";
 import { count, stopwatch } from "./format.js";
+import { ModelChooser } from "./model-chooser.js";
 
 export interface LoadedModel {
   model: Model;
+  source: Source;
   /** Tells apart two quantisations of one model, which its own name does not. */
   label: string;
   loadSeconds: number;
@@ -19,10 +22,36 @@ async function hubUrl(signal: AbortSignal): Promise<string> {
   return new URL(config.hubUrl, document.baseURI).href;
 }
 
-/** The form that chooses and loads a model. It owns the model, which stays in use until another has loaded. */
+/** The one place where the fields of the layout's `form.options` become options. */
+function loadOptions(form: HTMLFormElement): LoadOptions {
+  const field = (name: string) => find<HTMLInputElement>(`[name=${name}]`, form);
+  return {
+    quantize: field("quantize").value as LoadOptions["quantize"],
+    threads: optionalNumber(field("threads")),
+    context: { contextSize: optionalNumber(field("contextSize")) },
+  };
+}
+
+function describeRuntime({ threads, simd }: Model["runtime"]): string {
+  return `${count(threads, "thread")} · ${simd === "relaxed" ? "relaxed SIMD" : "SIMD128"}`;
+}
+
+function labelOf(source: Source, { quantize = "q8_0" }: LoadOptions): string {
+  const name = nameOf(source);
+  const isGguf = (typeof source === "string" ? [source] : source.map(({ name }) => name)).some((name) =>
+    /gguf|:\w+$/i.test(name),
+  );
+  return isGguf || quantize === "q8_0" ? name : `${name}, ${quantize === "none" ? "unquantised" : "Q4_0"}`;
+}
+
+/** Shows the model that a page uses, and loads another. It owns the model, which stays until another has loaded. */
 export class ModelPicker {
   loaded?: LoadedModel;
+  readonly chooser: ModelChooser;
+  /** The fields that say how a model is loaded. */
+  readonly options: HTMLFormElement;
   readonly #root: HTMLElement;
+  readonly #activity: Activity;
   readonly #onChange: (loaded: LoadedModel | undefined) => void;
 
   /** `onChange` is called just before the model that it replaces is disposed of. */
@@ -30,72 +59,62 @@ export class ModelPicker {
     this.#root = root;
     this.#onChange = onChange;
     root.append(find<HTMLTemplateElement>("#picker-template").content.cloneNode(true));
+    this.#activity = new Activity(find(".activity", root));
+    this.chooser = new ModelChooser(find("dialog", root), (source) => this.load(source));
+    this.options = find("form.options", root);
+    this.options.onsubmit = (event) => event.preventDefault();
 
-    const activity = new Activity(find(".activity", root));
-    find("form", root).onsubmit = (event) => {
-      event.preventDefault();
-      void activity.run("Loading the model…", (job) => this.#load(job));
+    find(".current", root).onclick = () => this.chooser.open();
+    find(".unload", root).onclick = () => {
+      find<HTMLDialogElement>("dialog", root).close();
+      this.#replace(undefined);
     };
-    find(".loaded button", root).onclick = () => this.#replace(undefined);
-    this.#field("source").onchange = () => this.#showRelevantFields();
-    this.#showRelevantFields();
+    this.#show();
   }
 
-  #field(name: string): HTMLInputElement {
-    return find(`[name=${name}]`, this.#root);
+  get loading(): boolean {
+    return this.#activity.busy;
   }
 
-  #showRelevantFields(): void {
-    const kind = this.#field("source").value;
-    for (const name of ["address", "file", "folder", "quantize"]) {
-      const field = this.#field(name);
-      field.disabled = name === "quantize" ? kind === "file" : kind !== name;
-      field.closest("label")!.hidden = field.disabled;
-    }
+  load(source: Source): void {
+    const loading = this.#activity.run(`Loading ${nameOf(source)}…`, (job) => this.#load(source, job));
+    void loading.then(() => this.chooser.refresh());
   }
 
-  #choice(): { source: ModelSource; name: string } {
-    const kind = this.#field("source").value;
-    if (kind === "file" || kind === "folder") {
-      const files = [...this.#field(kind).files!];
-      return { source: files, name: files[0].webkitRelativePath.split("/")[0] || files[0].name };
-    }
-    const address = kind === "address" ? this.#field("address").value.trim() : kind;
-    return {
-      source: address,
-      name: address
-        .replace(/\/?([?#].*)?$/, "")
-        .split("/")
-        .at(-1)!,
-    };
-  }
-
-  async #load(job: Job): Promise<void> {
-    const { source, name } = this.#choice();
-    const weights = this.#field("quantize");
-    const quantize = weights.value as NonNullable<LoadOptions["quantize"]>;
-    const threads = optionalNumber(this.#field("threads"));
-    const downloaded = typeof source === "string";
-    const isGguf = weights.disabled || /gguf|:\w+$/i.test(name);
-    const label = isGguf ? name : `${name}, ${quantize === "none" ? "unquantised" : quantize.toUpperCase()}`;
-
-    const options = { ...job, quantize, threads, hubUrl: downloaded ? await hubUrl(job.signal) : undefined };
+  async #load(source: Source, { signal, onProgress }: Job): Promise<void> {
+    const options = loadOptions(this.options);
+    const hub = typeof source === "string" ? await hubUrl(signal) : undefined;
     const elapsed = stopwatch();
-    const model = await loadModel(source, options);
-    this.#replace({ model, label, loadSeconds: elapsed(), downloaded });
+    let downloaded = false;
+    const model = await loadModel(source, {
+      ...options,
+      hubUrl: hub,
+      signal,
+      onProgress(progress) {
+        downloaded ||= progress.stage === "download";
+        onProgress(progress);
+      },
+    });
+    this.#replace({ model, source, label: labelOf(source, options), loadSeconds: elapsed(), downloaded });
   }
 
   #replace(loaded: LoadedModel | undefined): void {
     const previous = this.loaded;
     this.loaded = loaded;
-    find(".loaded", this.#root).hidden = !loaded;
-    if (loaded) {
-      const { threads, simd, notes } = loaded.model.runtime;
-      const facts = [loaded.label, count(threads, "thread"), simd === "relaxed" ? "relaxed SIMD" : "SIMD128"];
-      find(".loaded span", this.#root).textContent = facts.join(" · ");
-      find(".loaded span", this.#root).title = notes.join("\n");
-    }
+    this.#show();
     this.#onChange(loaded);
     void previous?.model.dispose();
+  }
+
+  #show(): void {
+    const [root, loaded] = [this.#root, this.loaded];
+    const runtime = loaded?.model.runtime;
+    find(".current", root).classList.toggle("on", !!loaded);
+    find(".current strong", root).textContent = loaded?.label ?? "Choose a model";
+    find(".current small", root).textContent = runtime ? describeRuntime(runtime) : "";
+    find(".loaded", root).hidden = !loaded;
+    find(".loaded strong", root).textContent = loaded?.label ?? "";
+    find(".loaded small", root).textContent = runtime ? describeRuntime(runtime) : "";
+    find(".loaded ul", root).replaceChildren(...(runtime?.notes ?? []).map((note) => element("li", {}, note)));
   }
 }

@@ -1,0 +1,26 @@
+// The steps that a visitor takes on the chat page.
+
+import { outcome } from "./site.mjs";
+
+export async function send(page, message) {
+  await page.fill("#message", message);
+  await page.press("#message", "Enter");
+}
+
+/** Gives the error message, which is empty if all went well. */
+export async function ask(page, message) {
+  await send(page, message);
+  return outcome(page);
+}
+
+/** By the names of the dialog's fields. */
+export async function changeSettings(page, settings) {
+  await page.getByRole("button", { name: "Settings" }).click();
+  for (const [name, value] of Object.entries(settings)) await page.fill(`#settings [name=${name}]`, String(value));
+  await page.getByRole("button", { name: "Done" }).click();
+}
+
+export const questions = (page) => page.locator(".user > p").allTextContents();
+export const replies = (page) => page.locator(".assistant .content").allTextContents();
+export const titles = (page) => page.locator("#conversations a").allTextContents();
+export const statistics = (page) => page.locator(".assistant footer small").last().textContent();

@@ -1,0 +1,50 @@
+// Keeps one whole build of the site, for when its host cannot be reached. Models are the package's business.
+
+declare const self: ServiceWorkerGlobalScope;
+/** The build fills this in. Its version is a hash of its files, so a new build is a new worker. */
+declare const BUILD: { version: string; files: string[] };
+
+const { scope } = self.registration;
+const CACHE = `${scope} ${BUILD.version}`;
+/** How long a connection that is up, but carries nothing, may hold a page back. */
+const PATIENCE_MS = 4000;
+
+async function removeOlderBuilds(): Promise<void> {
+  const older = (await caches.keys()).filter((name) => name.startsWith(`${scope} `) && name !== CACHE);
+  await Promise.all(older.map((name) => caches.delete(name)));
+}
+
+/** The host is asked first, so that a visitor who is online never sees an old build. */
+async function fetchOrKept(request: Request, file: string): Promise<Response> {
+  const fresh = fetch(request);
+  const late = new Promise<undefined>((resolve) => setTimeout(resolve, PATIENCE_MS));
+  const response = await Promise.race([fresh, late]).catch(() => undefined);
+  if (response && response.status < 500) return response;
+  return (await caches.match(file, { cacheName: CACHE, ignoreVary: true })) ?? fresh;
+}
+
+/** Threads need these headers, which many static hosts cannot send. */
+function isolated(response: Response): Response {
+  if (!response.ok) return response;
+  const headers = new Headers(response.headers);
+  headers.set("cross-origin-opener-policy", "same-origin");
+  headers.set("cross-origin-embedder-policy", "require-corp");
+  return new Response(response.body, { headers });
+}
+
+self.oninstall = (event) => {
+  const requests = BUILD.files.map((file) => new Request(file, { cache: "no-cache" }));
+  event.waitUntil(caches.open(CACHE).then(async (cache) => (await cache.addAll(requests), self.skipWaiting())));
+};
+
+self.onactivate = (event) => event.waitUntil(Promise.all([removeOlderBuilds(), self.clients.claim()]));
+
+self.onfetch = (event) => {
+  const { url, method, destination } = event.request;
+  const file = url.slice(scope.length).replace(/[?#].*/, "") || "index.html";
+  if (method !== "GET" || !url.startsWith(scope) || !BUILD.files.includes(file)) return;
+  const response = fetchOrKept(event.request, file);
+  event.respondWith(destination === "document" || destination === "worker" ? response.then(isolated) : response);
+};
+
+export {};

@@ -1,0 +1,85 @@
+import { copyButton, element, iconButton } from "../shared/dom.js";
+import { count, rate } from "../shared/format.js";
+import type { Answer } from "./history.js";
+import { showMarkdown } from "./markdown.js";
+import { probabilitiesView } from "./probabilities-view.js";
+
+const NOTICES = {
+  finished: "",
+  "max-tokens": "The reply reached the limit that Max tokens sets.",
+  "context-full": "The model's context is full. Start a new chat, or load the model with a larger context.",
+};
+
+function statistics({ model, end }: Answer): string {
+  if (!end) return `${model} · stopped`;
+  const speed = end.tokensPerSecond > 0 ? [rate(end.tokensPerSecond)] : [];
+  const prompt = `prompt of ${end.promptTokens}, ${end.reusedTokens} reused`;
+  return [model, count(end.tokens, "token"), ...speed, prompt].join(" · ");
+}
+
+export class AnswerView {
+  readonly root = element("article", { class: "message assistant", "aria-label": "Reply" });
+  readonly #answer: Answer;
+  readonly #summary = element("summary");
+  readonly #thoughts = element("div", { class: "markdown" });
+  readonly #reasoning = element("details", { class: "reasoning", hidden: "" }, this.#summary, this.#thoughts);
+  readonly #content = element("div", { class: "markdown content" });
+  #thinking = false;
+
+  constructor(answer: Answer) {
+    this.#answer = answer;
+    this.root.append(this.#reasoning, this.#content);
+  }
+
+  /** Shows a reply that is still being written. */
+  update(): void {
+    this.root.classList.add("writing");
+    this.#show(!!this.#answer.reasoning && this.#answer.content === "");
+  }
+
+  showWait(status: string): void {
+    this.#content.dataset.status = status;
+  }
+
+  /** Shows a reply that is over. Call it once. */
+  finish(regenerate: () => void): void {
+    const answer = this.#answer;
+    this.root.classList.remove("writing");
+    this.#show(false);
+    const again = iconButton("redo", "Regenerate", regenerate);
+    again.classList.add("regenerate");
+    const buttons = [copyButton("Copy", () => answer.content), again];
+    if (answer.tokens?.length) buttons.push(this.#probabilitiesButton(answer.tokens));
+    const notice = NOTICES[answer.end?.reason ?? "finished"];
+    if (notice) this.root.append(element("p", { class: "notice" }, notice));
+    this.root.append(element("footer", {}, ...buttons, element("small", {}, statistics(answer))));
+  }
+
+  /** Turns a finished reply's tokens on or off, if it has them. */
+  toggleProbabilities(): void {
+    this.root.querySelector<HTMLElement>("footer [aria-pressed]")?.click();
+  }
+
+  #show(thinking: boolean): void {
+    const { reasoning = "", content } = this.#answer;
+    // It opens and closes by itself once each. In between it is the reader's.
+    if (thinking !== this.#thinking) this.#reasoning.open = this.#thinking = thinking;
+    this.#reasoning.hidden = reasoning.trim() === "";
+    this.#summary.textContent = thinking ? "Thinking…" : "Reasoning";
+    showMarkdown(this.#thoughts, reasoning);
+    showMarkdown(this.#content, content);
+  }
+
+  #probabilitiesButton(tokens: NonNullable<Answer["tokens"]>): HTMLButtonElement {
+    let view: HTMLElement | undefined;
+    const toggle = iconButton("bars", "Token probabilities", () => {
+      const shown = !view?.isConnected;
+      if (shown) this.#content.after((view ??= probabilitiesView(tokens)));
+      else view?.remove();
+      this.#content.hidden = shown;
+      toggle.setAttribute("aria-pressed", String(shown));
+    });
+    toggle.setAttribute("aria-pressed", "false");
+    return toggle;
+  }
+}

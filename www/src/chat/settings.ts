@@ -1,0 +1,47 @@
+// The settings dialog. Its HTML holds the defaults and the limits.
+
+import type { ChatCompletionRequest } from "weft-llm";
+import { closeOnBackdrop, find, optionalNumber } from "../shared/dom.js";
+import { changePreferences, fieldsOf, fillForm, readPreferences } from "./preferences.js";
+
+export interface Settings {
+  system: string;
+  request: Omit<ChatCompletionRequest, "messages">;
+}
+
+const NUMBERS = ["temperature", "top_p", "min_p", "dry_multiplier", "top_k", "max_tokens", "seed"] as const;
+const ALTERNATIVES = 5;
+
+const dialog = find<HTMLDialogElement>("#settings");
+const form = find<HTMLFormElement>("#settings-form");
+const field = (name: string) => find<HTMLInputElement>(`[name=${name}]`, form);
+
+function showSliderValues(): void {
+  for (const output of form.querySelectorAll("output")) {
+    output.value = find<HTMLInputElement>("input", output.parentElement!).value;
+  }
+}
+
+function onChange(): void {
+  showSliderValues();
+  changePreferences({ settings: fieldsOf(form) });
+}
+
+export function startSettings(): void {
+  fillForm(form, readPreferences().settings);
+  showSliderValues();
+  form.oninput = onChange;
+  // The event comes before the reset.
+  form.onreset = () => setTimeout(onChange);
+  closeOnBackdrop(dialog);
+  find("#show-settings").onclick = () => dialog.showModal();
+}
+
+export function currentSettings(): Settings {
+  // DRY then leaves short quotations alone.
+  const request: Settings["request"] = { dry_allowed_length: 6, dry_penalty_last_n: 1024 };
+  for (const name of NUMBERS) if (field(name).validity.valid) request[name] = optionalNumber(field(name));
+  if (!field("reasoning").checked) request.reasoning_effort = "none";
+  if (find<HTMLInputElement>("#probabilities").checked) [request.logprobs, request.top_logprobs] = [true, ALTERNATIVES];
+  return { system: field("system").value.trim(), request };
+}

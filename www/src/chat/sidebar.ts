@@ -1,0 +1,55 @@
+import { element, find, iconButton } from "../shared/dom.js";
+import type { Conversation } from "./history.js";
+
+const TITLE_LENGTH = 80;
+
+function titleOf({ messages }: Conversation): string {
+  const start = (messages[0]?.content ?? "").trim().slice(0, 2 * TITLE_LENGTH);
+  return [...start.replace(/\s+/g, " ")].slice(0, TITLE_LENGTH).join("");
+}
+
+/** The list of conversations. On a narrow screen it takes the chat's place, while its button is on. */
+export class Sidebar {
+  readonly #list = find("#conversations");
+  readonly #toggle = find("#show-sidebar");
+  readonly #onDelete: (id: string) => void;
+  #shown = "";
+
+  constructor(onDelete: (id: string) => void) {
+    this.#onDelete = onDelete;
+    this.#toggle.onclick = () => {
+      this.open = this.#toggle.getAttribute("aria-expanded") === "false";
+      if (this.#toggle.getAttribute("aria-expanded") === "true") find("#new-chat").focus();
+    };
+    find("#sidebar").onkeydown = ({ key }) => key !== "Escape" || ((this.open = false), this.#toggle.focus());
+  }
+
+  set open(open: boolean) {
+    this.#toggle.setAttribute("aria-expanded", String(open));
+    document.body.classList.toggle("listing", open);
+  }
+
+  show(conversations: Conversation[], currentId: string): void {
+    const rows = conversations.map((conversation) => ({ id: conversation.id, title: titleOf(conversation) }));
+    // A reply is saved again and again as it grows, and a new list would take the focus away each time.
+    const state = JSON.stringify([rows, currentId]);
+    if (state === this.#shown) return;
+    this.#shown = state;
+    this.#list.replaceChildren(...rows.map(({ id, title }) => this.#row(id, title, id === currentId)));
+  }
+
+  #row(id: string, title: string, current: boolean): HTMLElement {
+    const link = element(
+      "a",
+      { class: "row", href: `#${id}`, "aria-current": String(current) },
+      element("span", {}, title),
+    );
+    link.onclick = () => void (this.open = false);
+    const remove = iconButton("trash", `Delete “${title}”`, () => {
+      if (!confirm(`Delete “${title}”?`)) return;
+      this.#onDelete(id);
+      find("#new-chat").focus();
+    });
+    return element("li", {}, link, remove);
+  }
+}

@@ -1,0 +1,80 @@
+// Tokens coloured by their surprise, with a pop-up that opens under the one that has the pointer or the focus.
+
+import { element } from "./dom.js";
+import { percent } from "./format.js";
+
+/** The surprise at which the colour is full. */
+const MAX_BITS = 16;
+
+export const bits = (logprob: number): number => Math.abs(logprob) / Math.LN2;
+
+export function tokenView(text: string, logprob?: number, fullAt = MAX_BITS): HTMLElement {
+  const view = element("span", { class: "token", role: "button", tabindex: "-1" }, text.replaceAll("\n", "↵"));
+  if (logprob !== undefined) view.style.setProperty("--level", String(Math.min(1, bits(logprob) / fullAt)));
+  return view;
+}
+
+/** A row of the pop-up, filled as far as its probability. */
+export function alternativeView(tag: "button" | "div", label: Node, logprob: number): HTMLElement {
+  const share = percent(Math.exp(logprob));
+  const view = element(tag, { class: "alternative" }, label, element("span", {}, share));
+  view.style.setProperty("--share", share);
+  return view;
+}
+
+/** The strip is one stop for the Tab key, at `current`; the arrows move within it. */
+export function tokenStrip(tokens: HTMLElement[], detailsOf: (index: number) => Node[], current = 0): HTMLElement {
+  const popup = element("div", { class: "alternatives", role: "group", "aria-label": "Alternatives", hidden: "" });
+  const withBreak = (token: HTMLElement) => (token.textContent.includes("↵") ? [token, element("br")] : [token]);
+  const text = element("div", { class: "tokens" }, ...tokens.flatMap(withBreak));
+  const view = element("div", { class: "strip" }, text, popup);
+  tokens[current].tabIndex = 0;
+
+  function close(): void {
+    popup.hidden = true;
+    tokens[current].removeAttribute("aria-expanded");
+  }
+
+  function open(pos: number): void {
+    close();
+    tokens[current].tabIndex = -1;
+    const token = tokens[(current = pos)];
+    token.tabIndex = 0;
+    token.setAttribute("aria-expanded", "true");
+    popup.replaceChildren(...detailsOf(pos));
+    popup.hidden = false;
+    // It touches the token, so that the pointer can reach it without crossing another.
+    popup.style.top = `${token.offsetTop + token.offsetHeight - 1}px`;
+    popup.style.left = `${Math.max(0, Math.min(token.offsetLeft - 32, view.clientWidth - popup.offsetWidth))}px`;
+  }
+
+  tokens.forEach((token, pos) => {
+    token.onpointerenter = ({ pointerType }) => pointerType !== "touch" && open(pos);
+    token.onfocus = token.onclick = () => open(pos);
+  });
+  view.onpointerleave = ({ pointerType }) => pointerType !== "touch" && close();
+  // Safari gives a clicked button no focus, so a click on an alternative would look like leaving the strip.
+  popup.onmousedown = (event) => event.preventDefault();
+  view.addEventListener("focusout", ({ relatedTarget }) => popup.contains(relatedTarget as Node | null) || close());
+
+  text.onkeydown = (event) => {
+    const moves: Record<string, number> = {
+      ArrowLeft: current - 1,
+      ArrowRight: current + 1,
+      Home: 0,
+      End: tokens.length - 1,
+    };
+    if (event.key in moves) tokens[moves[event.key]]?.focus();
+    else if (event.key === "Enter" || event.key === " ") {
+      open(current);
+      popup.querySelector("button")?.focus();
+    } else return;
+    event.preventDefault();
+  };
+  view.onkeydown = ({ key }) => {
+    if (key !== "Escape") return;
+    tokens[current].focus();
+    close();
+  };
+  return view;
+}
