@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { loadFor } from "../support/scoped.mjs";
+import { FAMILIES } from "../support/tiny-families.mjs";
 import { assertClose, likeliest, logprobRows, tinyInNode } from "./definitions.mjs";
-import { loadTiny, outcome, tableRows, useSite } from "./site.mjs";
+import { asUpload, loadTiny, outcome, tableRows, tryFile, useSite } from "./site.mjs";
 
 const open = useSite();
 const TEXT = "hello <b>the</b> world";
@@ -95,6 +97,24 @@ test("hovering shows the alternatives, and a click branches without decoding the
   await page.getByRole("button", { name: "Remove" }).click();
   assert.equal(await outcome(page), "");
   assert.deepEqual(await page.locator(".tokens").allTextContents(), [TEXT]);
+});
+
+test("a model that cannot rewind takes edits and branches too", async (t) => {
+  const upload = asUpload(FAMILIES.lfm2());
+  const [page, model] = await Promise.all([open(t, "/explorer.html"), loadFor(t, new Blob([upload.buffer]))]);
+  await page.fill("#text", "hello there");
+  await tryFile(page, upload);
+  await outcome(page);
+  await page.fill("#text", TEXT);
+  assert.equal(await outcome(page), "");
+  await assertColours(page, 0, model, await model.tokenize(TEXT));
+
+  await tokensOf(page, 0).nth(5).hover();
+  await page.locator(".alternatives:visible button").nth(2).click();
+  assert.equal(await outcome(page), "");
+  const branch = (await shownBatch(page)).map(({ token }) => token);
+  assert.deepEqual(branch.slice(0, 5), (await model.tokenize(TEXT)).slice(0, 5));
+  await assertColours(page, 1, model, [...branch, likeliest((await logprobRows(model, branch)).at(-1))]);
 });
 
 test("the keyboard alone branches from branch to branch, and the oldest gives way", async (t) => {

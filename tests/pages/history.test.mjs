@@ -110,5 +110,6 @@ test("a browser that allows no storage still chats, and says so", async (t) => {
   assert.equal(await tryAddress(page, "parrot.gguf"), "");
   assert.equal(await ask(page, "Hello?"), "");
   assert.deepEqual([await titles(page), await replies(page)], [["Hello?"], ["Yes."]]);
+  assert.match(await page.textContent("#model [role=status]"), /next visit downloads it again/);
   assert.match(await page.textContent("#keeping"), /cannot store chats/);
 });

@@ -1,7 +1,6 @@
 // The model of the last visit is loaded again, if that takes no download.
 
-import { modelCache } from "weft-llm";
-import { isWhole } from "../shared/model-list.js";
+import { isStored } from "../shared/model-list.js";
 import type { ModelPicker } from "../shared/model-picker.js";
 import { changePreferences, fieldsOf, fillForm, readPreferences } from "./preferences.js";
 
@@ -12,9 +11,7 @@ export function rememberModel({ loaded, options }: ModelPicker): void {
 
 export async function loadLastModel(picker: ModelPicker): Promise<void> {
   const { model } = readPreferences();
-  if (!model) return;
-  const stored = (await modelCache.list()).some((cached) => cached.source === model.source && isWhole(cached));
-  if (!stored || picker.loaded || picker.loading) return;
+  if (!model || !(await isStored(model.source)) || picker.loaded || picker.loading) return;
   // Forgotten until it has loaded, or one that brings the tab down would do so at every visit.
   changePreferences({ model: undefined });
   addEventListener("pagehide", () => picker.loading && changePreferences({ model }));

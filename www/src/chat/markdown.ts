@@ -31,8 +31,12 @@ function render(text: string): Element[] {
   return [...root.children];
 }
 
+const shownTexts = new WeakMap<HTMLElement, string>();
+
 /** Blocks that have not changed stay in the page, so that they can be selected while a reply grows. */
 export function showMarkdown(root: HTMLElement, text: string): void {
+  if (shownTexts.get(root) === text) return;
+  shownTexts.set(root, text);
   const [shown, blocks] = [[...root.children], render(text)];
   for (const [index, block] of blocks.entries()) {
     if (index >= shown.length) root.append(block);

@@ -3,8 +3,8 @@ import { AnswerView } from "./answer-view.js";
 import type { Answer, Message } from "./history.js";
 import { questionView } from "./question-view.js";
 
-/** Within this many pixels of the end, the view follows the reply. Further up, the reader is left in peace. */
-const FOLLOW_DISTANCE = 32;
+/** Drawing a reply takes at most this share of the time, since the model wants the same cores. */
+const DRAWING_SHARE = 0.05;
 
 export interface TranscriptActions {
   edit: (index: number, text: string) => void;
@@ -17,10 +17,21 @@ export class Transcript {
   readonly #actions: TranscriptActions;
   readonly #views = new WeakMap<Message, HTMLElement>();
   #writing?: AnswerView;
-  #frame = 0;
+  #drawPending = false;
+  #nextDraw = 0;
+  /** Whether the view keeps to the end. A reader who scrolls up is left in peace. */
+  #following = true;
 
   constructor(actions: TranscriptActions) {
     this.#actions = actions;
+    let lastTop = 0;
+    this.#scroller.onscroll = () => {
+      const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
+      if (scrollHeight - scrollTop - clientHeight < 2) this.#following = true;
+      else if (scrollTop < lastTop) this.#following = false;
+      lastTop = scrollTop;
+    };
+    new ResizeObserver(() => this.#follow()).observe(this.#scroller);
   }
 
   /** Shows these messages, and after them the answer that is being written, if any. */
@@ -36,15 +47,23 @@ export class Transcript {
     this.#root.append(...views.slice(this.#root.children.length));
     this.#root.setAttribute("aria-busy", String(!!writing));
     find("#welcome").hidden = views.length > 0;
-    this.#scroller.scrollTop = views.length > 0 ? this.#scroller.scrollHeight : 0;
+    this.#scroller.scrollTop = 0;
+    this.#following = true;
+    this.#follow();
   }
 
-  /** The answer has grown. It is drawn once a frame, however fast it comes. */
+  /** The answer has grown. */
   update(): void {
-    this.#frame ||= requestAnimationFrame(() => {
-      this.#frame = 0;
-      this.#following(() => this.#writing?.update());
-    });
+    if (this.#drawPending) return;
+    this.#drawPending = true;
+    const draw = () => {
+      const start = performance.now();
+      this.#drawPending = false;
+      this.#writing?.update();
+      this.#follow();
+      this.#nextDraw = start + Math.min(500, (performance.now() - start) / DRAWING_SHARE);
+    };
+    setTimeout(() => requestAnimationFrame(draw), this.#nextDraw - performance.now());
   }
 
   /** Says what the answer is waiting for, until it has text. */
@@ -53,10 +72,9 @@ export class Transcript {
   }
 
   finish(): void {
-    this.#following(() => {
-      this.#writing?.finish(this.#actions.regenerate);
-      this.#writing?.toggleProbabilities();
-    });
+    this.#writing?.finish(this.#actions.regenerate);
+    this.#writing?.toggleProbabilities();
+    this.#follow();
     this.#writing = undefined;
     this.#root.setAttribute("aria-busy", "false");
   }
@@ -79,10 +97,7 @@ export class Transcript {
     return view;
   }
 
-  #following(change: () => void): void {
-    const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
-    change();
-    if (scrollHeight - scrollTop - clientHeight < FOLLOW_DISTANCE)
-      this.#scroller.scrollTop = this.#scroller.scrollHeight;
+  #follow(): void {
+    if (this.#following && this.#root.hasChildNodes()) this.#scroller.scrollTop = this.#scroller.scrollHeight;
   }
 }

@@ -62,10 +62,9 @@ export class Exploration {
     if (tokens.length > contextSize) throw new Error(`The text has ${tokens.length} tokens, and ${contextSize} fit.`);
 
     const [line] = this.lines;
-    const common = commonPrefixLength(
-      tokens,
-      line.steps.map(({ token }) => token),
-    );
+    // A model with recurrent layers cannot go back, and reads the text again.
+    const held = this.model.info.canRewind ? line.steps.map(({ token }) => token) : [];
+    const common = commonPrefixLength(tokens, held);
     // The last common token goes again, as it has a new token to predict.
     const reused = Math.max(0, common - 1);
     this.trace = { calls: [`memory.keep(${TEXT})`, `memory.remove(${TEXT}, ${reused})`], batches: [], reused };
@@ -94,8 +93,7 @@ export class Exploration {
     const seq = this.#vacateSequence(source);
     const { alternatives } = source.steps[pos].prediction!;
     const steps = [...source.steps.slice(0, pos), { token: choice.token, prediction: { ...choice, alternatives } }];
-    this.trace = { calls: [`memory.copy(${source.seq}, ${seq}, 0, ${pos})`], batches: [], reused: pos };
-    await this.context.memory.copy(source.seq, seq, 0, pos);
+    await this.#takeOver(source, pos, seq, signal);
     this.lines.push({ seq, steps, shared: pos });
 
     for (let at = pos; at < pos + CONTINUATION; at++) {
@@ -113,6 +111,18 @@ export class Exploration {
     this.lines = this.lines.filter((line) => line !== branch);
     this.trace = { calls: [`memory.remove(${branch.seq})`], batches: [], reused: 0 };
     await this.context.memory.remove(branch.seq);
+  }
+
+  /** Makes `seq` hold the tokens of `source` before `pos`. */
+  async #takeOver(source: Line, pos: number, seq: number, signal: AbortSignal): Promise<void> {
+    if (this.model.info.canRewind) {
+      this.trace = { calls: [`memory.copy(${source.seq}, ${seq}, 0, ${pos})`], batches: [], reused: pos };
+      return this.context.memory.copy(source.seq, seq, 0, pos);
+    }
+    this.trace = { calls: [`memory.remove(${seq})`], batches: [], reused: 0 };
+    await this.context.memory.remove(seq);
+    const entries = source.steps.slice(0, pos).map(({ token }, pos) => ({ token, pos, seq }));
+    await this.#decode(entries, { signal });
   }
 
   /** A free sequence or, when there is none, that of the oldest branch but `spared`. */

@@ -28,7 +28,7 @@ export class Activity {
   constructor(root: HTMLElement) {
     this.#root = root;
     this.#cancel.onclick = () => this.cancel();
-    root.append(this.#status, this.#detail, this.#cancel, this.#bar, this.#error, this.#dismiss);
+    root.append(this.#status, this.#cancel, this.#bar, this.#detail, this.#error, this.#dismiss);
     this.#show("", false);
   }
 
@@ -38,17 +38,17 @@ export class Activity {
 
   /**
    * Cancels the task before, and starts once that has ended. Never rejects.
-   * A task without a label shows its own progress; only its error appears here.
+   * A task without a label shows its own progress; only its error appears here. A task may return a remark.
    */
-  run(label: string | null, task: (job: Job) => Promise<void> | void): Promise<void> {
+  run(label: string | null, task: (job: Job) => Promise<string | void> | void): Promise<void> {
     this.cancel();
     const { signal } = (this.#controller = new AbortController());
     this.#root.dataset.state = "busy";
     return (this.#finished = this.#finished.then(async () => {
       this.#show(label ?? "", label !== null);
       try {
-        await task({ signal, onProgress: this.#progressReporter() });
-        this.#show("", false);
+        const remark = await task({ signal, onProgress: this.#progressReporter() });
+        this.#show(remark ?? "", false);
       } catch (error) {
         this.#show(signal.aborted && label !== null ? "Cancelled." : "", false);
         if (!signal.aborted) this.#showError(error);

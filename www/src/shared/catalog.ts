@@ -12,13 +12,13 @@ export const RECOMMENDED: readonly Recommendation[] = [
     source: "hf:LiquidAI/LFM2.5-350M-GGUF:Q4_K_M",
     name: "LFM2.5 350M",
     bytes: 229e6,
-    blurb: "Quick to get and to answer. Suits a phone.",
+    blurb: "Small and quick. Suits a phone.",
   },
   {
     source: "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
     name: "SmolLM2 135M",
     bytes: 271e6,
-    blurb: "The fastest here, and often wrong.",
+    blurb: "Tiny and fast, and often wrong.",
   },
   {
     source: "hf:Qwen/Qwen3-0.6B-GGUF:Q8_0",
@@ -30,7 +30,7 @@ export const RECOMMENDED: readonly Recommendation[] = [
     source: "hf:HuggingFaceTB/SmolLM2-360M-Instruct",
     name: "SmolLM2 360M",
     bytes: 726e6,
-    blurb: "Simple questions and rewriting, in English.",
+    blurb: "Simple questions, in English.",
   },
   {
     source: "hf:LiquidAI/LFM2.5-1.2B-Instruct-GGUF:Q4_K_M",
@@ -61,7 +61,7 @@ export function sourceFromText(pasted: string): string {
   if (/^\w[\w.-]*\/\w[\w.-]*(:[\w.-]+)?$/.test(text) && !/\.(gguf|json)$/i.test(text)) return `hf:${text}`;
   // As the cache will know it. What is no address at all is left for the package to refuse.
   try {
-    return text.startsWith("hf:") ? text : new URL(text, document.baseURI).href;
+    return text.startsWith("hf:") ? text : new URL(text, document.baseURI).href.replace(/#.*/, "");
   } catch {
     return text;
   }

@@ -5,7 +5,12 @@ import { nameOf, RECOMMENDED } from "./catalog.js";
 import { button, element, iconButton } from "./dom.js";
 import { size } from "./format.js";
 
-export const isWhole = ({ bytes, totalBytes }: CachedModel): boolean => bytes === totalBytes;
+const isWhole = ({ bytes, totalBytes }: CachedModel): boolean => bytes === totalBytes;
+
+const isAmong = (stored: CachedModel[], source: string) =>
+  stored.some((model) => model.source === source && isWhole(model));
+
+export const isStored = async (source: string): Promise<boolean> => isAmong(await modelCache.list(), source);
 
 /** Fills `root` with a card for each recommended model. The function that it returns marks those that are stored. */
 export function showRecommended(root: HTMLElement, choose: (source: string) => void): (stored: CachedModel[]) => void {
@@ -17,7 +22,7 @@ export function showRecommended(root: HTMLElement, choose: (source: string) => v
   });
   return (stored) =>
     RECOMMENDED.forEach(({ source, bytes }, index) => {
-      const here = stored.some((model) => model.source === source && isWhole(model));
+      const here = isAmong(stored, source);
       badges[index].textContent = here ? "Stored" : size(bytes);
       badges[index].classList.toggle("on", here);
     });

@@ -4,6 +4,7 @@ import { nameOf, type Source } from "./catalog.js";
 import { element, find, optionalNumber } from "./dom.js";
 import { count, stopwatch } from "./format.js";
 import { ModelChooser } from "./model-chooser.js";
+import { isStored } from "./model-list.js";
 
 export interface LoadedModel {
   model: Model;
@@ -81,7 +82,7 @@ export class ModelPicker {
     void loading.then(() => this.chooser.refresh());
   }
 
-  async #load(source: Source, { signal, onProgress }: Job): Promise<void> {
+  async #load(source: Source, { signal, onProgress }: Job): Promise<string | void> {
     const options = loadOptions(this.options);
     const hub = typeof source === "string" ? await hubUrl(signal) : undefined;
     const elapsed = stopwatch();
@@ -96,6 +97,9 @@ export class ModelPicker {
       },
     });
     this.#replace({ model, source, label: labelOf(source, options), loadSeconds: elapsed(), downloaded });
+    if (downloaded && !(await isStored(source as string))) {
+      return "The browser had no room to store this model, or does not allow it. The next visit downloads it again.";
+    }
   }
 
   #replace(loaded: LoadedModel | undefined): void {
