@@ -7,3 +7,10 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | null | 
     work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", onAbort));
   });
 }
+
+/** Rejects with the signal's reason as soon as it aborts. */
+export function pause(milliseconds: number, signal: AbortSignal): Promise<void> {
+  let timer: ReturnType<typeof setTimeout>;
+  const elapsed = new Promise<void>((resolve) => (timer = setTimeout(resolve, milliseconds)));
+  return unlessAborted(elapsed, signal).finally(() => clearTimeout(timer));
+}

@@ -1,5 +1,6 @@
+import { sha256 } from "@noble/hashes/sha2.js";
+import { openBrowserStore } from "./cache/browser-store.js";
 import { createModelCache, type ModelCache } from "./cache/model-cache.js";
-import { openOriginStore } from "./cache/origin-store.js";
 import { messageOf, WeftError } from "./errors.js";
 import { load } from "./load.js";
 import type { Model } from "./model.js";
@@ -66,7 +67,10 @@ const browser: Platform = {
 
   locate: (source) => Promise.resolve(onPage(source)),
 
-  openStore: openOriginStore,
+  openStore: openBrowserStore,
+
+  // Web Crypto hashes only what is in memory all at once.
+  createSha256: () => sha256.create(),
 
   logicalCores: () => navigator.hardwareConcurrency || 1,
 

@@ -37,6 +37,15 @@ export function jobOptions<T extends JobOptions>(
   return checked;
 }
 
+/** A listener may be async. Its job does not wait for it, but fails if it does. */
+export function notify<T>(listener: ((news: T) => unknown) | undefined, news: T, fail: (error: unknown) => void): void {
+  try {
+    Promise.resolve(listener?.(news)).catch(fail);
+  } catch (error) {
+    fail(error);
+  }
+}
+
 /** Typed calls to one worker. Every call settles: with its result, its abort, or the reason why the worker ended. */
 export class Channel {
   readonly #worker: WorkerHandle;
@@ -102,14 +111,12 @@ export class Channel {
       case "fatal":
         return this.#onCrash(new WeftError("internal", `the model's worker failed: ${reply.message}`));
       case "event":
-      case "progress":
-        try {
-          const pending = this.#pending.get(reply.id);
-          if (reply.kind === "event") pending?.onEvent?.(reply.event as never);
-          else pending?.onProgress?.({ stage: "evaluate", done: reply.done, total: reply.total });
-        } catch (error) {
-          this.#settle(reply.id, true)?.reject(error);
-        }
+      case "progress": {
+        const pending = this.#pending.get(reply.id);
+        const fail = (error: unknown) => this.#settle(reply.id, true)?.reject(error);
+        if (reply.kind === "event") notify(pending?.onEvent, reply.event as never, fail);
+        else notify(pending?.onProgress, { stage: "evaluate", done: reply.done, total: reply.total }, fail);
+      }
     }
   }
 

@@ -1,19 +1,16 @@
 // Reads a model's files on the caller's thread while the worker repacks what has arrived.
 
 import { unlessAborted } from "./abort.js";
-import { addressOf } from "./cache/address.js";
-import { Entry } from "./cache/entry.js";
 import { jobOptions } from "./channel.js";
 import * as check from "./check.js";
-import { Engine } from "./engine.js";
+import { Engine, type EngineOptions } from "./engine.js";
 import { WeftError } from "./errors.js";
 import { Model } from "./model.js";
 import type { Platform } from "./platform.js";
-import { httpOptions } from "./sources/http.js";
+import { type Reading, readSource } from "./reading.js";
 import type { Checkpoint } from "./sources/layout.js";
 import type { Piece } from "./sources/pieces.js";
-import { Reader } from "./sources/reader.js";
-import { resolveSource } from "./sources/resolve.js";
+import type { Reader } from "./sources/reader.js";
 import type { LoadOptions, ModelSource, Progress } from "./types.js";
 
 /** How far reading may run ahead of repacking. */
@@ -41,50 +38,37 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
     sequences: check.optionalInteger("context.sequences", sequences, 1),
   };
-  const reading = new AbortController();
-  const cached = check.flag("cache", cache, true);
-  const http = httpOptions(headers, cached, reading.signal);
-  const engine = new Engine(platform, {
+  const engineOptions: EngineOptions = {
     threads: check.optionalInteger("threads", threads, 1),
     simd: check.choice("simd", simd, ["auto", "simd128"]),
     assets: assetsUrl,
-  });
+  };
 
-  let entry: Entry | undefined;
-  let readers: Reader[] = [];
-  const run = async () => {
-    const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, ...http, keeper: entry });
-    readers = files.map((file) => new Reader(file));
+  async function fill(engine: Engine, reading: Reading): Promise<Model> {
+    const { readers, checkpoint } = await reading.open();
     const weights = await beginLoad(engine, readers, checkpoint, storedAs);
     await streamWeights(
       weights,
       (index, offset, piece) =>
         engine.channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] }),
-      (progress) => reading.signal.aborted || onProgress?.(progress),
+      reading.report,
     );
-    if (readers[0].file.stage === "download" && !reading.signal.aborted) {
-      onProgress?.({ stage: "load", done: weights.total, total: weights.total });
-    }
+    const { total } = weights;
+    if (readers[0].file.stage === "download") reading.report({ stage: "load", done: total, total });
     const { info, pieces } = await engine.channel.call("finishLoad", []);
     return new Model(engine, await engine.runtime, info, pieces, contextOptions);
-  };
-
-  try {
-    const address = cached ? await addressOf(platform, source, hubUrl) : undefined;
-    entry = address && (await Entry.join(platform, address, http));
-    const model = await unlessAborted(run(), signal);
-    await entry?.commit();
-    return model;
-  } catch (error) {
-    reading.abort();
-    await engine.end(new WeftError("disposed", "the model did not load"));
-    await entry?.blame(error);
-    throw error;
-  } finally {
-    reading.abort();
-    await Promise.all(readers.map((reader) => reader.close()));
-    await entry?.leave();
   }
+
+  const readingOptions = { signal, onProgress, hubUrl, headers, cache: check.flag("cache", cache, true) };
+  return readSource(platform, source, readingOptions, async (reading) => {
+    const engine = new Engine(platform, engineOptions);
+    try {
+      return await unlessAborted(fill(engine, reading), reading.signal);
+    } catch (error) {
+      await engine.end(new WeftError("disposed", "the model did not load"));
+      throw error;
+    }
+  });
 }
 
 /** A model's files in the engine's order, and where each one's weights end. */
@@ -132,7 +116,7 @@ async function readHeaders(engine: Engine, readers: Reader[], method: "readShard
 export async function streamWeights(
   { readers, ends, total }: Weights,
   take: (index: number, offset: number, piece: Piece) => Promise<void>,
-  report: (progress: Progress) => unknown,
+  report: (progress: Progress) => void,
 ): Promise<void> {
   const requireWhole = (index: number, size = Infinity) => {
     if (size >= ends[index]) return;

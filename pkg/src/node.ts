@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
@@ -42,6 +43,7 @@ const node: Platform = {
   compile: async (build, assets) => WebAssembly.compile(await readFile(asset(`weft-${build}.wasm`, assets))),
   locate: locatePath,
   openStore: openDiskStore,
+  createSha256: () => createHash("sha256"),
   logicalCores: availableParallelism,
   obstacleToThreads: () => undefined,
 };

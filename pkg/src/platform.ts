@@ -1,6 +1,7 @@
 import type { Store } from "./cache/store.js";
 import type { Reply, Request } from "./protocol.js";
 import type { Location } from "./sources/file.js";
+import type { Sha256 } from "./sources/remote.js";
 import type { Runtime } from "./types.js";
 
 export interface WorkerHandle {
@@ -23,6 +24,7 @@ export interface Platform {
   locate(source: string | URL): Promise<Location>;
   /** Rejects where nothing can be stored. */
   openStore: () => Promise<Store>;
+  createSha256: () => Sha256;
   logicalCores(): number;
   /** Why workers cannot share memory, if they cannot. */
   obstacleToThreads(): string | undefined;

@@ -23,7 +23,7 @@ export interface Progress {
 export interface DownloadOptions extends JobOptions {
   /** Where "hf:" names are looked up. Default "https://huggingface.co". */
   hubUrl?: string;
-  /** Sent with each request for the model, and never stored. */
+  /** Sent with each request to the model's origin, never to another, and never stored. */
   headers?: Record<string, string>;
   /** A folder with copies of the package's worker and wasm files. Needed only where a bundler loses them. */
   assetsUrl?: string | URL;

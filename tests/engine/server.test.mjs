@@ -9,9 +9,12 @@ import { fileURLToPath } from "node:url";
 import { startServer } from "../../scripts/server.mjs";
 
 const requests = [];
+let listing;
 const hub = createServer((request, response) => {
   requests.push(request.url);
-  if (request.url.endsWith("/missing")) return response.writeHead(404).end();
+  if (request.url.endsWith("/missing")) return response.writeHead(404, { "x-error-code": "EntryNotFound" }).end();
+  if (request.url.startsWith("/api/")) return response.end(listing);
+  if (request.headers.range) return response.writeHead(206).end(request.headers.range);
   if (!request.url.endsWith("/cut")) return response.end(`bytes of ${request.url}`);
   response.writeHead(200, { "content-length": 100 }).write("half", () => response.destroy());
 });
@@ -45,12 +48,25 @@ test("the relay asks the hub once for a file, and keeps neither errors nor cut d
   const relayed = (name) => fetch(`${server.url}/hub/owner/repo/resolve/main/${name}`);
   for (let round = 0; round < 2; round++) {
     assert.equal(await (await relayed("file")).text(), "bytes of /owner/repo/resolve/main/file");
-    assert.equal((await relayed("missing")).status, 404);
+    assert.equal((await relayed("missing")).headers.get("x-error-code"), "EntryNotFound");
     await assert.rejects(async () => (await relayed("cut")).text());
   }
   const names = requests.splice(0).map((url) => url.split("/").at(-1));
   assert.deepEqual(names, ["file", "missing", "cut", "missing", "cut"]);
-  assert.equal((await readdir(cache)).length, 1);
+  const [folder] = await readdir(cache);
+  assert.equal((await readdir(join(cache, folder))).length, 1);
+});
+
+test("the relay serves ranges, and forgets a repo's files when its listing changes", async () => {
+  const text = async (route, headers) => (await fetch(`${server.url}/hub${route}`, { headers })).text();
+  const [tree, file] = ["/api/models/a/b/tree/main", "/a/b/resolve/main/file"];
+  assert.equal(await text(file, { range: "bytes=9-" }), "bytes=9-");
+  for (listing of ["[1]", "[1]", "[2]"]) {
+    assert.equal(await text(tree), listing);
+    assert.equal(await text(file), `bytes of ${file}`);
+  }
+  assert.equal(await text(file, { range: "bytes=9-" }), file);
+  assert.deepEqual(requests.splice(0), [file, tree, file, tree, tree, file]);
 });
 
 test("the relay passes on nothing but listings and files", async () => {

@@ -13,6 +13,7 @@ import { mockHub, serveFor } from "./mock-hub.mjs";
 const tiny = tinyModel();
 const gguf = writeGguf(tiny);
 const sharded = checkpointOf(tiny, { shards: 2 });
+const POINTER = "version https://git-lfs.github.com/spec/v1\n";
 const SHARD = "model-2-of-2.safetensors";
 
 const file = (content) => new File([content], "bad.gguf");
@@ -31,7 +32,7 @@ const refusals = ({ folder, hubUrl, webPage }) => ({
     "a file that lacks its last byte": [file(gguf.subarray(0, -1)), RegExp(`truncated.*should have ${gguf.length}`)],
     "a picture": [file("GIF89a, and so on"), /not a GGUF file.*GIF89a/],
     "a web page": [`${webPage}/model.gguf`, /HTML page/],
-    "a Git LFS pointer": [file("version https://git-lfs.github.com/spec/v1\n"), /git lfs pull/],
+    "a Git LFS pointer": [file(POINTER), /git lfs pull/],
     "a safetensors file alone": [file(sharded[SHARD]), /whole folder/],
     "a missing key": [withKeys({ "llama.block_count": undefined }), /llama\.block_count/],
     "a missing tensor": [withTensors((tensors) => tensors.slice(0, -1)), /output_norm\.weight is missing/],
@@ -40,6 +41,9 @@ const refusals = ({ folder, hubUrl, webPage }) => ({
     "a checkpoint without its tokenizer": [without("tokenizer.json"), /no tokenizer\.json/],
     "a missing shard": [without(SHARD), /no model-2-of-2\.safetensors/],
     "a cut shard": [withFile(SHARD, sharded[SHARD].subarray(0, -1)), /model-2-of-2\.safetensors is truncated/],
+    "a tokenizer that is a Git LFS pointer": [withFile("tokenizer.json", POINTER), /tokenizer\.json .* LFS pointer/],
+    "a shard that is a Git LFS pointer": [withFile(SHARD, POINTER), /2-of-2\.safetensors.* LFS pointer/],
+    "a web page for a checkpoint": [`${webPage}/model/`, /\.json in model is an HTML page/],
     "a damaged config": [withFile("config.json", "{"), /cannot read config\.json/],
     "a damaged index": [withFile("model.safetensors.index.json", "{}"), /cannot read model\.safetensors\.index/],
     "an untied checkpoint without its output": [withConfig({ tie_word_embeddings: false }), /lacks lm_head/],

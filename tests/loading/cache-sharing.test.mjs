@@ -3,27 +3,40 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdir, rm } from "node:fs/promises";
+import { rmSync } from "node:fs";
+import { readdir, utimes } from "node:fs/promises";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { modelCache } from "weft-llm";
-import { loadFor } from "../support/scoped.mjs";
+import { writeGguf } from "../support/gguf.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
 import { cacheFor, fileServer, largeGguf, progressTo, rowsOf } from "./cache-support.mjs";
 import { asFiles, checkpointOf } from "./checkpoint.mjs";
-import { mockHub } from "./mock-hub.mjs";
+import { hurry } from "./clock.mjs";
+import { mockHub, serveFor } from "./mock-hub.mjs";
 
 const gguf = largeGguf();
-/** By here, the first part has left memory. */
 const HELD = 20 << 20;
+/** The whole parts before the byte where the server holds the rest back. */
+const STORED = 16 << 20;
 const stored = (source) => [{ source, bytes: gguf.length, totalBytes: gguf.length }];
 
-/** Starts a load, and resolves when it has come to where the server holds the rest back. */
-async function heldLoad(t, { url }, options) {
-  const onProgress = progressTo(HELD - (1 << 20));
+/** Starts a load, and resolves when it has heard that `bytes` are done. */
+async function loadTo(bytes, t, { url }, options) {
+  const onProgress = progressTo(bytes);
   const rows = rowsOf(t, url, { ...options, onProgress });
   await Promise.race([onProgress.reached, rows]);
   return { rows };
+}
+
+async function downloadInChild(t, { url }) {
+  const script = `import { modelCache } from "weft-llm"; await modelCache.download(process.argv[1]);`;
+  const child = spawn(process.execPath, ["--input-type=module", "-e", script, url], { cwd: import.meta.dirname });
+  t.after(() => child.kill("SIGKILL"));
+  const exited = once(child, "exit");
+  while ((await modelCache.list())[0]?.bytes !== STORED && child.exitCode === null) await setTimeout(20);
+  return { child, exited };
 }
 
 test("with a model of several parts,", async (t) => {
@@ -31,90 +44,91 @@ test("with a model of several parts,", async (t) => {
   const heldTest = (name, body) =>
     t.test(name, async (t) => body(t, await fileServer(t, gguf, { holdAt: HELD }), await cacheFor(t)));
 
-  await heldTest("late loads share the first one's download, and outlive its abort", async (t, server) => {
-    const controller = new AbortController();
-    const first = await heldLoad(t, server, { signal: controller.signal });
-    const [{ bytes, totalBytes }] = await modelCache.list();
-    assert.ok(bytes > 0 && bytes < HELD && totalBytes === gguf.length);
-
-    const downloading = modelCache.download(server.url);
-    const second = await heldLoad(t, server);
-    controller.abort();
-    await assert.rejects(first.rows, { name: "AbortError" });
+  await heldTest("loads in two processes share one request", async (t, server) => {
+    const { exited } = await downloadInChild(t, server);
+    assert.deepEqual(await modelCache.list(), [{ source: server.url, bytes: STORED, totalBytes: gguf.length }]);
+    const loads = [await loadTo(STORED, t, server), await loadTo(STORED, t, server)];
     server.release();
-    await downloading;
-    assert.deepEqual(await second.rows, expected);
-    assert.deepEqual(await rowsOf(t, server.url), expected);
-    assert.deepEqual(await modelCache.list(), stored(server.url));
-    assert.equal(server.requests, 1);
+    for (const { rows } of loads) assert.deepEqual(await rows, expected);
+    assert.deepEqual(await exited, [0, null]);
+    assert.deepEqual(server.starts, [0]);
   });
 
-  await heldTest("the last abort ends the download and removes it", async (t, server, cache) => {
+  await heldTest("when loads abort, one that waited goes on from where they were", async (t, server) => {
     const controller = new AbortController();
     const { signal } = controller;
-    const jobs = [modelCache.download(server.url, { signal }), (await heldLoad(t, server, { signal })).rows];
+    const aborted = [await loadTo(HELD, t, server, { signal }), await loadTo(STORED, t, server, { signal })];
+    const last = await loadTo(STORED, t, server);
     controller.abort();
-    await Promise.all(jobs.map((job) => assert.rejects(job, { name: "AbortError" })));
-    await server.closed;
-    assert.deepEqual(await readdir(cache), []);
+    await Promise.all(aborted.map(({ rows }) => assert.rejects(rows, { name: "AbortError" })));
+    server.release();
+    assert.deepEqual(await last.rows, expected);
+    assert.deepEqual(await modelCache.list(), stored(server.url));
+    assert.deepEqual(server.starts, [0, HELD]);
   });
 
   await heldTest("a load outlives a delete, and a later download is stored", async (t, server, cache) => {
-    const { rows } = await heldLoad(t, server);
+    const { rows } = await loadTo(HELD, t, server);
     await modelCache.delete(server.url);
-    assert.deepEqual(await readdir(cache), []);
+    assert.deepEqual(await modelCache.list(), []);
     const downloading = modelCache.download(server.url);
     server.release();
     assert.deepEqual(await rows, expected);
     await downloading;
     assert.deepEqual(await modelCache.list(), stored(server.url));
+    assert.equal((await readdir(cache)).length, 1);
   });
 
-  await heldTest(
-    "when the store loses parts, a late load fetches the same file for itself",
-    async (t, server, cache) => {
-      const first = await heldLoad(t, server);
-      for (const folder of await readdir(cache)) await rm(`${cache}/${folder}/0.0`);
-      server.etag = '"second"';
-      await assert.rejects(loadFor(t, server.url), { code: "download-failed", message: /changed while/ });
-      server.etag = '"first"';
-      const second = await heldLoad(t, server);
-      server.release();
-      assert.deepEqual(await Promise.all([first.rows, second.rows]), [expected, expected]);
-      assert.ok((await modelCache.list()).every(({ bytes, totalBytes }) => bytes < totalBytes));
-    },
-  );
+  await heldTest("a stored model that is deleted while it loads is downloaded again", async (t, server, cache) => {
+    server.release();
+    await modelCache.download(server.url);
+    const [folder] = await readdir(cache);
+    const onProgress = t.mock.fn();
+    onProgress.mock.mockImplementationOnce(() => rmSync(join(cache, folder), { recursive: true }));
+    assert.deepEqual(await rowsOf(t, server.url, { onProgress }), expected);
+    assert.deepEqual(server.starts, [0, 0]);
+  });
 
-  await heldTest("what a killed process left is partial, and the next load replaces it", async (t, server, cache) => {
-    const script = `import { modelCache } from "weft-llm"; await modelCache.download(process.argv[1]);`;
-    const child = spawn(process.execPath, ["--input-type=module", "-e", script, server.url], {
-      cwd: import.meta.dirname,
-    });
-    while (!(await modelCache.list())[0]?.bytes && child.exitCode === null) await setTimeout(20);
+  await heldTest("the next load goes on from what a killed process left", async (t, server, cache) => {
+    const { child, exited } = await downloadInChild(t, server);
     child.kill("SIGKILL");
-    await once(child, "exit");
-    const [{ bytes, totalBytes }] = await modelCache.list();
-    assert.ok(bytes < totalBytes);
-
+    await exited;
+    const lock = (await readdir(cache)).find((name) => name.endsWith(".lock"));
+    await utimes(join(cache, lock), 0, new Date(Date.now() - 5000));
     server.release();
     assert.deepEqual(await rowsOf(t, server.url), expected);
+    assert.deepEqual(server.starts, [0, STORED]);
     assert.deepEqual(await modelCache.list(), stored(server.url));
     assert.equal((await readdir(cache)).length, 1);
   });
 });
 
-test("concurrent loads of a checkpoint share its files, and one without the token fails alone", async (t) => {
+test("a load does not wait for ever on a download that has come to a halt", async (t) => {
   await cacheFor(t);
-  const checkpoint = checkpointOf(tinyModel());
+  hurry(t);
+  const small = writeGguf(tinyModel());
+  let held;
+  const url = `${await serveFor(t, (_, response) => (held ? response.end(small) : (held = response)))}/model.gguf`;
+  const halted = modelCache.download(url);
+  while (!held) await setTimeout(5);
+  assert.deepEqual(await rowsOf(t, url), await rowsOf(t, new Blob([small])));
+  held.end(small);
+  await halted;
+});
+
+test("concurrent loads of a checkpoint fetch each file once, and outlive one that lacks the token", async (t) => {
+  await cacheFor(t);
+  const checkpoint = checkpointOf(tinyModel(), { shards: 2 });
   const requested = [];
-  const intercept = ({ url }) => void (url.includes("/resolve/") && requested.push(url.split("/").at(-1)));
+  const others = [];
+  const options = { headers: { authorization: "Bearer secret" } };
+  const intercept = ({ url }) => {
+    if (url.includes("/resolve/")) requested.push(url.split("/").at(-1));
+    while (others.length < 2) others.push(rowsOf(t, "hf:owner/repo", { hubUrl, ...options }));
+  };
   const hubUrl = await mockHub(t, checkpoint, { token: "secret", intercept });
-  const options = { hubUrl, headers: { authorization: "Bearer secret" } };
-  const [, ...rows] = await Promise.all([
-    assert.rejects(loadFor(t, "hf:owner/repo", { hubUrl }), { message: /401/ }),
-    ...[1, 2].map(() => rowsOf(t, "hf:owner/repo", options)),
-  ]);
+  await assert.rejects(rowsOf(t, "hf:owner/repo", { hubUrl }), { message: /401/ });
   const expected = await rowsOf(t, asFiles(checkpoint));
-  assert.deepEqual(rows, [expected, expected]);
+  assert.deepEqual(await Promise.all(others), [expected, expected]);
   assert.deepEqual(requested.sort(), Object.keys(checkpoint).sort());
 });

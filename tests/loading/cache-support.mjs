@@ -4,7 +4,7 @@ import { writeGguf } from "../support/gguf.mjs";
 import { rawRows } from "../support/raw-rows.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
-import { serveFor } from "./mock-hub.mjs";
+import { headFor, rangeStart, serveFor } from "./mock-hub.mjs";
 
 /** 28 MB, which the cache stores in four parts. */
 export const largeGguf = () => writeGguf(tinyModel({ type: "Q8_0", width: 512, feedForward: 2048, layers: 7 }));
@@ -20,21 +20,28 @@ export async function storedFiles(cache) {
   return (await readdir(join(cache, folder))).sort().map((name) => join(cache, folder, name));
 }
 
-export const rowsOf = async (t, source, options) => rawRows(await loadFor(t, source, options), [104, 105]);
+export async function rowsOf(t, source, options) {
+  const model = await loadFor(t, source, options);
+  return rawRows(model, [104, 105]).finally(() => model.dispose());
+}
 
-/** Serves `body`, which may be changed, and counts the requests. With `holdAt`, it waits there for `release()`. */
+/**
+ * Serves `body`, which may be changed, and notes in `starts` where each request's range began. With `holdAt`, it waits
+ * at that byte for `release()`. Like most servers, it shows other origins neither its ETag nor its Content-Range.
+ */
 export async function fileServer(t, body, { holdAt } = {}) {
-  const server = { body, requests: 0, etag: '"first"' };
+  const headers = { etag: '"first"', "last-modified": new Date(0).toUTCString(), "access-control-allow-origin": "*" };
+  const server = { body, headers, starts: [] };
   const released = new Promise((resolve) => (server.release = resolve));
-  const origin = await serveFor(t, async (_, response) => {
-    const { body, etag } = server;
-    server.requests++;
+  const origin = await serveFor(t, async (request, response) => {
+    server.starts.push(rangeStart(request));
     server.closed = new Promise((resolve) => response.on("close", resolve));
-    response.writeHead(200, { etag, "content-length": body.length, "access-control-allow-origin": "*" });
+    const body = headFor(request, response, server.body, { headers });
     if (holdAt === undefined) return response.end(body);
-    response.write(body.subarray(0, holdAt));
+    const sent = Math.max(0, holdAt - rangeStart(request));
+    response.write(body.subarray(0, sent));
     await released;
-    response.end(body.subarray(holdAt));
+    response.end(body.subarray(sent));
   });
   return Object.assign(server, { url: `${origin}/model.gguf` });
 }

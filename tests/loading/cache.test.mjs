@@ -10,6 +10,7 @@ import { folderFor, loadFor } from "../support/scoped.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
 import { cacheFor, fileServer, rowsOf, storedFiles } from "./cache-support.mjs";
 import { asFiles, checkpointOf } from "./checkpoint.mjs";
+import { hurry } from "./clock.mjs";
 import { mockHub, serveFor } from "./mock-hub.mjs";
 
 const gguf = writeGguf(tinyModel());
@@ -81,15 +82,19 @@ test("one name on two hubs is two models", async (t) => {
 
 test("neither a load nor a download leaves anything of", async (t) => {
   const cache = await cacheFor(t);
+  hurry(t);
   const mamba = writeGguf(tinyModel({ width: 256, metadata: { "general.architecture": "mamba" } }));
   const half = gguf.subarray(0, gguf.length / 2);
   const answers = {
-    "a cut connection": ["download-failed", (response) => response.write(half, () => response.destroy())],
+    "a cut file that has no validators": [
+      "download-failed",
+      (response) => response.write(half, () => response.destroy()),
+    ],
     "a body that ends early": ["invalid-model", (response) => response.end(half)],
     "a web page": ["invalid-model", (response) => response.end("<!doctype html>")],
     "a model that cannot run, whose weights never come": [
       "unsupported",
-      (response) => response.write(mamba.subarray(0, 1 << 20)),
+      (response) => response.setHeader("etag", '"1"').write(mamba.subarray(0, 1 << 20)),
     ],
   };
   for (const [name, [code, answer]] of Object.entries(answers)) {
@@ -108,18 +113,14 @@ test("a stored model is downloaded again after", async (t) => {
     "its part is cut": ([part]) => truncate(part, 1000),
     "its part is lost": ([part]) => rm(part),
     "its record is cut": ([, record]) => truncate(record, 20),
-    "its bytes went bad and failed one load": async ([part], url) => {
-      await writeFile(part, new Uint8Array(gguf.length));
-      await assert.rejects(loadFor(t, url), { code: "invalid-model" });
-    },
+    "its header went bad": ([part]) => writeFile(part, new Uint8Array(gguf.length)),
   };
   for (const [name, damage] of Object.entries(damages)) {
     await t.test(name, async (t) => {
       const cache = await cacheFor(t);
       const { url } = await fileServer(t, gguf);
       await modelCache.download(url);
-      await damage(await storedFiles(cache), url);
-      assert.ok((await modelCache.list()).every(({ bytes, totalBytes }) => bytes < totalBytes));
+      await damage(await storedFiles(cache));
       assert.deepEqual(await rowsOf(t, url), rows);
       assert.deepEqual(await modelCache.list(), [whole(url, gguf.length)]);
       assert.equal((await readdir(cache)).length, 1);
@@ -134,7 +135,7 @@ test("where nothing can be stored, a load goes on and a download says why", asyn
   await assert.rejects(modelCache.download(server.url), { code: "unsupported", message: /nowhere to store/ });
   await modelCache.delete(server.url);
   assert.deepEqual(await modelCache.list(), []);
-  assert.equal(server.requests, 1);
+  assert.equal(server.starts.length, 1);
 });
 
 test("only what is downloaded can be stored or deleted", async () => {

@@ -3,7 +3,6 @@ import { openAsBlob } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { loadModel } from "weft-llm";
 import { writeGguf } from "../support/gguf.mjs";
 import { rawRows } from "../support/raw-rows.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
@@ -13,7 +12,6 @@ import { mockHub } from "./mock-hub.mjs";
 
 const gguf = writeGguf(tinyModel());
 const checkpoint = checkpointOf(tinyModel(), { shards: 2 });
-const named = (name) => writeGguf(tinyModel({ metadata: { "general.name": name } }));
 const inFolder = (folder, files) =>
   Object.fromEntries(Object.entries(files).map(([name, content]) => [`${folder}/${name}`, content]));
 
@@ -65,28 +63,6 @@ test("a checkpoint loads from", async (t) => {
   await assertAllGiveOneModel(t, asFiles(checkpoint), sources, hubUrl);
 });
 
-test("a tag chooses among a repo's GGUF files, and Q4_K_M is the default", async (t) => {
-  const names = ["m-BF16", "m-F16", "m-IQ4_XS", "a/mmproj-Q4_K_M", "m-Q4_0", "m.q8_0", "z-Q4_K_M"];
-  const hubUrl = await mockHub(t, Object.fromEntries(names.map((name) => [`${name}.gguf`, named(name)])));
-  for (const [tag, name] of Object.entries({ "": "z-Q4_K_M", ":Q8_0": "m.q8_0", ":f16": "m-F16" })) {
-    assert.equal((await loadFor(t, `hf:owner/repo${tag}`, { hubUrl })).info.name, name);
-  }
-  await assert.rejects(loadModel("hf:owner/repo:Q5_K_M", { hubUrl, threads: 1 }), {
-    code: "invalid-model",
-    message: /no GGUF file of type Q5_K_M, only .*m-Q4_0\.gguf/,
-  });
-});
-
-test("headers go with every request", async (t) => {
-  const hubUrl = await mockHub(t, checkpoint, { token: "secret" });
-  await assert.rejects(loadFor(t, "hf:owner/repo", { hubUrl }), {
-    code: "download-failed",
-    message: /401.*Authorization/,
-  });
-  const model = await loadFor(t, "hf:owner/repo", { hubUrl, headers: { authorization: "Bearer secret" } });
-  assert.equal(model.info.name, "repo");
-});
-
 test("info and runtime describe what was loaded", async (t) => {
   const { info, runtime } = await loadFor(t, new Blob([gguf]), { simd: "simd128", threads: 2 });
   assert.deepEqual(info, {
@@ -98,6 +74,7 @@ test("info and runtime describe what was loaded", async (t) => {
     bosToken: 256,
     endTokens: [257],
     canRewind: true,
+    kind: "decoder",
   });
   assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes: [] });
 });

@@ -3,10 +3,12 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
+import { Batch, modelCache } from "weft-llm";
 import { writeGguf } from "../support/gguf.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
 import { checkpointOf } from "./checkpoint.mjs";
+import { hurry } from "./clock.mjs";
 import { mockHub, serveFor } from "./mock-hub.mjs";
 
 // Large enough to arrive in several pieces.
@@ -80,9 +82,18 @@ test("an abort after the load has no effect", async (t) => {
   assert.deepEqual(await loaded.tokenize("a"), [97]);
 });
 
-test("a progress listener that throws fails the load with its error", async (t) => {
-  const onProgress = () => assert.fail("from the listener");
-  await assert.rejects(loadFor(t, new Blob([gguf]), { onProgress }), { message: "from the listener" });
+test("a progress listener that throws or rejects fails its job with its error", async (t) => {
+  const { url } = await stallingServer(t);
+  const loaded = await loadFor(t, new Blob([gguf]));
+  const context = await loaded.createContext({ microBatchSize: 8 });
+  for (const onProgress of [() => assert.fail("from the listener"), async () => assert.fail("from the listener")]) {
+    const jobs = [
+      () => loadFor(t, new Blob([gguf]), { onProgress }),
+      () => modelCache.download(url, { onProgress }),
+      () => context.decode(Batch.from(Array(512).fill(1)), { onProgress }),
+    ];
+    for (const job of jobs) await assert.rejects(job, { message: "from the listener" });
+  }
 });
 
 test("a model that cannot run is refused before its weights arrive", async (t) => {
@@ -93,6 +104,7 @@ test("a model that cannot run is refused before its weights arrive", async (t) =
 });
 
 test("a cut connection is a failed download, whose message leaves out the URL's query", async (t) => {
+  hurry(t);
   const url = await serveFor(t, (_, response) =>
     response.writeHead(200, { "content-length": gguf.length }).write(firstHalf, () => response.destroy()),
   );

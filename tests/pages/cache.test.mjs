@@ -1,11 +1,14 @@
-// The cache on a browser's private file system.
+// Downloads and the cache in a browser.
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { startServer } from "../../scripts/server.mjs";
 import { fileServer, largeGguf } from "../loading/cache-support.mjs";
+import { mockHub, serveFor } from "../loading/mock-hub.mjs";
 import { launchChromium } from "../support/browser.mjs";
+import { writeGguf } from "../support/gguf.mjs";
+import { tinyModel } from "../support/tiny-model.mjs";
 
 const gguf = largeGguf();
 const mounts = {
@@ -34,52 +37,92 @@ async function openTab(context) {
 const rowOf = (page, source, options) => page.evaluate((args) => window.rowOf(...args), [source, options]);
 const list = (page) => page.evaluate(() => window.modelCache.list());
 
-test("in Chromium,", async (t) => {
-  const server = await fileServer(t, gguf);
-  const expected = await rowOf(await openTab(browser), server.url, { cache: false });
-  const stored = (source) => [{ source, bytes: gguf.length, totalBytes: gguf.length }];
+const stored = (source) => [{ source, bytes: gguf.length, totalBytes: gguf.length }];
+const HELD = 20 << 20;
+/** The whole parts before that. */
+const STORED = 16 << 20;
 
-  await t.test("a tab closes halfway, the next stores the model, and a third loads it without a request", async (t) => {
-    const context = await browser.newContext();
-    const held = await fileServer(t, gguf, { holdAt: 20 << 20 });
-    const first = await openTab(context);
-    rowOf(first, held.url).catch(() => {});
-    while (!(await list(first))[0]?.bytes) await first.waitForTimeout(20);
-    await first.close();
+/** Starts a load in a tab of its own, and resolves when it has heard that `STORED` bytes are done and they are stored. */
+async function heldLoad(context, { url }) {
+  const tab = await openTab(context);
+  const row = tab.evaluate((url) => window.rowOf(url, { onProgress: ({ done }) => (window.done = done) }), url);
+  row.catch(() => {});
+  await tab.waitForFunction((bytes) => window.done >= bytes, STORED, { polling: 20, timeout: 0 });
+  while ((await list(tab))[0].bytes < STORED) await tab.waitForTimeout(20);
+  return { tab, row };
+}
 
-    const second = await openTab(context);
-    const [{ bytes, totalBytes }] = await list(second);
-    assert.ok(bytes < totalBytes);
-    held.release();
-    assert.deepEqual(await rowOf(second, held.url), expected);
-    assert.deepEqual(await list(second), stored(held.url));
+const STORES = {
+  "the private file system": () => {},
+  "the Cache API": () => delete FileSystemFileHandle.prototype.createWritable,
+};
 
-    assert.deepEqual(await rowOf(await openTab(context), held.url), expected);
-    assert.equal(held.requests, 2);
-    await second.evaluate((url) => window.modelCache.delete(url), held.url);
-    assert.deepEqual(await list(second), []);
+for (const [name, prepare] of Object.entries(STORES)) {
+  test(`in Chromium with ${name},`, async (t) => {
+    const row = await rowOf(await openTab(browser), (await fileServer(t, gguf)).url, { cache: false });
+    async function newContext(t) {
+      const context = await browser.newContext();
+      t.after(() => context.close());
+      await context.addInitScript(prepare);
+      return context;
+    }
+
+    await t.test("three tabs share a download, which goes on when the first closes halfway", async (t) => {
+      const [context, server] = [await newContext(t), await fileServer(t, gguf, { holdAt: HELD })];
+      const loads = [];
+      while (loads.length < 3) loads.push(await heldLoad(context, server));
+      const [first, ...others] = loads;
+      assert.deepEqual(server.starts, [0]);
+      await first.tab.close();
+      server.release();
+      assert.deepEqual(await Promise.all(others.map(({ row }) => row)), [row, row]);
+      assert.deepEqual(server.starts, [0, STORED]);
+
+      const { tab } = others[0];
+      assert.deepEqual(await list(tab), stored(server.url));
+      assert.equal(await tab.evaluate(() => caches.has("weft-models")), name === "the Cache API");
+      assert.deepEqual(await rowOf(tab, server.url), row);
+      assert.equal(server.starts.length, 2);
+      await tab.evaluate((url) => window.modelCache.delete(url), server.url);
+      assert.deepEqual(await list(tab), []);
+    });
+
+    await t.test("a quota below the model's size means an uncached load, and leaves nothing", async (t) => {
+      const [tab, server] = [await openTab(await newContext(t)), await fileServer(t, gguf)];
+      const devtools = await tab.context().newCDPSession(tab);
+      const download = () => tab.evaluate((url) => window.modelCache.download(url), server.url);
+      await devtools.send("Storage.overrideQuotaForOrigin", { origin: host.url, quotaSize: 12 << 20 });
+      assert.deepEqual(await rowOf(tab, server.url), row);
+      assert.deepEqual(server.starts, [0]);
+      await assert.rejects(download, /cannot store the model.*quota/i);
+      assert.deepEqual(await list(tab), []);
+      assert.ok((await tab.evaluate(() => navigator.storage.estimate())).usage < 1 << 16);
+    });
   });
+}
 
-  await t.test("two tabs load one model at once, and one copy stays", async () => {
-    const context = await browser.newContext();
-    const tabs = [await openTab(context), await openTab(context)];
-    assert.deepEqual(await Promise.all(tabs.map((tab) => rowOf(tab, server.url))), [expected, expected]);
-    assert.deepEqual(await rowOf(tabs[0], server.url), expected);
-    assert.deepEqual(await list(tabs[1]), stored(server.url));
+test("in Chromium, a hub's redirect takes no headers to its CDN, and the hash is checked", async (t) => {
+  const [right, wrong] = [1, 2].map((seed) => writeGguf(tinyModel({ seed })));
+  const [atHub, atCdn] = [[], []];
+  /** Allows the page everything, and says whether that was all that the request asked. */
+  const preflight = (request, response) => {
+    response.setHeader("access-control-allow-origin", "*");
+    response.setHeader("access-control-allow-headers", "authorization, x-key");
+    return request.method === "OPTIONS" && response.end();
+  };
+  const cdn = await serveFor(t, (request, response) => {
+    if (!preflight(request, response)) response.end(atCdn.push(request.headers) === 1 ? wrong : right);
   });
-
-  await t.test("a quota below the model's size means an uncached load, and leaves nothing", async () => {
-    const page = await openTab(browser);
-    const devtools = await page.context().newCDPSession(page);
-    await devtools.send("Storage.overrideQuotaForOrigin", { origin: host.url, quotaSize: 12 << 20 });
-    const before = server.requests;
-    assert.deepEqual(await rowOf(page, server.url), expected);
-    assert.equal(server.requests, before + 1);
-    await assert.rejects(
-      page.evaluate((url) => window.modelCache.download(url), server.url),
-      /cannot store the model.*quota/i,
-    );
-    assert.deepEqual(await list(page), []);
-    assert.ok((await page.evaluate(() => navigator.storage.estimate())).usage < 1 << 16);
-  });
+  const intercept = (request, response) => {
+    if (preflight(request, response)) return true;
+    atHub.push(request.headers);
+    return request.url.endsWith(".gguf") && response.writeHead(302, { location: cdn }).end();
+  };
+  const hubUrl = await mockHub(t, { "m.gguf": right }, { intercept });
+  const tab = await openTab(browser);
+  const row = await rowOf(tab, "hf:owner/repo", { hubUrl, headers: { authorization: "secret", "x-key": "secret" } });
+  assert.equal(atCdn.length, 2);
+  assert.doesNotMatch(JSON.stringify(atCdn), /secret/);
+  assert.ok(atHub[0]["x-key"] && atHub.every(({ authorization }) => authorization));
+  assert.deepEqual(row, await rowOf(tab, `${cdn}/m.gguf`));
 });

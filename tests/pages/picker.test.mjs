@@ -38,7 +38,7 @@ test("hub models load by a card or by what people paste, are listed as stored, a
   for (const pasted of [" a/one:Q4_K_M ", "https://huggingface.co/a/two/tree/main", "hf.co/a/three/blob/main/m.gguf"]) {
     assert.equal(await tryAddress(page, pasted), "");
   }
-  assert.deepEqual(repos, ["LiquidAI/LFM2.5-350M-GGUF", "a/one", "a/two"]);
+  assert.deepEqual(repos, ["LiquidAI/LFM2.5-350M-GGUF", "a/one", "a/two", "a/three"]);
 
   const dialog = await openChooser(page);
   await dialog.locator(".stored li").nth(3).waitFor();

@@ -1,36 +1,55 @@
 // The store in Node: a folder of the user's cache.
 
-import { mkdir, readdir, rename, rm, stat, writeFile } from "node:fs/promises";
+import { randomUUID } from "node:crypto";
+import { mkdir, readdir, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathFile } from "../sources/path.js";
-import type { Store } from "./store.js";
+import type { Store, Unlock } from "./store.js";
 
-function ifMissing(error: unknown): undefined {
-  if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+const HEARTBEAT_MS = 1000;
+const ABANDONED_MS = 5000;
+
+const ignoring = (code: string) => (error: unknown) => {
+  if ((error as NodeJS.ErrnoException).code !== code) throw error;
+  return undefined;
+};
+
+/** Node has no file locks. This one is a file that its holder keeps touching. */
+async function tryLock(path: string): Promise<Unlock | undefined> {
+  const held = await stat(path).catch(ignoring("ENOENT"));
+  if (held && Math.abs(Date.now() - held.mtimeMs) > ABANDONED_MS) await rm(path, { force: true });
+  if (!(await writeFile(path, "", { flag: "wx" }).then(() => true, ignoring("EEXIST")))) return undefined;
+  const heartbeat = setInterval(() => void utimes(path, new Date(), new Date()).catch(() => {}), HEARTBEAT_MS).unref();
+  return () => {
+    clearInterval(heartbeat);
+    return rm(path, { force: true });
+  };
 }
 
 export function openDiskStore(): Promise<Store> {
   const { WEFT_MODEL_CACHE, XDG_CACHE_HOME } = process.env;
   const root = resolve(WEFT_MODEL_CACHE || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "weft", "models"));
+  // A model may be private, and its URL signed.
+  const create = async (folder: string) => void (await mkdir(join(root, folder), { recursive: true, mode: 0o700 }));
   return Promise.resolve({
-    folders: async () => (await readdir(root).catch(ifMissing)) ?? [],
-    // A model may be private, and its URL signed.
-    create: async (folder) => void (await mkdir(join(root, folder), { recursive: true, mode: 0o700 })),
-    remove: (folder) => rm(join(root, folder), { recursive: true, force: true }),
+    folders: async () => (await readdir(root).catch(ignoring("ENOENT"))) ?? [],
+    create,
+    remove: (folder, name = "") => rm(join(root, folder, name), { recursive: true, force: true, maxRetries: 2 }),
     async sizes(folder) {
       const sizes = new Map<string, number>();
       for (const name of await readdir(join(root, folder))) {
-        const status = await stat(join(root, folder, name)).catch(ifMissing);
+        const status = await stat(join(root, folder, name)).catch(ignoring("ENOENT"));
         if (status) sizes.set(name, status.size);
       }
       return sizes;
     },
     read: (folder, name) => pathFile(join(root, folder, name)).read(),
-    async write(folder, name, pieces) {
-      const path = join(root, folder, name);
-      await writeFile(`${path}.new`, pieces);
-      await rename(`${path}.new`, path);
+    async write(folder, name, bytes) {
+      const draft = join(root, folder, `${randomUUID()}.new`);
+      await writeFile(draft, bytes);
+      await rename(draft, join(root, folder, name));
     },
+    tryLock: (folder) => create("").then(() => tryLock(join(root, `${folder}.lock`))),
   });
 }

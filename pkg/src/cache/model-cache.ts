@@ -4,11 +4,10 @@ import type { Platform } from "../platform.js";
 import type { DownloadOptions } from "../types.js";
 import { type Address, addressOf } from "./address.js";
 import { download } from "./download.js";
-import { Entry } from "./entry.js";
-import { foldersOf, inspect } from "./format.js";
+import { folderPrefix, foldersOf, inspect } from "./format.js";
 
 export interface CachedModel {
-  /** An "hf:" name or an absolute URL, for `loadModel` and `delete`. */
+  /** The name or absolute URL that it was first asked for by, for `loadModel` and `delete`. */
   source: string;
   bytes: number;
   /** Equal to `bytes` only if the model is whole. Until then it is an estimate. */
@@ -32,10 +31,13 @@ export function createModelCache(platform: Platform): ModelCache {
   }
 
   /** A store that cannot be opened holds nothing. */
-  async function stored(source?: string) {
+  async function stored() {
     try {
       const store = await platform.openStore();
-      return (await foldersOf(store, source)).map((folder) => ({ store, folder }));
+      const folders = await foldersOf(store);
+      return await Promise.all(
+        folders.map(async (folder) => ({ store, folder, contents: await inspect(store, folder) })),
+      );
     } catch {
       return [];
     }
@@ -43,22 +45,24 @@ export function createModelCache(platform: Platform): ModelCache {
 
   return {
     async list() {
-      const found = await Promise.all((await stored()).map(({ store, folder }) => inspect(store, folder)));
-      const models = found
+      return (await stored())
+        .map(({ contents }) => contents)
         .filter((contents) => typeof contents === "object")
-        .map(({ record: { source, files }, bytes, whole }) => {
-          const announced = files.reduce((total, { size = 0 }) => total + size, 0);
-          return { source, bytes, totalBytes: whole ? bytes : Math.max(announced, bytes + 1) };
-        });
-      return models.sort((a, b) => a.source.localeCompare(b.source, "en"));
+        .map(({ record: { source }, bytes, totalBytes }) => ({ source, bytes, totalBytes }))
+        .sort((a, b) => a.source.localeCompare(b.source, "en"));
     },
 
-    download: async (source, options) => download(platform, await remote(source, options?.hubUrl), options),
+    async download(source, options) {
+      await remote(source, options?.hubUrl);
+      return download(platform, source, options);
+    },
 
-    async delete(given) {
-      const { source } = await remote(given);
-      await Entry.stopStoring(source);
-      for (const { store, folder } of await stored(source)) {
+    async delete(source) {
+      const address = await remote(source);
+      for (const { store, folder, contents } of await stored()) {
+        // The address of a page on another hub cannot be told from a file's, so it is known by its spelling.
+        const listed = typeof contents === "object" && contents.record.source === address.source;
+        if (!listed && !folder.startsWith(await folderPrefix(address))) continue;
         await store.remove(folder).catch((cause: unknown) => {
           throw new WeftError("invalid-state", `cannot delete the stored model: ${messageOf(cause)}`, { cause });
         });

@@ -1,101 +1,132 @@
 import { messageOf, WeftError } from "../errors.js";
 import type { Piece } from "../sources/pieces.js";
-import type { Address } from "./address.js";
-import { foldersOf, inspect, type ModelRecord, newFolderName, partName, RECORD_NAME } from "./format.js";
-import type { Store } from "./store.js";
+import { StartOver } from "../sources/retry.js";
+import { type Contents, type FileRecord, type ModelRecord, partName, RECORD_NAME } from "./format.js";
+import type { Store, Unlock } from "./store.js";
 
-/** Bytes that were stored, or should have been, cannot be had from the store. */
-export class PartLost extends Error {}
+const PART_BYTES = 8 << 20;
 
 /**
- * One source's folder in the store. Changes are made in order and never fail: the first that does not succeed sets
- * `failure` and clears the folder away, and later ones do nothing.
+ * One model's folder. Changes are made in order and never fail: the first that goes wrong sets `failure` and removes
+ * the folder, and the load goes on without it.
  */
 export class Shelf {
-  record: ModelRecord;
-  /** The model was whole before this shelf was opened. */
-  stored = false;
+  readonly record: ModelRecord;
+  /** By id. Counts the parts that are still to be written. */
+  readonly #lengths: Map<string, number>;
   failure?: WeftError;
-  /** Nothing else may be read before this. */
-  readonly opened: Promise<void>;
-  #place?: { store: Store; folder: string };
-  #created = false;
-  #changes: Promise<void>;
+  readonly #store: Store;
+  readonly #folder: string;
+  #unlock?: Unlock;
+  #changes = Promise.resolve();
+  #closed = false;
 
-  constructor(openStore: () => Promise<Store>, address: Address) {
-    this.record = { version: 1, ...address, complete: false, files: [] };
-    this.#changes = this.opened = this.#open(openStore, address).catch((cause: unknown) => {
-      this.failure = new WeftError("unsupported", `there is nowhere to store models: ${messageOf(cause)}`, { cause });
-    });
+  constructor(store: Store, folder: string, contents: Pick<Contents, "record" | "lengths">, unlock?: Unlock) {
+    this.#store = store;
+    this.#folder = folder;
+    this.record = contents.record;
+    this.#lengths = contents.lengths;
+    this.#unlock = unlock;
   }
 
-  /** Takes the source's whole copy if there is one, or else starts afresh. Its other copies are cleared away. */
-  async #open(openStore: () => Promise<Store>, { source, hubUrl }: Address): Promise<void> {
-    const store = await openStore();
-    for (const folder of await foldersOf(store, source)) {
-      const contents = await inspect(store, folder);
-      if (contents === "foreign" || (contents !== "damaged" && contents.record.hubUrl !== hubUrl)) continue;
-      if (contents !== "damaged" && contents.whole && !this.stored) {
-        [this.record, this.#place, this.stored] = [contents.record, { store, folder }, true];
-      } else {
-        // If another tab is still writing there, it goes on without the cache.
-        await store.remove(folder).catch(() => {});
-      }
-    }
-    this.#place ??= { store, folder: await newFolderName(source) };
+  lengthOf({ id }: FileRecord): number {
+    return this.failure ? 0 : (this.#lengths.get(id) ?? 0);
   }
 
-  writePart(file: number, offset: number, pieces: Piece[]): Promise<void> {
-    return this.#change(async (store, folder) => {
-      // The record goes first, so that no part is ever without one that lists it.
-      if (offset === 0) await this.#writeRecord(store, folder);
-      await store.write(folder, partName(file, offset), pieces);
-    });
+  /** Resolves when the changes so far have been made, or have failed. */
+  get settled(): Promise<void> {
+    return this.#changes;
   }
 
-  /** Reads the parts of a file that begin in [from, to). Throws `PartLost`. */
-  async *readParts(file: number, from: number, to: number): AsyncGenerator<Piece> {
-    for (let offset = from; offset < to;) {
-      const start = offset;
-      try {
-        for await (const piece of this.#place!.store.read(this.#place!.folder, partName(file, start))) {
+  /** As much of the file as there is. */
+  async *read(file: FileRecord): AsyncGenerator<Piece> {
+    const length = this.lengthOf(file);
+    try {
+      for (let offset = 0; offset < length;) {
+        const start = offset;
+        for await (const piece of this.#store.read(this.#folder, partName(file, start))) {
           offset += piece.length;
           yield piece;
         }
-      } catch {
-        throw new PartLost();
+        if (offset === start || offset > length) throw new Error("a part has changed");
       }
-      if (offset === start) throw new PartLost();
+    } catch (cause) {
+      throw new StartOver(`cannot read the stored ${file.path}: ${messageOf(cause)}`, { cause, stale: file.path });
     }
   }
 
-  markComplete(): Promise<void> {
-    return this.#change((store, folder) => {
-      this.record.complete = true;
-      return this.#writeRecord(store, folder);
+  /** Passes chunks on, and adds them to the file. However they end, what has arrived is stored. */
+  async *append(file: FileRecord, chunks: AsyncIterable<Piece>): AsyncGenerator<Piece> {
+    let [part, filled] = [undefined as Piece | undefined, 0];
+    let writing = Promise.resolve();
+    const write = () => {
+      const [offset, bytes] = [this.lengthOf(file), part!.subarray(0, filled)];
+      this.#lengths.set(file.id, offset + filled);
+      [part, filled] = [undefined, 0];
+      // The record goes first, since a part is of no use without its file's validators.
+      if (offset === 0) this.#saveRecord();
+      writing = this.#change(() => this.#store.write(this.#folder, partName(file, offset), bytes));
+    };
+    try {
+      for await (const chunk of chunks) {
+        for (let taken = 0; taken < chunk.length && !this.failure;) {
+          const bytes = chunk.subarray(taken, taken + PART_BYTES - filled);
+          (part ??= new Uint8Array(PART_BYTES)).set(bytes, filled);
+          taken += bytes.length;
+          filled += bytes.length;
+          if (filled === PART_BYTES) await writing.then(write);
+        }
+        yield chunk;
+      }
+    } finally {
+      if (filled > 0) await writing.then(write);
+    }
+  }
+
+  #saveRecord(): void {
+    const bytes = new TextEncoder().encode(JSON.stringify(this.record));
+    void this.#change(() => this.#store.write(this.#folder, RECORD_NAME, bytes));
+  }
+
+  /** Records `files` as the model's, and removes the parts of all others. */
+  keepOnly(files: FileRecord[], { create = false } = {}): void {
+    const ids = new Set(files.map(({ id }) => id));
+    this.record.files = files;
+    void this.#change(async () => {
+      if (create) await this.#store.create(this.#folder);
+      for (const name of (await this.#store.sizes(this.#folder)).keys()) {
+        if (name !== RECORD_NAME && !ids.has(name.split(".")[0])) await this.#store.remove(this.#folder, name);
+      }
     });
+    this.#saveRecord();
   }
 
-  /** Ends all writing, and removes what was written. */
-  clear(reason: string): Promise<void> {
-    return this.#change(() => Promise.reject(new Error(reason)));
+  remove(): void {
+    void this.#change(() => this.#store.remove(this.#folder));
   }
 
-  async #writeRecord(store: Store, folder: string): Promise<void> {
-    if (!this.#created) await store.create(folder);
-    this.#created = true;
-    await store.write(folder, RECORD_NAME, [new TextEncoder().encode(JSON.stringify(this.record))]);
+  /** Finishes the changes that were asked for, ignores later ones, and lets the next load have the folder. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#changes;
+    await this.#release();
   }
 
-  #change(change: (store: Store, folder: string) => Promise<void>): Promise<void> {
+  async #release(): Promise<void> {
+    const unlocked = this.#unlock?.();
+    this.#unlock = undefined;
+    await unlocked?.catch(() => {});
+  }
+
+  #change(change: () => Promise<void>): Promise<void> {
+    if (this.#closed) return this.#changes;
     return (this.#changes = this.#changes.then(async () => {
-      if (this.failure) return;
-      const { store, folder } = this.#place!;
       try {
-        await change(store, folder);
+        if (!this.failure) await change();
       } catch (cause) {
         this.failure = new WeftError("download-failed", `cannot store the model: ${messageOf(cause)}`, { cause });
-        await store.remove(folder).catch(() => {});
+        await this.#store.remove(this.#folder).catch(() => {});
+        await this.#release();
       }
     }));
   }

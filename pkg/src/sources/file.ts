@@ -1,5 +1,5 @@
 import { messageOf, WeftError } from "../errors.js";
-import { type Piece, piecesOf } from "./pieces.js";
+import { chunksOf, type Piece, piecesOf } from "./pieces.js";
 
 /** A Blob is streamed in slices, since some runtimes would make all of one that is in memory a single chunk. */
 const SLICE_BYTES = 32 << 20;
@@ -41,7 +41,7 @@ export function blobFile(blob: Blob, otherwiseNamed = "the file"): ModelFile {
     stage: "load",
     async *read() {
       for (let start = 0; start < blob.size; start += SLICE_BYTES) {
-        yield* piecesOf(blob.slice(start, start + SLICE_BYTES).stream(), fail);
+        yield* piecesOf(chunksOf(blob.slice(start, start + SLICE_BYTES).stream(), (read) => read.catch(fail)));
       }
     },
   };

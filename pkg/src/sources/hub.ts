@@ -1,57 +1,88 @@
-// "hf:" names.
+// Finds a model's files on the hub.
 
-import { WeftError } from "../errors.js";
-import type { Folder, ModelFile } from "./file.js";
-import { encodePath, httpFile, type HttpOptions, parseUrl, request } from "./http.js";
-import { chooseGguf, namedWeights, namesCheckpoint } from "./layout.js";
+import { textOf, wholeOf } from "./document.js";
+import { type Folder, MissingFile, type ModelFile } from "./file.js";
+import { chooseGguf } from "./gguf-choice.js";
+import { encodePath, httpFile, type HttpOptions, type Listing } from "./http.js";
+import type { HubName } from "./hub-name.js";
+import { namedWeights, namesCheckpoint } from "./layout.js";
+import { label, request } from "./request.js";
+import { Backoff } from "./retry.js";
 import { partNames } from "./split.js";
 
-const NAME = /^hf:(\w[\w.-]*\/\w[\w.-]*)(?::([\w.-]+)|\/(.+))?$/;
 const MAX_LISTING_PAGES = 50;
 
 interface TreeEntry {
   type: string;
   path: string;
   size: number;
+  /** For a large file. The listing is the one place where a page can learn its hash: a redirect's headers are hidden. */
+  lfs?: { oid: string };
 }
 
-/** The hub lists a tree in pages, and names the next one's cursor in a Link header. */
-async function listFiles(url: URL, options: HttpOptions): Promise<Map<string, number>> {
-  const sizes = new Map<string, number>();
+function parseEntries(url: URL, body: Uint8Array): (TreeEntry | null)[] {
+  try {
+    const entries: unknown = JSON.parse(textOf(body));
+    if (Array.isArray(entries)) return entries as TreeEntry[];
+  } catch {
+    // Reported below.
+  }
+  throw new MissingFile("download-failed", `${label(url)} did not answer with a list of files`);
+}
+
+/** `next` is the next page's query. Its origin is not taken from the hub, which may be behind a relay. */
+async function readPage(url: URL, options: HttpOptions): Promise<{ body: Uint8Array; next?: string }> {
+  let next: string | undefined;
+  const findNext = ({ headers }: Response) => {
+    next = /<[^>?]*(\?[^>]*)>;\s*rel="next"/.exec(headers.get("link") ?? "")?.[1];
+  };
+  for (const backoff = new Backoff(options.signal); ;) {
+    try {
+      return { body: await wholeOf(label(url), request(url, options, 0, findNext)), next };
+    } catch (error) {
+      await backoff.after(error);
+    }
+  }
+}
+
+async function listFiles({ hubUrl, repo, revision }: HubName, options: HttpOptions): Promise<Listing> {
+  const listing: Listing = new Map();
+  let url = new URL(`${hubUrl}/api/models/${repo}/tree/${encodeURIComponent(revision)}?recursive=true`);
   for (let page = 0; page < MAX_LISTING_PAGES; page++) {
-    const response = await request(url, options);
-    const entries: unknown = await response.json().catch(() => undefined);
-    if (!Array.isArray(entries))
-      throw new WeftError("download-failed", `${url.href} did not answer with a list of files`);
-    for (const entry of entries as (TreeEntry | null)[])
-      if (entry?.type === "file") sizes.set(String(entry.path), entry.size);
-    const next = /<[^>?]*(\?[^>]*)>;\s*rel="next"/.exec(response.headers.get("link") ?? "");
-    if (!next) break;
-    url = new URL(next[1], url);
+    const { body, next } = await readPage(url, options);
+    for (const entry of parseEntries(url, body)) {
+      if (entry?.type !== "file") continue;
+      const size = Number.isSafeInteger(entry.size) ? entry.size : undefined;
+      listing.set(String(entry.path), { size, sha256: /^[0-9a-f]{64}$/.exec(String(entry.lfs?.oid))?.[0] });
+    }
+    if (next === undefined) return listing;
+    url = new URL(next, url);
   }
-  return sizes;
+  throw new MissingFile("download-failed", `the list of the files in ${repo} is over ${MAX_LISTING_PAGES} pages long`);
 }
 
-export async function locateOnHub(name: string, hubUrl: string, options: HttpOptions): Promise<ModelFile[] | Folder> {
-  const [, repo, tag, path] = (NAME.exec(name) ?? []) as (string | undefined)[];
-  if (repo === undefined || path?.split("/").includes("..")) {
-    const forms = "hf:owner/repo, hf:owner/repo:Q4_K_M or hf:owner/repo/file.gguf";
-    throw new WeftError("invalid-argument", `${name} is not of the form ${forms}`);
-  }
-  const hub = (route: string) => parseUrl(`${hubUrl.replace(/\/$/, "")}/${route}`, globalThis.location?.href);
-  const file = (path: string, size?: number) =>
-    httpFile(hub(`${repo}/resolve/main/${encodePath(path)}`), options, size);
-  if (path !== undefined && !namesCheckpoint(path)) return partNames(path).map((part) => file(part));
+export async function locateOnHub(name: HubName, options: HttpOptions): Promise<ModelFile[] | Folder> {
+  const { hubUrl, repo, revision, tag, path } = name;
+  const listing =
+    options.keeper?.whole ??
+    (await listFiles(name, options).catch((error: unknown): Listing => {
+      // A file that is named needs the listing only for its hash, and a mirror may have none.
+      if (error instanceof MissingFile && /\.gguf$/i.test(path)) return new Map();
+      throw error;
+    }));
+  const resolve = `${hubUrl}/${repo}/resolve/${encodeURIComponent(revision)}/`;
+  const file = (path: string) => httpFile(new URL(resolve + encodePath(path)), options, path, listing.get(path));
+  const namesIn = (prefix: string) =>
+    [...listing.keys()].filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
 
-  const list = () => listFiles(hub(`api/models/${repo}/tree/main?recursive=true`), options);
-  const sizes = await (options.keeper?.listing(list) ?? list());
-  const prefix = path?.replace(/[^/]*$/, "") ?? "";
-  const names = [...sizes.keys()].filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+  const isFolder = namesIn(`${path}/`).length > 0;
+  if (path !== "" && !isFolder && !namesCheckpoint(path)) return partNames(path).map(file);
+  const prefix = isFolder ? `${path}/` : path.replace(/[^/]*$/, "");
   const folder = {
     name: repo.split("/")[1],
-    names,
-    named: namedWeights(path ?? ""),
-    file: (name: string) => file(prefix + name, sizes.get(prefix + name)),
+    names: namesIn(prefix),
+    named: namedWeights(path),
+    file: (name: string) => file(prefix + name),
   };
   return tag === undefined ? folder : chooseGguf(folder, tag);
 }

@@ -1,9 +1,9 @@
 // Which of a folder's files make up the model.
 
 import { messageOf, WeftError } from "../errors.js";
-import { type Folder, MissingFile, type ModelFile, POOLING } from "./file.js";
-import type { Piece } from "./pieces.js";
-import { partNames } from "./split.js";
+import { readDocument } from "./document.js";
+import { type Folder, type ModelFile, POOLING } from "./file.js";
+import { chooseGguf, ggufNames } from "./gguf-choice.js";
 
 /** The small files of a safetensors checkpoint, as text. */
 export interface Checkpoint {
@@ -24,9 +24,8 @@ export interface ModelFiles {
   checkpoint?: Checkpoint;
 }
 
+const REQUIRED = ["config.json", "tokenizer.json"];
 const INDEX = "model.safetensors.index.json";
-const MAX_DOCUMENT_BYTES = 128 << 20;
-const PREFERRED_QUANTISATIONS = ["Q4_K_M", "Q4_0", "Q8_0"];
 
 /** Whether a path is a folder, or one of a checkpoint's files, which stands for its folder. */
 export function namesCheckpoint(path: string): boolean {
@@ -35,52 +34,6 @@ export function namesCheckpoint(path: string): boolean {
 
 export function namedWeights(path: string): string | undefined {
   return /[^/]*\.safetensors$/.exec(path)?.[0];
-}
-
-function ggufNames({ names = [] }: Folder): string[] {
-  return names.filter((name) => /\.gguf$/i.test(name) && !/(^|\/)(mmproj|\._)|imatrix\.gguf$/i.test(name)).sort();
-}
-
-/** The GGUF file of that name, or all parts if it is one. */
-export function ggufFiles(folder: Folder, name: string): ModelFile[] {
-  const present = new Set(folder.names);
-  return partNames(name).map((part) => {
-    if (present.has(part)) return folder.file(part);
-    throw new WeftError("invalid-model", `the part ${part} is missing from ${folder.name}`);
-  });
-}
-
-export function chooseGguf(folder: Folder, tag?: string): ModelFile[] {
-  const names = ggufNames(folder);
-  const tagged = (tag: string) => {
-    const pattern = new RegExp(`(^|[-._/])${tag.replaceAll(".", "\\.")}(-\\d+-of-\\d+)?\\.gguf$`, "i");
-    return names.find((name) => pattern.test(name));
-  };
-  const name = tag === undefined ? (PREFERRED_QUANTISATIONS.map(tagged).find(Boolean) ?? names.at(0)) : tagged(tag);
-  if (name !== undefined) return ggufFiles(folder, name);
-  const others =
-    names.length > 0 ? `only ${names.join(", ")}` : "nor any other; a checkpoint takes the option quantize";
-  throw new WeftError("invalid-model", `${folder.name} has no GGUF file of type ${tag}, ${others}`);
-}
-
-async function readDocument(folder: Folder, name: string): Promise<string | undefined> {
-  // A listing may name a subfolder, and not its files.
-  if (folder.names?.some((listed) => listed === name || name.startsWith(`${listed}/`)) === false) return undefined;
-  const pieces: Piece[] = [];
-  let size = 0;
-  try {
-    for await (const piece of folder.file(name).read()) {
-      pieces.push(piece);
-      size += piece.length;
-      if (size > MAX_DOCUMENT_BYTES) throw new WeftError("invalid-model", `${name} is over the limit of 128 MiB`);
-    }
-  } catch (error) {
-    if (error instanceof MissingFile && !folder.names) return undefined;
-    throw error;
-  }
-  const text = await new Response(new Blob(pieces)).text();
-  // A single-page app's server answers with its page for any file that it lacks.
-  return !folder.names && /^\s*<(!doctype|html)/i.test(text) ? undefined : text;
 }
 
 function shardNames(index: string): string[] {
@@ -105,8 +58,7 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
       : lacks(`GGUF file, model.safetensors or ${INDEX}`);
   }
   const documents = [
-    "config.json",
-    "tokenizer.json",
+    ...REQUIRED,
     "tokenizer_config.json",
     "generation_config.json",
     "chat_template.jinja",
@@ -123,7 +75,7 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
     modules,
     pooling,
     index,
-  ] = await Promise.all(documents.map((name) => readDocument(folder, name)));
+  ] = await Promise.all(documents.map((name) => readDocument(folder, name, { optional: !REQUIRED.includes(name) })));
   const listed = index === undefined ? ["model.safetensors"] : shardNames(index);
   const shards = folder.named === undefined || listed.includes(folder.named) ? listed : [folder.named];
   return {

@@ -5,7 +5,8 @@ import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, WeftError } from "../errors.js";
 import type { Folder, Location, ModelFile } from "./file.js";
-import { ggufFiles, namedWeights, namesCheckpoint } from "./layout.js";
+import { ggufFiles } from "./gguf-choice.js";
+import { namedWeights, namesCheckpoint } from "./layout.js";
 import { MAX_PIECE_BYTES } from "./pieces.js";
 import { isPartName } from "./split.js";
 

@@ -5,42 +5,39 @@ export type Piece = Uint8Array<ArrayBuffer>;
 const GATHERED_BYTES = 1 << 19;
 export const MAX_PIECE_BYTES = 4 << 20;
 
-/** Passes a stream's chunks on as they are if they make good pieces, and copies them into pieces if not. */
-export async function* piecesOf(stream: ReadableStream<Piece>, fail: (cause: unknown) => never): AsyncGenerator<Piece> {
+/** Each read goes through `watch`, which may time it or restate its failure. */
+export async function* chunksOf(
+  stream: ReadableStream<Piece>,
+  watch: <T>(read: Promise<T>) => Promise<T>,
+): AsyncGenerator<Piece> {
   const reader = stream.getReader();
-  let [piece, filled] = [new Uint8Array(GATHERED_BYTES), 0];
   try {
-    for (;;) {
-      const { value: chunk } = await reader.read().catch(fail);
-      if (!chunk) break;
-      const fits = chunk.length >= GATHERED_BYTES && chunk.length <= MAX_PIECE_BYTES;
-      if (fits && chunk.length === chunk.buffer.byteLength) {
-        if (filled > 0) yield piece.slice(0, filled);
-        filled = 0;
-        yield chunk;
-        continue;
-      }
-      for (let taken = 0; taken < chunk.length;) {
-        const part = chunk.subarray(taken, taken + piece.length - filled);
-        piece.set(part, filled);
-        taken += part.length;
-        filled += part.length;
-        if (filled < piece.length) continue;
-        yield piece;
-        [piece, filled] = [new Uint8Array(GATHERED_BYTES), 0];
-      }
-    }
-    if (filled > 0) yield piece.slice(0, filled);
+    for (let chunk; (chunk = (await watch(reader.read())).value);) yield chunk;
   } finally {
     reader.cancel().catch(() => {});
   }
 }
 
-/** Leaves out the first `count` bytes. */
-export async function* skip(pieces: AsyncIterable<Piece>, count: number): AsyncGenerator<Piece> {
-  for await (const piece of pieces) {
-    const { length } = piece;
-    if (count < length) yield count > 0 ? piece.slice(count) : piece;
-    count -= length;
+/** Passes chunks on as they are if they make good pieces, and copies them into pieces if not. */
+export async function* piecesOf(chunks: AsyncIterable<Piece>): AsyncGenerator<Piece> {
+  let [piece, filled] = [new Uint8Array(GATHERED_BYTES), 0];
+  for await (const chunk of chunks) {
+    const fits = chunk.length >= GATHERED_BYTES && chunk.length <= MAX_PIECE_BYTES;
+    if (fits && chunk.length === chunk.buffer.byteLength) {
+      if (filled > 0) yield piece.slice(0, filled);
+      filled = 0;
+      yield chunk;
+      continue;
+    }
+    for (let taken = 0; taken < chunk.length;) {
+      const part = chunk.subarray(taken, taken + piece.length - filled);
+      piece.set(part, filled);
+      taken += part.length;
+      filled += part.length;
+      if (filled < piece.length) continue;
+      yield piece;
+      [piece, filled] = [new Uint8Array(GATHERED_BYTES), 0];
+    }
   }
+  if (filled > 0) yield piece.slice(0, filled);
 }

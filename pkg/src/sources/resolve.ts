@@ -4,10 +4,9 @@ import type { ModelSource } from "../types.js";
 import { blobFile, blobFolder, type Location } from "./file.js";
 import { httpFile, httpFolder, type HttpOptions, parseUrl } from "./http.js";
 import { locateOnHub } from "./hub.js";
+import { parseHubName } from "./hub-name.js";
 import { type ModelFiles, namesCheckpoint, readLayout } from "./layout.js";
 import { isChosenPart, partUrls } from "./split.js";
-
-export const DEFAULT_HUB = "https://huggingface.co";
 
 interface SourceOptions extends HttpOptions {
   hubUrl?: string;
@@ -16,10 +15,9 @@ interface SourceOptions extends HttpOptions {
 async function locate(platform: Platform, source: ModelSource, options: SourceOptions): Promise<Location> {
   if (source instanceof Blob) return [blobFile(source)];
   if (source instanceof URL || (typeof source === "string" && source !== "")) {
-    const { hubUrl = DEFAULT_HUB, ...http } = options;
-    const text = String(source);
-    if (text.startsWith("hf:")) return locateOnHub(text, String(hubUrl), http);
-    return /^https?:/i.test(text) ? parseUrl(source) : platform.locate(source);
+    const name = parseHubName(source, options.hubUrl);
+    if (name) return locateOnHub(name, options);
+    return /^\s*https?:/i.test(String(source)) ? parseUrl(source) : platform.locate(source);
   }
   const blobs = check.isList(source) ? Array.from<unknown>(source) : [];
   if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {

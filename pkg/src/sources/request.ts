@@ -1,0 +1,121 @@
+// One HTTP request, and what its failures mean.
+
+import { unlessAborted } from "../abort.js";
+import { messageOf, WeftError } from "../errors.js";
+import { MissingFile } from "./file.js";
+import { chunksOf, type Piece } from "./pieces.js";
+import { Interruption } from "./retry.js";
+
+const STALL_SECONDS = 30;
+const MAX_REDIRECTS = 20;
+
+export interface RequestOptions {
+  headers: Headers;
+  cache: RequestCache;
+  signal: AbortSignal;
+}
+
+/** Stores such as S3 also answer so for a file that they lack. */
+export class Forbidden extends WeftError {}
+
+/** Without the query, which may hold a signature. */
+export function label(url: URL): string {
+  return url.href.replace(/[?#].*/, "").slice(0, 300);
+}
+
+/** By the hub's X-Error-Code, or else by status. To a stranger, the hub answers 401 for a repo that does not exist. */
+const ADVICE = new Map<string | number, string>([
+  ["GatedRepo", "the repo is gated: accept its terms on the hub, and send a token in an Authorization header"],
+  ["RepoNotFound", "there is no such repo, or it is private and needs an Authorization header"],
+  ["RevisionNotFound", "the repo has no such revision"],
+  [401, "it may not exist, or be private or gated and need a valid Authorization header"],
+  [403, "it may be private or gated, and need an Authorization header"],
+  [429, "the server limits the rate of requests"],
+]);
+
+/** The hub has a header of its own for this, such as `RateLimit: "api";r=0;t=55`. */
+function secondsToWait({ status, headers }: Response): number {
+  const after = headers.get("retry-after");
+  if (after) return Math.max(0, Math.ceil(/^\d+$/.test(after) ? +after : (Date.parse(after) - Date.now()) / 1000)) || 0;
+  return status === 429 ? Number(/\bt=(\d+)/.exec(headers.get("ratelimit") ?? "")?.[1] ?? 0) : 0;
+}
+
+function refusal(url: URL, response: Response): WeftError {
+  const { status, headers } = response;
+  const advice = ADVICE.get(headers.get("x-error-code") ?? "") ?? ADVICE.get(status);
+  const message = `${label(url)} answered with status ${status}${advice ? `; ${advice}` : ""}`;
+  if (status === 408 || status === 429 || status >= 500) {
+    const seconds = secondsToWait(response);
+    return new Interruption(seconds ? `${message}; try again in ${seconds} s` : message, { seconds });
+  }
+  return new (status === 404 ? MissingFile : status === 403 ? Forbidden : WeftError)("download-failed", message);
+}
+
+/**
+ * Keeps `headers` from other origins. On a redirect, fetch does so for Authorization alone; with any other header we
+ * follow redirects ourselves. A browser hides where they lead, so there we ask again without those headers.
+ */
+async function fetchGuarded(url: URL, { headers, cache, signal }: RequestOptions, from: number): Promise<Response> {
+  let sent = [...headers];
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+    const guarded = sent.filter(([name]) => name === "authorization");
+    const response = await fetch(url, {
+      // If-Range would need a preflight, which CDNs refuse. A plain range needs none.
+      headers: from > 0 ? [...sent, ["range", `bytes=${from}-`]] : sent,
+      redirect: guarded.length === sent.length ? "follow" : "manual",
+      cache,
+      signal,
+    });
+    const location = response.status >= 300 && response.status < 400 && response.headers.get("location");
+    if (response.type === "opaqueredirect") {
+      sent = guarded;
+    } else if (location) {
+      const next = new URL(location, url);
+      if (next.origin !== url.origin) sent = [];
+      url = next;
+    } else {
+      return response;
+    }
+  }
+  throw new Error("too many redirects");
+}
+
+/**
+ * Asks for the bytes from `from` on, shows the response to `inspect`, and yields its body. What may go better next time
+ * is an `Interruption`.
+ */
+export async function* request(
+  url: URL,
+  options: RequestOptions,
+  from: number,
+  inspect: (response: Response) => void,
+): AsyncGenerator<Piece> {
+  if (url.username || url.password) {
+    throw new WeftError("invalid-argument", "a URL cannot carry a password; send an Authorization header in its place");
+  }
+  const connection = new AbortController();
+  const signal = AbortSignal.any([options.signal, connection.signal]);
+  const stall = () => connection.abort(new Error(`nothing arrived for ${STALL_SECONDS} s`));
+  // Only the wait for the server counts, not the time that our reader takes.
+  async function inTime<T>(step: Promise<T>): Promise<T> {
+    const timer = setTimeout(stall, STALL_SECONDS * 1000);
+    try {
+      return await unlessAborted(step, signal);
+    } catch (cause) {
+      options.signal.throwIfAborted();
+      throw new Interruption(`cannot download ${label(url)}: ${messageOf(cause)}`, { cause });
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  try {
+    const response = await inTime(fetchGuarded(url, { ...options, signal }, from));
+    // Status 416, for a range past the end, means that the file has shrunk. That is for `inspect` to say.
+    if (!response.ok && !(response.status === 416 && from > 0)) throw refusal(url, response);
+    inspect(response);
+    if (response.body) yield* chunksOf(response.body, inTime);
+  } finally {
+    connection.abort();
+  }
+}

@@ -1,0 +1,37 @@
+// A load without its worker, whose start takes nearly all of a tiny model's time. It reads as a load does, through the
+// same cache, and gives the bytes that the engine would have got.
+
+import { createHash } from "node:crypto";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { build } from "esbuild";
+import "../support/private-cache.mjs";
+
+// clock.mjs knows the package by this path.
+const outfile = join(process.env.WEFT_MODEL_CACHE, "pkg/dist/reading.mjs");
+await build({
+  stdin: {
+    contents: 'export * from "./reading.js"; export * from "./cache/disk-store.js";',
+    resolveDir: join(import.meta.dirname, "../../pkg/src"),
+  },
+  bundle: true,
+  platform: "node",
+  format: "esm",
+  outfile,
+});
+const { readSource, openDiskStore } = await import(pathToFileURL(outfile));
+const platform = { openStore: openDiskStore, createSha256: () => createHash("sha256") };
+
+/** The files that hold weights, joined. */
+export function bytesOf(source, options) {
+  return readSource(platform, source, { cache: true, ...options }, async (reading) => {
+    const { readers } = await reading.open();
+    for (const reader of readers) {
+      await reader.peek(1);
+      if (readers.length > 1) await reader.rewind();
+    }
+    const pieces = [];
+    for (const reader of readers) for await (const piece of reader) pieces.push(piece);
+    return Buffer.concat(pieces);
+  });
+}

@@ -1,0 +1,97 @@
+// A server that misbehaves in every way at seeded points. A load may fail, but must not give or store a wrong model.
+
+import assert from "node:assert/strict";
+import { readdir } from "node:fs/promises";
+import { test } from "node:test";
+import { isDeepStrictEqual } from "node:util";
+import { modelCache } from "weft-llm";
+import { writeGguf } from "../support/gguf.mjs";
+import { seeded } from "../support/random.mjs";
+import { tinyModel } from "../support/tiny-model.mjs";
+import { bytesOf } from "./bytes.mjs";
+import { cacheFor, rowsOf } from "./cache-support.mjs";
+import { asFiles, checkpointOf } from "./checkpoint.mjs";
+import { hurry } from "./clock.mjs";
+import { headFor, serveFor, sha256, treeOf } from "./mock-hub.mjs";
+
+const RUNS = 200;
+const RUNS_WITH_ENGINE = 15;
+const FAULTS = ["cut", "cut", "cut", "stall", "ignore range", "swap", "swap", 404, 429, 500];
+
+// The two versions differ only in their weights, so that a mixture would load.
+const models = [1, 2].map((seed) => tinyModel({ seed, layers: 1 }));
+const ggufs = models.map((model) => ({ "m.gguf": writeGguf(model) }));
+const checkpoints = models.map((model) => checkpointOf(model, { shards: 2 }));
+const byEtag = (content) => ({ etag: `"${sha256(content)}"` });
+const byDate = (_, version) => ({ "last-modified": new Date(version * 1000).toUTCString() });
+
+const SOURCES = [
+  { source: "hf:owner/repo", versions: ggufs },
+  { source: "hf:owner/repo", versions: checkpoints },
+  { source: "/m.gguf", versions: ggufs, validators: byEtag },
+  { source: "/m.gguf", versions: ggufs, validators: byDate },
+  { source: "/m.gguf", versions: ggufs },
+];
+
+/** Answers by `state`: { versions, version, validators, random, faults }, where `faults` is how many are yet to come. */
+function answer(state, stall, request, response) {
+  const { random, versions } = state;
+  const fault = state.faults > 0 && random.float() < 0.7 ? (state.faults--, random.pick(FAULTS)) : undefined;
+  state.seen.add(fault);
+  if (typeof fault === "number") return response.writeHead(fault).end();
+  if (fault === "swap") state.version = 1 - state.version;
+  const files = versions[state.version];
+  const content = request.url.startsWith("/api/")
+    ? JSON.stringify(treeOf(files))
+    : files[request.url.split("/").at(-1)];
+  const headers = state.validators?.(content, state.version);
+  const body = headFor(request, response, content, { headers, ranges: fault !== "ignore range" });
+  if (fault !== "cut" && fault !== "stall") return response.end(body);
+  response.write(body.subarray(0, random.int(body.length)), () =>
+    fault === "stall" ? stall(response) : setTimeout(() => response.destroy(), 2),
+  );
+}
+
+test(`${RUNS} runs against a faulty server give no wrong model, hang or poisoned cache`, async (t) => {
+  const cache = await cacheFor(t);
+  const { stall } = hurry(t);
+  let state;
+  const hubUrl = await serveFor(t, (request, response) => answer(state, stall, request, response));
+  const rightRows = new Map();
+  for (const files of [...ggufs, ...checkpoints]) rightRows.set(files, await rowsOf(t, asFiles(files)));
+  // Most runs compare the very bytes. Some go on through the engine, and compare logits.
+  const weightsOf = (files) => Object.values(files).filter((content) => typeof content !== "string");
+  const ways = {
+    bytes: { load: (source) => bytesOf(source, { hubUrl }), right: (files) => Buffer.concat(weightsOf(files)) },
+    logits: { load: (source) => rowsOf(t, source, { hubUrl }), right: (files) => rightRows.get(files) },
+  };
+
+  const seen = new Set();
+  let failures = 0;
+  for (let run = 0; run < RUNS; run++) {
+    const random = seeded(run);
+    state = { ...SOURCES[run % SOURCES.length], version: 0, random, faults: 1 + random.int(8), seen };
+    const source = state.source.replace(/^\//, `${hubUrl}/`);
+    const { load, right } = run < RUNS_WITH_ENGINE ? ways.logits : ways.bytes;
+    const rightResults = state.versions.map(right);
+    const versionOf = (result) => rightResults.findIndex((right) => isDeepStrictEqual(result, right));
+
+    const result = await load(source).catch((error) => {
+      assert.equal(error.code, "download-failed", `run ${run}: ${error.stack}`);
+      failures++;
+    });
+    const whole = (await modelCache.list()).map(({ bytes, totalBytes }) => bytes === totalBytes);
+    assert.equal(whole.includes(true), result !== undefined, `run ${run}: only a model that loaded counts as whole`);
+    if (result) assert.notEqual(versionOf(result), -1, `run ${run}: a wrong model`);
+
+    // Now the server behaves, and may have moved on.
+    Object.assign(state, { faults: 0, version: random.int(2) });
+    const expected = result ? versionOf(result) : state.version;
+    assert.equal(versionOf(await load(source)), expected, `run ${run}: a poisoned cache`);
+    await modelCache.delete(source);
+    assert.deepEqual(await readdir(cache), []);
+  }
+  t.diagnostic(`${failures} of ${RUNS} loads failed`);
+  assert.ok(FAULTS.every((fault) => seen.has(fault)));
+  assert.ok(failures > 0 && failures < RUNS / 2);
+});
