@@ -15,7 +15,8 @@ const CHAIN = [
 let model, context;
 
 export async function load({ threads }) {
-  model = await loadModel(document.querySelector("input").files[0], { backend: "cpu", threads });
+  const options = { backend: "cpu", threads, context: { contextSize: 4096 } };
+  model = await loadModel(document.querySelector("input").files[0], options);
   context = await model.createContext({ samplers: { 0: CHAIN } });
 }
 
