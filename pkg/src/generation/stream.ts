@@ -47,7 +47,10 @@ export function startStream<Name, Choice>(
 ): Promise<AsyncIterable<Chunk<Name, Choice>>> {
   const job = new AbortController();
   let output: ReadableStreamDefaultController<Chunk<Name, Choice>>;
-  const chunks = new ReadableStream({ start: (controller) => (output = controller), cancel: () => job.abort() });
+  const chunks = new ReadableStream<Chunk<Name, Choice>>({
+    start: (controller) => (output = controller),
+    cancel: () => job.abort(),
+  });
   const created = Math.floor(Date.now() / 1000);
   const header = { id: randomId(dialect.idPrefix), object: dialect.object, created, model: info.name };
   const send = (choices: Choice[], more?: object) => output.enqueue({ ...header, choices, ...more });
