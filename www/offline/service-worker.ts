@@ -41,8 +41,10 @@ self.onactivate = (event) => event.waitUntil(Promise.all([removeOlderBuilds(), s
 
 self.onfetch = (event) => {
   const { url, method, destination } = event.request;
-  const file = url.slice(scope.length).replace(/[?#].*/, "") || "index.html";
-  if (method !== "GET" || !url.startsWith(scope) || !BUILD.files.includes(file)) return;
+  const path = url.slice(scope.length).replace(/[?#].*/, "") || "index";
+  // Some hosts redirect a page to its name without ".html".
+  const file = BUILD.files.find((file) => file === path || file === `${path}.html`);
+  if (method !== "GET" || !url.startsWith(scope) || !file) return;
   const response = fetchOrKept(event.request, file);
   event.respondWith(destination === "document" || destination === "worker" ? response.then(isolated) : response);
 };
