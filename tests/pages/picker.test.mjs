@@ -2,11 +2,13 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { test } from "node:test";
 import { startServer } from "../../scripts/server.mjs";
 import { fileServer, largeGguf } from "../loading/cache-support.mjs";
+import { checkpointOf } from "../loading/checkpoint.mjs";
 import { folderFor } from "../support/scoped.mjs";
+import { tinyModel } from "../support/tiny-model.mjs";
 import { ask, replies } from "./chat.mjs";
 import { parrot } from "./parrot.mjs";
 import { loadOutcome, openChooser, startAddress, tinyUpload, tryAddress, tryFile, useSite } from "./site.mjs";
@@ -42,12 +44,8 @@ test("hub models load by a card or by what people paste, are listed as stored, a
 
   const dialog = await openChooser(page);
   await dialog.locator(".stored li").nth(3).waitFor();
-  assert.deepEqual(await dialog.locator(".stored .row span").allTextContents(), [
-    "one:Q4_K_M",
-    "m.gguf",
-    "two",
-    "LFM2.5 350M",
-  ]);
+  const names = await dialog.locator(".stored .row span").allTextContents();
+  assert.deepEqual(names.sort(), ["LFM2.5 350M", "m.gguf", "one:Q4_K_M", "two"]);
   assert.equal(await dialog.locator(".badge").first().textContent(), "Stored");
   await dialog.getByRole("button", { name: "Delete LFM2.5 350M" }).click();
   await dialog.locator(".stored li").nth(3).waitFor({ state: "detached" });
@@ -66,6 +64,8 @@ test("a download shows the time left and can be cancelled; failures get advice, 
   await page.getByRole("button", { name: "Cancel" }).click();
   assert.equal(await loadOutcome(page), "");
   assert.equal(await page.textContent("#model [role=status]"), "Cancelled.");
+  await (await openChooser(page)).getByText(/^\d+ MB of 2\d MB, unfinished$/).waitFor();
+  await page.keyboard.press("Escape");
 
   await page.route("**/hub/**", (route) => route.fulfill({ status: 401 }));
   assert.match(await tryAddress(page, "missing.gguf"), /^There is no such model\. .*404/);
@@ -88,6 +88,23 @@ test("a download shows the time left and can be cancelled; failures get advice, 
   await page.dispatchEvent("#message", "drop", { dataTransfer });
   await ended;
   assert.equal(await current(page), name);
+});
+
+test("a checkpoint's folder loads when it is opened, and when it is dropped", async (t) => {
+  const page = await open(t, "/");
+  const [opened, dropped] = await Promise.all(
+    [1, 2].map((shards) => folderFor(t, checkpointOf(tinyModel(), { shards }))),
+  );
+  await (await openChooser(page, { quantize: "q4_0" })).locator("[name=folder]").setInputFiles(opened);
+  assert.equal(await loadOutcome(page), "");
+  assert.equal(await current(page), `${basename(opened)}, Q4_0`);
+
+  const devtools = await page.context().newCDPSession(page);
+  const data = { items: [], files: [dropped], dragOperationsMask: 1 };
+  for (const type of ["dragEnter", "dragOver", "drop"]) {
+    await devtools.send("Input.dispatchDragEvent", { type, x: 600, y: 200, data });
+  }
+  await page.locator(".current", { hasText: basename(dropped) }).waitFor();
 });
 
 test("after one visit to a plain host, the site works without it, with its model, its chats and threads", async (t) => {

@@ -8,6 +8,9 @@ export interface Job {
   onProgress: (progress: Progress) => void;
 }
 
+/** The time left follows the recent pace, since a download that resumes starts with a rush from the disk. */
+const PACE_SECONDS = 10;
+
 function amounts({ stage, done, total }: Progress): string {
   if (stage === "evaluate") return `${done.toLocaleString("en")} of ${total.toLocaleString("en")} tokens`;
   return `${size(done)} of ${size(total)}`;
@@ -76,12 +79,14 @@ export class Activity {
   }
 
   #progressReporter(): Job["onProgress"] {
-    // The pace counts from the first report, which leaves out the time taken to get going.
-    let first: { done: number; elapsed: () => number } | undefined;
+    const elapsed = stopwatch();
+    const recent: { done: number; at: number }[] = [];
     return (progress) => {
       const { done, total } = progress;
-      first ??= { done, elapsed: stopwatch() };
-      const secondsLeft = (first.elapsed() * (total - done)) / (done - first.done);
+      const now = elapsed();
+      recent.push({ done, at: now });
+      while (recent.length > 2 && now - recent[1].at > PACE_SECONDS) recent.shift();
+      const secondsLeft = ((now - recent[0].at) * (total - done)) / (done - recent[0].done);
       const timeLeft = Number.isFinite(secondsLeft) && secondsLeft > 0 ? ` · ${duration(secondsLeft)} left` : "";
       this.#bar.value = total > 0 ? done / total : 0;
       this.#detail.textContent = amounts(progress) + timeLeft;

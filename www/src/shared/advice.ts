@@ -19,6 +19,9 @@ export function adviceFor(error: unknown): string | undefined {
     case "invalid-model":
       return "That is not a whole, working model. Weft opens a GGUF file, or the folder of a safetensors checkpoint.";
     case "unsupported":
+      if (error.message.includes("no chat template")) {
+        return 'This model was not made for chat. Look for its "Instruct" version, or try it in the explorer.';
+      }
       return "Weft cannot do that with this model, or in this browser. Try a recommended model, in a current browser.";
     case "out-of-memory":
       return "There is not enough memory. Unload the present model, close other tabs, or choose a smaller model.";

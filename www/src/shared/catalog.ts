@@ -49,20 +49,15 @@ export const RECOMMENDED: readonly Recommendation[] = [
 /** A name or an address, or the files of a model. */
 export type Source = string | File[];
 
-const HUB_PAGE =
-  /^(?:https?:\/\/)?(?:huggingface|hf)\.co\/([\w.-]+\/[\w.:-]+)(?:\/(?:blob|resolve|tree)\/main)?(\/[^?#]+)?/;
-
-/** Takes what people paste: "owner/repo", or the address of a repo's or a file's page, stands for its "hf:" name. */
+/** Takes "owner/repo" for its "hf:" name, and spells an address as the cache will. */
 export function sourceFromText(pasted: string): string {
   const text = pasted.trim();
-  const [, repo, path = ""] = HUB_PAGE.exec(text) ?? [];
-  // Only the main branch has "hf:" names.
-  if (repo && !/^\/(blob|resolve|tree)\/|%/.test(path)) return `hf:${repo}${path}`;
-  if (/^\w[\w.-]*\/\w[\w.-]*(:[\w.-]+)?$/.test(text) && !/\.(gguf|json)$/i.test(text)) return `hf:${text}`;
-  // As the cache will know it. What is no address at all is left for the package to refuse.
+  if (/^(hf:|(www\.)?(huggingface|hf)\.co\/)/i.test(text)) return text;
+  if (/^\w[\w.-]*\/\w[\w.-]*([:@][\w.:-]+)?$/.test(text) && !/\.(gguf|json)$/i.test(text)) return `hf:${text}`;
   try {
-    return text.startsWith("hf:") ? text : new URL(text, document.baseURI).href.replace(/#.*/, "");
+    return new URL(text, document.baseURI).href.replace(/#.*/, "");
   } catch {
+    // The package says what is wrong with it.
     return text;
   }
 }
@@ -75,5 +70,5 @@ export function nameOf(source: Source): string {
     return weights.webkitRelativePath.split("/")[0] || weights.name;
   }
   const recommended = RECOMMENDED.find((model) => model.source === source);
-  return recommended?.name ?? source.replace(/\/?([?#].*)?$/, "").replace(/.*\//, "");
+  return recommended?.name ?? source.replace(/(\/(tree|resolve)\/[^/]+)?\/?([?#].*)?$/, "").replace(/.*\//, "");
 }

@@ -10,7 +10,9 @@ async function filesIn(folder: FileSystemDirectoryEntry): Promise<File[]> {
     const entries = await new Promise<FileSystemEntry[]>((resolve, reject) => reader.readEntries(resolve, reject));
     if (entries.length === 0) return files;
     for (const entry of entries.filter(({ isFile }) => isFile) as FileSystemFileEntry[]) {
-      files.push(await new Promise<File>((resolve, reject) => entry.file(resolve, reject)));
+      const file = await new Promise<File>((resolve, reject) => entry.file(resolve, reject));
+      // As in a folder that a file field opened, so that the model gets the folder's name.
+      files.push(Object.defineProperty(file, "webkitRelativePath", { value: `${folder.name}/${file.name}` }));
     }
   }
 }

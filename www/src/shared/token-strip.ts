@@ -10,6 +10,7 @@ export const bits = (logprob: number): number => Math.abs(logprob) / Math.LN2;
 
 export function tokenView(text: string, logprob?: number, fullAt = MAX_BITS): HTMLElement {
   const view = element("span", { class: "token", role: "button", tabindex: "-1" }, text.replaceAll("\n", "↵"));
+  if (view.textContent.trim() === "") view.setAttribute("aria-label", text ? "Space" : "Part of a character");
   if (logprob !== undefined) view.style.setProperty("--level", String(Math.min(1, bits(logprob) / fullAt)));
   return view;
 }
@@ -22,10 +23,16 @@ export function alternativeView(tag: "button" | "div", label: Node, logprob: num
   return view;
 }
 
+/** A token that ends a line often holds the next one's indentation too. */
+function withBreak(token: HTMLElement): HTMLElement[] {
+  const [, indentation] = /↵( *)[^↵]*$/.exec(token.textContent) ?? [];
+  if (indentation === undefined) return [token];
+  return [token, element("br"), element("span", { style: `margin-left: ${indentation.length}ch` })];
+}
+
 /** The strip is one stop for the Tab key, at `current`; the arrows move within it. */
 export function tokenStrip(tokens: HTMLElement[], detailsOf: (index: number) => Node[], current = 0): HTMLElement {
   const popup = element("div", { class: "alternatives", role: "group", "aria-label": "Alternatives", hidden: "" });
-  const withBreak = (token: HTMLElement) => (token.textContent.includes("↵") ? [token, element("br")] : [token]);
   const text = element("div", { class: "tokens" }, ...tokens.flatMap(withBreak));
   const view = element("div", { class: "strip" }, text, popup);
   tokens[current].tabIndex = 0;
