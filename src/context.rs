@@ -90,6 +90,11 @@ struct Reducer {
 
 impl<B: Backend> Context<B> {
     pub fn new(model: Rc<Model<B>>, options: ContextOptions) -> Result<Self> {
+        Self::reaching(model, options, MAX_CONTEXT_SIZE)
+    }
+
+    /// For a job whose sequences stay within `reach` tokens. That, and not the room for them all, then chooses the plan.
+    pub(crate) fn reaching(model: Rc<Model<B>>, options: ContextOptions, reach: usize) -> Result<Self> {
         let bounded = |name, value: usize, limit| {
             ensure!((1..=limit).contains(&value), InvalidArgument, "{name} is {value}; it must be from 1 to {limit}");
             Ok(value)
@@ -100,7 +105,7 @@ impl<B: Backend> Context<B> {
         let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
         let micro_batch = bounded("microBatchSize", options.micro_batch_size.unwrap_or(128), i32::MAX as usize)?;
 
-        let (plan, vocab_size) = (model.variant(cells).0.clone(), model.plan.vocab_size);
+        let (plan, vocab_size) = (model.variant(cells.min(reach)).0.clone(), model.plan.vocab_size);
         // An encoder's tokens see those after them, so its batches cannot be cut.
         let pass_entries = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
         let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);

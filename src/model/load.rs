@@ -1,7 +1,7 @@
 //! Streams weights into a back end: a few rows are read, quantised if need be, handed over and forgotten.
 
 use super::graph::{Circumstances, Outline, Role, Usage, outline};
-use super::{Model, Pooling, families, fingerprint, reshape};
+use super::{Head, Model, families, fingerprint, reshape};
 use crate::backend::{Backend, Plan, ROW_RUN, Weight, WeightShape};
 use crate::error::{Result, bail, ensure, error};
 use crate::format::{self, Layout, Manifest, TensorInfo, TensorType};
@@ -65,6 +65,7 @@ pub struct Loader<B> {
     backend: B,
     manifest: Manifest,
     tokenizer: Tokenizer,
+    head: Head,
     tensors: Vec<Needed>,
     constants: BTreeMap<String, Vec<f32>>,
     /// The tensor that is arriving, and how many of its rows are stored.
@@ -86,17 +87,6 @@ fn describe(manifest: &Manifest, circumstances: Circumstances<'_>) -> Result<Out
     outline(families::named(manifest.metadata.require("general.architecture")?)?, manifest, circumstances)
 }
 
-fn pooling(manifest: &Manifest, architecture: &str) -> Result<Option<Pooling>> {
-    Ok(match manifest.metadata.get(&format!("{architecture}.pooling_type"))?.unwrap_or(0u32) {
-        // The last is a reranker's, which its classifier shows too.
-        0 | 4 => None,
-        1 => Some(Pooling::Mean),
-        2 => Some(Pooling::Cls),
-        3 => Some(Pooling::Last),
-        other => bail!(Unsupported, "the model's pooling_type {other} is not supported"),
-    })
-}
-
 impl<B: Backend> Loader<B> {
     /// Refuses a model that cannot run or cannot fit. The manifest lists tensors in the order of files and bytes.
     pub fn new(manifest: Manifest, quantize: Quantize, mut backend: B) -> Result<Self> {
@@ -106,10 +96,10 @@ impl<B: Backend> Loader<B> {
             families::named(architecture)?;
             manifest.metadata.require::<usize>(&format!("{architecture}.context_length"))?;
         }
-        pooling(&manifest, architecture)?;
         let (tokenizer, constants) = (Tokenizer::new(&manifest.metadata)?, BTreeMap::new());
         let circumstances = Circumstances { vocab_size: tokenizer.vocab_size(), constants: &constants, long: false };
         let Outline { plan, usages, .. } = describe(&manifest, circumstances)?;
+        let head = Head::read(&manifest.metadata, architecture, &plan)?;
 
         let needed = manifest.tensors.iter().zip(usages).filter(|(_, usage)| usage.role != Role::Ignored);
         let tensors: Vec<_> = needed
@@ -132,6 +122,7 @@ impl<B: Backend> Loader<B> {
         Ok(Self {
             backend,
             manifest,
+            head,
             tokenizer,
             tensors,
             constants,
@@ -233,9 +224,8 @@ impl<B: Backend> Loader<B> {
             tokenizer: self.tokenizer,
             name: text("general.name")?.unwrap_or_else(|| architecture.into()),
             architecture: architecture.into(),
-            pooling: pooling(&self.manifest, architecture)?,
+            head: self.head,
             chat_templates: ChatTemplates::new(metadata)?,
-            rerank_template: text("tokenizer.chat_template.rerank")?,
             tensor_names: by_weight(&self.tensors, |tensor| tensor.info.name.clone()),
             fingerprint: self.fingerprint.digest(),
         })

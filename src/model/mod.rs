@@ -3,15 +3,17 @@
 mod families;
 mod fingerprint;
 mod graph;
+mod head;
 mod load;
 mod reshape;
 
+pub use head::{Head, Pooling};
 pub use load::{Loader, Quantize};
 
 use crate::backend::Plan;
 use crate::error::{Result, bail, ensure};
 use crate::text::{ChatTemplates, Tokenizer};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::rc::Rc;
 
 pub struct Model<B> {
@@ -23,23 +25,12 @@ pub struct Model<B> {
     pub name: String,
     pub architecture: String,
     pub trained_context_size: usize,
-    pub pooling: Option<Pooling>,
+    pub head: Head,
     pub chat_templates: ChatTemplates,
-    /// Where a decoder ranks, the prompt with the places of `{query}` and `{document}`.
-    pub rerank_template: Option<String>,
     /// By [`Weight`](crate::backend::Weight).
     pub tensor_names: Vec<String>,
     /// Tells models apart whose saved states would not fit each other.
     pub fingerprint: u64,
-}
-
-/// Which hidden states make a text's embedding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Pooling {
-    Mean,
-    Cls,
-    Last,
 }
 
 /// What a model is made for.

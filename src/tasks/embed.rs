@@ -5,7 +5,7 @@ use crate::backend::Backend;
 use crate::batch::{Batch, Entry};
 use crate::context::{Context, ContextOptions, Output};
 use crate::error::{Result, bail, ensure, zeroed};
-use crate::model::{Kind, Model, Pooling};
+use crate::model::{Head, Model, Pooling};
 use crate::pause::pause;
 use crate::text::EncodeOptions;
 use serde::Deserialize;
@@ -35,15 +35,11 @@ pub async fn embed<B: Backend>(
     report: Report<'_>,
 ) -> Result<Embeddings> {
     model.require_weights()?;
-    ensure!(
-        model.kind() != Kind::Reranker,
-        Unsupported,
-        "{} is a reranker, and makes no embeddings; use rerank",
-        model.name
-    );
-    let (width, fallback) =
-        (model.plan.hidden_size(), if model.plan.bidirectional { Pooling::Mean } else { Pooling::Last });
-    let (size, pooling) = (options.dimensions.unwrap_or(width), options.pooling.or(model.pooling).unwrap_or(fallback));
+    let Head::Embedding(pooling) = model.head else {
+        bail!(Unsupported, "{} is a reranker, and makes no embeddings; use rerank", model.name)
+    };
+    let width = model.plan.hidden_size();
+    let (size, pooling) = (options.dimensions.unwrap_or(width), options.pooling.unwrap_or(pooling));
     ensure!((1..=width).contains(&size), InvalidArgument, "dimensions is {size}; this model allows 1 to {width}");
 
     let mut texts = Texts::new(&model, context, "input");
@@ -74,7 +70,7 @@ pub async fn embed<B: Backend>(
     Ok(Embeddings { vectors, tokens: texts.total() })
 }
 
-/// Each document's relevance: an encoder's one logit, or the probability that a decoder gives its first label, "yes".
+/// Each document's relevance: an encoder's one logit, or the probability that a decoder gives to "yes".
 pub async fn rerank<B: Backend>(
     model: Rc<Model<B>>,
     query: String,
@@ -83,36 +79,33 @@ pub async fn rerank<B: Backend>(
     report: Report<'_>,
 ) -> Result<Vec<f32>> {
     model.require_weights()?;
-    let name = &model.name;
-    let Some(labels) = model.plan.projection.filter(|to| to.classifies).map(|to| to.size) else {
-        bail!(Unsupported, "{name} has no classifier, so it cannot rerank; that takes a cross-encoder")
+    let (pooling, yes) = match model.head {
+        Head::CrossEncoder => (Pooling::Cls, None),
+        Head::Judge { yes, .. } => (Pooling::Last, Some(yes)),
+        Head::Embedding(_) => {
+            bail!(Unsupported, "{} has no classifier, so it cannot rerank; that takes a cross-encoder", model.name)
+        }
     };
-    let is_encoder = model.plan.bidirectional;
-    ensure!(
-        labels == 1 || !is_encoder,
-        Unsupported,
-        "{name} has {labels} labels, and a cross-encoder for rerank has 1"
-    );
-    ensure!(is_encoder || model.rerank_template.is_some(), InvalidModel, "{name} lacks the prompt that it ranks with");
-
     let mut texts = Texts::new(&model, context, "the query with document");
     for document in &documents {
-        texts.push(match model.rerank_template.as_ref().filter(|_| !is_encoder) {
-            Some(form) => model.tokenizer.encode_form(form, &[("{query}", &query), ("{document}", document)]),
-            None => model.tokenizer.encode_pair(&query, document),
+        texts.push(match &model.head {
+            Head::Judge { form, .. } => {
+                model.tokenizer.encode_form(form, &[(Head::MARKERS[0], &query), (Head::MARKERS[1], document)])
+            }
+            _ => model.tokenizer.encode_pair(&query, document),
         })?;
         pause().await;
     }
-    let (pooling, separator) = (if is_encoder { Pooling::Cls } else { Pooling::Last }, model.tokenizer.separator());
+    let separator = model.tokenizer.separator().filter(|_| model.plan.bidirectional);
     let request = |tokens: &[u32], index| Entry {
         logits: pooling.takes(index, tokens),
-        second_part: is_encoder && tokens[..index].iter().any(|&token| Some(token) == separator),
+        second_part: tokens[..index].iter().any(|&token| Some(token) == separator),
         ..Entry::new(tokens[index])
     };
     let mut scores = vec![0.0; documents.len()];
     let score = |text: usize, logits: &[f32]| {
-        scores[text] =
-            if labels == 1 { logits[0] } else { logits.iter().map(|x| (x - logits[0]).exp()).sum::<f32>().recip() };
+        let probability = |label: usize| logits.iter().map(|x| (x - logits[label]).exp()).sum::<f32>().recip();
+        scores[text] = yes.map_or(logits[0], probability);
     };
     texts.run(model, report, request, score).await?;
     Ok(scores)
@@ -168,7 +161,8 @@ impl Texts {
         // Each sequence of a recurrent model has a large state.
         let sequences = if model.plan.can_rewind() { 64 } else { 4 };
         let options = ContextOptions { context_size: Some(size), sequences: Some(sequences), micro_batch_size: None };
-        let (mut context, mut batch, mut owners) = (Context::new(model, options)?, Batch::default(), Vec::new());
+        let (mut context, mut batch, mut owners) =
+            (Context::reaching(model, options, longest)?, Batch::default(), Vec::new());
         let (mut waiting, mut done, total) = (self.texts.iter().enumerate().peekable(), 0, self.total() as u64);
         while waiting.peek().is_some() {
             for sequence in 0..sequences as u32 {

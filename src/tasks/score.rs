@@ -88,8 +88,11 @@ pub async fn score<B: Backend>(
     let (trunk, longest) = (last.shared, branches.iter().map(Branch::entries).max().unwrap_or(0));
     let size =
         options.context_size.unwrap_or(longest.saturating_mul(lanes).saturating_add(trunk).min(MAX_CONTEXT_SIZE));
-    let mut context =
-        Context::new(model, ContextOptions { context_size: Some(size), sequences: Some(1 + lanes), ..options })?;
+    let mut context = Context::reaching(
+        model,
+        ContextOptions { context_size: Some(size), sequences: Some(1 + lanes), ..options },
+        trunk + longest,
+    )?;
     let total = trunk as u64 + branches.iter().map(|branch| branch.entries() as u64).sum::<u64>();
 
     // The prompt scores each continuation's first token. `owners` says whose each target of a batch is.

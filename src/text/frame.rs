@@ -12,6 +12,8 @@ pub struct Frame {
     /// What is added before a text, and after it.
     pub opening: Option<u32>,
     pub closing: Option<u32>,
+    /// What is added between the texts of a pair.
+    pub joint: [Option<u32>; 2],
 }
 
 impl Frame {
@@ -34,15 +36,16 @@ impl Frame {
                 bos = bos.or(named("cls")?).or_else(|| vocabulary.find("[CLS]"));
                 separator = separator.or_else(|| vocabulary.find("[SEP]"));
                 ensure!(bos.and(separator).is_some(), InvalidModel, "the WordPiece vocabulary lacks CLS or SEP");
-                return Ok(Self { bos, eos, separator, opening: bos, closing: separator });
+                return Ok(Self { bos, eos, separator, opening: bos, closing: separator, joint: [None, separator] });
             }
         }
-        Ok(Self {
-            bos,
-            eos,
-            separator,
-            opening: bos.filter(|_| adds_bos == Some(true)),
-            closing: eos.filter(|_| adds_eos),
-        })
+        let (opening, closing) = (bos.filter(|_| adds_bos == Some(true)), eos.filter(|_| adds_eos));
+        // RoBERTa closes the first text, and then separates it too.
+        let adds_separator = metadata.get("tokenizer.ggml.add_sep_token")? == Some(true);
+        let joint = match algorithm {
+            Algorithm::WordPiece(_) => [None, separator],
+            _ => [closing, separator.filter(|_| adds_separator)],
+        };
+        Ok(Self { bos, eos, separator, opening, closing, joint })
     }
 }

@@ -82,7 +82,7 @@ impl Tokenizer {
     pub fn encode_pair(&self, first: &str, second: &str) -> Vec<u32> {
         let mut tokens = Vec::from_iter(self.frame.opening);
         self.append(first, Controls::Nowhere, &mut tokens);
-        tokens.extend(self.frame.separator);
+        tokens.extend(self.frame.joint.into_iter().flatten());
         self.append(second, Controls::Nowhere, &mut tokens);
         tokens.extend(self.frame.closing);
         tokens

@@ -15,6 +15,10 @@ pub enum Kind {
     Unused,
 }
 
+/// The longest of published vocabularies have a few hundred bytes, and all together a few million.
+const MAX_TOKEN_BYTES: usize = 4096;
+const MAX_TOTAL_BYTES: usize = 16 << 20;
+
 const END_SPELLINGS: &str = "<|eot_id|> <|eom_id|> <|im_end|> <|end|> <|endoftext|> <|end_of_text|> <end_of_turn> \
     <end_of_utterance> </s> <eos> <turn|> <|tool_response> <|return|> <|call|> <|calls|> <|flush|> <EOT> _<EOT> \
     [EOT] [EOS] [e~[ <｜end▁of▁sentence｜>";
@@ -53,6 +57,18 @@ impl Vocabulary {
     pub fn new(metadata: &Metadata) -> Result<Self> {
         let tokens: &[String] = metadata.require("tokenizer.ggml.tokens")?;
         ensure!(!tokens.is_empty(), InvalidModel, "the model's vocabulary is empty");
+        let (longest, total) =
+            tokens.iter().fold((0, 0), |(most, sum), token| (token.len().max(most), sum + token.len()));
+        ensure!(
+            longest <= MAX_TOKEN_BYTES,
+            InvalidModel,
+            "a token has {longest} bytes; the limit is {MAX_TOKEN_BYTES}"
+        );
+        ensure!(
+            total <= MAX_TOTAL_BYTES,
+            InvalidModel,
+            "the tokens have {total} bytes; the limit is {MAX_TOTAL_BYTES}"
+        );
         let types: Option<&[i32]> = metadata.get("tokenizer.ggml.token_type")?;
         let (count, typed) = (tokens.len(), types.map_or(tokens.len(), <[i32]>::len));
         ensure!(typed >= count, InvalidModel, "the model has {count} tokens but {typed} token types");

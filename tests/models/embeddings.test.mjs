@@ -6,7 +6,7 @@ import { Batch } from "weft-llm";
 import { assertClose, sum, times, weftError } from "../api/support.mjs";
 import { writeGguf } from "../support/gguf.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { FAMILIES, familyFile } from "../support/tiny-families.mjs";
+import { FAMILIES, familyFile, MODELS } from "../support/tiny-families.mjs";
 
 const TEXTS = times(70, (index) => `the ${"hello and ".repeat(index % 9)}${index}`);
 const vectorsOf = async (model, request) => (await model.embeddings.create(request)).data.map((item) => item.embedding);
@@ -123,4 +123,60 @@ test("a file without weights tokenizes, whatever its architecture", async (t) =>
   assert.equal(await model.detokenize([270, 264]), "hello the");
   const calls = [model.createContext(), model.embeddings.create({ input: "a" }), model.score("a", ["b"])];
   await Promise.all(calls.map((call) => assert.rejects(call, weftError("unsupported", /only tokenize/))));
+});
+
+test("a file that lacks part of what it needs is refused", async (t) => {
+  const without = (name, tensor) => {
+    const { metadata, tensors } = MODELS[name]();
+    return { metadata, tensors: tensors.filter((other) => !other.name.startsWith(tensor)) };
+  };
+  const judge = (metadata) => MODELS["qwen3-rank"]({ metadata });
+  const longToken = FAMILIES.llama().metadata["tokenizer.ggml.tokens"].with(300, "a".repeat(4097));
+  const pooler = ["cls.weight", "cls.bias"];
+  const reranker = MODELS["bert-rank"]();
+  for (const [file, code, pattern] of [
+    [
+      { ...reranker, tensors: reranker.tensors.filter(({ name }) => !pooler.includes(name)) },
+      "invalid-model",
+      /pooler/,
+    ],
+    [without("bert-rank", "cls."), "invalid-model", /cls\.output\.weight/],
+    [without("gemma4", "rope_freqs"), "invalid-model", /rope_freqs/],
+    [FAMILIES.granite({ metadata: { "granite.logit_scale": undefined } }), "invalid-model", /logit_scale/],
+    [judge({ "tokenizer.chat_template.rerank": "{query}?" }), "invalid-model", /\{document\}/],
+    [judge({ "qwen3.classifier.output_labels": ["a", "b"] }), "unsupported", /"yes"/],
+    [FAMILIES.llama({ metadata: { "tokenizer.ggml.tokens": longToken } }), "invalid-model", /4097 bytes/],
+  ]) {
+    await assert.rejects(loadFor(t, new Blob([writeGguf(file)])), weftError(code, pattern));
+  }
+});
+
+test('a decoder that ranks gives the probability of "yes", wherever that label stands', async (t) => {
+  const scoreWith = async (labels) => {
+    const model = await loadFor(
+      t,
+      familyFile("qwen3-rank", { metadata: { "qwen3.classifier.output_labels": labels } }),
+    );
+    return (await model.rerank("a", ["b"]))[0].score;
+  };
+  assertClose([await scoreWith(["no", "yes"])], [1 - (await scoreWith(["yes", "no"]))]);
+});
+
+test("a RoBERTa-style pair is closed and then separated, as in llama.cpp", async (t) => {
+  const vocabulary = Object.entries(FAMILIES.llama().metadata).filter(([key]) => key.startsWith("tokenizer."));
+  const flags = ["bos", "eos", "sep"].map((role) => [`tokenizer.ggml.add_${role}_token`, true]);
+  const metadata = Object.fromEntries([...vocabulary, ...flags, ["tokenizer.ggml.seperator_token_id", 257]]);
+  let tokens;
+  await (
+    await loadFor(t, familyFile("bert-rank", { metadata }))
+  ).rerank("a", ["b"], {
+    onProgress: ({ total }) => (tokens = total),
+  });
+  assert.equal(tokens, 6);
+});
+
+test("with LongRoPE, a short text's score does not depend on how many stand beside it", async (t) => {
+  const model = await loadFor(t, familyFile("phi3-long"));
+  const [alone] = await model.score("hello", [" and so on"]);
+  assert.deepEqual((await model.score("hello", [" and so on", "x".repeat(100)]))[0], alone);
 });

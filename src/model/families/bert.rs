@@ -1,6 +1,7 @@
 //! BERT: an encoder that sees a whole text at once, with a layer norm after each branch. Rerankers end in a classifier.
 
 use super::*;
+use crate::error::ensure;
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.make_bidirectional();
@@ -18,7 +19,14 @@ pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
         x = x.add(x.feed_forward(gelu)?)?.layer_norm("layer_output_norm")?;
     }
     if g.is_classifier() {
-        g.classify(if g.has("cls.weight") { x.linear("cls")?.activate(Tanh) } else { x })?;
+        // llama.cpp's converter drops the pooler, and llama.cpp then scores without it.
+        let whole = g.has("cls.weight");
+        ensure!(
+            whole,
+            InvalidModel,
+            "the reranker lacks its pooler, cls.weight, and would score wrongly; load its checkpoint"
+        );
+        g.classify(x.linear("cls")?.activate(Tanh))?;
     }
     Ok(x)
 }

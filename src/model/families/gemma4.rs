@@ -2,9 +2,10 @@
 //! and a small embedding of each token for each layer.
 
 use super::*;
-use crate::error::error;
+use crate::error::{ensure, error};
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
+    ensure!(g.has("rope_freqs.weight"), InvalidModel, "tensor rope_freqs.weight is missing");
     let global = Attention { head_norms: true, scale: 1.0, ..g.rotary_attention(Pairing::Halves)? };
     let windowed = g.windowed_attention(global, Pairing::Halves)?.unwrap_or(global);
     let owners = g.layer_count()?.saturating_sub(g.setting("attention.shared_kv_layers")?.unwrap_or(0));

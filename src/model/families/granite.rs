@@ -1,18 +1,20 @@
 //! Granite: Llama with a factor on its embeddings, its scores, its branches and its logits.
 
 use super::*;
+use crate::error::ensure;
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     // The key's name has nothing to do with its meaning here.
     let rotates = g.setting("rope.scaling.finetuned")?.unwrap_or(true);
     let attention = if rotates { g.rotary_attention(Pairing::Adjacent)? } else { g.attention()? };
     let scale = |key| g.factor(key).map(|factor| factor.unwrap_or(1.0));
-    let residual = scale("residual_scale")?;
+    let (residual, logits) = (scale("residual_scale")?, g.required::<f32>("logit_scale")?);
+    ensure!(logits > 0.0, InvalidModel, "the model's logit_scale is {logits}");
 
     let x = g.embed()?.scale(scale("embedding_scale")?);
     for _ in g.layers()? {
         x.add(x.rms_norm("attn_norm")?.attention(attention)?.scale(residual))?;
         x.add(x.rms_norm("ffn_norm")?.gated_feed_forward(Silu)?.scale(residual))?;
     }
-    g.predict_scaled(x.rms_norm("output_norm")?, scale("logit_scale")?.recip(), None)
+    g.predict_scaled(x.rms_norm("output_norm")?, logits.recip(), None)
 }
