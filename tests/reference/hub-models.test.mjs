@@ -15,6 +15,7 @@ import {
 import { rowsOf } from "../models/recorded.mjs";
 import { writeGguf } from "../support/gguf.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
+import { runSnippets } from "../support/snippets.mjs";
 import { bertAsGguf, readSafetensors } from "./convert.mjs";
 import { EMBEDDER, GPT2, GPT2_STRIDE, GPT2_TEXT, recorded, RERANKER, TEXTS } from "./hub-models.mjs";
 import { embed } from "./llama-cpp.mjs";
@@ -23,7 +24,7 @@ const server = await startServer();
 after(() => server.close());
 const hubUrl = `${server.url}/hub`;
 
-const load = (t, repo) => loadFor(t, `hf:${repo}`, { hubUrl, quantize: "none" });
+const load = (t, repo) => loadFor(t, `hf:${repo}`, { hubUrl, cache: false, quantize: "none" });
 
 async function download(repo, file) {
   const response = await fetch(`${hubUrl}/${repo}/resolve/main/${file}`);
@@ -66,3 +67,6 @@ test("all-MiniLM-L6-v2 as a GGUF file gives llama-embedding's vectors", async (t
   assertUnder(t, "1 − cosine", cosineDistance(embed(path, TEXTS), actual), 1e-4);
   assertUnder(t, "from transformers, 1 − cosine", cosineDistance(recorded(EMBEDDER, TEXTS.length), actual), 1e-4);
 });
+
+test("the snippets of embeddings.md do what they say", (t) =>
+  runSnippets("embeddings.md", { loadModel: (source) => loadFor(t, source, { hubUrl, cache: false }) }));
