@@ -6,16 +6,21 @@ import { asFiles } from "../loading/checkpoint.mjs";
 import { mockHub } from "../loading/mock-hub.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
 import { DECODERS, EMBEDDERS, filesOf, RERANKERS } from "./checkpoints/index.mjs";
-import { assertUnder, cosineDistanceFrom, divergenceFrom, MAX_SCORE_GAP, scoreGapFrom } from "./measures.mjs";
-
-/** Tight enough to tell GELU's two forms apart. */
-const MAX_DISTANCE = 1e-5;
+import {
+  assertUnder,
+  cosineDistanceFrom,
+  divergenceFrom,
+  MAX_COSINE_DISTANCE,
+  MAX_DIVERGENCE,
+  MAX_SCORE_GAP,
+  scoreGapFrom,
+} from "./measures.mjs";
 
 const load = (t, checkpoint) => loadFor(t, asFiles(filesOf(checkpoint)), { quantize: "none" });
 
 for (const [checkpoints, what, measure, limit] of [
-  [DECODERS, "mean KL", (answers, model) => divergenceFrom(answers, model, { contextSize: 256 }), MAX_DISTANCE],
-  [EMBEDDERS, "1 − cosine", cosineDistanceFrom, MAX_DISTANCE],
+  [DECODERS, "mean KL", (answers, model) => divergenceFrom(answers, model, { contextSize: 256 }), MAX_DIVERGENCE],
+  [EMBEDDERS, "1 − cosine", cosineDistanceFrom, MAX_COSINE_DISTANCE],
   [RERANKERS, "largest gap", scoreGapFrom, MAX_SCORE_GAP],
 ]) {
   for (const [name, checkpoint] of Object.entries(checkpoints)) {
@@ -24,6 +29,13 @@ for (const [checkpoints, what, measure, limit] of [
     });
   }
 }
+
+test("the checkpoints can tell GELU's two forms apart", async (t) => {
+  const model = await load(t, DECODERS["gpt2-tanh-gelu"]);
+  const divergence = await divergenceFrom("transformers/gpt2-exact-gelu", model, { contextSize: 256 });
+  assert.ok(divergence > MAX_DIVERGENCE, `mean KL ${divergence}`);
+  t.diagnostic(divergence.toExponential(1));
+});
 
 test("a tied matrix may be saved under the output's name, or under both", async (t) => {
   const { qwen3 } = DECODERS;
@@ -37,7 +49,7 @@ test("a tied matrix may be saved under the output's name, or under both", async 
       t,
       "mean KL",
       await divergenceFrom("transformers/qwen3", await load(t, { ...qwen3, tensors })),
-      MAX_DISTANCE,
+      MAX_DIVERGENCE,
     );
   }
 });
@@ -58,7 +70,7 @@ test("the pooling's subfolder is found", async (t) => {
     await t.test(place, async (t) => {
       const model = await loadFor(t, source, { quantize: "none", hubUrl });
       assert.notEqual(model.info.name, "1_Pooling");
-      assertUnder(t, "1 − cosine", await cosineDistanceFrom("transformers/bert-cls", model), MAX_DISTANCE);
+      assertUnder(t, "1 − cosine", await cosineDistanceFrom("transformers/bert-cls", model), MAX_COSINE_DISTANCE);
     });
   }
 });
@@ -70,5 +82,5 @@ test("a multimodal checkpoint's end tokens are those of its outer settings", asy
 test("a transposed checkpoint can be quantised", async (t) => {
   const model = await loadFor(t, asFiles(filesOf(DECODERS.gpt2)), { quantize: "q8_0" });
   const divergence = await divergenceFrom("transformers/gpt2", model, { contextSize: 256 });
-  assert.ok(divergence > MAX_DISTANCE && divergence < 1e-2, `mean KL ${divergence}`);
+  assert.ok(divergence > 1e-5 && divergence < 1e-2, `mean KL ${divergence}`);
 });

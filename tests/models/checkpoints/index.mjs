@@ -2,7 +2,19 @@
 
 import { bytesOf, weightFiles } from "../../loading/checkpoint.mjs";
 import { biased, matrix, weigh } from "../../support/families/parts.mjs";
-import { bert, buffer, causalMask, decoder, gemma3, gpt2, head, HEAD_NORMS, prefixed, WIDTH } from "./layouts.mjs";
+import {
+  bert,
+  buffer,
+  causalMask,
+  decoder,
+  gemma3,
+  gpt2,
+  head,
+  HEAD_NORMS,
+  inGeluTail,
+  prefixed,
+  WIDTH,
+} from "./layouts.mjs";
 import { byteLevelTokenizer } from "./tokenizers.mjs";
 
 const ITEM_BYTES = { BOOL: 1, F32: 4, I64: 8 };
@@ -123,14 +135,13 @@ export const DECODERS = {
   "gemma3-multimodal": multimodalGemma3("language_model.model.", ""),
   "gemma3-multimodal-nested": multimodalGemma3("model.language_model.", "model."),
   gpt2: gpt2({}, [causalMask("F32")]),
-  "gpt2-exact-gelu": wrapped(
+  "gpt2-untied": wrapped(
     "transformer.",
-    gpt2({ activation_function: "gelu", n_inner: 96, tie_word_embeddings: false }, [
-      causalMask("BOOL"),
-      buffer("attn.masked_bias", "F32", []),
-    ]),
+    gpt2({ n_inner: 96, tie_word_embeddings: false }, [causalMask("BOOL"), buffer("attn.masked_bias", "F32", [])]),
     head,
   ),
+  "gpt2-exact-gelu": inGeluTail(gpt2({ activation_function: "gelu" })),
+  "gpt2-tanh-gelu": inGeluTail(gpt2({ activation_function: "gelu_new" })),
 };
 
 export const sentenceTransformers = (pooling, ...further) => ({

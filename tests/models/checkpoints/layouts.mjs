@@ -67,7 +67,7 @@ export function gemma3(settings) {
 }
 
 /** `masks` are the buffers that each layer saves. */
-export function gpt2(config, masks) {
+export function gpt2(config, masks = []) {
   const feedForward = config.n_inner ?? 4 * WIDTH;
   const conv1d = (name, inputs, outputs) => [
     floats(`${name}.weight`, [outputs, inputs], (random) => (1.2 * random.normal()) / Math.sqrt(inputs)),
@@ -98,6 +98,16 @@ export function gpt2(config, masks) {
       ...biased(finalNorm("ln_f", WIDTH)),
     ],
   };
+}
+
+/** Moves GPT-2's last activations to around −3, where GELU's two forms differ by a tenth, and magnifies them. */
+export function inGeluTail(model) {
+  const changes = { "c_fc.weight": (x) => x / 5, "c_fc.bias": () => -3, "c_proj.weight": (x) => 200 * x };
+  const changed = (tensor) => {
+    const change = changes[tensor.name.replace("h.1.mlp.", "")];
+    return change ? { ...tensor, value: (random) => change(tensor.value(random)) } : tensor;
+  };
+  return { ...model, tensors: model.tensors.map(changed) };
 }
 
 export const causalMask = (dtype) => buffer("attn.bias", dtype, [POSITIONS, POSITIONS, 1, 1]);
