@@ -59,17 +59,11 @@ pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Shard>) -> Res
 
     let mut tensors = rename(shards, names)?;
     let pools = metadata.get::<u32>(&format!("{}.pooling_type", family.architecture))?.is_some();
-    let has = |name| tensors.iter().any(|tensor| tensor.name == name);
-    if config.get("tie_word_embeddings")? == Some(true) {
+    let tied = config.get("tie_word_embeddings")? == Some(true);
+    if tied {
         tie(&mut tensors);
-    } else {
-        // In GGUF a missing output matrix means a tied one. Here it may mean a missing shard.
-        let complete = pools || has("output.weight");
-        ensure!(complete, InvalidModel, "the checkpoint lacks lm_head.weight, and does not tie it to the embeddings");
     }
-    let labels =
-        tensors.iter().find(|tensor| tensor.name == "cls.output.weight").map_or(1, |classifier| classifier.rows);
-    ensure!(labels == 1, Unsupported, "the checkpoint is a classifier with {labels} labels; a reranker has one");
+    check_head(&tensors, !tied && !pools)?;
     Ok(Manifest { metadata, tensors })
 }
 
@@ -103,6 +97,16 @@ fn tie(tensors: &mut Vec<TensorInfo>) {
         (None, Some(output)) => tensors[output].name = "token_embd.weight".into(),
         (_, None) => {}
     }
+}
+
+fn check_head(tensors: &[TensorInfo], needs_output: bool) -> Result<()> {
+    let find = |name| tensors.iter().find(|tensor| tensor.name == name);
+    // In GGUF a missing output matrix means a tied one. Here it may mean a missing shard.
+    let complete = !needs_output || find("output.weight").is_some();
+    ensure!(complete, InvalidModel, "the checkpoint lacks lm_head.weight, and does not tie it to the embeddings");
+    let labels = find("cls.output.weight").map_or(1, |classifier| classifier.rows);
+    ensure!(labels == 1, Unsupported, "the checkpoint is a classifier with {labels} labels; a reranker has one");
+    Ok(())
 }
 
 fn parse<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T> {
