@@ -1,3 +1,4 @@
+/*! Includes noble-hashes, Copyright (c) 2022 Paul Miller, under the MIT licence. */
 import { sha256 } from "@noble/hashes/sha2.js";
 import { openBrowserStore } from "./cache/browser-store.js";
 import { createModelCache, type ModelCache } from "./cache/model-cache.js";

@@ -3,6 +3,7 @@
 
 import { createHash } from "node:crypto";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
 import "../support/private-cache.mjs";
@@ -22,16 +23,19 @@ await build({
 const { readSource, openDiskStore } = await import(pathToFileURL(outfile));
 const platform = { openStore: openDiskStore, createSha256: () => createHash("sha256") };
 
-/** The files that hold weights, joined. */
-export function bytesOf(source, options) {
+/** Calls `consume` with the pieces of the files that hold weights, once for each attempt. */
+export function withPieces(source, options, consume) {
   return readSource(platform, source, { cache: true, ...options }, async (reading) => {
     const { readers } = await reading.open();
     for (const reader of readers) {
       await reader.peek(1);
       if (readers.length > 1) await reader.rewind();
     }
-    const pieces = [];
-    for (const reader of readers) for await (const piece of reader) pieces.push(piece);
-    return Buffer.concat(pieces);
+    async function* pieces() {
+      for (const reader of readers) yield* reader;
+    }
+    return consume(pieces());
   });
 }
+
+export const bytesOf = (source, options) => withPieces(source, options, buffer);

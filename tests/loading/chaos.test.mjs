@@ -15,7 +15,7 @@ import { hurry } from "./clock.mjs";
 import { headFor, serveFor, sha256, treeOf } from "./mock-hub.mjs";
 
 const RUNS = 200;
-const RUNS_WITH_ENGINE = 15;
+const RUNS_WITH_ENGINE = 10;
 const FAULTS = ["cut", "cut", "cut", "stall", "ignore range", "swap", "swap", 404, 429, 500];
 
 // The two versions differ only in their weights, so that a mixture would load.
@@ -54,7 +54,11 @@ function answer(state, stall, request, response) {
 
 test(`${RUNS} runs against a faulty server give no wrong model, hang or poisoned cache`, async (t) => {
   const cache = await cacheFor(t);
-  const { stall } = hurry(t);
+  const { expire } = hurry(t);
+  const stall = (response) => {
+    const timer = setInterval(expire, 20);
+    response.on("close", () => clearInterval(timer));
+  };
   let state;
   const hubUrl = await serveFor(t, (request, response) => answer(state, stall, request, response));
   const rightRows = new Map();

@@ -2,7 +2,7 @@ const STALL_MS = 30_000;
 
 /**
  * Takes the package's timers in hand for the test `t`. Its pauses are noted in `pauses` and pass at once. Its wait for
- * a silent server ends only through `stall`. Node's mock timers would also stop those of fetch and of the test runner.
+ * a silent server ends only through `expire`. Node's mock timers would also stop those of fetch and of the test runner.
  */
 export function hurry(t) {
   const { setTimeout, clearTimeout } = globalThis;
@@ -19,10 +19,5 @@ export function hurry(t) {
   globalThis.clearTimeout = (timer) => (waits.delete(timer), clearTimeout(timer));
   t.after(() => Object.assign(globalThis, { setTimeout, clearTimeout }));
 
-  /** Lets the client's patience run out, as often as it takes for it to hang up on `response`. */
-  function stall(response) {
-    const timer = setInterval(() => waits.forEach((expire) => expire()), 50);
-    response.on("close", () => clearInterval(timer));
-  }
-  return { pauses, stall };
+  return { pauses, expire: () => waits.forEach((callback) => callback()) };
 }

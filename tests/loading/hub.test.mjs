@@ -74,6 +74,12 @@ test("a file's own address on the public hub is checked against the listing", as
   });
 });
 
+test("a plain file on the hub's host is not taken for a repo", async (t) => {
+  const file = named("m");
+  const hubUrl = await serveFor(t, ({ url }, response) => response.end(url === "/models/m.gguf" ? file : ""));
+  await assertGives(file, `${hubUrl}/models/m.gguf`, { hubUrl });
+});
+
 test("a named file loads from a mirror that has no listings", async (t) => {
   const intercept = ({ url }, response) => url.startsWith("/api/") && response.writeHead(404).end();
   assert.equal(await nameOf(t, "hf:owner/repo/m.gguf", { hubUrl: await mockHub(t, repoOf("m"), { intercept }) }), "m");

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { readdir } from "node:fs/promises";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { modelCache } from "weft-llm";
 import { writeGguf } from "../support/gguf.mjs";
@@ -24,11 +25,14 @@ const whole =
   (file, headers, ranges = true) =>
   (request, response) =>
     response.end(headFor(request, response, file, { headers, ranges }));
-/** Sends so many bytes and hangs up. It waits a little, since fetch drops what is unread when a connection fails. */
-const cut = (bytes, file, headers) => (request, response) => {
-  response.write(headFor(request, response, file, { headers }).subarray(0, bytes));
-  setTimeout(() => response.destroy(), 100);
-};
+/** Sends so many bytes and then fails. It lets the client read first: fetch drops what is unread at a failure. */
+const cut =
+  (bytes, file, headers, fail = (response) => response.destroy()) =>
+  async (request, response) => {
+    response.write(headFor(request, response, file, { headers }).subarray(0, bytes));
+    for (let turn = 0; turn < 30; turn++) await setTimeout(1);
+    fail(response);
+  };
 const status = (code, headers) => (_, response) => response.writeHead(code, headers).end();
 
 /** Gives the answers in turn, and the last one from then on. */
@@ -41,11 +45,7 @@ async function scripted(t, ...answers) {
 }
 
 test("a load gives the server's present file after", async (t) => {
-  const { stall } = hurry(t);
-  const stalled = (request, response) => {
-    response.write(headFor(request, response, older, { headers: etag(1) }).subarray(0, HALF));
-    setTimeout(stall, 100, response);
-  };
+  const { expire } = hurry(t);
   const shortRange = (request, response) => {
     const start = rangeStart(request);
     response.writeHead(206, { ...etag(1), "content-range": `bytes ${start - 10}-${start + 9}/${older.length}` });
@@ -59,11 +59,11 @@ test("a load gives the server's present file after", async (t) => {
       [0, HALF],
     ],
     "a stall": [
-      [stalled, whole(older, etag(1))],
+      [cut(HALF, older, etag(1), expire), whole(older, etag(1))],
       [0, HALF],
     ],
     "no answer": [
-      [(_, response) => stall(response), whole(older)],
+      [expire, whole(older)],
       [0, 0],
     ],
     "errors between cuts": [

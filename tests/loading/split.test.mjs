@@ -3,11 +3,14 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { loadModel } from "weft-llm";
 import { writeGguf } from "../support/gguf.mjs";
 import { rawRows } from "../support/raw-rows.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
 import { tinyFile, tinyModel } from "../support/tiny-model.mjs";
+import { withPieces } from "./bytes.mjs";
 import { asFiles } from "./checkpoint.mjs";
 import { mockHub } from "./mock-hub.mjs";
 
@@ -80,4 +83,26 @@ test("a faulty part is named before any weights are read", async (t) => {
 test("a truncated part is named", async (t) => {
   const folder = await folderFor(t, replacing(2, parts[partName(2)].subarray(0, -1)));
   await assert.rejects(loadFor(t, folder), { code: "invalid-model", message: /00002-of-00003\.gguf is truncated/ });
+});
+
+test("from the cache, the parts pass piece by piece, and take no more memory than their download did", async (t) => {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  // The second collection waits for the first one's buffers to be freed.
+  const liveBytes = () => (collect(), collect(), process.memoryUsage().arrayBuffers);
+  const files = split(tinyModel({ type: "Q8_0", width: 512, feedForward: 2048, layers: 7 }), { cut: 32 });
+  const hubUrl = await mockHub(t, files);
+  async function peakOf(pieces) {
+    const before = liveBytes();
+    let [peak, done, next] = [0, 0, 0];
+    for await (const { length } of pieces) {
+      if ((done += length) >= next) [peak, next] = [Math.max(peak, liveBytes() - before), done + 4e6];
+    }
+    return peak;
+  }
+  const downloaded = await withPieces("hf:owner/repo", { hubUrl }, peakOf);
+  t.mock.method(globalThis, "fetch", () => assert.fail("no request is needed"));
+  const cached = await withPieces("hf:owner/repo", { hubUrl }, peakOf);
+  t.diagnostic(`${cached} bytes, after ${downloaded}`);
+  assert.ok(cached <= downloaded && cached < files[partName(2)].length);
 });

@@ -35,10 +35,13 @@ function decode(text: string): string {
 }
 
 function fromPage(text: string, hubUrl: string): Groups | undefined {
-  const prefix = PUBLIC_PREFIX.exec(text)?.[0] ?? `${hubUrl}/`;
+  const publicPrefix = PUBLIC_PREFIX.exec(text)?.[0];
+  const prefix = publicPrefix ?? `${hubUrl}/`;
   if (!text.startsWith(prefix)) return undefined;
   const [, route, query] = /^([^?#]*)\??([^#]*)/.exec(text.slice(prefix.length))!;
   const groups: Groups | undefined = PAGE.exec(route)?.groups;
+  // Another hub's host may also serve plain files and folders, two levels deep.
+  if (!publicPrefix && !groups?.view && /(\/|\.(gguf|safetensors|json))$/i.test(route)) return undefined;
   // A file's own address is fetched as it stands, unless that is just what its name would do.
   if (groups?.view === "resolve" && (hubUrl !== PUBLIC_HUB || !/^(download=true)?$/.test(query))) return undefined;
   // The list of a repo's GGUF files opens each under such a query.
