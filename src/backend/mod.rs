@@ -1,6 +1,8 @@
 //! What a back end must do, and the plain data that upper modules fill for it.
 
 pub mod cpu;
+#[cfg(any(target_arch = "wasm32", feature = "native-gpu"))]
+pub mod gpu;
 mod plan;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod reference;
