@@ -1,0 +1,34 @@
+// The activation functions. Some GPUs return NaN where an exponential overflows, so none may.
+
+fn sigmoid(x: vec4f) -> vec4f {
+  return 1.0 / (1.0 + exp(min(-x, vec4f(80.0))));
+}
+
+// Near zero, a quotient of exponentials would lose most of its digits.
+fn hyperbolic_tangent(x: vec4f) -> vec4f {
+  let square = x * x;
+  let series = x * (1.0 + square * (-1.0 / 3.0 + square * (2.0 / 15.0 - square * (17.0 / 315.0))));
+  return select(2.0 * sigmoid(2.0 * x) - 1.0, series, square < vec4f(0.04));
+}
+
+fn activate(x: vec4f) -> vec4f {
+  {% if function == "Sigmoid" %}
+  return sigmoid(x);
+  {% elif function == "Tanh" %}
+  return hyperbolic_tangent(x);
+  {% elif function == "Silu" %}
+  return x * sigmoid(x);
+  {% elif function == "Gelu" %}
+  let near = clamp(x, vec4f(-20.0), vec4f(20.0));
+  return x * sigmoid(1.5957691216 * (near + 0.044715 * near * near * near));
+  {% elif function == "ExactGelu" %}
+  // The error function as Abramowitz and Stegun give it (7.1.26), within 1.5e-7.
+  let z = min(abs(x), vec4f(12.0)) * 0.7071067812;
+  let t = 1.0 / (1.0 + 0.3275911 * z);
+  let series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+  let tail = 0.5 * series * exp(-z * z);
+  return x * select(tail, 1.0 - tail, x > vec4f());
+  {% else %}
+  return x;
+  {% endif %}
+}

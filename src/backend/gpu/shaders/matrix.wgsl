@@ -1,0 +1,138 @@
+// Reads the matrices that `packing.rs` lays out. Each vector has a lane for each row of a quad.
+// A block is 32 columns, a half 16 and a group 4.
+
+const WIDTH = {{ width }}u;
+const BLOCKS = (WIDTH + 31u) / 32u;
+
+// A weight is `scale * code + offset`.
+struct Scales {
+  scale: vec4f,
+  offset: vec4f,
+}
+
+fn field(words: vec4u, first: u32, bits: u32) -> vec4u {
+  return (words >> vec4u(first)) & vec4u((1u << bits) - 1u);
+}
+
+fn signed_byte(words: vec4u, index: u32) -> vec4f {
+  return vec4f(bitcast<vec4i>(words << vec4u(24u - 8u * index)) >> vec4u(24u));
+}
+
+fn halves(words: vec4u) -> mat2x4f {
+  let rows = mat4x2f(
+    unpack2x16float(words.x), unpack2x16float(words.y), unpack2x16float(words.z), unpack2x16float(words.w),
+  );
+  return transpose(rows);
+}
+
+// IQ4's level for the code in one byte, left in that byte. Drivers may put an array in slow memory.
+fn level(codes: vec4u, first: u32) -> vec4u {
+  let odd = field(codes, first + 2u, 1u) == vec4u(1u);
+  let low = select(vec4u({{ levels[0] }}u), vec4u({{ levels[1] }}u), odd);
+  let high = select(vec4u({{ levels[2] }}u), vec4u({{ levels[3] }}u), odd);
+  let four = select(low, high, field(codes, first + 3u, 1u) == vec4u(1u));
+  return ((four >> (field(codes, first, 2u) * 8u)) & vec4u(255u)) << vec4u(first);
+}
+
+// `sums + columns * x`, in an order that needs only multiply-adds.
+fn accumulate(sums: vec4f, columns: mat4x4f, x: vec4f) -> vec4f {
+  return sums + columns[0] * x.x + columns[1] * x.y + columns[2] * x.z + columns[3] * x.w;
+}
+
+{% for m in matrices %}
+{% set n = loop.index0 %}
+{% set form = m.form %}
+var<storage> weights{{ n }}: array<vec4u>;
+
+fn word{{ n }}(quad: u32, index: u32) -> vec4u {
+  return weights{{ n }}[(quad / 4u * {{ form.row_words }}u + index) * 4u + quad % 4u];
+}
+
+{% if form.is_float %}
+fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
+  let first = (block * 8u + group) * {{ form.bits // 8 }}u;
+  let a = word{{ n }}(quad, first);
+  let b = word{{ n }}(quad, first + 1u);
+  {% if form.kind == "F32" %}
+  let c = word{{ n }}(quad, first + 2u);
+  let d = word{{ n }}(quad, first + 3u);
+  return mat4x4f(bitcast<vec4f>(a), bitcast<vec4f>(b), bitcast<vec4f>(c), bitcast<vec4f>(d));
+  {% elif form.kind == "BF16" %}
+  let shift = vec4u(16u);
+  let mask = vec4u(0xffff0000u);
+  return mat4x4f(
+    bitcast<vec4f>(a << shift), bitcast<vec4f>(a & mask), bitcast<vec4f>(b << shift), bitcast<vec4f>(b & mask),
+  );
+  {% else %}
+  return mat4x4f(halves(a)[0], halves(a)[1], halves(b)[0], halves(b)[1]);
+  {% endif %}
+}
+
+fn weights_of{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
+  return columns{{ n }}(quad, block, group);
+}
+{% else %}
+// `bits` bits in each byte, from the planes that start at word `first`.
+fn plane{{ n }}(quad: u32, first: u32, bits: u32, group: u32) -> vec4u {
+  let words = word{{ n }}(quad, first + group * bits / 8u);
+  return (words >> vec4u(group * bits % 8u)) & vec4u(((1u << bits) - 1u) * 0x01010101u);
+}
+
+// A group's codes, as signed bytes.
+fn codes{{ n }}(quad: u32, block: u32, group: u32) -> vec4u {
+  let first = block * {{ form.bits }}u;
+  let low = plane{{ n }}(quad, first, {{ form.low_bits }}u, group);
+  {% if form.has_levels %}
+  return level(low, 0u) | level(low, 8u) | level(low, 16u) | level(low, 24u);
+  {% elif form.bits > form.low_bits %}
+  let high = plane{{ n }}(quad, first + {{ form.low_bits }}u, {{ form.bits - form.low_bits }}u, group);
+  return low | (high << vec4u({{ form.low_bits }}u));
+  {% else %}
+  return low;
+  {% endif %}
+}
+
+fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
+  let codes = codes{{ n }}(quad, block, group);
+  return mat4x4f(
+    {% for byte in range(4) %}
+    {% if form.is_signed %}
+    signed_byte(codes, {{ byte }}u),
+    {% else %}
+    vec4f(field(codes, {{ 8 * byte }}u, 8u)),
+    {% endif %}
+    {% endfor %}
+  );
+}
+
+fn scales{{ n }}(quad: u32, block: u32, half: u32) -> Scales {
+  {% if form.has_min and not form.nested %}
+  let floats = halves(word{{ n }}(quad, {{ form.scales_at }}u + block));
+  return Scales(floats[0], floats[1]);
+  {% else %}
+  let own = word{{ n }}(quad, {{ form.scales_at }}u + block / 2u) >> vec4u(block % 2u * 16u);
+  {% if not form.nested %}
+  let scale = halves(own)[0];
+  {% else %}
+  let floats = halves(word{{ n }}(quad, {{ form.floats_at }}u + block / 8u));
+  {% if form.has_min and form.by_halves %}
+  let scale = floats[0] * vec4f(field(own, 8u * half, 4u));
+  let minimum = floats[1] * vec4f(field(own, 8u * half + 4u, 4u));
+  {% else %}
+  let scale = floats[0] * signed_byte(own, {{ "half" if form.by_halves else "0u" }});
+  let minimum = floats[1] * vec4f(field(own, 8u, 8u));
+  {% endif %}
+  {% endif %}
+  return Scales(scale, {{ "minimum" if form.has_min else "scale * -" ~ form.zero ~ ".0" }});
+  {% endif %}
+}
+
+fn weights_of{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
+  let c = columns{{ n }}(quad, block, group);
+  let s = scales{{ n }}(quad, block, group / 4u);
+  return mat4x4f(
+    s.scale * c[0] + s.offset, s.scale * c[1] + s.offset, s.scale * c[2] + s.offset, s.scale * c[3] + s.offset,
+  );
+}
+{% endif %}
+{% endfor %}

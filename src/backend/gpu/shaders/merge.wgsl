@@ -1,0 +1,26 @@
+// Joins the parts into which attention cut a query's sequence.
+
+const HEAD_VECTORS = {{ head_size // 4 }}u;
+
+var<uniform> stage: Stage;
+var<storage> parts: array<vec4f>;
+var<storage, read_write> out: array<vec4f>;
+
+@compute @workgroup_size(HEAD_VECTORS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) vector: u32) {
+  let place = id.y * {{ heads }}u + id.x;
+  let first = place * stage.splits;
+  var highest = -1e30;
+  for (var part = first; part < first + stage.splits; part++) {
+    highest = max(highest, parts[part * (HEAD_VECTORS + 1u) + HEAD_VECTORS].x);
+  }
+  var sums = vec4f();
+  var total = 0.0;
+  for (var part = first; part < first + stage.splits; part++) {
+    let softmax = parts[part * (HEAD_VECTORS + 1u) + HEAD_VECTORS];
+    let fade = exp(softmax.x - highest);
+    sums += fade * parts[part * (HEAD_VECTORS + 1u) + vector];
+    total += fade * softmax.y;
+  }
+  out[place * HEAD_VECTORS + vector] = sums / total;
+}

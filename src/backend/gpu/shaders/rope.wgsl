@@ -1,0 +1,16 @@
+// Rotates heads in place.
+
+const HEADS = {{ heads }}u;
+
+var<storage> entries: array<Entry>;
+var<storage, read_write> values: array<vec4f>;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if id.x < HEADS * COUPLES {
+    let at = (id.y * HEADS + id.x / COUPLES) * HEAD_VECTORS + couple_at(id.x % COUPLES);
+    let rotated = rotate(values[at.x], values[at.y], entries[id.y].row, id.x % COUPLES);
+    values[at.x] = rotated[0];
+    values[at.y] = rotated[1];
+  }
+}

@@ -1,0 +1,23 @@
+// Copies cells, and turns their keys further, for the heads of one bank.
+
+const HEADS = {{ heads }}u;
+
+// Each has a source and a target.
+var<storage> moves: array<vec2u>;
+var<storage, read_write> keys: array<vec2u>;
+var<storage, read_write> values: array<vec2u>;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if id.x >= HEADS * COUPLES {
+    return;
+  }
+  let own = id.x / COUPLES * HEAD_VECTORS + couple_at(id.x % COUPLES);
+  let source = moves[id.y].x * HEADS * HEAD_VECTORS + own;
+  let stored = moves[id.y].y * HEADS * HEAD_VECTORS + own;
+  let rotated = rotate(widen(keys[source.x]), widen(keys[source.y]), 0u, id.x % COUPLES);
+  keys[stored.x] = narrow(rotated[0]);
+  keys[stored.y] = narrow(rotated[1]);
+  values[stored.x] = values[source.x];
+  values[stored.y] = values[source.y];
+}

@@ -1,0 +1,17 @@
+// Copies a run of columns out of every stride.
+
+const VECTORS = {{ width // 4 }}u;
+const RUN = {{ run // 4 }}u;
+
+// Layers differ in it, and should share a pipeline.
+var<uniform> first: u32;
+var<storage> input: array<vec4f>;
+var<storage, read_write> out: array<vec4f>;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if id.x < VECTORS {
+    let source = first / 4u + id.x / RUN * {{ stride // 4 }}u + id.x % RUN;
+    out[id.y * VECTORS + id.x] = input[id.y * {{ input_width // 4 }}u + source];
+  }
+}

@@ -1,0 +1,19 @@
+// Adds each column's squares to its sum, for the importance matrix.
+
+const VECTORS = {{ width // 4 }}u;
+
+var<uniform> stage: Stage;
+var<storage> input: array<vec4f>;
+var<storage, read_write> sums: array<vec4f>;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if id.x < VECTORS {
+    var squares = vec4f();
+    for (var row = 0u; row < stage.rows; row++) {
+      let x = input[row * VECTORS + id.x];
+      squares += x * x;
+    }
+    sums[id.x] += squares;
+  }
+}

@@ -1,0 +1,38 @@
+// A mat-mul's tiles in f32: each weight is unpacked once for 64 tokens. Together they fill the 16 KiB that every
+// device has.
+
+var<storage> input: array<vec4f>;
+
+// By column and quad, so that neighbouring threads read neighbouring vectors.
+var<workgroup> tile_weights: array<vec4f, 32u * QUADS>;
+// By token and group.
+var<workgroup> tile_inputs: array<vec4f, TOKENS * 8u>;
+
+{% for m in matrices %}
+fn stage_weights{{ loop.index0 }}(quad: u32, block: u32, group: u32) {
+  let columns = weights_of{{ loop.index0 }}(quad, block, group);
+  {% for column in range(4) %}
+  tile_weights[(4u * group + {{ column }}u) * QUADS + quad % QUADS] = columns[{{ column }}];
+  {% endfor %}
+}
+{% endfor %}
+
+fn stage_inputs(first_token: u32, tokens: u32, block: u32, thread: u32) {
+  let index = 8u * block + thread % 8u;
+  for (var token = thread / 8u; token < tokens; token += THREADS / 8u) {
+    let x = input[(first_token + token) * (WIDTH / 4u) + index];
+    tile_inputs[8u * token + thread % 8u] = select(vec4f(), x, index < WIDTH / 4u);
+  }
+}
+
+fn multiply_tiles(quad: u32, first_token: u32, sums: ptr<function, Sums>) {
+  for (var group = 0u; group < 8u; group++) {
+    let first = 4u * group * QUADS + quad;
+    let columns = mat4x4f(
+      tile_weights[first], tile_weights[first + QUADS], tile_weights[first + 2u * QUADS], tile_weights[first + 3u * QUADS],
+    );
+    {% for token in range(8) %}
+    (*sums)[{{ token }}] = accumulate((*sums)[{{ token }}], columns, tile_inputs[8u * (first_token + {{ token }}u) + group]);
+    {% endfor %}
+  }
+}
