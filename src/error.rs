@@ -11,6 +11,8 @@ pub enum Code {
     Unsupported,
     InvalidState,
     OutOfMemory,
+    DeviceLost,
+    Internal,
 }
 
 impl Code {
@@ -23,6 +25,8 @@ impl Code {
             Self::Unsupported => "unsupported",
             Self::InvalidState => "invalid-state",
             Self::OutOfMemory => "out-of-memory",
+            Self::DeviceLost => "device-lost",
+            Self::Internal => "internal",
         }
     }
 }

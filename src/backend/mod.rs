@@ -6,6 +6,7 @@ pub mod gpu;
 mod plan;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod reference;
+pub mod sift;
 
 pub use plan::{Cache, Op, Pairing, Plan, Rope, Value, Weight};
 

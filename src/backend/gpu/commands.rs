@@ -1,7 +1,7 @@
 //! Work that a session has recorded and not yet submitted.
 
-use super::device::{Buffer, Device, Kernel};
-use crate::error::{Result, error};
+use super::{Buffer, Device, Failure, Kernel};
+use crate::error::Result;
 use futures_channel::oneshot;
 use std::rc::Rc;
 
@@ -61,7 +61,8 @@ impl Commands {
         let (sender, mapped) = oneshot::channel();
         staging.0.map_async(wgpu::MapMode::Read, ..bytes, |result| drop(sender.send(result)));
         let view = self.device.receive(mapped).await?.ok().and_then(|()| staging.0.get_mapped_range(..bytes).ok());
-        let view = view.ok_or_else(|| error!(InvalidState, "the GPU's results cannot be read"))?;
+        // A read can learn of the loss before the device does.
+        let view = view.ok_or_else(|| self.device.failure.record(Failure::lost("its results cannot be read")))?;
         #[cfg(target_arch = "wasm32")]
         view.as_uint8array().copy_to(bytemuck::cast_slice_mut(out));
         #[cfg(not(target_arch = "wasm32"))]

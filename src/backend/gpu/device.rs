@@ -1,10 +1,12 @@
 //! A GPU, with what is made once for it and what has gone wrong on it.
 
-use crate::error::{Error, Result, ensure};
+use super::{Commands, Failure};
+use crate::error::{Result, ensure};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cell::{Cell, RefCell};
-use std::sync::{Arc, OnceLock};
+use std::rc::Rc;
+use std::sync::Arc;
 use wgpu::BufferUsages;
 
 /// The optional abilities that kernels may use.
@@ -32,11 +34,16 @@ pub struct Device {
     pub features: Features,
     /// The most that a kernel can see through one binding. No buffer is larger.
     pub binding_bytes: u64,
-    /// The first thing that went wrong. WebGPU reports errors late, so nothing after it can be trusted.
-    pub failure: Arc<OnceLock<Error>>,
+    pub failure: Arc<Failure>,
     counters: Cell<Counters>,
     /// By source.
     pipelines: RefCell<FxHashMap<String, (wgpu::ComputePipeline, wgpu::BindGroupLayout)>>,
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.raw.destroy();
+    }
 }
 
 /// Gives its memory back when dropped. A browser would wait for its garbage collector.
@@ -68,12 +75,18 @@ impl Device {
         let limits = raw.limits();
         // Shaders count bytes in 32 bits.
         let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 30);
-        let (failure, counters, pipelines) = Default::default();
+        let (failure, (counters, pipelines)) = (Failure::of(&raw), Default::default());
         Self { raw, queue, features, binding_bytes, failure, counters, pipelines }
     }
 
     pub fn check(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        self.failure.check()
+    }
+
+    /// Waits until all that was written and submitted is done, and so has had its chance to fail.
+    pub async fn settle(self: &Rc<Self>) -> Result<()> {
+        // On the web, wgpu's `on_submitted_work_done` needs an executor, and a read does not.
+        Commands::new(self.clone()).read(&self.buffer(4, "waiting")?, 0, &mut [0u32]).await
     }
 
     pub fn counters(&self) -> Counters {
@@ -169,6 +182,6 @@ impl Device {
         self.raw.poll(wgpu::PollType::wait_indefinitely()).ok();
         let received = receiver.await;
         self.check()?;
-        received.map_err(|_| crate::error::error!(InvalidState, "the GPU did not answer"))
+        received.map_err(|_| self.failure.record(Failure::lost("it did not answer")))
     }
 }

@@ -1,0 +1,122 @@
+// The tokens that a job still considers. Each lane keeps a list of its own, so thinning them out needs no barrier.
+
+const LANES = 256u;
+// A slice of the vocabulary gives each lane a list of this length.
+const SLICE_DEPTH = 32u;
+const SLICE = LANES * SLICE_DEPTH;
+const NO_TOKEN = 0xffffffffu;
+const LOWEST = -3.4e38;
+
+// As in `backend/sift.rs`, but with the row of `logits` in the place of the output.
+struct Job { row: u32, measures: u32, targets: u32, steps: u32, end: u32, answer: u32 }
+struct Candidate { token: u32, logit: f32 }
+// `total` sums exp(logit - highest).
+struct Measure { highest: f32, total: f32 }
+struct Slice { measure: Measure, lengths: array<u32, LANES> }
+
+@group(0) @binding(0) var<uniform> vocab_size: u32;
+@group(0) @binding(1) var<storage> logits: array<u32>;
+@group(0) @binding(2) var<storage> jobs: array<Job>;
+@group(0) @binding(3) var<storage> program: array<u32>;
+@group(0) @binding(4) var<storage, read_write> candidates: array<Candidate>;
+@group(0) @binding(5) var<storage, read_write> slices: array<Slice>;
+@group(0) @binding(6) var<storage, read_write> answers: array<u32>;
+
+var<private> lane: u32;
+// The lane's list has `len` candidates, LANES apart, from `list` on.
+var<private> list: u32;
+var<private> len: u32;
+
+fn slice_count() -> u32 {
+    return (vocab_size + SLICE - 1) / SLICE;
+}
+
+fn nth(index: u32) -> Candidate {
+    return candidates[list + index * LANES];
+}
+
+fn put(index: u32, candidate: Candidate) {
+    candidates[list + index * LANES] = candidate;
+}
+
+fn push(candidate: Candidate) {
+    put(len, candidate);
+    len++;
+}
+
+// Empties the list and returns its length. Its candidates can still be read, and pushed back in order.
+fn drain() -> u32 {
+    let count = len;
+    len = 0;
+    return count;
+}
+
+// Ties go to the lower token.
+fn is_likelier(a: Candidate, b: Candidate) -> bool {
+    return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
+}
+
+struct Bid { score: f32, candidate: Candidate }
+const NO_BID = Bid(LOWEST, Candidate(NO_TOKEN, LOWEST));
+
+fn higher(a: Bid, b: Bid) -> Bid {
+    if is_likelier(Candidate(b.candidate.token, b.score), Candidate(a.candidate.token, a.score)) {
+        return b;
+    }
+    return a;
+}
+
+var<workgroup> bids: array<Bid, LANES>;
+var<workgroup> terms: array<f32, LANES>;
+
+// The candidate with the highest of all lanes' bids.
+fn winner(bid: Bid) -> Candidate {
+    bids[lane] = bid;
+    for (var span = LANES / 4; span > 0; span /= 4) {
+        workgroupBarrier();
+        if lane < span {
+            let at = lane + vec4(0, 1, 2, 3) * span;
+            bids[lane] = higher(higher(bids[at.x], bids[at.y]), higher(bids[at.z], bids[at.w]));
+        }
+    }
+    return workgroupUniformLoad(&bids[0].candidate);
+}
+
+// Over all lanes, and always in the same order.
+fn sum(term: f32) -> f32 {
+    terms[lane] = term;
+    for (var span = LANES / 4; span > 0; span /= 4) {
+        workgroupBarrier();
+        if lane < span {
+            let at = lane + vec4(0, 1, 2, 3) * span;
+            terms[lane] = (terms[at.x] + terms[at.y]) + (terms[at.z] + terms[at.w]);
+        }
+    }
+    return workgroupUniformLoad(&terms[0]);
+}
+
+fn likeliest() -> Candidate {
+    var bid = NO_BID;
+    for (var i = 0u; i < len; i++) {
+        let candidate = nth(i);
+        bid = higher(bid, Bid(candidate.logit, candidate));
+    }
+    return winner(bid);
+}
+
+// Shaders must not meet infinities, and exp may make one of a huge argument on its way to 0.
+fn odds(logit: f32, highest: f32) -> f32 {
+    return exp(max(logit - highest, -104));
+}
+
+fn total_odds(highest: f32) -> f32 {
+    var total = 0.0;
+    for (var i = 0u; i < len; i++) {
+        total += odds(nth(i).logit, highest);
+    }
+    return sum(total);
+}
+
+fn is_finite(bits: u32) -> bool {
+    return (bits & 0x7f800000) != 0x7f800000;
+}
