@@ -3,6 +3,9 @@
 const VECTORS = {{ width // 4 }}u;
 
 var<storage, read_write> values: array<vec4f>;
+{% if scale %}
+var<uniform> scale: f32;
+{% endif %}
 {% if factors %}
 var<storage> factors: array<vec4f>;
 {% endif %}
@@ -17,8 +20,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   }
   let index = id.y * VECTORS + id.x;
   var value = activate(values[index]);
-  {% if scale is defined %}
-  value *= {{ scale }};
+  {% if scale %}
+  value *= scale;
   {% endif %}
   {% if factors %}
   value *= factors[index];

@@ -1,0 +1,224 @@
+//! One context on the GPU. Work is recorded, and submitted when something is to be read.
+
+use super::fusion::{Products, Step, fuse};
+use super::program::{Linker, MAX_HEAD_SIZE, Program};
+use super::projector::Projector;
+use super::records::{Fetched, Field, Records};
+use super::shifts::Shifts;
+use super::workspace::Workspace;
+use super::{Buffer, Commands, Gpu};
+use crate::backend::{Allocations, InputSquares, Limits, Op, Pass, Plan, Session, Weight};
+use crate::error::{Result, ensure};
+use bytemuck::{cast_slice, cast_slice_mut};
+use half::f16;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// A round trip takes far longer than a cell or a hidden state does, so those that follow it come along.
+const READ_AHEAD_WORDS: usize = 1 << 19;
+
+pub struct GpuSession {
+    pub(super) commands: Commands,
+    /// The rows of the latest projection.
+    pub(super) logits: Buffer,
+    gpu: Rc<Gpu>,
+    plan: Rc<Plan>,
+    steps: Vec<Step>,
+    space: Workspace,
+    /// Absent once it no longer fits the workspace.
+    program: Option<Program>,
+    projector: Option<Projector>,
+    shifts: Shifts,
+    /// The rows that each stage has had since inputs are tapped.
+    tapped_rows: Option<[u64; 2]>,
+    // What was last read back.
+    rows: Box<[f32]>,
+    hidden: (Range<usize>, Box<[f32]>),
+    cells: Fetched,
+    state: Fetched,
+}
+
+impl GpuSession {
+    pub(super) fn new(gpu: Rc<Gpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
+        let size = plan.caches.iter().map(|cache| cache.head_size).max().unwrap_or(0);
+        ensure!(size <= MAX_HEAD_SIZE, Unsupported, "the model has heads of size {size}; WebGPU runs up to {MAX_HEAD_SIZE}");
+        let steps = fuse(&plan, &gpu);
+        let space = Workspace::new(&gpu.device, &plan, &steps, limits)?;
+        let logit_count = limits.projected_rows * plan.projection.map_or(0, |projection| projection.size);
+        let logits = gpu.device.buffer(4 * logit_count as u64, "the outputs")?;
+        let projector = |projection| Projector::new(&gpu, &plan, &space, projection, (&logits, limits.projected_rows));
+        let hidden_rows = (READ_AHEAD_WORDS / plan.hidden_size()).clamp(1, limits.pass_entries);
+        let mut session = Self {
+            commands: Commands::new(gpu.device.clone()),
+            projector: plan.projection.map(projector).transpose()?,
+            rows: outputs.reserve(logit_count)?,
+            hidden: (0..0, outputs.reserve(hidden_rows * plan.hidden_size())?),
+            logits,
+            gpu,
+            plan,
+            steps,
+            space,
+            program: None,
+            shifts: Shifts::default(),
+            tapped_rows: None,
+            cells: Fetched::default(),
+            state: Fetched::default(),
+        };
+        session.link()?;
+        Ok(session)
+    }
+
+    /// Records the logits of some of the latest pass's outputs. It may be called many times before a submit.
+    pub(super) fn record_projection(&mut self, outputs: &[u32]) {
+        self.projector.iter().for_each(|projector| projector.record(&mut self.commands, &self.space, outputs));
+    }
+
+    fn link(&mut self) -> Result<()> {
+        let linker = || Linker::new(&self.gpu, &self.plan, &self.space);
+        self.shifts.program = linker().shift();
+        self.program = Some(linker().pass(&self.steps)?);
+        Ok(())
+    }
+
+    /// Submits all that is waiting. Writes overtake commands that are only recorded, so this comes before them.
+    fn flush(&mut self) {
+        self.shifts.record(&mut self.commands, &self.plan, &self.space);
+        self.commands.submit();
+        (self.hidden.0, self.cells, self.state) = Default::default();
+    }
+
+    fn reserve(&mut self, records: fn(&mut Workspace) -> &mut Records, count: usize) -> Result<()> {
+        if count > records(&mut self.space).capacity() {
+            self.flush();
+            records(&mut self.space).grow(&mut self.commands, count)?;
+            self.program = None;
+            self.link()?;
+        }
+        Ok(())
+    }
+
+    /// Each step of products, with its stage.
+    fn products(&self) -> impl Iterator<Item = (&Products, usize)> {
+        let mut stage = 0;
+        self.steps.iter().filter_map(move |step| match step {
+            Step::Products(products) => Some((products, stage)),
+            Step::Other { op, .. } => {
+                stage += usize::from(matches!(op, Op::KeepOutputs { .. }));
+                None
+            }
+        })
+    }
+}
+
+impl Session for GpuSession {
+    fn commit_cells(&mut self, count: usize) -> Result<()> {
+        self.reserve(|space| &mut space.cells, count)
+    }
+
+    fn commit_states(&mut self, count: usize) -> Result<()> {
+        self.reserve(|space| &mut space.states, count)
+    }
+
+    async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
+        let device = self.gpu.device.clone();
+        device.check()?;
+        self.flush();
+        if self.space.stages.reserve(&device, pass)? {
+            self.program = None;
+        }
+        if self.tapped_rows.is_some() && self.space.squares.is_none() {
+            let field = |(products, _): (&Products, _)| Field { units: 1, unit_words: self.plan.widths[products.input.0] };
+            let fields: Vec<_> = self.products().map(field).collect();
+            self.space.squares = Some(Records::new(&device, &fields, 1..1, "the importance matrix")?);
+            self.program = None;
+        }
+        if self.program.is_none() {
+            self.link()?;
+        }
+        self.space.stages.write(&device, &self.plan, pass);
+        let extents = self.space.stages.stages.each_ref().map(|stage| stage.extent);
+        self.program.iter().for_each(|program| program.record(&mut self.commands, &extents));
+        self.tapped_rows.iter_mut().flatten().zip(extents).for_each(|(rows, extent)| *rows += extent.rows as u64);
+        if pass.outputs.is_empty() {
+            // Otherwise a whole prompt would be queued at once, beyond the reach of an abort.
+            self.commands.read(&self.logits, 0, &mut [0u32]).await?;
+        }
+        Ok(())
+    }
+
+    async fn hidden(&mut self, output: usize) -> Result<&[f32]> {
+        let (width, (outputs, rows)) = (self.plan.hidden_size(), &mut self.hidden);
+        if !outputs.contains(&output) {
+            let count = (rows.len() / width).min(self.space.stages.stages[1].extent.rows - output);
+            *outputs = 0..0;
+            let source = self.space.value(self.plan.hidden);
+            self.commands.read(source, 4 * (output * width) as u64, &mut rows[..count * width]).await?;
+            *outputs = output..output + count;
+        }
+        Ok(&rows[(output - outputs.start) * width..][..width])
+    }
+
+    async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>> {
+        let size = self.plan.projection.map_or(1, |projection| projection.size);
+        self.record_projection(outputs);
+        let rows = &mut self.rows[..outputs.len() * size];
+        self.commands.read(&self.logits, 0, rows).await?;
+        Ok(rows.chunks_exact(size))
+    }
+
+    fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
+        if !self.shifts.admits([source, target], delta) {
+            self.flush();
+        }
+        self.cells = Fetched::default();
+        self.shifts.push([source, target], delta);
+    }
+
+    async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {
+        let cell = cell as usize;
+        if !self.cells.records.contains(&cell) {
+            self.flush();
+            let cells = &self.space.cells;
+            let end = cells.capacity().min(cell + 1 + READ_AHEAD_WORDS / cells.record_words().max(1));
+            self.cells = cells.fetch(&mut self.commands, cell..end).await?;
+        }
+        self.space.cells.pick(&self.cells, cell, cast_slice_mut(out));
+        Ok(())
+    }
+
+    fn write_cell(&mut self, cell: u32, data: &[f16]) {
+        self.flush();
+        self.space.cells.write(&self.gpu.device, cell as usize, 0, cast_slice(data));
+    }
+
+    async fn read_state(&mut self, state: u32) -> Result<&[f32]> {
+        self.flush();
+        self.state = self.space.states.fetch(&mut self.commands, state as usize..state as usize + 1).await?;
+        Ok(cast_slice(&self.state.words))
+    }
+
+    fn write_state(&mut self, state: u32, first: usize, data: &[f32]) {
+        self.flush();
+        self.space.states.write(&self.gpu.device, state as usize, first, cast_slice(data));
+    }
+
+    fn tap_inputs(&mut self) {
+        self.flush();
+        (self.tapped_rows, self.space.squares) = (Some([0; 2]), None);
+    }
+
+    async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>> {
+        self.flush();
+        let (Some(squares), Some(rows)) = (&self.space.squares, self.tapped_rows) else { return Ok(Vec::new()) };
+        let fetched = squares.fetch(&mut self.commands, 0..1).await?;
+        let (mut sums, mut all) = (cast_slice::<_, f32>(&fetched.words).iter().map(|&sum| f64::from(sum)), Vec::new());
+        for (products, stage) in self.products() {
+            let sums = sums.by_ref().take(self.plan.widths[products.input.0]).collect();
+            let squares = InputSquares { sums, rows: rows[stage] };
+            all.extend(products.products.iter().map(|product| (product.weight, squares.clone())));
+        }
+        all.retain(|(_, squares)| squares.rows > 0);
+        all.sort_by_key(|&(Weight(weight), _)| weight);
+        Ok(all)
+    }
+}
