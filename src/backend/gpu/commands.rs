@@ -23,8 +23,10 @@ impl Commands {
         if x * y * z == 0 {
             return;
         }
-        let mut pass =
-            self.pass.take().unwrap_or_else(|| self.encoder().begin_compute_pass(&Default::default()).forget_lifetime());
+        let mut pass = self
+            .pass
+            .take()
+            .unwrap_or_else(|| self.encoder().begin_compute_pass(&Default::default()).forget_lifetime());
         pass.set_pipeline(&kernel.pipeline);
         pass.set_bind_group(0, &kernel.buffers, &[]);
         pass.dispatch_workgroups(x as u32, y as u32, z as u32);

@@ -11,7 +11,10 @@ const MAX_SHARED_BIAS: usize = 1 << 14;
 pub enum Step {
     Products(Products),
     /// A store rotates its keys as it reads them, and attention its queries.
-    Other { op: Op, rope: Option<usize> },
+    Other {
+        op: Op,
+        rope: Option<usize>,
+    },
 }
 
 /// Mat-muls of one input, with what comes just before and after them.

@@ -94,7 +94,8 @@ impl Layout {
     }
 
     fn row_words(&self) -> usize {
-        self.floats_at() + self.form.filter(|form| form.nested).map_or(0, |form| self.blocks() / form.blocks_per_strip())
+        self.floats_at()
+            + self.form.filter(|form| form.nested).map_or(0, |form| self.blocks() / form.blocks_per_strip())
     }
 }
 
@@ -120,7 +121,8 @@ fn pack<F: Format>(layout: &Layout, row: &[u8], words: &mut [u32]) {
         }
         for inner in 0..form.blocks_per_strip() {
             let block = index * form.blocks_per_strip() + inner;
-            let codes = bytemuck::cast([F::file_codes(file_block, 2 * inner), F::file_codes(file_block, 2 * inner + 1)]);
+            let codes =
+                bytemuck::cast([F::file_codes(file_block, 2 * inner), F::file_codes(file_block, 2 * inner + 1)]);
             split_into_planes(form.bits, codes, &mut words[block * form.bits..][..form.bits]);
             let own = if form.nested { nested_scales(form, &scales, inner) } else { floats };
             let bit = block * scale_bits(form);

@@ -25,7 +25,8 @@ impl Projector {
         (logits, rows): (&Buffer, usize),
     ) -> Result<Self> {
         let row_bytes = 4 * plan.widths[projection.input.0] as u64;
-        let (header, input) = (gpu.device.buffer(8, "the outputs")?, gpu.device.buffer(rows as u64 * row_bytes, "the outputs")?);
+        let (header, input) =
+            (gpu.device.buffer(8, "the outputs")?, gpu.device.buffer(rows as u64 * row_bytes, "the outputs")?);
         // A mat-mul always does all rows. They fit one tile, and projections can then follow each other in one submit.
         gpu.device.write(&header, 0, &[rows as u32]);
         let buffers = Logits { header: &header, input: &input, out: logits };

@@ -41,7 +41,11 @@ pub struct GpuSession {
 impl GpuSession {
     pub(super) fn new(gpu: Rc<Gpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
         let size = plan.caches.iter().map(|cache| cache.head_size).max().unwrap_or(0);
-        ensure!(size <= MAX_HEAD_SIZE, Unsupported, "the model has heads of size {size}; WebGPU runs up to {MAX_HEAD_SIZE}");
+        ensure!(
+            size <= MAX_HEAD_SIZE,
+            Unsupported,
+            "the model has heads of size {size}; WebGPU runs up to {MAX_HEAD_SIZE}"
+        );
         let steps = fuse(&plan, &gpu);
         let space = Workspace::new(&gpu.device, &plan, &steps, limits)?;
         let logit_count = limits.projected_rows * plan.projection.map_or(0, |projection| projection.size);
@@ -127,7 +131,8 @@ impl Session for GpuSession {
             self.program = None;
         }
         if self.tapped_rows.is_some() && self.space.squares.is_none() {
-            let field = |(products, _): (&Products, _)| Field { units: 1, unit_words: self.plan.widths[products.input.0] };
+            let field =
+                |(products, _): (&Products, _)| Field { units: 1, unit_words: self.plan.widths[products.input.0] };
             let fields: Vec<_> = self.products().map(field).collect();
             self.space.squares = Some(Records::new(&device, &fields, 1..1, "the importance matrix")?);
             self.program = None;

@@ -114,7 +114,8 @@ impl Stages {
         }
         for (rope, buffer) in plan.ropes.iter().zip(&self.turns) {
             self.angles.clear();
-            self.angles.extend(pass.entries.iter().flat_map(|entry| turns(rope, entry.position.into(), rope.magnitude)));
+            self.angles
+                .extend(pass.entries.iter().flat_map(|entry| turns(rope, entry.position.into(), rope.magnitude)));
             device.write(buffer, 0, &self.angles);
         }
         self.write_stage(device, pass, 0, &mut (0..pass.entries.len() as u32));

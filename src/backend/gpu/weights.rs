@@ -43,12 +43,16 @@ impl Gpu {
     }
 
     pub(super) fn vector(&self, Weight(weight): Weight) -> &Buffer {
-        let Tensor::Vector(vector) = &self.tensors[weight] else { unreachable!("the plan takes a matrix for a vector") };
+        let Tensor::Vector(vector) = &self.tensors[weight] else {
+            unreachable!("the plan takes a matrix for a vector")
+        };
         vector
     }
 
     pub(super) fn matrix(&self, Weight(weight): Weight) -> &Matrix {
-        let Tensor::Matrix(matrix) = &self.tensors[weight] else { unreachable!("the plan takes a vector for a matrix") };
+        let Tensor::Matrix(matrix) = &self.tensors[weight] else {
+            unreachable!("the plan takes a vector for a matrix")
+        };
         matrix
     }
 
@@ -81,7 +85,11 @@ impl Backend for Gpu {
             Tensor::Matrix(Matrix { layout, pieces, .. }) => {
                 let Piece { buffer, rows } = &pieces[first_row / pieces[0].rows.len()];
                 layout.pack_panel(bytes, &mut self.panel);
-                self.device.write(buffer, ((first_row - rows.start) / PANEL) as u64 * layout.panel_bytes(), &self.panel);
+                self.device.write(
+                    buffer,
+                    ((first_row - rows.start) / PANEL) as u64 * layout.panel_bytes(),
+                    &self.panel,
+                );
             }
         }
     }

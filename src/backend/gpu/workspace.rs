@@ -44,11 +44,16 @@ impl Workspace {
         let buffers = widths.iter().map(|width| activations(limits.pass_entries, 4 * width));
         let blocks = if device.features.packed_dot { widths.iter().max().map_or(0, |width| width / 32) } else { 0 };
         let part_widths = plan.ops.iter().filter_map(|op| match *op {
-            Op::Attention { out, cache, .. } => Some(plan.widths[out.0] + 4 * plan.widths[out.0] / plan.caches[cache].head_size),
+            Op::Attention { out, cache, .. } => {
+                Some(plan.widths[out.0] + 4 * plan.widths[out.0] / plan.caches[cache].head_size)
+            }
             _ => None,
         });
-        let cell_fields: Vec<_> =
-            plan.caches.iter().flat_map(|cache| [Field { units: cache.heads, unit_words: cache.head_size / 2 }; 2]).collect();
+        let cell_fields: Vec<_> = plan
+            .caches
+            .iter()
+            .flat_map(|cache| [Field { units: cache.heads, unit_words: cache.head_size / 2 }; 2])
+            .collect();
         let state_fields: Vec<_> = state_fields(plan).into_iter().map(|(_, field)| field).collect();
         Ok(Self {
             buffers: buffers.collect::<Result<_>>()?,
@@ -60,7 +65,11 @@ impl Workspace {
             states: Records::new(device, &state_fields, FIRST_STATES..limits.states, "the recurrent states")?,
             squares: None,
             moves: device.buffer(8 * MAX_MOVES as u64, "shifts")?,
-            shift_turns: plan.ropes.iter().map(|rope| device.buffer(turn_bytes(rope), "shifts")).collect::<Result<_>>()?,
+            shift_turns: plan
+                .ropes
+                .iter()
+                .map(|rope| device.buffer(turn_bytes(rope), "shifts"))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -72,7 +81,9 @@ impl Workspace {
 /// Each recurrent operation's place in a state, and its field. They follow one another without gaps.
 pub fn state_fields(plan: &Plan) -> Vec<(usize, Field)> {
     let field = |op: &Op| match *op {
-        Op::Convolve { out, taps, state, .. } => Some((state, Field { units: 1, unit_words: (taps - 1) * plan.widths[out.0] })),
+        Op::Convolve { out, taps, state, .. } => {
+            Some((state, Field { units: 1, unit_words: (taps - 1) * plan.widths[out.0] }))
+        }
         Op::DeltaRule(rule) => Some((rule.state, Field { units: rule.value_heads, unit_words: rule.head_size.pow(2) })),
         _ => None,
     };

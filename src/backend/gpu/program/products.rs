@@ -83,7 +83,8 @@ impl<'a> Linker<'a> {
 
     pub fn projection(mut self, projection: Projection, Logits { header, input, out }: Logits<'a>) -> Program {
         let Projection { weight, bias, scale, cap, size, .. } = projection;
-        let finish = Box::new(move |shader: Shader<'a>| shader.set("finish", "logits").set("scale", scale).set("cap", cap));
+        let finish =
+            Box::new(move |shader: Shader<'a>| shader.set("finish", "logits").set("scale", scale).set("cap", cap));
         let (job, factors) = (Job { header, input, finish, few: MAT_VEC_ROWS }, self.factors(weight, bias, out, size));
         for factors in factors.chunks(1) {
             self.mat_vec(shader!(matrix, activation, results, mat_vec), &job, factors, false);
@@ -112,8 +113,11 @@ impl<'a> Linker<'a> {
         let is_quantized = factors.iter().all(|factor| !factor.matrix.layout.kind.is_float());
         let shader = if is_quantized && self.gpu.device.features.packed_dot {
             let quantized = &self.space.quantized;
-            let shader = shader!(quantized, quantize).set("width", width).bind("input", job.input).bind("out", quantized);
-            self.add(shader, move |extent| (extent.rows > few).then_some([(width / 32).div_ceil(THREADS), extent.rows, 1]));
+            let shader =
+                shader!(quantized, quantize).set("width", width).bind("input", job.input).bind("out", quantized);
+            self.add(shader, move |extent| {
+                (extent.rows > few).then_some([(width / 32).div_ceil(THREADS), extent.rows, 1])
+            });
             shader!(stage, matrix, activation, results, quantized, tile_bytes, mat_mul).bind("input", quantized)
         } else {
             shader!(stage, matrix, activation, results, tile_floats, mat_mul).bind("input", job.input)

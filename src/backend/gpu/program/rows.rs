@@ -10,7 +10,8 @@ impl<'a> Linker<'a> {
     pub(super) fn embed(&mut self, table: Weight, by: Lookup, out: Value) {
         let table = self.gpu.matrix(table);
         for piece in &table.pieces {
-            let matrix = context! { form => table.layout.describe(), first_row => piece.rows.start, rows => piece.rows.len() };
+            let matrix =
+                context! { form => table.layout.describe(), first_row => piece.rows.start, rows => piece.rows.len() };
             let shader = shader!(stage, matrix, embed)
                 .set("width", table.layout.columns)
                 .set("matrices", [matrix])
