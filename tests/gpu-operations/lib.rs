@@ -1,7 +1,7 @@
 //! Each operation on a GPU against the scalar reference.
 //!
 //! `operations.test.mjs` runs this as wasm in Chromium. On a GPU of your own:
-//! `cargo test --features native-gpu --example gpu_conformance`
+//! `cargo test --features native-gpu --example gpu_conformance`. Either way, `$CASES` picks cases by name.
 #![cfg(any(target_arch = "wasm32", feature = "native-gpu"))]
 
 mod cases;
@@ -47,12 +47,12 @@ async fn check(device: &mut Rc<Device>, case: Case) -> Result<Outcome> {
     Ok(Outcome { name, error: largest_error(&actual, &expected), tolerance, dispatches })
 }
 
-/// Runs all cases under default limits, with the optional features or without.
-pub async fn check_all(optional: bool, mut report: impl FnMut(Outcome)) -> Result<weft::backend::gpu::Features> {
+/// Runs the cases whose names contain `only`, under default limits, with the optional features or without.
+pub async fn check_all(optional: bool, only: &str, mut report: impl FnMut(Outcome)) -> Result<weft::backend::gpu::Features> {
     let (without_subgroups, without_packed_dot) = (!optional, !optional);
     let request = Request { allows_software: true, default_limits: true, without_subgroups, without_packed_dot };
     let mut device = Rc::new(request.device().await?.0);
-    for case in cases::all().into_iter().filter(|case| !optional || case.can_use_features()) {
+    for case in cases::all().into_iter().filter(|case| case.name.contains(only) && (!optional || case.can_use_features())) {
         let name = case.name.clone();
         report(check(&mut device, case).await.map_err(|mut error| {
             error.message = format!("{name}: {}", error.message);
@@ -64,24 +64,24 @@ pub async fn check_all(optional: bool, mut report: impl FnMut(Outcome)) -> Resul
 
 #[cfg(target_arch = "wasm32")]
 #[wasm_bindgen::prelude::wasm_bindgen(js_name = checkOperations)]
-pub async fn check_operations(optional: bool, report: js_sys::Function) -> Result<Vec<u8>, String> {
+pub async fn check_operations(optional: bool, only: &str, report: js_sys::Function) -> Result<Vec<u8>, String> {
     console_error_panic_hook::set_once();
     let report = |outcome| drop(report.call1(&report, &serde_wasm_bindgen::to_value(&outcome).unwrap()));
-    let features = check_all(optional, report).await.map_err(|error| error.to_string())?;
+    let features = check_all(optional, only, report).await.map_err(|error| error.to_string())?;
     Ok(vec![features.subgroups.into(), features.packed_dot.into()])
 }
 
 #[test]
 fn each_operation_matches_the_reference() {
     use std::task::{Context, Poll, Waker};
-    let mut failed = Vec::new();
+    let (mut failed, only) = (Vec::new(), std::env::var("CASES").unwrap_or_default());
     for optional in [false, true] {
         let report = |Outcome { name, error, tolerance, .. }| {
             println!("{name}: {error:e}");
             failed.extend((error > tolerance).then_some((name, optional)));
         };
         // Outside a browser, waiting for the GPU blocks.
-        let polled = std::pin::pin!(check_all(optional, report)).poll(&mut Context::from_waker(Waker::noop()));
+        let polled = std::pin::pin!(check_all(optional, &only, report)).poll(&mut Context::from_waker(Waker::noop()));
         assert!(matches!(polled, Poll::Ready(Ok(_))), "{polled:?}");
     }
     assert_eq!(failed, []);
