@@ -19,9 +19,9 @@ pub struct Case {
 /// Sums in f32 against sums in f64.
 const EXACT: f32 = 2e-5;
 /// A key or a value may round to the other of two neighbours in F16.
-const HALVES: f32 = 4e-3;
+const HALVES: f32 = 2e-3;
 /// Packed dot products round activations to bytes.
-const BYTES: f32 = 5e-2;
+const BYTES: f32 = 2e-2;
 const SMALL_BINDING: Option<u64> = Some(1 << 17);
 
 /// The mat-vec for one row and for several, and a mat-mul of a tile and a bit.
@@ -94,7 +94,11 @@ fn products() -> Vec<Case> {
         usual("a gated network", |m| feed_forward(m, [F16, BF16, F32], 40, 88)),
         Case {
             tolerance: BYTES,
-            ..usual("a quantised gated network", |m| feed_forward(m, [Q4_0, Q4_0, Q8_0], 96, 160))
+            ..usual("a product of activations that may be rounded", |m| {
+                let x = m.input(65 * 32, 1e5);
+                let normed = m.norm(x, 65 * 32, false, false);
+                m.linear(normed, Q4_0, 40, false);
+            })
         },
         Case {
             binding_bytes: SMALL_BINDING,

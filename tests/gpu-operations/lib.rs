@@ -48,11 +48,17 @@ async fn check(device: &mut Rc<Device>, case: Case) -> Result<Outcome> {
 }
 
 /// Runs the cases whose names contain `only`, under default limits, with the optional features or without.
-pub async fn check_all(optional: bool, only: &str, mut report: impl FnMut(Outcome)) -> Result<weft::backend::gpu::Features> {
+pub async fn check_all(
+    optional: bool,
+    only: &str,
+    mut report: impl FnMut(Outcome),
+) -> Result<weft::backend::gpu::Features> {
     let (without_subgroups, without_packed_dot) = (!optional, !optional);
     let request = Request { allows_software: true, default_limits: true, without_subgroups, without_packed_dot };
     let mut device = Rc::new(request.device().await?.0);
-    for case in cases::all().into_iter().filter(|case| case.name.contains(only) && (!optional || case.can_use_features())) {
+    for case in
+        cases::all().into_iter().filter(|case| case.name.contains(only) && (!optional || case.can_use_features()))
+    {
         let name = case.name.clone();
         report(check(&mut device, case).await.map_err(|mut error| {
             error.message = format!("{name}: {}", error.message);

@@ -152,7 +152,9 @@ impl Script {
     }
 
     pub fn limits(&self) -> Limits {
-        let length = |(action, ..): &(Action, usize, usize)| if let Action::Run { entries, .. } = action { entries.len() } else { 0 };
+        let length = |(action, ..): &(Action, usize, usize)| {
+            if let Action::Run { entries, .. } = action { entries.len() } else { 0 }
+        };
         let pass_entries = self.actions.iter().map(length).max().unwrap();
         Limits { cells: 2048, states: 64, pass_entries, projected_rows: PROJECTED_ROWS.min(pass_entries) }
     }

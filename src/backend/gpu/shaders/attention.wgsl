@@ -155,7 +155,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   {% endfor %}
 
   for (var tile = start; tile < end; tile += THREADS) {
-    var scores: array<vec4f, FOURS>;
+    // Chromium on SwiftShader zeroes an array without an initialiser only once, not in each round.
+    var scores = array<vec4f, FOURS>();
     if tile + thread < end {
       let key = (cells[list + tile + thread] * HEADS + bundle.head) * COUPLES;
       for (var index = 0u; index < COUPLES; index++) {
