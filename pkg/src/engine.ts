@@ -4,6 +4,7 @@ import type { Platform } from "./platform.js";
 import type { Runtime } from "./types.js";
 
 export interface EngineOptions {
+  backend: "auto" | "cpu" | "webgpu";
   threads?: number;
   simd: "auto" | "simd128";
   assets?: string | URL;
@@ -40,6 +41,8 @@ export class Engine {
   readonly channel: Channel;
   /** Resolves when the engine takes calls. */
   readonly started: Promise<void>;
+  /** Resolves when it can take weights. */
+  readonly backend: Promise<Runtime["backend"]>;
   /** Resolves when the helpers have joined it too. */
   readonly runtime: Promise<Runtime>;
   readonly #platform: Platform;
@@ -54,17 +57,18 @@ export class Engine {
 
     const simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
     const notes: string[] = [];
-    if (simd === "simd128" && options.simd === "auto") {
-      notes.push("This JavaScript engine lacks relaxed SIMD, which is about twice as fast on prompts.");
-    }
     const module = platform.compile(simd, options.assets).catch((cause: unknown) => {
       const code = cause instanceof WebAssembly.CompileError ? "unsupported" : "download-failed";
       throw new WeftError(code, `cannot load weft-${simd}.wasm (see assetsUrl): ${messageOf(cause)}`, { cause });
     });
     this.started = module.then((module) => this.channel.call("start", [module]));
-    this.runtime = this.started.then(async () => {
-      const threads = await this.#startHelpers(await module, notes);
-      return Object.freeze({ backend: "cpu", simd, threads, notes: Object.freeze(notes) });
+    this.backend = this.started.then(() => this.#chooseBackend(notes));
+    this.runtime = this.backend.then(async (backend) => {
+      if (backend === "cpu" && simd === "simd128" && options.simd === "auto") {
+        notes.push("This JavaScript engine lacks relaxed SIMD, which is about twice as fast on prompts.");
+      }
+      const threads = backend === "cpu" ? await this.#startHelpers(await module, notes) : 1;
+      return Object.freeze({ backend, simd, threads, notes: Object.freeze(notes) });
     });
     // Whoever needs the engine awaits these, and hears of a failure then.
     this.runtime.catch(() => {});
@@ -76,6 +80,21 @@ export class Engine {
     const stopped = this.#stopHelpers(reason);
     this.channel.close(reason);
     return (this.#ended = stopped.then(() => this.channel.terminate()));
+  }
+
+  async #chooseBackend(notes: string[]): Promise<Runtime["backend"]> {
+    const { backend } = this.#options;
+    if (backend === "cpu") return "cpu";
+    try {
+      await this.channel.call("takeGpu", [backend === "webgpu"]);
+    } catch (error) {
+      if (backend === "webgpu") throw error;
+      notes.push(`Running on the CPU: ${messageOf(error)}.`);
+      return "cpu";
+    }
+    // A GPU that has failed cannot be trusted again, so the model ends with it.
+    this.channel.call("watchGpu", []).catch((error: WeftError) => this.end(error));
+    return "webgpu";
   }
 
   /** Returns the number of threads that there are in the end. */

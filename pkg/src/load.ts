@@ -28,8 +28,6 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       "hubUrl",
       "headers",
     ]);
-  if ((backend as string) === "webgpu") throw new WeftError("unsupported", "this release has no WebGPU back end");
-  check.choice("backend", backend, ["auto", "cpu"]);
   const storedAs = check.choice("quantize", quantize, ["q8_0", "q4_0", "none"]);
   const { contextSize, sequences } = check.options(context, ["contextSize", "sequences"]);
   const contextOptions = {
@@ -39,6 +37,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
   const reading = new AbortController();
   const http = httpOptions(headers, check.flag("cache", cache, true), reading.signal);
   const engine = new Engine(platform, {
+    backend: check.choice("backend", backend, ["auto", "cpu", "webgpu"]),
     threads: check.optionalInteger("threads", threads, 1),
     simd: check.choice("simd", simd, ["auto", "simd128"]),
     assets: assetsUrl,
@@ -49,6 +48,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     const { files, checkpoint } = await resolveSource(platform, source, { hubUrl, ...http });
     readers = files.map((file) => new Reader(file));
     await readHeaders(engine, readers, checkpoint ? "readShardHeader" : "readGgufHeader");
+    await engine.backend;
     const ends = await engine.channel.call("beginLoad", [files.length, checkpoint, storedAs]);
     await streamWeights(engine, readers, ends, (progress) => reading.signal.aborted || onProgress?.(progress));
     const { info, pieces } = await engine.channel.call("finishLoad", []);

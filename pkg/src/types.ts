@@ -28,7 +28,7 @@ export interface DownloadOptions extends JobOptions {
 
 export interface LoadOptions extends DownloadOptions {
   /** Both values take the CPU today. */
-  backend?: "auto" | "cpu";
+  backend?: "auto" | "cpu" | "webgpu";
   /** An upper bound. Default: suited to the machine; 1 where the page cannot share memory. */
   threads?: number;
   /** "auto" (default) takes relaxed SIMD where the engine has it. */

@@ -1,5 +1,6 @@
 //! What a back end must do, and the plain data that upper modules fill for it.
 
+mod choice;
 pub mod cpu;
 #[cfg(any(target_arch = "wasm32", feature = "native-gpu"))]
 pub mod gpu;
@@ -8,11 +9,13 @@ mod plan;
 pub mod reference;
 pub mod sift;
 
+pub use choice::Choice;
 pub use plan::{Cache, Op, Pairing, Plan, Rope, Value, Weight};
 
 use crate::error::{Result, zeroed};
 use crate::format::TensorType;
 use half::f16;
+use sift::Jobs;
 use std::rc::Rc;
 
 /// Weights arrive in runs of this many rows, but for the last run of a tensor.
@@ -57,6 +60,14 @@ pub trait Session {
     async fn hidden(&mut self, output: usize) -> Result<&[f32]>;
     /// The logits of some of the latest pass's outputs.
     async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>>;
+    /// Whether rows of logits are far enough away that [`Self::sift`] is worth having.
+    fn sifts(&self) -> bool {
+        false
+    }
+    /// Runs jobs on the logits of the latest pass's outputs, and returns their answers.
+    async fn sift(&mut self, _jobs: &Jobs) -> Result<&[u32]> {
+        unreachable!("this back end does not sift")
+    }
 
     /// Writes `source` to `target`, which may be the same cell, with its keys moved by `delta` positions.
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32);

@@ -4,12 +4,14 @@ mod divergence;
 mod imatrix;
 mod perplexity;
 mod score;
+mod self_check;
 mod windows;
 
 pub use divergence::DivergenceSummary;
 pub use imatrix::imatrix;
 pub use perplexity::{Estimate, Exchange, Perplexity};
 pub use score::{Score, score};
+pub use self_check::self_check;
 pub use windows::WindowOptions;
 
 use crate::context::{Output, Sink};

@@ -1,10 +1,10 @@
 #![expect(clippy::await_holding_refcell_ref, reason = "the worker makes one call at a time on a context")]
 
+use super::backend::Chosen;
 use super::model::Model;
 use super::task::Task;
 use super::{from_js, to_js};
 use crate::backend::PassEntry;
-use crate::backend::cpu::Cpu;
 use crate::batch::Batch;
 use crate::context::{self, Output, Sink};
 use crate::error::{Result, error};
@@ -106,12 +106,12 @@ impl StateReader for Uint8Array {
 
 #[wasm_bindgen]
 pub struct Context {
-    context: Rc<RefCell<context::Context<Cpu>>>,
+    context: Rc<RefCell<context::Context<Chosen>>>,
     batch: Rc<RefCell<Batch>>,
 }
 
 impl Context {
-    fn with_sequence(&self, sequence: u32) -> Result<(RefMut<'_, context::Context<Cpu>>, usize)> {
+    fn with_sequence(&self, sequence: u32) -> Result<(RefMut<'_, context::Context<Chosen>>, usize)> {
         let context = self.context.borrow_mut();
         let sequence = context.memory.check_sequence(sequence)?;
         Ok((context, sequence))

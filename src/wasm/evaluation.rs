@@ -1,7 +1,7 @@
+use super::backend::Chosen;
 use super::model::Model;
 use super::task::{Task, reporter};
 use super::{from_js, to_js};
-use crate::backend::cpu::Cpu;
 use crate::error::Result;
 use crate::tasks::{self, Exchange, Text};
 use js_sys::{Float32Array, Function, Uint8Array, Uint32Array};
@@ -40,7 +40,7 @@ impl Model {
 }
 
 #[wasm_bindgen]
-pub struct Perplexity(Rc<RefCell<tasks::Perplexity<Cpu>>>);
+pub struct Perplexity(Rc<RefCell<tasks::Perplexity<Chosen>>>);
 
 #[wasm_bindgen]
 impl Perplexity {

@@ -1,6 +1,6 @@
+use super::backend::{Chosen, chosen};
+use super::from_js;
 use super::model::Model;
-use super::{POOL, from_js};
-use crate::backend::cpu::{Cpu, DotKind};
 use crate::error::{Result, zeroed};
 use crate::format::checkpoint::{self, Documents};
 use crate::format::{Header, Manifest, TensorInfo, gguf};
@@ -76,14 +76,14 @@ impl Headers {
 
 #[wasm_bindgen]
 pub struct Loader {
-    loader: model::Loader<Cpu>,
+    loader: model::Loader<Chosen>,
     staging: Box<[u8]>,
 }
 
 impl Loader {
     fn new(manifest: Manifest, quantize: Quantize) -> Result<Self> {
         let staging = zeroed(STAGING_BYTES.into(), "loading")?;
-        Ok(Self { loader: model::Loader::new(manifest, quantize, Cpu::new(POOL.clone(), DotKind::probe()))?, staging })
+        Ok(Self { loader: model::Loader::new(manifest, quantize, chosen())?, staging })
     }
 }
 

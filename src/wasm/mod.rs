@@ -1,5 +1,6 @@
 //! What the package's worker calls. Each instance of the module runs one model.
 
+mod backend;
 mod context;
 mod evaluation;
 mod load;

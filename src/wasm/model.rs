@@ -1,5 +1,5 @@
+use super::backend::Chosen;
 use super::to_js;
-use crate::backend::cpu::Cpu;
 use crate::error::{Result, error};
 use crate::text::{self, EncodeOptions};
 use serde::Serialize;
@@ -7,7 +7,7 @@ use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
-pub struct Model(pub(super) Rc<crate::model::Model<Cpu>>);
+pub struct Model(pub(super) Rc<crate::model::Model<Chosen>>);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

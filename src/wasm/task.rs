@@ -2,33 +2,70 @@
 
 use crate::error::Result;
 use js_sys::{Function, Reflect};
+use std::cell::RefCell;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
 use wasm_bindgen::prelude::*;
 use web_sys::Performance;
 
 #[wasm_bindgen]
-pub struct Task(Pin<Box<dyn Future<Output = Result<JsValue>>>>);
+pub struct Task {
+    future: Pin<Box<dyn Future<Output = Result<JsValue>>>>,
+    ready: Arc<Ready>,
+}
+
+/// Whether a task can go on. A pause says so at once, and the GPU when its promise settles.
+#[derive(Default)]
+struct Ready(AtomicBool);
+
+thread_local! {
+    /// What to call for each waiting task. A waker must be `Send`, so it cannot hold the function itself.
+    static WAITING: RefCell<Vec<(Arc<Ready>, Function)>> = RefCell::default();
+}
+
+impl Wake for Ready {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+        let woken = WAITING.with_borrow_mut(|all| all.extract_if(.., |(ready, _)| ready.0.load(Relaxed)).next());
+        if let Some((_, resume)) = woken {
+            drop(resume.call0(&JsValue::NULL));
+        }
+    }
+}
 
 impl Task {
     /// The future's value must not be `undefined`.
     pub fn new(future: impl Future<Output = Result<JsValue>> + 'static) -> Self {
-        Self(Box::pin(future))
+        Self { future: Box::pin(future), ready: Arc::default() }
     }
 }
 
 #[wasm_bindgen]
 impl Task {
-    /// Returns the result, or `undefined` at the first pause after `performance.now()` has passed `deadline`.
+    /// Returns the result, or else `undefined`: as soon as the task has to wait, or at its first pause after
+    /// `performance.now()` has passed `deadline`.
     pub fn advance(&mut self, deadline: f64) -> Result<JsValue, JsValue> {
         let clock: Performance = Reflect::get(&js_sys::global(), &"performance".into())?.unchecked_into();
+        let waker = Waker::from(self.ready.clone());
         loop {
-            match self.0.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            self.ready.0.store(false, Relaxed);
+            match self.future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(result) => return Ok(result?),
-                Poll::Pending if clock.now() > deadline => return Ok(JsValue::UNDEFINED),
+                Poll::Pending if !self.ready.0.load(Relaxed) || clock.now() > deadline => return Ok(JsValue::UNDEFINED),
                 Poll::Pending => {}
             }
         }
+    }
+
+    /// Whether the task has to wait. If so, `resume` is called when the wait is over.
+    pub fn waits(&self, resume: Function) -> bool {
+        let waits = !self.ready.0.load(Relaxed);
+        if waits {
+            WAITING.with_borrow_mut(|all| all.push((self.ready.clone(), resume)));
+        }
+        waits
     }
 }
 

@@ -2,6 +2,7 @@ import { Context } from "../../bindings/weft.js";
 import type { Job } from "../protocol.js";
 import type { ContextOptions, ContextStats, Sampler } from "../types.js";
 import { Collector } from "./collector.js";
+import { settle } from "./gpu.js";
 import { Handles } from "./handles.js";
 import { heapBytes, requireRoom } from "./instance.js";
 import { model } from "./model.js";
@@ -18,10 +19,11 @@ function direct<
 }
 
 export const contextMethods = {
-  createContext(_: Job, options: ContextOptions, chains: (readonly [number, Sampler[]])[]) {
+  async createContext(job: Job, options: ContextOptions, chains: (readonly [number, Sampler[]])[]) {
     const context = new Context(model, options);
     try {
       for (const [seq, chain] of chains) context.setSampler(seq, chain);
+      await settle(job);
     } catch (error) {
       context.free();
       throw error;

@@ -2,9 +2,10 @@
 
 import { contextMethods } from "./contexts.js";
 import { evaluationMethods } from "./evaluation.js";
+import { gpuMethods } from "./gpu.js";
 import { instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
 
-export const methods = { ...instanceMethods, ...modelMethods, ...contextMethods, ...evaluationMethods };
+export const methods = { ...instanceMethods, ...gpuMethods, ...modelMethods, ...contextMethods, ...evaluationMethods };
 
 export type Methods = typeof methods;

@@ -5,6 +5,7 @@ import type { Job } from "../protocol.js";
 import type { Checkpoint } from "../sources/layout.js";
 import type { ModelInfo } from "../types.js";
 import type { Pieces } from "../vocabulary.js";
+import { paceUpload, settle } from "./gpu.js";
 import { requireRoom } from "./instance.js";
 
 let headers: Headers;
@@ -16,7 +17,7 @@ export const modelMethods = {
   readShardHeader: (_: Job, start: Uint8Array) => (headers ??= new Headers()).readShard(start),
 
   /** Returns where each file's weights end. */
-  beginLoad(_: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
+  async beginLoad(job: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
     if (checkpoint) {
       const { name, config, tokenizer, tokenizerConfig, generationConfig, chatTemplate } = checkpoint;
       loader = headers.loadCheckpoint(
@@ -31,13 +32,18 @@ export const modelMethods = {
     } else {
       loader = headers.loadGguf();
     }
+    await settle(job);
     return Array.from({ length: files }, (_, file) => loader.end(file));
   },
 
-  writeWeights: (_: Job, file: number, offset: number, piece: Uint8Array) => loader.write(file, offset, piece),
+  writeWeights(job: Job, file: number, offset: number, piece: Uint8Array) {
+    loader.write(file, offset, piece);
+    return paceUpload(job, piece.length);
+  },
 
-  finishLoad() {
+  async finishLoad(job: Job) {
     model = loader.finish();
+    await settle(job);
     const pieces = { bytes: model.pieceBytes(), lengths: model.pieceLengths(), controlTokens: model.controlTokens() };
     return { info: model.info() as ModelInfo, pieces: pieces as Pieces };
   },

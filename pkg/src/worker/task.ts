@@ -19,7 +19,7 @@ export async function drive<T>(job: Job, task: Task): Promise<T> {
     for (;;) {
       const result = task.advance(performance.now() + SLICE_MS) as T | undefined;
       if (result !== undefined) return result;
-      await new Promise<void>((resume) => defer(resume));
+      await new Promise<void>((resume) => task.waits(resume) || defer(resume));
       if (job.aborted) throw ABORTED;
     }
   } catch (error) {

@@ -75,7 +75,7 @@ fn run_filter(at: u32) {
             let p = bitcast<f32>(first);
             let total = total_odds(best.logit);
             // All that are this unlikely together hold less than the mass that goes anyway.
-            keep_from(best.logit + log(max((1 - p) / f32(2 * vocab_size), 1e-30)));
+            keep_from(best.logit + log(max((1 - p) * total / f32(2 * vocab_size), 1e-30)));
             // The likeliest has odds of 1, and always stays.
             goal = max(p * total, 0.5);
         }

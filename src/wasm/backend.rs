@@ -1,0 +1,60 @@
+//! The back end of this instance's model: the CPU, unless a GPU was taken before loading.
+
+use super::POOL;
+use super::task::Task;
+use crate::backend::Choice;
+use crate::backend::cpu::{Cpu, DotKind};
+use crate::backend::gpu::{Device, Gpu, Request};
+use crate::tasks::self_check;
+use std::cell::OnceCell;
+use std::rc::Rc;
+use wasm_bindgen::prelude::*;
+
+pub type Chosen = Choice<Cpu, Gpu>;
+
+thread_local!(static DEVICE: OnceCell<Rc<Device>> = const { OnceCell::new() });
+
+fn device() -> Option<Rc<Device>> {
+    DEVICE.with(|device| device.get().cloned())
+}
+
+fn on(device: Option<Rc<Device>>) -> Chosen {
+    match device {
+        None => Chosen::Left(Cpu::new(POOL.clone(), DotKind::probe()).into()),
+        Some(device) => Chosen::Right(Gpu::new(device).into()),
+    }
+}
+
+pub fn chosen() -> Chosen {
+    on(device())
+}
+
+/// Takes any adapter, or only hardware that passes the self-check.
+#[wasm_bindgen(js_name = takeGpu)]
+pub fn take_gpu(any: bool) -> Task {
+    Task::new(async move {
+        let device = Rc::new(Request { allows_software: any, ..Request::default() }.device().await?.0);
+        if !any {
+            self_check(on(Some(device.clone())), on(None)).await?;
+        }
+        DEVICE.with(|taken| drop(taken.set(device)));
+        Ok(JsValue::NULL)
+    })
+}
+
+/// Ends when the GPU, if there is one, has done all that it was given.
+#[wasm_bindgen(js_name = settleGpu)]
+pub fn settle_gpu() -> Task {
+    Task::new(async {
+        if let Some(device) = device() {
+            device.settle().await?;
+        }
+        Ok(JsValue::NULL)
+    })
+}
+
+/// Fails when the GPU does.
+#[wasm_bindgen(js_name = watchGpu)]
+pub fn watch_gpu() -> Task {
+    Task::new(async { Err(device().expect("a GPU was taken").failure.watch().await) })
+}
