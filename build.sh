@@ -110,7 +110,7 @@ case ${1:-build} in
     need_chromium
     lint
     cargo test --locked
-    node --test --test-reporter=spec tests/{api,engine,evaluation,loading,pages}/*.test.mjs
+    node --test --test-reporter=spec tests/{api,engine,evaluation,loading,pages,webgpu}/*.test.mjs
     ;;
   bench)
     build

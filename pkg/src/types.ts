@@ -27,7 +27,7 @@ export interface DownloadOptions extends JobOptions {
 }
 
 export interface LoadOptions extends DownloadOptions {
-  /** Both values take the CPU today. */
+  /** "auto" (default) takes a hardware GPU that passes a self-check, else the CPU. "webgpu" takes any adapter or fails. */
   backend?: "auto" | "cpu" | "webgpu";
   /** An upper bound. Default: suited to the machine; 1 where the page cannot share memory. */
   threads?: number;

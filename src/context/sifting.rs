@@ -1,0 +1,138 @@
+//! Where rows of logits lie on a GPU, they are reduced there, and only those that are needed whole are fetched.
+
+use super::{Output, Reducer, Sink, check_numbers};
+use crate::backend::sift::{Jobs, Step};
+use crate::backend::{PassEntry, Session};
+use crate::batch::Entry;
+use crate::error::Result;
+use crate::memory::Memory;
+use crate::sample::{MAX_SURVIVORS, Sampled};
+
+/// The most that one row's jobs may take. Jobs run once they take this much, so the next row's always fit.
+const ROOM: usize = Jobs::CAPACITY / 2;
+
+#[derive(Default)]
+pub struct Sifting {
+    jobs: Jobs,
+    /// For each job.
+    purposes: Vec<Purpose>,
+}
+
+#[derive(Clone, Copy)]
+enum Purpose {
+    /// An entry's targets and top tokens. It comes before the entry's chains.
+    Logprobs,
+    Chain {
+        sequence: u32,
+        covered: usize,
+    },
+}
+
+/// One of a pass's outputs.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    /// In the batch.
+    pub index: usize,
+    pub entry: Entry<'a>,
+    pub placed: PassEntry,
+}
+
+impl Reducer {
+    /// Gives the sink all results of the `outputs` that the session can sift, and returns the others.
+    pub(super) async fn sift<'a, 'b>(
+        &mut self,
+        session: &mut impl Session,
+        outputs: &'a mut [u32],
+        row_of: impl Fn(u32) -> Row<'b>,
+        memory: &Memory,
+        sink: &mut impl Sink,
+    ) -> Result<&'a mut [u32]> {
+        self.sifting.truncate(0);
+        let mut left = 0;
+        for nth in 0..outputs.len() {
+            let (output, Sifting { jobs, purposes }) = (outputs[nth], &self.sifting);
+            let (count, words) = (purposes.len(), jobs.words());
+            if self.pose(output, row_of(output), memory).is_none() || self.sifting.jobs.words() - words > ROOM {
+                self.sifting.truncate(count);
+                outputs[left] = output;
+                left += 1;
+            }
+            let jobs = &self.sifting.jobs;
+            if jobs.words() > if nth + 1 < outputs.len() { ROOM } else { 0 } {
+                let answers = session.sift(jobs).await?;
+                self.deliver(answers, &row_of, memory, sink)?;
+                self.sifting.truncate(0);
+            }
+        }
+        Ok(&mut outputs[..left])
+    }
+
+    /// Adds the jobs for a row, or finds that it is needed whole.
+    fn pose(&mut self, output: u32, Row { entry, placed, .. }: Row<'_>, memory: &Memory) -> Option<()> {
+        if self.has_raw_row(entry) || entry.top as usize > MAX_SURVIVORS || entry.targets.len() > ROOM {
+            return None;
+        }
+        let Sifting { jobs, purposes } = &mut self.sifting;
+        if entry.top > 0 || !entry.targets.is_empty() {
+            jobs.open(output, true, entry.targets);
+            jobs.step(Step::TopK, [entry.top.max(1)]);
+            jobs.close(entry.top.max(1) as usize);
+            purposes.push(Purpose::Logprobs);
+        }
+        for &sequence in entry.sequences.iter().filter(|_| entry.logits) {
+            let chain = self.chains[sequence as usize].as_ref()?;
+            let history = || memory.history(placed.sequence, placed.visible);
+            jobs.open(output, false, &[]);
+            let covered = self.sampler.delegate(chain, placed.position + 1, history, jobs)?;
+            purposes.push(Purpose::Chain { sequence, covered });
+            (jobs.words() <= Jobs::CAPACITY).then_some(())?;
+        }
+        Some(())
+    }
+
+    fn deliver<'b>(
+        &mut self,
+        answers: &[u32],
+        row_of: impl Fn(u32) -> Row<'b>,
+        memory: &Memory,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let Self { sifting: Sifting { jobs, purposes }, chains, sampler, stats } = self;
+        stats.output_rows += jobs.jobs.chunk_by(|a, b| a.output == b.output).count() as u64;
+        let mut offset = 0.0;
+        for (job, &purpose) in jobs.jobs.iter().zip(&*purposes) {
+            let Row { index, entry, placed } = row_of(job.output);
+            let (summary, targets, survivors) = job.read(answers);
+            check_numbers(summary.first_logit, placed)?;
+            match purpose {
+                Purpose::Logprobs => {
+                    offset = summary.log_sum_exp();
+                    for &logit in targets {
+                        sink.put(index, Output::Logprob((f64::from(logit) - offset) as f32))?;
+                    }
+                    if entry.top > 0 {
+                        sink.put(index, Output::Top(sampler.rank(survivors, offset)))?;
+                    }
+                }
+                Purpose::Chain { sequence, covered } => {
+                    let chain = chains[sequence as usize].as_ref().expect("the job was made from it");
+                    let history = || memory.history(placed.sequence, placed.visible);
+                    let result = sampler.finish(chain, (covered, survivors), placed.position + 1, history)?;
+                    let chosen = survivors.iter().find(|s| matches!(result, Sampled::Token(token) if token == s.token));
+                    sink.put(index, Output::Sampled { sequence, result })?;
+                    if let Some(chosen) = chosen.filter(|_| entry.top > 0) {
+                        sink.put(index, Output::SampledLogprob((f64::from(chosen.raw_logit) - offset) as f32))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sifting {
+    fn truncate(&mut self, count: usize) {
+        self.jobs.truncate(count);
+        self.purposes.truncate(count);
+    }
+}

@@ -1,0 +1,68 @@
+/**
+ * Runs in the model's worker before its own script. It counts the calls that reach the browser's WebGPU, and can pose
+ * as another GPU. The page sends it changes to `pose` over a channel, and gets the counts back.
+ *
+ * `pose`: `hardware` hides that the adapter is software, `noAdapter` offers none, `miscompile` is a pattern and its
+ * replacement in shaders, `memory` is how many more bytes of buffers the GPU has room for, `lose` loses the device.
+ */
+export function spyOnGpu(pose) {
+  const counts = { adapters: 0, submits: 0, dispatches: 0, reads: 0, bytesRead: 0, pipelines: 0, bindGroups: 0 };
+  Object.assign(counts, { buffers: 0, clockReadings: 0, uploadBacklog: 0 });
+  let [device, written, done] = [undefined, 0, 0];
+
+  function wrap({ prototype }, name, wrapper) {
+    const original = prototype[name];
+    prototype[name] = function (...args) {
+      return wrapper((...changed) => original.apply(this, changed.length > 0 ? changed : args), ...args);
+    };
+  }
+  const count = (type, name, counter) => wrap(type, name, (call) => (counts[counter]++, call()));
+  const { GPU, GPUAdapter, GPUAdapterInfo, GPUBuffer, GPUComputePassEncoder, GPUDevice, GPUQueue } = globalThis;
+
+  count(GPUQueue, "submit", "submits");
+  count(GPUComputePassEncoder, "dispatchWorkgroups", "dispatches");
+  count(GPUDevice, "createComputePipeline", "pipelines");
+  count(GPUDevice, "createBindGroup", "bindGroups");
+  count(Performance, "now", "clockReadings");
+
+  wrap(GPU, "requestAdapter", async (call) => (counts.adapters++, pose.noAdapter ? null : call()));
+  wrap(GPUAdapter, "requestDevice", async (call) => (device = await call()));
+  if (pose.hardware) Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });
+
+  wrap(GPUDevice, "createShaderModule", (call, descriptor) =>
+    pose.miscompile ? call({ code: descriptor.code.replaceAll(...pose.miscompile) }) : call(),
+  );
+
+  wrap(GPUDevice, "createBuffer", (call, { size }) => {
+    counts.buffers++;
+    const buffer = call();
+    if ((pose.memory -= size) < 0) {
+      // As from a real GPU: a buffer that is of no use, and an error that comes later.
+      buffer.destroy();
+      const error = new GPUOutOfMemoryError("no memory is left");
+      queueMicrotask(() => device.dispatchEvent(new GPUUncapturedErrorEvent("uncapturederror", { error })));
+    }
+    return buffer;
+  });
+
+  wrap(GPUQueue, "writeBuffer", (call, buffer, offset, data, start, size) => {
+    written += size;
+    counts.uploadBacklog = Math.max(counts.uploadBacklog, written - done);
+    return call();
+  });
+
+  wrap(GPUBuffer, "mapAsync", async (call, mode, offset, size) => {
+    counts.reads++;
+    counts.bytesRead += size;
+    const writtenBefore = written;
+    await call();
+    done = Math.max(done, writtenBefore);
+  });
+
+  const channel = new BroadcastChannel("gpu-spy");
+  channel.onmessage = ({ data }) => {
+    Object.assign(pose, data);
+    if (data.lose) device.destroy();
+    channel.postMessage(counts);
+  };
+}

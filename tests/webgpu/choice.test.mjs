@@ -1,0 +1,125 @@
+// Which back end a load takes, and what becomes of a model whose GPU fails.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { loadModel } from "weft-llm";
+import { weftError } from "../api/support.mjs";
+import { openSite } from "../support/gpu-site.mjs";
+import { loadFor } from "../support/scoped.mjs";
+import { tinyFile, tinyModel } from "../support/tiny-model.mjs";
+
+const site = await openSite();
+const source = await site.publish(tinyModel());
+
+/** Runs in the page. */
+async function loadAndDecode({ Batch, loadModel, source, options }) {
+  const model = await loadModel(source, { cache: false, ...options });
+  const context = await model.createContext({ samplers: { 0: [{ type: "greedy" }] } });
+  const token = (await context.decode(Batch.from([1, 2, 3]))).getSampledTokenIth(-1);
+  await model.dispose();
+  return { ...model.runtime, token };
+}
+
+const load = (page, backend) => page.run(loadAndDecode, { source, options: { backend, threads: 2 } });
+const { token } = await load(await site.page(), "cpu");
+const ON_GPU = { backend: "webgpu", simd: "relaxed", threads: 1, notes: [], token };
+
+test('"webgpu" takes any adapter, and "auto" takes hardware; neither starts threads', async (t) => {
+  assert.deepEqual(await load(await site.page(t), "webgpu"), ON_GPU);
+  assert.deepEqual(await load(await site.page(t, { hardware: true }), undefined), ON_GPU);
+});
+
+for (const [adapter, pose, reason] of [
+  ["a software adapter", {}, /only a software adapter/],
+  ["no adapter", { noAdapter: true }, /no adapter/],
+  ["hardware that computes wrongly", { hardware: true, miscompile: ["exp(", "sin("] }, /self-check: its logits/],
+  ["hardware that draws wrongly", { hardware: true, miscompile: ["+ gumbel", "- 9 * gumbel"] }, /wrong token/],
+  ["hardware that refuses the shaders", { hardware: true, miscompile: ["fn main", "fn ?"] }, /refused its work/],
+  ["hardware without memory", { hardware: true, memory: 0 }, /out of memory/],
+]) {
+  test(`with ${adapter}, "auto" takes the CPU and says why`, async (t) => {
+    const { notes, ...rest } = await load(await site.page(t, pose), "auto");
+    assert.deepEqual(rest, { backend: "cpu", simd: "relaxed", threads: 2, token });
+    assert.equal(notes.length, 1);
+    assert.match(notes[0], reason);
+  });
+}
+
+test('"cpu" never asks for an adapter', async (t) => {
+  const page = await site.page(t, { hardware: true });
+  await page.load(source, "cpu");
+  assert.equal((await page.run(({ spy }) => spy())).adapters, 0);
+});
+
+const failureOfLoad = ({ loadModel, codeOf, source }) => codeOf(loadModel(source, { backend: "webgpu", cache: false }));
+
+test('"webgpu" fails without an adapter, and Node has none', async (t) => {
+  assert.match(await (await site.page(t, { noAdapter: true })).run(failureOfLoad, { source }), /^unsupported: .*adapter/);
+  await assert.rejects(loadModel(tinyFile(), { backend: "webgpu" }), weftError("unsupported", /no WebGPU/));
+  assert.match((await loadFor(t, tinyFile())).runtime.notes.join(), /on the CPU: there is no WebGPU/);
+});
+
+test("a model that the GPU has no room for is refused before its weights are read", async (t) => {
+  const page = await site.page(t, { memory: 100_000 });
+  const { error, reports } = await page.run(
+    async ({ loadModel, codeOf, source }) => {
+      let reports = 0;
+      const error = await codeOf(loadModel(source, { backend: "webgpu", cache: false, onProgress: () => reports++ }));
+      return { error, reports };
+    },
+    { source },
+  );
+  assert.match(error, /^out-of-memory: the GPU/);
+  assert.equal(reports, 0);
+});
+
+/** Runs in the page. The failure is posed before or during a long decode. */
+async function failures({ Batch, model, spy, codeOf, pose, during }) {
+  const context = await model.createContext();
+  if (!during) await spy(pose);
+  const onProgress = () => during && void spy(pose);
+  const calls = [context.decode(Batch.from(Array(1000).fill(1)), { onProgress }), context.memory.save(0)];
+  const [first, second] = await Promise.all(calls.map(codeOf));
+  return [first, second, await codeOf(model.createContext())];
+}
+
+for (const [failure, code, pose, during] of [
+  ["a device lost during a decode", "device-lost", { lose: true }, true],
+  ["a device lost while idle", "device-lost", { lose: true }, false],
+  ["memory that runs out as the context fills", "out-of-memory", { memory: 0 }, false],
+]) {
+  test(`${failure} ends the model with "${code}", and a new load works`, async (t) => {
+    const page = await site.page(t);
+    const errors = await page.run(failures, { model: await page.load(source, "webgpu"), pose, during });
+    for (const error of errors) assert.match(error, new RegExp(`^${code}: `));
+    assert.deepEqual(await load(page, "webgpu"), ON_GPU);
+  });
+}
+
+test("one model is disposed and another loaded, while a third stays open", async (t) => {
+  const page = await site.page(t);
+  const model = await page.load(source, "webgpu");
+  for (let round = 0; round < 2; round++) assert.deepEqual(await load(page, "webgpu"), ON_GPU);
+  const row = await page.run(
+    async ({ Batch, model }) => (await (await model.createContext()).decode(Batch.from([1, 2, 3]))).getLogitsIth(-1),
+    { model },
+  );
+  assert.equal(row.indexOf(Math.max(...row)), token);
+});
+
+test("a crash of the browser's GPU process is a lost device, and a new load works", async (t) => {
+  const page = await site.page(t);
+  const model = await page.load(source, "webgpu");
+  await (await site.browser.newBrowserCDPSession()).send("Browser.crashGpuProcess");
+  const error = await page.run(
+    async ({ model, codeOf }) => {
+      const useUntilItFails = async () => {
+        for (let round = 0; round < 1000; round++) await (await model.createContext()).dispose();
+      };
+      return codeOf(useUntilItFails());
+    },
+    { model },
+  );
+  assert.match(error, /^device-lost: /);
+  assert.deepEqual(await load(page, "webgpu"), ON_GPU);
+});

@@ -1,0 +1,93 @@
+// What reaches the browser's WebGPU, as the spy in the worker counts it.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { openSite } from "../support/gpu-site.mjs";
+import { tinyModel } from "../support/tiny-model.mjs";
+
+const site = await openSite();
+
+const CHAIN = [
+  { type: "logit-bias", bias: { 5: 1 } },
+  { type: "penalties", repeat: 1.1 },
+  { type: "top-k", k: 40 },
+  { type: "top-p", p: 0.95 },
+  { type: "min-p", p: 0.05 },
+  { type: "temperature", value: 0.8 },
+  { type: "dist", seed: 1 },
+];
+
+/** Runs in the page: the counts for one step of generation, after two others. */
+async function costOfStep({ Batch, model, spy, times, chain, sequences, top = 0 }) {
+  const samplers = Object.fromEntries(times(sequences, (seq) => [seq, chain]));
+  const context = await model.createContext({ sequences, samplers });
+  const batch = new Batch();
+  times(sequences, (seq) => batch.add(seq, { seq, logits: true, top }));
+  await context.decode(batch);
+  await context.decode(batch);
+  await context.memory.clear();
+  const before = await spy();
+  await context.decode(batch);
+  const after = await spy();
+  await context.dispose();
+  return Object.fromEntries(Object.keys(after).map((key) => [key, after[key] - before[key]]));
+}
+
+async function llama(t, options) {
+  const page = await site.page(t);
+  const model = await page.load(await site.publish(tinyModel({ type: "Q4_0", ...options })), "webgpu");
+  return (work, args) => page.run(work, { model, chain: CHAIN, ...args });
+}
+
+test("a step in which every sequence samples is one submit, and one read of 28 bytes for each", async (t) => {
+  const run = await llama(t);
+  // 70 sequences are more rows than the logits' buffer holds.
+  for (const sequences of [1, 4, 70]) {
+    const { submits, reads, bytesRead, pipelines, bindGroups, buffers } = await run(costOfStep, { sequences });
+    assert.deepEqual({ submits, reads, bytesRead }, { submits: 1, reads: 1, bytesRead: 28 * sequences });
+    assert.deepEqual({ pipelines, bindGroups, buffers }, { pipelines: 0, bindGroups: 0, buffers: 0 });
+  }
+  const { submits, reads, bytesRead } = await run(costOfStep, { sequences: 1, top: 5 });
+  assert.deepEqual({ submits, reads, bytesRead }, { submits: 1, reads: 1, bytesRead: 28 + 16 + 5 * 12 });
+});
+
+test("generating takes at most 8 dispatches for a llama layer", async (t) => {
+  const dispatchesOf = async (layers) => (await (await llama(t, { layers }))(costOfStep, { sequences: 1 })).dispatches;
+  const [two, six] = [await dispatchesOf(2), await dispatchesOf(6)];
+  const perLayer = (six - two) / 4;
+  t.diagnostic(`${perLayer} for a layer, and ${two - 2 * perLayer} besides`);
+  assert.ok(perLayer > 0 && perLayer <= 8 && two - 2 * perLayer <= 8);
+});
+
+test("the worker sleeps while the GPU works, and an abort leaves nothing behind", async (t) => {
+  const run = await llama(t, { trainedContext: 4096 });
+  const { error, range, counts, rows } = await run(async ({ Batch, model, spy, times }) => {
+    const context = await model.createContext({ microBatchSize: 16 });
+    const rowAfter = async (token) => (await context.decode(Batch.from([token]))).getLogitsIth(0);
+    await rowAfter(1);
+    const rows = [await rowAfter(2)];
+    await context.memory.remove(0, 1);
+
+    const [aborter, before] = [new AbortController(), await spy()];
+    const job = { signal: aborter.signal, onProgress: ({ done }) => done >= 64 && aborter.abort("stop") };
+    const error = await context.decode(Batch.from(times(4000, (index) => index % 256)), job).catch((error) => error);
+    const [range, after] = [await context.memory.range(0), await spy()];
+    rows.push(await rowAfter(2));
+    const counts = { submits: after.submits - before.submits, polls: after.clockReadings - before.clockReadings };
+    return { error, range, counts, rows };
+  });
+  assert.deepEqual([error, range, rows[1]], ["stop", { min: 0, max: 0 }, rows[0]]);
+  assert.ok(counts.submits < 100, `${counts.submits} of the 250 passes were submitted`);
+  assert.ok(counts.polls <= 4 * counts.submits, `${counts.polls} polls for ${counts.submits} submits`);
+});
+
+test("a model of SmolLM2-360M's shape passes through a small heap, at the GPU's pace", async (t) => {
+  const shape = { width: 960, feedForward: 2560, layers: 32, heads: 15, keyHeads: 5, vocabSize: 49_152 };
+  const run = await llama(t, { ...shape, trainedContext: 8192 });
+  const { heapBytes, uploadBacklog } = await run(async ({ model, spy }) => ({
+    ...(await (await model.createContext()).stats()),
+    ...(await spy()),
+  }));
+  t.diagnostic(`heap ${(heapBytes / 1e6).toFixed(1)} MB; ${(uploadBacklog / 1e6).toFixed(1)} MB on their way at most`);
+  assert.ok(heapBytes < 96e6 && uploadBacklog > 0 && uploadBacklog < 96e6);
+});
