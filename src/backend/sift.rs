@@ -28,7 +28,7 @@ pub enum Step {
 pub struct Job {
     /// One of the pass's outputs.
     pub output: u32,
-    /// Whether [`Summary::log_sum_exp`] is wanted.
+    /// Whether [`Summary::log_sum_exp`] is wanted. Such a job must start with [`Step::TopK`].
     pub measures: u32,
     /// Places in [`Jobs::program`]. A step is its kind, its length in words, and its operands.
     targets: u32,

@@ -9,12 +9,13 @@ const LOWEST = -3.4e38;
 
 // As in `backend/sift.rs`, but with the row of `logits` in the place of the output.
 struct Job { row: u32, measures: u32, targets: u32, steps: u32, end: u32, answer: u32 }
+struct Phase { number: u32, vocab_size: u32 }
 struct Candidate { token: u32, logit: f32 }
 // `total` sums exp(logit - highest).
 struct Measure { highest: f32, total: f32 }
 struct Slice { measure: Measure, lengths: array<u32, LANES> }
 
-@group(0) @binding(0) var<uniform> vocab_size: u32;
+@group(0) @binding(0) var<uniform> phase: Phase;
 @group(0) @binding(1) var<storage> logits: array<u32>;
 @group(0) @binding(2) var<storage> jobs: array<Job>;
 @group(0) @binding(3) var<storage> program: array<u32>;
@@ -28,7 +29,7 @@ var<private> list: u32;
 var<private> len: u32;
 
 fn slice_count() -> u32 {
-    return (vocab_size + SLICE - 1) / SLICE;
+    return (phase.vocab_size + SLICE - 1) / SLICE;
 }
 
 fn nth(index: u32) -> Candidate {

@@ -11,7 +11,12 @@ const SLICE: usize = 8192;
 const SLICE_RECORD_BYTES: usize = 4 * (2 + 256);
 const CANDIDATE_BYTES: usize = 8;
 
-const COMMON: &str = concat!(include_str!("candidates.wgsl"), include_str!("noise.wgsl"), include_str!("steps.wgsl"));
+const SOURCE: &str = concat!(
+    include_str!("candidates.wgsl"),
+    include_str!("noise.wgsl"),
+    include_str!("steps.wgsl"),
+    include_str!("main.wgsl")
+);
 
 pub struct Sifter {
     narrow: Kernel,
@@ -23,7 +28,7 @@ pub struct Sifter {
     round_jobs: Buffer,
     program: Buffer,
     answers: Buffer,
-    _bound: [Buffer; 3],
+    _bound: ([Buffer; 2], Buffer, Buffer),
     /// A round's outputs, and its jobs with their rows.
     outputs: Vec<u32>,
     round: Vec<Job>,
@@ -41,31 +46,25 @@ impl Sifter {
         let buffer = |bytes: usize| device.buffer(bytes as u64, "sampling");
         let (slices, room) = (vocab_size.div_ceil(SLICE), 4 * Jobs::CAPACITY);
         let (all_jobs, program, answers) = (buffer(room)?, buffer(room)?, buffer(room)?);
-        let (size, round_jobs) = (buffer(4)?, buffer(round_size * size_of::<Job>())?);
+        let (phases, round_jobs) = ([buffer(8)?, buffer(8)?], buffer(round_size * size_of::<Job>())?);
         let candidates = buffer(round_size * slices * SLICE * CANDIDATE_BYTES)?;
         let records = buffer(round_size * slices * SLICE_RECORD_BYTES)?;
-        device.write(&size, 0, &[vocab_size as u32]);
-
-        let bindings = [
-            Binding::Uniform(&size),
-            Binding::Read(logits),
-            Binding::Read(&round_jobs),
-            Binding::Read(&program),
-            Binding::Write(&candidates),
-            Binding::Write(&records),
-            Binding::Write(&answers),
-        ];
-        let kernel = |name, main| device.kernel(name, &[COMMON, main].concat(), &bindings);
+        let kernel = |phase: usize| {
+            device.write(&phases[phase], 0, &[phase as u32, vocab_size as u32]);
+            let inputs = [logits, &round_jobs, &program].map(Binding::Read);
+            let results = [&candidates, &records, &answers].map(Binding::Write);
+            device.kernel("sift", SOURCE, &[&[Binding::Uniform(&phases[phase])][..], &inputs, &results].concat())
+        };
         Ok(Self {
-            narrow: kernel("narrow", include_str!("narrow.wgsl")),
-            finish: kernel("finish", include_str!("finish.wgsl")),
+            narrow: kernel(0),
+            finish: kernel(1),
             slices,
             round_size,
             all_jobs,
             round_jobs,
             program,
             answers,
-            _bound: [size, candidates, records],
+            _bound: (phases, candidates, records),
             outputs: Vec::with_capacity(round_size),
             round: Vec::with_capacity(round_size),
             answers_read: outputs.reserve(Jobs::CAPACITY)?,

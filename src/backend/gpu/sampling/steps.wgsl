@@ -59,10 +59,16 @@ fn push_adjusted(at: u32, candidate: Candidate) {
     push(candidate);
 }
 
-fn run_filter(at: u32) {
+// Returns the measure of the candidates that it found, if that is asked for.
+fn run_filter(at: u32, measures: bool) -> Measure {
     let kind = program[at];
-    let best = likeliest();
     let first = operand(at, 0);
+    let best = likeliest();
+    var total = 0.0;
+    if measures || kind == TOP_P {
+        total = total_odds(best.logit);
+    }
+
     if kind == WITHIN {
         keep_from(best.logit - bitcast<f32>(first));
     } else if kind == DRAW {
@@ -73,14 +79,14 @@ fn run_filter(at: u32) {
         var goal = f32(first);
         if kind == TOP_P {
             let p = bitcast<f32>(first);
-            let total = total_odds(best.logit);
             // All that are this unlikely together hold less than the mass that goes anyway.
-            keep_from(best.logit + log(max((1 - p) * total / f32(2 * vocab_size), 1e-30)));
+            keep_from(best.logit + log(max((1 - p) * total / f32(2 * phase.vocab_size), 1e-30)));
             // The likeliest has odds of 1, and always stays.
             goal = max(p * total, 0.5);
         }
         keep_until(goal, kind == TOP_P, best.logit);
     }
+    return Measure(best.logit, total);
 }
 
 fn keep_from(bar: f32) {
