@@ -16,6 +16,8 @@ pub struct Sifting {
     jobs: Jobs,
     /// For each job.
     purposes: Vec<Purpose>,
+    /// For each sequence, whether a row of it waits to be fetched. Its later rows wait too, to be sampled in order.
+    waiting: Vec<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,12 +50,15 @@ impl Reducer {
         sink: &mut impl Sink,
     ) -> Result<&'a mut [u32]> {
         self.sifting.truncate(0);
+        self.sifting.waiting.clear();
+        self.sifting.waiting.resize(self.chains.len(), false);
         let mut left = 0;
         for nth in 0..outputs.len() {
-            let (output, Sifting { jobs, purposes }) = (outputs[nth], &self.sifting);
-            let (count, words) = (purposes.len(), jobs.words());
-            if self.pose(output, row_of(output), memory).is_none() || self.sifting.jobs.words() - words > ROOM {
+            let (output, count) = (outputs[nth], self.sifting.purposes.len());
+            let row = row_of(output);
+            if !self.pose(output, row, memory)? {
                 self.sifting.truncate(count);
+                row.entry.sequences.iter().for_each(|&sequence| self.sifting.waiting[sequence as usize] = true);
                 outputs[left] = output;
                 left += 1;
             }
@@ -67,12 +72,14 @@ impl Reducer {
         Ok(&mut outputs[..left])
     }
 
-    /// Adds the jobs for a row, or finds that it is needed whole.
-    fn pose(&mut self, output: u32, Row { entry, placed, .. }: Row<'_>, memory: &Memory) -> Option<()> {
-        if self.has_raw_row(entry) || entry.top as usize > MAX_SURVIVORS || entry.targets.len() > ROOM {
-            return None;
+    /// Adds the jobs for a row. Returns false if it is needed whole after all.
+    fn pose(&mut self, output: u32, Row { entry, placed, .. }: Row<'_>, memory: &Memory) -> Result<bool> {
+        let waits = entry.sequences.iter().any(|&sequence| self.sifting.waiting[sequence as usize]);
+        if waits || self.has_raw_row(entry) || entry.top as usize > MAX_SURVIVORS || entry.targets.len() > ROOM {
+            return Ok(false);
         }
-        let Sifting { jobs, purposes } = &mut self.sifting;
+        let Sifting { jobs, purposes, .. } = &mut self.sifting;
+        let limit = jobs.words() + ROOM;
         if entry.top > 0 || !entry.targets.is_empty() {
             jobs.open(output, true, entry.targets);
             jobs.step(Step::TopK, [entry.top.max(1)]);
@@ -80,14 +87,15 @@ impl Reducer {
             purposes.push(Purpose::Logprobs);
         }
         for &sequence in entry.sequences.iter().filter(|_| entry.logits) {
-            let chain = self.chains[sequence as usize].as_ref()?;
+            let chain = self.chains[sequence as usize].as_ref().expect("the entry has no raw row");
             let history = || memory.history(placed.sequence, placed.visible);
             jobs.open(output, false, &[]);
-            let covered = self.sampler.delegate(chain, placed.position + 1, history, jobs)?;
-            purposes.push(Purpose::Chain { sequence, covered });
-            (jobs.words() <= Jobs::CAPACITY).then_some(())?;
+            match self.sampler.delegate(chain, placed.position + 1, history, jobs)? {
+                Some(covered) if jobs.words() <= limit => purposes.push(Purpose::Chain { sequence, covered }),
+                _ => return Ok(false),
+            }
         }
-        Some(())
+        Ok(jobs.words() <= limit)
     }
 
     fn deliver<'b>(
@@ -97,7 +105,7 @@ impl Reducer {
         memory: &Memory,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        let Self { sifting: Sifting { jobs, purposes }, chains, sampler, stats } = self;
+        let Self { sifting: Sifting { jobs, purposes, .. }, chains, sampler, stats } = self;
         stats.output_rows += jobs.jobs.chunk_by(|a, b| a.output == b.output).count() as u64;
         let mut offset = 0.0;
         for (job, &purpose) in jobs.jobs.iter().zip(&*purposes) {

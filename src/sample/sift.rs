@@ -12,13 +12,13 @@ pub const MAX_SURVIVORS: usize = 1024;
 impl Sampler {
     /// Gives the open job the steps that a back end can take for `chain`, and closes it. Returns how many stages they
     /// cover, or `None` if they would leave too many tokens.
-    pub fn delegate<H: Iterator<Item = u32>>(
+    pub fn delegate<H: Iterator<Item = (u32, u32)>>(
         &mut self,
         chain: &Chain,
         position: u32,
         history: impl Fn() -> H,
         jobs: &mut Jobs,
-    ) -> Option<usize> {
+    ) -> Result<Option<usize>> {
         let (mut covered, mut survivors) = (0, self.candidates.len());
         let mut narrowed = false;
         for stage in &chain.stages {
@@ -29,8 +29,11 @@ impl Sampler {
                 }
                 Stage::Penalties(ref penalties, window) => {
                     let addend = |count| -(count as f32 * penalties.frequency + penalties.presence);
-                    jobs.tally(penalties.repeat, history().take(window), addend);
+                    jobs.tally(penalties.repeat, history().take(window).map(|(_, token)| token), addend);
                 }
+                Stage::Grammar(ref constraint) => constraint.apply(position, &history, &mut self.recent, |allowed| {
+                    jobs.step(Step::Mask, allowed.as_slice().iter().copied());
+                })?,
                 Stage::Temperature(value) => jobs.step(Step::Temperature, [value.to_bits()]),
                 Stage::TopK(0) => {}
                 Stage::TopK(k) => {
@@ -52,14 +55,14 @@ impl Sampler {
                 }
             }
         }
-        (narrowed && survivors <= MAX_SURVIVORS).then(|| {
+        Ok((narrowed && survivors <= MAX_SURVIVORS).then(|| {
             jobs.close(survivors);
             covered
-        })
+        }))
     }
 
     /// Like [`Self::sample`], for what a job has left after the first `covered` stages.
-    pub fn finish<H: Iterator<Item = u32>>(
+    pub fn finish<H: Iterator<Item = (u32, u32)>>(
         &mut self,
         chain: &Chain,
         (covered, survivors): (usize, &[Survivor]),
