@@ -4,10 +4,10 @@ mod choice;
 pub mod cpu;
 #[cfg(any(target_arch = "wasm32", feature = "native-gpu"))]
 pub mod gpu;
+mod lifetimes;
 mod op;
 mod pass;
 mod plan;
-#[cfg(not(target_arch = "wasm32"))]
 pub mod reference;
 pub mod sift;
 

@@ -15,6 +15,8 @@ mod threads;
 mod values;
 
 pub use matrix::DotKind;
+#[cfg(any(target_arch = "wasm32", feature = "native-gpu"))]
+pub(super) use matrix::{form, formats};
 pub use threads::Pool;
 
 use super::{Allocations, Backend, Limits, Plan, Weight, WeightShape};

@@ -38,31 +38,8 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(plan: &Plan, kind_of: impl Fn(Weight) -> TensorType) -> Self {
         let steps = fuse(&plan.ops, kind_of);
-        let mut last_use = vec![0; plan.widths.len()];
-        for (index, step) in steps.iter().enumerate() {
-            step.values().into_iter().for_each(|value| last_use[value.0] = index);
-        }
-        for result in [plan.hidden].into_iter().chain(plan.projection.map(|projection| projection.input)) {
-            last_use[result.0] = steps.len();
-        }
-
-        let mut buffers = vec![None; plan.widths.len()];
-        // Each buffer's width, and the last step that needs what it holds.
-        let mut in_use: Vec<(usize, usize)> = Vec::new();
-        for (index, step) in steps.iter().enumerate() {
-            for Value(value) in step.values() {
-                buffers[value].get_or_insert_with(|| {
-                    let width = plan.widths[value];
-                    let free = in_use.iter().position(|&(its_width, until)| its_width == width && until < index);
-                    let buffer = free.unwrap_or(in_use.len());
-                    in_use.resize(in_use.len().max(buffer + 1), (0, 0));
-                    in_use[buffer] = (width, last_use[value]);
-                    buffer
-                });
-            }
-        }
-        let buffers = buffers.into_iter().map(|buffer| buffer.expect("an operation made each value")).collect();
-        Self { steps, buffers, buffer_widths: in_use.into_iter().map(|(width, _)| width).collect() }
+        let (buffers, buffer_widths) = plan.share_buffers(steps.iter().map(Step::values));
+        Self { steps, buffers, buffer_widths }
     }
 }
 

@@ -1,4 +1,5 @@
-//! A plain scalar back end in double precision, for the tests to compare with. It is not shipped.
+//! A plain scalar back end in double precision, for the tests to compare with. The package never
+//! refers to it, so the linker leaves it out.
 
 mod dequantize;
 mod ops;
