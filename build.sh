@@ -110,7 +110,8 @@ case ${1:-build} in
     need_chromium
     lint
     cargo test --locked
-    node --test --test-reporter=spec tests/{api,engine,evaluation,loading,pages,webgpu}/*.test.mjs
+    node --import ./tests/support/private-cache.mjs --test --test-reporter=spec \
+      tests/{api,engine,evaluation,loading,pages,webgpu}/*.test.mjs
     ;;
   bench)
     build

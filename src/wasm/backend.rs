@@ -31,9 +31,10 @@ pub fn chosen() -> Chosen {
 
 /// Takes any adapter, or only hardware that passes the self-check.
 #[wasm_bindgen(js_name = takeGpu)]
-pub fn take_gpu(any: bool) -> Task {
+pub fn take_gpu(any: bool, without_packed_dot: bool) -> Task {
     Task::new(async move {
-        let device = Rc::new(Request { allows_software: any, ..Request::default() }.device().await?.0);
+        let request = Request { allows_software: any, without_packed_dot, ..Request::default() };
+        let device = Rc::new(request.device().await?.0);
         if !any {
             self_check(on(Some(device.clone())), on(None)).await?;
         }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod context;
+mod embeddings;
 mod evaluation;
 mod load;
 mod model;

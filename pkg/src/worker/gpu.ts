@@ -21,11 +21,15 @@ export async function paceUpload(job: Job, bytes: number): Promise<void> {
 }
 
 export const gpuMethods = {
-  takeGpu(job: Job, anyAdapter: boolean) {
-    if (globalThis.navigator?.gpu) return drive<null>(job, takeGpu(anyAdapter));
-    const message = globalThis.isSecureContext === false ? "WebGPU needs https or localhost" : "there is no WebGPU here";
-    // eslint-disable-next-line @typescript-eslint/only-throw-error
-    throw { code: "unsupported", message };
+  async takeGpu(job: Job, anyAdapter: boolean) {
+    if (!globalThis.navigator?.gpu) {
+      const isInsecure = globalThis.isSecureContext === false;
+      // eslint-disable-next-line @typescript-eslint/only-throw-error
+      throw { code: "unsupported", message: isInsecure ? "WebGPU needs https" : "there is no WebGPU here" };
+    }
+    // Apple's GPUs only emulate packed dot products, and wgpu does not pass the vendor on.
+    const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" }).catch(() => null);
+    await drive(job, takeGpu(anyAdapter, adapter?.info?.vendor === "apple"));
   },
   watchGpu: (job: Job) => drive<never>(job, watchGpu()),
 };

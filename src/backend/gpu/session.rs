@@ -4,9 +4,11 @@ use super::fusion::{Products, Step, fuse};
 use super::program::{Linker, MAX_HEAD_SIZE, Program};
 use super::projector::Projector;
 use super::records::{Fetched, Field, Records};
+use super::sampling::Sifter;
 use super::shifts::Shifts;
 use super::workspace::Workspace;
 use super::{Buffer, Commands, Gpu};
+use crate::backend::sift::Jobs;
 use crate::backend::{Allocations, InputSquares, Limits, Op, Pass, Plan, Session, Weight};
 use crate::error::{Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -18,9 +20,9 @@ use std::rc::Rc;
 const READ_AHEAD_WORDS: usize = 1 << 19;
 
 pub struct GpuSession {
-    pub(super) commands: Commands,
+    commands: Commands,
     /// The rows of the latest projection.
-    pub(super) logits: Buffer,
+    logits: Buffer,
     gpu: Rc<Gpu>,
     plan: Rc<Plan>,
     steps: Vec<Step>,
@@ -28,6 +30,7 @@ pub struct GpuSession {
     /// Absent once it no longer fits the workspace.
     program: Option<Program>,
     projector: Option<Projector>,
+    sifter: Sifter,
     shifts: Shifts,
     /// The rows that each stage has had since inputs are tapped.
     tapped_rows: Option<[u64; 2]>,
@@ -48,13 +51,15 @@ impl GpuSession {
         );
         let steps = fuse(&plan, &gpu);
         let space = Workspace::new(&gpu.device, &plan, &steps, limits)?;
-        let logit_count = limits.projected_rows * plan.projection.map_or(0, |projection| projection.size);
+        let vocab_size = plan.projection.map_or(0, |projection| projection.size);
+        let logit_count = limits.projected_rows * vocab_size;
         let logits = gpu.device.buffer(4 * logit_count as u64, "the outputs")?;
         let projector = |projection| Projector::new(&gpu, &plan, &space, projection, (&logits, limits.projected_rows));
         let hidden_rows = (READ_AHEAD_WORDS / plan.hidden_size()).clamp(1, limits.pass_entries);
         let mut session = Self {
             commands: Commands::new(gpu.device.clone()),
             projector: plan.projection.map(projector).transpose()?,
+            sifter: Sifter::new(&gpu.device, limits.projected_rows, vocab_size, outputs)?,
             rows: outputs.reserve(logit_count)?,
             hidden: (0..0, outputs.reserve(hidden_rows * plan.hidden_size())?),
             logits,
@@ -70,11 +75,6 @@ impl GpuSession {
         };
         session.link()?;
         Ok(session)
-    }
-
-    /// Records the logits of some of the latest pass's outputs. It may be called many times before a submit.
-    pub(super) fn record_projection(&mut self, outputs: &[u32]) {
-        self.projector.iter().for_each(|projector| projector.record(&mut self.commands, &self.space, outputs));
     }
 
     fn link(&mut self) -> Result<()> {
@@ -165,10 +165,20 @@ impl Session for GpuSession {
 
     async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>> {
         let size = self.plan.projection.map_or(1, |projection| projection.size);
-        self.record_projection(outputs);
+        self.projector.iter().for_each(|projector| projector.record(&mut self.commands, &self.space, outputs));
         let rows = &mut self.rows[..outputs.len() * size];
         self.commands.read(&self.logits, 0, rows).await?;
         Ok(rows.chunks_exact(size))
+    }
+
+    fn sifts(&self) -> bool {
+        true
+    }
+
+    async fn sift(&mut self, jobs: &Jobs) -> Result<&[u32]> {
+        let Self { commands, projector, sifter, space, .. } = self;
+        let project = |commands: &mut _, outputs: &_| projector.iter().for_each(|p| p.record(commands, space, outputs));
+        sifter.run(commands, &self.logits, jobs, project).await
     }
 
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {

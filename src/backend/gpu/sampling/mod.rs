@@ -1,12 +1,11 @@
 //! Sifts rows of logits on the device, in two dispatches: one over slices of each row, one over what they leave.
 
-use super::session::GpuSession;
-use super::{Binding, Buffer, Device, Kernel};
+use super::{Binding, Buffer, Commands, Device, Kernel};
 use crate::backend::Allocations;
 use crate::backend::sift::{Job, Jobs};
 use crate::error::Result;
 
-/// As in `candidates.wgsl`.
+// As in `candidates.wgsl`.
 const SLICE: usize = 8192;
 const SLICE_RECORD_BYTES: usize = 4 * (2 + 256);
 const CANDIDATE_BYTES: usize = 8;
@@ -19,93 +18,98 @@ const SOURCE: &str = concat!(
 );
 
 pub struct Sifter {
-    narrow: Kernel,
-    finish: Kernel,
+    buffers: Buffers,
+    /// One for each phase. They are made on first use, which spares a context that never samples their compilation.
+    kernels: Option<[Kernel; 2]>,
     slices: usize,
     /// Jobs run in rounds of as many as there are rows of logits.
     round_size: usize,
-    all_jobs: Buffer,
-    round_jobs: Buffer,
-    program: Buffer,
-    answers: Buffer,
-    _bound: ([Buffer; 2], Buffer, Buffer),
     /// A round's outputs, and its jobs with their rows.
     outputs: Vec<u32>,
     round: Vec<Job>,
-    answers_read: Box<[u32]>,
+    answers: Box<[u32]>,
+}
+
+struct Buffers {
+    phases: [Buffer; 2],
+    all_jobs: Buffer,
+    round_jobs: Buffer,
+    program: Buffer,
+    candidates: Buffer,
+    slices: Buffer,
+    answers: Buffer,
+}
+
+impl Buffers {
+    fn kernels(&self, device: &Device, logits: &Buffer) -> [Kernel; 2] {
+        let inputs = [logits, &self.round_jobs, &self.program].map(Binding::Read);
+        let results = [&self.candidates, &self.slices, &self.answers].map(Binding::Write);
+        let kernel = |phase| device.kernel("sift", SOURCE, &[&[Binding::Uniform(phase)][..], &inputs, &results].concat());
+        self.phases.each_ref().map(kernel)
+    }
 }
 
 impl Sifter {
-    pub fn new(
-        device: &Device,
-        logits: &Buffer,
-        round_size: usize,
-        vocab_size: usize,
-        outputs: &mut Allocations,
-    ) -> Result<Self> {
+    pub fn new(device: &Device, round_size: usize, vocab_size: usize, outputs: &mut Allocations) -> Result<Self> {
         let buffer = |bytes: usize| device.buffer(bytes as u64, "sampling");
-        let (slices, room) = (vocab_size.div_ceil(SLICE), 4 * Jobs::CAPACITY);
-        let (all_jobs, program, answers) = (buffer(room)?, buffer(room)?, buffer(room)?);
-        let (phases, round_jobs) = ([buffer(8)?, buffer(8)?], buffer(round_size * size_of::<Job>())?);
-        let candidates = buffer(round_size * slices * SLICE * CANDIDATE_BYTES)?;
-        let records = buffer(round_size * slices * SLICE_RECORD_BYTES)?;
-        let kernel = |phase: usize| {
-            device.write(&phases[phase], 0, &[phase as u32, vocab_size as u32]);
-            let inputs = [logits, &round_jobs, &program].map(Binding::Read);
-            let results = [&candidates, &records, &answers].map(Binding::Write);
-            device.kernel("sift", SOURCE, &[&[Binding::Uniform(&phases[phase])][..], &inputs, &results].concat())
+        let slices = vocab_size.div_ceil(SLICE);
+        let buffers = Buffers {
+            phases: [buffer(8)?, buffer(8)?],
+            all_jobs: buffer(4 * Jobs::CAPACITY)?,
+            round_jobs: buffer(round_size * size_of::<Job>())?,
+            program: buffer(4 * Jobs::CAPACITY)?,
+            candidates: buffer(round_size * slices * SLICE * CANDIDATE_BYTES)?,
+            slices: buffer(round_size * slices * SLICE_RECORD_BYTES)?,
+            answers: buffer(4 * Jobs::CAPACITY)?,
         };
+        (0..).zip(&buffers.phases).for_each(|(number, phase)| device.write(phase, 0, &[number, vocab_size as u32]));
         Ok(Self {
-            narrow: kernel(0),
-            finish: kernel(1),
+            buffers,
+            kernels: None,
             slices,
             round_size,
-            all_jobs,
-            round_jobs,
-            program,
-            answers,
-            _bound: (phases, candidates, records),
             outputs: Vec::with_capacity(round_size),
             round: Vec::with_capacity(round_size),
-            answers_read: outputs.reserve(Jobs::CAPACITY)?,
+            answers: outputs.reserve(Jobs::CAPACITY)?,
         })
     }
 
-    /// Jobs on one output share its row.
-    fn assign_rows(&mut self, jobs: &[Job]) {
-        self.outputs.clear();
-        self.round.clear();
-        for &(mut job) in jobs {
-            if self.outputs.last() != Some(&job.output) {
-                self.outputs.push(job.output);
-            }
-            job.output = self.outputs.len() as u32 - 1;
-            self.round.push(job);
+    /// `project` records the rows of some outputs into `logits`. However many jobs there are, they make one submit.
+    pub async fn run(
+        &mut self,
+        commands: &mut Commands,
+        logits: &Buffer,
+        jobs: &Jobs,
+        project: impl Fn(&mut Commands, &[u32]),
+    ) -> Result<&[u32]> {
+        let Self { buffers, kernels, outputs, round, .. } = self;
+        let [narrow, finish] = kernels.get_or_insert_with(|| buffers.kernels(&commands.device, logits));
+        commands.device.write(&buffers.program, 0, &jobs.program);
+        for (index, jobs) in jobs.jobs.chunks(self.round_size).enumerate() {
+            assign_rows(jobs, outputs, round);
+            // Writes land before all commands, so each round's jobs need a place of their own until its turn.
+            let offset = (index * self.round_size * size_of::<Job>()) as u64;
+            commands.device.write(&buffers.all_jobs, offset, round);
+            commands.copy((&buffers.all_jobs, offset), (&buffers.round_jobs, 0), size_of_val(jobs) as u64);
+            project(commands, outputs);
+            commands.dispatch(narrow, [self.slices, jobs.len(), 1]);
+            commands.dispatch(finish, [1, jobs.len(), 1]);
         }
+        let answers = &mut self.answers[..jobs.answer_words];
+        commands.read(&buffers.answers, 0, answers).await?;
+        Ok(answers)
     }
 }
 
-impl GpuSession {
-    /// However many jobs there are, they join the pass in its one submit.
-    pub(super) async fn run_jobs(&mut self, jobs: &Jobs) -> Result<&[u32]> {
-        let (device, round_size) = (self.commands.device.clone(), self.sifter.round_size);
-        device.write(&self.sifter.program, 0, &jobs.program);
-        for (index, round) in jobs.jobs.chunks(round_size).enumerate() {
-            self.sifter.assign_rows(round);
-            let outputs = std::mem::take(&mut self.sifter.outputs);
-            self.record_projection(&outputs);
-            let Self { sifter, commands, .. } = self;
-            sifter.outputs = outputs;
-
-            // Writes land before all commands, so each round's jobs need a place of their own until its turn.
-            let offset = (index * round_size * size_of::<Job>()) as u64;
-            device.write(&sifter.all_jobs, offset, &sifter.round);
-            commands.copy((&sifter.all_jobs, offset), (&sifter.round_jobs, 0), size_of_val(round) as u64);
-            commands.dispatch(&sifter.narrow, [sifter.slices, round.len(), 1]);
-            commands.dispatch(&sifter.finish, [1, round.len(), 1]);
+/// Lists the outputs of `jobs`, and the jobs with their output's place in that list.
+fn assign_rows(jobs: &[Job], outputs: &mut Vec<u32>, with_rows: &mut Vec<Job>) {
+    outputs.clear();
+    with_rows.clear();
+    for &(mut job) in jobs {
+        if outputs.last() != Some(&job.output) {
+            outputs.push(job.output);
         }
-        let answers = &mut self.sifter.answers_read[..jobs.answer_words];
-        self.commands.read(&self.sifter.answers, 0, answers).await?;
-        Ok(answers)
+        job.output = outputs.len() as u32 - 1;
+        with_rows.push(job);
     }
 }
