@@ -1,5 +1,7 @@
 //! Decoding: a batch is placed in memory, cut into passes, and its outputs reduced to what was asked for.
 
+mod sifting;
+
 use crate::backend::{Allocations, Backend, Limits, Pass, PassEntry, Session};
 use crate::batch::{Batch, Entry};
 use crate::error::{Result, bail, ensure};
@@ -9,6 +11,7 @@ use crate::pause::pause;
 use crate::sample::distribution::log_sum_exp;
 use crate::sample::{Candidate, Chain, Sampled, Sampler};
 use serde::{Deserialize, Serialize};
+use sifting::{Row, Sifting};
 use std::rc::Rc;
 
 pub const MAX_CONTEXT_SIZE: usize = 1 << 20;
@@ -48,6 +51,8 @@ pub enum Output<'a> {
         sequence: u32,
         result: Sampled<'a>,
     },
+    /// Of the token that was just sampled, before any sampler. Comes only for an entry with a `top`.
+    SampledLogprob(f32),
 }
 
 /// Receives a decode's results. An error from it cancels the decode.
@@ -81,6 +86,7 @@ pub struct Context<B: Backend> {
 struct Reducer {
     chains: Vec<Option<Chain>>,
     sampler: Sampler,
+    sifting: Sifting,
     stats: Stats,
 }
 
@@ -110,6 +116,7 @@ impl<B: Backend> Context<B> {
             reducer: Reducer {
                 chains: vec![None; sequences],
                 sampler: Sampler::new(vocab_size, cells, &mut allocations)?,
+                sifting: Sifting::default(),
                 stats: Stats::default(),
             },
             placed: Vec::new(),
@@ -169,7 +176,7 @@ impl<B: Backend> Context<B> {
         sink.begin(placed, raw_rows)?;
 
         for (first, entries) in (0..).step_by(limits.pass_entries).zip(placed.chunks(limits.pass_entries)) {
-            let outputs = select(outputs, entries.len(), |row| batch.entry(first + row).is_output());
+            let outputs = &*select(outputs, entries.len(), |row| batch.entry(first + row).is_output());
             let index_of = |output: usize| first + outputs[output] as usize;
             session.run(&Pass { entries, outputs, sequences: appended.memory.sequences() }).await?;
             reducer.stats.tokens += entries.len() as u64;
@@ -177,7 +184,13 @@ impl<B: Backend> Context<B> {
             for output in (0..outputs.len()).filter(|&output| batch.entry(index_of(output)).embedding) {
                 sink.put(index_of(output), Output::Embedding(session.hidden(output).await?))?;
             }
-            let projected = select(projected, outputs.len(), |output| batch.entry(index_of(output)).needs_projection());
+            let mut projected =
+                select(projected, outputs.len(), |output| batch.entry(index_of(output)).needs_projection());
+            if session.sifts() {
+                let row_at = |index| Row { index, entry: batch.entry(index), placed: placed[index] };
+                let row_of = |output| row_at(index_of(output as usize));
+                projected = reducer.sift(session, projected, row_of, appended.memory, sink).await?;
+            }
             for tile in projected.chunks(limits.projected_rows) {
                 for (&output, row) in tile.iter().zip(session.project(tile).await?) {
                     let index = index_of(output as usize);
@@ -195,9 +208,15 @@ impl<B: Backend> Context<B> {
 }
 
 /// The numbers below `count` that are `wanted`, kept in `buffer`.
-fn select(buffer: &mut [u32], count: usize, wanted: impl Fn(usize) -> bool) -> &[u32] {
+fn select(buffer: &mut [u32], count: usize, wanted: impl Fn(usize) -> bool) -> &mut [u32] {
     let len = (0..count).filter(|&i| wanted(i)).zip(buffer.iter_mut()).map(|(i, out)| *out = i as u32).count();
-    &buffer[..len]
+    &mut buffer[..len]
+}
+
+/// Weights are finite, but can still overflow. The final norm then spreads a NaN to every logit.
+fn check_numbers(logit: f32, PassEntry { position, .. }: PassEntry) -> Result<()> {
+    ensure!(!logit.is_nan(), InvalidModel, "the logits at position {position} are not numbers: the weights are damaged");
+    Ok(())
 }
 
 impl Reducer {
@@ -234,13 +253,7 @@ impl Reducer {
         mut put: impl FnMut(Output<'_>) -> Result<()>,
     ) -> Result<()> {
         self.stats.output_rows += 1;
-        // Weights are finite, but can still overflow. The final norm then spreads a NaN to every logit.
-        ensure!(
-            !row[0].is_nan(),
-            InvalidModel,
-            "the logits at position {} are not numbers: the weights are damaged",
-            placed.position
-        );
+        check_numbers(row[0], placed)?;
         if entry.top > 0 || !entry.targets.is_empty() {
             let offset = log_sum_exp(row);
             for &target in entry.targets {

@@ -102,6 +102,7 @@ export async function beginLoad(
 ): Promise<Weights> {
   await readHeaders(engine, readers, checkpoint ? "readShardHeader" : "readGgufHeader");
   if (!checkpoint) readers = (await engine.channel.call("partOrder", [])).map((index) => readers[index]);
+  await engine.backend;
   const ends = await engine.channel.call("beginLoad", [readers.length, checkpoint, storedAs]);
   return { readers, ends, total: ends.reduce((a, b) => a + b, 0) };
 }

@@ -34,6 +34,13 @@ impl<'a> Candidates<'a> {
         self.0
     }
 
+    /// Likeliest first, with `offset` taken from their logits.
+    pub fn into_logprobs(self, offset: f64) -> &'a [Candidate] {
+        let sorted = self.into_sorted();
+        sorted.iter_mut().for_each(|candidate| candidate.logit = (f64::from(candidate.logit) - offset) as f32);
+        sorted
+    }
+
     pub fn best(&self) -> Option<Candidate> {
         self.0.iter().copied().min_by(likelier_first)
     }

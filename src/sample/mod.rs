@@ -4,9 +4,11 @@ mod candidates;
 mod chain;
 pub mod distribution;
 mod repetition;
+mod sift;
 
 pub use candidates::Candidate;
 pub use chain::{Chain, SamplerSpec};
+pub use sift::MAX_SURVIVORS;
 
 use crate::backend::Allocations;
 use crate::error::{Result, ensure};
@@ -41,9 +43,7 @@ impl Sampler {
     pub fn top(&mut self, row: &[f32], count: usize, offset: f64) -> &[Candidate] {
         let mut candidates = Candidates::fill(&mut self.candidates, row);
         candidates.top_k(count);
-        let top = candidates.into_sorted();
-        top.iter_mut().for_each(|candidate| candidate.logit = (f64::from(candidate.logit) - offset) as f32);
-        top
+        candidates.into_logprobs(offset)
     }
 
     /// Runs a chain for the token at `position`. `history` yields the sequence's tokens, last first.
@@ -54,10 +54,22 @@ impl Sampler {
         position: u32,
         history: impl Fn() -> H,
     ) -> Result<Sampled<'_>> {
-        let mut candidates = Candidates::fill(&mut self.candidates, row);
+        self.run(chain, 0, |buffer| Candidates::fill(buffer, row), position, history)
+    }
+
+    /// Runs a chain from one of its stages on, on the candidates that `fill` makes.
+    fn run<H: Iterator<Item = u32>>(
+        &mut self,
+        chain: &Chain,
+        first_stage: usize,
+        fill: impl FnOnce(&mut [Candidate]) -> Candidates<'_>,
+        position: u32,
+        history: impl Fn() -> H,
+    ) -> Result<Sampled<'_>> {
+        let mut candidates = fill(&mut self.candidates);
         let possible = |candidate: &Candidate| candidate.logit > f32::NEG_INFINITY;
         candidates.retain(possible);
-        for stage in &chain.stages {
+        for stage in &chain.stages[first_stage..] {
             let mut recent =
                 |window| self.recent.iter_mut().zip(history().take(window)).map(|(out, token)| *out = token).count();
             match *stage {

@@ -12,7 +12,7 @@ pub const MAX_SURVIVORS: usize = 1024;
 impl Sampler {
     /// Gives the open job the steps that a back end can take for `chain`, and closes it. Returns how many stages they
     /// cover, or `None` if they would leave too many tokens.
-    pub fn delegate<H: Iterator<Item = (u32, u32)>>(
+    pub fn delegate<H: Iterator<Item = u32>>(
         &mut self,
         chain: &Chain,
         position: u32,
@@ -29,11 +29,8 @@ impl Sampler {
                 }
                 Stage::Penalties(ref penalties, window) => {
                     let addend = |count| -(count as f32 * penalties.frequency + penalties.presence);
-                    jobs.tally(penalties.repeat, history().take(window).map(|(_, token)| token), addend);
+                    jobs.tally(penalties.repeat, history().take(window), addend);
                 }
-                Stage::Grammar(ref constraint) => constraint.apply(position, &history, &mut self.recent, |allowed| {
-                    jobs.step(Step::Mask, allowed.as_slice().iter().copied());
-                })?,
                 Stage::Temperature(value) => jobs.step(Step::Temperature, [value.to_bits()]),
                 Stage::TopK(0) => {}
                 Stage::TopK(k) => {
@@ -62,7 +59,7 @@ impl Sampler {
     }
 
     /// Like [`Self::sample`], for what a job has left after the first `covered` stages.
-    pub fn finish<H: Iterator<Item = (u32, u32)>>(
+    pub fn finish<H: Iterator<Item = u32>>(
         &mut self,
         chain: &Chain,
         (covered, survivors): (usize, &[Survivor]),

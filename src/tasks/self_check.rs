@@ -45,7 +45,7 @@ async fn exercise<B: Backend>(file: &[u8], backend: B) -> Result<(Vec<f32>, bool
     context.decode(&batch(0..PROMPT_TOKENS), &mut sink).await?;
     let step = batch(PROMPT_TOKENS..PROMPT_TOKENS + 1);
     context.decode(&step, &mut sink).await?;
-    context.memory.retract(step.entries());
+    context.memory.retract(&step);
     context.set_chain(0, Some(chain.clone()));
     context.decode(&step, &mut sink).await?;
 
@@ -63,7 +63,9 @@ fn batch(tokens: std::ops::Range<u32>) -> Batch {
 fn model_file() -> Vec<u8> {
     let mut file = gguf::Writer::default();
     let sizes = [("block_count", 2), ("context_length", 64), ("embedding_length", WIDTH), ("attention.head_count", 2)];
-    sizes.into_iter().for_each(|(key, size)| file.metadata.set(format!("llama.{key}"), size as u32));
+    for (key, size) in sizes {
+        file.metadata.set(format!("llama.{key}"), size as u32);
+    }
     file.metadata.set("llama.attention.layer_norm_rms_epsilon", 1e-5);
     file.metadata.set("general.architecture", "llama");
     file.metadata.set("tokenizer.ggml.model", "llama");

@@ -62,6 +62,7 @@ impl Sink for Collector {
             Output::Embedding(state) => self.embedding(entry, state),
             Output::Logits(row) => self.logits(entry, row),
             Output::Logprob(logprob) => self.logprob(entry, logprob),
+            Output::SampledLogprob(_) => Ok(()),
             Output::Top(top) => self.top(entry, cast_slice(top)),
             Output::Sampled { sequence, result: Sampled::Token(token) } => self.token(entry, sequence, token),
             Output::Sampled { sequence, result: Sampled::Candidates(left) } => {
