@@ -2,6 +2,7 @@
 
 mod candidates;
 mod chain;
+mod constraint;
 pub mod distribution;
 mod repetition;
 mod sift;
@@ -46,8 +47,8 @@ impl Sampler {
         candidates.into_logprobs(offset)
     }
 
-    /// Runs a chain for the token at `position`. `history` yields the sequence's tokens, last first.
-    pub fn sample<H: Iterator<Item = u32>>(
+    /// Runs a chain for the token at `position`. `history` yields the sequence's positions with their tokens, last first.
+    pub fn sample<H: Iterator<Item = (u32, u32)>>(
         &mut self,
         chain: &Chain,
         row: &[f32],
@@ -58,7 +59,7 @@ impl Sampler {
     }
 
     /// Runs a chain from one of its stages on, on the candidates that `fill` makes.
-    fn run<H: Iterator<Item = u32>>(
+    fn run<H: Iterator<Item = (u32, u32)>>(
         &mut self,
         chain: &Chain,
         first_stage: usize,
@@ -70,8 +71,9 @@ impl Sampler {
         let possible = |candidate: &Candidate| candidate.logit > f32::NEG_INFINITY;
         candidates.retain(possible);
         for stage in &chain.stages[first_stage..] {
-            let mut recent =
-                |window| self.recent.iter_mut().zip(history().take(window)).map(|(out, token)| *out = token).count();
+            let mut recent = |window| {
+                self.recent.iter_mut().zip(history().take(window)).map(|(out, (_, token))| *out = token).count()
+            };
             match *stage {
                 Stage::Bias(ref biases) => {
                     add_biases(&mut candidates, biases, &mut self.tally);
@@ -85,6 +87,9 @@ impl Sampler {
                     let count = recent(window);
                     dry.apply(&mut candidates, &self.recent[..count], &mut self.tally, &mut self.matches);
                 }
+                Stage::Grammar(ref constraint) => constraint.apply(position, &history, &mut self.recent, |allowed| {
+                    candidates.retain(|candidate| allowed.is_allowed(candidate.token));
+                })?,
                 Stage::TopK(k) => candidates.top_k(k),
                 Stage::TopP(p) => candidates.top_p(p),
                 Stage::MinP(p) => candidates.min_p(p),
