@@ -51,7 +51,7 @@ impl Constraint {
 
         let mut matcher = self.matcher.borrow_mut();
         match matcher.get_or_insert_with(|| Matcher::new(&self.grammar)).allowed_after(&buffer[..count])? {
-            Ok(allowed) => keep(allowed),
+            Ok(allowed) => keep(&allowed),
             // After a wrong guess the results are of no use, but those before it are.
             Err(index) => {
                 if let Some((at, token)) = history().nth(count - 1 - index).filter(|&(at, _)| at < first_sampled) {

@@ -136,7 +136,7 @@ impl Device {
         let (pipeline, layout) = &pipelines[source];
         let entries: Vec<_> = (0..)
             .zip(bindings)
-            .map(|(binding, (Binding::Uniform(buffer) | Binding::Read(buffer) | Binding::Write(buffer)))| {
+            .map(|(binding, Binding::Uniform(buffer) | Binding::Read(buffer) | Binding::Write(buffer))| {
                 wgpu::BindGroupEntry { binding, resource: buffer.0.as_entire_binding() }
             })
             .collect();
