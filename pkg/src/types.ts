@@ -23,24 +23,25 @@ export interface Progress {
 export interface DownloadOptions extends JobOptions {
   /** Where "hf:" names are looked up. Default "https://huggingface.co". */
   hubUrl?: string;
+  /** Sent with each request for the model, and never stored. */
   headers?: Record<string, string>;
+  /** A folder with copies of the package's worker and wasm files. Needed only where a bundler loses them. */
+  assetsUrl?: string | URL;
 }
 
 export interface LoadOptions extends DownloadOptions {
-  /** Both values take the CPU today. */
-  backend?: "auto" | "cpu";
+  /** "auto" (default) takes a hardware GPU that passes a self-check, else the CPU. "webgpu" takes any adapter or fails. */
+  backend?: "auto" | "cpu" | "webgpu";
   /** An upper bound. Default: suited to the machine; 1 where the page cannot share memory. */
   threads?: number;
   /** "auto" (default) takes relaxed SIMD where the engine has it. */
   simd?: "auto" | "simd128";
   /** How a safetensors checkpoint's matrices are stored. Default "q8_0". */
   quantize?: "q8_0" | "q4_0" | "none";
-  /** Let the browser's HTTP cache keep downloads for later visits. Default true. */
+  /** Read from `modelCache`, and keep downloads there for later visits. Default true. */
   cache?: boolean;
   /** The context behind `score`. Default: 4 sequences, and the size that the job needs. */
   context?: Pick<ContextOptions, "contextSize" | "sequences">;
-  /** A folder with copies of the package's worker and wasm files. Needed only where a bundler loses them. */
-  assetsUrl?: string | URL;
 }
 
 export interface ModelInfo {
@@ -119,7 +120,8 @@ export interface ContextStats {
 
 /**
  * Applied in the order given; "greedy" and "dist" choose a token and come last.
- * A chain has no history of its own. Penalties and DRY read the tokens that the sequence holds, prompt included.
+ * A chain has no history of its own. Penalties and DRY read the tokens that the sequence holds, prompt included; a
+ * grammar reads those from position `start` on (default: the first position that the chain samples).
  * A draw depends only on the seed (default random), the position and the distribution.
  */
 export type Sampler =
@@ -133,6 +135,7 @@ export type Sampler =
       lastN?: number;
       breakers?: readonly string[];
     }
+  | { type: "grammar"; jsonSchema?: object; regex?: string; gbnf?: string; start?: number }
   | { type: "top-k"; k: number }
   | { type: "top-p" | "min-p" | "typical"; p: number }
   | { type: "top-n-sigma"; n: number }
@@ -144,6 +147,12 @@ export type Sampler =
 export interface Score {
   logprob: number;
   tokenCount: number;
+}
+
+export interface Ranked {
+  /** The document's place in the list that was given. */
+  index: number;
+  score: number;
 }
 
 export interface ChunkOptions extends JobOptions {

@@ -1,15 +1,19 @@
 //! Jobs that stand on `decode`. Each flags just the entries that it reads.
 
 mod divergence;
+mod embed;
 mod imatrix;
 mod perplexity;
 mod score;
+mod self_check;
 mod windows;
 
 pub use divergence::DivergenceSummary;
+pub use embed::{EmbedOptions, embed, rerank};
 pub use imatrix::imatrix;
 pub use perplexity::{Estimate, Exchange, Perplexity};
 pub use score::{Score, score};
+pub use self_check::self_check;
 pub use windows::WindowOptions;
 
 use crate::context::{Output, Sink};

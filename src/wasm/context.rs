@@ -1,10 +1,10 @@
 #![expect(clippy::await_holding_refcell_ref, reason = "the worker makes one call at a time on a context")]
 
+use super::backend::Chosen;
 use super::model::Model;
 use super::task::Task;
 use super::{from_js, to_js};
 use crate::backend::PassEntry;
-use crate::backend::cpu::Cpu;
 use crate::batch::Batch;
 use crate::context::{self, Output, Sink};
 use crate::error::{Result, error};
@@ -62,6 +62,7 @@ impl Sink for Collector {
             Output::Embedding(state) => self.embedding(entry, state),
             Output::Logits(row) => self.logits(entry, row),
             Output::Logprob(logprob) => self.logprob(entry, logprob),
+            Output::SampledLogprob(_) => Ok(()),
             Output::Top(top) => self.top(entry, cast_slice(top)),
             Output::Sampled { sequence, result: Sampled::Token(token) } => self.token(entry, sequence, token),
             Output::Sampled { sequence, result: Sampled::Candidates(left) } => {
@@ -106,12 +107,12 @@ impl StateReader for Uint8Array {
 
 #[wasm_bindgen]
 pub struct Context {
-    context: Rc<RefCell<context::Context<Cpu>>>,
+    context: Rc<RefCell<context::Context<Chosen>>>,
     batch: Rc<RefCell<Batch>>,
 }
 
 impl Context {
-    fn with_sequence(&self, sequence: u32) -> Result<(RefMut<'_, context::Context<Cpu>>, usize)> {
+    fn with_sequence(&self, sequence: u32) -> Result<(RefMut<'_, context::Context<Chosen>>, usize)> {
         let context = self.context.borrow_mut();
         let sequence = context.memory.check_sequence(sequence)?;
         Ok((context, sequence))
@@ -151,6 +152,7 @@ impl Context {
     /// Undoes a decode that succeeded, if nothing has happened since.
     pub fn retract(&self) {
         self.context.borrow_mut().memory.retract(&self.batch.borrow());
+        self.context.borrow_mut().decodes -= 1;
     }
 
     #[wasm_bindgen(js_name = setSampler)]

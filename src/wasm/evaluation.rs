@@ -1,7 +1,7 @@
+use super::backend::Chosen;
 use super::model::Model;
 use super::task::{Task, reporter};
 use super::{from_js, to_js};
-use crate::backend::cpu::Cpu;
 use crate::error::Result;
 use crate::tasks::{self, Exchange, Text};
 use js_sys::{Float32Array, Function, Uint8Array, Uint32Array};
@@ -10,7 +10,7 @@ use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
 /// A string or a `Uint32Array`.
-fn text(value: JsValue) -> Text {
+pub fn text(value: JsValue) -> Text {
     value.as_string().map_or_else(|| Text::Tokens(value.unchecked_ref::<Uint32Array>().to_vec()), Text::String)
 }
 
@@ -40,7 +40,7 @@ impl Model {
 }
 
 #[wasm_bindgen]
-pub struct Perplexity(Rc<RefCell<tasks::Perplexity<Cpu>>>);
+pub struct Perplexity(Rc<RefCell<tasks::Perplexity<Chosen>>>);
 
 #[wasm_bindgen]
 impl Perplexity {

@@ -1,6 +1,8 @@
 //! What the package's worker calls. Each instance of the module runs one model.
 
+mod backend;
 mod context;
+mod embeddings;
 mod evaluation;
 mod load;
 mod model;

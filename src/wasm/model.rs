@@ -1,5 +1,5 @@
+use super::backend::Chosen;
 use super::to_js;
-use crate::backend::cpu::Cpu;
 use crate::error::{Result, error};
 use crate::model::Kind;
 use crate::text::{self, EncodeOptions};
@@ -8,7 +8,7 @@ use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
-pub struct Model(pub(super) Rc<crate::model::Model<Cpu>>);
+pub struct Model(pub(super) Rc<crate::model::Model<Chosen>>);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,7 +71,7 @@ impl Model {
     pub fn tokenize_chat(&self, request: &str) -> Result<Vec<u32>> {
         let request =
             serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "tokenizeChat: {cause}"))?;
-        text::tokenize_chat(&self.0.tokenizer, self.0.chat_template.as_deref(), &request)
+        text::tokenize_chat(&self.0.tokenizer, &self.0.chat_templates, &request)
     }
 
     pub fn detokenize(&self, tokens: &[u32], special: bool) -> Result<String> {

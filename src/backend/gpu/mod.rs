@@ -9,6 +9,7 @@ mod packing;
 mod program;
 mod projector;
 mod records;
+mod sampling;
 mod session;
 mod shader;
 mod shifts;
