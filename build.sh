@@ -79,10 +79,16 @@ package() {
   tsc
 }
 
+# The GPU's operations against the reference. It reuses all that one build has compiled, and only adds the cases.
+build_gpu_tests() {
+  cargo_wasm build simd128 --example gpu_conformance
+  write_bindings target/simd128/wasm32-unknown-unknown/release/examples/gpu_conformance.wasm target/gpu-conformance
+}
+
 lint() {
   cargo fmt --check
   cargo clippy --locked --all-targets -- -D warnings
-  cargo_wasm clippy relaxed -- -D warnings
+  cargo_wasm clippy relaxed --lib --example gpu_conformance -- -D warnings
   prettier --check --log-level warn .
   tsc --project www
   eslint --max-warnings 0
@@ -107,6 +113,7 @@ case ${1:-build} in
   test)
     build
     build_pages
+    build_gpu_tests
     need_chromium
     lint
     cargo test --locked

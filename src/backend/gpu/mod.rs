@@ -14,6 +14,7 @@ mod session;
 mod shader;
 mod shifts;
 mod stage;
+mod taps;
 mod weights;
 mod workspace;
 

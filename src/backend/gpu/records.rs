@@ -34,9 +34,15 @@ fn bytes(records: usize, words: usize) -> u64 {
 }
 
 impl Records {
-    /// Has room for the first of `counts` now, and can grow to the last.
-    pub fn new(device: &Device, fields: &[Field], counts: Range<usize>, purpose: &'static str) -> Result<Self> {
-        let (capacity, limit) = (counts.start.min(counts.end), counts.end);
+    /// Has room for `capacity` records now, and can grow to `limit`.
+    pub fn new(
+        device: &Device,
+        fields: &[Field],
+        capacity: usize,
+        limit: usize,
+        purpose: &'static str,
+    ) -> Result<Self> {
+        let capacity = capacity.min(limit);
         let (mut banks, mut start) = (Vec::new(), 0);
         for (field, &Field { units, unit_words }) in fields.iter().enumerate() {
             let per_bank = (device.binding_bytes / bytes(limit.max(1), unit_words)).max(1) as usize;

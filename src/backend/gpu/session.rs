@@ -1,22 +1,23 @@
 //! One context on the GPU. Work is recorded, and submitted when something is to be read.
 
-use super::fusion::{Products, Step, fuse};
+use super::fusion::{Step, fuse};
 use super::program::{Linker, MAX_HEAD_SIZE, Program};
 use super::projector::Projector;
-use super::records::{Fetched, Field, Records};
+use super::records::{Fetched, Records};
 use super::sampling::Sifter;
 use super::shifts::Shifts;
+use super::taps::Taps;
 use super::workspace::Workspace;
 use super::{Buffer, Commands, Gpu};
 use crate::backend::sift::Jobs;
-use crate::backend::{Allocations, InputSquares, Limits, Op, Pass, Plan, Session, Weight};
+use crate::backend::{Allocations, InputSquares, Limits, Pass, Plan, Session, Weight};
 use crate::error::{Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// A round trip takes far longer than a cell or a hidden state does, so those that follow it come along.
+/// A round trip takes far longer than a cell or a hidden state does, so its neighbours come along.
 const READ_AHEAD_WORDS: usize = 1 << 19;
 
 pub struct GpuSession {
@@ -30,10 +31,10 @@ pub struct GpuSession {
     /// Absent once it no longer fits the workspace.
     program: Option<Program>,
     projector: Option<Projector>,
-    sifter: Sifter,
+    sifter: Option<Sifter>,
     shifts: Shifts,
-    /// The rows that each stage has had since inputs are tapped.
-    tapped_rows: Option<[u64; 2]>,
+    /// The next pass makes room for the taps, since that may fail.
+    taps_inputs: bool,
     // What was last read back.
     rows: Box<[f32]>,
     hidden: (Range<usize>, Box<[f32]>),
@@ -55,11 +56,12 @@ impl GpuSession {
         let logit_count = limits.projected_rows * vocab_size;
         let logits = gpu.device.buffer(4 * logit_count as u64, "the outputs")?;
         let projector = |projection| Projector::new(&gpu, &plan, &space, projection, (&logits, limits.projected_rows));
-        let hidden_rows = (READ_AHEAD_WORDS / plan.hidden_size()).clamp(1, limits.pass_entries);
+        let sifter = |_| Sifter::new(&gpu.device, limits.projected_rows, vocab_size, outputs);
+        let hidden_rows = (READ_AHEAD_WORDS / plan.hidden_size().max(1)).clamp(1, limits.pass_entries);
         let mut session = Self {
             commands: Commands::new(gpu.device.clone()),
             projector: plan.projection.map(projector).transpose()?,
-            sifter: Sifter::new(&gpu.device, limits.projected_rows, vocab_size, outputs)?,
+            sifter: plan.projection.map(sifter).transpose()?,
             rows: outputs.reserve(logit_count)?,
             hidden: (0..0, outputs.reserve(hidden_rows * plan.hidden_size())?),
             logits,
@@ -69,7 +71,7 @@ impl GpuSession {
             space,
             program: None,
             shifts: Shifts::default(),
-            tapped_rows: None,
+            taps_inputs: false,
             cells: Fetched::default(),
             state: Fetched::default(),
         };
@@ -100,18 +102,6 @@ impl GpuSession {
         }
         Ok(())
     }
-
-    /// Each step of products, with its stage.
-    fn products(&self) -> impl Iterator<Item = (&Products, usize)> {
-        let mut stage = 0;
-        self.steps.iter().filter_map(move |step| match step {
-            Step::Products(products) => Some((products, stage)),
-            Step::Other { op, .. } => {
-                stage += usize::from(matches!(op, Op::KeepOutputs { .. }));
-                None
-            }
-        })
-    }
 }
 
 impl Session for GpuSession {
@@ -130,11 +120,8 @@ impl Session for GpuSession {
         if self.space.stages.reserve(&device, pass)? {
             self.program = None;
         }
-        if self.tapped_rows.is_some() && self.space.squares.is_none() {
-            let field =
-                |(products, _): (&Products, _)| Field { units: 1, unit_words: self.plan.widths[products.input.0] };
-            let fields: Vec<_> = self.products().map(field).collect();
-            self.space.squares = Some(Records::new(&device, &fields, 1..1, "the importance matrix")?);
+        if self.taps_inputs && self.space.taps.is_none() {
+            self.space.taps = Some(Taps::new(&device, &self.plan, &self.steps)?);
             self.program = None;
         }
         if self.program.is_none() {
@@ -143,7 +130,7 @@ impl Session for GpuSession {
         self.space.stages.write(&device, &self.plan, pass);
         let extents = self.space.stages.stages.each_ref().map(|stage| stage.extent);
         self.program.iter().for_each(|program| program.record(&mut self.commands, &extents));
-        self.tapped_rows.iter_mut().flatten().zip(extents).for_each(|(rows, extent)| *rows += extent.rows as u64);
+        self.space.taps.iter_mut().for_each(|taps| taps.count(extents));
         if pass.outputs.is_empty() {
             // Otherwise a whole prompt would be queued at once, beyond the reach of an abort.
             self.commands.read(&self.logits, 0, &mut [0u32]).await?;
@@ -172,13 +159,13 @@ impl Session for GpuSession {
     }
 
     fn sifts(&self) -> bool {
-        true
+        self.sifter.is_some()
     }
 
     async fn sift(&mut self, jobs: &Jobs) -> Result<&[u32]> {
         let Self { commands, projector, sifter, space, .. } = self;
         let project = |commands: &mut _, outputs: &_| projector.iter().for_each(|p| p.record(commands, space, outputs));
-        sifter.run(commands, &self.logits, jobs, project).await
+        sifter.as_mut().expect("the session sifts").run(commands, &self.logits, jobs, project).await
     }
 
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
@@ -194,8 +181,9 @@ impl Session for GpuSession {
         if !self.cells.records.contains(&cell) {
             self.flush();
             let cells = &self.space.cells;
-            let end = cells.capacity().min(cell + 1 + READ_AHEAD_WORDS / cells.record_words().max(1));
-            self.cells = cells.fetch(&mut self.commands, cell..end).await?;
+            let count = 1 + READ_AHEAD_WORDS / cells.record_words().max(1);
+            let first = cell / count * count;
+            self.cells = cells.fetch(&mut self.commands, first..cells.capacity().min(first + count)).await?;
         }
         self.space.cells.pick(&self.cells, cell, cast_slice_mut(out));
         Ok(())
@@ -219,21 +207,12 @@ impl Session for GpuSession {
 
     fn tap_inputs(&mut self) {
         self.flush();
-        (self.tapped_rows, self.space.squares) = (Some([0; 2]), None);
+        (self.taps_inputs, self.space.taps) = (true, None);
     }
 
     async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>> {
         self.flush();
-        let (Some(squares), Some(rows)) = (&self.space.squares, self.tapped_rows) else { return Ok(Vec::new()) };
-        let fetched = squares.fetch(&mut self.commands, 0..1).await?;
-        let (mut sums, mut all) = (cast_slice::<_, f32>(&fetched.words).iter().map(|&sum| f64::from(sum)), Vec::new());
-        for (products, stage) in self.products() {
-            let sums = sums.by_ref().take(self.plan.widths[products.input.0]).collect();
-            let squares = InputSquares { sums, rows: rows[stage] };
-            all.extend(products.products.iter().map(|product| (product.weight, squares.clone())));
-        }
-        all.retain(|(_, squares)| squares.rows > 0);
-        all.sort_by_key(|&(Weight(weight), _)| weight);
-        Ok(all)
+        let Some(taps) = &self.space.taps else { return Ok(Vec::new()) };
+        taps.read(&mut self.commands, &self.plan, &self.steps).await
     }
 }

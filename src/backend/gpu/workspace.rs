@@ -3,6 +3,7 @@
 use super::fusion::Step;
 use super::records::{Field, Records};
 use super::stage::{MAX_PARTS, Stages, turn_bytes};
+use super::taps::Taps;
 use super::{Buffer, Device};
 use crate::backend::{Limits, Op, Plan, Value};
 use crate::error::Result;
@@ -28,8 +29,7 @@ pub struct Workspace {
     pub cells: Records,
     /// A field for each recurrent operation.
     pub states: Records,
-    /// While inputs are tapped: one record, with a field for each step of products.
-    pub squares: Option<Records>,
+    pub taps: Option<Taps>,
     /// The cells to shift, and the turn of each of the plan's ropes.
     pub moves: Buffer,
     pub shift_turns: Vec<Buffer>,
@@ -61,9 +61,9 @@ impl Workspace {
             stages: Stages::new(device, plan, limits.pass_entries, limits.cells)?,
             quantized: activations(limits.pass_entries, blocks.max(1) * QUANTIZED_BLOCK_BYTES)?,
             parts: device.buffer(4 * MAX_PARTS as u64 * part_widths.max().unwrap_or(0) as u64, "attention")?,
-            cells: Records::new(device, &cell_fields, FIRST_CELLS..limits.cells, "the context")?,
-            states: Records::new(device, &state_fields, FIRST_STATES..limits.states, "the recurrent states")?,
-            squares: None,
+            cells: Records::new(device, &cell_fields, FIRST_CELLS, limits.cells, "the context")?,
+            states: Records::new(device, &state_fields, FIRST_STATES, limits.states, "the recurrent states")?,
+            taps: None,
             moves: device.buffer(8 * MAX_MOVES as u64, "shifts")?,
             shift_turns: plan
                 .ropes

@@ -46,7 +46,7 @@ impl<'a> Linker<'a> {
     /// `tap` is the step's field among the sums of squares.
     pub(super) fn products(&mut self, &Products { norm, input, ref products, finish }: &Products, tap: usize) {
         // A fused norm's result is nowhere to be tapped.
-        let few = if self.space.squares.is_some() { 0 } else { MAT_VEC_ROWS };
+        let few = if self.space.taps.is_some() { 0 } else { MAT_VEC_ROWS };
         let factors_of = |&Product { weight, bias, out }: &Product| {
             let out = if let Finish::Add(target) = finish { target } else { out };
             self.factors(weight, bias, self.value(out), self.width(out))
@@ -70,9 +70,9 @@ impl<'a> Linker<'a> {
         if let Some((raw, norm)) = norm {
             self.norm(raw, norm, input, few);
         }
-        if let Some(squares) = &self.space.squares {
+        if let Some(taps) = &self.space.taps {
             let shader = shader!(stage, squares).set("width", self.width(input)).bind("stage", header);
-            let shader = shader.bind("input", apart.input).bind("sums", &squares.banks(tap)[0].buffer);
+            let shader = shader.bind("input", apart.input).bind("sums", &taps.sums.banks(tap)[0].buffer);
             self.for_all_rows(shader, self.vectors(input));
         }
         self.mat_muls(&apart, &factors, products.len());

@@ -38,13 +38,13 @@ fn usual(name: impl Into<String>, write: impl FnOnce(&mut Model)) -> Case {
 }
 
 impl Case {
-    /// Without a norm, attention or quantised weights, optional features would change no kernel.
+    /// Whether it is a case of a kernel that optional features change.
     pub fn can_use_features(&self) -> bool {
-        let reduces = |op: &Op| matches!(op, Op::Norm { .. } | Op::Attention { .. });
-        let multiplies = |op: &Op| matches!(op, Op::MatMul { .. });
-        let Plan { ops, projection, .. } = &self.model.plan;
-        ops.iter().any(reduces)
-            || self.model.has_quantized_weights() && (projection.is_some() || ops.iter().any(multiplies))
+        let Plan { ops, projection, caches, .. } = &self.model.plan;
+        if projection.is_some() || ops.iter().any(|op| matches!(op, Op::MatMul { .. })) {
+            return self.model.has_quantized_weights();
+        }
+        !caches.is_empty() || ops.iter().any(|op| matches!(op, Op::Norm { .. }))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Each operation on a GPU against the scalar reference.
 //!
-//! `operations.test.mjs` runs this as wasm in Chromium. On a GPU of your own:
-//! `cargo test --features native-gpu --example gpu_conformance`. Either way, `$CASES` picks cases by name.
+//! `../operations.test.mjs` runs this as wasm in Chromium. On a GPU of your own:
+//! `cargo test --features native-gpu --example gpu_conformance`.
+//! Either way, `$CASES` picks cases by name.
 #![cfg(any(target_arch = "wasm32", feature = "native-gpu"))]
 
 mod cases;
@@ -10,9 +11,9 @@ mod script;
 
 use cases::Case;
 use std::rc::Rc;
-use weft::backend::gpu::{Device, Gpu, Request};
+use weft::backend::gpu::{Device, Features, Gpu, Request};
 use weft::backend::reference::Reference;
-use weft::error::Result;
+use weft::error::{Error, Result};
 
 #[derive(serde::Serialize)]
 pub struct Outcome {
@@ -48,26 +49,20 @@ async fn check(device: &mut Rc<Device>, case: Case) -> Result<Outcome> {
 }
 
 /// Runs the cases whose names contain `only`, under default limits, with the optional features or without.
-pub async fn check_all(
-    optional: bool,
-    only: &str,
-    mut report: impl FnMut(Outcome),
-) -> Result<weft::backend::gpu::Features> {
+pub async fn check_all(optional: bool, only: &str, mut report: impl FnMut(Outcome)) -> Result<Features> {
     let (without_subgroups, without_packed_dot) = (!optional, !optional);
     let request = Request { allows_software: true, default_limits: true, without_subgroups, without_packed_dot };
     let mut device = Rc::new(request.device().await?.0);
-    for case in
-        cases::all().into_iter().filter(|case| case.name.contains(only) && (!optional || case.can_use_features()))
-    {
+    let is_wanted = |case: &Case| case.name.contains(only) && (!optional || case.can_use_features());
+    for case in cases::all().into_iter().filter(is_wanted) {
         let name = case.name.clone();
-        report(check(&mut device, case).await.map_err(|mut error| {
-            error.message = format!("{name}: {}", error.message);
-            error
-        })?);
+        let outcome = check(&mut device, case).await;
+        report(outcome.map_err(|Error { code, message }| Error { code, message: format!("{name}: {message}") })?);
     }
     Ok(device.features)
 }
 
+/// Tells whether it had subgroups and packed dot products.
 #[cfg(target_arch = "wasm32")]
 #[wasm_bindgen::prelude::wasm_bindgen(js_name = checkOperations)]
 pub async fn check_operations(optional: bool, only: &str, report: js_sys::Function) -> Result<Vec<u8>, String> {
