@@ -4,6 +4,7 @@ mod backend;
 mod context;
 mod embeddings;
 mod evaluation;
+mod generation;
 mod load;
 mod model;
 mod task;

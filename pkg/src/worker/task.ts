@@ -12,8 +12,13 @@ export function yieldThrough(scheduler: typeof defer): void {
   defer = scheduler;
 }
 
+/** Lets the worker look at its messages. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resume) => defer(resume));
+}
+
 /** Runs a task to its end, in slices. Freeing it early cancels it. */
-export async function drive<T>(job: Job, task: Task): Promise<T> {
+export async function drive<T>(job: Pick<Job, "aborted">, task: Task): Promise<T> {
   let trapped = false;
   try {
     for (;;) {
