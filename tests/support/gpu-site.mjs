@@ -10,8 +10,14 @@ import { launchChromium } from "./browser.mjs";
 import { writeGguf } from "./gguf.mjs";
 import { spyOnGpu } from "./gpu-spy.mjs";
 
-// A slow adapter on a busy machine must not be taken for a hung one.
-const FLAGS = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--disable-gpu-watchdog"];
+export const SOFTWARE_GPU = [
+  "--enable-unsafe-webgpu",
+  "--use-webgpu-adapter=swiftshader",
+  // A slow adapter on a busy machine must not be taken for a hung one.
+  "--disable-gpu-watchdog",
+  // SwiftShader unrolls its own zeroing of workgroup memory, which makes shaders six times as slow to compile.
+  "--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension",
+];
 
 /** Runs in the page. Each function that is run there gets all this with its arguments. */
 async function makeKit() {
@@ -35,7 +41,7 @@ export async function openSite(mounts = {}) {
   await writeFile(join(folder, "index.html"), "<!doctype html>");
   const library = fileURLToPath(new URL("../../pkg/dist", import.meta.url));
   const [browser, server] = await Promise.all([
-    launchChromium({ args: FLAGS }),
+    launchChromium({ args: SOFTWARE_GPU }),
     startServer({ mounts: { "/": folder, "/weft": library, ...mounts } }),
   ]);
   after(() => Promise.all([browser.close(), server.close(), rm(folder, { recursive: true })]));

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { someTokens } from "../api/support.mjs";
 import { openSite } from "../support/gpu-site.mjs";
 import { readGguf } from "../support/gguf.mjs";
-import { FAMILIES } from "../support/tiny-families.mjs";
+import { FAMILIES, MODELS } from "../support/tiny-families.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
 import { assertAlike } from "./alike.mjs";
 
@@ -138,6 +138,52 @@ test("the importance matrix", async () => {
   const on = async (model) => readGguf(await page.run(imatrix, { model, tokens }));
   assertAlike(await on(llama.gpu), await on(llama.cpu), TOLERANCE);
 });
+
+test("chat streams in parallel, with log-probabilities", () =>
+  assertSameOnBoth(llama, async ({ model, times }) => {
+    async function reply(seed) {
+      const request = { messages: [{ role: "user", content: `hello ${seed}` }], seed, max_tokens: 8, temperature: 1.5 };
+      const stream = await model.chat.completions.create({ ...request, stream: true, logprobs: true, top_logprobs: 1 });
+      const logprobs = [];
+      for await (const chunk of stream) logprobs.push(...(chunk.choices[0]?.logprobs?.content ?? []));
+      return logprobs;
+    }
+    return Promise.all(times(3, reply));
+  }));
+
+test("chat with a schema", async () => {
+  const text = await assertSameOnBoth(llama, async ({ model }) => {
+    const properties = { warp: { enum: ["wool", "silk"] }, taut: { type: "boolean" } };
+    const schema = { type: "object", properties, required: ["warp", "taut"], additionalProperties: false };
+    const { choices } = await model.chat.completions.create({
+      messages: [{ role: "user", content: "hello" }],
+      response_format: { type: "json_schema", json_schema: { name: "cloth", schema } },
+      seed: 1,
+    });
+    return choices[0].message.content;
+  });
+  assert.deepEqual(Object.keys(JSON.parse(text)), ["warp", "taut"]);
+});
+
+test("a grammar starts at its first sampled entry, also if only that row is fetched whole", () =>
+  assertSameOnBoth(llama, async ({ Batch, model }) => {
+    const chain = [{ type: "grammar", regex: "ABC" }, { type: "greedy" }];
+    const [context, batch] = [await model.createContext({ samplers: { 0: chain } }), new Batch()];
+    batch.add(1, { logits: true, top: 2000 });
+    batch.add(65, { logits: true });
+    const outputs = await context.decode(batch);
+    return [outputs.getSampledTokenIth(0), outputs.getSampledTokenIth(1)];
+  }));
+
+const embed = async ({ model }) => (await model.embeddings.create({ input: ["hello", "the weft and the warp"] })).data;
+
+test("embeddings of a decoder and of an encoder", async () => {
+  await assertSameOnBoth(llama, embed);
+  await assertSameOnBoth(await loadBoth(MODELS["bert-mean"]()), embed);
+});
+
+test("reranking", async () =>
+  assertSameOnBoth(await loadBoth(MODELS["bert-rank"]()), ({ model }) => model.rerank("hello", ["the", "and hello"])));
 
 test("logits that are not numbers are refused, however they are reduced", async () => {
   const damaged = tinyModel();

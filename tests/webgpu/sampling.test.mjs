@@ -46,6 +46,7 @@ const CHOICES = [
   [minP(1e-3), FLATTEN, DIST],
   [topK(5000), FLATTEN, DIST],
   [seen, { type: "penalties", repeat: 1.5 }, topK(40), topP(0.95), minP(0.05), temperature(0.8), DIST],
+  [{ type: "grammar", regex: "[a-d ]*( w1[0-9]*)?", start: 0 }, FLATTEN, DIST],
   [topK(40), { type: "top-n-sigma", n: 1 }, DIST],
 ];
 
