@@ -12,7 +12,10 @@ const only = process.env.CASES ?? "";
 let server, browser;
 
 before(async () => {
-  [server, browser] = await Promise.all([startServer({ mounts: { "/": BUILT } }), launchChromium({ args: SOFTWARE_GPU })]);
+  [server, browser] = await Promise.all([
+    startServer({ mounts: { "/": BUILT } }),
+    launchChromium({ args: SOFTWARE_GPU }),
+  ]);
 });
 
 after(() => Promise.all([browser.close(), server.close()]));

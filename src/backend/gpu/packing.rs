@@ -1,4 +1,4 @@
-//! How weights lie on the GPU, within an eighth of a bit each of their size in the file.
+//! How weights lie on the GPU, within a fifth of a bit each of their size in the file.
 //!
 //! A row becomes 32-bit words: all blocks' codes, then their scales, then the floats of nested scales. A *block* is 32
 //! columns. Its codes are split into a low and a high plane of 1, 2, 4 or 8 bits, so that a shift and a mask bring out
@@ -72,6 +72,7 @@ impl Layout {
             has_min => form.has_min,
             nested => form.nested,
             by_halves => form.group < BLOCK,
+            scale_bits => scale_bits(form),
             scales_at => self.scales_at(),
             floats_at => self.floats_at(),
         }
@@ -103,8 +104,13 @@ const fn low_bits(bits: usize) -> usize {
     1 << bits.ilog2()
 }
 
+/// Of one block.
 const fn scale_bits(form: Form) -> usize {
-    if form.has_min && !form.nested { 32 } else { 16 }
+    match (form.nested, form.has_min) {
+        (false, true) => 32,
+        (true, false) => 8 * form.groups_per_block(),
+        _ => 16,
+    }
 }
 
 fn copy(_: &Layout, row: &[u8], words: &mut [u32]) {

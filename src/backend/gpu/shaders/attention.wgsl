@@ -164,7 +164,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let low = widen(halves.xy);
         let high = widen(halves.zw);
         {% for four in range(fours) %}
-        scores[{{ four }}] += low * staged_four({{ four }}u, 2u * index) + high * staged_four({{ four }}u, 2u * index + 1u);
+        scores[{{ four }}] += low * staged_four({{ four }}u, 2u * index);
+        scores[{{ four }}] += high * staged_four({{ four }}u, 2u * index + 1u);
         {% endfor %}
       }
     }

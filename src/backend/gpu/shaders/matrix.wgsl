@@ -106,13 +106,11 @@ fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
 }
 
 fn scales{{ n }}(quad: u32, block: u32, half: u32) -> Scales {
-  {% if form.has_min and not form.nested %}
-  let floats = halves(word{{ n }}(quad, {{ form.scales_at }}u + block));
-  return Scales(floats[0], floats[1]);
-  {% else %}
-  let own = word{{ n }}(quad, {{ form.scales_at }}u + block / 2u) >> vec4u(block % 2u * 16u);
+  let bit = block * {{ form.scale_bits }}u;
+  let own = word{{ n }}(quad, {{ form.scales_at }}u + bit / 32u) >> vec4u(bit % 32u);
   {% if not form.nested %}
   let scale = halves(own)[0];
+  let minimum = halves(own)[1];
   {% else %}
   let floats = halves(word{{ n }}(quad, {{ form.floats_at }}u + block / 8u));
   {% if form.has_min and form.by_halves %}
@@ -124,7 +122,6 @@ fn scales{{ n }}(quad: u32, block: u32, half: u32) -> Scales {
   {% endif %}
   {% endif %}
   return Scales(scale, {{ "minimum" if form.has_min else "scale * -" ~ form.zero ~ ".0" }});
-  {% endif %}
 }
 
 fn weights_of{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {

@@ -25,8 +25,8 @@ fn stage_inputs(first_token: u32, tokens: u32, block: u32, thread: u32) {
 alias Half = array<vec4u, 4>;
 
 fn half_of(quad: u32, half: u32) -> Half {
-  let first = 4u * half * QUADS + quad;
-  return Half(tile_codes[first], tile_codes[first + QUADS], tile_codes[first + 2u * QUADS], tile_codes[first + 3u * QUADS]);
+  let at = 4u * half * QUADS + quad;
+  return Half(tile_codes[at], tile_codes[at + QUADS], tile_codes[at + 2u * QUADS], tile_codes[at + 3u * QUADS]);
 }
 
 fn dots(codes: Half, x: vec4u) -> vec4i {

@@ -27,12 +27,13 @@ fn stage_inputs(first_token: u32, tokens: u32, block: u32, thread: u32) {
 
 fn multiply_tiles(quad: u32, first_token: u32, sums: ptr<function, Sums>) {
   for (var group = 0u; group < 8u; group++) {
-    let first = 4u * group * QUADS + quad;
+    let at = 4u * group * QUADS + quad;
     let columns = mat4x4f(
-      tile_weights[first], tile_weights[first + QUADS], tile_weights[first + 2u * QUADS], tile_weights[first + 3u * QUADS],
+      tile_weights[at], tile_weights[at + QUADS], tile_weights[at + 2u * QUADS], tile_weights[at + 3u * QUADS],
     );
     {% for token in range(8) %}
-    (*sums)[{{ token }}] = accumulate((*sums)[{{ token }}], columns, tile_inputs[8u * (first_token + {{ token }}u) + group]);
+    let x{{ token }} = tile_inputs[8u * (first_token + {{ token }}u) + group];
+    (*sums)[{{ token }}] = accumulate((*sums)[{{ token }}], columns, x{{ token }});
     {% endfor %}
   }
 }
