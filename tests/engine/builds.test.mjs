@@ -86,7 +86,7 @@ for (const [build, run] of Object.entries(BUILDS)) {
 
     for (const type in TYPES) {
       test(`${type} matches llama.cpp, and has the same bits token by token`, async (t) => {
-        const { runtime, logits } = await run(type, job({ simd, threads: 1 }));
+        const { runtime, logits } = await run(type, job({ backend: "cpu", simd, threads: 1 }));
         assert.deepEqual(runtime, { backend: "cpu", simd: build, threads: 1, notes: [] });
         const divergence = meanDivergence(recordedLogits(type), logits);
         t.diagnostic(`mean KL ${divergence.toExponential(1)}`);
@@ -96,7 +96,7 @@ for (const [build, run] of Object.entries(BUILDS)) {
     }
 
     test("1, 2, 3 and 8 threads give the same bits", async () => {
-      const { logits } = await run("Q4_K", job({ simd, threads: 1 }));
+      const { logits } = await run("Q4_K", job({ backend: "cpu", simd, threads: 1 }));
       for (const threads of [2, 3, 8]) {
         for (const piece of [1, 13, TOKENS.length]) {
           const result = await run("Q4_K", job({ simd, threads }, piece));

@@ -99,5 +99,6 @@ test("info and runtime describe what was loaded", async (t) => {
     endTokens: [257],
     canRewind: true,
   });
-  assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes: [] });
+  const notes = ["Running on the CPU: there is no WebGPU here."];
+  assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes });
 });
