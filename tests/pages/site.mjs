@@ -14,9 +14,9 @@ const PATIENCE_MS = 300_000;
  * Returns `open(test, address, options)`, which gives a page. The test fails if that page throws.
  * The service worker stays out unless the options allow it, since it hides requests from `page.route`.
  */
-export function useSite() {
+export function useSite(browserOptions) {
   let server, browser;
-  before(async () => ([server, browser] = await Promise.all([servePages(), launchChromium()])));
+  before(async () => ([server, browser] = await Promise.all([servePages(), launchChromium(browserOptions)])));
   after(() => Promise.all([server.close(), browser.close()]));
 
   return async (test, address, options) => {

@@ -17,7 +17,7 @@ function show({ model, loadSeconds, downloaded }: LoadedModel, rounds: Round[]):
     [downloaded ? "Download and load" : "Load"]: `${loadSeconds.toFixed(2)} s`,
     [`Prefill of ${PROMPT_TOKENS}`]: medianRate(rounds.map(({ prefill }) => prefill)),
     [`Generation of ${GENERATED_TOKENS}`]: medianRate(rounds.map(({ generation }) => generation)),
-    "Back end": `${backend}, ${simd}`,
+    "Back end": backend === "cpu" ? `cpu, ${simd}` : backend,
     Threads: String(threads),
   });
   find("#notes").replaceChildren(...notes.map((note) => element("li", {}, note)));

@@ -27,14 +27,16 @@ async function hubUrl(signal: AbortSignal): Promise<string> {
 function loadOptions(form: HTMLFormElement): LoadOptions {
   const field = (name: string) => find<HTMLInputElement>(`[name=${name}]`, form);
   return {
+    backend: field("backend").value as LoadOptions["backend"],
     quantize: field("quantize").value as LoadOptions["quantize"],
     threads: optionalNumber(field("threads")),
     context: { contextSize: optionalNumber(field("contextSize")) },
   };
 }
 
-function describeRuntime({ threads, simd }: Model["runtime"]): string {
-  return `${count(threads, "thread")} · ${simd === "relaxed" ? "relaxed SIMD" : "SIMD128"}`;
+function describeRuntime({ backend, threads, simd }: Model["runtime"]): string {
+  if (backend === "webgpu") return "WebGPU";
+  return `CPU · ${count(threads, "thread")} · ${simd === "relaxed" ? "relaxed SIMD" : "SIMD128"}`;
 }
 
 function labelOf(source: Source, { quantize = "q8_0" }: LoadOptions): string {
@@ -66,6 +68,10 @@ export class ModelPicker {
     this.options.onsubmit = (event) => event.preventDefault();
 
     find(".current", root).onclick = () => this.chooser.open();
+    find(".switch", root).onclick = () => {
+      find<HTMLDialogElement>("dialog", root).close();
+      this.#switchBackend();
+    };
     find(".unload", root).onclick = () => {
       find<HTMLDialogElement>("dialog", root).close();
       this.#replace(undefined);
@@ -102,6 +108,12 @@ export class ModelPicker {
     }
   }
 
+  #switchBackend(): void {
+    const { model, source } = this.loaded!;
+    find<HTMLSelectElement>("[name=backend]", this.options).value = model.runtime.backend === "cpu" ? "webgpu" : "cpu";
+    this.load(source);
+  }
+
   #replace(loaded: LoadedModel | undefined): void {
     const previous = this.loaded;
     this.loaded = loaded;
@@ -119,6 +131,7 @@ export class ModelPicker {
     find(".loaded", root).hidden = !loaded;
     find(".loaded strong", root).textContent = loaded?.label ?? "";
     find(".loaded small", root).textContent = runtime ? describeRuntime(runtime) : "";
+    find(".switch", root).textContent = runtime?.backend === "cpu" ? "Use WebGPU" : "Use the CPU";
     find(".loaded ul", root).replaceChildren(...(runtime?.notes ?? []).map((note) => element("li", {}, note)));
   }
 }
