@@ -91,6 +91,7 @@ lint() {
   cargo_wasm clippy relaxed --lib --example gpu_conformance -- -D warnings
   prettier --check --log-level warn .
   tsc --project www
+  tsc --project www/offline
   eslint --max-warnings 0
 }
 
