@@ -1,6 +1,7 @@
 // Each operation on Chromium's software adapter against the scalar reference. The cases are in operations/cases.rs.
 
 import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
 import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { startServer } from "../../scripts/server.mjs";
@@ -50,3 +51,12 @@ for (const optional of [false, true]) {
     }
   });
 }
+
+test("the package does not ship the reference", async () => {
+  // Any of its code would bring the file names of its bounds checks along.
+  const hasReference = async (file) => (await readFile(file)).includes("src/backend/reference/");
+  assert.ok(await hasReference(`${BUILT}/gpu_conformance_bg.wasm`));
+  for (const build of ["simd128", "relaxed"]) {
+    assert.ok(!(await hasReference(new URL(`../../pkg/dist/weft-${build}.wasm`, import.meta.url))));
+  }
+});
