@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const WIDTH: usize = 64;
 const VOCAB_SIZE: usize = 300;
 const PROMPT_TOKENS: u32 = 20;
-/// Of the logits' size. Rounding activations to 8 bits costs about a fifth of this.
+/// Of the logits' size. It is this wide because the CPU rounds activations to 8 bits.
 const TOLERANCE: f32 = 0.05;
 
 pub async fn self_check<B: Backend>(doubted: B, trusted: B) -> Result<()> {

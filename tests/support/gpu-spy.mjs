@@ -2,8 +2,9 @@
  * Runs in the model's worker before its own script. It counts the calls that reach the browser's WebGPU, and can pose
  * as another GPU. The page sends it changes to `pose` over a channel, and gets the counts back.
  *
- * `pose`: `hardware` hides that the adapter is software, `noAdapter` offers none, `miscompile` is a pattern and its
- * replacement in shaders, `memory` is how many more bytes of buffers the GPU has room for, `lose` loses the device.
+ * `pose`: `hardware` is the vendor that the adapter claims, `noAdapter` offers none, `lacks` is a method of devices to
+ * take away, `miscompile` is a text and its replacement in shaders, `memory` is how many more bytes of buffers the GPU
+ * has room for, and `lose` loses the device.
  */
 export function spyOnGpu(pose) {
   const counts = { adapters: 0, submits: 0, dispatches: 0, reads: 0, bytesRead: 0, pipelines: 0, bindGroups: 0 };
@@ -27,7 +28,11 @@ export function spyOnGpu(pose) {
 
   wrap(GPU, "requestAdapter", async (call) => (counts.adapters++, pose.noAdapter ? null : call()));
   wrap(GPUAdapter, "requestDevice", async (call) => (device = await call()));
-  if (pose.hardware) Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });
+  if (pose.hardware) {
+    const claims = { isFallbackAdapter: { value: false }, vendor: { value: pose.hardware } };
+    Object.defineProperties(GPUAdapterInfo.prototype, claims);
+  }
+  if (pose.lacks) delete GPUDevice.prototype[pose.lacks];
 
   wrap(GPUDevice, "createShaderModule", (call, descriptor) =>
     pose.miscompile ? call({ code: descriptor.code.replaceAll(...pose.miscompile) }) : call(),

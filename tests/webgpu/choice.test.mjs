@@ -24,18 +24,18 @@ const load = (page, backend) => page.run(loadAndDecode, { source, options: { bac
 const { token } = await load(await site.page(), "cpu");
 const ON_GPU = { backend: "webgpu", simd: "relaxed", threads: 1, notes: [], token };
 
-test('"webgpu" takes any adapter, and "auto" takes hardware; neither starts threads', async (t) => {
-  assert.deepEqual(await load(await site.page(t), "webgpu"), ON_GPU);
-  assert.deepEqual(await load(await site.page(t, { hardware: true }), undefined), ON_GPU);
+test('by default, hardware is taken and no threads are started; Apple\'s is spared packed dot products', async (t) => {
+  const page = await site.page(t, { hardware: "apple", miscompile: ["dot4I8Packed", "?"] });
+  assert.deepEqual(await load(page, undefined), ON_GPU);
 });
 
 for (const [adapter, pose, reason] of [
   ["a software adapter", {}, /only a software adapter/],
   ["no adapter", { noAdapter: true }, /no adapter/],
-  ["hardware that computes wrongly", { hardware: true, miscompile: ["exp(", "sin("] }, /self-check: its logits/],
-  ["hardware that draws wrongly", { hardware: true, miscompile: ["+ gumbel", "- 9 * gumbel"] }, /wrong token/],
-  ["hardware that refuses the shaders", { hardware: true, miscompile: ["fn main", "fn ?"] }, /refused its work/],
-  ["hardware without memory", { hardware: true, memory: 0 }, /out of memory/],
+  ["hardware that computes wrongly", { hardware: "nvidia", miscompile: ["exp(", "sin("] }, /self-check: its logits/],
+  ["hardware that draws wrongly", { hardware: "nvidia", miscompile: ["+ gumbel", "- 9 * gumbel"] }, /wrong token/],
+  ["hardware that refuses the shaders", { hardware: "nvidia", miscompile: ["fn main", "fn ?"] }, /refused its work/],
+  ["an incomplete WebGPU", { hardware: "nvidia", lacks: "createPipelineLayout" }, /WebGPU failed: .*createPipelineLayout/],
 ]) {
   test(`with ${adapter}, "auto" takes the CPU and says why`, async (t) => {
     const { notes, ...rest } = await load(await site.page(t, pose), "auto");
@@ -46,7 +46,7 @@ for (const [adapter, pose, reason] of [
 }
 
 test('"cpu" never asks for an adapter', async (t) => {
-  const page = await site.page(t, { hardware: true });
+  const page = await site.page(t, { hardware: "nvidia" });
   await page.load(source, "cpu");
   assert.equal((await page.run(({ spy }) => spy())).adapters, 0);
 });
@@ -99,7 +99,8 @@ for (const [failure, code, pose, during] of [
 test("one model is disposed and another loaded, while a third stays open", async (t) => {
   const page = await site.page(t);
   const model = await page.load(source, "webgpu");
-  for (let round = 0; round < 2; round++) assert.deepEqual(await load(page, "webgpu"), ON_GPU);
+  await page.run(({ gone }) => gone.dispose(), { gone: await page.load(source, "webgpu") });
+  assert.deepEqual(await load(page, "webgpu"), ON_GPU);
   const row = await page.run(
     async ({ Batch, model }) => (await (await model.createContext()).decode(Batch.from([1, 2, 3]))).getLogitsIth(-1),
     { model },

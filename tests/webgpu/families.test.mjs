@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { isRecorded, TOKENS } from "../models/recorded.mjs";
 import { decodeRows, openSite } from "../support/gpu-site.mjs";
@@ -10,7 +11,18 @@ const site = await openSite();
 const ENDS = [143, 147, 148, 149, 150];
 const FLAGS = TOKENS.map((_, position) => isRecorded(position) || position >= ENDS[0]);
 
-for (const [name, build] of Object.entries(FAMILIES)) {
+/** As Gemma 3 has. The norms take the factors out again. */
+function withActivationsBeyondF16() {
+  const model = FAMILIES.gemma3();
+  const scaled = model.tensors.filter(({ name }) => /ffn_up|post_(attention|ffw)_norm/.test(name));
+  assert.ok(scaled.length > 0);
+  for (const tensor of scaled) tensor.data = tensor.data.map((weight) => weight * 1e5);
+  return model;
+}
+
+const MODELS = { ...FAMILIES, "gemma3 with activations above 65,504": withActivationsBeyondF16 };
+
+for (const [name, build] of Object.entries(MODELS)) {
   test(`${name} matches the CPU`, async (t) => {
     const [page, source] = [await site.page(t), await site.publish(build())];
     const rowsOn = async (backend) =>

@@ -20,16 +20,25 @@ export async function paceUpload(job: Job, bytes: number): Promise<void> {
   await settle(job);
 }
 
+/** In the form of the engine's own errors. */
+function unsupported(message: string): never {
+  // eslint-disable-next-line @typescript-eslint/only-throw-error
+  throw { code: "unsupported", message };
+}
+
 export const gpuMethods = {
   async takeGpu(job: Job, anyAdapter: boolean) {
-    if (!globalThis.navigator?.gpu) {
-      const isInsecure = globalThis.isSecureContext === false;
-      // eslint-disable-next-line @typescript-eslint/only-throw-error
-      throw { code: "unsupported", message: isInsecure ? "WebGPU needs https" : "there is no WebGPU here" };
+    if (globalThis.isSecureContext === false) unsupported("WebGPU needs HTTPS or localhost");
+    if (!globalThis.navigator?.gpu) unsupported("there is no WebGPU here");
+    try {
+      // Apple's GPUs only emulate packed dot products, and wgpu does not pass the vendor on.
+      const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+      await drive(job, takeGpu(anyAdapter, adapter?.info.vendor === "apple"));
+    } catch (error) {
+      // A browser whose WebGPU lacks a part throws. No model depends on the engine yet, so it can go on without a GPU.
+      if (error instanceof Error) unsupported(`this browser's WebGPU failed: ${error.message}`);
+      throw error;
     }
-    // Apple's GPUs only emulate packed dot products, and wgpu does not pass the vendor on.
-    const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" }).catch(() => null);
-    await drive(job, takeGpu(anyAdapter, adapter?.info?.vendor === "apple"));
   },
   watchGpu: (job: Job) => drive<never>(job, watchGpu()),
 };
