@@ -220,7 +220,11 @@ fn select(buffer: &mut [u32], count: usize, wanted: impl Fn(usize) -> bool) -> &
 
 /// Weights are finite, but can still overflow. The final norm then spreads a NaN to every logit.
 fn check_numbers(logit: f32, PassEntry { position, .. }: PassEntry) -> Result<()> {
-    ensure!(!logit.is_nan(), InvalidModel, "the logits at position {position} are not numbers: the weights are damaged");
+    ensure!(
+        !logit.is_nan(),
+        InvalidModel,
+        "the logits at position {position} are not numbers: the weights are damaged"
+    );
     Ok(())
 }
 

@@ -87,9 +87,11 @@ impl Sampler {
                     let count = recent(window);
                     dry.apply(&mut candidates, &self.recent[..count], &mut self.tally, &mut self.matches);
                 }
-                Stage::Grammar(ref constraint) => constraint.apply(position, &history, &mut self.recent, |allowed| {
-                    candidates.retain(|candidate| allowed.is_allowed(candidate.token));
-                })?,
+                Stage::Grammar(ref constraint) => {
+                    constraint.apply(position, &history, &mut self.recent, |allowed| {
+                        candidates.retain(|candidate| allowed.is_allowed(candidate.token));
+                    })?
+                }
                 Stage::TopK(k) => candidates.top_k(k),
                 Stage::TopP(p) => candidates.top_p(p),
                 Stage::MinP(p) => candidates.min_p(p),

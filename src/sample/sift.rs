@@ -31,9 +31,11 @@ impl Sampler {
                     let addend = |count| -(count as f32 * penalties.frequency + penalties.presence);
                     jobs.tally(penalties.repeat, history().take(window).map(|(_, token)| token), addend);
                 }
-                Stage::Grammar(ref constraint) => constraint.apply(position, &history, &mut self.recent, |allowed| {
-                    jobs.step(Step::Mask, allowed.as_slice().iter().copied());
-                })?,
+                Stage::Grammar(ref constraint) => {
+                    constraint.apply(position, &history, &mut self.recent, |allowed| {
+                        jobs.step(Step::Mask, allowed.as_slice().iter().copied());
+                    })?
+                }
                 Stage::Temperature(value) => jobs.step(Step::Temperature, [value.to_bits()]),
                 Stage::TopK(0) => {}
                 Stage::TopK(k) => {

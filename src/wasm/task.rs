@@ -53,7 +53,9 @@ impl Task {
             self.ready.0.store(false, Relaxed);
             match self.future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(result) => return Ok(result?),
-                Poll::Pending if !self.ready.0.load(Relaxed) || clock.now() > deadline => return Ok(JsValue::UNDEFINED),
+                Poll::Pending if !self.ready.0.load(Relaxed) || clock.now() > deadline => {
+                    return Ok(JsValue::UNDEFINED);
+                }
                 Poll::Pending => {}
             }
         }

@@ -44,7 +44,8 @@ impl Buffers {
     fn kernels(&self, device: &Device, logits: &Buffer) -> [Kernel; 2] {
         let inputs = [logits, &self.round_jobs, &self.program].map(Binding::Read);
         let results = [&self.candidates, &self.slices, &self.answers].map(Binding::Write);
-        let kernel = |phase| device.kernel("sift", SOURCE, &[&[Binding::Uniform(phase)][..], &inputs, &results].concat());
+        let kernel =
+            |phase| device.kernel("sift", SOURCE, &[&[Binding::Uniform(phase)][..], &inputs, &results].concat());
         self.phases.each_ref().map(kernel)
     }
 }
