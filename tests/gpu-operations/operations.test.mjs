@@ -11,7 +11,9 @@ let server, browser;
 before(async () => {
   const built = fileURLToPath(new URL("../../target/gpu-conformance", import.meta.url));
   server = await startServer({ mounts: { "/": built } });
-  browser = await launchChromium({ args: ["--enable-unsafe-webgpu", "--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension"] });
+  browser = await launchChromium({
+    args: ["--enable-unsafe-webgpu", "--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension"],
+  });
 });
 
 after(() => Promise.all([browser?.close(), server?.close()]));
@@ -23,7 +25,10 @@ async function checkInPage({ optional, only }) {
   const outcomes = [];
   const features = await new Promise((resolve, reject) => {
     console.error = reject;
-    checkOperations(optional, only, (outcome) => {outcomes.push(outcome); console.log(performance.now()|0, JSON.stringify(outcome))}).then(resolve, reject);
+    checkOperations(optional, only, (outcome) => {
+      outcomes.push(outcome);
+      console.log(performance.now() | 0, JSON.stringify(outcome));
+    }).then(resolve, reject);
   });
   return { features: [...features], outcomes };
 }

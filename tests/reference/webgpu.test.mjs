@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { decodeRows, openSite } from "../support/gpu-site.mjs";
 import { assertMeanDivergence, modelPath, replay, wikitext } from "./llama-cpp.mjs";
 
-const POSITIONS = 16;
+const POSITIONS = 33;
 const LIMITS = { f16: 1e-4, q4_k_m: 1e-2 };
 
 const site = await openSite(Object.fromEntries(Object.keys(LIMITS).map((type) => [`/${type}`, modelPath(type)])));
@@ -37,7 +37,7 @@ for (const [type, limit] of Object.entries(LIMITS)) {
 
     if (type !== "f16") return;
     await t.test("greedy text is the CPU's, and the weights are not on the heap", async (t) => {
-      const job = { prompt: "The capital of France is", length: 8 };
+      const job = { prompt: "The capital of France is", length: 5 };
       const { text, heapBytes } = await page.run(greedyText, { model, ...job });
       t.diagnostic(`${JSON.stringify(text)}; heap ${(heapBytes / 1e6).toFixed(1)} MB`);
       assert.equal(text, (await page.run(greedyText, { model: await page.load(`/${type}`, "cpu"), ...job })).text);

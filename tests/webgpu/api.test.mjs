@@ -21,7 +21,10 @@ async function loadBoth(model) {
 }
 
 async function assertSameOnBoth({ gpu, cpu }, work) {
-  const [actual, expected] = [await page.run(work, { model: gpu, tokens }), await page.run(work, { model: cpu, tokens })];
+  const [actual, expected] = [
+    await page.run(work, { model: gpu, tokens }),
+    await page.run(work, { model: cpu, tokens }),
+  ];
   assertAlike(actual, expected, TOLERANCE);
   return actual;
 }

@@ -24,7 +24,7 @@ const load = (page, backend) => page.run(loadAndDecode, { source, options: { bac
 const { token } = await load(await site.page(), "cpu");
 const ON_GPU = { backend: "webgpu", simd: "relaxed", threads: 1, notes: [], token };
 
-test('by default, hardware is taken and no threads are started; Apple\'s is spared packed dot products', async (t) => {
+test("by default, hardware is taken and no threads are started; Apple's is spared packed dot products", async (t) => {
   const page = await site.page(t, { hardware: "apple", miscompile: ["dot4I8Packed", "?"] });
   assert.deepEqual(await load(page, undefined), ON_GPU);
 });
@@ -35,7 +35,11 @@ for (const [adapter, pose, reason] of [
   ["hardware that computes wrongly", { hardware: "nvidia", miscompile: ["exp(", "sin("] }, /self-check: its logits/],
   ["hardware that draws wrongly", { hardware: "nvidia", miscompile: ["+ gumbel", "- 9 * gumbel"] }, /wrong token/],
   ["hardware that refuses the shaders", { hardware: "nvidia", miscompile: ["fn main", "fn ?"] }, /refused its work/],
-  ["an incomplete WebGPU", { hardware: "nvidia", lacks: "createPipelineLayout" }, /WebGPU failed: .*createPipelineLayout/],
+  [
+    "an incomplete WebGPU",
+    { hardware: "nvidia", lacks: "createPipelineLayout" },
+    /WebGPU failed: .*createPipelineLayout/,
+  ],
 ]) {
   test(`with ${adapter}, "auto" takes the CPU and says why`, async (t) => {
     const { notes, ...rest } = await load(await site.page(t, pose), "auto");
@@ -54,7 +58,10 @@ test('"cpu" never asks for an adapter', async (t) => {
 const failureOfLoad = ({ loadModel, codeOf, source }) => codeOf(loadModel(source, { backend: "webgpu", cache: false }));
 
 test('"webgpu" fails without an adapter, and Node has none', async (t) => {
-  assert.match(await (await site.page(t, { noAdapter: true })).run(failureOfLoad, { source }), /^unsupported: .*adapter/);
+  assert.match(
+    await (await site.page(t, { noAdapter: true })).run(failureOfLoad, { source }),
+    /^unsupported: .*adapter/,
+  );
   await assert.rejects(loadModel(tinyFile(), { backend: "webgpu" }), weftError("unsupported", /no WebGPU/));
   assert.match((await loadFor(t, tinyFile())).runtime.notes.join(), /on the CPU: there is no WebGPU/);
 });
