@@ -30,8 +30,6 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       "hubUrl",
       "headers",
     ]);
-  if ((backend as string) === "webgpu") throw new WeftError("unsupported", "this release has no WebGPU back end");
-  check.choice("backend", backend, ["auto", "cpu"]);
   const storedAs = check.choice("quantize", quantize, ["q8_0", "q4_0", "none"]);
   const { contextSize, sequences } = check.options(context, ["contextSize", "sequences"]);
   const contextOptions = {
@@ -39,6 +37,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     sequences: check.optionalInteger("context.sequences", sequences, 1),
   };
   const engineOptions: EngineOptions = {
+    backend: check.choice("backend", backend, ["auto", "cpu", "webgpu"]),
     threads: check.optionalInteger("threads", threads, 1),
     simd: check.choice("simd", simd, ["auto", "simd128"]),
     assets: assetsUrl,
@@ -87,6 +86,7 @@ export async function beginLoad(
 ): Promise<Weights> {
   await readHeaders(engine, readers, checkpoint ? "readShardHeader" : "readGgufHeader");
   if (!checkpoint) readers = (await engine.channel.call("partOrder", [])).map((index) => readers[index]);
+  await engine.backend;
   const ends = await engine.channel.call("beginLoad", [readers.length, checkpoint, storedAs]);
   return { readers, ends, total: ends.reduce((a, b) => a + b, 0) };
 }

@@ -1,8 +1,8 @@
 //! The grammar sampler: which of a sequence's tokens the grammar reads, and what it makes of those that do not fit.
 
-use super::candidates::Candidates;
 use crate::error::{Result, bail};
 use crate::text::{Grammar, Matcher};
+use llguidance::toktrie::SimpleVob;
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
@@ -30,13 +30,13 @@ impl Constraint {
         }
     }
 
-    /// `history` yields positions with their tokens, last first.
+    /// Gives `keep` the tokens that may follow, if it limits them. `history` yields positions with their tokens, last first.
     pub fn apply<H: Iterator<Item = (u32, u32)>>(
         &self,
-        candidates: &mut Candidates<'_>,
         position: u32,
         history: impl Fn() -> H,
         buffer: &mut [u32],
+        keep: impl FnOnce(&SimpleVob),
     ) -> Result<()> {
         let [start, first_sampled] = [&self.start, &self.first_sampled].map(|first| {
             first.set(first.get().or(Some(position)));
@@ -51,7 +51,7 @@ impl Constraint {
 
         let mut matcher = self.matcher.borrow_mut();
         match matcher.get_or_insert_with(|| Matcher::new(&self.grammar)).allowed_after(&buffer[..count])? {
-            Ok(allowed) => candidates.retain(|candidate| allowed.is_allowed(candidate.token)),
+            Ok(allowed) => keep(&allowed),
             // After a wrong guess the results are of no use, but those before it are.
             Err(index) => {
                 if let Some((at, token)) = history().nth(count - 1 - index).filter(|&(at, _)| at < first_sampled) {

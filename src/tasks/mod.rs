@@ -6,6 +6,7 @@ pub mod generation;
 mod imatrix;
 mod perplexity;
 mod score;
+mod self_check;
 mod windows;
 
 pub use divergence::DivergenceSummary;
@@ -13,6 +14,7 @@ pub use embed::{EmbedOptions, embed, rerank};
 pub use imatrix::imatrix;
 pub use perplexity::{Estimate, Exchange, Perplexity};
 pub use score::{Score, score};
+pub use self_check::self_check;
 pub use windows::WindowOptions;
 
 use crate::context::{Output, Sink};

@@ -1,8 +1,8 @@
+use super::backend::Chosen;
 use super::context::chain;
 use super::model::Model;
 use super::task::Task;
 use super::{from_js, to_js};
-use crate::backend::cpu::Cpu;
 use crate::error::{Result, error};
 use crate::tasks::generation::{Event, Queue, RequestId, Scheduler};
 use js_sys::Function;
@@ -19,7 +19,7 @@ extern "C" {
 #[wasm_bindgen]
 pub struct Generation {
     queue: Rc<Queue>,
-    scheduler: Rc<RefCell<Scheduler<Cpu>>>,
+    scheduler: Rc<RefCell<Scheduler<Chosen>>>,
 }
 
 #[wasm_bindgen]

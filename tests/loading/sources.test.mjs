@@ -76,5 +76,6 @@ test("info and runtime describe what was loaded", async (t) => {
     canRewind: true,
     kind: "decoder",
   });
-  assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes: [] });
+  const notes = ["Running on the CPU: there is no WebGPU here."];
+  assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes });
 });

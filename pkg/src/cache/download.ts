@@ -13,7 +13,7 @@ export async function download(platform: Platform, source: string | URL, given?:
   const options = jobOptions(given, ["hubUrl", "headers", "assetsUrl"]);
   await readSource(platform, source, { ...options, cache: "required" }, async (reading) => {
     if (reading.stored) return;
-    const engine = new Engine(platform, { threads: 1, simd: "auto", assets: options.assetsUrl });
+    const engine = new Engine(platform, { backend: "cpu", threads: 1, simd: "auto", assets: options.assetsUrl });
     const check = async () => {
       const { readers, checkpoint } = await reading.open();
       // The smallest form, so that nothing is refused which could be loaded.

@@ -5,6 +5,7 @@ import type { Job } from "../protocol.js";
 import type { Checkpoint } from "../sources/layout.js";
 import type { ModelInfo } from "../types.js";
 import type { Pieces } from "../vocabulary.js";
+import { paceUpload, settle } from "./gpu.js";
 import { requireRoom } from "./instance.js";
 
 let headers: Headers;
@@ -17,15 +18,20 @@ export const modelMethods = {
   partOrder: () => Array.from(headers.partOrder()),
 
   /** Returns where each file's weights end. */
-  beginLoad(_: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
+  async beginLoad(job: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
     loader = checkpoint ? headers.loadCheckpoint(checkpoint, quantize) : headers.loadGguf();
+    await settle(job);
     return Array.from({ length: files }, (_, file) => loader.end(file));
   },
 
-  writeWeights: (_: Job, file: number, offset: number, piece: Uint8Array) => loader.write(file, offset, piece),
+  writeWeights(job: Job, file: number, offset: number, piece: Uint8Array) {
+    loader.write(file, offset, piece);
+    return paceUpload(job, piece.length);
+  },
 
-  finishLoad() {
+  async finishLoad(job: Job) {
     model = loader.finish();
+    await settle(job);
     const pieces = { bytes: model.pieceBytes(), lengths: model.pieceLengths(), controlTokens: model.controlTokens() };
     return { info: model.info() as ModelInfo, pieces: pieces as Pieces };
   },

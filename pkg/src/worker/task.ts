@@ -24,7 +24,7 @@ export async function drive<T>(job: Pick<Job, "aborted">, task: Task): Promise<T
     for (;;) {
       const result = task.advance(performance.now() + SLICE_MS) as T | undefined;
       if (result !== undefined) return result;
-      await nextTurn();
+      await new Promise<void>((resume) => task.waits(resume) || defer(resume));
       if (job.aborted) throw ABORTED;
     }
   } catch (error) {

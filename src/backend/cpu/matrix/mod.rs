@@ -6,8 +6,8 @@
 
 mod dot;
 mod float;
-mod form;
-mod formats;
+pub mod form;
+pub mod formats;
 mod quantized;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,26 @@
+//! The WebGPU back end.
+
+mod adapter;
+mod commands;
+mod device;
+mod failure;
+mod fusion;
+mod packing;
+mod program;
+mod projector;
+mod records;
+mod sampling;
+mod session;
+mod shader;
+mod shifts;
+mod stage;
+mod taps;
+mod weights;
+mod workspace;
+
+pub use adapter::Request;
+pub use commands::Commands;
+pub use device::{Binding, Buffer, Counters, Device, Features, Kernel};
+pub use failure::Failure;
+pub use session::GpuSession;
+pub use weights::Gpu;
