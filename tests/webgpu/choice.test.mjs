@@ -80,54 +80,54 @@ test("a model that the GPU has no room for is refused before its weights are rea
   assert.equal(reports, 0);
 });
 
-/** Runs in the page. The failure is posed before or during a long decode. */
-async function failures({ Batch, model, spy, codeOf, pose, during }) {
-  const context = await model.createContext();
-  if (!during) await spy(pose);
-  const onProgress = () => during && void spy(pose);
-  const calls = [context.decode(Batch.from(Array(1000).fill(1)), { onProgress }), context.memory.save(0)];
-  const [first, second] = await Promise.all(calls.map(codeOf));
-  return [first, second, await codeOf(model.createContext())];
-}
-
-for (const [failure, code, pose, during] of [
-  ["a device lost during a decode", "device-lost", { lose: true }, true],
-  ["a device lost while idle", "device-lost", { lose: true }, false],
-  ["memory that runs out as the context fills", "out-of-memory", { memory: 0 }, false],
-]) {
-  test(`${failure} ends the model with "${code}", and a new load works`, async (t) => {
-    const page = await site.page(t);
-    const errors = await page.run(failures, { model: await page.load(source, "webgpu"), pose, during });
-    for (const error of errors) assert.match(error, new RegExp(`^${code}: `));
-    assert.deepEqual(await load(page, "webgpu"), ON_GPU);
-  });
+/** Runs in the page. */
+async function firstToken({ Batch, model }) {
+  const row = (await (await model.createContext()).decode(Batch.from([1, 2, 3]))).getLogitsIth(-1);
+  return row.indexOf(Math.max(...row));
 }
 
 test("one model is disposed and another loaded, while a third stays open", async (t) => {
   const page = await site.page(t);
-  const model = await page.load(source, "webgpu");
-  await page.run(({ gone }) => gone.dispose(), { gone: await page.load(source, "webgpu") });
+  const [model, gone] = [await page.load(source, "webgpu"), await page.load(source, "webgpu")];
+  await page.run(({ gone }) => gone.dispose(), { gone });
   assert.deepEqual(await load(page, "webgpu"), ON_GPU);
-  const row = await page.run(
-    async ({ Batch, model }) => (await (await model.createContext()).decode(Batch.from([1, 2, 3]))).getLogitsIth(-1),
-    { model },
-  );
-  assert.equal(row.indexOf(Math.max(...row)), token);
+  assert.equal(await page.run(firstToken, { model }), token);
 });
 
-test("a crash of the browser's GPU process is a lost device, and a new load works", async (t) => {
-  const page = await site.page(t);
-  const model = await page.load(source, "webgpu");
+/** Runs in the page. Returns the errors of a long decode, of a call behind it and of a later one. */
+async function errorsOf({ Batch, model, spy, codeOf, before, during }) {
+  const context = await model.createContext();
+  if (before) await spy(before);
+  const onProgress = () => during && void spy(during);
+  const calls = [context.decode(Batch.from(Array(1000).fill(1)), { onProgress }), context.memory.save(0)];
+  return [...(await Promise.all(calls.map(codeOf))), await codeOf(model.createContext())];
+}
+
+async function crash(page, model) {
   await (await site.browser.newBrowserCDPSession()).send("Browser.crashGpuProcess");
-  const error = await page.run(
-    async ({ model, codeOf }) => {
-      const useUntilItFails = async () => {
-        for (let round = 0; round < 1000; round++) await (await model.createContext()).dispose();
-      };
-      return codeOf(useUntilItFails());
-    },
-    { model },
-  );
-  assert.match(error, /^device-lost: /);
-  assert.deepEqual(await load(page, "webgpu"), ON_GPU);
+  const useUntilItFails = async ({ model, codeOf }) => {
+    for (let round = 0; round < 1000; round++) {
+      const error = await codeOf(model.createContext().then((context) => context.dispose()));
+      if (error !== "no error") return error;
+    }
+  };
+  return [await page.run(useUntilItFails, { model })];
+}
+
+const posing = (poses) => (page, model) => page.run(errorsOf, { model, ...poses });
+
+test("a GPU that fails ends its model, and a new load works", async (t) => {
+  const page = await site.page(t);
+  let model = await page.load(source, "webgpu");
+  for (const [failure, code, fail] of [
+    ["the device is lost during a decode", "device-lost", posing({ during: { lose: true } })],
+    ["memory runs out as the context fills", "out-of-memory", posing({ before: { memory: 0 } })],
+    ["the browser's GPU process crashes while the model is idle", "device-lost", crash],
+  ]) {
+    await t.test(failure, async () => {
+      for (const error of await fail(page, model)) assert.match(error, new RegExp(`^${code}: `));
+      model = await page.load(source, "webgpu");
+      assert.equal(await page.run(firstToken, { model }), token);
+    });
+  }
 });

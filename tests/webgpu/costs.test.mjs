@@ -39,8 +39,9 @@ async function llama(t, options) {
   return (work, args) => page.run(work, { model, chain: CHAIN, ...args });
 }
 
-test("a step in which every sequence samples is one submit, and one read of 28 bytes for each", async (t) => {
-  const run = await llama(t);
+const run = await llama(undefined, { layers: 2, trainedContext: 4096 });
+
+test("a step in which every sequence samples is one submit, and one read of 28 bytes for each", async () => {
   // 70 sequences are more rows than the logits' buffer holds.
   for (const sequences of [1, 4, 70]) {
     const { submits, reads, bytesRead, pipelines, bindGroups, buffers } = await run(costOfStep, { sequences });
@@ -52,15 +53,14 @@ test("a step in which every sequence samples is one submit, and one read of 28 b
 });
 
 test("generating takes at most 8 dispatches for a llama layer", async (t) => {
-  const dispatchesOf = async (layers) => (await (await llama(t, { layers }))(costOfStep, { sequences: 1 })).dispatches;
-  const [two, six] = [await dispatchesOf(2), await dispatchesOf(6)];
+  const dispatchesOf = async (run) => (await run(costOfStep, { sequences: 1 })).dispatches;
+  const [two, six] = [await dispatchesOf(run), await dispatchesOf(await llama(t, { layers: 6 }))];
   const perLayer = (six - two) / 4;
   t.diagnostic(`${perLayer} for a layer, and ${two - 2 * perLayer} besides`);
   assert.ok(perLayer > 0 && perLayer <= 8 && two - 2 * perLayer <= 8);
 });
 
-test("the worker sleeps while the GPU works, and an abort leaves nothing behind", async (t) => {
-  const run = await llama(t, { trainedContext: 4096 });
+test("the worker sleeps while the GPU works, and an abort leaves nothing behind", async () => {
   const { error, range, counts, rows } = await run(async ({ Batch, model, spy, times }) => {
     const context = await model.createContext({ microBatchSize: 16 });
     const rowAfter = async (token) => (await context.decode(Batch.from([token]))).getLogitsIth(0);
