@@ -15,6 +15,8 @@ pub use tensor::{Layout, TensorInfo, TensorType};
 pub const ROTATES_HALVES: &str = "weft.rotates_halves";
 /// Set where a checkpoint's GELU is the one with the error function. In GGUF files it is the tanh approximation.
 pub const EXACT_GELU: &str = "weft.exact_gelu";
+/// Set where a checkpoint's embeddings are not its output matrix, even if it has no other.
+pub const UNTIED: &str = "weft.untied";
 /// What a GGUF file has in its tensor `rope_freqs`, and a checkpoint in its settings.
 pub const ROPE_DIVISORS: &str = "weft.rope_divisors";
 

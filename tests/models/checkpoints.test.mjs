@@ -84,3 +84,9 @@ test("a transposed checkpoint can be quantised", async (t) => {
   const divergence = await divergenceFrom("transformers/gpt2", model, { contextSize: 256 });
   assert.ok(divergence > 1e-5 && divergence < 1e-2, `mean KL ${divergence}`);
 });
+
+test("an embedder that was saved without its untied output matrix predicts nothing", async (t) => {
+  const model = await load(t, EMBEDDERS["qwen3-last"]);
+  assert.equal(model.info.kind, "encoder");
+  await assert.rejects(model.score("a", ["b"]), { code: "unsupported" });
+});

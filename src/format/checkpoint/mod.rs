@@ -11,7 +11,7 @@ mod vocabulary;
 pub use safetensors::{Shard, read_header};
 pub use vocabulary::read_vocabulary;
 
-use super::{Manifest, Metadata, TensorInfo};
+use super::{Manifest, Metadata, TensorInfo, UNTIED};
 use crate::error::{Result, ensure, error};
 use config::{Config, Keys};
 use names::Names;
@@ -64,6 +64,7 @@ pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Shard>) -> Res
         tie(&mut tensors);
     }
     check_head(&tensors, !tied && !pools)?;
+    metadata.set(UNTIED, !tied);
     Ok(Manifest { metadata, tensors })
 }
 

@@ -13,7 +13,7 @@ pub use weights::{Role, Usage};
 
 use crate::backend::{Lookup, Op, Plan, Projection, Value};
 use crate::error::{Result, ensure};
-use crate::format::Manifest;
+use crate::format::{Manifest, UNTIED};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use weights::Weights;
@@ -108,13 +108,17 @@ impl<'g> Graph<'g> {
         self.plan.borrow_mut().bidirectional = true;
     }
 
-    /// Projects onto the vocabulary. A model without an output matrix does so with its embeddings.
+    /// Projects onto the vocabulary. A model without an output matrix does so with its embeddings, if it may.
     pub fn predict(&self, hidden: Tensor<'g>) -> Result<Tensor<'g>> {
         self.predict_scaled(hidden, 1.0, None)
     }
 
     pub fn predict_scaled(&self, hidden: Tensor<'g>, scale: f32, cap: Option<f32>) -> Result<Tensor<'g>> {
-        let name = if self.has("output.weight") { "output.weight" } else { "token_embd.weight" };
+        let name = match self.has("output.weight") {
+            true => "output.weight",
+            false if self.is_set(UNTIED)? => return Ok(hidden),
+            false => "token_embd.weight",
+        };
         let (weight, size) = self.weight(name, Role::Vocabulary, hidden.width, Some(self.circumstances.vocab_size))?;
         let (input, bias) = (hidden.value, self.bias("output", size)?);
         self.plan.borrow_mut().projection =
