@@ -1,4 +1,5 @@
 //! Recurrent states, and the layers that scan them entry by entry.
+#![allow(clippy::redundant_closure, reason = "on wasm, intrinsics cannot be passed as functions")]
 
 use super::elementwise::dot;
 use super::simd::*;
