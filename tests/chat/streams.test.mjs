@@ -117,6 +117,31 @@ test("a progress listener that throws ends its request", LIMIT, async (t) => {
   await assertWorks();
 });
 
+test("a reader that is behind gets what was made before a failure", LIMIT, async (t) => {
+  const { model, create, assertWorks } = await open(t, 2);
+  const stream = await create({ ...ENDLESS, logprobs: true });
+  await assertWorks();
+  await model.dispose();
+  let tokens = 0;
+  const read = async () => {
+    for await (const { choices } of stream) tokens += choices[0].logprobs?.content.length ?? 0;
+  };
+  await assert.rejects(read, weftError("disposed"));
+  assert.ok(tokens > 0);
+});
+
+test("fields that contradict each other are refused before anything is generated", async (t) => {
+  const { create } = await open(t);
+  const tools = [{ type: "function", function: { name: "stop" } }];
+  for (const [fields, pattern] of [
+    [{ tools, tool_choice: "required" }, /ignore_eos.*tool_choice/],
+    [{ samplers: ["top_k"], temperature: 0 }, /temperature has no effect/],
+    [{ response_format: { type: "text", json_schema: {} } }, /json_schema/],
+  ]) {
+    await assert.rejects(create({ ...ENDLESS, ...fields }), weftError("invalid-argument", pattern));
+  }
+});
+
 test("disposing of the model ends its requests", LIMIT, async (t) => {
   const { model, create } = await open(t);
   const jobs = [all(await create(ENDLESS)), create(SHORT)];

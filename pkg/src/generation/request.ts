@@ -44,7 +44,8 @@ function stopStrings(given: GenerationFields["stop"]): string[] {
 function responseFormat(fields: Fields<GenerationFields>): ResponseFormat | undefined {
   const [format, gbnf, schema] = [fields.take("response_format"), fields.string("grammar"), fields.take("json_schema")];
   const formats: ResponseFormat[] = [];
-  if (format !== undefined && format.type !== "text") formats.push(format);
+  if (format?.type === "text") check.options(format, ["type"]);
+  else if (format !== undefined) formats.push(format);
   if (gbnf) formats.push({ type: "gbnf", gbnf });
   if (schema !== undefined) formats.push({ type: "json_schema", json_schema: { schema } });
   if (formats.length <= 1) return formats.at(0);
@@ -62,8 +63,10 @@ export function checkRequest(
     throw new WeftError("invalid-argument", `the request makes ${n * prompts} choices; the limit is ${MAX_CHOICES}`);
   }
   const [format, ignoresEnd] = [responseFormat(fields), fields.flag("ignore_eos")];
-  if (format && ignoresEnd) {
-    throw new WeftError("invalid-argument", "ignore_eos cannot go with a response_format, which needs an end");
+  const forcesCall = tools?.tool_choice === "required" || typeof tools?.tool_choice === "object";
+  if (ignoresEnd && (format || forcesCall)) {
+    const reason = format ? "a response_format" : "a forced tool_choice";
+    throw new WeftError("invalid-argument", `ignore_eos cannot go with ${reason}, which needs an end`);
   }
   const settings = {
     n,

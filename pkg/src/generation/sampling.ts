@@ -1,6 +1,7 @@
 // From a request's flat fields to a sampler chain.
 
 import * as check from "../check.js";
+import { WeftError } from "../errors.js";
 import { plainChain } from "../samplers.js";
 import type { Sampler } from "../types.js";
 import type { Fields } from "./fields.js";
@@ -9,7 +10,7 @@ import type { SamplerName, SamplingFields } from "./types.js";
 const LARGE = 1e6;
 
 /** In llama.cpp's order, with its defaults. One that is off is `undefined`. */
-function stages(fields: Fields<SamplingFields>): Record<SamplerName, Sampler | undefined> {
+function stages(fields: Fields<SamplingFields>, temperature = 0.8): Record<SamplerName, Sampler | undefined> {
   const penalties = {
     repeat: fields.number("repeat_penalty", 1 / LARGE, LARGE) ?? 1,
     frequency: fields.number("frequency_penalty", -LARGE, LARGE) ?? 0,
@@ -37,7 +38,7 @@ function stages(fields: Fields<SamplingFields>): Record<SamplerName, Sampler | u
     top_p: { type: "top-p", p: fields.number("top_p", 0, 1) ?? 0.95 },
     min_p: { type: "min-p", p: fields.number("min_p", 0, 1) ?? 0.05 },
     xtc: xtc.probability > 0 ? { type: "xtc", ...xtc } : undefined,
-    temperature: { type: "temperature", value: fields.number("temperature", 0, LARGE) ?? 0.8 },
+    temperature: { type: "temperature", value: temperature },
   };
 }
 
@@ -54,10 +55,14 @@ function biases(given: SamplingFields["logit_bias"], banned: readonly number[]):
 }
 
 export function readChain(fields: Fields<SamplingFields>, banned: readonly number[]): Sampler[] {
-  const byName = stages(fields);
+  const temperature = fields.number("temperature", 0, LARGE);
+  const byName = stages(fields, temperature);
   const names = Object.keys(byName) as SamplerName[];
   const order = fields.take("samplers") ?? names;
   if (!check.isList(order) || order.length > 4 * names.length) check.refuse("samplers", "a short array", order);
+  if (temperature !== undefined && temperature !== 1 && !Array.from(order).includes("temperature")) {
+    throw new WeftError("invalid-argument", 'temperature has no effect, since samplers leaves out "temperature"');
+  }
   const chain = [
     biases(fields.take("logit_bias"), banned),
     ...Array.from(order, (name, index) => byName[check.choice(`samplers[${index}]`, name, names)]),

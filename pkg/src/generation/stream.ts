@@ -69,7 +69,7 @@ export function startStream<Name, Choice>(
             const opening = dialect.opening(index);
             if (opening) send([opening]);
           }
-          return resolve(readOnce(chunks, signal));
+          return resolve(readOnce(chunks, signal, generation));
         case "progress":
           if (event.choice % n !== 0) return;
           evaluated[event.choice] = Math.max(evaluated[event.choice] ?? 0, event.done);
@@ -90,32 +90,40 @@ export function startStream<Name, Choice>(
 
     const abort = () => job.abort(signal?.reason);
     signal?.addEventListener("abort", abort);
-    channel
-      .call("generate", [json, chain, n, context], { signal: job.signal, onEvent })
-      .then(() => output.close())
-      .catch((error: Error) => {
-        output.error(error);
-        reject(error);
-      })
-      .finally(() => signal?.removeEventListener("abort", abort));
+    const generation = channel.call("generate", [json, chain, n, context], { signal: job.signal, onEvent });
+    generation.catch(reject).finally(() => {
+      signal?.removeEventListener("abort", abort);
+      // Closing keeps the chunks that a failure came after, which making the stream fail would drop.
+      if (job.signal.aborted) output.error(job.signal.reason);
+      else output.close();
+    });
   });
 }
 
 /** Safari cannot iterate over a ReadableStream. */
-function readOnce<T>(chunks: ReadableStream<T>, signal: AbortSignal | undefined): AsyncIterable<T> {
+function readOnce<T>(
+  chunks: ReadableStream<T>,
+  signal: AbortSignal | undefined,
+  end: Promise<unknown>,
+): AsyncIterable<T> {
   return {
     [Symbol.asyncIterator]() {
       if (chunks.locked) throw new WeftError("invalid-state", "a stream can be read only once");
       const reader = chunks.getReader();
+      let left = false;
       return {
         async next() {
           const result = await reader.read();
-          if (result.done) return { done: true, value: undefined };
+          if (result.done) {
+            if (!left) await end;
+            return { done: true, value: undefined };
+          }
           // A slow reader may still have chunks to come when the worker is long done.
           signal?.throwIfAborted();
           return result;
         },
         async return() {
+          left = true;
           await reader.cancel().catch(() => {});
           return { done: true, value: undefined };
         },
