@@ -116,6 +116,13 @@ fn jinja_behaves_as_in_transformers() {
         ("{% for i in range(9) %}{% if i == 2 %}{% break %}{% endif %}{{ i }}{% endfor %}", "01"),
         ("a {%- generation -%} b{% endgeneration %}", "ab"),
         ("{{ ' a '.strip().startswith('a') }} {{ tools }}", "True None"),
+        ("{{ 1e-7 }} {{ 1e21 | string }} {{ [0.00001, (1,), {'a': none}] }}", "1e-07 1e+21 [1e-05, (1,), {'a': None}]"),
+        ("{{ '\x1c a\u{85}' | trim }}{{ 'b\x1f'.rstrip() }}{{ '-c-' | trim('-') }}", "abc"),
+        (
+            "{% set a, b = 1, '%} {% set c = ' -%} {{ b }}{# {% set #}{% raw %}{% set d = 1 %}{% endraw %}",
+            "%} {% set c = {% set d = 1 %}",
+        ),
+        ("{% set a | replace('x', 'y', count=1) %}xx{% endset %}{% set b = a | list | reverse %}{{ b | join }}", "xy"),
         ("{{ 'a' is sequence }} {{ {} is sequence }} {{ none is iterable }}", "True True False"),
         (
             r#"{{ {'b': [1, 2.0, 1e-7, none], 'a': "<é'\n"} | tojson }}"#,
@@ -140,9 +147,29 @@ fn openai_messages_take_the_shape_that_templates_expect() {
     for (template, expected) in [
         ("{{ messages[0].tool_calls[0].function.arguments | tojson }}", r#"{"x": 1}"#),
         ("{{ '=' + messages[0].tool_calls[0].function.arguments }}", r#"={"x":1}"#),
+        ("{% for m in messages if m.content is not none %}({{ m.content }}){% endfor %}", "(a)"),
         ("({{ messages[0].content }}) {{ 'tool_calls' in messages[1] }} {{ tools is none }}", "() False True"),
     ] {
         assert_eq!(prompt(template, request.clone()).unwrap(), expected, "{template}");
+    }
+}
+
+#[test]
+fn a_developer_is_the_system_unless_the_template_knows_the_role() {
+    let request = json!({ "messages": [{ "role": "developer", "content": "" }] });
+    assert_eq!(prompt("{{ messages[0].role }}", request.clone()).unwrap(), "system");
+    assert_eq!(prompt("{{ messages[0].role == 'developer' }}", request).unwrap(), "True");
+}
+
+#[test]
+fn tools_select_the_template_for_tool_use() {
+    let mut metadata = weft::format::Metadata::default();
+    metadata.set("tokenizer.chat_template", "a");
+    metadata.set("tokenizer.chat_template.tool_use", "b");
+    let templates = ChatTemplates::new(&metadata).unwrap();
+    for (tools, expected) in [(json!(null), b'a'), (json!([]), b'a'), (json!([{}]), b'b')] {
+        let request = serde_json::from_value(with(user(""), "tools", tools)).unwrap();
+        assert_eq!(tokenize_chat(&tokenizer(false), &templates, &request).unwrap(), [u32::from(expected)]);
     }
 }
 

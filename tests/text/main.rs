@@ -10,9 +10,10 @@ mod tokenizer;
 mod tokenizer_json;
 mod wordpiece;
 
+use support::{byte_level, load, spell};
 use weft::error::{Code, Result};
 use weft::format::{Metadata, Value};
-use weft::text::{EncodeOptions, Tokenizer};
+use weft::text::EncodeOptions;
 
 const PLAIN: EncodeOptions = EncodeOptions { add_special: false, parse_special: false };
 const ADD: EncodeOptions = EncodeOptions { add_special: true, ..PLAIN };
@@ -22,33 +23,9 @@ fn strings(items: &[&str]) -> Vec<String> {
     items.iter().map(|&item| item.into()).collect()
 }
 
-/// Bytes in the alphabet of byte-level vocabularies.
-fn spell(bytes: &[u8]) -> String {
-    let letter = |byte: u32| match byte {
-        0..=32 => 0x100 + byte,
-        127..=160 => 0x121 + byte - 127,
-        173 => 0x143,
-        _ => byte,
-    };
-    bytes.iter().map(|&byte| char::from_u32(letter(byte.into())).unwrap()).collect()
-}
-
-fn byte_level(pre: &str, tokens: Vec<String>, merges: Vec<String>) -> Metadata {
-    let mut metadata = Metadata::default();
-    metadata.set("tokenizer.ggml.model", "gpt2");
-    metadata.set("tokenizer.ggml.pre", pre);
-    metadata.set("tokenizer.ggml.tokens", tokens);
-    metadata.set("tokenizer.ggml.merges", merges);
-    metadata
-}
-
 fn with(mut metadata: Metadata, key: &str, value: impl Into<Value>) -> Metadata {
     metadata.set(key, value);
     metadata
-}
-
-fn load(metadata: &Metadata) -> Tokenizer {
-    Tokenizer::new(metadata).unwrap()
 }
 
 #[track_caller]

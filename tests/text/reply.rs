@@ -1,5 +1,5 @@
 //! Reasoning and tool calls. The templates here only have what each format is recognised by, and the replies are
-//! written as the real templates write them, which `tests/shared_templates.rs` checks.
+//! written as the real templates write them, which `tests/reference/tool_formats.rs` checks.
 
 use crate::assert_fails;
 use crate::replies::{Reply, check_reply, read};
@@ -7,7 +7,7 @@ use crate::support::{accepts, vocabulary, wander};
 use serde_json::{Value as Json, json};
 use weft::error::Code::{InvalidArgument, Unsupported};
 use weft::error::Result;
-use weft::text::{ChatTemplates, ReplyFormat, Tokenizer, prepare_chat};
+use weft::text::{ChatTemplates, Grammar, Language, ReplyFormat, Tokenizer, prepare_chat};
 
 const QWEN: &str = r#"{# <tool_call>{"name" </think> #}"#;
 const QWEN_XML: &str = "{# <tool_call><function=<parameter= </think> #}";
@@ -246,9 +246,9 @@ fn whatever_the_grammar_allows_is_read_as_arguments_that_fit() {
         },
         "type": "object",
     });
-    let mut random = fastrand::Rng::with_seed(1);
+    let (plain, mut random) = (vocabulary(&[]), fastrand::Rng::with_seed(1));
+    let as_json = Grammar::new(&plain, Language::JsonSchema(&schema)).unwrap();
     for (tokenizer, (template, ..)) in vocabularies().iter().flat_map(|v| CALLS.map(|call| (v, call))) {
-        let as_json = weft::text::Grammar::new(tokenizer, weft::text::Language::JsonSchema(&schema)).unwrap();
         let request =
             json!({ "tools": [tool("f", schema.clone())], "tool_choice": "required", "parallel_tool_calls": false });
         let format = format(tokenizer, template, request).unwrap();
@@ -259,7 +259,7 @@ fn whatever_the_grammar_allows_is_read_as_arguments_that_fit() {
                 read(&format, tokens.iter().map(|&token| format.piece(tokenizer, token)));
             assert!(content.is_empty() && calls.len() == 1);
             let arguments = calls[0].1.to_string().replace('\x7f', "?");
-            assert!(accepts(tokenizer, &as_json, &arguments), "{arguments} from {:?}", tokenizer.decode(&tokens, true));
+            assert!(accepts(&plain, &as_json, &arguments), "{arguments} from {:?}", tokenizer.decode(&tokens, true));
         }
     }
 }

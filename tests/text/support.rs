@@ -1,7 +1,31 @@
-//! A vocabulary for grammars, and ways to try a grammar on it.
+//! Small vocabularies, and ways to try a grammar on them.
 
-use crate::{byte_level, load, spell};
+use weft::format::Metadata;
 use weft::text::{EncodeOptions, Grammar, Matcher, Tokenizer};
+
+/// Bytes in the alphabet of byte-level vocabularies.
+pub fn spell(bytes: &[u8]) -> String {
+    let letter = |byte: u32| match byte {
+        0..=32 => 0x100 + byte,
+        127..=160 => 0x121 + byte - 127,
+        173 => 0x143,
+        _ => byte,
+    };
+    bytes.iter().map(|&byte| char::from_u32(letter(byte.into())).unwrap()).collect()
+}
+
+pub fn byte_level(pre: &str, tokens: Vec<String>, merges: Vec<String>) -> Metadata {
+    let mut metadata = Metadata::default();
+    metadata.set("tokenizer.ggml.model", "gpt2");
+    metadata.set("tokenizer.ggml.pre", pre);
+    metadata.set("tokenizer.ggml.tokens", tokens);
+    metadata.set("tokenizer.ggml.merges", merges);
+    metadata
+}
+
+pub fn load(metadata: &Metadata) -> Tokenizer {
+    Tokenizer::new(metadata).unwrap()
+}
 
 /// Tokens that cross the boundaries between a grammar's parts.
 const PIECES: &str = "\": |\",|\"}|{\"|\"]|},|, |true|null|ab|abc|é|日本|12|\n\n|>\n|\n</|</|tool|_call|>{|(a|)]";

@@ -1,6 +1,7 @@
 //! Jinja as Python's `transformers` sets it up, since that is what templates are written against.
 
 use super::tojson::tojson;
+use super::{nesting, python, statements};
 use crate::error::{Result, ensure, error};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, ValueKind};
@@ -32,7 +33,8 @@ fn count_operators(tag: &str) -> usize {
 pub fn render(template: &str, variables: Value, settings: Settings) -> Result<String> {
     let longest = template.split("{%").flat_map(|part| part.split("{{")).map(count_operators).max().unwrap_or(0);
     ensure!(longest <= MAX_OPERATORS, InvalidArgument, "a tag of the chat template has over {MAX_OPERATORS} operators");
-    let source = without_generation_blocks(template);
+    let source =
+        statements::rewrite(template, |statement| neutral_generation(statement).or_else(|| nesting::guard(statement)));
     environment(settings).and_then(|environment| environment.render_str(&source, variables)).map_err(|error| {
         let reason = error.detail().map_or_else(|| error.kind().to_string(), String::from);
         let line = error.line().unwrap_or(1);
@@ -51,7 +53,11 @@ fn environment<'source>(settings: Settings) -> Result<Environment<'source>, Erro
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_fuel(Some(BASE_FUEL + input_bytes as u64));
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.set_unknown_method_callback(python::call_method);
+    environment.set_formatter(|output, state, value| Ok(output.write_str(&python::text(state, value)?)?));
+    environment.add_filter("string", python::text);
+    environment.add_filter("trim", python::trim);
+    environment.add_filter(nesting::FILTER, nesting::check);
     environment.add_function("raise_exception", |message: String| Err::<Value, _>(failure(message)));
     environment.add_function("strftime_now", move |format: &str| strftime(now, format));
     environment.add_filter("tojson", move |state: &State, value: &Value, options: Kwargs| {
@@ -76,14 +82,10 @@ fn strftime(seconds: f64, format: &str) -> Result<String, Error> {
 }
 
 /// `{% generation %}` marks what a model is trained on. For rendering, any neutral block can take its place.
-fn without_generation_blocks(template: &str) -> String {
-    let rewrite = |part: &str| {
-        let tag = part.split_once("%}").map(|(tag, _)| tag.trim_matches(['-', '+']).trim());
-        match tag {
-            Some(tag @ "generation") => part.replacen(tag, "if true", 1),
-            Some(tag @ "endgeneration") => part.replacen(tag, "endif", 1),
-            _ => part.into(),
-        }
-    };
-    template.split_inclusive("{%").map(rewrite).collect()
+fn neutral_generation(statement: &str) -> Option<String> {
+    match statement.trim() {
+        "generation" => Some(statement.replace("generation", "if true")),
+        "endgeneration" => Some(statement.replace("endgeneration", "endif")),
+        _ => None,
+    }
 }

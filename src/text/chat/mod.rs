@@ -2,8 +2,11 @@
 
 mod disguise;
 mod jinja;
+mod nesting;
+mod python;
 mod reply;
 mod request;
+mod statements;
 mod tojson;
 
 pub use reply::{ReplyFormat, ReplyOptions, ReplyParser, ReplyPart};
@@ -15,7 +18,7 @@ use crate::error::{Error, Result, error};
 use crate::format::Metadata;
 use disguise::Disguise;
 use minijinja::Value;
-use request::ToolArguments;
+use request::Form;
 use serde_json::Value as Json;
 
 /// What a model's file has.
@@ -84,16 +87,22 @@ impl<'a> Chat<'a> {
         Ok(Self { tokenizer, template: request.template.as_ref().or(own).ok_or_else(missing)?, request })
     }
 
-    /// Most templates expect a tool call's arguments as an object, but some concatenate them.
     fn prompt(&self) -> Result<Prompt> {
-        self.prompt_with(ToolArguments::Parsed).or_else(|error| {
-            let has_calls = self.request.messages.iter().any(|message| message["tool_calls"].is_array());
-            has_calls.then(|| self.prompt_with(ToolArguments::AsGiven).ok()).flatten().ok_or(error)
-        })
+        let (messages, mut form) = (&self.request.messages, Form { parses_arguments: true, keeps_null: false });
+        // Most templates expect a tool call's arguments as an object, but some concatenate them.
+        let prompt = self.prompt_in(form).or_else(|error| {
+            form.parses_arguments = false;
+            let has_calls = messages.iter().any(|message| message["tool_calls"].is_array());
+            has_calls.then(|| self.prompt_in(form).ok()).flatten().ok_or(error)
+        })?;
+        // Given null for a content, most templates fail or print "None", but some rightly leave out a turn.
+        let has_null = messages.iter().any(|message| message["content"].is_null());
+        let with_null = has_null.then(|| self.prompt_in(Form { keeps_null: true, ..form }).ok()).flatten();
+        Ok(with_null.filter(|with_null| with_null.text.len() < prompt.text.len()).unwrap_or(prompt))
     }
 
-    fn prompt_with(&self, arguments: ToolArguments) -> Result<Prompt> {
-        let mut variables = self.request.template_variables(self.template, arguments)?;
+    fn prompt_in(&self, form: Form) -> Result<Prompt> {
+        let mut variables = self.request.template_variables(self.template, form)?;
         let serialized = variables.to_string();
         let mut disguise = Disguise::new(self.tokenizer, self.template, &serialized);
         let cut = (self.request.ending == Ending::Continue).then(|| disguise.unused_character()).transpose()?;

@@ -29,17 +29,19 @@ pub enum Ending {
     None,
 }
 
-/// OpenAI sends the arguments of a tool call as a string of JSON.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ToolArguments {
-    Parsed,
-    AsGiven,
+/// Where templates differ in what they expect of a message.
+#[derive(Clone, Copy)]
+pub struct Form {
+    /// OpenAI sends the arguments of a tool call as a string of JSON.
+    pub parses_arguments: bool,
+    /// Otherwise a content of null becomes empty.
+    pub keeps_null: bool,
 }
 
 impl ChatRequest {
-    pub(super) fn template_variables(&self, template: &str, arguments: ToolArguments) -> Result<Json> {
+    pub(super) fn template_variables(&self, template: &str, form: Form) -> Result<Json> {
         ensure!(!self.messages.is_empty(), InvalidArgument, "messages is empty");
-        let messages = self.messages.iter().enumerate().map(|(index, message)| normalize(message, index, arguments));
+        let messages = self.messages.iter().enumerate().map(|(index, message)| normalize(message, index, form));
         let mut messages = messages.collect::<Result<Vec<_>>>()?;
         // OpenAI's newer name for the system role.
         if !["'developer'", "\"developer\""].iter().any(|role| template.contains(role)) {
@@ -67,16 +69,15 @@ pub fn append_to_last_message(variables: &mut Json, text: &str) {
     }
 }
 
-fn normalize(message: &Json, index: usize, arguments: ToolArguments) -> Result<Json> {
+fn normalize(message: &Json, index: usize, form: Form) -> Result<Json> {
     ensure!(message["role"].is_string(), InvalidArgument, "messages[{index}] has no role");
     let mut message = message.clone();
     message["content"] = match message["content"].take() {
-        Json::Null => String::new(),
-        Json::String(text) => text,
-        Json::Array(parts) => parts.iter().map(|part| text_of(part, index)).collect::<Result<_>>()?,
+        Json::Null if !form.keeps_null => "".into(),
+        content @ (Json::Null | Json::String(_)) => content,
+        Json::Array(parts) => parts.iter().map(|part| text_of(part, index)).collect::<Result<String>>()?.into(),
         _ => bail!(InvalidArgument, "messages[{index}].content is not a string, null or an array of text parts"),
-    }
-    .into();
+    };
 
     // Clients send null or an empty list for no calls, while templates test for the key.
     if message["tool_calls"].as_array().is_none_or(Vec::is_empty)
@@ -84,10 +85,10 @@ fn normalize(message: &Json, index: usize, arguments: ToolArguments) -> Result<J
     {
         fields.shift_remove("tool_calls");
     }
-    if let (ToolArguments::Parsed, Some(Json::Array(calls))) = (arguments, message.get_mut("tool_calls")) {
+    if let (true, Some(Json::Array(calls))) = (form.parses_arguments, message.get_mut("tool_calls")) {
         for given in calls.iter_mut().filter_map(|call| call.get_mut("function")?.get_mut("arguments")) {
             if let Some(Ok(parsed @ Json::Object(_))) =
-                given.as_str().map(|text| serde_json::from_slice(text.as_bytes()))
+                given.as_str().map(|text| serde_json::from_str(if text.trim().is_empty() { "{}" } else { text }))
             {
                 *given = parsed;
             }

@@ -2,10 +2,11 @@
 //! options, and a model notices every changed byte.
 
 use super::jinja::failure;
+use super::nesting::MAX_DEPTH;
+use super::python;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value};
 
-const MAX_DEPTH: usize = 200;
 const MAX_INDENT: usize = 64;
 
 pub fn tojson(state: &State, value: &Value, options: &Kwargs, stand_ins: &[char]) -> Result<String, Error> {
@@ -43,7 +44,9 @@ impl Encoder<'_, '_, '_> {
             ValueKind::None => self.write("null", json),
             ValueKind::Bool => self.write(if value.is_true() { "true" } else { "false" }, json),
             ValueKind::Number if value.is_integer() => self.write(&value.to_string(), json),
-            ValueKind::Number => self.write(&python_float(f64::try_from(value.clone())?), json),
+            ValueKind::Number => {
+                self.write(&python::float(f64::try_from(value.clone())?).replace("inf", "Infinity"), json)
+            }
             ValueKind::String => self.string(&value.to_string(), json),
             ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => self.container(value, depth, json),
             kind => Err(failure(format!("tojson cannot encode a value that is {kind}"))),
@@ -101,14 +104,5 @@ impl Encoder<'_, '_, '_> {
         self.state.consume_fuel(((json.len() % 64 + text.len()) / 64) as u64)?;
         json.push_str(text);
         Ok(())
-    }
-}
-
-/// Rust switches to an exponent where Python does, but Python gives it a sign and two digits.
-fn python_float(number: f64) -> String {
-    let text = format!("{number:?}");
-    match text.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None => text.replace("inf", "Infinity"),
     }
 }
