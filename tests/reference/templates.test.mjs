@@ -3,16 +3,16 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { REF } from "../../../shared/tools/oracle.mjs";
 import { loadTiny } from "../api/support.mjs";
 import { CONVERSATIONS, SYSTEM_MESSAGES, TOOLS, VARIABLES } from "./conversations.mjs";
 
 const TEMPLATES = new URL("../../../shared/data/templates/", import.meta.url);
 const JINJA = "jinja2==3.1.6";
-const packages = join(process.env.WEFT_CACHE ?? join(homedir(), ".cache/weft"), JINJA);
+const packages = join(REF, JINJA.replace("==", "-"));
 if (!existsSync(join(packages, "jinja2"))) {
   execFileSync("python3", ["-m", "pip", "install", "--quiet", "--target", packages, JINJA]);
 }

@@ -73,6 +73,7 @@ fn bad_schemas_are_refused_with_the_cause() {
         (json!({ "minimum": long }), InvalidArgument, "#/minimum must be"),
         (json!({ "minimum": 1e300 }), InvalidArgument, "2^53"),
         (json!({ "multipleOf": 0 }), InvalidArgument, "positive"),
+        (json!({ "allOf": [{ "multipleOf": 65536 }, { "multipleOf": 65537 }] }), Unsupported, "to combine"),
         (json!({ "required": "a" }), InvalidArgument, "list of strings"),
         (json!({ "format": "colour" }), Unsupported, "the formats are"),
         (json!({ "pattern": "(?=a)" }), Unsupported, "look-around"),

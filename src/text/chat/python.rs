@@ -4,6 +4,7 @@ use super::jinja::failure;
 use super::nesting::MAX_DEPTH;
 use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 /// Python's `str`.
 pub fn text(state: &State, value: &Value) -> Result<String, Error> {
@@ -23,7 +24,7 @@ fn write_repr(state: &State, value: &Value, depth: usize, text: &mut String) -> 
         kind => {
             let is_float = kind == ValueKind::Number && !value.is_integer();
             let repr = if is_float { float(f64::try_from(value.clone())?) } else { format!("{value:?}") };
-            *text += &repr;
+            repr.chars().for_each(|c| write_visibly(c, text));
             return state.consume_fuel(1 + repr.len() as u64 / 64);
         }
     };
@@ -39,6 +40,18 @@ fn write_repr(state: &State, value: &Value, depth: usize, text: &mut String) -> 
     }
     *text += close;
     Ok(())
+}
+
+/// minijinja escapes only the control characters.
+fn write_visibly(c: char, text: &mut String) {
+    let is_invisible =
+        matches!(c.general_category_group(), GeneralCategoryGroup::Other | GeneralCategoryGroup::Separator);
+    match u32::from(c) {
+        _ if c == ' ' || !is_invisible => text.push(c),
+        code @ ..0x100 => *text += &format!("\\x{code:02x}"),
+        code @ ..0x10000 => *text += &format!("\\u{code:04x}"),
+        code => *text += &format!("\\U{code:08x}"),
+    }
 }
 
 /// Rust switches to an exponent where Python does, but Python gives it a sign and two digits.

@@ -28,6 +28,9 @@ use std::rc::Rc;
 /// The most that one schema, regular expression or grammar may take as text.
 const MAX_SOURCE_BYTES: usize = 256 << 10;
 
+/// Optional parts in a row cost the square of their number in one step, which none of llguidance's limits interrupts.
+const MAX_PARTS_IN_A_ROW: usize = 2000;
+
 /// A set of texts, as users state it.
 #[derive(Clone, Copy)]
 pub enum Language<'a> {

@@ -1,6 +1,6 @@
 //! Regular expressions as Lark writes them. As in JavaScript, `\d` and `\w` are ASCII.
 
-use super::check_size;
+use super::{MAX_PARTS_IN_A_ROW, check_size};
 use crate::error::{Result, bail, ensure};
 use llguidance::derivre::RegexBuilder;
 use llguidance::regex_to_lark;
@@ -8,6 +8,12 @@ use llguidance::regex_to_lark;
 /// Returns it as it can safely be given to llguidance.
 pub(super) fn checked(source: &str, what: &str) -> Result<String> {
     check_size(what, source.len())?;
+    let parts = source.matches(['(', '?', '*', '{']).count();
+    ensure!(
+        parts <= MAX_PARTS_IN_A_ROW,
+        InvalidArgument,
+        "{what} has over {MAX_PARTS_IN_A_ROW} groups and repetitions"
+    );
     // llguidance would lose a backslash at the end, and misread one before a line break.
     let mut escaped = false;
     let mut plain = String::new();

@@ -6,7 +6,7 @@
 
 use super::super::too_complex;
 use super::{Id, Node, class_regex};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use llguidance::derivre::raw::RelevanceCache;
 use llguidance::derivre::{ExprRef, RegexAst as Ast, RegexBuilder};
 
@@ -101,6 +101,11 @@ fn regex(nodes: &[Node], id: Id, builder: &mut RegexBuilder, known: &mut [Option
     }
     let children = nodes[id].children().iter().map(|&child| regex(nodes, child, builder, known).map(Ast::ExprRef));
     let mut children = children.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        builder.exprset().cost() <= FUEL,
+        InvalidArgument,
+        "the GBNF grammar is too large with its rules written out"
+    );
     let ast = match &nodes[id] {
         Node::Text(text) => Ast::Literal(text.clone()),
         Node::Class { is_negated, ranges } => Ast::Regex(class_regex(*is_negated, ranges)),

@@ -3,7 +3,7 @@
 mod lexemes;
 mod parse;
 
-use super::{Lark, check_size, literal};
+use super::{Lark, MAX_PARTS_IN_A_ROW, check_size, literal};
 use crate::error::{Result, ensure};
 use std::ops::RangeInclusive;
 
@@ -49,19 +49,27 @@ enum Visit {
     LeadsToCycle,
     Regular {
         height: usize,
+        /// Its longest sequence, with the rules in it written out.
+        parts: usize,
     },
 }
 
 fn visit(nodes: &[Node], id: Id, depth: usize, visits: &mut [Visit]) -> Result<Visit> {
-    let height = if let Visit::Regular { height } = visits[id] { height } else { 0 };
+    let height = if let Visit::Regular { height, .. } = visits[id] { height } else { 0 };
     ensure!(depth + height <= MAX_DEPTH, InvalidArgument, "the GBNF grammar is nested more than {MAX_DEPTH} deep");
     if let Visit::NotYet = visits[id] {
         visits[id] = Visit::LeadsToCycle;
-        let mut result = Visit::Regular { height: 0 };
+        let mut result = Visit::Regular { height: 0, parts: usize::from(nodes[id].children().is_empty()) };
         for &child in nodes[id].children() {
             result = match (result, visit(nodes, child, depth + 1, visits)?) {
-                (Visit::Regular { height }, Visit::Regular { height: below }) => {
-                    Visit::Regular { height: height.max(below + 1) }
+                (Visit::Regular { height, parts }, Visit::Regular { height: below, parts: more }) => {
+                    let parts = if let Node::Sequence(_) = nodes[id] { parts + more } else { parts.max(more) };
+                    ensure!(
+                        parts <= MAX_PARTS_IN_A_ROW,
+                        InvalidArgument,
+                        "the GBNF grammar has over {MAX_PARTS_IN_A_ROW} parts in a row"
+                    );
+                    Visit::Regular { height: height.max(below + 1), parts }
                 }
                 _ => Visit::LeadsToCycle,
             };

@@ -20,6 +20,13 @@ pub fn is_usable_step(value: &Json) -> bool {
     value.as_f64().is_some_and(|step| step > 0.0 && has_few_digits(step))
 }
 
+/// Whether that also holds for a common multiple of these.
+pub fn are_usable_together(steps: &[f64]) -> bool {
+    let decimals = steps.iter().map(|step| step.to_string().split_once('.').map_or(0, |(_, digits)| digits.len()));
+    let scale = 10f64.powi(decimals.max().unwrap_or(0) as i32);
+    steps.iter().map(|step| step * scale).product::<f64>() < 1e8
+}
+
 /// Between two bounds that are less than 1 apart, llguidance allows a whole number even where it is excluded.
 pub fn exclude_whole_bounds(schema: &mut Map<String, Json>) {
     for (exclusive, inclusive, opposites, inward) in [

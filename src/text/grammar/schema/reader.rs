@@ -2,7 +2,7 @@
 
 use super::super::regex;
 use super::references::References;
-use super::{Schema, keywords};
+use super::{Schema, keywords, numbers};
 use crate::error::{Error, Result, bail, ensure, error};
 use serde_json::{Map, Value as Json, json};
 
@@ -39,7 +39,8 @@ impl std::fmt::Display for Place<'_> {
 
 pub fn read(json: &Json, what: &str) -> Result<Schema> {
     let root = Place { what, path: "#".into(), depth: 0, is_shared: false };
-    let (mut reader, mut parts) = (Reader { references: References::new(json, root), members: 0 }, Vec::new());
+    let (mut reader, mut parts) =
+        (Reader { references: References::new(json, root), members: 0, shared_steps: Vec::new() }, Vec::new());
     while let Some((json, place)) = reader.references.next_target() {
         parts.push(reader.schema(json, place)?);
     }
@@ -50,6 +51,8 @@ pub fn read(json: &Json, what: &str) -> Result<Schema> {
 struct Reader<'a> {
     references: References<'a>,
     members: usize,
+    /// The values of `multipleOf` that may meet.
+    shared_steps: Vec<f64>,
 }
 
 impl<'a> Reader<'a> {
@@ -67,6 +70,12 @@ impl<'a> Reader<'a> {
             let (name, value) = self.keyword(given, keyword, value, &place)?;
             let is_new = schema.insert(name.into(), value).is_none();
             ensure!(is_new, Unsupported, "{place} says \"{name}\" in two ways at once");
+        }
+        let step = schema.get("multipleOf").and_then(Json::as_f64);
+        if let Some(step) = step.filter(|step| place.is_shared && !self.shared_steps.contains(step)) {
+            self.shared_steps.push(step);
+            let is_usable = numbers::are_usable_together(&self.shared_steps);
+            ensure!(is_usable, Unsupported, "{place} has a multipleOf that is too large to combine with the others");
         }
         Ok(keywords::finish(schema, place.is_shared))
     }

@@ -1,0 +1,80 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { loadTiny, untiedFile, weftError } from "../api/support.mjs";
+import { assertForcedCall, TOOLS } from "../support/forced-call.mjs";
+import { SCHEMAS } from "../support/schemas.mjs";
+import { loadFor } from "../support/scoped.mjs";
+import { tinyVocabulary } from "../support/tiny-model.mjs";
+import { assertFits } from "../support/validate.mjs";
+import { END, user } from "./support.mjs";
+
+/** What each format is recognised by, and its markers. */
+const FORMATS = {
+  Qwen: ['<tool_call>{"name"', ["<tool_call>", "</tool_call>"]],
+  "Qwen3.5": ["<tool_call><function=<parameter=", ["<tool_call>", "</tool_call>"]],
+  "Llama 3": ['<|start_header_id|>"parameters": ', ["<|python_tag|>"]],
+  LFM2: ["<|tool_call_start|>", ["<|tool_call_start|>", "<|tool_call_end|>"]],
+  "Gemma 4": ['<|tool_call><|"|>', ["<|tool_call>", "<tool_call|>", '<|"|>']],
+};
+
+/** The markers become control tokens, from 280 on. */
+function fileWith(signs, markers) {
+  const vocabulary = tinyVocabulary(301);
+  vocabulary["tokenizer.ggml.tokens"].splice(280, markers.length, ...markers);
+  vocabulary["tokenizer.ggml.token_type"].fill(3, 280, 280 + markers.length);
+  const template = `{# ${signs} #}{% for message in messages %}{{ message.content }}\n{% endfor %}`;
+  return untiedFile({ metadata: { ...vocabulary, "tokenizer.chat_template": template } });
+}
+
+for (const [name, [signs, markers]] of Object.entries(FORMATS)) {
+  test(`a call in ${name}'s format fits its schema, with the markers as tokens and as text`, async (t) => {
+    const model = await loadFor(t, fileWith(signs, markers));
+    const biased = (bias) => Object.fromEntries(markers.map((_, index) => [280 + index, bias]));
+    await assertForcedCall(model, { seed: 1, logit_bias: biased(100) });
+    await assertForcedCall(model, { seed: 2, logit_bias: biased(-100) });
+  });
+}
+
+test('under "auto" a call that the model begins is held to its schema, and under "none" it cannot begin', async (t) => {
+  const model = await loadFor(t, fileWith(...FORMATS.Qwen));
+  const request = { messages: [user("Hi")], tools: TOOLS.slice(0, 1), parallel_tool_calls: false, seed: 1 };
+  const reply = async (fields) =>
+    (await model.chat.completions.create({ ...request, logit_bias: { 280: 100 }, ...fields })).choices[0];
+
+  const { message, finish_reason } = await reply({ max_tokens: 400 });
+  assert.equal(finish_reason, "tool_calls");
+  assertFits(TOOLS[0].function.parameters, message.tool_calls[0].function.arguments);
+  const refrained = await reply({ tool_choice: "none", max_tokens: 5 });
+  assert.equal(refrained.message.tool_calls, undefined);
+  assert.doesNotMatch(refrained.message.content, /tool_call/);
+});
+
+test("tools are refused where the template's format is unknown", async (t) => {
+  const model = await loadFor(t, untiedFile());
+  const request = { messages: [user("Hi")], tools: TOOLS };
+  await assert.rejects(model.chat.completions.create(request), weftError("unsupported", /tool formats/));
+});
+
+test("even a random model's replies fit their schemas", async (t) => {
+  const model = await loadTiny();
+  t.after(() => model.dispose());
+  const closers = Object.fromEntries([END, ...Buffer.from('"]}')].map((token) => [token, 4]));
+  let finished = 0;
+  for (const schema of Object.values(SCHEMAS)) {
+    const { choices } = await model.chat.completions.create({
+      messages: [user("Hi")],
+      response_format: { type: "json_schema", json_schema: { schema } },
+      logit_bias: closers,
+      temperature: 2,
+      top_k: 0,
+      min_p: 0,
+      seed: 1,
+      n: 4,
+      max_tokens: 80,
+    });
+    const whole = choices.filter(({ finish_reason }) => finish_reason === "stop");
+    whole.forEach(({ message }) => assertFits(schema, message.content));
+    finished += whole.length;
+  }
+  assert.ok(finished > 150, `${finished} of 200 replies finish`);
+});
