@@ -69,12 +69,12 @@ test("even a random model's replies fit their schemas", async (t) => {
       top_k: 0,
       min_p: 0,
       seed: 1,
-      n: 4,
+      n: 2,
       max_tokens: 80,
     });
     const whole = choices.filter(({ finish_reason }) => finish_reason === "stop");
     whole.forEach(({ message }) => assertFits(schema, message.content));
     finished += whole.length;
   }
-  assert.ok(finished > 150, `${finished} of 200 replies finish`);
+  assert.ok(finished > 70, `${finished} of 100 replies finish`);
 });

@@ -28,6 +28,12 @@ fn whitespace_is_bounded() {
 }
 
 #[test]
+fn decimals_are_bounded_where_the_range_has_room() {
+    check_schema(json!({ "type": "number", "minimum": 0 }), &["0.1234567", "3"], &["0.12345678"]);
+    check_schema(json!({ "type": "number", "minimum": 0, "maximum": 1e-6 }), &["0.00000012"], &[]);
+}
+
+#[test]
 fn objects_have_only_their_listed_properties_unless_they_say_otherwise() {
     let (listed, more) = (r#"{"a":1}"#, r#"{"a":1,"b":2}"#);
     check_schema(json!({ "properties": { "a": true } }), &[listed], &[more]);

@@ -160,14 +160,14 @@ impl Writer<'_> {
             _ if !self.unlike_json().has_any(Types::of(value)) => return self.json(&of(value)),
             Json::String(text) => return self.string(&literal(text)),
             Json::Array(items) => {
-                let tuple = json!({ "type": "array", "prefixItems": Vec::from_iter(items.iter().map(of)), "minItems": items.len(), "items": false });
+                let tuple = json!({ "type": ["array"], "prefixItems": Vec::from_iter(items.iter().map(of)), "minItems": items.len(), "items": false });
                 return self.value(&tuple);
             }
             _ => {
                 let fields = value.as_object().into_iter().flatten();
                 let properties = Map::from_iter(fields.map(|(key, value)| (key.clone(), of(value))));
                 let required = Vec::from_iter(keywords(value));
-                return self.value(&json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }));
+                return self.value(&json!({ "type": ["object"], "properties": properties, "required": required, "additionalProperties": false }));
             }
         };
         // Gemma's template writes Python's None, but JSON's booleans.

@@ -18,7 +18,8 @@ pub fn pattern(format: &str) -> Option<String> {
         "date-time" => format!("{DATE}T{TIME}"),
         "duration" => {
             let time = r"T(?:\d+H(?:\d+M(?:\d+S)?)?|\d+M(?:\d+S)?|\d+S)";
-            format!(r"P(?:(?:\d+Y(?:\d+M(?:\d+D)?)?|\d+M(?:\d+D)?|\d+D)(?:{time})?|{time}|\d+W)")
+            let pattern = format!(r"P(?:(?:\d+Y(?:\d+M(?:\d+D)?)?|\d+M(?:\d+D)?|\d+D)(?:{time})?|{time}|\d+W)");
+            pattern.replace('+', "{1,6}")
         }
         "email" => format!(r"[\w+-]+(?:\.[\w+-]+)*@(?:{LABEL}\.){{1,5}}[a-zA-Z]{{2,24}}"),
         "hostname" => format!(r"{LABEL}(?:\.{LABEL}){{0,5}}"),

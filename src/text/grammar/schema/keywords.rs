@@ -89,6 +89,9 @@ pub fn simple<'k>(
 /// Settles what depends on several restated keywords.
 pub fn finish(mut schema: Map<String, Json>, is_shared: bool) -> Json {
     numbers::exclude_whole_bounds(&mut schema);
+    if !is_shared {
+        numbers::limit_decimals(&mut schema);
+    }
     // Small models invent properties without end. But where another schema lists some too, they must stay possible.
     let needs_others = is_shared || schema.contains_key("minProperties") || required_but_unlisted(&schema) > 0;
     if schema.contains_key("properties") && !needs_others {

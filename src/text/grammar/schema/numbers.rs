@@ -43,3 +43,15 @@ pub fn exclude_whole_bounds(schema: &mut Map<String, Json>) {
         }
     }
 }
+
+/// A small model may never stop writing decimals. A number without bounds is left alone, or it would lose its exponent.
+pub fn limit_decimals(schema: &mut Map<String, Json>) {
+    let bound = |keys: [&str; 2], tighter| keys.into_iter().filter_map(|key| schema.get(key)?.as_f64()).reduce(tighter);
+    let lower = bound(["minimum", "exclusiveMinimum"], f64::max as fn(f64, f64) -> f64);
+    let upper = bound(["maximum", "exclusiveMaximum"], f64::min);
+    let has_room = lower.zip(upper).is_none_or(|(lower, upper)| upper - lower >= 0.01);
+    let is_number = schema.get("type").and_then(Json::as_array).is_some_and(|names| names.contains(&"number".into()));
+    if is_number && lower.or(upper).is_some() && has_room {
+        schema.entry("multipleOf").or_insert(1e-7.into());
+    }
+}
