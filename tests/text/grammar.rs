@@ -28,6 +28,12 @@ fn whitespace_is_bounded() {
 }
 
 #[test]
+fn decimals_are_bounded_where_the_range_has_room() {
+    check_schema(json!({ "type": "number", "minimum": 0 }), &["0.1234567", "3"], &["0.12345678"]);
+    check_schema(json!({ "type": "number", "minimum": 0, "maximum": 1e-6 }), &["0.00000012"], &[]);
+}
+
+#[test]
 fn objects_have_only_their_listed_properties_unless_they_say_otherwise() {
     let (listed, more) = (r#"{"a":1}"#, r#"{"a":1,"b":2}"#);
     check_schema(json!({ "properties": { "a": true } }), &[listed], &[more]);
@@ -73,6 +79,7 @@ fn bad_schemas_are_refused_with_the_cause() {
         (json!({ "minimum": long }), InvalidArgument, "#/minimum must be"),
         (json!({ "minimum": 1e300 }), InvalidArgument, "2^53"),
         (json!({ "multipleOf": 0 }), InvalidArgument, "positive"),
+        (json!({ "allOf": [{ "multipleOf": 65536 }, { "multipleOf": 65537 }] }), Unsupported, "to combine"),
         (json!({ "required": "a" }), InvalidArgument, "list of strings"),
         (json!({ "format": "colour" }), Unsupported, "the formats are"),
         (json!({ "pattern": "(?=a)" }), Unsupported, "look-around"),
