@@ -20,6 +20,13 @@ pub fn is_usable_step(value: &Json) -> bool {
     value.as_f64().is_some_and(|step| step > 0.0 && has_few_digits(step))
 }
 
+/// Whether that also holds for a common multiple of these.
+pub fn are_usable_together(steps: &[f64]) -> bool {
+    let decimals = steps.iter().map(|step| step.to_string().split_once('.').map_or(0, |(_, digits)| digits.len()));
+    let scale = 10f64.powi(decimals.max().unwrap_or(0) as i32);
+    steps.iter().map(|step| step * scale).product::<f64>() < 1e8
+}
+
 /// Between two bounds that are less than 1 apart, llguidance allows a whole number even where it is excluded.
 pub fn exclude_whole_bounds(schema: &mut Map<String, Json>) {
     for (exclusive, inclusive, opposites, inward) in [
@@ -34,5 +41,17 @@ pub fn exclude_whole_bounds(schema: &mut Map<String, Json>) {
             // A power of ten has a short spelling.
             schema.insert(inclusive.into(), (bound + inward * 10f64.powf(gap.log10().floor()).max(1e-9)).into());
         }
+    }
+}
+
+/// A small model may never stop writing decimals. A number without bounds is left alone, or it would lose its exponent.
+pub fn limit_decimals(schema: &mut Map<String, Json>) {
+    let bound = |keys: [&str; 2], tighter| keys.into_iter().filter_map(|key| schema.get(key)?.as_f64()).reduce(tighter);
+    let lower = bound(["minimum", "exclusiveMinimum"], f64::max as fn(f64, f64) -> f64);
+    let upper = bound(["maximum", "exclusiveMaximum"], f64::min);
+    let has_room = lower.zip(upper).is_none_or(|(lower, upper)| upper - lower >= 0.01);
+    let is_number = schema.get("type").and_then(Json::as_array).is_some_and(|names| names.contains(&"number".into()));
+    if is_number && lower.or(upper).is_some() && has_room {
+        schema.entry("multipleOf").or_insert(1e-7.into());
     }
 }
