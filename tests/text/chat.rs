@@ -187,6 +187,16 @@ fn bad_requests_are_explained() {
     assert_fails(without_template, Code::Unsupported, "no chat template");
     assert_fails(prompt(TURNS, json!({ "messages": [] })), Code::InvalidArgument, "empty");
     assert_fails(prompt(TURNS, json!({ "messages": ["Hi"] })), Code::InvalidArgument, "messages[0] has no role");
+    assert_fails(
+        prompt("", json!({ "messages": [{ "role": "User", "content": "Hi" }] })),
+        Code::InvalidArgument,
+        "leaves out",
+    );
+    assert_fails(
+        prompt(TURNS, with(user(""), "variables", json!({ "messages": [] }))),
+        Code::InvalidArgument,
+        "cannot be set",
+    );
     assert_fails(prompt(TURNS, user(1)), Code::InvalidArgument, "messages[0].content");
     assert_fails(prompt(TURNS, user(json!([{ "type": "image_url" }]))), Code::Unsupported, "image_url");
 }
@@ -196,6 +206,7 @@ fn bad_templates_are_explained() {
     for (template, words) in [
         ("{{ raise_exception('not ' + messages[0].content) }}", "not <this>"),
         ("\n{% if %}", "does not parse at line 2"),
+        ("{{ 'a' * 9999999 }}", "writes too much"),
         ("{{ strftime_now('%Q') }}", "not a time format"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
         ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "too much time"),

@@ -86,7 +86,7 @@ fn bad_schemas_are_refused_with_the_cause() {
         (json!({ "pattern": "[a" }), InvalidArgument, "#/pattern does not parse"),
         (json!({ "$ref": "#/$defs/a" }), InvalidArgument, "does not have"),
         (json!({ "$ref": "other.json" }), Unsupported, "other.json"),
-        (json!({ "$ref": "#" }), InvalidArgument, "no text fits"),
+        (json!({ "properties": { "a": { "$ref": "#/properties/a" } } }), InvalidArgument, "back to itself"),
         (json!({ "oneOf": [{ "type": "number" }, { "minimum": 1 }] }), Unsupported, "anyOf would work"),
         (json!({ "type": "string", "minLength": 2, "maxLength": 1 }), InvalidArgument, "no value fits"),
         (json!(false), InvalidArgument, "no value fits"),
@@ -118,6 +118,7 @@ fn gbnf_has_the_syntax_of_llama_cpp() {
     let source = "\u{feff}# a list\r\nroot ::= item (\r\n  \",\" item # more\r\n){0,2} end-1?\r\n\
         item ::= [a-c\\]-]+ | \"\\x41\\u00e9\\\"\" |\n [^\\x00-\\x7F]{2} | \"(\" root \")\"\nend-1 ::= \"!\" . |";
     check(Language::Gbnf(source), &["ab", "]-,Aé\",日本", "((a),b)!\n"], &["", "d", "a,a,a,a", "日", "(a", "a!"]);
+    check(Language::Gbnf("root ::= [a]{0} [b]"), &["b"], &["ab"]);
     for (source, code, words) in [
         ("item ::= \"a\"", InvalidArgument, "no rule \"root\""),
         ("root ::= a", InvalidArgument, "no rule \"a\""),

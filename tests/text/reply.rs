@@ -157,6 +157,7 @@ fn calls_are_read_and_held_to_their_schema_in_each_format() {
                 assert!(!allows(format, &call.replace(right, wrong)), "{wrong} in {template}");
             }
         }
+        assert_eq!(read(&required, [&call.as_bytes()[..3]]), Reply::default());
         for format in [&auto, &none] {
             check_reply(tokenizer, format, " 1 < {\"a\n", &reply("", " 1 < {\"a\n", &[]));
         }
@@ -237,6 +238,7 @@ fn whatever_the_grammar_allows_is_read_as_arguments_that_fit() {
             "c": { "type": "array", "prefixItems": [{ "type": "boolean" }], "items": { "$ref": "#/$defs/tree" }, "minItems": 2, "maxItems": 3 },
             "d": { "type": "string", "format": "date", "pattern": "-0" },
             "e": { "oneOf": [{ "$ref": "#/$defs/word" }, { "type": "boolean" }] },
+            "ee": { "type": "array", "items": { "type": "null" }, "maxItems": 1 },
             "f": { "type": "object", "additionalProperties": { "const": 1 } },
         },
         "required": ["a", "c"],
@@ -277,6 +279,18 @@ fn what_cannot_be_honoured_is_refused() {
         (QWEN, with(json!({ "not": {} })), Unsupported, "the tool \"f\""),
         (LFM, with(json!({ "properties": { "a=b": {} } })), Unsupported, "a property named \"a=b\""),
         (GEMMA, with(json!({ "minProperties": 1 })), Unsupported, "minProperties"),
+        (
+            QWEN,
+            json!({ "tools": [{ "type": "function", "function": { "input_schema": {} } }] }),
+            InvalidArgument,
+            "input_schema",
+        ),
+        (
+            "{{ messages[0].content }}",
+            json!({ "ending": "continue", "response_format": { "type": "json_object" } }),
+            Unsupported,
+            "continued",
+        ),
         (QWEN, json!({ "tool_choice": "required" }), InvalidArgument, "no tools"),
         (QWEN, json!({ "tools": tools(), "tool_choice": named }), InvalidArgument, "names \"g\""),
         (QWEN, json!({ "tool_choice": "any" }), InvalidArgument, "tool_choice must be"),

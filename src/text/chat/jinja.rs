@@ -11,6 +11,9 @@ use std::fmt::Write;
 /// A unit pays for one instruction or 64 bytes, so this bounds both time and memory.
 const BASE_FUEL: u64 = 4_000_000;
 
+/// A template may write this much, and 16 times what it is given.
+const BASE_OUTPUT_BYTES: usize = 4 << 20;
+
 pub struct Settings {
     pub now: f64,
     /// Each earns another unit of fuel.
@@ -35,17 +38,21 @@ pub fn render(template: &str, variables: Value, settings: Settings) -> Result<St
     ensure!(longest <= MAX_OPERATORS, InvalidArgument, "a tag of the chat template has over {MAX_OPERATORS} operators");
     let source =
         statements::rewrite(template, |statement| neutral_generation(statement).or_else(|| nesting::guard(statement)));
-    environment(settings).and_then(|environment| environment.render_str(&source, variables)).map_err(|error| {
-        let reason = error.detail().map_or_else(|| error.kind().to_string(), String::from);
-        let line = error.line().unwrap_or(1);
-        match error.kind() {
-            ErrorKind::SyntaxError => {
-                error!(InvalidArgument, "the chat template does not parse at line {line}: {reason}")
+    let most_bytes = settings.input_bytes.saturating_mul(16).saturating_add(BASE_OUTPUT_BYTES);
+    let text =
+        environment(settings).and_then(|environment| environment.render_str(&source, variables)).map_err(|error| {
+            let reason = error.detail().map_or_else(|| error.kind().to_string(), String::from);
+            let line = error.line().unwrap_or(1);
+            match error.kind() {
+                ErrorKind::SyntaxError => {
+                    error!(InvalidArgument, "the chat template does not parse at line {line}: {reason}")
+                }
+                ErrorKind::OutOfFuel => error!(InvalidArgument, "the chat template takes too much time or memory"),
+                _ => error!(InvalidArgument, "the chat template failed at line {line}: {reason}"),
             }
-            ErrorKind::OutOfFuel => error!(InvalidArgument, "the chat template takes too much time or memory"),
-            _ => error!(InvalidArgument, "the chat template failed at line {line}: {reason}"),
-        }
-    })
+        })?;
+    ensure!(text.len() <= most_bytes, InvalidArgument, "the chat template writes too much: {} bytes", text.len());
+    Ok(text)
 }
 
 fn environment<'source>(settings: Settings) -> Result<Environment<'source>, Error> {

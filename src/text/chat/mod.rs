@@ -14,7 +14,7 @@ pub use request::{ChatRequest, Ending};
 
 use super::Tokenizer;
 use super::special::Controls;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::format::Metadata;
 use disguise::Disguise;
 use minijinja::Value;
@@ -95,6 +95,15 @@ impl<'a> Chat<'a> {
             let has_calls = messages.iter().any(|message| message["tool_calls"].is_array());
             has_calls.then(|| self.prompt_in(form).ok()).flatten().ok_or(error)
         })?;
+        for (index, message) in messages.iter().enumerate() {
+            let (role, content) = (&message["role"], message["content"].as_str().unwrap_or_default());
+            let is_usual = ["system", "developer", "user", "assistant", "tool"].iter().any(|usual| role == usual);
+            ensure!(
+                is_usual || prompt.text.contains(content.trim()),
+                InvalidArgument,
+                "the chat template leaves out messages[{index}], whose role is {role}"
+            );
+        }
         // Given null for a content, most templates fail or print "None", but some rightly leave out a turn.
         let has_null = messages.iter().any(|message| message["content"].is_null());
         let with_null = has_null.then(|| self.prompt_in(Form { keeps_null: true, ..form }).ok()).flatten();

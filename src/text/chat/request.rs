@@ -49,6 +49,13 @@ impl ChatRequest {
             developers.for_each(|message| message["role"] = "system".into());
         }
         let mut variables = self.variables.clone().unwrap_or_default();
+        for name in ["messages", "add_generation_prompt"] {
+            ensure!(
+                !variables.contains_key(name),
+                InvalidArgument,
+                "the template's variable \"{name}\" comes from the request and cannot be set"
+            );
+        }
         variables.insert("messages".into(), messages.into());
         variables.insert("add_generation_prompt".into(), (self.ending == Ending::NewTurn).into());
         // Templates take an empty list as a reason to explain tool calls.

@@ -96,11 +96,9 @@ impl Writer<'_> {
             let item = self.value(item)?;
             fixed.push(item.clone());
             let more = count("maxItems").map_or(String::new(), |most| (most - fixed.len()).to_string());
-            options.push(format!(
-                "{} (\",\" {item}){{{},{more}}}",
-                fixed.join(" \",\" "),
-                least.saturating_sub(fixed.len())
-            ));
+            let rest = format!("(\",\" {item}){{{},{more}}}", least.saturating_sub(fixed.len()));
+            // Lark has no range that ends at 0.
+            options.push(format!("{} {}", fixed.join(" \",\" "), if most > fixed.len() { &rest } else { "" }));
         }
         self.any_of(options)
     }

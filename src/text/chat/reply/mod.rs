@@ -18,7 +18,7 @@ pub use options::ReplyOptions;
 pub use parser::{ReplyParser, ReplyPart};
 
 use super::{ChatRequest, Ending};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::text::Tokenizer;
 use crate::text::grammar::{Grammar, token_spelt};
 use dialect::{CALLING_NAMES, Calling, THINKING, Thinking};
@@ -75,6 +75,12 @@ impl ReplyFormat {
             reasoning.is_open || !is_exact || token_spelt(tokenizer, reasoning.markers.tokens[0]).is_some()
         };
         let reasoning = Reasoning::new(tokenizer, template, request, prompt).filter(is_possible);
+        let is_in_answer = begun(request).is_some() && reasoning.is_none();
+        ensure!(
+            !is_exact || !is_in_answer,
+            Unsupported,
+            "a message that is continued cannot be held to a response_format or a forced call"
+        );
         let shape = Shape { reasoning, calls, is_exact };
 
         let spellings = reasoning.iter().flat_map(|reasoning| &reasoning.markers.tokens);
@@ -107,6 +113,12 @@ impl ReplyFormat {
     }
 }
 
+/// The content that the reply continues, if any.
+fn begun(request: &ChatRequest) -> Option<&Json> {
+    let content = &request.messages.last().filter(|_| request.ending == Ending::Continue)?["content"];
+    (!content.is_null() && *content != "").then_some(content)
+}
+
 impl Reasoning {
     /// `None` where the model does not reason, or the prompt is past that.
     fn new(tokenizer: &Tokenizer, template: &str, request: &ChatRequest, prompt: &str) -> Option<Self> {
@@ -115,8 +127,7 @@ impl Reasoning {
         let in_template = THINKING.iter().find(|markers| template.contains(markers.close) || is_opened(markers));
         let in_vocabulary = || THINKING.iter().find(|markers| token_spelt(tokenizer, markers.close).is_some());
         let markers = in_template.or_else(in_vocabulary)?;
-        let begun = request.messages.last().filter(|_| request.ending == Ending::Continue).map(|last| &last["content"]);
-        if let Some(begun) = begun.filter(|content| !content.is_null() && *content != "").map(Json::to_string) {
+        if let Some(begun) = begun(request).map(Json::to_string) {
             let is_open = begun.contains(markers.tokens[0]) && !begun.contains(markers.close);
             return is_open.then_some(Self { markers, is_open });
         }

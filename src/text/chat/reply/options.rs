@@ -65,6 +65,8 @@ pub fn tools(given: &[Json]) -> Result<Vec<Tool>> {
     let mut tools = Vec::<Tool>::new();
     for (index, tool) in given.iter().enumerate() {
         ensure!(tool["type"] == "function", Unsupported, "tools[{index}] is not of the type \"function\"");
+        let fields = ["name", "description", "parameters", "strict", "response", "return"];
+        only_fields(&format!("tools[{index}].function"), &tool["function"], &fields)?;
         let name = tool["function"]["name"].as_str().unwrap_or_default();
         ensure!(
             (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_in_name),

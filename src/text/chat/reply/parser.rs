@@ -88,6 +88,8 @@ impl ReplyParser {
             State::AfterReasoning => self.skip(spaces).then_some(State::AnswerStart),
             State::AnswerStart => match calls {
                 Some(calls) if self.pending.accept(padding, &calls.openers)? => Some(State::BeforeName),
+                // The reply was cut within the opener.
+                Some(calls) if calls.are_forced() => None,
                 _ => Some(State::Content),
             },
             State::Content => match calls.filter(|calls| !calls.opens_only_answers) {

@@ -65,7 +65,7 @@ impl<'a> Parser<'a> {
         let mut items = Vec::new();
         while let Some(mut item) = self.atom(depth)? {
             while let Some((min, max)) = self.repetition()? {
-                item = self.add(Node::Repeat(item, min, max));
+                item = self.add(if max == Some(0) { Node::Sequence(Vec::new()) } else { Node::Repeat(item, min, max) });
             }
             items.push(item);
         }

@@ -45,7 +45,15 @@ pub fn read(json: &Json, what: &str) -> Result<Schema> {
         parts.push(reader.schema(json, place)?);
     }
     reader.references.check_limits(what)?;
-    Ok(Schema { root: parts[0].clone(), definitions: parts })
+    let schema = Schema { root: parts[0].clone(), definitions: parts };
+    let target = |part: &&Json| schema.referent(part).map(|(_, target)| target);
+    let is_circular = |part| std::iter::successors(Some(part), target).nth(schema.definitions.len()).is_some();
+    ensure!(
+        !schema.definitions.iter().any(is_circular),
+        InvalidArgument,
+        "{what} has a $ref that only leads back to itself"
+    );
+    Ok(schema)
 }
 
 struct Reader<'a> {
