@@ -13,9 +13,10 @@ source scripts/tools.sh
 # Runs a cargo command for wasm. Shared memory needs a standard library with atomics, so that is built too.
 cargo_wasm() {
   local command=$1 build=$2 features=+simd128,+atomics,+bulk-memory profile=release flag flags=()
+  local folder=${CARGO_TARGET_DIR:-}/$build
   shift 2
   [ "$build" = relaxed ] && features+=,+relaxed-simd
-  [ "$build" = quick ] && profile=quick
+  [ "$build" = quick ] && profile=quick folder=target/quick
   for flag in --shared-memory --import-memory --max-memory=4294967296 \
     --export={__wasm_init_tls,__tls_size,__tls_align,__tls_base}; do
     flags+=("-Clink-arg=$flag")
@@ -24,7 +25,7 @@ cargo_wasm() {
   flags+=("-Ctarget-feature=$features" -Cllvm-args=-disable-lsr "--remap-path-prefix=$HOME=~")
   RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
     cargo "$command" --locked --profile "$profile" --target wasm32-unknown-unknown -Zbuild-std=std,panic_abort \
-    --target-dir "target/$build" "$@"
+    --target-dir "$folder" "$@"
 }
 
 write_bindings() {
@@ -32,7 +33,7 @@ write_bindings() {
 }
 
 build_wasm() {
-  local folder=target/$1
+  local folder=$CARGO_TARGET_DIR/$1
   local compiled=$folder/wasm32-unknown-unknown/release/weft.wasm
   cargo_wasm build "$1"
   [ "$folder/optimised.wasm" -nt "$compiled" ] && return
@@ -49,12 +50,13 @@ need_build_tools() {
 
 build() {
   need_build_tools
+  share_compiled_crates
   build_wasm simd128 &
   build_wasm relaxed
   wait $!
-  # The worker holds one copy of the bindings for both builds.
-  cmp target/{simd128,relaxed}/bindings/weft.js
-  package target/simd128/bindings target/{simd128,relaxed}/optimised.wasm
+  # The worker holds one copy of the bindings for both builds. Only their comments may differ.
+  diff --ignore-matching-lines='^ *//' "$CARGO_TARGET_DIR"/{simd128,relaxed}/bindings/weft.js
+  package "$CARGO_TARGET_DIR"/simd128/bindings "$CARGO_TARGET_DIR"/{simd128,relaxed}/optimised.wasm
 }
 
 build_quickly() {
@@ -82,7 +84,7 @@ package() {
 # The GPU's operations against the reference. It reuses all that one build has compiled, and only adds the cases.
 build_gpu_tests() {
   cargo_wasm build simd128 --example gpu_conformance
-  write_bindings target/simd128/wasm32-unknown-unknown/release/examples/gpu_conformance.wasm target/gpu-conformance
+  write_bindings "$CARGO_TARGET_DIR"/simd128/wasm32-unknown-unknown/release/examples/gpu_conformance.wasm target/gpu-conformance
 }
 
 lint() {
@@ -118,7 +120,7 @@ case ${1:-build} in
     need_chromium
     lint
     cargo test --locked
-    node --import ./tests/support/private-cache.mjs --test --test-reporter=spec \
+    node --import ./tests/support/private-cache.mjs --test --test-concurrency=2 --test-reporter=spec \
       tests/{api,chat,engine,evaluation,loading,models,pages,webgpu}/*.test.mjs
     ;;
   bench)

@@ -32,13 +32,23 @@ need_rust() {
   PATH=$conda/bin:$PATH
 }
 
+# Dependencies take minutes to compile, so all checkouts share them. Two that build at once need a $CARGO_TARGET_DIR each.
+share_compiled_crates() {
+  export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$TOOLS/target}
+  mkdir -p "$CARGO_TARGET_DIR"
+  # Cargo goes by the times of files, and would take another checkout's Weft for this one's.
+  [ "$(cat "$CARGO_TARGET_DIR/checkout" 2>/dev/null)" = "$PWD" ] && return
+  touch src/lib.rs
+  echo "$PWD" >"$CARGO_TARGET_DIR/checkout"
+}
+
 need_wasm_bindgen() {
   local version root
   version=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
   root=$TOOLS/wasm-bindgen-$version
   [ -x "$root/bin/wasm-bindgen" ] ||
     CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback \
-      cargo install wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$root"
+      env -u CARGO_TARGET_DIR cargo install wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$root"
   PATH=$root/bin:$PATH
 }
 
