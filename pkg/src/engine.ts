@@ -1,5 +1,6 @@
 import { Channel } from "./channel.js";
 import { messageOf, WeftError } from "./errors.js";
+import { compiledModule } from "./module.js";
 import type { Platform } from "./platform.js";
 import type { Runtime } from "./types.js";
 
@@ -57,10 +58,7 @@ export class Engine {
 
     const simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
     const notes: string[] = [];
-    const module = platform.compile(simd, options.assets).catch((cause: unknown) => {
-      const code = cause instanceof WebAssembly.CompileError ? "unsupported" : "download-failed";
-      throw new WeftError(code, `cannot load weft-${simd}.wasm (see assetsUrl): ${messageOf(cause)}`, { cause });
-    });
+    const module = compiledModule(platform, simd, options.assets);
     this.started = module.then((module) => this.channel.call("start", [module]));
     this.backend = this.started.then(() => this.#chooseBackend(notes));
     this.runtime = this.backend.then(async (backend) => {
