@@ -8,6 +8,8 @@ export interface EngineOptions {
   threads?: number;
   simd: "auto" | "simd128";
   assets?: string | URL;
+  /** What `runtime.notes` starts with. */
+  notes?: readonly string[];
 }
 
 const MAX_THREADS = 64;
@@ -45,6 +47,8 @@ export class Engine {
   readonly backend: Promise<Runtime["backend"]>;
   /** Resolves when the helpers have joined it too. */
   readonly runtime: Promise<Runtime>;
+  /** Whether it has taken a GPU so far. */
+  hasGpu = false;
   readonly #platform: Platform;
   readonly #options: EngineOptions;
   readonly #helpers: Channel[] = [];
@@ -56,7 +60,7 @@ export class Engine {
     this.channel = new Channel(platform, options.assets, (error) => void this.end(error));
 
     const simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
-    const notes: string[] = [];
+    const notes = [...(options.notes ?? [])];
     const module = platform.compile(simd, options.assets).catch((cause: unknown) => {
       const code = cause instanceof WebAssembly.CompileError ? "unsupported" : "download-failed";
       throw new WeftError(code, `cannot load weft-${simd}.wasm (see assetsUrl): ${messageOf(cause)}`, { cause });
@@ -92,6 +96,7 @@ export class Engine {
       notes.push(`Running on the CPU: ${messageOf(error)}.`);
       return "cpu";
     }
+    this.hasGpu = true;
     // A GPU that has failed cannot be trusted again, so the model ends with it.
     this.channel.call("watchGpu", []).catch((error: WeftError) => this.end(error));
     return "webgpu";

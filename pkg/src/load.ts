@@ -4,18 +4,21 @@ import { unlessAborted } from "./abort.js";
 import { jobOptions } from "./channel.js";
 import * as check from "./check.js";
 import { Engine, type EngineOptions } from "./engine.js";
-import { WeftError } from "./errors.js";
+import { WeftError, type WeftErrorCode } from "./errors.js";
 import { Model } from "./model.js";
 import type { Platform } from "./platform.js";
 import { type Reading, readSource } from "./reading.js";
 import type { Checkpoint } from "./sources/layout.js";
 import type { Piece } from "./sources/pieces.js";
 import type { Reader } from "./sources/reader.js";
+import { StartOver } from "./sources/retry.js";
 import type { LoadOptions, ModelSource, Progress } from "./types.js";
 
 /** How far reading may run ahead of repacking. */
 const PIECES_IN_FLIGHT = 8;
 const FIRST_HEADER_BYTES = 1 << 16;
+/** What a GPU may fail with where the CPU would not. */
+const GPU_FAILURES: readonly WeftErrorCode[] = ["unsupported", "out-of-memory", "device-lost", "internal"];
 
 export async function load(platform: Platform, source: ModelSource, options?: LoadOptions): Promise<Model> {
   const { signal, onProgress, backend, threads, simd, quantize, cache, context, assetsUrl, hubUrl, headers } =
@@ -36,12 +39,14 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
     sequences: check.optionalInteger("context.sequences", sequences, 1),
   };
-  const engineOptions: EngineOptions = {
+  let engineOptions: EngineOptions = {
     backend: check.choice("backend", backend, ["auto", "cpu", "webgpu"]),
     threads: check.optionalInteger("threads", threads, 1),
     simd: check.choice("simd", simd, ["auto", "simd128"]),
     assets: assetsUrl,
   };
+
+  const mayLeaveGpu = (engine: Engine) => engine.hasGpu && engineOptions.backend === "auto";
 
   async function fill(engine: Engine, reading: Reading): Promise<Model> {
     const { readers, checkpoint } = await reading.open();
@@ -55,7 +60,12 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     const { total } = weights;
     if (readers[0].file.stage === "download") reading.report({ stage: "load", done: total, total });
     const { info, pieces } = await engine.channel.call("finishLoad", []);
-    return new Model(engine, await engine.runtime, info, pieces, contextOptions);
+    const model = new Model(engine, await engine.runtime, info, pieces, contextOptions);
+    if (mayLeaveGpu(engine) && info.kind !== "vocabulary") {
+      // Only a context compiles the model's own kernels.
+      await (await model.createContext({ contextSize: 16 })).dispose();
+    }
+    return model;
   }
 
   const readingOptions = { signal, onProgress, hubUrl, headers, cache: check.flag("cache", cache, true) };
@@ -65,6 +75,11 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       return await unlessAborted(fill(engine, reading), reading.signal);
     } catch (error) {
       await engine.end(new WeftError("disposed", "the model did not load"));
+      const isGpuFailure = error instanceof WeftError && GPU_FAILURES.includes(error.code);
+      if (isGpuFailure && mayLeaveGpu(engine) && !reading.signal.aborted) {
+        engineOptions = { ...engineOptions, backend: "cpu", notes: [`Running on the CPU: ${error.message}.`] };
+        throw new StartOver(error.message, { cause: error });
+      }
       throw error;
     }
   });

@@ -12,7 +12,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const WIDTH: usize = 64;
 const VOCAB_SIZE: usize = 300;
-const PROMPT_TOKENS: u32 = 20;
+/// Enough for two passes, for keys in each subgroup of a tile, and for attention to cut the context in two.
+const PROMPT_TOKENS: u32 = 140;
 /// Of the logits' size. It is this wide because the CPU rounds activations to 8 bits.
 const TOLERANCE: f32 = 0.05;
 
@@ -62,7 +63,7 @@ fn batch(tokens: std::ops::Range<u32>) -> Batch {
 /// A llama of two layers, since only the outputs pass the end of the last.
 fn model_file() -> Vec<u8> {
     let mut file = gguf::Writer::default();
-    let sizes = [("block_count", 2), ("context_length", 64), ("embedding_length", WIDTH), ("attention.head_count", 2)];
+    let sizes = [("block_count", 2), ("context_length", 256), ("embedding_length", WIDTH), ("attention.head_count", 2)];
     for (key, size) in sizes {
         file.metadata.set(format!("llama.{key}"), size as u32);
     }

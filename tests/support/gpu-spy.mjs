@@ -4,7 +4,7 @@
  *
  * `pose`: `hardware` is the vendor that the adapter claims, `noAdapter` offers none, `lacks` is a method of devices to
  * take away, `miscompile` is a text and its replacement in shaders, `memory` is how many more bytes of buffers the GPU
- * has room for, and `lose` loses the device.
+ * has room for, `readMs` delays each read, `idle` drops dispatches, and `lose` loses the device.
  */
 export function spyOnGpu(pose) {
   const counts = { adapters: 0, submits: 0, dispatches: 0, reads: 0, bytesRead: 0, pipelines: 0, bindGroups: 0 };
@@ -21,7 +21,7 @@ export function spyOnGpu(pose) {
   const { GPU, GPUAdapter, GPUAdapterInfo, GPUBuffer, GPUComputePassEncoder, GPUDevice, GPUQueue } = globalThis;
 
   count(GPUQueue, "submit", "submits");
-  count(GPUComputePassEncoder, "dispatchWorkgroups", "dispatches");
+  wrap(GPUComputePassEncoder, "dispatchWorkgroups", (call) => (counts.dispatches++, pose.idle || call()));
   count(GPUDevice, "createComputePipeline", "pipelines");
   count(GPUDevice, "createBindGroup", "bindGroups");
   count(Performance, "now", "clockReadings");
@@ -61,6 +61,7 @@ export function spyOnGpu(pose) {
     counts.bytesRead += size;
     const writtenBefore = written;
     await call();
+    if (pose.readMs) await new Promise((resolve) => setTimeout(resolve, pose.readMs));
     done = Math.max(done, writtenBefore);
   });
 

@@ -4,9 +4,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { loadModel } from "weft-llm";
 import { weftError } from "../api/support.mjs";
-import { openSite } from "../support/gpu-site.mjs";
+import { decodeRows, openSite } from "../support/gpu-site.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { tinyFile, tinyModel } from "../support/tiny-model.mjs";
+import { assertMeanDivergence } from "./alike.mjs";
 
 const site = await openSite();
 const source = await site.publish(tinyModel());
@@ -35,6 +36,7 @@ for (const [adapter, pose, reason] of [
   ["hardware that computes wrongly", { hardware: "nvidia", miscompile: ["exp(", "sin("] }, /self-check: its logits/],
   ["hardware that draws wrongly", { hardware: "nvidia", miscompile: ["+ gumbel", "- 9 * gumbel"] }, /wrong token/],
   ["hardware that refuses the shaders", { hardware: "nvidia", miscompile: ["fn main", "fn ?"] }, /refused its work/],
+  ["hardware whose reads are slow", { hardware: "nvidia", readMs: 100 }, /reading from the GPU takes over/],
   [
     "an incomplete WebGPU",
     { hardware: "nvidia", lacks: "createPipelineLayout" },
@@ -48,6 +50,57 @@ for (const [adapter, pose, reason] of [
     assert.match(notes[0], reason);
   });
 }
+
+// The self-check passes in each case: only these models have a width of 96, such heads, or so many weights.
+for (const [failure, shape, pose, reason] of [
+  ["a kernel is refused", { width: 96 }, { miscompile: ["WIDTH = 96u", "?"] }, /refused its work/],
+  ["the heads are too large", { width: 520, heads: 1, keyHeads: 1, layers: 1 }, {}, /heads of size 520/],
+  ["the weights do not fit", { vocabSize: 100_000, layers: 1 }, { memory: 24e6 }, /GPU is out of memory/],
+]) {
+  test(`when ${failure} after the self-check, "auto" loads again on the CPU`, async (t) => {
+    const [page, source] = [await site.page(t, { hardware: "nvidia", ...pose }), await site.publish(tinyModel(shape))];
+    const { notes, ...rest } = await page.run(loadAndDecode, { source, options: { threads: 2, cache: true } });
+    const expected = await page.run(loadAndDecode, { source, options: { threads: 2, backend: "cpu" } });
+    assert.deepEqual({ ...rest, notes: [] }, expected);
+    assert.equal(notes.length, 1);
+    assert.match(notes[0], reason);
+  });
+}
+
+/** Hides the built-in function, in each shader. */
+const FLUSHING_UNPACK = `fn unpack2x16float(word: u32) -> vec2f {
+  let bits = vec2u(word, word >> 16u);
+  let normal = ((bits & vec2u(0x7fffu)) << vec2u(13u)) + (112u << 23u);
+  let size = select(normal, vec2u(), (bits & vec2u(0x7c00u)) == vec2u());
+  return bitcast<vec2f>(size | ((bits & vec2u(0x8000u)) << vec2u(16u)));
+}`;
+
+test("a GPU that flushes F16 subnormals matches the CPU", async (t) => {
+  const page = await site.page(t, { miscompile: ["@compute", `${FLUSHING_UNPACK} @compute`] });
+  // Most of its scales are subnormal.
+  const source = await site.publish(tinyModel({ type: "Q6_K", layers: 1 }));
+  const tokens = Array.from({ length: 12 }, (_, index) => 7 * index);
+  const rowsOn = async (backend) =>
+    page.run(decodeRows, { model: await page.load(source, backend), tokens, ends: [11, 12] });
+  assertMeanDivergence(t, await rowsOn("cpu"), await rowsOn("webgpu"), 1e-2);
+});
+
+test("for the driver's watchdog, a long pass of a prompt takes several submits", async (t) => {
+  const page = await site.page(t, { idle: true });
+  const shape = { type: "Q4_0", width: 512, feedForward: 2048, layers: 10 };
+  const model = await page.load(await site.publish(tinyModel(shape)), "webgpu");
+  const submitsOfPasses = async ({ Batch, model, spy }) => {
+    const [context, submits] = [await model.createContext({ microBatchSize: 512 }), []];
+    for (const length of [16, 496]) {
+      const before = await spy();
+      await context.decode(Batch.from(Array(length).fill(1)));
+      submits.push((await spy()).submits - before.submits);
+    }
+    return submits;
+  };
+  // The second pass has about 20 billion multiply-adds.
+  assert.deepEqual(await page.run(submitsOfPasses, { model }), [1, 2]);
+});
 
 test('"cpu" never asks for an adapter', async (t) => {
   const page = await site.page(t, { hardware: "nvidia" });

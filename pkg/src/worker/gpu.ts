@@ -6,6 +6,11 @@ import { drive } from "./task.js";
 
 /** The browser holds a copy of each upload until the GPU has taken it. */
 const UPLOAD_BACKLOG_BYTES = 32 << 20;
+/** Each generated token waits for one read. Firefox is reported to complete them on a timer of 100 ms. */
+const MAX_READ_MS = 30;
+const TIMED_READS = 5;
+/** WebGPU's flags. */
+const [MAP_READ, COPY_DST] = [1, 8];
 
 let backlog = 0;
 
@@ -26,6 +31,25 @@ function unsupported(message: string): never {
   throw { code: "unsupported", message };
 }
 
+/** One quick read is enough, since a busy machine slows some. This uses the adapter up. */
+async function readsQuickly(adapter: GPUAdapter): Promise<boolean> {
+  const device = await adapter.requestDevice();
+  try {
+    const buffer = device.createBuffer({ size: 4, usage: MAP_READ | COPY_DST });
+    for (let read = 0; read <= TIMED_READS; read++) {
+      const start = performance.now();
+      device.queue.writeBuffer(buffer, 0, new Uint8Array(4), 0, 4);
+      await buffer.mapAsync(MAP_READ, 0, 4);
+      buffer.unmap();
+      // The first may come just before a timer's tick.
+      if (read > 0 && performance.now() - start <= MAX_READ_MS) return true;
+    }
+    return false;
+  } finally {
+    device.destroy();
+  }
+}
+
 export const gpuMethods = {
   async takeGpu(job: Job, anyAdapter: boolean) {
     if (globalThis.isSecureContext === false) unsupported("WebGPU needs HTTPS or localhost");
@@ -33,10 +57,17 @@ export const gpuMethods = {
     try {
       // Apple's GPUs only emulate packed dot products, and wgpu does not pass the vendor on.
       const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+      if (!anyAdapter && adapter && !adapter.info.isFallbackAdapter && !(await readsQuickly(adapter))) {
+        unsupported(`reading from the GPU takes over ${MAX_READ_MS} ms here`);
+      }
       await drive(job, takeGpu(anyAdapter, adapter?.info.vendor === "apple"));
     } catch (error) {
       // A browser whose WebGPU lacks a part throws. No model depends on the engine yet, so it can go on without a GPU.
       if (error instanceof Error) unsupported(`this browser's WebGPU failed: ${error.message}`);
+      // The engine blames such logits on the weights, but the self-check's are sound.
+      if ((error as { code?: string }).code === "invalid-model") {
+        unsupported("the GPU failed its self-check: its logits are not numbers");
+      }
       throw error;
     }
   },

@@ -33,6 +33,8 @@ pub struct Extent {
     pub rows: usize,
     pub runs: usize,
     pub longest_run: usize,
+    /// The most that any row sees.
+    pub keys: usize,
     pub splits: usize,
     /// Whether any row has another place than it had in the pass.
     pub has_moved: bool,
@@ -148,8 +150,8 @@ impl Stages {
             (extent.runs, extent.longest_run) = (extent.runs + 1, extent.longest_run.max(length));
             start += length;
         }
-        let keys = entries.iter().map(|entry| entry.visible as usize).max().unwrap_or(0);
-        extent.splits = keys.div_ceil(MIN_PART_KEYS).min(MAX_PARTS / extent.rows.max(1)).clamp(1, MAX_SPLITS);
+        extent.keys = entries.iter().map(|entry| entry.visible as usize).max().unwrap_or(0);
+        extent.splits = extent.keys.div_ceil(MIN_PART_KEYS).min(MAX_PARTS / extent.rows.max(1)).clamp(1, MAX_SPLITS);
         extent.has_moved = (0..).zip(&*entries).any(|(place, entry)| entry.row != place);
 
         stage.extent = extent;

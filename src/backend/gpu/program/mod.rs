@@ -19,6 +19,10 @@ use crate::error::Result;
 /// Of the kernels that have a thread for each vector or couple of a row.
 const THREADS: usize = 64;
 
+/// A prompt is submitted each time it has gathered so many multiply-adds. Drivers reset a GPU that spends about two
+/// seconds on one submit, and this is a third of a second at 100 GFLOPS.
+const SUBMIT_WORK: u64 = 1 << 34;
+
 /// Workgroups in each dimension. A kernel that does not suit the pass has none.
 type Grid = Box<dyn Fn(Extent) -> Option<[usize; 3]>>;
 
@@ -26,6 +30,15 @@ struct Dispatch {
     kernel: Kernel,
     stage: usize,
     grid: Grid,
+    /// Of the step that this dispatch ends.
+    work: Work,
+}
+
+/// Multiply-adds for each row.
+#[derive(Clone, Copy, Default)]
+struct Work {
+    fixed: u64,
+    per_key: u64,
 }
 
 #[derive(Default)]
@@ -38,9 +51,17 @@ pub struct Program {
 impl Program {
     /// Takes the extent of each stage.
     pub fn record(&self, commands: &mut Commands, extents: &[Extent]) {
-        for Dispatch { kernel, stage, grid } in &self.dispatches {
-            if let Some(grid) = grid(extents[*stage]).filter(|_| extents[*stage].rows > 0) {
+        let mut gathered = 0;
+        for Dispatch { kernel, stage, grid, work } in &self.dispatches {
+            let extent = extents[*stage];
+            if let Some(grid) = grid(extent).filter(|_| extent.rows > 0) {
                 commands.dispatch(kernel, grid);
+            }
+            gathered += extent.rows as u64 * (work.fixed + work.per_key * extent.keys as u64);
+            // A step of generation stays one submit.
+            if gathered >= SUBMIT_WORK && extent.longest_run > 1 {
+                commands.submit();
+                gathered = 0;
             }
         }
     }
@@ -62,12 +83,30 @@ impl<'a> Linker<'a> {
     pub fn pass(mut self, steps: &[Step]) -> Result<Program> {
         let mut taps = 0..;
         for step in steps {
+            let (work, first) = (self.work(step), self.program.dispatches.len());
             match step {
                 Step::Products(products) => self.products(products, taps.next().unwrap_or_default()),
                 Step::Other { op, rope } => self.operation(op, *rope)?,
             }
+            if let Some(last) = self.program.dispatches[first..].last_mut() {
+                last.work = work;
+            }
         }
         Ok(self.program)
+    }
+
+    /// Only mat-muls and attention are worth counting.
+    fn work(&self, step: &Step) -> Work {
+        match step {
+            Step::Products(step) => {
+                let outputs: usize = step.products.iter().map(|product| self.width(product.out)).sum();
+                Work { fixed: self.width(step.input) as u64 * outputs as u64, per_key: 0 }
+            }
+            Step::Other { op: Op::Attention { queries, .. }, .. } => {
+                Work { fixed: 0, per_key: 2 * self.width(*queries) as u64 }
+            }
+            Step::Other { .. } => Work::default(),
+        }
     }
 
     fn operation(&mut self, op: &Op, rope: Option<usize>) -> Result<()> {
@@ -101,7 +140,12 @@ impl<'a> Linker<'a> {
 
     fn add(&mut self, shader: Shader<'_>, grid: impl Fn(Extent) -> Option<[usize; 3]> + 'static) {
         let kernel = self.gpu.shaders.kernel(&self.gpu.device, shader);
-        self.program.dispatches.push(Dispatch { kernel, stage: self.stage, grid: Box::new(grid) });
+        self.program.dispatches.push(Dispatch {
+            kernel,
+            stage: self.stage,
+            grid: Box::new(grid),
+            work: Work::default(),
+        });
     }
 
     fn for_each_row(&mut self, shader: Shader<'_>, threads: usize) {

@@ -18,11 +18,19 @@ fn signed_byte(words: vec4u, index: u32) -> vec4f {
   return vec4f(bitcast<vec4i>(words << vec4u(24u - 8u * index)) >> vec4u(24u));
 }
 
+// WGSL lets `unpack2x16float` flush subnormals to zero, and in some models nearly all scales are subnormal.
+fn keep_subnormals(unpacked: vec4f, bits: vec4u) -> vec4f {
+  let size = vec4f(field(bits, 0u, 10u)) * 0x1p-24f;
+  let subnormal = select(size, -size, field(bits, 15u, 1u) == vec4u(1u));
+  return select(unpacked, subnormal, field(bits, 10u, 5u) == vec4u());
+}
+
 fn halves(words: vec4u) -> mat2x4f {
   let rows = mat4x2f(
     unpack2x16float(words.x), unpack2x16float(words.y), unpack2x16float(words.z), unpack2x16float(words.w),
   );
-  return transpose(rows);
+  let unpacked = transpose(rows);
+  return mat2x4f(keep_subnormals(unpacked[0], words), keep_subnormals(unpacked[1], words >> vec4u(16u)));
 }
 
 // IQ4's level for the code in one byte, left in that byte. Drivers may put an array in slow memory.

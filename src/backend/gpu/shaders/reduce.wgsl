@@ -1,20 +1,30 @@
 // Combines a vector of each of a workgroup's THREADS, a multiple of 8, and gives all of them the result.
 
+// Subgroups take slots in no fixed order, which would make a sum vary from run to run.
+{% set by_subgroups = subgroups and reduction == "Max" %}
+
 var<workgroup> reduced: array<vec4f, THREADS>;
+{% if by_subgroups %}
+var<workgroup> slots_taken: atomic<u32>;
+{% endif %}
 
 fn combine(a: vec4f, b: vec4f) -> vec4f {
   return {{ "a + b" if reduction == "Add" else "max(a, b)" }};
 }
 
 fn reduce(thread: u32, value: vec4f) -> vec4f {
-  {% if subgroups %}
-  // The subgroups of a one-dimensional workgroup are runs of its threads.
-  let size = subgroupAdd(1u);
-  let of_subgroup = subgroup{{ reduction }}(value);
-  if thread % size == 0u {
-    reduced[thread / size] = of_subgroup;
+  {% if by_subgroups %}
+  // WGSL promises neither that subgroups are full nor which threads they hold.
+  if thread == 0u {
+    atomicStore(&slots_taken, 0u);
   }
-  let count = THREADS / size;
+  workgroupBarrier();
+  let of_subgroup = subgroupMax(value);
+  if thread == subgroupMin(thread) {
+    reduced[atomicAdd(&slots_taken, 1u)] = of_subgroup;
+  }
+  workgroupBarrier();
+  let count = atomicLoad(&slots_taken);
   {% else %}
   reduced[thread] = value;
   workgroupBarrier();
@@ -26,8 +36,8 @@ fn reduce(thread: u32, value: vec4f) -> vec4f {
     }
     reduced[thread] = own;
   }
-  {% endif %}
   workgroupBarrier();
+  {% endif %}
   var result = reduced[0];
   for (var index = 1u; index < count; index++) {
     result = combine(result, reduced[index]);
