@@ -270,6 +270,7 @@ fn whatever_the_grammar_allows_is_read_as_arguments_that_fit() {
 fn what_cannot_be_honoured_is_refused() {
     let with = |parameters| json!({ "tools": [tool("f", parameters)] });
     let named = json!({ "type": "function", "function": { "name": "g" } });
+    let begun = json!([{ "role": "assistant", "content": "{" }]);
     for (template, request, code, words) in [
         ("{{ tools }}", json!({ "tools": tools() }), Unsupported, "tool formats"),
         (QWEN, json!({ "tools": [{ "type": "web_search" }] }), Unsupported, "tools[0]"),
@@ -287,7 +288,7 @@ fn what_cannot_be_honoured_is_refused() {
         ),
         (
             "{{ messages[0].content }}",
-            json!({ "ending": "continue", "response_format": { "type": "json_object" } }),
+            json!({ "messages": begun, "ending": "continue", "response_format": { "type": "json_object" } }),
             Unsupported,
             "continued",
         ),
