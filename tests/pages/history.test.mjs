@@ -102,7 +102,7 @@ test("a browser that allows no storage still chats, and says so", async (t) => {
     const refuse = () => {
       throw new DOMException("denied", "SecurityError");
     };
-    for (const name of ["localStorage", "indexedDB"]) Object.defineProperty(window, name, { get: refuse });
+    for (const name of ["localStorage", "indexedDB", "caches"]) Object.defineProperty(window, name, { get: refuse });
     navigator.storage.getDirectory = async () => refuse();
   });
   await page.reload();
