@@ -16,7 +16,10 @@ export async function ask(page, message) {
 /** By the names of the dialog's fields. */
 export async function changeSettings(page, settings) {
   await page.getByRole("button", { name: "Settings" }).click();
-  for (const [name, value] of Object.entries(settings)) await page.fill(`#settings [name=${name}]`, String(value));
+  for (const [name, value] of Object.entries(settings)) {
+    const field = page.locator(`#settings [name=${name}]`);
+    await (typeof value === "boolean" ? field.setChecked(value) : field.fill(String(value)));
+  }
   await page.getByRole("button", { name: "Done" }).click();
 }
 
@@ -24,3 +27,18 @@ export const questions = (page) => page.locator(".user > p").allTextContents();
 export const replies = (page) => page.locator(".assistant .content").allTextContents();
 export const titles = (page) => page.locator("#conversations a").allTextContents();
 export const statistics = (page) => page.locator(".assistant footer small").last().textContent();
+export const versions = (page) => page.locator(".pager:not([hidden])").allTextContents();
+
+/** Changes the question of that index. */
+export async function edit(page, index, message) {
+  await page.getByRole("button", { name: "Edit" }).nth(index).click();
+  await page.getByLabel("Edited message").fill(message);
+  await page.locator(".editor").getByRole("button", { name: "Send" }).click();
+  return outcome(page);
+}
+
+/** Of the reply of that index. */
+export async function regenerate(page, index = -1) {
+  await page.getByRole("button", { name: "Regenerate" }).nth(index).click();
+  return outcome(page);
+}

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Batch } from "weft-llm";
+import { float } from "../support/gguf.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
-import { ask, changeSettings, questions, replies, send, statistics } from "./chat.mjs";
+import { ask, changeSettings, questions, regenerate, replies, send, statistics } from "./chat.mjs";
 import { parrot } from "./parrot.mjs";
 import { asUpload, clickWhen, loadOutcome, openChooser, outcome, tryFile, useSite } from "./site.mjs";
 
@@ -46,6 +47,13 @@ test("SmolLM2 from the hub answers sensibly, while the page draws frames and tak
   assert.match((await replies(page))[1], /Ital/);
   const [reused] = (await statistics(page)).match(/\d+(?= reused)/);
   assert.ok(Number(reused) > Number(firstPrompt), "the first question and its answer are not decoded again");
+
+  // With DRY at 0.8, the model writes "from left to left".
+  const sentence = "The weaver passes the shuttle through the warp from left to right and then back again.";
+  await page.click("#new-chat");
+  await page.locator("#welcome").waitFor();
+  assert.equal(await ask(page, `Repeat this sentence exactly: ${sentence}`), "");
+  assert.deepEqual(await replies(page), [sentence]);
 });
 
 test("a reply's Markdown is rendered, its HTML stays text, and nothing in it is fetched", async (t) => {
@@ -103,6 +111,38 @@ test("reasoning is shown apart, and token probabilities on demand", async (t) =>
   assert.ok(await page.getByText("It is four.").isVisible());
 });
 
+test("the switch for reasoning works both ways, on a template that reasons only when it is told to", async (t) => {
+  const template =
+    "{% for message in messages %}{{ message.content }};{% endfor %}{{ '\\n' }}" +
+    "{% if enable_thinking is not true %}<think></think>{% endif %}";
+  const metadata = { "tokenizer.chat_template": template };
+  const page = await chatWith(t, parrot(["<think>", "Let me see.", "</think>", "Four."], { metadata }));
+  const shown = () => page.locator(".assistant .markdown").allTextContents();
+  assert.equal(await ask(page, "Two and two?"), "");
+  assert.deepEqual(await shown(), ["Let me see.", "Four."]);
+
+  await changeSettings(page, { reasoning: false });
+  assert.equal(await regenerate(page), "");
+  assert.deepEqual(await shown(), ["", "Four."]);
+});
+
+test("no penalty runs unless it is turned up, and a setting that is out of range is named", async (t) => {
+  const metadata = { "general.sampling.penalty_repeat": float(1.5) };
+  const page = await chatWith(t, parrot(["la"], { endless: true, doubts: { 1: 0.75 }, metadata }));
+  await changeSettings(page, { temperature: 0, max_tokens: 20 });
+  assert.equal(await ask(page, "Sing"), "");
+  assert.deepEqual(await replies(page), ["la".repeat(20)]);
+  await changeSettings(page, { dry_multiplier: 0.8 });
+  assert.equal(await regenerate(page), "");
+  assert.match((await replies(page))[0], /^(la)+!/);
+
+  await page.getByRole("button", { name: "Settings" }).click();
+  await page.getByLabel("Max tokens").fill("2.5");
+  await page.keyboard.press("Escape");
+  assert.match(await ask(page, "Again"), /^Correct “Max tokens” in the settings/);
+  assert.equal(await page.inputValue("#message"), "Again");
+});
+
 test("settings, edits and regeneration give the model the conversation that the page shows", async (t) => {
   // Only the letters a to z can be chosen, so that Markdown leaves the reply as it is.
   const lettersOnly = tinyModel({ tied: false });
@@ -122,7 +162,7 @@ test("settings, edits and regeneration give the model the conversation that the 
   }
 
   const page = await chatWith(t, upload);
-  await changeSettings(page, { system: "Be brief.", temperature: 0, dry_multiplier: 0, max_tokens: 8 });
+  await changeSettings(page, { system: "Be brief.", temperature: 0, max_tokens: 8 });
   await ask(page, "one");
   await ask(page, "two");
   const first = await greedyReply("Be brief.", "one");
@@ -157,7 +197,6 @@ test("settings, edits and regeneration give the model the conversation that the 
 test("Stop and Escape end a reply, which is kept; a full context is explained, and loses no message", async (t) => {
   const page = await open(t, "/");
   const model = parrot(["la"], { endless: true, trainedContext: 1 << 16 });
-  await changeSettings(page, { dry_multiplier: 0 });
   assert.equal(await tryFile(page, model, { contextSize: 1 << 16 }), "");
   await clickWhen(page, ".writing .content p", "#stop");
   assert.equal(await ask(page, "Sing"), "");

@@ -1,27 +1,14 @@
 // What the chat page keeps between visits.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import { test } from "node:test";
-import { ask, changeSettings, questions, replies, send, statistics, titles } from "./chat.mjs";
+import { ask, changeSettings, edit, questions, replies, send, statistics, titles, versions } from "./chat.mjs";
 import { parrot } from "./parrot.mjs";
 import { loadOutcome, outcome, tryAddress, tryFile, useSite } from "./site.mjs";
+import { chatSample, storedConversations, storePreferences, untilStored } from "./stored.mjs";
 
 const open = useSite();
-const sample = JSON.parse(await readFile(new URL("../samples/chat-v1.json", import.meta.url), "utf8"));
-
-/** Runs against the page's IndexedDB without the page's own code. Puts `records` in, and returns all that it holds. */
-function storedConversations(page, records = []) {
-  return page.evaluate(async (records) => {
-    const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
-    const database = await done(indexedDB.open("weft-chat"));
-    const store = database.transaction("conversations", "readwrite").objectStore("conversations");
-    for (const record of records) store.put(record, record.id);
-    const all = done(store.getAll());
-    await new Promise((resolve) => (store.transaction.oncomplete = resolve));
-    return all;
-  }, records);
-}
+const [v1, v2] = await Promise.all([1, 2].map(chatSample));
 
 test("chats, settings and the model come back after a reload, and a second tab keeps in step", async (t) => {
   const page = await open(t, "/");
@@ -60,10 +47,9 @@ test("chats, settings and the model come back after a reload, and a second tab k
 
 test("a reload in the middle of a reply keeps what was written", async (t) => {
   const page = await open(t, "/");
-  await changeSettings(page, { dry_multiplier: 0 });
   await tryFile(page, parrot(["la"], { endless: true, trainedContext: 1 << 16 }), { contextSize: 1 << 16 });
   await send(page, "Sing");
-  while (!(await storedConversations(page))[0]?.messages[1].content) await page.waitForTimeout(100);
+  await untilStored(page, ({ turns }) => turns[1].content);
   await page.reload();
   assert.equal(await statistics(page), "parrot.gguf · stopped");
   assert.match((await replies(page))[0], /^(la)+$/);
@@ -72,12 +58,9 @@ test("a reload in the middle of a reply keeps what was written", async (t) => {
 test("what version 1 stored is shown, and what a later version stored is left alone", async (t) => {
   const page = await open(t, "/");
   await outcome(page);
-  const later = { version: 2, id: "later", turns: [] };
-  await storedConversations(page, [...sample.conversations, later]);
-  await page.evaluate(
-    (value) => localStorage.setItem("weft-chat-preferences", value),
-    JSON.stringify(sample.preferences),
-  );
+  const later = { version: 3, id: "later", turns: [], chosen: {} };
+  await storedConversations(page, [...v1.conversations, later]);
+  await storePreferences(page, v1.preferences);
   await page.reload();
 
   await page.getByRole("link", { name: "Is 91 prime?" }).click();
@@ -94,6 +77,62 @@ test("what version 1 stored is shown, and what a later version stored is left al
   assert.equal(await page.inputValue("[name=system]"), "Be exact.");
   assert.equal(await page.isChecked("[name=reasoning]"), false);
   assert.deepEqual((await storedConversations(page)).at(-1), later);
+});
+
+test("what version 2 stored is shown", async (t) => {
+  const page = await open(t, "/#c3");
+  await outcome(page);
+  await storedConversations(page, v2.conversations);
+  await storePreferences(page, v2.preferences);
+  await page.reload();
+
+  await page.getByRole("button", { name: "Token probabilities" }).click();
+  assert.deepEqual(await page.locator(".token").allTextContents(), ["Blue"]);
+  assert.deepEqual(await questions(page), ["Name a colour", "Another"]);
+  assert.deepEqual(await versions(page), ["1 / 2", "2 / 2"]);
+  await page.getByRole("button", { name: "Previous version" }).last().click();
+  assert.deepEqual(await replies(page), ["Red.", "Gre"]);
+  await page.getByRole("button", { name: "Next version" }).first().click();
+  assert.deepEqual([await questions(page), await replies(page)], [["Name a fruit"], ["Pear"]]);
+  assert.equal(await page.inputValue("[name=system]"), "Be brief.");
+});
+
+test("a chat of version 1 gains versions, and a tab that still runs its page erases none of them", async (t) => {
+  const old = v1.conversations[1];
+  const page = await open(t, `/#${old.id}`);
+  await outcome(page);
+  await storedConversations(page, [old]);
+  await page.reload();
+  await tryFile(page, parrot(["Yes."]));
+  assert.equal(await edit(page, 1, "Sure?"), "");
+  const [untouched, { turns }] = await storedConversations(page);
+  assert.deepEqual(untouched, old);
+  old.messages.forEach((message, index) => assert.deepEqual({ ...turns[index], ...message }, turns[index]));
+
+  // The older page replaces the second question in its own copy, stores that, and tells the other tabs.
+  const replaced = [
+    { role: "user", content: "Why?" },
+    { role: "assistant", content: "It has factors.", model: "Qwen3 0.6B" },
+  ];
+  await storedConversations(page, [
+    { ...old, updated: Date.now(), messages: old.messages.toSpliced(2, 2, ...replaced) },
+  ]);
+  await page.evaluate((id) => new BroadcastChannel("weft-chat").postMessage(id), old.id);
+  await page.getByText("It has factors.").waitFor();
+  assert.deepEqual(await versions(page), ["3 / 3"]);
+
+  await page.getByRole("button", { name: "Previous version" }).click();
+  await storedConversations(page);
+  await page.reload();
+  await page.getByText("Sure?").waitFor();
+  assert.deepEqual([await versions(page), await titles(page)], [["2 / 3"], ["Is 91 prime?"]]);
+  await page.getByRole("button", { name: "Previous version" }).click();
+  assert.deepEqual(await replies(page), ["No.", "Seven and"]);
+
+  page.once("dialog", (dialog) => dialog.accept());
+  await page.getByRole("button", { name: "Delete “Is 91 prime?”" }).press("Enter");
+  await page.locator("#welcome").waitFor();
+  assert.deepEqual(await storedConversations(page), []);
 });
 
 test("a browser that allows no storage still chats, and says so", async (t) => {

@@ -1,6 +1,6 @@
 import { copyButton, element, iconButton } from "../shared/dom.js";
 import { count, rate } from "../shared/format.js";
-import type { Answer } from "./history.js";
+import type { Answer } from "./conversation.js";
 import { showMarkdown } from "./markdown.js";
 import { probabilitiesView } from "./probabilities-view.js";
 
@@ -19,6 +19,7 @@ function statistics({ model, end }: Answer): string {
 
 export class AnswerView {
   readonly root = element("article", { class: "message assistant", "aria-label": "Reply" });
+  readonly footer = element("footer");
   readonly #answer: Answer;
   readonly #summary = element("summary");
   readonly #thoughts = element("div", { class: "markdown" });
@@ -28,7 +29,7 @@ export class AnswerView {
 
   constructor(answer: Answer) {
     this.#answer = answer;
-    this.root.append(this.#reasoning, this.#content);
+    this.root.append(this.#reasoning, this.#content, this.footer);
   }
 
   /** Shows a reply that is still being written. */
@@ -46,18 +47,16 @@ export class AnswerView {
     const answer = this.#answer;
     this.root.classList.remove("writing");
     this.#show(false);
-    const again = iconButton("redo", "Regenerate", regenerate);
-    again.classList.add("regenerate");
-    const buttons = [copyButton("Copy", () => answer.content), again];
+    const buttons = [copyButton("Copy", () => answer.content), iconButton("redo", "Regenerate", regenerate)];
     if (answer.tokens?.length) buttons.push(this.#probabilitiesButton(answer.tokens));
     const notice = NOTICES[answer.end?.reason ?? "finished"];
-    if (notice) this.root.append(element("p", { class: "notice" }, notice));
-    this.root.append(element("footer", {}, ...buttons, element("small", {}, statistics(answer))));
+    if (notice) this.footer.before(element("p", { class: "notice" }, notice));
+    this.footer.append(...buttons, element("small", {}, statistics(answer)));
   }
 
   /** Turns a finished reply's tokens on or off, if it has them. */
   toggleProbabilities(): void {
-    this.root.querySelector<HTMLElement>("footer [aria-pressed]")?.click();
+    this.footer.querySelector<HTMLElement>("[aria-pressed]")?.click();
   }
 
   #show(thinking: boolean): void {

@@ -3,7 +3,8 @@ import { find } from "../shared/dom.js";
 import { percent, stopwatch } from "../shared/format.js";
 import type { LoadedModel } from "../shared/model-picker.js";
 import { Composer } from "./composer.js";
-import { type Answer, History, type Message, newConversation } from "./history.js";
+import { addTurn, type Answer, choose, newConversation, removeTurn, shownBranch, type Turn } from "./conversation.js";
+import { History } from "./history.js";
 import { writeReply } from "./reply.js";
 import { currentSettings } from "./settings.js";
 import { Sidebar } from "./sidebar.js";
@@ -23,8 +24,9 @@ export class Chat {
     editLast: () => this.#transcript.editLast(),
   });
   readonly #transcript = new Transcript({
-    edit: (index, content) => this.#answerAgain((messages) => [...messages.slice(0, index), { role: "user", content }]),
-    regenerate: () => this.#answerAgain((messages) => messages.slice(0, -1)),
+    edit: (question, content) => this.#edit(question, content),
+    regenerate: (answer) => this.#regenerate(answer),
+    choose: (version) => this.#choose(version),
   });
   readonly #history = new History({
     change: (elsewhere) => this.#onHistoryChange(elsewhere),
@@ -60,7 +62,7 @@ export class Chat {
 
   #show(conversation = newConversation()): void {
     this.#conversation = conversation;
-    this.#transcript.show(conversation.messages);
+    this.#transcript.show(conversation);
     this.#list();
   }
 
@@ -74,61 +76,100 @@ export class Chat {
   }
 
   #delete(id: string): void {
-    const remove = () => this.#history.save({ ...newConversation(), id });
+    const remove = () => this.#history.delete(id);
     if (id !== this.#conversation.id) return void remove();
     history.replaceState(null, "", location.pathname + location.search);
     void this.#activity.run(null, () => (this.#show(), remove()));
+  }
+
+  #choose(version: Turn): void {
+    choose(this.#conversation, version);
+    this.#transcript.show(this.#conversation);
+    void this.#history.save(this.#conversation);
   }
 
   #send(loaded: LoadedModel): void {
     const content = this.composer.text;
     if (content.trim() === "") return;
     this.composer.text = "";
-    void this.#activity.run(null, (job) =>
-      this.#answer(loaded, [...this.#conversation.messages, { role: "user", content }], job, () => {
-        this.composer.text ||= content;
+    void this.#activity.run(null, (job) => {
+      const conversation = this.#conversation;
+      const last = shownBranch(conversation).at(-1)?.turn ?? conversation;
+      const question = addTurn(conversation, last.id, { role: "user", content });
+      return this.#answer(loaded, question.id, job, (empty) => {
+        // The question goes back to be sent again, unless something newer has been typed there.
+        if (this.composer.text !== "") return;
+        this.composer.text = content;
+        removeTurn(conversation, empty);
+        removeTurn(conversation, question);
+      });
+    });
+  }
+
+  #edit(question: Turn, content: string): void {
+    this.#addVersion(question, (loaded, job) => {
+      this.#transcript.closeEditor(question);
+      const edited = addTurn(this.#conversation, question.parent, { role: "user", content });
+      return this.#answer(loaded, edited.id, job);
+    });
+  }
+
+  #regenerate(answer: Turn): void {
+    this.#addVersion(answer, (loaded, job) =>
+      this.#answer(loaded, answer.parent, job, (empty) => {
+        const wasShown = shownBranch(this.#conversation).some(({ turn }) => turn === empty);
+        removeTurn(this.#conversation, empty);
+        if (wasShown) choose(this.#conversation, answer);
       }),
     );
   }
 
-  /** `rewind` gives the messages that stay. */
-  #answerAgain(rewind: (messages: Message[]) => Message[]): void {
-    const { id } = this.#conversation;
+  /** Runs `write` once there is a model, unless the visitor has left the turn's conversation by then. */
+  #addVersion({ parent }: Turn, write: (loaded: LoadedModel, job: Job) => Promise<void>): void {
+    const isOpen = () => [this.#conversation, ...this.#conversation.turns].some(({ id }) => id === parent);
     this.#withModel((loaded) => {
-      if (id !== this.#conversation.id) return;
-      void this.#activity.run(null, (job) => this.#answer(loaded, rewind(this.#conversation.messages), job));
+      if (isOpen()) void this.#activity.run(null, (job) => write(loaded, job));
     });
   }
 
-  /** An answer that is cut short stays. One that never began leaves the conversation as it was, and calls `undo`. */
-  async #answer({ model, label }: LoadedModel, earlier: Message[], { signal }: Job, undo?: () => void): Promise<void> {
+  /** Writes a new answer to the question of that id. It stays if it is cut short. If it never began, `undo` gets it. */
+  async #answer(
+    { model, label }: LoadedModel,
+    question: string,
+    { signal }: Job,
+    undo?: (empty: Turn) => void,
+  ): Promise<void> {
     const conversation = this.#conversation;
-    const before = conversation.messages;
-    const answer: Answer = { role: "assistant", content: "", model: label };
-    conversation.messages = [...earlier, answer];
+    const answer = addTurn<Answer>(conversation, question, { role: "assistant", content: "", model: label });
+    choose(conversation, answer);
+    const branch = shownBranch(conversation);
+    const earlier = branch.slice(0, -1).map(({ turn }) => turn);
+    const hasBegun = () => !!(answer.content || answer.reasoning || answer.end);
+    conversation.updated = Date.now();
     history.replaceState(null, "", `#${conversation.id}`);
-    this.#transcript.show(earlier, answer);
+    this.#transcript.start(answer);
+    this.#transcript.show(conversation);
     this.composer.replying = true;
     this.composer.focus();
-    void this.#history.save(conversation);
+    // A new question is stored at once. A further answer waits for its first word, or a reload would show a blank.
+    if (branch.at(-1)!.versions.length === 1) void this.#history.save(conversation);
 
     const onProgress: Job["onProgress"] = ({ done, total }) =>
       this.#transcript.showWait(done < total ? `Reading, ${percent(done / total, 0)}` : "");
-    const reply = writeReply(answer, { model, earlier, settings: currentSettings() }, { signal, onProgress });
     try {
+      const reply = writeReply(answer, { model, earlier, settings: currentSettings() }, { signal, onProgress });
       for (let unsaved = stopwatch(); !(await reply.next()).done;) {
         this.#transcript.update();
-        if (unsaved() < SAVE_SECONDS) continue;
+        if (unsaved() < SAVE_SECONDS || !hasBegun()) continue;
         void this.#history.save(conversation);
         unsaved = stopwatch();
       }
     } finally {
       this.#transcript.finish();
       this.composer.replying = false;
-      if (!answer.content && !answer.reasoning && !answer.end) {
-        conversation.messages = before;
-        this.#transcript.show(before);
-        undo?.();
+      if (undo && !hasBegun()) {
+        undo(answer);
+        this.#transcript.show(conversation);
       }
       await this.#history.save(conversation);
     }

@@ -1,57 +1,19 @@
-// Conversations as they are stored, in version 1: one value for each, by id, in IndexedDB's "weft-chat".
-// Every later release must read this.
+// Where conversations are stored: one value for each, in IndexedDB's "weft-chat".
 
-import { createStore, del, get, set, values } from "idb-keyval";
+import { createStore, delMany, getMany, set, values } from "idb-keyval";
+import { type Conversation, isConversation } from "./conversation.js";
+import { isConversationV1, migrate } from "./migration.js";
 
-export interface Question {
-  role: "user";
-  content: string;
-}
+/**
+ * Version 1 is stored under the bare id, and a tab that still runs its page writes there without looking. So version 2
+ * has a key of its own, and the older record stays that tab's until the conversation is deleted.
+ */
+const keysOf = (id: string) => ({ v1: id, v2: `${id} v2` });
 
-export interface TokenOdds {
-  /** In UTF-8. A token may hold a part of a character. */
-  bytes: number[];
-  logprob: number;
-}
-
-export interface Answer {
-  role: "assistant";
-  content: string;
-  reasoning?: string;
-  /** Its name, for people. */
-  model: string;
-  /** Absent if the reply was cut off: by the user, by a failure, or by closing the page. */
-  end?: {
-    reason: "finished" | "max-tokens" | "context-full";
-    tokens: number;
-    tokensPerSecond: number;
-    promptTokens: number;
-    reusedTokens: number;
-  };
-  /** Only if they were asked for. */
-  tokens?: (TokenOdds & { top: TokenOdds[] })[];
-}
-
-export type Message = Question | Answer;
-
-export interface Conversation {
-  version: 1;
-  id: string;
-  /** In milliseconds since the epoch. */
-  updated: number;
-  messages: Message[];
-}
-
-export function newConversation(): Conversation {
-  const id = Array.from(crypto.getRandomValues(new Uint32Array(2)), (part) => part.toString(36)).join("");
-  return { version: 1, id, updated: Date.now(), messages: [] };
-}
-
-/** What a later release wrote is not shown, and so never changed. */
-function isReadable(value: unknown): value is Conversation {
-  const { version, id, messages } = (value ?? {}) as Partial<Conversation>;
-  const isMessage = (message?: Message) => typeof message?.content === "string";
-  return version === 1 && typeof id === "string" && Array.isArray(messages) && messages.every(isMessage);
+function conversationsIn(records: unknown[]): Map<string, Conversation> {
+  const byId = new Map(records.filter(isConversation).map((conversation) => [conversation.id, conversation]));
+  for (const old of records.filter(isConversationV1)) byId.set(old.id, migrate(old, byId.get(old.id)));
+  return byId;
 }
 
 export interface HistoryEvents {
@@ -72,13 +34,13 @@ export class History {
   constructor(events: HistoryEvents) {
     this.#events = events;
     this.loaded = this.#attempt(async () => {
-      for (const value of (await values<unknown>(this.#store)).filter(isReadable))
-        this.#conversations.set(value.id, value);
+      for (const [id, conversation] of conversationsIn(await values(this.#store)))
+        this.#conversations.set(id, conversation);
     });
     this.#tabs.onmessage = ({ data: id }: MessageEvent<string>) =>
       this.#attempt(async () => {
-        const value = await get<unknown>(id, this.#store);
-        if (isReadable(value)) this.#conversations.set(id, value);
+        const conversation = conversationsIn(await getMany(Object.values(keysOf(id)), this.#store)).get(id);
+        if (conversation) this.#conversations.set(id, conversation);
         else this.#conversations.delete(id);
         events.change(id);
       });
@@ -92,15 +54,23 @@ export class History {
     return [...this.#conversations.values()].sort((a, b) => b.updated - a.updated);
   }
 
-  /** One without messages is removed. */
+  /** One without turns is deleted. */
   save(conversation: Conversation): Promise<void> {
-    const { id, messages } = conversation;
-    conversation.updated = Date.now();
-    if (messages.length > 0) this.#conversations.set(id, conversation);
-    else this.#conversations.delete(id);
+    const { id, turns } = conversation;
+    if (turns.length === 0) return this.delete(id);
+    this.#conversations.set(id, conversation);
+    return this.#write(id, () => set(keysOf(id).v2, conversation, this.#store));
+  }
+
+  delete(id: string): Promise<void> {
+    this.#conversations.delete(id);
+    return this.#write(id, () => delMany(Object.values(keysOf(id)), this.#store));
+  }
+
+  #write(id: string, change: () => Promise<void>): Promise<void> {
     this.#events.change();
     return this.#attempt(async () => {
-      await (messages.length > 0 ? set(id, conversation, this.#store) : del(id, this.#store));
+      await change();
       this.#tabs.postMessage(id);
     });
   }

@@ -1,31 +1,47 @@
-// The chat page's preferences as they are stored, in version 1: JSON in localStorage. Every later release must read this.
+// The chat page's preferences as they are stored, in version 2: JSON in localStorage. Every later release must read this.
 
 /** A form's values, by the names of its fields. */
 export type Fields = Record<string, string | boolean>;
 
 export interface Preferences {
-  version: 1;
+  version: 2;
   /** Those that differ from their defaults. */
   settings?: Fields;
   /** The model that was loaded last, unless it was a local file. */
   model?: { source: string; options: Fields };
 }
 
-const KEY = "weft-chat-preferences";
+/** Each version has a key of its own, since a tab that still runs an older page overwrites what it cannot read. */
+const KEY = "weft-chat-preferences v2";
+const KEY_V1 = "weft-chat-preferences";
 
-export function readPreferences(): Preferences {
+function stored(key: string, version: number): Partial<Preferences> {
   try {
-    const stored = JSON.parse(localStorage.getItem(KEY)!) as Preferences;
-    if (stored.version === 1) return stored;
+    const value = JSON.parse(localStorage.getItem(key)!) as Partial<Preferences>;
+    if (value.version === version) return value;
   } catch {
     // There are none, or the browser allows none.
   }
-  return { version: 1 };
+  return {};
+}
+
+/** Version 1 has the same fields, but it stored Q8_0 also for a visitor who had made no choice. */
+function storedByVersion1(): Partial<Preferences> {
+  const old = stored(KEY_V1, 1);
+  if (old.model?.options?.quantize === "q8_0") delete old.model.options.quantize;
+  return old;
+}
+
+/** Each change removes those of version 1, so any that are there have been written since. */
+export function readPreferences(): Preferences {
+  return { ...stored(KEY, 2), ...storedByVersion1(), version: 2 };
 }
 
 export function changePreferences(change: Partial<Preferences>): void {
   try {
-    localStorage.setItem(KEY, JSON.stringify({ ...readPreferences(), ...change }));
+    const preferences = { ...readPreferences(), ...change };
+    localStorage.removeItem(KEY_V1);
+    localStorage.setItem(KEY, JSON.stringify(preferences));
   } catch {
     // They then last as long as the page.
   }
@@ -38,7 +54,7 @@ function inputsOf(form: HTMLFormElement): HTMLInputElement[] {
 /** Leaves out defaults, so that a later release can improve them. */
 export function fieldsOf(form: HTMLFormElement): Fields {
   const fields: Fields = {};
-  for (const { name, type, value, defaultValue, checked, defaultChecked, validity } of inputsOf(form)) {
+  for (const { name, type, value, defaultValue = "", checked, defaultChecked, validity } of inputsOf(form)) {
     if (type === "checkbox" && checked !== defaultChecked) fields[name] = checked;
     else if (type !== "checkbox" && value !== defaultValue && validity.valid) fields[name] = value;
   }

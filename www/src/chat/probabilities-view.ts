@@ -2,7 +2,7 @@ import { element } from "../shared/dom.js";
 import { percent } from "../shared/format.js";
 import { alternativeView, tokenStrip, tokenView } from "../shared/token-strip.js";
 import { bytesLabel } from "../shared/token-label.js";
-import type { Answer } from "./history.js";
+import type { Answer } from "./conversation.js";
 
 /** A model is seldom surprised by its own words, so the colour is full sooner than in the explorer. */
 const FULL_AT_BITS = 5;

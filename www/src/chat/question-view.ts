@@ -1,6 +1,6 @@
 import { button, copyButton, element, iconButton } from "../shared/dom.js";
 import { messageField } from "./composer.js";
-import type { Question } from "./history.js";
+import type { Question } from "./conversation.js";
 
 function editor(text: string, send: (text: string) => void, cancel: () => void): HTMLFormElement {
   const field = element("textarea", { rows: "1", "aria-label": "Edited message" });
@@ -8,7 +8,7 @@ function editor(text: string, send: (text: string) => void, cancel: () => void):
     "form",
     { class: "composer editor" },
     field,
-    element("small", {}, "This replaces the messages after it."),
+    element("small", {}, "The earlier version is kept."),
     button({ class: "quiet" }, cancel, "Cancel"),
     element("button", { class: "quiet primary" }, "Send"),
   );
@@ -26,22 +26,26 @@ function editor(text: string, send: (text: string) => void, cancel: () => void):
   return form;
 }
 
-export function questionView({ content }: Question, onEdit: (text: string) => void): HTMLElement {
-  const root = element("article", { class: "message user", "aria-label": "You" });
-  const edit = iconButton("edit", "Edit", () => {
-    root.replaceChildren(editor(content, onEdit, () => (root.replaceChildren(...parts), edit.focus())));
-    root.querySelector("textarea")!.focus();
-  });
-  edit.classList.add("edit");
-  const parts = [
-    element("p", {}, content),
-    element(
-      "footer",
-      {},
+export class QuestionView {
+  readonly root = element("article", { class: "message user", "aria-label": "You" });
+  readonly footer = element("footer");
+  readonly #text: HTMLElement;
+
+  constructor({ content }: Question, onEdit: (text: string) => void) {
+    const edit = iconButton("edit", "Edit", () => {
+      this.root.replaceChildren(editor(content, onEdit, () => (this.closeEditor(), edit.focus())));
+      this.root.querySelector("textarea")!.focus();
+    });
+    edit.classList.add("edit");
+    this.#text = element("p", {}, content);
+    this.footer.append(
       copyButton("Copy", () => content),
       edit,
-    ),
-  ];
-  root.append(...parts);
-  return root;
+    );
+    this.root.append(this.#text, this.footer);
+  }
+
+  closeEditor(): void {
+    this.root.replaceChildren(this.#text, this.footer);
+  }
 }

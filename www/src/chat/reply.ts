@@ -1,5 +1,5 @@
 import type { ChatMessage, JobOptions, Model } from "weft-llm";
-import type { Answer, Message, TokenOdds } from "./history.js";
+import type { Answer, Message, TokenOdds } from "./conversation.js";
 import type { Settings } from "./settings.js";
 
 function asChatMessage(message: Message): ChatMessage {

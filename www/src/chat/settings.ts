@@ -37,11 +37,24 @@ export function startSettings(): void {
   find("#show-settings").onclick = () => dialog.showModal();
 }
 
+/** Escape closes the dialog without its check, so a field may still hold a value that it does not take. */
+function numberIn(input: HTMLInputElement): number | undefined {
+  if (input.validity.valid) return optionalNumber(input);
+  const label = input.labels![0].textContent.trim();
+  throw new Error(`Correct “${label}” in the settings. ${input.validationMessage}`);
+}
+
 export function currentSettings(): Settings {
-  // DRY then leaves short quotations alone.
-  const request: Settings["request"] = { dry_allowed_length: 6, dry_penalty_last_n: 1024 };
-  for (const name of NUMBERS) if (field(name).validity.valid) request[name] = optionalNumber(field(name));
-  if (!field("reasoning").checked) request.reasoning_effort = "none";
+  const request: Settings["request"] = {
+    // Only those that the dialog shows. A model's file may ask for a repeat penalty, which would alter quotations.
+    samplers: ["dry", "top_k", "top_p", "min_p", "temperature"],
+    // DRY cannot tell a loop from a quotation either, so it is off until it is turned up. Then it spares short ones.
+    dry_allowed_length: 6,
+    dry_penalty_last_n: 1024,
+  };
+  for (const name of NUMBERS) request[name] = numberIn(field(name));
+  if (field("reasoning").checked) request.chat_template_kwargs = { enable_thinking: true };
+  else request.reasoning_effort = "none";
   if (find<HTMLInputElement>("#probabilities").checked) [request.logprobs, request.top_logprobs] = [true, ALTERNATIVES];
   return { system: field("system").value.trim(), request };
 }

@@ -1,10 +1,10 @@
 import { element, find, iconButton } from "../shared/dom.js";
-import type { Conversation } from "./history.js";
+import { type Conversation, firstQuestion } from "./conversation.js";
 
 const TITLE_LENGTH = 80;
 
-function titleOf({ messages }: Conversation): string {
-  const start = (messages[0]?.content ?? "").trim().slice(0, 2 * TITLE_LENGTH);
+function titleOf(conversation: Conversation): string {
+  const start = (firstQuestion(conversation)?.content ?? "").trim().slice(0, 2 * TITLE_LENGTH);
   return [...start.replace(/\s+/g, " ")].slice(0, TITLE_LENGTH).join("");
 }
 

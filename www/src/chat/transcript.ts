@@ -1,22 +1,27 @@
 import { find } from "../shared/dom.js";
 import { AnswerView } from "./answer-view.js";
-import type { Answer, Message } from "./history.js";
-import { questionView } from "./question-view.js";
+import { type Answer, type Conversation, shownBranch, type ShownTurn, type Turn } from "./conversation.js";
+import { type Direction, Pager } from "./pager.js";
+import { QuestionView } from "./question-view.js";
 
 /** Drawing a reply takes at most this share of the time, since the model wants the same cores. */
 const DRAWING_SHARE = 0.05;
 
 export interface TranscriptActions {
-  edit: (index: number, text: string) => void;
-  regenerate: () => void;
+  edit: (question: Turn, text: string) => void;
+  regenerate: (answer: Turn) => void;
+  /** Must have shown the conversation again when it returns. */
+  choose: (version: Turn) => void;
 }
 
 export class Transcript {
   readonly #root = find("#transcript");
   readonly #scroller = find("#scroller");
   readonly #actions: TranscriptActions;
-  readonly #views = new WeakMap<Message, HTMLElement>();
-  #writing?: AnswerView;
+  readonly #views = new WeakMap<Turn, QuestionView | AnswerView>();
+  readonly #pagers = new WeakMap<Turn, Pager>();
+  /** It goes on while the reader looks at another version. */
+  #writing?: { answer: Turn; view: AnswerView };
   #drawPending = false;
   #nextDraw = 0;
   /** Whether the view keeps to the end. A reader who scrolls up is left in peace. */
@@ -26,30 +31,36 @@ export class Transcript {
     this.#actions = actions;
     let lastTop = 0;
     this.#scroller.onscroll = () => {
-      const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
-      if (scrollHeight - scrollTop - clientHeight < 2) this.#following = true;
+      const { scrollTop } = this.#scroller;
+      if (this.#atEnd) this.#following = true;
       else if (scrollTop < lastTop) this.#following = false;
       lastTop = scrollTop;
     };
     new ResizeObserver(() => this.#follow()).observe(this.#scroller);
   }
 
-  /** Shows these messages, and after them the answer that is being written, if any. */
-  show(messages: Message[], writing?: Answer): void {
-    this.#writing = writing && new AnswerView(writing);
-    this.#writing?.update();
-    if (writing) this.#views.set(writing, this.#writing!.root);
-    const all = writing ? [...messages, writing] : messages;
-    const views = all.map((message, index) => this.#viewOf(message, index));
+  /** Shows the chosen branch, and scrolls to its end. */
+  show(conversation: Conversation): void {
+    const views = shownBranch(conversation).map((shown) => this.#withPager(shown));
     // Those that stay are not put in again, or a screen reader would read them out again.
-    const kept = views.findIndex((view, index) => view !== this.#root.children[index]);
-    for (const view of [...this.#root.children].slice(kept < 0 ? views.length : kept)) view.remove();
-    this.#root.append(...views.slice(this.#root.children.length));
-    this.#root.setAttribute("aria-busy", String(!!writing));
+    const present = [...this.#root.children];
+    const changed = present.findIndex((view, index) => view !== views[index]);
+    const kept = changed < 0 ? present.length : changed;
+    for (const view of present.slice(kept)) view.remove();
+    for (const view of views.slice(kept)) this.#root.append(view);
     find("#welcome").hidden = views.length > 0;
     this.#scroller.scrollTop = 0;
     this.#following = true;
     this.#follow();
+  }
+
+  /** `answer` is being written from now until `finish`. */
+  start(answer: Turn<Answer>): void {
+    const view = new AnswerView(answer);
+    view.update();
+    this.#views.set(answer, view);
+    this.#writing = { answer, view };
+    this.#root.setAttribute("aria-busy", "true");
   }
 
   /** The answer has grown. */
@@ -59,7 +70,7 @@ export class Transcript {
     const draw = () => {
       const start = performance.now();
       this.#drawPending = false;
-      this.#writing?.update();
+      this.#writing?.view.update();
       this.#follow();
       this.#nextDraw = start + Math.min(500, (performance.now() - start) / DRAWING_SHARE);
     };
@@ -68,12 +79,13 @@ export class Transcript {
 
   /** Says what the answer is waiting for, until it has text. */
   showWait(status: string): void {
-    this.#writing?.showWait(status);
+    this.#writing?.view.showWait(status);
   }
 
   finish(): void {
-    this.#writing?.finish(this.#actions.regenerate);
-    this.#writing?.toggleProbabilities();
+    const { answer, view } = this.#writing!;
+    view.finish(() => this.#actions.regenerate(answer));
+    view.toggleProbabilities();
     this.#follow();
     this.#writing = undefined;
     this.#root.setAttribute("aria-busy", "false");
@@ -83,18 +95,50 @@ export class Transcript {
     [...this.#root.querySelectorAll<HTMLElement>(".edit")].at(-1)?.click();
   }
 
-  #viewOf(message: Message, index: number): HTMLElement {
-    let view = this.#views.get(message);
+  closeEditor(question: Turn): void {
+    const view = this.#views.get(question);
+    if (view instanceof QuestionView) view.closeEditor();
+  }
+
+  #viewOf(turn: Turn): QuestionView | AnswerView {
+    let view = this.#views.get(turn);
     if (view) return view;
-    if (message.role === "user") {
-      view = questionView(message, (text) => this.#actions.edit(index, text));
+    if (turn.role === "user") {
+      view = new QuestionView(turn, (text) => this.#actions.edit(turn, text));
     } else {
-      const answer = new AnswerView(message);
-      answer.finish(this.#actions.regenerate);
-      view = answer.root;
+      view = new AnswerView(turn);
+      view.finish(() => this.#actions.regenerate(turn));
     }
-    this.#views.set(message, view);
+    this.#views.set(turn, view);
     return view;
+  }
+
+  #withPager(shown: ShownTurn): HTMLElement {
+    const { turn, versions } = shown;
+    const { root, footer } = this.#viewOf(turn);
+    if (versions.length > 1 && !this.#pagers.has(turn)) {
+      const pager: Pager = new Pager((version, direction) => this.#page(pager, version, direction));
+      this.#pagers.set(turn, pager);
+      // It stands at the message's outer edge, where no other button can shift it.
+      footer[turn.role === "user" ? "append" : "prepend"](pager.root);
+    }
+    this.#pagers.get(turn)?.show(shown);
+    return root;
+  }
+
+  /** The other version's pager takes the place of this one on the screen, and the focus, ready for the next press. */
+  #page(from: Pager, version: Turn, direction: Direction): void {
+    const { top } = from.root.getBoundingClientRect();
+    this.#actions.choose(version);
+    const to = this.#pagers.get(version)!;
+    this.#scroller.scrollTop += to.root.getBoundingClientRect().top - top;
+    this.#following = this.#atEnd;
+    to.focus(direction);
+  }
+
+  get #atEnd(): boolean {
+    const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
+    return scrollHeight - scrollTop - clientHeight < 2;
   }
 
   #follow(): void {

@@ -27,7 +27,7 @@ function loadOptions(form: HTMLFormElement): LoadOptions {
   const field = (name: string) => find<HTMLInputElement>(`[name=${name}]`, form);
   return {
     backend: field("backend").value as LoadOptions["backend"],
-    quantize: field("quantize").value as LoadOptions["quantize"],
+    quantize: (field("quantize").value || undefined) as LoadOptions["quantize"],
     threads: optionalNumber(field("threads")),
     context: { contextSize: optionalNumber(field("contextSize")) },
   };

@@ -1,0 +1,35 @@
+// What the chat page stores, read and written without the page's own code.
+
+import { readFile } from "node:fs/promises";
+
+export async function chatSample(version) {
+  return JSON.parse(await readFile(new URL(`../samples/chat-v${version}.json`, import.meta.url), "utf8"));
+}
+
+/** Puts `records` into the page's IndexedDB, each under its version's key, and returns all that it then holds. */
+export function storedConversations(page, records = []) {
+  // Playwright carries a long string much faster than many objects.
+  return page
+    .evaluate(async (records) => {
+      const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+      const database = await done(indexedDB.open("weft-chat"));
+      const store = database.transaction("conversations", "readwrite").objectStore("conversations");
+      for (const record of JSON.parse(records)) {
+        store.put(record, record.version === 1 ? record.id : `${record.id} v${record.version}`);
+      }
+      const all = done(store.getAll());
+      await new Promise((resolve) => (store.transaction.oncomplete = resolve));
+      return JSON.stringify(await all);
+    }, JSON.stringify(records))
+    .then(JSON.parse);
+}
+
+/** Waits until some stored conversation passes `check`. */
+export async function untilStored(page, check) {
+  while (!(await storedConversations(page)).some(check)) await page.waitForTimeout(50);
+}
+
+export function storePreferences(page, preferences) {
+  const key = preferences.version === 1 ? "weft-chat-preferences" : `weft-chat-preferences v${preferences.version}`;
+  return page.evaluate(([key, value]) => localStorage.setItem(key, value), [key, JSON.stringify(preferences)]);
+}
