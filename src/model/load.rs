@@ -27,6 +27,9 @@ pub struct Loader<B> {
     quantized: Vec<u8>,
     /// Part of the saved-state format: what goes into it must never change.
     fingerprint: Xxh3Default,
+    /// Hashes the bytes that belong to no needed tensor, and so are not in the fingerprint.
+    unread: Xxh3Default,
+    discards_weights: bool,
 }
 
 /// A file without tensors is a vocabulary, of whatever architecture.
@@ -81,7 +84,19 @@ impl<B: Backend> Loader<B> {
             partial,
             quantized,
             fingerprint,
+            unread: Xxh3Default::new(),
+            discards_weights: false,
         })
+    }
+
+    /// A hash of all bytes so far, however they were cut into pieces. It also depends on the settings.
+    pub fn checksum(&self) -> String {
+        format!("{:016x}{:016x}", self.fingerprint.digest(), self.unread.digest())
+    }
+
+    /// From now on weights are only checked and hashed. The load can then never be finished.
+    pub fn discard_weights(&mut self) {
+        self.discards_weights = true;
     }
 
     /// Where a file's weights end.
@@ -91,6 +106,7 @@ impl<B: Backend> Loader<B> {
 
     /// Takes the piece of `file` that starts at `offset`. Bytes that no tensor is waiting for are passed over.
     pub fn write(&mut self, file: usize, offset: u64, piece: &[u8]) -> Result<()> {
+        let mut taken = 0;
         while let Some(tensor) = self.tensors.get(self.tensor).filter(|tensor| tensor.info.file == file) {
             let row_bytes = tensor.info.kind.row_bytes(tensor.info.columns);
             let next_byte = tensor.info.offset + self.row as u64 * row_bytes as u64 + self.partial.len() as u64;
@@ -98,18 +114,22 @@ impl<B: Backend> Loader<B> {
             let Some(available @ [_, ..]) = skip.and_then(|skip| piece.get(skip..)) else { break };
 
             let run_bytes = tensor.run().min(tensor.info.rows - self.row) * row_bytes;
-            if self.partial.is_empty() && available.len() >= run_bytes {
+            let (start, wanted) = (piece.len() - available.len(), available.len().min(run_bytes - self.partial.len()));
+            self.unread.update(&piece[taken.min(start)..start]);
+            taken = start + wanted;
+            if wanted == run_bytes {
                 self.store_run(&available[..run_bytes])?;
                 continue;
             }
             let mut partial = std::mem::take(&mut self.partial);
-            partial.extend_from_slice(&available[..available.len().min(run_bytes - partial.len())]);
+            partial.extend_from_slice(&available[..wanted]);
             if partial.len() == run_bytes {
                 self.store_run(&partial)?;
                 partial.clear();
             }
             self.partial = partial;
         }
+        self.unread.update(&piece[taken..]);
         Ok(())
     }
 
@@ -134,6 +154,7 @@ impl<B: Backend> Loader<B> {
             Ok(())
         };
         match weight {
+            _ if self.discards_weights => {}
             None => self.constants.push((name.clone(), reshape::vector(info, role, bytes)?[..*columns].into())),
             Some(weight) if tensor.is_vector() => {
                 self.backend.write_rows(weight, 0, bytemuck::cast_slice(&reshape::vector(info, role, bytes)?));
@@ -153,6 +174,7 @@ impl<B: Backend> Loader<B> {
     }
 
     pub fn finish(self) -> Result<Model<B>> {
+        ensure!(!self.discards_weights, Internal, "the weights were discarded");
         if let Some(Needed { info: TensorInfo { name, file, .. }, .. }) = self.tensors.get(self.tensor) {
             let size = self.end(*file);
             bail!(

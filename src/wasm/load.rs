@@ -7,6 +7,7 @@ use crate::format::{Header, Manifest, gguf};
 use crate::model::{self, Quantize};
 use js_sys::Uint8Array;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use wasm_bindgen::prelude::*;
 
 /// Pieces are copied in through a buffer that stays in the processor's cache.
@@ -21,31 +22,10 @@ pub struct Headers {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Checkpoint {
     name: String,
-    config: String,
-    tokenizer: String,
-    tokenizer_config: Option<String>,
-    generation_config: Option<String>,
-    chat_template: Option<String>,
-    modules: Option<String>,
-    pooling: Option<String>,
-}
-
-impl Checkpoint {
-    fn manifest(self, shards: Vec<Shard>) -> Result<Manifest> {
-        let documents = Documents {
-            config: self.config.as_bytes(),
-            tokenizer: self.tokenizer.as_bytes(),
-            tokenizer_config: self.tokenizer_config.as_deref().map(str::as_bytes),
-            generation_config: self.generation_config.as_deref().map(str::as_bytes),
-            chat_template: self.chat_template.as_deref(),
-            modules: self.modules.as_deref().map(str::as_bytes),
-            pooling: self.pooling.as_deref().map(str::as_bytes),
-        };
-        checkpoint::manifest(&self.name, documents, shards)
-    }
+    /// The texts of its small files, by their paths.
+    documents: BTreeMap<String, String>,
 }
 
 fn needed<T>(header: Header<T>, keep: impl FnOnce(T) -> Result<()>) -> Result<usize> {
@@ -90,7 +70,9 @@ impl Headers {
 
     #[wasm_bindgen(js_name = loadCheckpoint)]
     pub fn load_checkpoint(self, checkpoint: JsValue, quantize: JsValue) -> Result<Loader> {
-        let manifest = from_js::<Checkpoint>("the checkpoint", checkpoint)?.manifest(self.shards)?;
+        let Checkpoint { name, documents } = from_js("the checkpoint", checkpoint)?;
+        let manifest = checkpoint::manifest(&name, Documents::find(&documents)?, self.shards)?;
+        drop(documents);
         Loader::new(manifest, from_js("quantize", quantize)?)
     }
 }
@@ -122,6 +104,15 @@ impl Loader {
             self.loader.write(file, offset as u64 + u64::from(start), staged)?;
         }
         Ok(())
+    }
+
+    pub fn checksum(&self) -> String {
+        self.loader.checksum()
+    }
+
+    #[wasm_bindgen(js_name = discardWeights)]
+    pub fn discard_weights(&mut self) {
+        self.loader.discard_weights();
     }
 
     pub fn finish(self) -> Result<Model> {

@@ -24,6 +24,19 @@ function release(buffer: ArrayBuffer): void {
   nowhere.postMessage(null, [buffer]);
 }
 
+function byName(checkpoint: Checkpoint) {
+  const texts = Object.entries({
+    "config.json": checkpoint.config,
+    "tokenizer.json": checkpoint.tokenizer,
+    "tokenizer_config.json": checkpoint.tokenizerConfig,
+    "generation_config.json": checkpoint.generationConfig,
+    "chat_template.jinja": checkpoint.chatTemplate,
+    "modules.json": checkpoint.modules,
+    "1_Pooling/config.json": checkpoint.pooling,
+  });
+  return { name: checkpoint.name, documents: Object.fromEntries(texts.filter(([, text]) => text !== undefined)) };
+}
+
 export const modelMethods = {
   /** Returns 0 when done, or how many of the file's first bytes it needs at least. */
   readHeader(_: Job, name: string, start: Uint8Array, isShard: boolean) {
@@ -37,7 +50,7 @@ export const modelMethods = {
   /** Returns where each file's weights end. */
   async beginLoad(job: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
     if (checkpoint) requireRoom("tokenizer.json", checkpoint.tokenizer.length, HEAP_PER_HEADER_BYTE);
-    loader = checkpoint ? headers.loadCheckpoint(checkpoint, quantize) : headers.loadGguf();
+    loader = checkpoint ? headers.loadCheckpoint(byName(checkpoint), quantize) : headers.loadGguf();
     await settle(job);
     return Array.from({ length: files }, (_, file) => loader.end(file));
   },
@@ -48,6 +61,9 @@ export const modelMethods = {
     release(piece.buffer);
     return paceUpload(job, length);
   },
+
+  checksum: () => loader.checksum(),
+  discardWeights: () => loader.discardWeights(),
 
   async finishLoad(job: Job) {
     model = loader.finish();

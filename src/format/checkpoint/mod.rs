@@ -13,10 +13,11 @@ pub use safetensors::{Shard, read_header};
 pub use vocabulary::read_vocabulary;
 
 use super::{Manifest, Metadata, TensorInfo, UNTIED, check_tensor_count, check_vocab_size, tokenizer_keys};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use config::{Config, Keys};
 use names::Names;
 use serde_json::Value as Json;
+use std::collections::BTreeMap;
 
 /// The small files of a checkpoint, without byte-order marks.
 #[derive(Clone, Copy, Default)]
@@ -28,6 +29,24 @@ pub struct Documents<'a> {
     pub chat_template: Option<&'a str>,
     pub modules: Option<&'a [u8]>,
     pub pooling: Option<&'a [u8]>,
+}
+
+impl<'a> Documents<'a> {
+    /// Picks them from a checkpoint's files, which are texts by their paths.
+    pub fn find(files: &'a BTreeMap<String, String>) -> Result<Self> {
+        let text = |path: &str| files.get(path).map(String::as_str);
+        let optional = |path: &str| text(path).map(str::as_bytes);
+        let required = |path| optional(path).ok_or_else(|| error!(InvalidModel, "the checkpoint has no {path}"));
+        Ok(Self {
+            config: required("config.json")?,
+            tokenizer: required("tokenizer.json")?,
+            tokenizer_config: optional("tokenizer_config.json"),
+            generation_config: optional("generation_config.json"),
+            chat_template: text("chat_template.jinja"),
+            modules: optional("modules.json"),
+            pooling: optional("1_Pooling/config.json"),
+        })
+    }
 }
 
 pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Shard>) -> Result<Manifest> {
