@@ -4,6 +4,7 @@
 
 export { Batch, type EntryOptions, type Placement, type RunOptions } from "./batch.js";
 export type { Context } from "./context.js";
+export { withoutCredentials } from "./credentials.js";
 export type { EmbeddingRequest, EmbeddingResponse } from "./embeddings.js";
 export { WeftError, type WeftErrorCode } from "./errors.js";
 export type {

@@ -7,7 +7,7 @@ import { WeftError } from "./errors.js";
 import { notify } from "./job.js";
 import type { Platform } from "./platform.js";
 import { parseHeaders } from "./sources/http.js";
-import type { Checkpoint } from "./sources/layout.js";
+import type { Checkpoint } from "./sources/checkpoint.js";
 import { Reader } from "./sources/reader.js";
 import { resolveSource } from "./sources/resolve.js";
 import { StartOver } from "./sources/retry.js";

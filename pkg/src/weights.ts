@@ -2,7 +2,7 @@
 
 import type { Engine } from "./engine.js";
 import { WeftError } from "./errors.js";
-import type { Checkpoint } from "./sources/layout.js";
+import type { Checkpoint } from "./sources/checkpoint.js";
 import type { Piece } from "./sources/pieces.js";
 import type { Reader } from "./sources/reader.js";
 import type { LoadOptions, Progress } from "./types.js";

@@ -54,9 +54,9 @@ test("docs/api.md lists every export and every member, and no other", () => {
   assert.deepEqual([...new Set(rowsOf("docs/api.md").flatMap(namesIn))].sort(), declared.sort());
 });
 
-test("the bundles for browsers and for Node export the same four values", async () => {
+test("the bundles for browsers and for Node export the same values", async () => {
   for (const bundle of ["browser", "node"]) {
     const values = await import(new URL(`pkg/dist/${bundle}.js`, ROOT));
-    assert.deepEqual(Object.keys(values), ["Batch", "WeftError", "loadModel", "modelCache"]);
+    assert.deepEqual(Object.keys(values), ["Batch", "WeftError", "loadModel", "modelCache", "withoutCredentials"]);
   }
 });

@@ -3,7 +3,7 @@
 
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
 import "../support/private-cache.mjs";
@@ -12,7 +12,7 @@ import "../support/private-cache.mjs";
 const outfile = join(process.env.WEFT_MODEL_CACHE, "pkg/dist/reading.mjs");
 await build({
   stdin: {
-    contents: 'export * from "./reading.js"; export * from "./cache/disk-store.js";',
+    contents: ["reading", "cache/disk-store", "sources/path"].map((name) => `export * from "./${name}.js";`).join(""),
     resolveDir: join(import.meta.dirname, "../../pkg/src"),
   },
   bundle: true,
@@ -20,8 +20,8 @@ await build({
   format: "esm",
   outfile,
 });
-const { readSource, openDiskStore } = await import(pathToFileURL(outfile));
-const platform = { openStore: openDiskStore, createSha256: () => createHash("sha256") };
+const { readSource, openDiskStore, locatePath } = await import(pathToFileURL(outfile));
+const platform = { openStore: openDiskStore, locate: locatePath, createSha256: () => createHash("sha256") };
 
 /** Calls `consume` with the pieces of the files that hold weights, once for each attempt. */
 export function withPieces(source, options, consume) {
@@ -39,3 +39,11 @@ export function withPieces(source, options, consume) {
 }
 
 export const bytesOf = (source, options) => withPieces(source, options, buffer);
+
+/** The text of each file that holds weights, and a checkpoint's small files. */
+export function layoutOf(source, options) {
+  return readSource(platform, source, { cache: false, ...options }, async (reading) => {
+    const { readers, checkpoint } = await reading.open();
+    return { weights: await Promise.all(readers.map(text)), documents: checkpoint?.documents };
+  });
+}

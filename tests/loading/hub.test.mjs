@@ -21,7 +21,7 @@ const assertGives = async (file, source, options) =>
 
 test("a tag chooses among a repo's GGUF files, and Q4_K_M is the default", async (t) => {
   const companions = ["a/mmproj-Q4_K_M", "m.mmproj-Q4_K_M", "mtp-m-Q4_K_M", "imatrix_x", "m-imatrix"];
-  const models = ["m-BF16", "m-F16", "m-IQ4_XS-imatrix", "m-Q4_0_4_4", "m-Q4_0", "m.q8_0", "z-Q4_K_M"];
+  const models = ["m-BF16", "m-F16", "m-IQ4_XS-imatrix", "m-Q4_0_4_4", "m-Q4_0", "m.q8_0", "m_Q4_K_M"];
   const files = repoOf(...companions, ...models);
   const hubUrl = await mockHub(t, files);
   const choices = { "": 6, ":latest": 6, ":Q8_0": 5, ":f16": 1, ":q4_0": 4, ":iq4_xs": 2 };

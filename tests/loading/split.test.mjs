@@ -20,7 +20,7 @@ const replacing = (number, bytes) => ({ ...parts, [partName(number)]: bytes });
 const without = (number) => Object.fromEntries(Object.entries(parts).filter(([name]) => name !== partName(number)));
 
 test("a split GGUF file loads from", async (t) => {
-  const files = { ...split(tinyModel({ seed: 2 }), { stem: "m-F16" }), ...parts };
+  const files = { ...split(tinyModel({ seed: 2 }), { stem: "my m-F16" }), ...parts };
   const [folder, hubUrl] = [await folderFor(t, files), await mockHub(t, files)];
   const sources = {
     "the path of a later part": join(folder, partName(2)),

@@ -44,7 +44,19 @@ export async function readDocument(
     refuseImpostor(`${name} in ${folder.name}`, bytes);
     return textOf(name, bytes);
   } catch (error) {
-    if (unlisted && (error instanceof MissingFile || (optional && error instanceof Forbidden))) return undefined;
+    const mayLack = unlisted || !folder.names?.includes(name);
+    if (mayLack && (error instanceof MissingFile || (optional && error instanceof Forbidden))) return undefined;
+    throw error;
+  }
+}
+
+export async function hasFile(folder: Folder, name: string): Promise<boolean> {
+  if (folder.names) return folder.names.includes(name);
+  try {
+    for await (const piece of folder.file(name).read()) return !isWebPage(piece);
+    return false;
+  } catch (error) {
+    if (error instanceof MissingFile || error instanceof Forbidden) return false;
     throw error;
   }
 }

@@ -4,9 +4,6 @@ import { chunksOf, type Piece, piecesOf } from "./pieces.js";
 /** A Blob is streamed in slices, since some runtimes would make all of one that is in memory a single chunk. */
 const SLICE_BYTES = 32 << 20;
 
-/** The one file of a checkpoint that lies in a subfolder. */
-export const POOLING = "1_Pooling/config.json";
-
 export interface ModelFile {
   readonly name: string;
   /** Where it is known before reading. */
@@ -47,18 +44,5 @@ export function blobFile(blob: Blob, otherwiseNamed = "the file"): ModelFile {
         yield* piecesOf(chunksOf(blob.slice(start, start + SLICE_BYTES).stream(), (read) => read.catch(fail)));
       }
     },
-  };
-}
-
-/** Of a chosen folder's files, those nearest its top count: deeper ones are exports and training leftovers. */
-export function blobFolder(blobs: readonly Blob[]): Folder {
-  const path = (blob: Partial<File>) => (blob.webkitRelativePath || (blob.name ?? "")).split("/");
-  const deepestFirst = [...blobs].sort((a, b) => path(b).length - path(a).length);
-  const nameOf = (parts: string[]) => (parts.slice(-2).join("/") === POOLING ? POOLING : parts.at(-1)!);
-  const files = new Map(deepestFirst.map((blob) => [nameOf(path(blob)), blobFile(blob)]));
-  return {
-    name: path(deepestFirst.at(-1)!).at(-2) ?? "the chosen files",
-    names: [...files.keys()],
-    file: (name) => files.get(name)!,
   };
 }

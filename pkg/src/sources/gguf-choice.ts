@@ -8,8 +8,11 @@ const PREFERRED_QUANTISATIONS = ["Q4_K_M", "Q4_0", "Q8_0"];
 /** Vision projectors, draft heads for speculative decoding, and the resource forks that macOS leaves. */
 const COMPANION = /mmproj|^(mtp|eagle3|dflash|dspark)-|^\._/i;
 const QUANTISATION = /(^|[-._])I?Q\d/i;
+/** A tensor type, such as Q4_K_M, IQ2_XXS or BF16, or a word for how it was made, such as Unsloth's "UD". */
+const STORAGE =
+  /(?<=^|[-._/ ])([IT]?Q\d([-_](\d+|K|NL|X*[SML]))*|(B?F|[MN]?[XV]?FP)\d+(_MOE)?|UD|i1|imat(rix)?|gguf)(?=$|[-._/ ])/gi;
 
-function isModel(path: string): boolean {
+export function isGgufModel(path: string): boolean {
   const name = path.split("/").at(-1)!;
   // "m-Q4_K_M-imatrix.gguf" is a model that was quantised with one.
   const isImatrix = /imatrix/i.test(name) && !QUANTISATION.test(name);
@@ -17,7 +20,7 @@ function isModel(path: string): boolean {
 }
 
 export function ggufNames({ names = [] }: Folder): string[] {
-  return names.filter(isModel).sort();
+  return names.filter(isGgufModel).sort();
 }
 
 /** The GGUF file of that name, or all parts if it is one. */
@@ -29,19 +32,34 @@ export function ggufFiles(folder: Folder, name: string): ModelFile[] {
   });
 }
 
-/** A name that ends in the tag, or else one that has it as a word. Q4_0 is not Q4_0_4_4, nor F16 BF16. */
-function findTagged(names: string[], tag: string): string | undefined {
+/** The names that end in the tag, or else those that have it as a word. Q4_0 is not Q4_0_4_4, nor F16 BF16. */
+function withTag(names: string[], tag: string): string[] {
   const before = `(^|[-._/])${tag.replaceAll(".", "\\.")}`;
   const patterns = [`${before}(-\\d+-of-\\d+)?\\.gguf$`, `${before}[-./]`].map((pattern) => new RegExp(pattern, "i"));
-  return patterns.map((pattern) => names.find((name) => pattern.test(name))).find(Boolean);
+  return patterns.map((pattern) => names.filter((name) => pattern.test(name))).find(({ length }) => length > 0) ?? [];
 }
 
+/** What is left of a path without the words that say how the weights are stored. Quantisations of a model share it. */
+function modelOf(path: string): string {
+  const words = path.replace(/(-\d+-of-\d+)?\.gguf$/i, "").replace(STORAGE, "");
+  return words.replace(/[-._/ ]+/g, "").toLowerCase();
+}
+
+/** One of the top's own files if it has any, and else one from a subfolder. */
 export function chooseGguf(folder: Folder, tag?: string): ModelFile[] {
-  const names = ggufNames(folder);
-  const tagged = (tag: string) => findTagged(names, tag);
-  const name = tag === undefined ? (PREFERRED_QUANTISATIONS.map(tagged).find(Boolean) ?? names.at(0)) : tagged(tag);
-  if (name !== undefined) return ggufFiles(folder, name);
-  const others =
-    names.length > 0 ? `only ${names.join(", ")}` : "nor any other; a checkpoint takes the option quantize";
-  throw new WeftError("invalid-model", `${folder.name} has no GGUF file of type ${tag}, ${others}`);
+  const all = ggufNames(folder);
+  const atTop = all.filter((name) => !name.includes("/"));
+  const names = [atTop, all].map((names) => (tag ? withTag(names, tag) : names)).find(({ length }) => length > 0);
+  if (!names) {
+    const others = all.length > 0 ? `only ${all.join(", ")}` : "nor any other; a checkpoint takes the option quantize";
+    throw new WeftError("invalid-model", `${folder.name} has no GGUF file of type ${tag}, ${others}`);
+  }
+  const preferred = [...PREFERRED_QUANTISATIONS.flatMap((tag) => withTag(names, tag)), ...names];
+  const models = new Map<string, string>();
+  for (const name of preferred) if (!models.has(modelOf(name))) models.set(modelOf(name), name);
+  if (models.size > 1) {
+    const choices = [...models.values()].sort().join(", ");
+    throw new WeftError("invalid-model", `there are several models in ${folder.name}, so choose one of ${choices}`);
+  }
+  return ggufFiles(folder, preferred[0]);
 }

@@ -4,7 +4,7 @@ import { open, readdir, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, WeftError } from "../errors.js";
-import type { Folder, Location, ModelFile } from "./file.js";
+import { type Folder, type Location, MissingFile, type ModelFile } from "./file.js";
 import { ggufFiles } from "./gguf-choice.js";
 import { namedWeights, namesCheckpoint } from "./layout.js";
 import { MAX_PIECE_BYTES } from "./pieces.js";
@@ -21,7 +21,8 @@ function unreadable(path: string | URL, cause: unknown): never {
     /^[\w-]+\/[\w.-]+$/.test(String(path)) && !/\.gguf$/i.test(String(path))
       ? `; a model on the hub is hf:${String(path)}`
       : "";
-  throw new WeftError("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}${hint}`, { cause });
+  const Failure = (cause as NodeJS.ErrnoException).code === "ENOENT" ? MissingFile : WeftError;
+  throw new Failure("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}${hint}`, { cause });
 }
 
 export function pathFile(path: string, size?: number): ModelFile {

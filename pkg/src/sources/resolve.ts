@@ -1,6 +1,7 @@
 import * as check from "../check.js";
 import type { ModelSource } from "../types.js";
-import { blobFile, blobFolder, type Locate, type Location } from "./file.js";
+import { chosenFolder } from "./chosen.js";
+import { blobFile, type Locate, type Location } from "./file.js";
 import { httpFile, httpFolder, type HttpOptions, parseUrl } from "./http.js";
 import { locateOnHub } from "./hub.js";
 import { parseHubName } from "./hub-name.js";
@@ -26,7 +27,7 @@ async function locate(source: ModelSource, options: SourceOptions): Promise<Loca
   if (blobs.length === 1) return [blobFile(blobs[0])];
   return blobs.every(isChosenPart)
     ? blobs.map((blob, index) => blobFile(blob, `the Blob at index ${index}`))
-    : blobFolder(blobs);
+    : chosenFolder(blobs);
 }
 
 export async function resolveSource(source: ModelSource, options: SourceOptions): Promise<ModelFiles> {

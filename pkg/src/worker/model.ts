@@ -2,7 +2,7 @@
 
 import { Headers, type Loader, type Model } from "../../bindings/weft.js";
 import type { Job } from "../protocol.js";
-import type { Checkpoint } from "../sources/layout.js";
+import type { Checkpoint } from "../sources/checkpoint.js";
 import type { Piece } from "../sources/pieces.js";
 import type { ModelInfo } from "../types.js";
 import type { Pieces } from "../vocabulary.js";
@@ -24,19 +24,6 @@ function release(buffer: ArrayBuffer): void {
   nowhere.postMessage(null, [buffer]);
 }
 
-function byName(checkpoint: Checkpoint) {
-  const texts = Object.entries({
-    "config.json": checkpoint.config,
-    "tokenizer.json": checkpoint.tokenizer,
-    "tokenizer_config.json": checkpoint.tokenizerConfig,
-    "generation_config.json": checkpoint.generationConfig,
-    "chat_template.jinja": checkpoint.chatTemplate,
-    "modules.json": checkpoint.modules,
-    "1_Pooling/config.json": checkpoint.pooling,
-  });
-  return { name: checkpoint.name, documents: Object.fromEntries(texts.filter(([, text]) => text !== undefined)) };
-}
-
 export const modelMethods = {
   /** Returns 0 when done, or how many of the file's first bytes it needs at least. */
   readHeader(_: Job, name: string, start: Uint8Array, isShard: boolean) {
@@ -49,8 +36,8 @@ export const modelMethods = {
 
   /** Returns where each file's weights end. */
   async beginLoad(job: Job, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
-    if (checkpoint) requireRoom("tokenizer.json", checkpoint.tokenizer.length, HEAP_PER_HEADER_BYTE);
-    loader = checkpoint ? headers.loadCheckpoint(byName(checkpoint), quantize) : headers.loadGguf();
+    if (checkpoint) requireRoom("tokenizer.json", checkpoint.documents["tokenizer.json"].length, HEAP_PER_HEADER_BYTE);
+    loader = checkpoint ? headers.loadCheckpoint(checkpoint, quantize) : headers.loadGguf();
     await settle(job);
     return Array.from({ length: files }, (_, file) => loader.end(file));
   },

@@ -1,0 +1,83 @@
+// The parts of an address that grant access to a model, and do not say which model it is.
+
+/** The fields of signed addresses, and keys that stand for an account. None of these can pick a file. */
+const SECRETS = [
+  /^x-(amz|goog|oss|cos|obs|tos|bz)-|^q-(sign-|ak$|key-time$|(header|url-param)-list$)/,
+  /^(sig|sign|hmac|hdnts|hdntl|__token__|pwd|pass|tempauth|authorization|googleaccessid|key-pair-id)$/,
+  /(signature|secret|password|passwd|credentials?)$|^oauth_/,
+  /(api|access|auth|account|subscription)[-_]?key([-_]?id)?$/,
+  /(access|api|auth|bearer|hf|id|job|private|refresh|security|session)[-_]?token$/,
+];
+/** Most often a secret. But in a link to share, it may be all that says which file is meant. */
+const TOKEN = /(^|[-_])(token|jwt|auth|ticket|verify|session([-_]?id)?)$/;
+const WEB_TOKEN = /^eyJ[\w-]+\.[\w-]+\.[\w-]*$/;
+/** An account's key to some servers, and a file's to others. */
+const KEY = /^(key|rlkey|resourcekey|code)$/;
+
+/** What a signature covers besides the file. Without one, these names may mean anything. */
+const TERMS = /^(expires?|expiry|exp|policy|keyname|urlprefix|token_path|nonce|timestamp|temp_url_\w+|response-.+)$/;
+/** The terms of Azure's shared access signature, whose own field is `sig`. */
+const AZURE_TERMS = /^(s[eiprstv]|sip|spr|srt|sdd|ses|sk(oid|tid|[estv])|s[au]oid|scid|sduoid|skdutid|rsc[cdelt])$/;
+
+const MODEL_FILE = /\.(gguf|safetensors|json)$/i;
+const MODEL_FIELD = /^(id|name|path|(file|model)[-_]?(id|name)?)$/;
+
+interface Field {
+  /** As the address spells it. */
+  text: string;
+  /** In lower case. */
+  name: string;
+  value: string;
+}
+
+function fieldOf(text: string): Field {
+  const [[name, value] = ["", ""]] = new URLSearchParams(text);
+  // An address that was copied from HTML may still have its "&amp;".
+  return { text, name: name.toLowerCase().replace(/^amp;/, ""), value };
+}
+
+/** With `keepsChoices`, a credential stays if it may be what picks the model. */
+function strip(address: string, keepsChoices: boolean): string {
+  const [, start, query] = /^([^?#]*)(?:\?([^#]*))?/.exec(address)!;
+  const path = start.replace(/^(\s*(?:[a-z][\w+.-]*:)?\/\/)[^/]*@/i, "$1");
+  if (query === undefined) return path;
+
+  const fields = query.split("&").map(fieldOf);
+  const has = (wanted: string) => fields.some(({ name }) => name === wanted);
+  // The secure links of nginx are signed with a field named md5.
+  const isSecret = ({ name }: Field) => SECRETS.some((names) => names.test(name)) || (name === "md5" && has("expires"));
+  const isToken = ({ name, value }: Field) => TOKEN.test(name) || WEB_TOKEN.test(value);
+  const isSigned = fields.some((field) => isSecret(field) || isToken(field));
+  const namesModel =
+    MODEL_FILE.test(path) ||
+    path.endsWith("/") ||
+    fields.some((field) => MODEL_FILE.test(field.value) || (MODEL_FIELD.test(field.name) && !isToken(field)));
+
+  function stays(field: Field): boolean {
+    const { name, value } = field;
+    if (isSecret(field) || (isSigned && TERMS.test(name)) || (has("sig") && AZURE_TERMS.test(name))) return false;
+    if (isToken(field)) return keepsChoices && !namesModel;
+    return !KEY.test(name) || MODEL_FILE.test(value) || keepsChoices;
+  }
+
+  /** A proxy takes another address as a field's value. */
+  function spell({ text, value }: Field): string {
+    const inner = /^https?:\/\//i.test(value) ? strip(value, keepsChoices) : value;
+    return inner === value ? text : `${text.split("=")[0]}=${encodeURIComponent(inner)}`;
+  }
+
+  const kept = fields.filter(stays).map(spell);
+  return kept.length > 0 ? `${path}?${kept.join("&")}` : path;
+}
+
+/** The address without its password, signature, tokens and fragment, which is how `modelCache.list()` gives it. */
+export function withoutCredentials(source: string | URL): string {
+  const text = String(source);
+  // The name of a file on the hub may have a "#" in it.
+  return /^\s*hf:[^?]*$/.test(text) ? text : strip(text, false);
+}
+
+/** What tells one model's address from another's. It may still hold a secret, so only its hash may be kept. */
+export function identityOf(url: URL): string {
+  return strip(url.href, true);
+}

@@ -1,0 +1,116 @@
+// Which files make up a safetensors checkpoint, by the rules of `transformers` and `sentence-transformers`.
+
+import { messageOf, WeftError } from "../errors.js";
+import type { Folder } from "./file.js";
+
+export interface Checkpoint {
+  name: string;
+  /** The text of each of its small files, by name. */
+  documents: Record<string, string>;
+}
+
+/** Answers what a checkpoint's layout depends on. */
+export interface Inspector {
+  /** Gives nothing if there is no such file. */
+  text(name: string, options: { optional: boolean }): Promise<string | undefined>;
+  has(name: string): Promise<boolean>;
+}
+
+export const WEIGHTS = "model.safetensors";
+export const INDEX = "model.safetensors.index.json";
+export const ADAPTERS = ["adapter_model.safetensors", "adapter_model.bin"];
+
+const REQUIRED = ["config.json", "tokenizer.json"];
+const OPTIONAL = [
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "generation_config.json",
+  "chat_template.jinja",
+  "additional_chat_templates/tool_use.jinja",
+  "modules.json",
+  "1_Pooling/config.json",
+  INDEX,
+];
+/** `sentence-transformers` reads these only where there is a modules.json. */
+const WITH_MODULES = ["config_sentence_transformers.json", "sentence_bert_config.json"];
+
+/** A stored checkpoint notes these, so that a later release can tell which files nobody has looked for. */
+export const SOUGHT = [...OPTIONAL, ...WITH_MODULES, ...ADAPTERS];
+
+/** A name that a model's own files give must not lead out of its folder. */
+const staysInside = (path: string) => path.split("/").every((part) => /^(?!\.\.?$)[^\\]+$/.test(part));
+
+/** The settings of each module that has a folder. Whatever is wrong with the list is for the engine to name. */
+function moduleSettings(modules: string): string[] {
+  try {
+    return (JSON.parse(modules) as { path: string; type: string }[])
+      .filter(({ path, type }) => staysInside(path) && !type.endsWith(".Normalize"))
+      .map(({ path }) => `${path}/config.json`);
+  } catch {
+    return [];
+  }
+}
+
+function shardNames(indexName: string, index: string): string[] {
+  try {
+    const names = new Set(Object.values((JSON.parse(index) as { weight_map: Record<string, string> }).weight_map));
+    if (names.size === 0) throw new Error("its weight_map is empty");
+    for (const name of names)
+      if (name.includes("/") || name.includes("\\")) throw new Error(`${name} is in another folder`);
+    return [...names].sort();
+  } catch (cause) {
+    throw new WeftError("invalid-model", `cannot read ${indexName}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+export function lacks(folder: Folder, what: string): never {
+  throw new WeftError("invalid-model", `there is no ${what} in ${folder.name}`);
+}
+
+/** `transformers` applies an adapter that it finds beside the weights, so those alone are another model. */
+async function refuseAdapter({ name, named }: Folder, inspector: Inspector): Promise<void> {
+  // Whoever names the weights has asked for the base model.
+  const present = await Promise.all(ADAPTERS.map(async (file) => (named ? named === file : inspector.has(file))));
+  const adapter = ADAPTERS[present.indexOf(true)];
+  if (!adapter) return;
+  const advice = `merge it into the weights, or name ${WEIGHTS} or its index to load the base model alone`;
+  throw new WeftError("unsupported", `${adapter} in ${name} is an adapter, which is not supported; ${advice}`);
+}
+
+/** Reads a checkpoint's small files, and names the files of its weights. */
+export async function readCheckpoint(
+  folder: Folder,
+  inspector: Inspector,
+): Promise<{ checkpoint: Checkpoint; weights: string[] }> {
+  const documents: Record<string, string> = {};
+  async function read(names: string[], optional: boolean): Promise<void> {
+    const unread = [...new Set(names)].filter((name) => !Object.hasOwn(documents, name));
+    const texts = await Promise.all(unread.map((name) => inspector.text(name, { optional })));
+    unread.forEach((name, index) => {
+      const text = texts[index];
+      if (text !== undefined) documents[name] = text;
+      else if (!optional) lacks(folder, name);
+    });
+  }
+
+  const steps = [refuseAdapter(folder, inspector), read(REQUIRED, false), read(OPTIONAL, true)];
+  // All run at once, but fail in this order: an adapter that lies alone also lacks a config.
+  for (const step of steps) step.catch(() => {});
+  for (const step of steps) await step;
+  const { "modules.json": modules, "config.json": config, [INDEX]: index } = documents;
+  if (modules !== undefined) await read([...WITH_MODULES, ...moduleSettings(modules)], true);
+
+  async function weights(): Promise<string[]> {
+    // Python writes configs that JSON.parse refuses.
+    const stated = /"transformers_weights"\s*:\s*"([^"/\\]+)"/.exec(config)?.[1];
+    // A folder that was saved twice may have both. The single file wins, as in `transformers`.
+    const name = folder.named ?? stated ?? (index === undefined || (await inspector.has(WEIGHTS)) ? WEIGHTS : INDEX);
+    if (name.endsWith(".index.json")) {
+      await read([name], false);
+      return shardNames(name, documents[name]);
+    }
+    const shards = index === undefined || name === WEIGHTS ? [] : shardNames(INDEX, index);
+    return shards.includes(name) ? shards : [name];
+  }
+  return { weights: await weights(), checkpoint: { name: folder.name, documents } };
+}
