@@ -86,7 +86,10 @@ const TARGETS = {
   checkpoint: [mapValues({ ...DECODERS, ...EMBEDDERS, ...RERANKERS }, checkpoint), wordsOf("format/checkpoint")],
   tokenizer: [mapValues(texts.PIPELINES, tokenizer), wordsOf("format/checkpoint/vocabulary")],
   state: [numbered([0, 1, 2, 3].map((model) => Uint8Array.of(model, 1, 0, 0, 7, 0, 1, 0, 0, 0))), ["\xff\xff\xff\x7f"]],
-  template: [mapValues(texts.TEMPLATES, (template) => `${template}\0${json(texts.REQUEST)}`), texts.JINJA_WORDS],
+  template: [
+    mapValues(texts.TEMPLATES, (template) => `${template}{{ messages }}{{ tools }}\0${json(texts.REQUEST)}`),
+    texts.JINJA_WORDS,
+  ],
   reply: [numbered(texts.REPLIES), [...wordsOf("text/chat/reply"), ...texts.REPLY_WORDS]],
   gbnf: [numbered(texts.GRAMMARS), texts.GRAMMAR_WORDS],
   regex: [numbered(texts.REGEXES), texts.GRAMMAR_WORDS],

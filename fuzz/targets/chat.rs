@@ -45,7 +45,8 @@ pub fn with_tool(tokenizer: &Tokenizer, dialect: &str, parameters: &Json, choice
         ..ChatRequest::default()
     };
     let options = serde_json::from_value(json!({ "tool_choice": choice })).unwrap();
-    prepare_chat(tokenizer, &templates(dialect), &request, &options).map(|(_, format)| format)
+    prepare_chat(tokenizer, &templates(&format!("{dialect}{{{{ tools }}}}")), &request, &options)
+        .map(|(_, format)| format)
 }
 
 fn templates(template: &str) -> ChatTemplates {

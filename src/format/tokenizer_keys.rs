@@ -1,6 +1,6 @@
 //! Metadata keys for what a `tokenizer.json` can say and a GGUF file cannot.
 
-/// Whether the ids are to be those of the `tokenizers` library, where it and llama.cpp disagree.
+/// Whether the vocabulary is a checkpoint's, of which nothing needs to be inferred.
 pub const FROM_JSON: &str = "weft.tokenizer.from_json";
 /// Whether text is brought into Unicode's composed form.
 pub const NFC: &str = "weft.tokenizer.nfc";

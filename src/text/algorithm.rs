@@ -19,7 +19,11 @@ impl Algorithm {
     /// Also returns what must be done to a text first.
     pub fn new(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<(Self, Normalizer)> {
         Ok(match metadata.require("tokenizer.ggml.model")? {
-            "gpt2" => (Self::ByteLevel(ByteLevel::new(metadata, vocabulary)?), Normalizer::for_byte_level(metadata)?),
+            "gpt2" => {
+                let name = byte_level::rule_name(metadata, vocabulary)?;
+                let algorithm = ByteLevel::new(name, metadata, vocabulary)?;
+                (Self::ByteLevel(algorithm), Normalizer::for_byte_level(name, metadata)?)
+            }
             "llama" => {
                 let new = if vocabulary.is_from_json { SentencePiece::by_merges } else { SentencePiece::by_scores };
                 (Self::SentencePiece(new(metadata, vocabulary)?), Normalizer::for_sentencepiece(metadata)?)
@@ -30,7 +34,7 @@ impl Algorithm {
             ),
             "bert" => (
                 Self::WordPiece(WordPiece::new(metadata, vocabulary)?.into()),
-                Normalizer::for_wordpiece(metadata, vocabulary.is_from_json)?,
+                Normalizer::for_wordpiece(metadata, vocabulary)?,
             ),
             model => bail!(Unsupported, "the tokenizer model \"{model}\" is not supported"),
         })
@@ -55,7 +59,7 @@ impl Algorithm {
                 (Kind::Byte, Some(byte)) => bytes.push(byte),
                 (Kind::Normal | Kind::Byte, _) => self.unspell(&spelling, bytes),
                 (Kind::UserDefined, _) if unspells_added => self.unspell(&spelling, bytes),
-                (Kind::Control | Kind::UserDefined, _) => bytes.extend(spelling.as_bytes()),
+                (Kind::Control | Kind::UserDefined | Kind::Marker, _) => bytes.extend(spelling.as_bytes()),
                 (Kind::Unused, _) => {}
             });
         }

@@ -33,16 +33,31 @@ pub struct ByteLevel {
     merges: MergeList,
 }
 
+/// Files from before April 2024 name no rule. llama.cpp then takes a generic one, which is no publisher's.
+pub fn rule_name<'m>(metadata: &'m Metadata, vocabulary: &Vocabulary) -> Result<&'m str> {
+    let stated = metadata.get("tokenizer.ggml.pre")?.filter(|name: &&str| !name.is_empty());
+    let of_family = match metadata.get("general.architecture")? {
+        Some("gpt2") => Some("gpt-2"),
+        Some("gptneox") => Some("olmo"),
+        Some("qwen2" | "qwen3") => Some("qwen2"),
+        Some("llama") => vocabulary.find("<|begin_of_text|>").map(|_| "llama-bpe"),
+        _ => None,
+    };
+    stated.filter(|&name| name != "default").or(of_family).or(stated).ok_or_else(|| {
+        error!(Unsupported, "the file has no tokenizer.ggml.pre to say how text is split; take a newer conversion")
+    })
+}
+
 impl ByteLevel {
-    pub fn new(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
-        let name = metadata.get("tokenizer.ggml.pre")?.filter(|name: &&str| !name.is_empty()).unwrap_or("default");
+    pub fn new(name: &str, metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
         let rule = RULES.into_iter().find(|(.., names)| names.split(' ').any(|known| known == name));
         let (scanners, is_llama3, _) =
             rule.ok_or_else(|| error!(Unsupported, "the pre-tokenizer \"{name}\" is not supported"))?;
         let merges = MergeList::new(metadata, vocabulary)?;
-        let unknown = vocabulary.named(metadata, "unknown")?;
+        // A GGUF file may name an unknown token that its publisher's BPE never gives.
+        let unknown = vocabulary.named(metadata, "unknown")?.filter(|_| vocabulary.is_from_json);
         let byte_symbol = |letter: &char| match merges.symbol(vocabulary, letter.encode_utf8(&mut [0; 4])) {
-            symbol if symbol >= vocabulary.size() && vocabulary.is_from_json => unknown,
+            symbol if symbol >= vocabulary.size() => unknown,
             symbol => Some(symbol),
         };
         Ok(Self { scanners, is_llama3, byte_symbols: LETTERS.iter().map(byte_symbol).collect(), merges })

@@ -1,7 +1,7 @@
 //! Prompts with named places, such as a reranker's.
 
 use super::Tokenizer;
-use super::special::Controls;
+use super::special::Parsing;
 use crate::error::{Result, ensure};
 
 const MAX_BYTES: usize = 64 << 10;
@@ -20,7 +20,7 @@ pub fn check_form(form: &str, markers: &[&str]) -> Result<()> {
 }
 
 impl Tokenizer {
-    /// Puts each text in the place of its marker. Control tokens come from the form alone.
+    /// Puts each text in the place of its marker. Control tokens and markers come from the form alone.
     pub fn encode_form(&self, mut form: &str, fields: &[(&str, &str)]) -> Vec<u32> {
         let (mut filled, mut quoted) = (String::new(), Vec::new());
         let places = |form: &str| fields.iter().filter_map(|&field| Some((form.find(field.0)?, field))).min();
@@ -31,7 +31,7 @@ impl Tokenizer {
             form = &form[start + marker.len()..];
         }
         let mut tokens = Vec::new();
-        self.append(&(filled + form), Controls::Avoiding(&quoted), &mut tokens);
+        self.append(&(filled + form), Parsing::Avoiding(&quoted), &mut tokens);
         tokens
     }
 }

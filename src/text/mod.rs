@@ -1,4 +1,4 @@
-//! Text to tokens and back, with the ids of llama.cpp or of the `tokenizers` library, and chat templates.
+//! Text to tokens and back, with the ids of the publisher's tokenizer, and chat templates.
 
 mod algorithm;
 mod byte_level;
@@ -25,4 +25,5 @@ pub use chat::{
 };
 pub use form::check_form;
 pub use grammar::{Grammar, Language, Matcher};
+pub use strings::Strings;
 pub use tokenizer::{EncodeOptions, Tokenizer};

@@ -2,10 +2,14 @@
 
 use super::sentencepiece::SPACE;
 use super::unicode::{self, Form};
+use super::vocabulary::Vocabulary;
 use crate::error::Result;
 use crate::format::{Metadata, tokenizer_keys as keys};
 use std::borrow::Cow;
-use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
+use unicode_categories::UnicodeCategories;
+
+/// The splitting rules whose publishers compose text first. GGUF has no key for that, and llama.cpp leaves it out.
+const COMPOSING_RULES: &str = "qwen2 qwen35 deepseek-r1-qwen f2llmv2 mpt olmo modern-bert command-r";
 
 pub enum Normalizer {
     None,
@@ -25,8 +29,9 @@ pub enum Prefix {
 }
 
 impl Normalizer {
-    pub fn for_byte_level(metadata: &Metadata) -> Result<Self> {
-        Ok(if metadata.get(keys::NFC)? == Some(true) { Self::Composed } else { Self::None })
+    pub fn for_byte_level(rule: &str, metadata: &Metadata) -> Result<Self> {
+        let composes = metadata.get(keys::NFC)?.unwrap_or(COMPOSING_RULES.split(' ').any(|name| name == rule));
+        Ok(if composes { Self::Composed } else { Self::None })
     }
 
     pub fn for_sentencepiece(metadata: &Metadata) -> Result<Self> {
@@ -39,11 +44,17 @@ impl Normalizer {
         }))
     }
 
-    pub fn for_wordpiece(metadata: &Metadata, from_json: bool) -> Result<Self> {
-        let lowers_case = metadata.get("tokenizer.ggml.normalizer.lowercase")?.unwrap_or(true);
+    pub fn for_wordpiece(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
+        // Most GGUF files do not say, but only a cased model has a word for each capital.
+        let is_cased = ('A'..='Z').all(|capital| vocabulary.find(format!("{SPACE}{capital}")).is_some());
+        let lowers_case = metadata.get("tokenizer.ggml.normalizer.lowercase")?.unwrap_or(!is_cased);
         let strips_accents = metadata.get("tokenizer.ggml.normalizer.strip_accents")?.unwrap_or(lowers_case);
         let isolates_chinese = metadata.get(keys::ISOLATES_CHINESE)?.unwrap_or(true);
-        Ok(Self::Bert(Bert { from_json, lowers_case, strips_accents, isolates_chinese }))
+        Ok(Self::Bert(Bert { lowers_case, strips_accents, isolates_chinese }))
+    }
+
+    pub fn adds_space(&self) -> bool {
+        matches!(self, Self::VisibleSpaces(prefix) if !matches!(prefix, Prefix::None))
     }
 
     /// `is_first` says whether the text starts the whole input.
@@ -66,8 +77,8 @@ impl Normalizer {
     }
 }
 
+/// The `BertNormalizer` of the `tokenizers` library, with the same tables of characters.
 pub struct Bert {
-    from_json: bool,
     lowers_case: bool,
     strips_accents: bool,
     isolates_chinese: bool,
@@ -80,15 +91,15 @@ impl Bert {
         for c in text.chars() {
             match c {
                 '!'..='~' => clean.push(c),
-                '\x0B' | '\x0C' | '\u{85}' if self.from_json => {}
+                ' ' | '\t' | '\n' | '\r' => clean.push(' '),
+                _ if c == char::REPLACEMENT_CHARACTER || c.is_other() => {}
                 _ if c.is_whitespace() => clean.push(' '),
-                _ if is_invisible(c) => {}
                 _ if self.isolates_chinese && is_chinese(c) => clean.extend([' ', c, ' ']),
                 _ => clean.push(c),
             }
         }
         if self.strips_accents {
-            clean = if self.from_json { without_accents(&clean) } else { base_characters(&clean) };
+            clean = without_accents(&clean);
         }
         // Character by character, so a final sigma is like any other.
         if self.lowers_case { clean.chars().flat_map(char::to_lowercase).collect() } else { clean }
@@ -96,25 +107,11 @@ impl Bert {
 }
 
 fn without_accents(text: &str) -> String {
-    let is_accent = |c: char| !c.is_ascii() && c.general_category() == GeneralCategory::NonspacingMark;
+    let is_accent = |c: char| !c.is_ascii() && c.is_mark_nonspacing();
     unicode::normalize(text, Form::Decomposed).replace(is_accent, "")
 }
 
-/// llama.cpp keeps the first of the characters that each one decomposes into. So an accent that is written apart
-/// stays, and of a Hangul syllable only the first consonant does.
-fn base_characters(text: &str) -> String {
-    let apart: String = text.chars().filter(|c| !c.is_ascii()).flat_map(|c| [c, '\0']).collect();
-    let decomposed = unicode::normalize(&apart, Form::Decomposed);
-    let mut bases = decomposed.split('\0').filter_map(|parts| parts.chars().next());
-    text.chars().filter_map(|c| if c.is_ascii() { Some(c) } else { bases.next() }).collect()
-}
-
-fn is_invisible(c: char) -> bool {
-    use GeneralCategory::{Control, Format, PrivateUse};
-    c == char::REPLACEMENT_CHARACTER || matches!(c.general_category(), Control | Format | PrivateUse)
-}
-
-/// BERT's list of blocks. Both references leave out the first 256 characters of extension E.
+/// BERT's list of blocks. The library leaves out the first 256 characters of extension E.
 fn is_chinese(c: char) -> bool {
     matches!(
         u32::from(c),

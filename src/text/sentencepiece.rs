@@ -89,7 +89,9 @@ impl SentencePiece {
                     Some(Merge { rank: ranks[result as usize], result })
                 }
             };
-            for (symbol, span) in merger.run(initial, rule) {
+            // Text that was kept from spelling a control token or a marker must not merge into it either.
+            let is_text = |merge: &Merge| merge.result >= vocabulary.size() || !vocabulary.is_reserved(merge.result);
+            for (symbol, span) in merger.run(initial, |left, right, span| rule(left, right, span).filter(is_text)) {
                 if symbol < vocabulary.size() {
                     tokens.push(symbol);
                 } else {

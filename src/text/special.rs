@@ -1,37 +1,38 @@
 //! Finds the control and user-defined tokens in a text, before anything else looks at it.
 
-use super::normalizer::Normalizer;
+use super::normalizer::{Normalizer, Prefix};
 use super::trie::Trie;
 use super::vocabulary::{Kind, Vocabulary};
 use crate::error::Result;
 use crate::format::{Metadata, tokenizer_keys as keys};
 use rustc_hash::FxHashSet;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
 
-/// Where control tokens are recognised. User-defined ones are recognised everywhere.
+/// Which special tokens a text can spell.
 #[derive(Clone, Copy)]
-pub enum Controls<'a> {
-    Nowhere,
-    /// Wherever they cover none of these ascending byte offsets.
+pub enum Parsing<'a> {
+    /// All but control tokens.
+    Plain,
+    All,
+    /// For a prompt that quotes other texts: no control token or marker may cover one of these ascending byte offsets.
     Avoiding(&'a [usize]),
 }
 
-impl Controls<'_> {
-    pub const EVERYWHERE: Self = Self::Avoiding(&[]);
-
-    /// How many bytes a control token may cover from `start`.
+impl Parsing<'_> {
+    /// How many bytes from `start` are free of quoted ones.
     fn room(self, start: usize) -> usize {
-        let Self::Avoiding(offsets) = self else { return 0 };
+        let Self::Avoiding(offsets) = self else { return usize::MAX };
         offsets.get(offsets.partition_point(|&offset| offset < start)).map_or(usize::MAX, |offset| offset - start)
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Special {
     token: u32,
-    is_control: bool,
+    kind: Kind,
+    /// Whether it is a marker that the file wants looked for in normalised text. There nobody knows any more what is
+    /// quoted, so in a prompt it is looked for before.
+    is_normalized_marker: bool,
     /// Whether it swallows the whitespace on that side.
     strips_left: bool,
     strips_right: bool,
@@ -42,7 +43,8 @@ pub type Found = (Range<usize>, u32);
 
 pub struct SpecialTokens {
     spellings: Trie<Special>,
-    is_from_json: bool,
+    /// Whether the text is normalised by the time that these are looked for.
+    is_late: bool,
 }
 
 impl SpecialTokens {
@@ -51,54 +53,58 @@ impl SpecialTokens {
         let listed = |key| -> Result<FxHashSet<u32>> {
             Ok(metadata.get::<&[i32]>(key)?.unwrap_or_default().iter().map(|id| id.cast_unsigned()).collect())
         };
-        let is_from_json = vocabulary.is_from_json;
         let normalized = listed(keys::NORMALIZED)?;
-        let [left, right] = if is_from_json {
+        let [left, right] = if vocabulary.is_from_json {
             [listed(keys::STRIP_LEFT)?, listed(keys::STRIP_RIGHT)?]
         } else {
             stripping_by_name(metadata, vocabulary)?
         };
 
-        let [mut given, mut late] = [(); 2].map(|()| Self { spellings: Trie::new(), is_from_json });
+        // GGUF spells Gemma's token ▁▁ with spaces.
+        let spells_spaces = matches!(normalizer, Normalizer::VisibleSpaces(Prefix::None)) && !vocabulary.is_from_json;
+        let [mut given, mut late] = [false, true].map(|is_late| Self { spellings: Trie::new(), is_late });
         for token in 0..vocabulary.size() {
-            let kind @ (Kind::Control | Kind::UserDefined) = vocabulary.kind(token) else { continue };
-            let (spelling, is_control) = (vocabulary.spelling(token), kind == Kind::Control);
-            let special =
-                Special { token, is_control, strips_left: left.contains(&token), strips_right: right.contains(&token) };
-            // Where a control token may stand is known only of the given text.
-            if normalized.contains(&token) && !is_control {
-                late.spellings
-                    .insert(normalizer.apply(&String::from_utf8_lossy(spelling), false).as_bytes(), special)?;
-            } else {
+            let kind @ (Kind::Control | Kind::UserDefined | Kind::Marker) = vocabulary.kind(token) else { continue };
+            let spelling = vocabulary.spelling(token);
+            let is_normalized = normalized.contains(&token);
+            let special = Special {
+                token,
+                kind,
+                is_normalized_marker: is_normalized && kind == Kind::Marker,
+                strips_left: left.contains(&token),
+                strips_right: right.contains(&token),
+            };
+            let normal_form = || normalizer.apply(&String::from_utf8_lossy(spelling), false).into_owned();
+            if spells_spaces && spelling.iter().all(|&byte| byte == b' ') {
+                // Its publisher finds it where ▁ is typed, and again once all spaces are ▁.
+                given.spellings.insert(normal_form().as_bytes(), special)?;
+                late.spellings.insert(normal_form().as_bytes(), special)?;
+                continue;
+            }
+            if is_normalized && kind != Kind::Control {
+                late.spellings.insert(normal_form().as_bytes(), special)?;
+            }
+            if !is_normalized || vocabulary.is_reserved(token) {
                 given.spellings.insert(spelling, special)?;
             }
         }
         Ok([given, late])
     }
 
-    /// The tokens in a text, from left to right.
-    pub fn find(&self, text: &str, controls: Controls) -> Vec<Found> {
-        if self.spellings.is_empty() {
-            Vec::new()
-        } else if self.is_from_json {
-            self.leftmost_first(text, controls)
-        } else {
-            self.longest_first(text.as_bytes(), controls)
-        }
-    }
-
-    /// As the `tokenizers` library does it. A control token that is not parsed still hides those that overlap it.
-    fn leftmost_first(&self, text: &str, controls: Controls) -> Vec<Found> {
-        let parses = !matches!(controls, Controls::Nowhere);
+    /// The tokens in a text, as the `tokenizers` library finds them: from the left, and the longest at each place. A
+    /// control token that is not parsed still hides those that overlap it.
+    pub fn find(&self, text: &str, parsing: Parsing) -> Vec<Found> {
         let (mut found, mut taken, mut passed) = (Vec::new(), 0, 0);
-        for start in self.starts(text.as_bytes()) {
+        if self.spellings.is_empty() {
+            return found;
+        }
+        for (start, _) in text.bytes().enumerate().filter(|&(_, byte)| self.spellings.has_key_starting(byte)) {
             if start < passed {
                 continue;
             }
-            let room = if parses { controls.room(start) } else { usize::MAX };
-            let Some((len, special)) = self.longest_prefix(&text.as_bytes()[start..], room) else { continue };
+            let Some((len, special)) = self.longest_at(text, start, parsing) else { continue };
             passed = start + len;
-            if parses || !special.is_control {
+            if special.kind != Kind::Control || !matches!(parsing, Parsing::Plain) {
                 let (before, after) = (&text[taken..start], &text[passed..]);
                 let start = taken + if special.strips_left { before.trim_end() } else { before }.len();
                 passed = text.len() - if special.strips_right { after.trim_start() } else { after }.len();
@@ -109,40 +115,13 @@ impl SpecialTokens {
         found
     }
 
-    /// As llama.cpp does it: where two overlap the longer wins, even if it starts later.
-    fn longest_first(&self, text: &[u8], controls: Controls) -> Vec<Found> {
-        let candidate = |start: usize, end: usize| {
-            let (len, special) = self.longest_prefix(&text[start..end], controls.room(start))?;
-            Some((len, Reverse(special), Reverse(start)))
+    fn longest_at(&self, text: &str, start: usize, parsing: Parsing) -> Option<(usize, Special)> {
+        let is_prompt = matches!(parsing, Parsing::Avoiding(_));
+        let counts = |&(len, special): &(usize, Special)| {
+            let is_its_turn = !special.is_normalized_marker || self.is_late != is_prompt;
+            is_its_turn && (special.kind == Kind::UserDefined || len <= parsing.room(start))
         };
-        let mut candidates: BinaryHeap<_> =
-            self.starts(text).filter_map(|start| candidate(start, text.len())).collect();
-
-        let mut taken = vec![false; text.len()];
-        let mut found = Vec::new();
-        while let Some((len, Reverse(special), Reverse(start))) = candidates.pop() {
-            let end = start + len;
-            if let Some(free) = taken[start..end].iter().position(|&taken| taken) {
-                candidates.extend(candidate(start, start + free));
-                continue;
-            }
-            let is_space = |i: &usize| !taken[*i] && matches!(text[*i], b' ' | 9..=13);
-            let start = start - (0..start).rev().take_while(|i| special.strips_left && is_space(i)).count();
-            let end = end + (end..text.len()).take_while(|i| special.strips_right && is_space(i)).count();
-            taken[start..end].fill(true);
-            found.push((start..end, special.token));
-        }
-        found.sort_unstable_by_key(|(span, _)| span.start);
-        found
-    }
-
-    fn starts(&self, text: &[u8]) -> impl Iterator<Item = usize> {
-        (0..text.len()).filter(|&start| self.spellings.has_key_starting(text[start]))
-    }
-
-    fn longest_prefix(&self, text: &[u8], control_room: usize) -> Option<(usize, Special)> {
-        let prefixes = self.spellings.prefixes(text.iter().copied());
-        prefixes.filter(|&(len, special)| !special.is_control || len <= control_room).last()
+        self.spellings.prefixes(text.as_bytes()[start..].iter().copied()).filter(counts).last()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::merge;
 use super::unicode::{Class, class};
+use unicode_categories::UnicodeCategories;
 
 /// Returns the length in bytes of the first word of a text. Neither is ever empty.
 pub type Scanner = fn(&str) -> usize;
@@ -12,14 +13,14 @@ pub const LLAMA3: &[Scanner] = &[|text| llama3_word(text, 3, is_letter)];
 pub const QWEN2: &[Scanner] = &[|text| llama3_word(text, 1, is_letter)];
 pub const QWEN35: &[Scanner] = &[|text| llama3_word(text, 1, |c| matches!(class(c), Class::Letter | Class::Mark))];
 pub const FALCON: &[Scanner] = &[|text| run_or_gap(text, |c| c == '`' || is_sign(c)), gpt2_word, three_digits];
-/// What llama.cpp applies to a file that names no rule.
+/// What llama.cpp calls "default".
 pub const GENERIC: &[Scanner] =
     &[|text| run_or_gap(text, is_sign), gpt2_word, |text| run_or_gap(text, is_number), three_digits];
 
 pub const LINE: Scanner = |text| run_or_gap(text, |c| c == '\n');
 /// Spaces and punctuation stand alone.
 pub const BERT: Scanner =
-    |text| single_or_gap(text, |c| c == ' ' || c.is_ascii_punctuation() || class(c) == Class::Punctuation);
+    |text| single_or_gap(text, |c| c == ' ' || c.is_ascii_punctuation() || (!c.is_ascii() && c.is_punctuation()));
 
 pub fn words(mut text: &str, scan: impl Fn(&str) -> usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {

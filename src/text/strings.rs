@@ -4,7 +4,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Strings {
     bytes: Vec<u8>,
     ends: Vec<usize>,

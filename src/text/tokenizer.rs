@@ -3,7 +3,7 @@
 use super::algorithm::Algorithm;
 use super::frame::Frame;
 use super::normalizer::Normalizer;
-use super::special::{Controls, Found, SpecialTokens};
+use super::special::{Found, Parsing, SpecialTokens};
 use super::strings::Strings;
 use super::token_trie::TokenTrie;
 use super::vocabulary::Vocabulary;
@@ -11,6 +11,7 @@ use crate::error::{Result, ensure, zeroed};
 use crate::format::Metadata;
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 /// A JavaScript string holds twice this, and no more.
 const MAX_DECODED_BYTES: u64 = 256 << 20;
@@ -31,7 +32,7 @@ pub struct Tokenizer {
     normalized_specials: SpecialTokens,
     algorithm: Algorithm,
     frame: Frame,
-    pieces: Strings,
+    pieces: Rc<Strings>,
     end_tokens: Vec<u32>,
     trie: OnceCell<TokenTrie>,
 }
@@ -43,7 +44,7 @@ impl Tokenizer {
         let frame = Frame::new(metadata, &vocabulary, &algorithm)?;
         let end_tokens = vocabulary.mark_end_tokens(metadata, frame.eos)?;
         let [specials, normalized_specials] = SpecialTokens::new(metadata, &vocabulary, &normalizer)?;
-        let pieces = algorithm.pieces(&vocabulary);
+        let pieces = algorithm.pieces(&vocabulary).into();
         let trie = OnceCell::new();
         Ok(Self { vocabulary, specials, normalizer, normalized_specials, algorithm, frame, pieces, end_tokens, trie })
     }
@@ -69,6 +70,16 @@ impl Tokenizer {
         self.frame.opening.is_some()
     }
 
+    /// Whether a space is put before a text, which the publisher's decoder takes off again.
+    pub fn adds_space(&self) -> bool {
+        self.normalizer.adds_space()
+    }
+
+    /// `transformers` leaves BOS to the chat template. llama.cpp adds it, so templates in GGUF files may rely on that.
+    pub(super) fn adds_bos_to_chats(&self) -> bool {
+        self.adds_bos() && !self.vocabulary.is_from_json
+    }
+
     /// The tokens that end a generation, ascending.
     pub fn end_tokens(&self) -> &[u32] {
         &self.end_tokens
@@ -76,7 +87,7 @@ impl Tokenizer {
 
     pub fn encode(&self, text: &str, options: EncodeOptions) -> Vec<u32> {
         let mut tokens = Vec::from_iter(self.frame.opening.filter(|_| options.add_special));
-        self.append(text, if options.parse_special { Controls::EVERYWHERE } else { Controls::Nowhere }, &mut tokens);
+        self.append(text, if options.parse_special { Parsing::All } else { Parsing::Plain }, &mut tokens);
         tokens.extend(self.frame.closing.filter(|_| options.add_special));
         tokens
     }
@@ -84,26 +95,26 @@ impl Tokenizer {
     /// A cross-encoder's input: CLS, the first text, SEP, the second, SEP. Neither text can spell a control token.
     pub fn encode_pair(&self, first: &str, second: &str) -> Vec<u32> {
         let mut tokens = Vec::from_iter(self.frame.opening);
-        self.append(first, Controls::Nowhere, &mut tokens);
+        self.append(first, Parsing::Plain, &mut tokens);
         tokens.extend(self.frame.joint.into_iter().flatten());
-        self.append(second, Controls::Nowhere, &mut tokens);
+        self.append(second, Parsing::Plain, &mut tokens);
         tokens.extend(self.frame.closing);
         tokens
     }
 
-    pub(super) fn append(&self, text: &str, controls: Controls, tokens: &mut Vec<u32>) {
-        interleave(self.specials.find(text, controls), text.len(), tokens, |gap, tokens| {
+    pub(super) fn append(&self, text: &str, parsing: Parsing, tokens: &mut Vec<u32>) {
+        interleave(self.specials.find(text, parsing), text.len(), tokens, |gap, tokens| {
             let text = self.normalizer.apply(&text[gap.clone()], gap.start == 0);
-            interleave(self.normalized_specials.find(&text, Controls::Nowhere), text.len(), tokens, |gap, tokens| {
+            interleave(self.normalized_specials.find(&text, parsing), text.len(), tokens, |gap, tokens| {
                 self.algorithm.encode(&self.vocabulary, &text[gap], tokens);
             });
         });
     }
 
-    /// The control tokens that a text spells, from left to right.
-    pub(super) fn find_controls(&self, text: &str, controls: Controls) -> Vec<Found> {
-        let mut found = self.specials.find(text, controls);
-        found.retain(|&(_, token)| self.is_control(token));
+    /// The control tokens and markers that a prompt spells outside the `quoted` offsets, from left to right.
+    pub(super) fn find_reserved(&self, text: &str, quoted: &[usize]) -> Vec<Found> {
+        let mut found = self.specials.find(text, Parsing::Avoiding(quoted));
+        found.retain(|&(_, token)| self.vocabulary.is_reserved(token));
         found
     }
 
@@ -118,6 +129,11 @@ impl Tokenizer {
     /// The bytes of a token, which must be in range. They need not be whole characters.
     pub fn piece(&self, token: u32, special: bool) -> &[u8] {
         if special || !self.is_control(token) { self.pieces.get(token) } else { &[] }
+    }
+
+    /// The bytes of all tokens, control tokens included.
+    pub fn pieces(&self) -> Rc<Strings> {
+        self.pieces.clone()
     }
 
     /// Whether the token prints nothing in plain text.

@@ -21,8 +21,6 @@ pub fn class(c: char) -> Class {
         'a'..='z' | 'A'..='Z' => Class::Letter,
         '0'..='9' => Class::Number,
         _ if c.is_whitespace() => Class::Space,
-        // llama.cpp follows Unicode 15.1, which added only these letters to our table's 15.0.
-        '\u{2EBF0}'..='\u{2EE5D}' => Class::Letter,
         _ => match c.general_category_group() {
             GeneralCategoryGroup::Letter => Class::Letter,
             GeneralCategoryGroup::Mark => Class::Mark,

@@ -11,6 +11,9 @@ pub enum Kind {
     Control,
     /// Always matched, before the text is split.
     UserDefined,
+    /// A user-defined token that gives a conversation its structure, such as `<think>` or `<tool_response>`. It prints
+    /// like any other, but is not matched in what a user or a tool wrote.
+    Marker,
     Byte,
     Unused,
 }
@@ -20,8 +23,12 @@ const MAX_TOKEN_BYTES: usize = 4096;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 const END_SPELLINGS: &str = "<|eot_id|> <|eom_id|> <|im_end|> <|end|> <|endoftext|> <|end_of_text|> <end_of_turn> \
-    <end_of_utterance> </s> <eos> <turn|> <|tool_response> <|return|> <|call|> <|calls|> <|flush|> <EOT> _<EOT> \
+    <end_of_utterance> <eos> <turn|> <|tool_response> <|return|> <|call|> <|calls|> <|flush|> <EOT> _<EOT> \
     [EOT] [EOS] [e~[ <｜end▁of▁sentence｜>";
+
+/// Gemma has user-defined tokens for these tags, which are ordinary text to it.
+const HTML_TAGS: &str = "a b bbox blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 html i iframe img li s \
+    span strong sub sup table tbody td tfoot th thead tr u ul";
 
 /// Fill-in-the-middle roles, the spellings that reveal each where the file names no token, and whether it ends a
 /// generation.
@@ -49,7 +56,7 @@ const INFILL_ROLES: [(&str, &str, bool); 6] = [
 pub struct Vocabulary {
     spellings: IndexedStrings,
     kinds: Vec<Kind>,
-    /// Whether it is a checkpoint's, and so follows the `tokenizers` library rather than llama.cpp.
+    /// Whether it is a checkpoint's, which states what a GGUF file leaves to be inferred.
     pub is_from_json: bool,
 }
 
@@ -77,6 +84,7 @@ impl Vocabulary {
             _ if tokens[id].is_empty() => Kind::Unused,
             token_type::NORMAL => Kind::Normal,
             token_type::UNKNOWN | token_type::CONTROL => Kind::Control,
+            token_type::USER_DEFINED if looks_like_marker(&tokens[id]) => Kind::Marker,
             token_type::USER_DEFINED => Kind::UserDefined,
             token_type::BYTE => Kind::Byte,
             _ => Kind::Unused,
@@ -95,6 +103,11 @@ impl Vocabulary {
 
     pub fn is_control(&self, token: u32) -> bool {
         matches!(self.kind(token), Kind::Control | Kind::Unused)
+    }
+
+    /// Whether the token is for a template to write, and not for the text that it quotes.
+    pub fn is_reserved(&self, token: u32) -> bool {
+        matches!(self.kind(token), Kind::Control | Kind::Marker)
     }
 
     /// As the file stores it, in UTF-8.
@@ -123,20 +136,19 @@ impl Vocabulary {
             ends.extend(token.filter(|_| is_end));
         }
         ends.extend(END_SPELLINGS.split(' ').filter_map(|text| self.mark(text, Kind::Control)));
+        // To Qwen and Gemma this is an HTML tag, so its spelling is not enough.
+        if self.find("</s>").is_some_and(|token| self.kind(token) == Kind::Control || Some(token) == eos) {
+            ends.extend(self.mark("</s>", Kind::Control));
+        }
 
         // Formats with channels close a message, not the turn, with <|end|>, and their parsers need to see these.
         for text in ["<|channel|>", "<|message|>", "<|start|>", "<|constrain|>"] {
-            self.mark(text, Kind::UserDefined);
+            self.mark(text, Kind::Marker);
         }
         let has_any = |texts: [&str; 2]| texts.iter().any(|text| self.find(text).is_some());
         if has_any(["<|call|>", "<|calls|>"]) && has_any(["<|return|>", "<|flush|>"]) {
-            let message_end = self.mark("<|end|>", Kind::UserDefined);
+            let message_end = self.mark("<|end|>", Kind::Marker);
             ends.retain(|&token| Some(token) != message_end);
-        }
-        // In Gemma 4 this is the HTML tag.
-        if self.find("<|tool_response>").is_some() {
-            let tag = self.mark("</s>", Kind::Normal);
-            ends.retain(|&token| Some(token) != tag);
         }
 
         let configured: &[i32] = metadata.get(keys::END_TOKENS)?.unwrap_or_default();
@@ -146,9 +158,15 @@ impl Vocabulary {
         Ok(ends)
     }
 
-    /// A checkpoint knows its control tokens: `</s>` is plain text to Qwen, and an HTML tag to Gemma.
+    /// Old GGUF files have such tokens under the wrong type. A checkpoint knows its control tokens.
     fn mark(&mut self, spelling: &str, kind: Kind) -> Option<u32> {
         let token = self.find(spelling).filter(|&token| !self.is_from_json || self.kind(token) == Kind::Control);
         token.inspect(|&token| self.kinds[token as usize] = kind)
     }
+}
+
+/// No file says which tokens are markers, so every tag counts that is not known as text.
+fn looks_like_marker(spelling: &str) -> bool {
+    let name = spelling.strip_prefix(['<', '[']).and_then(|rest| rest.strip_suffix(['>', ']']));
+    name.is_some_and(|name| !HTML_TAGS.split(' ').any(|tag| tag == name.trim_start_matches('/')))
 }

@@ -22,7 +22,8 @@ function fileWith(signs, markers) {
   const vocabulary = tinyVocabulary(301);
   vocabulary["tokenizer.ggml.tokens"].splice(280, markers.length, ...markers);
   vocabulary["tokenizer.ggml.token_type"].fill(3, 280, 280 + markers.length);
-  const template = `{# ${signs} #}{% for message in messages %}{{ message.content }}\n{% endfor %}`;
+  const template = `{# ${signs} #}{{ tools | map(attribute='function.name') | list if tools }}
+    {%- for message in messages %}{{ message.content }}{{ message.tool_calls }}\n{% endfor %}`;
   return untiedFile({ metadata: { ...vocabulary, "tokenizer.chat_template": template } });
 }
 

@@ -60,13 +60,26 @@ export const CONVERSATIONS = {
     assistant("Clear."),
     user("Thanks"),
   ],
-  "a call without content": [asking, assistant(null, { tool_calls: [second] }), result(second.id, "noon")],
+  "a call without content": [
+    asking,
+    assistant(null, { tool_calls: [call(second.id, "now", { in: "Oslo" })] }),
+    result(second.id, "noon"),
+  ],
+};
+
+/** What shows that the calls, the text beside them and their results are in a prompt. */
+export const WORDS = {
+  "a call": ["plain"],
+  "a call and its result": ["plain", "<clear>"],
+  "two calls with text": ["Let me see.", "plain", "noon"],
+  "a call without content": ["Oslo", "noon"],
 };
 
 export const SYSTEM_MESSAGES = [[], [{ role: "system", content: " Be brief. /no_think <tool_def_sep>\n" }]];
 
 export const VARIABLES = [
   {},
-  { enable_thinking: true, thinking: true, documents: [{ doc_id: 1, title: "A", text: ODD_TEXT }] },
+  { enable_thinking: true, thinking: true },
+  { documents: [{ doc_id: 1, title: "A", text: `A document.${ODD_TEXT}` }] },
   { enable_thinking: false, tools_in_user_message: false, controls: { citations: true } },
 ];

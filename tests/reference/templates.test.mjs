@@ -8,9 +8,13 @@ import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { REF } from "../../../shared/tools/oracle.mjs";
 import { loadTiny } from "../api/support.mjs";
-import { CONVERSATIONS, SYSTEM_MESSAGES, TOOLS, VARIABLES } from "./conversations.mjs";
+import { asOpenAiSends, randomConversation } from "../support/random-conversation.mjs";
+import { CONVERSATIONS, SYSTEM_MESSAGES, TOOLS, VARIABLES, WORDS } from "./conversations.mjs";
 
-const TEMPLATES = new URL("../../../shared/data/templates/", import.meta.url);
+const TEMPLATES = ["templates", "newer-templates"].flatMap((name) => {
+  const folder = new URL(`../../../shared/data/${name}/`, import.meta.url);
+  return readdirSync(folder).map((file) => [file, readFileSync(new URL(file, folder), "utf8")]);
+});
 const JINJA = "jinja2==3.1.6";
 const packages = join(REF, JINJA.replace("==", "-"));
 if (!existsSync(join(packages, "jinja2"))) {
@@ -25,16 +29,13 @@ function renderInPython(cases) {
 const model = await loadTiny();
 after(() => model.dispose());
 
-/** The arguments of calls become text. */
-const asOpenAiSends = (messages) =>
-  JSON.parse(JSON.stringify(messages, (key, value) => (key === "arguments" ? JSON.stringify(value) : value)));
-
 async function renderInWeft(template, { messages, tools, add_generation_prompt: opensTurn, ...variables }) {
   const options = { template, tools, variables, ending: opensTurn ? "new-turn" : "none" };
   try {
     return await model.detokenize(await model.tokenizeChat(asOpenAiSends(messages), options), { special: true });
   } catch (error) {
-    assert.equal(error.code, "invalid-argument", error.message);
+    assert.ok(["invalid-argument", "unsupported"].includes(error.code), error.message);
+    assert.match(error.message, /chat template/);
     return null;
   }
 }
@@ -44,6 +45,12 @@ const CASES = Object.entries(CONVERSATIONS).flatMap(([name, turns]) =>
     [undefined, TOOLS].flatMap((tools) =>
       VARIABLES.map((more, index) => ({
         name: `${name}, ${system.length} system messages, ${tools?.length ?? 0} tools, variables ${index}`,
+        words: [
+          ...(system.length > 0 ? ["Be brief."] : []),
+          ...(tools ? ["Looks up the"] : []),
+          ...(more.documents ? ["A document."] : []),
+          ...(WORDS[name] ?? []),
+        ],
         variables: {
           messages: [...system, ...turns],
           tools,
@@ -60,11 +67,15 @@ const CASES = Object.entries(CONVERSATIONS).flatMap(([name, turns]) =>
 /** Where null for a content makes jinja2 fail or print it, Weft is to give what jinja2 makes of an empty one. */
 function expectedOf(template) {
   const emptied = (messages) => messages.map((message) => ({ ...message, content: message.content ?? "" }));
+  // LFM2.5 has another name for it.
+  const withThinking = (messages) => messages.map((message) => ({ ...message, thinking: message.reasoning_content }));
   const texts = renderInPython(
-    CASES.flatMap(({ variables }) => [
-      [template, variables],
-      [template, { ...variables, messages: emptied(variables.messages) }],
-    ]),
+    CASES.flatMap(({ variables }) =>
+      [variables.messages, emptied(variables.messages)].map((messages) => [
+        template,
+        { ...variables, messages: withThinking(messages) },
+      ]),
+    ),
   );
   const nulls = (text) => text.split(/null|None/).length;
   return CASES.map((_, index) => {
@@ -73,15 +84,42 @@ function expectedOf(template) {
   });
 }
 
-for (const file of readdirSync(TEMPLATES)) {
-  test(`${file} renders as in jinja2`, async (t) => {
-    const template = readFileSync(new URL(file, TEMPLATES), "utf8");
+const missing = (words, text) => words.filter((word) => !text.includes(word));
+const isWhole = (words, text) => text !== null && missing(words, text).length === 0;
+
+for (const [file, template] of TEMPLATES) {
+  test(`${file} renders as in jinja2, unless that loses a part of the request`, async (t) => {
     const expected = expectedOf(template);
-    const rendered = expected.filter((text) => text !== null).length;
-    assert.ok(rendered > CASES.length / 4);
-    for (const [index, { name, variables }] of CASES.entries()) {
-      assert.equal(await renderInWeft(template, variables), expected[index], name);
+    const whole = CASES.filter(({ words }, index) => isWhole(words, expected[index])).length;
+    assert.ok(whole >= 16);
+    for (const [index, { name, words, variables }] of CASES.entries()) {
+      const text = await renderInWeft(template, variables);
+      if (expected[index] === null || isWhole(words, expected[index])) assert.equal(text, expected[index], name);
+      else assert.ok(text === null || isWhole(words, text), name);
     }
-    t.diagnostic(`${CASES.length} cases, of which the template refuses ${CASES.length - rendered}`);
+    t.diagnostic(`${CASES.length} cases, of which jinja2 renders ${whole} whole`);
+  });
+
+  test(`${file} gets each word of 200 conversations, or they are refused`, async (t) => {
+    const conversations = Array.from({ length: 200 }, (_, seed) => randomConversation(seed));
+    const cases = conversations.map(({ messages, tools }) => ({ messages, tools, add_generation_prompt: true }));
+    const plain = ({ role, content, ...rest }) => ({
+      role: role === "developer" ? "system" : role,
+      content: Array.isArray(content) ? content.map(({ text }) => text).join("\n") : (content ?? ""),
+      ...rest,
+    });
+    const tokens = { bos_token: "<s>", eos_token: "</s>" };
+    const inJinja = renderInPython(
+      cases.map((one) => [template, { ...one, ...tokens, messages: one.messages.map(plain) }]),
+    );
+    let [refused, repaired] = [0, 0];
+    for (const [seed, { words }] of conversations.entries()) {
+      const text = await renderInWeft(template, cases[seed]);
+      if (text === null) assert.ok(!isWhole(words, inJinja[seed]), `seed ${seed} is refused, though jinja2 has it all`);
+      else assert.deepEqual(missing(words, text), [], `seed ${seed}`);
+      if (text === null) refused++;
+      else if (!isWhole(words, inJinja[seed])) repaired++;
+    }
+    t.diagnostic(`${200 - refused} whole, of which jinja2 fails on or loses a part of ${repaired}; ${refused} refused`);
   });
 }

@@ -51,11 +51,12 @@ const library = await kept("library-0.22.2", (folder) =>
 );
 
 const SPELLINGS = "<s> </s> <unk> <bos> <table> <think> <|endoftext|> <|im_end|> <|eot_id|> [SEP] [MASK] ▁▁".split(" ");
-/** The library has tables of Unicode 8 and of 16. These blocks are the same in both, as far as it cares. */
-const SETTLED = /[\0-\u05ff\u1e00-\u2dff\u3000-\u9fff\uac00-\uffff\u{1f000}-\u{10ffff}]/u;
 const REQUESTS = requestsFor([
   wikitext.slice(0, 50_000),
-  ...randomTexts(1000, { spellings: SPELLINGS, allows: (character) => SETTLED.test(character) }),
+  "사랑 소리 Cafe\u0301 Kyo\u0304to",
+  `${"x".repeat(100)} ${"x".repeat(101)} a▁b`,
+  `a${" ".repeat(40)}b${"\n".repeat(40)}\t\t c`,
+  ...randomTexts(3000, { spellings: SPELLINGS }),
 ]);
 
 function libraryIds(path) {
@@ -75,6 +76,8 @@ export async function assertAgrees(t, folder, vocabSize, { published, edit } = {
     const json = JSON.parse(files["tokenizer.json"]);
     edit(json);
     files["tokenizer.json"] = JSON.stringify(json);
+    // Its settings would undo the edit, and the library does not read it.
+    delete files["tokenizer_config.json"];
   }
   const checkpoint = await folderFor(t, files);
   const model = await loadFor(t, checkpoint);
@@ -86,4 +89,12 @@ export async function assertAgrees(t, folder, vocabSize, { published, edit } = {
     texts.map((tokenize) => ({ tokenize, addSpecial: false })),
     ids,
   );
+}
+
+/** A GGUF file must give the ids of the tokenizer that it was converted from. */
+export async function assertGgufAgrees(t, source, folder, { edit } = {}) {
+  const json = JSON.parse(await readFile(join(folder, "tokenizer.json")));
+  edit?.(json);
+  const edited = await folderFor(t, { "tokenizer.json": JSON.stringify(json) });
+  await assertSameIds(await loadFor(t, source), REQUESTS, libraryIds(join(edited, "tokenizer.json")));
 }

@@ -1,7 +1,12 @@
-// tokenizer.json against the `tokenizers` library: files as published, and changed to take each other path.
+// Token ids against the `tokenizers` library: tokenizer.json as published, changed to take each other path, and
+// converted to GGUF.
 
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { assertAgrees, fromHub, fromNpm } from "./tokenizer-json.mjs";
+import { readGguf, writeGguf } from "../support/gguf.mjs";
+import { modelPath } from "./llama-cpp.mjs";
+import { vocabularyPath } from "./texts.mjs";
+import { assertAgrees, assertGgufAgrees, fromHub, fromNpm } from "./tokenizer-json.mjs";
 
 const [GPT2, CASED] = ["openai-community/gpt2", "google-bert/bert-base-cased"];
 
@@ -33,13 +38,17 @@ const ADDED = [
   ["e\u0301", "normalized"],
 ];
 
-test("GPT-2 with Qwen's steps and added tokens", async (t) => {
+function takeQwensSteps(json) {
   const Regex = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+  const split = { type: "Split", pattern: { Regex }, behavior: "Isolated", invert: false };
+  json.pre_tokenizer = { type: "Sequence", pretokenizers: [split, { ...json.pre_tokenizer, use_regex: false }] };
+  json.normalizer = { type: "NFC" };
+  json.added_tokens[0].normalized = false;
+}
+
+test("GPT-2 with Qwen's steps and added tokens", async (t) => {
   function edit(json) {
-    const split = { type: "Split", pattern: { Regex }, behavior: "Isolated", invert: false };
-    json.pre_tokenizer = { type: "Sequence", pretokenizers: [split, { ...json.pre_tokenizer, use_regex: false }] };
-    json.normalizer = { type: "NFC" };
-    json.added_tokens[0].normalized = false;
+    takeQwensSteps(json);
     addTokens(json, ADDED);
   }
   await assertAgrees(t, await fromHub(GPT2), 50300, { edit });
@@ -66,4 +75,22 @@ for (const [name, edit] of Object.entries({
   "a space before each text": metaspace("always"),
 })) {
   test(`SentencePiece with ${name}`, async (t) => assertAgrees(t, await fromNpm("llama2"), 32010, { edit }));
+}
+
+function relabelled(name, changes) {
+  const { metadata } = readGguf(readFileSync(vocabularyPath(name)));
+  const vocabulary = Object.entries(metadata).filter(([key]) => /^(tokenizer\.|general\.architecture)/.test(key));
+  return new Blob([writeGguf({ metadata: { ...Object.fromEntries(vocabulary), ...changes }, tensors: [] })]);
+}
+
+const PRE = "tokenizer.ggml.pre";
+
+for (const [name, source, publisher, edit] of [
+  ["BERT", vocabularyPath("bert-bge"), () => fromHub("sentence-transformers/all-MiniLM-L6-v2")],
+  ["GPT-2", vocabularyPath("gpt-2"), () => fromHub(GPT2)],
+  ["GPT-2 without a rule", relabelled("gpt-2", { [PRE]: undefined }), () => fromHub(GPT2)],
+  ["GPT-2 with Qwen's rule", relabelled("gpt-2", { [PRE]: "qwen2" }), () => fromHub(GPT2), takeQwensSteps],
+  ["SmolLM2", modelPath("q4_0"), () => fromHub("HuggingFaceTB/SmolLM2-135M-Instruct")],
+]) {
+  test(`${name} from a GGUF file`, async (t) => assertGgufAgrees(t, source, await publisher(), { edit }));
 }

@@ -1,4 +1,5 @@
-// Token ids against native llama.cpp's, for every tokenizer model and every name of a splitting rule.
+// Token ids against native llama.cpp's, for every BPE model and every name of a splitting rule. The texts are those on
+// which it agrees with the publishers; tokenizer-json.test.mjs has the others, and WordPiece.
 
 import { readFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
@@ -27,6 +28,20 @@ const RULES = {
 
 const key = (name) => `tokenizer.ggml.${name}`;
 const CASES = [...new Set(["gpt-2", "qwen35", "gemma-4"].flatMap((name) => publishedCases(name).texts))];
+
+/** Blocks without a letter that is newer than llama.cpp's tables. */
+const SETTLED = /[\0-\u07ff\u0904-\u1aaf\u1d00-\u9fff\uac00-\uffff\u{1f000}-\u{10ffff}]/u;
+/**
+ * llama.cpp lets a special token swallow only ASCII whitespace, does not find Gemma's ▁▁ where ▁ is typed, and takes
+ * `</s>` for a control token in every vocabulary.
+ */
+const DEPARTS = /[[\x85\p{Z}]--[ ]]\s*<|>\s*[[\x85\p{Z}]--[ ]]|▁[▁ ]| ▁|<\/s>/v;
+
+/** They are composed, which llama.cpp leaves out. */
+const textsWith = (spellings, count) =>
+  [...CASES, ...randomTexts(count, { spellings, allows: (character) => SETTLED.test(character) })]
+    .map((text) => text.normalize())
+    .filter((text) => !DEPARTS.test(text));
 
 async function assertAgreesOn(t, path, requests) {
   await assertSameIds(await loadFor(t, path), requests, replay(path, requests));
@@ -91,7 +106,7 @@ function asGemma4(vocabulary) {
 }
 
 test("each splitting rule, under each of its names", async (t) => {
-  const texts = [...CASES, ...randomTexts(2000, { spellings: ["<s>", "<mask>", "<x>"] })];
+  const texts = textsWith(["<s>", "<mask>", "<x>"], 2000);
   const few = texts.slice(0, 250);
   const [many, some] = [pairsOf(texts), pairsOf(few)];
   for (const [rule, aliases] of Object.entries(RULES)) {
@@ -108,18 +123,19 @@ test("real vocabularies, relabelled or not", async (t) => {
     ...Object.fromEntries(
       ["llama-bpe", "qwen2", "qwen35"].map((pre) => [`gpt-2 as ${pre}`, { ...gpt2, [key("pre")]: pre }]),
     ),
+    "gpt-neox as olmo": { ...sharedVocabulary("gpt-neox"), [key("pre")]: "olmo" },
     "llama-spm as gemma4": asGemma4(llama),
-    ...Object.fromEntries(["gpt-neox", "baichuan", "phi-3", "bert-bge"].map((name) => [name, sharedVocabulary(name)])),
+    ...Object.fromEntries(["baichuan", "phi-3"].map((name) => [name, sharedVocabulary(name)])),
   };
-  const spellings = ["<s>", "</s>", "<unk>", "<|endoftext|>", "<|end|>", "[CLS]", "[MASK]"];
-  const texts = [...CASES, ...randomTexts(1000, { spellings })];
+  const spellings = ["<s>", "<unk>", "<|endoftext|>", "<|end|>"];
+  const texts = textsWith(spellings, 1000);
   for (const [name, vocabulary] of Object.entries(vocabularies))
     await t.test(name, (t) => assertAgrees(t, vocabulary, texts));
 });
 
 test("Gemma 3 and SmolLM2 from their files, WikiText included", async (t) => {
-  const spellings = ["<bos>", "<start_of_turn>", "</s>", "<table>", "<unused7>", "<|im_start|>", "<reponame>"];
-  const requests = requestsFor([wikitext.slice(0, 200_000), ...CASES, ...randomTexts(400, { spellings })]);
+  const spellings = ["<bos>", "<start_of_turn>", "<table>", "<unused7>", "<|im_start|>", "<reponame>"];
+  const requests = requestsFor([wikitext.slice(0, 200_000), ...textsWith(spellings, 400)]);
   await t.test("Gemma 3", (t) => assertAgreesOn(t, join(REF, "models/gemma3-270m-q4_k_m.gguf"), requests));
   await t.test("SmolLM2", (t) => assertAgreesOn(t, modelPath("q4_0"), requests));
 });

@@ -24,7 +24,9 @@ fn vocabularies() -> [Tokenizer; 2] {
 
 fn format(tokenizer: &Tokenizer, template: &str, mut request: Json) -> Result<ReplyFormat> {
     request.as_object_mut().unwrap().entry("messages").or_insert(json!([{ "role": "user", "content": "<think>" }]));
-    let templates = ChatTemplates { default: Some(template.into()), tool_use: None };
+    // A template must print the whole request.
+    let template = "{{ tools }}{{ messages | map(attribute='content') | first }}:".to_owned() + template;
+    let templates = ChatTemplates { default: Some(template), tool_use: None };
     let (chat, options) = (serde_json::from_value(request.clone()).unwrap(), serde_json::from_value(request).unwrap());
     prepare_chat(tokenizer, &templates, &chat, &options).map(|(_, format)| format)
 }
@@ -63,7 +65,7 @@ fn reasoning_comes_apart_from_the_answer() {
         ("{# </think> #}<think>\n", "Well.\n</think>\n\nNo", "Well.", "No"),
         ("<think>", "Well.</think>No", "Well.", "No"),
         ("<think>\n\n</think>\n\n", "No", "", "No"),
-        ("{# </think> #}{{ messages[0].content }}:", "No", "", "No"),
+        ("{# </think> #}", "No", "", "No"),
         ("{# [/THINK] #}", "[THINK]a[/THINK]b", "a", "b"),
         ("{# <channel|> #}", "<|channel>thought\na\n<channel|>b", "a", "b"),
     ] {
@@ -80,7 +82,7 @@ fn a_continued_message_goes_on_where_it_was() {
     let tokenizer = vocabulary(&[]);
     for (begun, expected) in [("<think>So", reply("far", "b", &[])), ("So", reply("", "far</think>b", &[]))] {
         let request = json!({ "messages": [{ "role": "assistant", "content": begun }], "ending": "continue" });
-        let format = format(&tokenizer, "{# </think> #}{{ messages[0].content }}", request).unwrap();
+        let format = format(&tokenizer, "{# </think> #}", request).unwrap();
         check_reply(&tokenizer, &format, "far</think>b", &expected);
     }
 }

@@ -1,4 +1,5 @@
-//! The expected words and ids are what llama.cpp b9222 gives on the same vocabularies.
+//! GGUF vocabularies. The expected words and ids are what llama.cpp b9222 gives on them, unless a test says that it
+//! follows the `tokenizers` library.
 
 use crate::{ADD, PARSE, PLAIN, assert_fails, byte_level, load, spell, strings, with};
 use std::collections::BTreeSet;
@@ -72,13 +73,38 @@ fn unicode_splits_by_each_rule() {
         ("gpt-2", "cafe|\u{301}| ½٣| | 7|\u{a0}|\u{a0}|中文|\t|😀|x|  "),
         ("smollm", "cafe|\u{301}| |½|٣|  |7|\u{a0}|\u{a0}|中文|\t|😀|x|  "),
         ("llama-bpe", "cafe|\u{301}| |½٣| | |7|\u{a0}|\u{a0}中文|\t|😀x|  "),
-        ("qwen2", "cafe|\u{301}| |½|٣| | |7|\u{a0}|\u{a0}中文|\t|😀x|  "),
-        ("qwen35", "cafe\u{301}| |½|٣| | |7|\u{a0}|\u{a0}中文|\t|😀x|  "),
-        // Letters of Unicode 15.1 and of 16.
-        ("smollm", "a\u{2EBF0}|\u{10D4A}"),
+        ("qwen2", "cafx|\u{301}| |½|٣| | |7|\u{a0}|\u{a0}中文|\t|😀x|  "),
+        ("qwen35", "cafx\u{301}| |½|٣| | |7|\u{a0}|\u{a0}中文|\t|😀x|  "),
+        // To the library, letters of Unicode 15.1 and of 16 are letters, and one of 17 is none.
+        ("smollm", "a\u{2EBF0}\u{10D4A}|\u{10940}"),
     ] {
         assert_eq!(words(pre, &expected.replace('|', "")), expected, "{pre}");
     }
+}
+
+/// The library's ids, under the `NFC` of these publishers' `tokenizer.json`.
+#[test]
+fn qwen_composes_accents() {
+    let encode = |pre| load(&byte_level(pre, strings(&["e", "Ã", "©", "Ì", "ģ"]), vec![])).encode("e\u{301}", PLAIN);
+    assert_eq!(["qwen2", "qwen35", "llama-bpe"].map(encode), [vec![1, 2], vec![1, 2], vec![0, 3, 4]]);
+}
+
+#[test]
+fn a_file_without_a_rule_takes_that_of_its_family_or_is_refused() {
+    let metadata =
+        |family| with(byte_level("", strings(&["1", "11"]), strings(&["1 1"])), "general.architecture", family);
+    assert_eq!(load(&metadata("gpt2")).encode("1111", PLAIN), [1, 1]);
+    assert_eq!(load(&metadata("qwen2")).encode("1111", PLAIN), [0; 4]);
+    assert_fails(Tokenizer::new(&metadata("llama")), Code::Unsupported, "tokenizer.ggml.pre");
+}
+
+/// SentencePiece itself never merges into a control token.
+#[test]
+fn text_does_not_merge_into_a_control_token() {
+    let mut metadata = with(small_sentencepiece(), "tokenizer.ggml.add_space_prefix", false);
+    metadata.set("tokenizer.ggml.tokens", strings(&["<", "s", ">", "<s", "<s>"]));
+    metadata.set("tokenizer.ggml.token_type", vec![1, 1, 1, 1, 3]);
+    assert_eq!(load(&metadata).encode("<s>", PLAIN), [3, 2]);
 }
 
 #[test]
@@ -115,11 +141,11 @@ fn what_the_vocabulary_lacks_is_spelt_out_or_dropped() {
 }
 
 #[test]
-fn special_tokens_are_cut_out_longest_first() {
+fn special_tokens_are_cut_out_from_the_left_as_in_the_library() {
     let tokenizer = load(&small_byte_level("smollm"));
     assert_eq!(tokenizer.encode("a<s>b", PARSE), [0, 11, 1]);
     assert_eq!(tokenizer.encode("a<s>b", PLAIN), [0, 18, 1]);
-    assert_eq!(tokenizer.encode("<x>a<x>yy", PLAIN), [13, 0, 18, 14]);
+    assert_eq!(tokenizer.encode("<x>a<x>yy", PLAIN), [13, 0, 13]);
     assert_eq!(tokenizer.encode("<|im_end|>", PARSE), [12]);
 }
 
@@ -168,9 +194,9 @@ fn end_tokens_come_from_ids_and_spellings() {
     assert_eq!(load(&configured).end_tokens(), [3, 12, 15]);
 
     let ends = |tokens| load(&byte_level("gpt-2", strings(tokens), Vec::new())).end_tokens().to_vec();
-    assert_eq!(ends(&["<|end|>", "<|call|>", "</s>"]), [0, 1, 2]);
+    // Qwen has the last as an ordinary token, with which its publisher ends nothing.
+    assert_eq!(ends(&["<|end|>", "<|call|>", "</s>"]), [0, 1]);
     assert_eq!(ends(&["<|end|>", "<|call|>", "<|return|>"]), [1, 2]);
-    assert_eq!(ends(&["</s>", "<|tool_response>"]), [1]);
 }
 
 #[test]

@@ -1,13 +1,18 @@
-//! Where the `tokenizers` library and llama.cpp disagree. The expected ids are what the library's 0.22.2 gives.
+//! Checkpoints' tokenizers. The expected ids are what the `tokenizers` library 0.22.2 gives.
 
-use crate::{ADD, PARSE, PLAIN, load};
+use crate::{ADD, PARSE, PLAIN, assert_fails, load};
 use serde_json::{Map, Value as Json, json};
+use weft::error::{Code, Result};
 use weft::format::Metadata;
 use weft::format::checkpoint::{Documents, read_vocabulary};
-use weft::text::Tokenizer;
+use weft::text::{ChatTemplates, Tokenizer, tokenize_chat};
 
 /// `tokens` are numbered in their order. Each of `added` is one of them, with the flags that are set.
-fn tokenizer(mut file: Json, tokens: &str, added: &[(&str, &str)]) -> Tokenizer {
+fn tokenizer(file: Json, tokens: &str, added: &[(&str, &str)]) -> Tokenizer {
+    configured(file, tokens, added, &json!({})).unwrap()
+}
+
+fn configured(mut file: Json, tokens: &str, added: &[(&str, &str)], config: &Json) -> Result<Tokenizer> {
     let vocab: Map<_, _> = tokens.split(' ').zip(0..).map(|(token, id)| (token.into(), id.into())).collect();
     let describe = |&(content, flags): &(&str, &str)| {
         let mut token = json!({ "id": vocab[content], "content": content });
@@ -19,9 +24,10 @@ fn tokenizer(mut file: Json, tokens: &str, added: &[(&str, &str)]) -> Tokenizer 
     file["added_tokens"] = added.iter().map(describe).collect();
     file["model"]["vocab"] = vocab.into();
     let (mut metadata, file) = (Metadata::default(), file.to_string());
-    let documents = Documents { config: b"{}", tokenizer: file.as_bytes(), ..Documents::default() };
-    read_vocabulary(documents, 20, &mut metadata).unwrap();
-    load(&metadata)
+    let config = config.to_string();
+    let tokenizer_config = Some(config.as_bytes());
+    let documents = Documents { config: b"{}", tokenizer: file.as_bytes(), tokenizer_config, ..Documents::default() };
+    read_vocabulary(documents, 20, &mut metadata).map(|()| load(&metadata))
 }
 
 fn byte_level(normalizer: Json, merges: Json) -> Json {
@@ -36,16 +42,19 @@ fn sentencepiece(prepend_scheme: &str, merges: Json) -> Json {
     })
 }
 
-fn bert(lowercase: bool) -> Tokenizer {
-    let file = json!({
+fn bert_file(lowercase: bool) -> Json {
+    json!({
         "truncation": { "max_length": 3, "strategy": "LongestFirst", "stride": 0 },
         "normalizer": { "type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "lowercase": lowercase },
         "pre_tokenizer": { "type": "BertPreTokenizer" },
         "post_processor": { "type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2] },
         "model": { "unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 4 },
-    });
+    })
+}
+
+fn bert(lowercase: bool) -> Tokenizer {
     let added = [("[UNK]", "special"), ("[CLS]", "special"), ("[SEP]", "special"), ("Covid", "normalized")];
-    tokenizer(file, "[UNK] [CLS] [SEP] e ##e É ᄒ ##ᅡ ##ᆫ Covid", &added)
+    tokenizer(bert_file(lowercase), "[UNK] [CLS] [SEP] e ##e É ᄒ ##ᅡ ##ᆫ Covid", &added)
 }
 
 #[test]
@@ -102,4 +111,47 @@ fn sentencepiece_merges_only_the_listed_pairs() {
     let tokenizer = tokenizer(file, "<unk> a b c ab bc abc ▁ ▁▁", &[("▁▁", "")]);
     assert_eq!(tokenizer.encode("abc  ", PLAIN), [4, 3, 8]);
     assert_eq!(tokenizer.decode(&[3, 8], false).unwrap(), "c  ");
+}
+
+/// The expected ids are those of `AutoTokenizer` in `transformers` 5.27.
+#[test]
+fn the_config_overrules_the_file() {
+    let llama = |mut config: Json| {
+        config["tokenizer_class"] = "LlamaTokenizer".into();
+        configured(sentencepiece("always", json!([])), "<unk> <s> </s> ▁ a", &[("<s>", "special")], &config).unwrap()
+    };
+    assert_eq!(llama(json!({ "legacy": true })).encode("a<s>a", PARSE), [3, 4, 1, 3, 4]);
+    assert_eq!(llama(json!({ "legacy": false })).encode("a<s>a", PARSE), [3, 4, 1, 4]);
+    assert_eq!(llama(json!({ "add_prefix_space": false })).encode("a<s>a", PARSE), [4, 1, 4]);
+    let added = json!({ "legacy": false, "added_tokens_decoder": { "5": { "content": "<think>" } } });
+    assert_eq!(llama(added).encode("<think>a", PLAIN), [5, 4]);
+
+    // A chat gets BOS only from its template.
+    let with_bos = llama(json!({ "add_bos_token": true, "bos_token": "<s>" }));
+    let templates = ChatTemplates { default: Some("{{ messages[0].content }}".into()), tool_use: None };
+    let request = serde_json::from_value(json!({ "messages": [{ "role": "user", "content": "a" }] })).unwrap();
+    assert_eq!(with_bos.encode("a", ADD), [1, 3, 4]);
+    assert_eq!(tokenize_chat(&with_bos, &templates, &request).unwrap(), [3, 4]);
+
+    for (config, id) in [
+        (json!({ "do_lower_case": false }), 3),
+        (json!({ "do_lower_case": true }), 1),
+        (json!({ "do_lower_case": true, "strip_accents": false }), 2),
+    ] {
+        assert_eq!(configured(bert_file(false), "[UNK] e é É", &[], &config).unwrap().encode("É", PLAIN), [id]);
+    }
+    for key in ["add_prefix_space", "split_special_tokens"] {
+        let refused = configured(byte_level(Json::Null, json!([])), "a", &[], &json!({ key: true }));
+        assert_fails(refused, Code::Unsupported, key);
+    }
+}
+
+#[test]
+fn a_normalised_marker_is_a_token_in_a_template_and_text_in_a_message() {
+    let file = byte_level(json!({ "type": "NFC" }), json!([]));
+    let tokenizer = tokenizer(file, "< x > <x>", &[("<x>", "normalized")]);
+    let templates = ChatTemplates { default: Some("<x>{{ messages[0].content }}".into()), tool_use: None };
+    let request = serde_json::from_value(json!({ "messages": [{ "role": "user", "content": "<x>" }] })).unwrap();
+    assert_eq!(tokenize_chat(&tokenizer, &templates, &request).unwrap(), [3, 0, 1, 2]);
+    assert_eq!(tokenizer.encode("<x>", PLAIN), [3]);
 }

@@ -1,11 +1,11 @@
-//! The expected ids of single texts are what llama.cpp b9222 gives on the same vocabulary.
+//! The expected ids of single texts are what the `tokenizers` library gives on the same vocabulary.
 
 use crate::{ADD, PARSE, PLAIN, assert_fails, load, with};
 use weft::error::Code;
 use weft::format::Metadata;
 use weft::text::Tokenizer;
 
-const TOKENS: &str = "[PAD] [UNK] [CLS] [SEP] ▁a ▁ab ▁abc b c cd ▁, ▁$ ▁中 ▁e ▁ᄒ ▁A";
+const TOKENS: &str = "[PAD] [UNK] [CLS] [SEP] ▁a ▁ab ▁abc b c cd ▁, ▁$ ▁中 ▁e ▁ᄒ ▁A ᅡ ᆫ";
 
 fn bert(tokens: &str) -> Metadata {
     let tokens: Vec<_> = tokens.split(' ').map(String::from).collect();
@@ -23,17 +23,23 @@ fn words_are_spelt_with_the_longest_pieces() {
     assert_eq!(tokenizer.encode("abb acd", PLAIN), [5, 7, 4, 9]);
     // There is no going back to ab + cd, and what had matched is dropped.
     assert_eq!(tokenizer.encode("abcd b a", PLAIN), [1, 1, 4]);
-    assert!(tokenizer.encode(&"b".repeat(1 << 18).replacen('b', "a", 1), PLAIN).len() == (1 << 18) - 1);
+    assert_eq!(tokenizer.encode(&format!("a{}", "b".repeat(99)), PLAIN).len(), 99);
+    assert_eq!(tokenizer.encode(&format!("a{} a▁a", "b".repeat(100)), PLAIN), [1, 1]);
 }
 
 #[test]
 fn text_is_lowered_stripped_and_split() {
     let tokenizer = load(&bert(TOKENS));
-    assert_eq!(tokenizer.encode("ÀB,a$\u{a0}É中a\u{ad}b\x0Ba", PLAIN), [5, 10, 4, 11, 13, 12, 5, 4]);
-    assert_eq!(tokenizer.encode("한 e\u{301}", PLAIN), [14, 1]);
+    assert_eq!(tokenizer.encode("ÀB,a$\u{a0}É中a\u{ad}b\x0B a", PLAIN), [5, 10, 4, 11, 13, 12, 5, 4]);
+    assert_eq!(tokenizer.encode("한 e\u{301}", PLAIN), [14, 16, 17, 13]);
 }
 
-/// These keys are newer than b9222.
+#[test]
+fn a_vocabulary_with_all_capitals_is_cased() {
+    let capitals = String::from_iter(('B'..='Z').map(|capital| format!(" ▁{capital}")));
+    assert_eq!(load(&bert(&format!("{TOKENS}{capitals}"))).encode("A a", PLAIN), [15, 4]);
+}
+
 #[test]
 fn a_file_can_keep_case_and_accents() {
     let cased = with(bert(TOKENS), "tokenizer.ggml.normalizer.lowercase", false);

@@ -2,6 +2,7 @@
 
 mod file;
 mod frame;
+mod overrides;
 mod pipeline;
 mod table;
 
@@ -24,6 +25,7 @@ pub fn read_vocabulary(documents: Documents<'_>, vocab_size: usize, metadata: &m
         parse("tokenizer_config.json", documents.tokenizer_config.unwrap_or(b"{}"), MAX_VALUES)?;
     let model_config: Json = parse("config.json", documents.config, MAX_VALUES)?;
 
+    overrides::apply(&tokenizer_config, &mut file)?;
     metadata.set(keys::FROM_JSON, true);
     let scheme = pipeline::describe(&file, metadata)?;
     if scheme != Scheme::WordPiece {

@@ -14,6 +14,7 @@ mod pending;
 mod strings;
 mod values;
 
+pub(super) use dialect::{Calling, Notation, THINKING};
 pub use options::ReplyOptions;
 pub use parser::{ReplyParser, ReplyPart};
 
@@ -21,7 +22,7 @@ use super::request::{ChatRequest, Ending};
 use crate::error::{Result, ensure, error};
 use crate::text::Tokenizer;
 use crate::text::grammar::{Grammar, token_spelt};
-use dialect::{CALLING_NAMES, Calling, THINKING, Thinking};
+use dialect::{CALLING_NAMES, Thinking};
 use options::{Tool, ToolChoice};
 use serde_json::Value as Json;
 use std::rc::Rc;
@@ -101,6 +102,11 @@ impl ReplyFormat {
     /// `None` where the reply is free.
     pub fn grammar(&self) -> Option<&Grammar> {
         self.grammar.as_ref()
+    }
+
+    /// The markers of the reasoning that the reply may begin with.
+    pub fn thinking(&self) -> Option<&'static Thinking> {
+        self.shape.reasoning.map(|reasoning| reasoning.markers)
     }
 
     /// What the parser is to be given for a token.
