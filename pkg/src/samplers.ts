@@ -2,6 +2,9 @@ import * as check from "./check.js";
 import { toJson } from "./texts.js";
 import type { Sampler } from "./types.js";
 
+/** llama.cpp's `LLAMA_DEFAULT_SEED`. */
+const RANDOM_SEED = 0xffffffff;
+
 function number(name: string, value: unknown): number {
   return typeof value === "number" ? value : check.refuse(name, "a number", value);
 }
@@ -40,6 +43,7 @@ export function plainChain(chain: readonly Sampler[]): Sampler[] {
     const plain = Object.fromEntries(
       fields.map(([key, value]) => [key, plainField(`chain[${index}].${key}`, key, value)]),
     );
+    if (plain.seed === RANDOM_SEED) delete plain.seed;
     if (plain.type === "dist" || plain.type === "xtc") plain.seed ??= Math.floor(Math.random() * 2 ** 53);
     return plain as Sampler;
   });

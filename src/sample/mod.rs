@@ -1,5 +1,6 @@
 //! From a row of logits to what was asked of it: a token, the candidates left, or the likeliest few.
 
+mod breakers;
 mod chain;
 mod constraint;
 mod fields;

@@ -1,5 +1,6 @@
 //! Samplers that read what a sequence holds. Both take its latest tokens, last first.
 
+use super::breakers::Breakers;
 use weft_compute::logits::Candidates;
 
 /// A number for each token. All are zero between uses.
@@ -38,18 +39,16 @@ pub struct Dry {
     pub multiplier: f32,
     pub base: f32,
     pub allowed_length: u32,
-    /// For each token, whether it ends a repetition.
-    pub breakers: Vec<bool>,
+    pub breakers: Breakers,
 }
 
 impl Dry {
     pub fn apply(&self, candidates: &mut Candidates<'_>, recent: &[u32], lengths: &mut Tally, matches: &mut [u32]) {
-        let is_breaker = |token: u32| self.breakers[token as usize];
-        let since_breaker = recent.iter().take_while(|&&token| !is_breaker(token)).count() as u32;
+        let since_breaker = self.breakers.tokens_since(recent) as u32;
         match_lengths(recent, matches);
         for (&follower, &length) in recent.iter().zip(&matches[1..recent.len().max(1)]) {
             let length = length.min(since_breaker);
-            if length >= self.allowed_length && length > 0 && !is_breaker(follower) {
+            if length >= self.allowed_length && length > 0 && !self.breakers.is_in(follower) {
                 lengths[follower as usize] = lengths[follower as usize].max(length);
             }
         }

@@ -1,5 +1,6 @@
 //! Samplers as users state them, and what each comes to in a chain.
 
+use super::breakers::Breakers;
 use super::chain::{Chain, Choice, Stage};
 use super::constraint::Constraint;
 use super::fields::{Field, Fields};
@@ -40,7 +41,11 @@ impl SamplerSpec {
 /// `None` for one whose settings turn it off.
 fn stage(kind: &str, fields: &mut Fields, tokenizer: &Tokenizer) -> Result<Option<Stage>> {
     let count = |n: i64| n.clamp(0, i32::MAX.into()) as usize;
-    let window = |fields: &mut Fields| fields.integer("lastN").map(|last_n| count(last_n.unwrap_or(DEFAULT_WINDOW)));
+    let window = |fields: &mut Fields| match fields.integer("lastN")?.unwrap_or(DEFAULT_WINDOW) {
+        -1 => Ok(usize::MAX),
+        ..0 => Err(fields.needs("lastN", "a count, or -1 for all tokens,")),
+        last_n => Ok(count(last_n)),
+    };
     Ok(match kind {
         "logit-bias" => Some(Stage::Bias(biases(fields, tokenizer.vocab_size())?)),
         "penalties" => {
@@ -114,22 +119,8 @@ fn dry(fields: &mut Fields, tokenizer: &Tokenizer) -> Result<Dry> {
         multiplier: fields.number("multiplier", None, "dry's multiplier", 0.0..=1e6)? as f32,
         base: fields.number("base", Some(1.75), "dry's base", 1.0..=1e6)? as f32,
         allowed_length: fields.unsigned("allowedLength")?.unwrap_or(2),
-        breakers: tokens_containing(&breakers, tokenizer)?,
+        breakers: Breakers::new(breakers, tokenizer)?,
     })
-}
-
-fn tokens_containing(texts: &[String], tokenizer: &Tokenizer) -> Result<Vec<bool>> {
-    const MAX_BREAKERS: usize = 256;
-    ensure!(
-        texts.len() <= MAX_BREAKERS,
-        InvalidArgument,
-        "dry has {} breakers; the limit is {MAX_BREAKERS}",
-        texts.len()
-    );
-    ensure!(!texts.iter().any(String::is_empty), InvalidArgument, "one of dry's breakers is empty");
-    let contains =
-        |piece: &[u8]| texts.iter().any(|text| piece.windows(text.len()).any(|part| part == text.as_bytes()));
-    Ok((0..tokenizer.vocab_size() as u32).map(|token| contains(tokenizer.piece(token, true))).collect())
 }
 
 fn constraint(fields: &mut Fields, tokenizer: &Tokenizer) -> Result<Constraint> {

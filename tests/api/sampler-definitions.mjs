@@ -4,7 +4,7 @@ import { logSoftmax, sum } from "./support.mjs";
 
 const likeliestFirst = (candidates) => candidates.toSorted((a, b) => b.logit - a.logit || a.token - b.token);
 const adjust = (candidates, change) => candidates.map((c) => ({ token: c.token, logit: change(c) }));
-const latest = (tokens, count) => (count > 0 ? tokens.slice(-count) : []);
+const latest = (tokens, count) => (count === -1 ? tokens : tokens.slice(Math.max(0, tokens.length - count)));
 
 function withProbabilities(candidates) {
   const logprobs = logSoftmax(candidates.map(({ logit }) => logit));
@@ -65,7 +65,11 @@ const DEFINITIONS = {
     const { multiplier, base = 1.75, allowedLength = 2, lastN = 64, breakers = ["\n", ":", '"', "*"] } = options;
     const isBreaker = (token) => breakers.some((breaker) => textOf(token).includes(breaker));
     const recent = latest(history, lastN);
-    const sinceBreaker = recent.length - 1 - recent.findLastIndex(isBreaker);
+    const endsBreaker = (token, at) => {
+      const before = recent.slice(0, at).map(textOf).join("");
+      return breakers.some((breaker) => (before + textOf(token)).includes(breaker, before.length - breaker.length + 1));
+    };
+    const sinceBreaker = recent.length - 1 - recent.findLastIndex(endsBreaker);
     return adjust(all, ({ token, logit }) => {
       const length = Math.min(longestRepeat(recent, token), sinceBreaker);
       return length < allowedLength || isBreaker(token) ? logit : logit - multiplier * base ** (length - allowedLength);

@@ -37,6 +37,7 @@ const CHAINS = [
   [{ type: "dry", multiplier: 0.8 }],
   [{ type: "dry", multiplier: 2, base: 1.1, allowedLength: 1, lastN: 1000, breakers: [] }],
   [{ type: "dry", multiplier: 1, allowedLength: 3, lastN: 20, breakers: ["b"] }],
+  [{ type: "dry", multiplier: 1, allowedLength: 1, lastN: -1, breakers: ["ab", " bc"] }],
   [
     { type: "temperature", value: 0.5 },
     { type: "top-p", p: 0.8 },
@@ -177,6 +178,7 @@ test("a bad chain is refused, and the old one stays", async () => {
     [[{ type: "temperature", value: Infinity }], /temperature/],
     [[{ type: "penalties", repeat: 0 }], /repeat penalty/],
     [[{ type: "dry", multiplier: 1, breakers: [""] }], /breakers is empty/],
+    [[{ type: "penalties", lastN: -2 }], /-1 for all tokens/],
     [[{ type: "logit-bias", bias: { 301: 1 } }], /token 301/],
     [[{ type: "logit-bias", bias: { 1: NaN } }], /bias of token 1/],
   ]) {

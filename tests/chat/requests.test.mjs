@@ -63,6 +63,10 @@ test("each sampler field reaches its sampler", async () => {
       { repeat_penalty: 3, repeat_last_n: 30 },
       { type: "penalties", repeat: 3, lastN: 30 },
     ],
+    [
+      { repeat_penalty: 3, repeat_last_n: -1 },
+      { type: "penalties", repeat: 3, lastN: 1000 },
+    ],
     [{ frequency_penalty: -0.5 }, { type: "penalties", frequency: -0.5 }],
     [{ presence_penalty: -1.5 }, { type: "penalties", presence: -1.5 }],
     [
@@ -70,6 +74,7 @@ test("each sampler field reaches its sampler", async () => {
       { type: "xtc", probability: 0.5, threshold: 0.02, seed: 1 },
     ],
     [{ logit_bias: { 65: 5 } }, { type: "logit-bias", bias: { 65: 5 } }],
+    [{ logit_bias: times(5, () => [65, 1]) }, { type: "logit-bias", bias: { 65: 5 } }],
     [{ logit_bias: [[plain[0], false]] }, { type: "logit-bias", bias: { [plain[0]]: -Infinity } }],
     [
       { logit_bias: only("ABC"), dry_multiplier: 2, dry_base: 3, dry_allowed_length: 1, dry_sequence_breakers: ["A"] },
@@ -91,7 +96,7 @@ test("each sampler field reaches its sampler", async () => {
 
 test("only a seed makes a reply repeat", async () => {
   const twice = async (seed) => new Set((await Promise.all(times(2, () => first({ seed })))).map(JSON.stringify)).size;
-  assert.deepEqual(await Promise.all([null, -1, 0, -7, 2 ** 62].map(twice)), [2, 2, 1, 1, 1]);
+  assert.deepEqual(await Promise.all([null, -1, 4294967295, 0, -7, 2 ** 62].map(twice)), [2, 2, 2, 1, 1, 1]);
 });
 
 test("an end token stops the reply, counts, and is not shown", async () => {
@@ -137,6 +142,12 @@ test("characters and stop strings may span tokens", async () => {
   }
   const unmet = await first({ ...fields, stop: `${text.slice(-9)}never` });
   assert.deepEqual([unmet.message.content, unmet.finish_reason], [text, "length"]);
+});
+
+test("a stop string does not cut JSON short", async () => {
+  const json_schema = { const: { a: "b" } };
+  const { message, finish_reason } = await first({ json_schema, stop: ['"', "}"], max_tokens: 200 });
+  assert.deepEqual([JSON.parse(message.content), finish_reason], [{ a: "b" }, "stop"]);
 });
 
 test("a control token can be a stop string", async () => {

@@ -76,7 +76,9 @@ export function checkRequest(
     reusesPrefixes: fields.flag("cache_prompt", true),
     speculates: fields.flag("speculate", true),
   };
-  const [reply, stop] = [{ response_format: format, ...tools }, stopStrings(fields.take("stop"))];
+  const [reply, stops] = [{ response_format: format, ...tools }, stopStrings(fields.take("stop"))];
+  // JSON that is cut short is no JSON, and the grammar ends the reply with the value.
+  const stop = format?.type === "json_object" || format?.type === "json_schema" ? [] : stops;
   const streamOptions = new Fields("stream_options", fields.take("stream_options"));
   const checked = {
     json: toJson("the request", { input, reply, stop, settings }),

@@ -15,13 +15,13 @@ function stages(fields: Fields<SamplingFields>, temperature = 0.8): Record<Sampl
     repeat: fields.number("repeat_penalty", 1 / LARGE, LARGE) ?? 1,
     frequency: fields.number("frequency_penalty", -LARGE, LARGE) ?? 0,
     presence: fields.number("presence_penalty", -LARGE, LARGE) ?? 0,
-    lastN: fields.integer("repeat_last_n", 0),
+    lastN: fields.integer("repeat_last_n", -1),
   };
   const dry = {
     multiplier: fields.number("dry_multiplier", 0, LARGE) ?? 0,
     base: fields.number("dry_base", 1, LARGE),
     allowedLength: fields.integer("dry_allowed_length", 0),
-    lastN: fields.integer("dry_penalty_last_n", 0),
+    lastN: fields.integer("dry_penalty_last_n", -1),
     breakers: fields.take("dry_sequence_breakers"),
   };
   const xtc = {
@@ -51,7 +51,10 @@ function biases(given: SamplingFields["logit_bias"], banned: readonly number[]):
     return [token, bias === false ? -Infinity : bias] as const;
   });
   entries.push(...banned.map((token) => [token, -Infinity] as const));
-  return entries.length > 0 ? { type: "logit-bias", bias: Object.fromEntries(entries) } : undefined;
+  // As in llama.cpp, the biases of a token that is named twice add up.
+  const bias = new Map<string, number>();
+  for (const [token, amount] of entries) bias.set(`${token}`, (bias.get(`${token}`) ?? 0) + amount);
+  return bias.size > 0 ? { type: "logit-bias", bias: Object.fromEntries(bias) } : undefined;
 }
 
 export function readChain(fields: Fields<SamplingFields>, banned: readonly number[]): Sampler[] {

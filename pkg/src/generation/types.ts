@@ -20,7 +20,7 @@ export interface SamplingFields {
   repeat_penalty?: number | null;
   frequency_penalty?: number | null;
   presence_penalty?: number | null;
-  /** How many tokens the three penalties look back, into the prompt too. Default 64. */
+  /** How many tokens the three penalties look back, into the prompt too. Default 64; -1 for all. */
   repeat_last_n?: number | null;
   dry_multiplier?: number | null;
   dry_base?: number | null;
@@ -35,7 +35,7 @@ export interface SamplingFields {
   logit_bias?: Record<number, number | false> | readonly (readonly [number, number | false])[] | null;
   /** Bans the end tokens. */
   ignore_eos?: boolean | null;
-  /** Choice `i` draws with `seed + i`. Absent or -1: random. */
+  /** Choice `i` draws with `seed + i`. Absent, -1 or llama.cpp's 4294967295: random. */
   seed?: number | null;
 }
 
@@ -83,7 +83,7 @@ export interface ChatCompletionRequest extends GenerationFields {
   logprobs?: boolean | null;
   /** Up to 100. Needs `logprobs`. */
   top_logprobs?: number | null;
-  /** Sets the template's `enable_thinking` to false. */
+  /** The model answers without reasoning first. */
   reasoning_effort?: "none" | null;
   /** A Jinja template to use in place of the model's. */
   chat_template?: string | null;

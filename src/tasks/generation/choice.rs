@@ -105,6 +105,8 @@ impl Choice {
         if self.allowance() == 0 {
             return self.finish(FinishReason::Length, listener);
         }
+        let forced = self.reader.take_forced();
+        let token = forced.unwrap_or(token);
         self.tokens.push(token);
         self.tally.generated += 1;
         if tokenizer.end_tokens().contains(&token) {
@@ -114,7 +116,7 @@ impl Choice {
             self.lookup.follow(&self.tokens);
         }
 
-        let logprobs = self.settings.top_logprobs.map(|count| {
+        let logprobs = self.settings.top_logprobs.filter(|_| forced.is_none()).map(|count| {
             top.truncate(count as usize);
             Logprobs { drawn: (token, logprob), top }
         });

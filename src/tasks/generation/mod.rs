@@ -4,6 +4,7 @@
 //! [`Scheduler`] gives them a lane, and each of its steps is one decode for all lanes together.
 
 mod choice;
+mod cutoff;
 mod event;
 mod lanes;
 mod lookup;

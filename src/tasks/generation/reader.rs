@@ -1,21 +1,37 @@
 //! From a reply's tokens to its reasoning, content and tool calls.
 
+use super::cutoff::Cutoff;
 use super::event::{CallDelta, Delta};
 use super::stops::Stops;
 use crate::text::{ReplyFormat, ReplyParser, ReplyPart, Tokenizer};
 use std::rc::Rc;
+
+/// How to read the replies to one request.
+#[derive(Clone)]
+pub struct Rules {
+    pub format: ReplyFormat,
+    pub stops: Rc<[String]>,
+    /// Where reasoning is forbidden.
+    pub cutoff: Option<Cutoff>,
+}
 
 pub struct Reader {
     format: ReplyFormat,
     parser: ReplyParser,
     /// These see only the content, so they cannot cut reasoning or a call.
     stops: Stops,
+    cutoff: Option<Cutoff>,
     calls: usize,
 }
 
 impl Reader {
-    pub fn new(format: ReplyFormat, stops: Rc<[String]>) -> Self {
-        Self { parser: format.parser(), format, stops: Stops::new(stops), calls: 0 }
+    pub fn new(Rules { format, stops, cutoff }: Rules) -> Self {
+        Self { parser: format.parser(), format, stops: Stops::new(stops), cutoff, calls: 0 }
+    }
+
+    /// The token that must come next, in place of the one that is drawn.
+    pub fn take_forced(&mut self) -> Option<u32> {
+        self.cutoff.as_mut()?.take_forced()
     }
 
     pub fn has_stopped(&self) -> bool {
@@ -32,7 +48,9 @@ impl Reader {
             self.stops.meet();
             return rest;
         }
-        let parts = self.parser.push(self.format.piece(tokenizer, token));
+        let piece = self.format.piece(tokenizer, token);
+        self.cutoff.iter_mut().for_each(|cutoff| cutoff.read(piece));
+        let parts = self.parser.push(piece);
         self.gather(parts)
     }
 
@@ -52,6 +70,8 @@ impl Reader {
         for part in parts {
             match part {
                 _ if self.has_stopped() => break,
+                // The token that opened the block may have had more in it.
+                ReplyPart::Reasoning(_) if self.cutoff.is_some() => {}
                 ReplyPart::Reasoning(text) => delta.reasoning.push_str(&text),
                 ReplyPart::Content(text) => self.stops.pass(&text, &mut delta.content),
                 ReplyPart::Call { name } => {

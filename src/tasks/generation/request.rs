@@ -1,8 +1,9 @@
 //! A request as the package states it, and the choices that it comes to.
 
 use super::choice::{Choice, Settings};
+use super::cutoff::Cutoff;
 use super::event::RequestId;
-use super::reader::Reader;
+use super::reader::{Reader, Rules};
 use crate::error::{Result, ensure};
 use crate::model::Model;
 use crate::sample::Chain;
@@ -41,8 +42,10 @@ impl Request {
         model: &Model<B>,
         context_size: usize,
     ) -> Result<(Vec<Choice>, Vec<usize>)> {
+        let forbids_reasoning = matches!(&self.input, Input::Chat(chat) if chat.forbids_reasoning());
         let (prompts, format) = self.input.prepare(model, &self.reply)?;
-        let (stops, mut choices) = (Rc::<[String]>::from(self.stop), Vec::new());
+        let cutoff = forbids_reasoning.then(|| Cutoff::new(&format, &model.tokenizer));
+        let (rules, mut choices) = (Rules { format, stops: self.stop.into(), cutoff }, Vec::new());
         let positions = model.plan.positions.map_or(usize::MAX, |positions| positions as usize);
         let limit = context_size.min(positions);
         for prompt in &prompts {
@@ -59,12 +62,12 @@ impl Request {
                 "the prompt has {length} tokens, but the context holds {context_size}, the reply included; shorten \
                  it, or load the model with a larger context.contextSize"
             );
-            let chain = Rc::new(match format.grammar() {
+            let chain = Rc::new(match rules.format.grammar() {
                 Some(grammar) => chain.clone().constrained(grammar, length as u32),
                 None => chain.clone(),
             });
             for _ in 0..self.settings.n {
-                let (place, reader) = ((id, choices.len()), Reader::new(format.clone(), stops.clone()));
+                let (place, reader) = ((id, choices.len()), Reader::new(rules.clone()));
                 choices.push(Choice::new(place, prompt, chain.clone(), reader, self.settings, limit));
             }
         }
