@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// Inside a JSON string, each of these sets of tokens is allowed at a stroke, which leaves few to try one by one. The
 /// first is for strings with a `maxLength`. Each costs three more copies of the trie.
-const SLICES: [&str; 2] = [r#"[^"\\\x00-\x1F\x7F]{1,10}"#, r#"[^"\\\x00-\x1F\x7F]+"#];
+const SLICES: [&str; 2] = [r#"[^"\\\x00-\x1F\x7F\x{2028}\x{2029}]{1,10}"#, r#"[^"\\\x00-\x1F\x7F\x{2028}\x{2029}]+"#];
 
 /// The trie cannot be deeper than 1,024, or have 2²² nodes.
 const MAX_TOKEN_BYTES: usize = 1000;
