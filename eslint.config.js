@@ -6,7 +6,8 @@ import typescript from "typescript-eslint";
 /** The files and folders of pkg/src, from the top. Those that are not listed are the bottom. */
 const LAYERS = [
   ["browser", "node", "api"],
-  ["model-cache", "download", "load", "weights", "reading"],
+  ["model-cache", "download", "load", "weights"],
+  ["reading/"],
   ["cache/"],
   ["sources/"],
   ["model", "context", "memory", "outputs", "perplexity", "openai", "fetch", "embeddings"],

@@ -28,13 +28,15 @@ function findFile(mounts, pathname) {
   return prefix && join(mounts[prefix], path.slice(prefix.length));
 }
 
-async function sendFile(file, response) {
+async function sendFile(file, request, response) {
   const status = file && (await stat(file).catch(() => undefined));
   if (!status?.isFile()) return response.writeHead(404).end("not found");
   response.writeHead(200, {
     "content-type": TYPES[extname(file)] ?? "application/octet-stream",
     "content-length": status.size,
+    etag: `"${status.size}-${status.mtimeMs}"`,
   });
+  if (request.method === "HEAD") return response.end();
   await pipeline(createReadStream(file), response);
 }
 
@@ -52,7 +54,7 @@ export async function startServer({ mounts = {}, port = 0, isolated = true, head
     }
     const { pathname, search } = new URL(`http://localhost${request.url}`);
     if (pathname.startsWith("/hub/")) return relayHub(pathname.slice("/hub".length) + search, request, response, hub);
-    return sendFile(findFile(mounts, pathname), response);
+    return sendFile(findFile(mounts, pathname), request, response);
   }
 
   const server = createServer((request, response) =>

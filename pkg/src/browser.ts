@@ -6,7 +6,7 @@ import { load } from "./load.js";
 import type { Model } from "./model.js";
 import { createModelCache, type ModelCache } from "./model-cache.js";
 import type { Platform } from "./platform.js";
-import { parseUrl } from "./sources/http.js";
+import { parseUrl } from "./sources/request.js";
 import type { LoadOptions, ModelSource, Runtime } from "./types.js";
 
 export * from "./api.js";

@@ -4,7 +4,7 @@
 const SECRETS = [
   /^x-(amz|goog|oss|cos|obs|tos|bz)-|^q-(sign-|ak$|key-time$|(header|url-param)-list$)/,
   /^(sig|sign|hmac|hdnts|hdntl|__token__|pwd|pass|tempauth|authorization|googleaccessid|key-pair-id)$/,
-  /(signature|secret|password|passwd|credentials?)$|^oauth_/,
+  /(signature|_sig|secret|password|passwd|credentials?)$|^oauth_/,
   /(api|access|auth|account|subscription)[-_]?key([-_]?id)?$/,
   /(access|api|auth|bearer|hf|id|job|private|refresh|security|session)[-_]?token$/,
 ];

@@ -1,30 +1,38 @@
-// A load without the loading: the model's headers are checked, and its weights only pass by on their way to the store.
+// A load without the loading: the engine checks and hashes the weights on their way to the store, and keeps none.
 
 import { unlessAborted } from "./abort.js";
 import { Engine } from "./engine.js";
 import { WeftError } from "./errors.js";
 import { jobOptions } from "./job.js";
 import type { Platform } from "./platform.js";
-import { readSource } from "./reading.js";
-import type { DownloadOptions } from "./types.js";
+import type { Reading } from "./reading/attempt.js";
+import { readSource } from "./reading/read.js";
+import { StartOver } from "./sources/retry.js";
+import type { DownloadOptions, LoadOptions } from "./types.js";
 import { beginLoad, streamWeights } from "./weights.js";
 
 export async function download(platform: Platform, source: string | URL, given?: DownloadOptions): Promise<void> {
   const options = jobOptions(given, ["hubUrl", "headers", "assetsUrl"]);
+  // The hash depends on this, and should be the one that a load with the default will take.
+  let storedAs: NonNullable<LoadOptions["quantize"]> = "q8_0";
+
+  async function pass(engine: Engine, reading: Reading): Promise<void> {
+    const { readers, checkpoint } = await reading.open();
+    const weights = await beginLoad(engine, readers, checkpoint, storedAs).catch((error: WeftError) => {
+      if (!checkpoint || error.code !== "out-of-memory" || storedAs === "q4_0") throw error;
+      // Nothing is refused that could be loaded in the smallest form.
+      storedAs = "q4_0";
+      throw new StartOver(error.message, { cause: error });
+    });
+    await engine.channel.call("discardWeights", []);
+    await reading.confirm(await streamWeights(engine, weights, reading.report));
+  }
+
   await readSource(platform, source, { ...options, cache: "required" }, async (reading) => {
-    if (reading.stored) return;
+    if (reading.stored) return reading.open().then(() => reading.confirm());
     const engine = new Engine(platform, { backend: "cpu", threads: 1, simd: "auto", assets: options.assetsUrl });
-    const check = async () => {
-      const { readers, checkpoint } = await reading.open();
-      // The smallest form, so that nothing is refused which could be loaded.
-      return beginLoad(engine, readers, checkpoint, "q4_0");
-    };
-    const weights = await unlessAborted(check(), reading.signal).finally(() =>
+    await unlessAborted(pass(engine, reading), reading.signal).finally(() =>
       engine.end(new WeftError("disposed", "the model is only being downloaded")),
-    );
-    await unlessAborted(
-      streamWeights(weights, () => Promise.resolve(), reading.report),
-      reading.signal,
     );
   });
 }

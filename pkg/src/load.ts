@@ -5,7 +5,8 @@ import { WeftError, type WeftErrorCode } from "./errors.js";
 import { jobOptions } from "./job.js";
 import { Model } from "./model.js";
 import type { Platform } from "./platform.js";
-import { type Reading, readSource } from "./reading.js";
+import type { Reading } from "./reading/attempt.js";
+import { readSource } from "./reading/read.js";
 import { StartOver } from "./sources/retry.js";
 import type { LoadOptions, ModelSource } from "./types.js";
 import { beginLoad, streamWeights } from "./weights.js";
@@ -44,12 +45,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
   async function fill(engine: Engine, reading: Reading): Promise<Model> {
     const { readers, checkpoint } = await reading.open();
     const weights = await beginLoad(engine, readers, checkpoint, storedAs);
-    await streamWeights(
-      weights,
-      (index, offset, piece) =>
-        engine.channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] }),
-      reading.report,
-    );
+    const checksum = await streamWeights(engine, weights, reading.report);
     const { total } = weights;
     if (readers[0].file.stage === "download") reading.report({ stage: "load", done: total, total });
     const { info, pieces } = await engine.channel.call("finishLoad", []);
@@ -58,12 +54,16 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       // Only a context compiles the model's own kernels.
       await (await model.createContext({ contextSize: 16 })).dispose();
     }
+    await reading.confirm(checksum);
     return model;
   }
 
   const readingOptions = { signal, onProgress, hubUrl, headers, cache: check.flag("cache", cache, true) };
   return readSource(platform, source, readingOptions, async (reading) => {
-    const engine = new Engine(platform, engineOptions);
+    const engine = new Engine(platform, {
+      ...engineOptions,
+      notes: [...reading.notes, ...(engineOptions.notes ?? [])],
+    });
     try {
       return await unlessAborted(fill(engine, reading), reading.signal);
     } catch (error) {

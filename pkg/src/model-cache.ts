@@ -1,13 +1,15 @@
 import { type Address, addressOf } from "./cache/address.js";
-import { folderPrefix, foldersOf, inspect } from "./cache/format.js";
+import { folderPrefix, measure } from "./cache/format.js";
+import { survey } from "./cache/survey.js";
 import * as check from "./check.js";
+import { withoutCredentials } from "./credentials.js";
 import { download } from "./download.js";
 import { messageOf, WeftError } from "./errors.js";
 import type { Platform } from "./platform.js";
 import type { DownloadOptions } from "./types.js";
 
 export interface CachedModel {
-  /** The name or absolute URL that it was first asked for by, for `loadModel` and `delete`. */
+  /** The name or absolute URL that it was first asked for by, without credentials. For `loadModel` and `delete`. */
   source: string;
   bytes: number;
   /** Equal to `bytes` only if the model is whole. Until then it is an estimate. */
@@ -18,7 +20,7 @@ export interface CachedModel {
 export interface ModelCache {
   /** Sorted by source. Empty where nothing can be stored. */
   list(): Promise<CachedModel[]>;
-  /** Stores a model without loading it, and rejects if it cannot be stored. */
+  /** Stores a model's present version without loading it, and rejects if that cannot be stored. */
   download(source: string | URL, options?: DownloadOptions): Promise<void>;
   /** Does nothing if the model is not there. Models that are loaded, or loading, are not disturbed. */
   delete(source: string | URL): Promise<void>;
@@ -27,17 +29,15 @@ export interface ModelCache {
 export function createModelCache(platform: Platform): ModelCache {
   async function remote(source: unknown, hubUrl?: string): Promise<Address> {
     const address = await addressOf(platform.locate, source, hubUrl);
-    return address ?? check.refuse("the source", 'an "hf:" name or an http(s) URL', source);
+    const shown = typeof source === "string" ? withoutCredentials(source) : source;
+    return address ?? check.refuse("the source", 'an "hf:" name or an http(s) URL', shown);
   }
 
   /** A store that cannot be opened holds nothing. */
   async function stored() {
     try {
       const store = await platform.openStore();
-      const folders = await foldersOf(store);
-      return await Promise.all(
-        folders.map(async (folder) => ({ store, folder, contents: await inspect(store, folder) })),
-      );
+      return (await survey(store)).map((surveyed) => ({ store, ...surveyed }));
     } catch {
       return [];
     }
@@ -45,11 +45,13 @@ export function createModelCache(platform: Platform): ModelCache {
 
   return {
     async list() {
-      return (await stored())
-        .map(({ contents }) => contents)
-        .filter((contents) => typeof contents === "object")
-        .map(({ record: { source }, bytes, totalBytes }) => ({ source, bytes, totalBytes }))
-        .sort((a, b) => a.source.localeCompare(b.source, "en"));
+      const models: CachedModel[] = [];
+      for (const { store, folder, record } of await stored()) {
+        // It may be deleted meanwhile.
+        const contents = record && (await measure(store, folder, record).catch(() => undefined));
+        if (contents) models.push({ source: record.source, bytes: contents.bytes, totalBytes: contents.totalBytes });
+      }
+      return models.sort((a, b) => a.source.localeCompare(b.source, "en"));
     },
 
     async download(source, options) {
@@ -59,10 +61,12 @@ export function createModelCache(platform: Platform): ModelCache {
 
     async delete(source) {
       const address = await remote(source);
-      for (const { store, folder, contents } of await stored()) {
-        // The address of a page on another hub cannot be told from a file's, so it is known by its spelling.
-        const listed = typeof contents === "object" && contents.record.source === address.source;
-        if (!listed && !folder.startsWith(await folderPrefix(address))) continue;
+      const prefix = await folderPrefix(address);
+      for (const { store, folder, record } of await stored()) {
+        // The address of a page on another hub cannot be told from a file's, so it is known by its spelling. A token
+        // may pick one of several models that are listed alike.
+        const listed = !address.hasCredentials && record?.source === address.source;
+        if (!listed && !(record?.identity ?? folder).startsWith(prefix)) continue;
         await store.remove(folder).catch((cause: unknown) => {
           throw new WeftError("invalid-state", `cannot delete the stored model: ${messageOf(cause)}`, { cause });
         });

@@ -1,7 +1,7 @@
 import type { Store } from "./cache/store.js";
 import type { Reply, Request } from "./protocol.js";
 import type { Locate } from "./sources/file.js";
-import type { Sha256 } from "./sources/remote.js";
+import type { Sha256 } from "./sources/version.js";
 import type { Runtime } from "./types.js";
 
 export interface WorkerHandle {

@@ -3,7 +3,6 @@
 import type { Engine } from "./engine.js";
 import { WeftError } from "./errors.js";
 import type { Checkpoint } from "./sources/checkpoint.js";
-import type { Piece } from "./sources/pieces.js";
 import type { Reader } from "./sources/reader.js";
 import type { LoadOptions, Progress } from "./types.js";
 
@@ -58,11 +57,12 @@ async function readHeaders(engine: Engine, readers: Reader[], areShards: boolean
   }
 }
 
+/** Resolves to the engine's hash of all bytes of the files. */
 export async function streamWeights(
+  { channel }: Engine,
   { readers, ends, total }: Weights,
-  take: (index: number, offset: number, piece: Piece) => Promise<void>,
   report: (progress: Progress) => void,
-): Promise<void> {
+): Promise<string> {
   const requireWhole = (index: number, size = Infinity) => {
     if (size >= ends[index]) return;
     const { name } = readers[index].file;
@@ -75,7 +75,7 @@ export async function streamWeights(
     let offset = 0;
     for await (const piece of reader) {
       const { length } = piece;
-      const write = take(index, offset, piece);
+      const write = channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] });
       // A failure is heard when its turn comes, below.
       write.catch(() => {});
       writes.push(write);
@@ -87,4 +87,5 @@ export async function streamWeights(
     finishedFiles += ends[index];
   }
   await Promise.all(writes);
+  return channel.call("checksum", []);
 }

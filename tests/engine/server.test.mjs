@@ -9,9 +9,12 @@ import { fileURLToPath } from "node:url";
 import { startServer } from "../../scripts/server.mjs";
 
 const requests = [];
-let listing;
+let [listing, version, down] = ["[]", 1, false];
 const hub = createServer((request, response) => {
-  requests.push(request.url);
+  if (down) return response.destroy();
+  if (request.method === "GET") requests.push(request.url);
+  response.setHeader("etag", `"${version}"`);
+  if (request.url.endsWith("/changing")) return response.end(`version ${version}`);
   if (request.url.endsWith("/missing")) return response.writeHead(404, { "x-error-code": "EntryNotFound" }).end();
   if (request.url.startsWith("/api/")) return response.end(listing);
   if (request.headers.range) return response.writeHead(206).end(request.headers.range);
@@ -44,7 +47,7 @@ test("files are served with the isolation headers, and only from the mounts", as
   assert.equal(await statusOf("/recorded.mjs", { host: "elsewhere.example" }), 403);
 });
 
-test("the relay asks the hub once for a file, and keeps neither errors nor cut downloads", async () => {
+test("the relay fetches a file once, and keeps neither errors nor cut downloads", async () => {
   const relayed = (name) => fetch(`${server.url}/hub/owner/repo/resolve/main/${name}`);
   for (let round = 0; round < 2; round++) {
     assert.equal(await (await relayed("file")).text(), "bytes of /owner/repo/resolve/main/file");
@@ -53,20 +56,29 @@ test("the relay asks the hub once for a file, and keeps neither errors nor cut d
   }
   const names = requests.splice(0).map((url) => url.split("/").at(-1));
   assert.deepEqual(names, ["file", "missing", "cut", "missing", "cut"]);
-  const [folder] = await readdir(cache);
-  assert.equal((await readdir(join(cache, folder))).length, 1);
+  const kept = await readdir(cache, { recursive: true, withFileTypes: true });
+  assert.equal(kept.filter((entry) => entry.isFile()).length, 1);
 });
 
-test("the relay serves ranges, and forgets a repo's files when its listing changes", async () => {
-  const text = async (route, headers) => (await fetch(`${server.url}/hub${route}`, { headers })).text();
-  const [tree, file] = ["/api/models/a/b/tree/main", "/a/b/resolve/main/file"];
+const text = async (route, headers) => (await fetch(`${server.url}/hub${route}`, { headers })).text();
+
+test("the relay serves ranges, from the hub and from its copy", async () => {
+  const file = "/a/b/resolve/main/file";
   assert.equal(await text(file, { range: "bytes=9-" }), "bytes=9-");
-  for (listing of ["[1]", "[1]", "[2]"]) {
-    assert.equal(await text(tree), listing);
-    assert.equal(await text(file), `bytes of ${file}`);
-  }
+  assert.equal(await text(file), `bytes of ${file}`);
   assert.equal(await text(file, { range: "bytes=9-" }), file);
-  assert.deepEqual(requests.splice(0), [file, tree, file, tree, tree, file]);
+  assert.deepEqual(requests.splice(0), [file, file]);
+});
+
+test("the relay gives a changed file of the same size, also with a token, and the last one offline", async (t) => {
+  const [tree, file] = ["/api/models/a/b/tree/main", "/a/b/resolve/main/changing"];
+  for (const headers of [{}, { authorization: "Bearer secret" }, {}, {}]) {
+    listing = `[${++version}]`;
+    assert.deepEqual([await text(file, headers), await text(tree, headers)], [`version ${version}`, listing]);
+  }
+  down = true;
+  t.after(() => ((down = false), requests.splice(0)));
+  assert.deepEqual([await text(file), await text(tree)], [`version ${version}`, listing]);
 });
 
 test("the relay passes on nothing but listings and files", async () => {

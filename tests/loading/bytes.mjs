@@ -12,7 +12,9 @@ import "../support/private-cache.mjs";
 const outfile = join(process.env.WEFT_MODEL_CACHE, "pkg/dist/reading.mjs");
 await build({
   stdin: {
-    contents: ["reading", "cache/disk-store", "sources/path"].map((name) => `export * from "./${name}.js";`).join(""),
+    contents: ["reading/read", "cache/disk-store", "sources/path"]
+      .map((name) => `export * from "./${name}.js";`)
+      .join(""),
     resolveDir: join(import.meta.dirname, "../../pkg/src"),
   },
   bundle: true,
@@ -34,7 +36,9 @@ export function withPieces(source, options, consume) {
     async function* pieces() {
       for (const reader of readers) yield* reader;
     }
-    return consume(pieces());
+    const result = await consume(pieces());
+    await reading.confirm();
+    return result;
   });
 }
 
@@ -44,6 +48,10 @@ export const bytesOf = (source, options) => withPieces(source, options, buffer);
 export function layoutOf(source, options) {
   return readSource(platform, source, { cache: false, ...options }, async (reading) => {
     const { readers, checkpoint } = await reading.open();
-    return { weights: await Promise.all(readers.map(text)), documents: checkpoint?.documents };
+    await options?.onOpen?.();
+    const weights = [];
+    for (const reader of readers) weights.push(await text(reader));
+    await reading.confirm();
+    return { weights, documents: checkpoint?.documents };
   });
 }

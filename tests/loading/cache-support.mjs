@@ -1,4 +1,4 @@
-import { readdir } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { writeGguf } from "../support/gguf.mjs";
 import { rawRows } from "../support/raw-rows.mjs";
@@ -20,13 +20,20 @@ export async function storedFiles(cache) {
   return (await readdir(join(cache, folder))).sort().map((name) => join(cache, folder, name));
 }
 
+/** The names and the contents of all files in a cache, as one text. */
+export async function everythingIn(cache) {
+  const entries = await readdir(cache, { recursive: true, withFileTypes: true });
+  const paths = entries.filter((entry) => entry.isFile()).map(({ parentPath, name }) => join(parentPath, name));
+  return (await Promise.all(paths.map(async (path) => path + (await readFile(path, "latin1"))))).join("\n");
+}
+
 export async function rowsOf(t, source, options) {
   const model = await loadFor(t, source, options);
   return rawRows(model, [104, 105]).finally(() => model.dispose());
 }
 
 /**
- * Serves `body`, which may be changed, and notes in `starts` where each request's range began. With `holdAt`, it waits
+ * Serves `body`, which may be changed, and notes in `starts` where the range of each GET began. With `holdAt`, it waits
  * at that byte for `release()`. Like most servers, it shows other origins neither its ETag nor its Content-Range.
  */
 export async function fileServer(t, body, { holdAt } = {}) {
@@ -34,6 +41,7 @@ export async function fileServer(t, body, { holdAt } = {}) {
   const server = { body, headers, starts: [] };
   const released = new Promise((resolve) => (server.release = resolve));
   const origin = await serveFor(t, async (request, response) => {
+    if (request.method === "HEAD") return response.end(headFor(request, response, server.body, { headers }));
     server.starts.push(rangeStart(request));
     server.closed = new Promise((resolve) => response.on("close", resolve));
     const body = headFor(request, response, server.body, { headers });

@@ -1,14 +1,14 @@
 // What the cache keeps, and what it refuses to keep.
 
 import assert from "node:assert/strict";
-import { cp, mkdir, readdir, readFile, rm, truncate, writeFile } from "node:fs/promises";
+import { readdir, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { modelCache } from "weft-llm";
 import { writeGguf } from "../support/gguf.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
-import { cacheFor, fileServer, rowsOf, storedFiles } from "./cache-support.mjs";
+import { cacheFor, everythingIn, fileServer, rowsOf, storedFiles } from "./cache-support.mjs";
 import { asFiles, checkpointOf } from "./checkpoint.mjs";
 import { hurry } from "./clock.mjs";
 import { mockHub, serveFor } from "./mock-hub.mjs";
@@ -18,7 +18,7 @@ const checkpoint = checkpointOf(tinyModel(), { shards: 2 });
 const named = (name) => writeGguf(tinyModel({ metadata: { "general.name": name } }));
 const whole = (source, bytes) => ({ source, bytes, totalBytes: bytes });
 
-test("once stored, a model loads without a request and without its token, from", async (t) => {
+test("once stored, a model loads offline and without its token, from", async (t) => {
   const cache = await cacheFor(t);
   let online;
   const intercept = (_, response) => !online && response.destroy();
@@ -48,12 +48,10 @@ test("once stored, a model loads without a request and without its token, from",
     await modelCache.list(),
     sources.map(([source], index) => whole(source, sizes[index])),
   );
-  for (const file of await readdir(cache, { recursive: true, withFileTypes: true })) {
-    if (file.isFile()) assert.ok(!(await readFile(join(file.parentPath, file.name))).includes("secret"));
-  }
+  assert.doesNotMatch(await everythingIn(cache), /secret/);
 });
 
-test("a stored model is used until it is deleted, and cache: false passes it by", async (t) => {
+test("cache: false passes the cache by, and a deleted model leaves nothing", async (t) => {
   const cache = await cacheFor(t);
   const server = await fileServer(t, named("old"));
   const name = async (options) => (await loadFor(t, server.url, options)).info.name;
@@ -61,6 +59,7 @@ test("a stored model is used until it is deleted, and cache: false passes it by"
   assert.deepEqual(await readdir(cache), []);
 
   await name();
+  // Its ETag stays, so the cache cannot know.
   server.body = named("new");
   assert.deepEqual([await name({ cache: false }), await name()], ["new", "old"]);
   await modelCache.delete(new URL(server.url));
@@ -145,20 +144,4 @@ test("only what is downloaded can be stored or deleted", async () => {
     }
   }
   await assert.rejects(modelCache.download("hf:a/b", { threads: 1 }), { message: /no option "threads"/ });
-});
-
-test("a cache of version 1 loads, and what later versions or others put beside it is left alone", async (t) => {
-  const cache = await cacheFor(t);
-  await cp(join(import.meta.dirname, "../samples/cache-v1"), cache, { recursive: true });
-  const [folder] = await readdir(cache);
-  const later = folder.replace(/-.*/, "-00000000");
-  await Promise.all([later, "notes"].map((name) => mkdir(join(cache, name))));
-  await writeFile(join(cache, later, "model.json"), '{ "version": 2 }');
-
-  const [{ source, bytes, totalBytes }, ...others] = await modelCache.list();
-  assert.deepEqual([source, bytes, others], ["hf:owner/repo:F16", totalBytes, []]);
-  t.mock.method(globalThis, "fetch", () => assert.fail("no request is needed"));
-  const sample = writeGguf(tinyModel({ type: "F16", width: 16, heads: 2, keyHeads: 1, layers: 1 }));
-  assert.deepEqual(await rowsOf(t, source), await rowsOf(t, new Blob([sample])));
-  assert.equal((await readdir(cache)).length, 3);
 });

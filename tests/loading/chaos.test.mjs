@@ -96,8 +96,7 @@ test(
 
       // Now the server behaves, and may have moved on.
       Object.assign(state, { faults: 0, version: random.int(2) });
-      const expected = result ? versionOf(result) : state.version;
-      assert.equal(versionOf(await identify(source, hubUrl)), expected, `run ${run}: a poisoned cache`);
+      assert.equal(versionOf(await identify(source, hubUrl)), state.version, `run ${run}: a poisoned cache`);
       await modelCache.delete(source);
       assert.deepEqual(await readdir(cache), []);
     }

@@ -1,4 +1,6 @@
-const STALL_MS = 30_000;
+const STALLS_MS = [5000, 30_000];
+/** The time that a version check has. */
+const CHECK_MS = 1800;
 
 /**
  * Takes the package's timers in hand for the test `t`. Its pauses are noted in `pauses` and pass at once. Its wait for
@@ -10,8 +12,8 @@ export function hurry(t) {
   const waits = new Map();
   globalThis.setTimeout = (callback, delay, ...rest) => {
     const caller = new Error().stack.split("\n")[2];
-    if (!caller.includes("pkg/dist")) return setTimeout(callback, delay, ...rest);
-    if (delay !== STALL_MS) return (pauses.push(delay), setTimeout(callback));
+    if (!caller.includes("pkg/dist") || delay === CHECK_MS) return setTimeout(callback, delay, ...rest);
+    if (!STALLS_MS.includes(delay)) return (pauses.push(delay), setTimeout(callback));
     const timer = setTimeout(() => {}, delay);
     waits.set(timer, callback);
     return timer;

@@ -56,7 +56,7 @@ test("what people paste names a model, which is stored once however it is spelt"
     }
     assert.deepEqual(
       (await modelCache.list()).map(({ source }) => source),
-      [String(sources[0])],
+      [String(sources[0]).replace("#top", "")],
     );
     await modelCache.delete(sources[0]);
     assert.deepEqual(await modelCache.list(), []);

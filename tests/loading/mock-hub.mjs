@@ -20,7 +20,7 @@ export async function serveFor(t, respond) {
   return `http://127.0.0.1:${port}`;
 }
 
-export const rangeStart = ({ headers }) => Number(/^bytes=(\d+)-$/.exec(headers.range)?.[1] ?? 0);
+export const rangeStart = ({ headers }) => Number(/^bytes=(\d+)-/.exec(headers.range)?.[1] ?? 0);
 
 /** Writes the head of an answer with `content`, or the range of it that was asked for. Returns the body to send. */
 export function headFor(request, response, content, { ranges = true, headers } = {}) {
@@ -32,12 +32,13 @@ export function headFor(request, response, content, { ranges = true, headers } =
   return bytes.subarray(start);
 }
 
-/** The hub's listing of `files`, in which weights have a hash. */
+/** The hub's listing of `files`, in which weights have a SHA-256, and the others the id that Git gives them. */
 export function treeOf(files) {
   return Object.entries(files).map(([path, content]) => {
     const size = Buffer.byteLength(content);
     const lfs = /\.(gguf|safetensors)$/.test(path) ? { oid: sha256(content), size } : undefined;
-    return { type: "file", path, size, lfs };
+    const oid = createHash("sha1").update(`blob ${size}\0`).update(content).digest("hex");
+    return { type: "file", oid, path, size, lfs };
   });
 }
 

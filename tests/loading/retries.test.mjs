@@ -88,8 +88,9 @@ test("a load gives the server's present file after", async (t) => {
       const cache = await cacheFor(t);
       const server = await scripted(t, ...answers);
       assert.ok(file.equals(await bytesOf(server.url)));
-      assert.ok(file.equals(await bytesOf(server.url)));
       assert.deepEqual(server.starts, starts);
+      server.answers.fill(status(503));
+      assert.ok(file.equals(await bytesOf(server.url)));
       assert.equal((await storedFiles(cache)).length, 2);
     });
   }
@@ -171,7 +172,7 @@ test("a checkpoint's shards are kept for the next load, also where its JSON file
   let [broken, starts] = [second, []];
   const origin = await serveFor(t, (request, response) => {
     const name = request.url.slice(1);
-    if (name === first) starts.push(rangeStart(request));
+    if (name === first && request.method === "GET") starts.push(rangeStart(request));
     if (name === broken || !files[name]) return response.writeHead(name === broken ? 500 : 404).end();
     if (!name.endsWith(".json")) return whole(files[name], etag(1))(request, response);
     whole(gzipSync(files[name]), { etag: 'W/"1"', "content-encoding": "gzip" }, false)(request, response);

@@ -81,7 +81,7 @@ test("from the cache, the parts pass piece by piece, and take no more memory tha
     return peak;
   }
   const downloaded = await withPieces("hf:owner/repo", { hubUrl }, peakOf);
-  t.mock.method(globalThis, "fetch", () => assert.fail("no request is needed"));
+  t.mock.method(globalThis, "fetch", () => Promise.reject(new TypeError("offline")));
   const cached = await withPieces("hf:owner/repo", { hubUrl }, peakOf);
   t.diagnostic(`${cached} bytes, after ${downloaded}`);
   assert.ok(cached <= downloaded && cached < files[partName(2)].length);

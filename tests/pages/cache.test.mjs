@@ -1,11 +1,14 @@
 // Downloads and the cache in a browser.
 
 import assert from "node:assert/strict";
+import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { startServer } from "../../scripts/server.mjs";
 import { fileServer, largeGguf } from "../loading/cache-support.mjs";
+import { checkpoint, gguf as sampleGguf, signed } from "../loading/samples.mjs";
 import { mockHub, serveFor } from "../loading/mock-hub.mjs";
+import { siteFor, VALIDATORS } from "../loading/site.mjs";
 import { launchChromium } from "../support/browser.mjs";
 import { writeGguf } from "../support/gguf.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
@@ -29,6 +32,41 @@ async function openTab(context) {
       const outputs = await (await model.createContext()).decode(Batch.from([104, 105]));
       await model.dispose();
       return [...outputs.getLogitsIth(-1)];
+    };
+    // The store's files as the browser holds them, by "folder/name".
+    const hasFileSystem = "createWritable" in FileSystemFileHandle.prototype;
+    const root = async () =>
+      (await navigator.storage.getDirectory()).getDirectoryHandle("weft-models", { create: true });
+    window.readStore = async () => {
+      const files = {};
+      if (hasFileSystem) {
+        for await (const folder of (await root()).values()) {
+          for await (const file of folder.values())
+            files[`${folder.name}/${file.name}`] = await (await file.getFile()).bytes();
+        }
+        return files;
+      }
+      const cache = await caches.open("weft-models");
+      for (const request of await cache.keys()) {
+        const { pathname, search } = new URL(request.url);
+        if (search) files[`${pathname.slice(1)}/${search.slice(1)}`] = await (await cache.match(request)).bytes();
+      }
+      return files;
+    };
+    window.writeStore = async (path, bytes) => {
+      const [folder, name] = path.split("/");
+      if (hasFileSystem) {
+        const parent = await (await root()).getDirectoryHandle(folder, { create: true });
+        return new Blob([bytes])
+          .stream()
+          .pipeTo(await (await parent.getFileHandle(name, { create: true })).createWritable());
+      }
+      const cache = await caches.open("weft-models");
+      await cache.put(`https://weft.invalid/${folder}?`, new Response());
+      await cache.put(
+        `https://weft.invalid/${folder}?${name}`,
+        new Response(bytes, { headers: { "content-length": bytes.length } }),
+      );
     };
   });
   return page;
@@ -93,6 +131,62 @@ for (const [name, prepare] of Object.entries(STORES)) {
       server.release();
       assert.deepEqual(await rowOf(await openTab(context), server.url), row);
       assert.deepEqual(server.starts, [0, STORED]);
+    });
+
+    await t.test("a model follows its site past the HTTP cache, and a flipped bit is mended", async (t) => {
+      const tab = await openTab(await newContext(t));
+      // Another origin's ETag is hidden, and the browser may keep the response for a year.
+      const validators = (content) => ({ ...VALIDATORS["a date"](content), "cache-control": "max-age=31536000" });
+      const site = await siteFor(t, {}, { validators });
+      const url = `${site.url}m.gguf?sig=secret`;
+      const rows = [];
+      for (const seed of [1, 2]) {
+        site.files = { "m.gguf": writeGguf(tinyModel({ seed })) };
+        await tab.evaluate((url) => fetch(url).then((response) => response.blob()), url);
+        rows.push(await rowOf(tab, url));
+      }
+      assert.notDeepEqual(rows[0], rows[1]);
+      await tab.evaluate(async () => {
+        const [[path, bytes]] = Object.entries(await window.readStore()).filter(([path]) => path.endsWith(".0"));
+        bytes[bytes.length - 4] ^= 1;
+        await window.writeStore(path, bytes);
+      });
+      site.fetched = [];
+      assert.deepEqual([await rowOf(tab, url), site.fetched], [rows[1], ["m.gguf"]]);
+      site.intercept = () => true;
+      assert.deepEqual(await rowOf(tab, url), rows[1]);
+    });
+
+    await t.test("a store that release f162d9c wrote opens offline, and loses its signatures", async (t) => {
+      const tab = await openTab(await newContext(t));
+      await tab.context().route(/models\.example/, (route) => route.abort());
+      const sample = join(import.meta.dirname, "../samples/cache-v1-signed");
+      for (const path of (await readdir(sample, { recursive: true })).filter((path) => path.includes("/"))) {
+        const bytes = [...(await readFile(join(sample, path)))];
+        await tab.evaluate(([path, bytes]) => window.writeStore(path, new Uint8Array(bytes)), [path, bytes]);
+      }
+      const site = await siteFor(t, { ...checkpoint, "m.gguf": sampleGguf });
+      const expected = await Promise.all(
+        [`${site.url}m.gguf`, site.url].map((url) => rowOf(tab, url, { cache: false })),
+      );
+      assert.deepEqual([await rowOf(tab, signed("new")), await rowOf(tab, "https://models.example/folder/")], expected);
+      const texts = await tab.evaluate(async () =>
+        Object.values(await window.readStore()).map((bytes) => new TextDecoder().decode(bytes)),
+      );
+      assert.doesNotMatch(texts.join(), /secret/);
+      assert.equal((await list(tab)).length, 3);
+    });
+
+    await t.test("a new version that does not fit beside the old one loads, and the old one stays", async (t) => {
+      const [tab, site] = [await openTab(await newContext(t)), await siteFor(t, { "m.gguf": sampleGguf })];
+      const url = `${site.url}m.gguf`;
+      const old = await rowOf(tab, url);
+      const devtools = await tab.context().newCDPSession(tab);
+      await devtools.send("Storage.overrideQuotaForOrigin", { origin: host.url, quotaSize: 12 << 20 });
+      site.files = { "m.gguf": gguf };
+      assert.deepEqual(await rowOf(tab, url), row);
+      site.files = {};
+      assert.deepEqual(await rowOf(tab, url), old);
     });
 
     await t.test("a quota below the model's size means an uncached load, and leaves nothing", async (t) => {

@@ -1,15 +1,26 @@
+import { identityOf, withoutCredentials } from "../credentials.js";
 import type { Locate } from "../sources/file.js";
-import { parseUrl } from "../sources/http.js";
 import { parseHubName } from "../sources/hub-name.js";
+import { parseUrl } from "../sources/request.js";
 
 /** What the cache knows a model by. */
 export interface Address {
-  /** A name as it was given, or an absolute URL. */
+  /** A name as it was given, or an absolute URL, without credentials. */
   source: string;
-  /** The same for all spellings of a source. */
+  /** The same for all spellings of a source. Only its hash may be stored. */
   key: string;
   /** For a model on a hub. */
   hubUrl?: string;
+  /** It names a commit, whose files never change. */
+  pinned: boolean;
+  /** Its requests carry something that `source` leaves out. */
+  hasCredentials?: boolean;
+}
+
+export function urlAddress(url: URL): Address {
+  const pinned = /\/resolve\/[0-9a-f]{40}\//.test(url.pathname);
+  const source = withoutCredentials(url);
+  return { source, key: identityOf(url), pinned, hasCredentials: source !== url.href.replace(/#.*/, "") };
 }
 
 /** Only a source that is downloaded has an address. */
@@ -19,10 +30,9 @@ export async function addressOf(locate: Locate, source: unknown, hub?: string): 
   const name = parseHubName(source, hub);
   if (name) {
     const { hubUrl, repo, revision, tag, path } = name;
-    return { source: text, key: `hf:${repo}@${revision}${tag === undefined ? `/${path}` : `:${tag}`}`, hubUrl };
+    const key = `hf:${repo}@${revision}${tag === undefined ? `/${path}` : `:${tag}`}`;
+    return { source: withoutCredentials(text), key, hubUrl, pinned: /^[0-9a-f]{40}$/.test(revision) };
   }
   const url = /^https?:/i.test(text) ? parseUrl(source) : await locate(source).catch(() => undefined);
-  if (!(url instanceof URL) || !/^https?:$/.test(url.protocol)) return undefined;
-  const key = url.href.replace(/#.*/, "");
-  return { source: key, key };
+  return url instanceof URL && /^https?:$/.test(url.protocol) ? urlAddress(url) : undefined;
 }

@@ -46,6 +46,11 @@ async function openFileSystem(): Promise<Store> {
     async *read(folder, name) {
       yield* blobFile(await (await file(folder, name)).getFile()).read();
     },
+    async load(folder, name) {
+      const read = async () => new Uint8Array(await (await (await file(folder, name)).getFile()).arrayBuffer());
+      // A File cannot be read once another tab has written over it, but the next one can.
+      return read().catch(read).catch(ifMissing);
+    },
     async write(folder, name, bytes) {
       const writable = await (await file(folder, name, true)).createWritable();
       // A write that fails discards the stream, and the file changes only at close.
@@ -81,6 +86,10 @@ async function openCache(): Promise<Store> {
     },
     async *read(folder, name) {
       yield* blobFile(await (await get(folder, name)).blob()).read();
+    },
+    async load(folder, name) {
+      const response = await cache.match(address(folder, name));
+      return response && new Uint8Array(await response.arrayBuffer());
     },
     write: (folder, name, bytes) => get(folder).then(() => put(folder, name, bytes)),
     tryLock,

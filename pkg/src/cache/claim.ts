@@ -4,59 +4,77 @@ import { pause } from "../abort.js";
 import { messageOf, WeftError } from "../errors.js";
 import type { Progress } from "../types.js";
 import type { Address } from "./address.js";
-import { type Contents, folderOf, inspect } from "./format.js";
+import { amountsOf, type Contents, editionOf, folderOf, measure, newRecord, readRecord } from "./format.js";
 import { Shelf } from "./shelf.js";
 import type { Store } from "./store.js";
+import { StoredModel } from "./stored.js";
+import { survey } from "./survey.js";
 
 const POLL_MS = 200;
 /** Five minutes. A download gives up sooner than this, so its tab must have been put to sleep. */
 const MAX_IDLE_POLLS = 1500;
+/** Ten seconds, where a stored version could serve. */
+const FEW_IDLE_POLLS = 50;
 
 export interface Watcher {
   signal: AbortSignal;
   report: (progress: Progress) => void;
 }
 
-async function contentsOf(store: Store, folder: string): Promise<Contents | undefined> {
-  const contents = await inspect(store, folder);
-  if (contents === "foreign") throw new Error("a later release of Weft has stored this one");
-  return contents;
+export interface Claim extends Watcher {
+  /** The edition that will not do, though it is whole. */
+  outdated?: string;
+  patient: boolean;
 }
 
-async function waitForShelf(store: Store, address: Address, watcher: Watcher): Promise<Shelf> {
-  const folder = await folderOf(address);
-  for (let [idle, done] = [0, 0]; idle < MAX_IDLE_POLLS; idle++) {
-    const seen = await contentsOf(store, folder);
-    if (seen?.whole) return new Shelf(store, folder, seen);
+async function contentsOf(store: Store, folder: string): Promise<Contents | "damaged" | undefined> {
+  const { record } = (await readRecord(store, folder)) ?? {};
+  if (record === "foreign") throw new Error("a later release of Weft has stored this one");
+  return typeof record === "object" ? measure(store, folder, record) : record;
+}
+
+async function waitForShelf(store: Store, address: Address, claim: Claim): Promise<StoredModel | Shelf> {
+  const serves = (contents: Contents | "damaged" | undefined): contents is Contents & { whole: true } =>
+    typeof contents === "object" && contents.whole && editionOf(contents.record) !== claim.outdated;
+  const identity = await folderOf(address);
+  // Without the lock, a folder may change while it is being read.
+  const look = (folder: string) => contentsOf(store, folder).catch(() => undefined);
+  const own = await look(identity);
+  // A survey takes longer the more models there are, so a stored one does not wait for it.
+  if (serves(own)) return new StoredModel(store, identity, own, survey(store));
+  const folder = (await survey(store)).find(({ record }) => record?.identity === identity)?.folder ?? identity;
+
+  for (let [idle, done] = [0, 0]; idle < (claim.patient ? MAX_IDLE_POLLS : FEW_IDLE_POLLS); idle++) {
+    const seen = await look(folder);
+    if (serves(seen)) return new StoredModel(store, folder, seen);
     const unlock = await store.tryLock(folder);
     if (unlock) {
       // Its last holder may have written more since we looked.
-      const found = await inspect(store, folder);
-      if (typeof found === "object") {
-        return new Shelf(store, folder, { ...found, record: { ...found.record, complete: found.whole } }, unlock);
-      }
-      const record = { version: 1 as const, source: address.source, complete: false, files: [] };
-      return new Shelf(store, folder, { record, lengths: new Map() }, unlock);
+      const found = await contentsOf(store, folder).catch((error: Error) => unlock().then(() => Promise.reject(error)));
+      if (serves(found)) return unlock().then(() => new StoredModel(store, folder, found));
+      const empty = { record: newRecord(address.source, identity), lengths: new Map(), lost: found === "damaged" };
+      return new Shelf(store, folder, typeof found === "object" ? found : empty, unlock);
     }
-    if (seen && seen.bytes !== done) {
-      [idle, done] = [0, seen.bytes];
-      watcher.report({ stage: "download", done, total: seen.totalBytes });
+    const [bytes, total] = typeof seen === "object" ? amountsOf(seen.record.pending, seen.lengths) : [done, 0];
+    if (bytes !== done) {
+      [idle, done] = [0, bytes];
+      claim.report({ stage: "download", done, total: Math.max(total, done + 1) });
     }
-    await pause(POLL_MS, watcher.signal);
+    await pause(POLL_MS, claim.signal);
   }
   throw new Error("another tab or process is downloading this one, and has come to a halt");
 }
 
-/** A shelf whose record is complete, or else one that is ours to write. Or why there is neither. */
+/** A model that is whole, or else a shelf that is ours to write. Or why there is neither. */
 export async function claimShelf(
   openStore: () => Promise<Store>,
   address: Address,
-  watcher: Watcher,
-): Promise<Shelf | WeftError> {
+  claim: Claim,
+): Promise<StoredModel | Shelf | WeftError> {
   try {
-    return await waitForShelf(await openStore(), address, watcher);
+    return await waitForShelf(await openStore(), address, claim);
   } catch (cause) {
-    watcher.signal.throwIfAborted();
+    claim.signal.throwIfAborted();
     return new WeftError("unsupported", `there is nowhere to store the model: ${messageOf(cause)}`, { cause });
   }
 }

@@ -1,7 +1,7 @@
 // The store in Node: a folder of the user's cache.
 
 import { randomUUID } from "node:crypto";
-import { mkdir, readdir, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathFile } from "../sources/path.js";
@@ -30,7 +30,7 @@ async function tryLock(path: string): Promise<Unlock | undefined> {
 export function openDiskStore(): Promise<Store> {
   const { WEFT_MODEL_CACHE, XDG_CACHE_HOME } = process.env;
   const root = resolve(WEFT_MODEL_CACHE || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "weft", "models"));
-  // A model may be private, and its URL signed.
+  // A model may be private.
   const create = async (folder: string) => void (await mkdir(join(root, folder), { recursive: true, mode: 0o700 }));
   return Promise.resolve({
     folders: async () => (await readdir(root).catch(ignoring("ENOENT"))) ?? [],
@@ -45,6 +45,7 @@ export function openDiskStore(): Promise<Store> {
       return sizes;
     },
     read: (folder, name) => pathFile(join(root, folder, name)).read(),
+    load: (folder, name) => readFile(join(root, folder, name)).catch(ignoring("ENOENT")),
     async write(folder, name, bytes) {
       const draft = join(root, folder, `${randomUUID()}.new`);
       await writeFile(draft, bytes);

@@ -1,36 +1,49 @@
 import { messageOf, WeftError } from "../errors.js";
+import { digest } from "../hex.js";
 import type { Piece } from "../sources/pieces.js";
-import { StartOver } from "../sources/retry.js";
-import { type Contents, type FileRecord, type ModelRecord, partName, RECORD_NAME } from "./format.js";
+import { type Contents, type FileRecord, type ModelRecord, partName, RECORD_NAME, writeRecord } from "./format.js";
+import { readChecked } from "./parts.js";
 import type { Store, Unlock } from "./store.js";
 
 const PART_BYTES = 8 << 20;
 
 /**
- * One model's folder. Changes are made in order and never fail: the first that goes wrong sets `failure` and removes
- * the folder, and the load goes on without it.
+ * One model's folder, for the holder of its lock. Changes are made in order and never fail: the first that goes wrong
+ * sets `failure` and removes all but the last whole version, and the load goes on without storing.
  */
 export class Shelf {
   readonly record: ModelRecord;
+  /** The folder had a record that could not be read. */
+  readonly lost: boolean;
   /** By id. Counts the parts that are still to be written. */
   readonly #lengths: Map<string, number>;
   failure?: WeftError;
   readonly #store: Store;
   readonly #folder: string;
+  /** The whole version that the record in the store names. */
+  #saved: FileRecord[];
   #unlock?: Unlock;
   #changes = Promise.resolve();
   #closed = false;
 
-  constructor(store: Store, folder: string, contents: Pick<Contents, "record" | "lengths">, unlock?: Unlock) {
+  constructor(
+    store: Store,
+    folder: string,
+    contents: Pick<Contents, "record" | "lengths"> & { lost?: boolean },
+    unlock: Unlock,
+  ) {
     this.#store = store;
     this.#folder = folder;
     this.record = contents.record;
+    this.lost = contents.lost ?? false;
+    this.#saved = contents.record.files;
     this.#lengths = contents.lengths;
     this.#unlock = unlock;
+    void this.#change(() => store.create(folder));
   }
 
-  lengthOf({ id }: FileRecord): number {
-    return this.failure ? 0 : (this.#lengths.get(id) ?? 0);
+  lengthOf(file: FileRecord): number {
+    return this.failure && !this.#saved.includes(file) ? 0 : (this.#lengths.get(file.id) ?? 0);
   }
 
   /** Resolves when the changes so far have been made, or have failed. */
@@ -39,20 +52,8 @@ export class Shelf {
   }
 
   /** As much of the file as there is. */
-  async *read(file: FileRecord): AsyncGenerator<Piece> {
-    const length = this.lengthOf(file);
-    try {
-      for (let offset = 0; offset < length;) {
-        const start = offset;
-        for await (const piece of this.#store.read(this.#folder, partName(file, start))) {
-          offset += piece.length;
-          yield piece;
-        }
-        if (offset === start || offset > length) throw new Error("a part has changed");
-      }
-    } catch (cause) {
-      throw new StartOver(`cannot read the stored ${file.path}: ${messageOf(cause)}`, { cause, stale: file.path });
-    }
+  read(file: FileRecord): AsyncGenerator<Piece> {
+    return readChecked(this.#store, this.#folder, file, this.lengthOf(file));
   }
 
   /** Passes chunks on, and adds them to the file. However they end, what has arrived is stored. */
@@ -63,9 +64,12 @@ export class Shelf {
       const [offset, bytes] = [this.lengthOf(file), part!.subarray(0, filled)];
       this.#lengths.set(file.id, offset + filled);
       [part, filled] = [undefined, 0];
-      // The record goes first, since a part is of no use without its file's validators.
-      if (offset === 0) this.#saveRecord();
-      writing = this.#change(() => this.#store.write(this.#folder, partName(file, offset), bytes));
+      writing = this.#change(async () => {
+        (file.parts ??= {})[offset] = await digest(bytes);
+        // The record goes first, since a part is of no use without its digest and its file's validators.
+        await this.#saveRecord();
+        await this.#store.write(this.#folder, partName(file, offset), bytes);
+      });
     };
     try {
       for await (const chunk of chunks) {
@@ -83,22 +87,20 @@ export class Shelf {
     }
   }
 
-  #saveRecord(): void {
-    const bytes = new TextEncoder().encode(JSON.stringify(this.record));
-    void this.#change(() => this.#store.write(this.#folder, RECORD_NAME, bytes));
+  /** Changes the record, and then removes the parts of the files that it no longer names. */
+  update(fields: Partial<ModelRecord>): void {
+    Object.assign(this.record, fields);
+    void this.#change(async () => {
+      await this.#saveRecord();
+      await this.#removeAllBut([...this.#saved, ...this.record.files, ...this.record.pending]);
+    });
   }
 
-  /** Records `files` as the model's, and removes the parts of all others. */
-  keepOnly(files: FileRecord[], { create = false } = {}): void {
-    const ids = new Set(files.map(({ id }) => id));
-    this.record.files = files;
-    void this.#change(async () => {
-      if (create) await this.#store.create(this.#folder);
-      for (const name of (await this.#store.sizes(this.#folder)).keys()) {
-        if (name !== RECORD_NAME && !ids.has(name.split(".")[0])) await this.#store.remove(this.#folder, name);
-      }
-    });
-    this.#saveRecord();
+  /** Removes a file's parts. The record goes on naming it, so a later load knows what it lacks. */
+  discard({ id }: FileRecord): void {
+    this.#lengths.set(id, 0);
+    const { files, pending } = this.record;
+    void this.#change(() => this.#removeAllBut([...files, ...pending].filter((file) => file.id !== id)));
   }
 
   remove(): void {
@@ -110,6 +112,19 @@ export class Shelf {
     this.#closed = true;
     await this.#changes;
     await this.#release();
+  }
+
+  async #saveRecord(): Promise<void> {
+    const { files } = this.record;
+    await writeRecord(this.#store, this.#folder, this.record);
+    this.#saved = files;
+  }
+
+  async #removeAllBut(files: FileRecord[]): Promise<void> {
+    const ids = new Set(files.map(({ id }) => id));
+    for (const name of (await this.#store.sizes(this.#folder)).keys()) {
+      if (name !== RECORD_NAME && !ids.has(name.split(".")[0])) await this.#store.remove(this.#folder, name);
+    }
   }
 
   async #release(): Promise<void> {
@@ -125,7 +140,8 @@ export class Shelf {
         if (!this.failure) await change();
       } catch (cause) {
         this.failure = new WeftError("download-failed", `cannot store the model: ${messageOf(cause)}`, { cause });
-        await this.#store.remove(this.#folder).catch(() => {});
+        const tidying = this.#saved.length > 0 ? this.#removeAllBut(this.#saved) : this.#store.remove(this.#folder);
+        await tidying.catch(() => {});
         await this.#release();
       }
     }));

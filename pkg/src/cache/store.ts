@@ -11,8 +11,17 @@ export interface Store {
   /** The sizes of a folder's files, by name. */
   sizes(folder: string): Promise<Map<string, number>>;
   read(folder: string, name: string): AsyncGenerator<Piece>;
+  /** The whole of a file, or nothing if it is not there. */
+  load(folder: string, name: string): Promise<Piece | undefined>;
   /** All or nothing. Fails if the folder has gone. */
   write(folder: string, name: string, bytes: Piece): Promise<void>;
   /** Gives nothing while another load, tab or process has the lock. The lock does not outlive its holder. */
   tryLock(folder: string): Promise<Unlock | undefined>;
+}
+
+/** For a change that can wait: it is left undone if someone else has the lock, or if it fails. */
+export async function whileLocked(store: Store, folder: string, change: () => Promise<void>): Promise<void> {
+  const ignore = () => undefined;
+  const unlock = await store.tryLock(folder).catch(ignore);
+  if (unlock) await change().finally(unlock).catch(ignore);
 }

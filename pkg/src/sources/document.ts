@@ -1,10 +1,10 @@
 // Small files, which are read whole.
 
 import { WeftError } from "../errors.js";
-import { type Folder, MissingFile } from "./file.js";
+import { type Folder, lists, MissingFile, type ModelFile, Refused } from "./file.js";
 import { isWebPage, refuseImpostor } from "./impostor.js";
-import type { Piece } from "./pieces.js";
-import { Forbidden } from "./request.js";
+import { joined, type Piece } from "./pieces.js";
+import { StartOver } from "./retry.js";
 
 const MAX_DOCUMENT_BYTES = 128 << 20;
 
@@ -16,7 +16,7 @@ export async function wholeOf(name: string, pieces: AsyncIterable<Piece>): Promi
     size += piece.length;
     if (size > MAX_DOCUMENT_BYTES) throw new WeftError("invalid-model", `${name} is over the limit of 128 MiB`);
   }
-  return new Uint8Array(await new Blob(all).arrayBuffer());
+  return joined(all);
 }
 
 /** A template in another encoding would still render, as noise. */
@@ -28,35 +28,34 @@ export function textOf(name: string, bytes: Uint8Array): string {
   }
 }
 
-/** Gives nothing if the folder has no such file. */
+/** Gives nothing if the folder turns out to have no such file. */
 export async function readDocument(
   folder: Folder,
   name: string,
+  file: ModelFile,
   { optional }: { optional: boolean },
 ): Promise<string | undefined> {
-  // A listing may name a subfolder, and not its files.
-  if (folder.names?.some((listed) => listed === name || name.startsWith(`${listed}/`)) === false) return undefined;
-  const unlisted = folder.names === undefined;
+  const unlisted = !lists(folder, name);
   try {
-    const bytes = await wholeOf(name, folder.file(name).read());
+    const bytes = await wholeOf(name, file.read());
     // A single-page app's server answers with its page for any file that it lacks.
     if (unlisted && optional && isWebPage(bytes)) return undefined;
     refuseImpostor(`${name} in ${folder.name}`, bytes);
     return textOf(name, bytes);
   } catch (error) {
-    const mayLack = unlisted || !folder.names?.includes(name);
-    if (mayLack && (error instanceof MissingFile || (optional && error instanceof Forbidden))) return undefined;
-    throw error;
+    if (unlisted && (error instanceof MissingFile || (optional && error instanceof Refused))) return undefined;
+    // It was there when the folder was listed.
+    throw error instanceof MissingFile ? new StartOver(error.message, { code: error.code, cause: error }) : error;
   }
 }
 
 export async function hasFile(folder: Folder, name: string): Promise<boolean> {
   if (folder.names) return folder.names.includes(name);
   try {
-    for await (const piece of folder.file(name).read()) return !isWebPage(piece);
-    return false;
+    await folder.file(name).origin!.find();
+    return true;
   } catch (error) {
-    if (error instanceof MissingFile || error instanceof Forbidden) return false;
+    if (error instanceof MissingFile || error instanceof Refused) return false;
     throw error;
   }
 }

@@ -1,7 +1,8 @@
 // The ways in which people name a model on the hub.
 
+import { withoutCredentials } from "../credentials.js";
 import { WeftError } from "../errors.js";
-import { parseUrl } from "./http.js";
+import { parseUrl } from "./request.js";
 
 const PUBLIC_HUB = "https://huggingface.co";
 const PUBLIC_PREFIX = /^(https?:\/\/)?(www\.)?(huggingface|hf)\.co\//i;
@@ -59,7 +60,7 @@ export function parseHubName(source: string | URL, hub: string | URL = PUBLIC_HU
   if (repo === undefined || path.split("/").includes("..")) {
     const forms =
       "hf:owner/repo, hf:owner/repo:Q4_K_M or hf:owner/repo/file.gguf, with an optional @revision after repo";
-    throw new WeftError("invalid-argument", `${text} is not of the form ${forms}`);
+    throw new WeftError("invalid-argument", `${withoutCredentials(text)} is not of the form ${forms}`);
   }
   // "latest" is what Ollama calls the default.
   return { hubUrl, repo, revision: decode(revision), tag: tag === "latest" ? undefined : tag?.toUpperCase(), path };

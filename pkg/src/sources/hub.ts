@@ -7,7 +7,7 @@ import { encodePath, httpFile, type HttpOptions, type Listing } from "./http.js"
 import type { HubName } from "./hub-name.js";
 import { namedWeights, namesCheckpoint } from "./layout.js";
 import { label, request } from "./request.js";
-import { Backoff } from "./retry.js";
+import { retrying } from "./retry.js";
 import { partNames } from "./split.js";
 
 const MAX_LISTING_PAGES = 50;
@@ -16,6 +16,7 @@ interface TreeEntry {
   type: string;
   path: string;
   size: number;
+  oid?: string;
   /** For a large file. The listing is the one place where a page can learn its hash: a redirect's headers are hidden. */
   lfs?: { oid: string };
 }
@@ -31,18 +32,15 @@ function parseEntries(url: URL, body: Uint8Array): (TreeEntry | null)[] {
 }
 
 /** `next` is the next page's query. Its origin is not taken from the hub, which may be behind a relay. */
-async function readPage(url: URL, options: HttpOptions): Promise<{ body: Uint8Array; next?: string }> {
+function readPage(url: URL, options: HttpOptions): Promise<{ body: Uint8Array; next?: string }> {
   let next: string | undefined;
   const findNext = ({ headers }: Response) => {
     next = /<[^>?]*(\?[^>]*)>;\s*rel="next"/.exec(headers.get("link") ?? "")?.[1];
   };
-  for (const backoff = new Backoff(options.signal); ;) {
-    try {
-      return { body: await wholeOf(label(url), request(url, options, 0, findNext)), next };
-    } catch (error) {
-      await backoff.after(error);
-    }
-  }
+  return retrying(options, async () => ({
+    body: await wholeOf(label(url), request(url, options, {}, findNext)),
+    next,
+  }));
 }
 
 async function listFiles({ hubUrl, repo, revision }: HubName, options: HttpOptions): Promise<Listing> {
@@ -53,7 +51,9 @@ async function listFiles({ hubUrl, repo, revision }: HubName, options: HttpOptio
     for (const entry of parseEntries(url, body)) {
       if (entry?.type !== "file") continue;
       const size = Number.isSafeInteger(entry.size) ? entry.size : undefined;
-      listing.set(String(entry.path), { size, sha256: /^[0-9a-f]{64}$/.exec(String(entry.lfs?.oid))?.[0] });
+      const sha256 = /^[0-9a-f]{64}$/.exec(String(entry.lfs?.oid))?.[0];
+      const oid = entry.lfs ? undefined : /^[0-9a-f]{40}$/.exec(String(entry.oid))?.[0];
+      listing.set(String(entry.path), { size, sha256, oid });
     }
     if (next === undefined) return listing;
     url = new URL(next, url);

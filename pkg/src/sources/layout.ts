@@ -2,12 +2,15 @@
 
 import { ADAPTERS, type Checkpoint, INDEX, type Inspector, lacks, readCheckpoint, WEIGHTS } from "./checkpoint.js";
 import { hasFile, readDocument } from "./document.js";
-import type { Folder, ModelFile } from "./file.js";
+import { type Folder, lists, type ModelFile } from "./file.js";
 import { chooseGguf, ggufNames } from "./gguf-choice.js";
+import { StartOver } from "./retry.js";
 
 export interface ModelFiles {
   /** Those that hold weights. */
   files: ModelFile[];
+  /** The small files that the checkpoint was read from. */
+  documents: ModelFile[];
   /** Absent for GGUF. */
   checkpoint?: Checkpoint;
 }
@@ -21,7 +24,7 @@ export function namedWeights(path: string): string | undefined {
   return /[^/]*\.safetensors(\.index\.json)?$/.exec(path)?.[0];
 }
 
-export async function readLayout(folder: Folder): Promise<ModelFiles> {
+export async function layOut(folder: Folder, inspector: Inspector): Promise<Omit<ModelFiles, "documents">> {
   const { named, names } = folder;
   if (!named && names && !names.includes(INDEX) && !names.includes(WEIGHTS)) {
     if (ggufNames(folder).length > 0) return { files: chooseGguf(folder) };
@@ -30,13 +33,24 @@ export async function readLayout(folder: Folder): Promise<ModelFiles> {
       lacks(folder, `GGUF file, ${WEIGHTS} or ${INDEX}`);
     }
   }
-  const inspector: Inspector = {
-    text: (name, options) => readDocument(folder, name, options),
-    has: (name) => hasFile(folder, name),
-  };
   const { checkpoint, weights } = await readCheckpoint(folder, inspector);
-  return {
-    files: weights.map((name) => (names?.includes(name) === false ? lacks(folder, name) : folder.file(name))),
-    checkpoint,
-  };
+  const missing = weights.find((name) => names?.includes(name) === false);
+  // The index may be newer than the listing.
+  if (missing) throw new StartOver(`there is no ${missing} in ${folder.name}`, { code: "invalid-model" });
+  return { files: weights.map((name) => folder.file(name)), checkpoint };
+}
+
+export async function readLayout(folder: Folder): Promise<ModelFiles> {
+  const documents: ModelFile[] = [];
+  const layout = await layOut(folder, {
+    async text(name, options) {
+      if (lists(folder, name) === false) return undefined;
+      const file = folder.file(name);
+      const text = await readDocument(folder, name, file, options);
+      if (text !== undefined) documents.push(file);
+      return text;
+    },
+    has: (name) => hasFile(folder, name),
+  });
+  return { ...layout, documents };
 }

@@ -1,14 +1,18 @@
 // Files and folders in Node.
 
+import type { BigIntStats } from "node:fs";
 import { open, readdir, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { withoutCredentials } from "../credentials.js";
 import { messageOf, WeftError } from "../errors.js";
 import { type Folder, type Location, MissingFile, type ModelFile } from "./file.js";
 import { ggufFiles } from "./gguf-choice.js";
 import { namedWeights, namesCheckpoint } from "./layout.js";
 import { MAX_PIECE_BYTES } from "./pieces.js";
+import { StartOver } from "./retry.js";
 import { isPartName } from "./split.js";
+import type { Version } from "./version.js";
 
 const LEAST_READ_BYTES = 64 << 10;
 
@@ -17,6 +21,11 @@ export function toPath(source: string | URL): string {
 }
 
 function unreadable(path: string | URL, cause: unknown): never {
+  const shown = withoutCredentials(path);
+  if (/[?@]/.test(String(path)) && shown !== String(path)) {
+    // The cause would quote it in full.
+    throw new WeftError("invalid-argument", `cannot read ${shown}: it is neither a file nor an http(s) address`);
+  }
   const hint =
     /^[\w-]+\/[\w.-]+$/.test(String(path)) && !/\.gguf$/i.test(String(path))
       ? `; a model on the hub is hf:${String(path)}`
@@ -25,21 +34,46 @@ function unreadable(path: string | URL, cause: unknown): never {
   throw new Failure("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}${hint}`, { cause });
 }
 
+/** Changes whenever the file is written or replaced, as a server's ETag would. */
+function versionOf({ ino, size, mtimeNs, ctimeNs }: BigIntStats): Version {
+  return { validators: { etag: [ino, size, mtimeNs, ctimeNs].join() } };
+}
+
+const isSame = (status: BigIntStats, known: Version) => versionOf(status).validators!.etag === known.validators!.etag;
+
 export function pathFile(path: string, size?: number): ModelFile {
+  const fail = (cause: unknown) => unreadable(path, cause);
+  const find = () => stat(path, { bigint: true }).catch(fail);
+  let version: Version | undefined;
   return {
     name: path,
     size,
     stage: "load",
+    origin: {
+      path,
+      get version() {
+        return version;
+      },
+      find,
+      compare: async (known) => (isSame(await find(), known) ? "same" : "changed"),
+    },
     async *read() {
-      const handle = await open(path).catch((cause: unknown) => unreadable(path, cause));
+      const handle = await open(path).catch(fail);
       try {
+        const opened = await handle.stat({ bigint: true });
+        version ??= versionOf(opened);
         // The size is only a guide: a pipe has none.
-        for (let left = (await handle.stat()).size; ;) {
-          const reading = handle.read(new Uint8Array(Math.min(Math.max(left, LEAST_READ_BYTES), MAX_PIECE_BYTES)));
-          const { buffer, bytesRead } = await reading.catch((cause: unknown) => unreadable(path, cause));
-          if (bytesRead === 0) return;
+        for (let left = Number(opened.size); ;) {
+          const buffer = new Uint8Array(Math.min(Math.max(left, LEAST_READ_BYTES), MAX_PIECE_BYTES));
+          const { bytesRead } = await handle.read(buffer).catch(fail);
+          if (bytesRead === 0) break;
           left -= bytesRead;
           yield buffer.subarray(0, bytesRead);
+        }
+        // A file that was deleted, or had another moved over it, stays whole for whoever has it open.
+        const now = await handle.stat({ bigint: true });
+        if (now.isFile() && now.nlink > 0 && !isSame(now, versionOf(opened))) {
+          throw new StartOver(`${path} changed while it was being read`, { code: "invalid-model" });
         }
       } finally {
         await handle.close();

@@ -5,6 +5,16 @@ export type Piece = Uint8Array<ArrayBuffer>;
 const GATHERED_BYTES = 1 << 19;
 export const MAX_PIECE_BYTES = 4 << 20;
 
+export function joined(pieces: readonly Uint8Array[]): Piece {
+  const whole = new Uint8Array(pieces.reduce((total, { length }) => total + length, 0));
+  let filled = 0;
+  for (const piece of pieces) {
+    whole.set(piece, filled);
+    filled += piece.length;
+  }
+  return whole;
+}
+
 /** Each read goes through `watch`, which may time it or restate its failure. */
 export async function* chunksOf(
   stream: ReadableStream<Piece>,

@@ -1,62 +1,54 @@
-import { hex } from "../hex.js";
-import { MissingFile } from "./file.js";
+import { MissingFile, type Origin } from "./file.js";
 import { refuseImpostor } from "./impostor.js";
 import type { Piece } from "./pieces.js";
-import { label, request, type RequestOptions } from "./request.js";
+import { findFile, probe } from "./probe.js";
+import { describe, label, request, type RequestOptions } from "./request.js";
 import { Backoff, Interruption, StartOver } from "./retry.js";
-
-/** What the hub's listing says of a file. */
-export interface Listed {
-  size?: number;
-  sha256?: string;
-}
-
-/** What a response says of a file. A page cannot read another origin's ETag unless the server exposes it. */
-export interface Validators {
-  /** Of a compressed response, this is not the file's size; and a page cannot always tell that it is compressed. */
-  length?: number;
-  etag?: string;
-  lastModified?: string;
-}
-
-export interface Sha256 {
-  update(bytes: Uint8Array): unknown;
-  digest(): Uint8Array;
-}
-
-/** Whether we would notice if the rest of a file came from another version. */
-export function isResumable({ sha256 }: Listed, validators?: Validators): boolean {
-  return Boolean(sha256 ?? validators?.etag ?? validators?.lastModified);
-}
-
-/** Where in the file a response's body starts, and its validators. `asked` is the range's start. */
-function describe({ status, headers }: Response, asked: number): [number, Validators] {
-  const [, first, total] = /^bytes (\d+)-\d+\/(\d+)/.exec(headers.get("content-range") ?? "") ?? [];
-  const start = status === 206 ? Number(first ?? asked) : 0;
-  const sent = headers.get("content-length");
-  const length = total ? Number(total) : sent ? start + Number(sent) : undefined;
-  return [
-    start,
-    { length, etag: headers.get("etag") ?? undefined, lastModified: headers.get("last-modified") ?? undefined },
-  ];
-}
+import {
+  isResumable,
+  type Likeness,
+  type Listed,
+  Marker,
+  needsSamples,
+  type Sha256,
+  type Validators,
+  type Version,
+} from "./version.js";
 
 /** One version of a file on a server. However many requests it takes, its bytes are never mixed with another's. */
-export class RemoteFile {
+export class RemoteFile implements Origin {
   /** Those of the first response, which all later ones must match. */
   validators?: Validators;
+  /** What its bytes have shown, once all have passed. */
+  #marks?: Version;
 
   constructor(
     readonly url: URL,
-    /** Its name among the model's files. */
     readonly path: string,
     readonly listed: Listed,
     readonly options: RequestOptions,
   ) {}
 
+  get version(): Version | undefined {
+    const { validators, listed } = this;
+    return (validators ?? this.#marks) && { size: listed.size, sha256: listed.sha256, validators, ...this.#marks };
+  }
+
+  async find(): Promise<void> {
+    if (this.listed.size === undefined) await findFile(this.url, this.options);
+  }
+
+  async compare(known: Version): Promise<Likeness> {
+    const { size, sha256, oid } = this.listed;
+    if (size !== undefined && size !== (known.size ?? size)) return "changed";
+    if (sha256) return sha256 === known.sha256 ? "same" : "changed";
+    if (oid && known.oid) return oid === known.oid ? "same" : "changed";
+    return probe(this.url, this.options, known);
+  }
+
   /** The bytes from `offset` on. Goes on where it was after an interruption. */
   async *read(offset: number): AsyncGenerator<Piece> {
-    const backoff = new Backoff(this.options.signal);
+    const backoff = new Backoff(this.options);
     const startOver = (cause: unknown) => new StartOver((cause as Error).message, { cause });
     while (!this.listed.sha256 || offset !== this.listed.size) {
       try {
@@ -76,14 +68,25 @@ export class RemoteFile {
 
   /** Passes on the whole file, from wherever it came, and fails at its end if it is not what the hub listed. */
   async *verify(chunks: AsyncIterable<Piece>, createSha256: () => Sha256): AsyncGenerator<Piece> {
-    const hash = this.listed.sha256 === undefined ? undefined : createSha256();
+    const { sha256, oid } = this.listed;
+    let marker: Marker | undefined;
+    // The validators come with the first bytes.
+    const begin = () =>
+      new Marker({
+        hash: sha256 ? createSha256() : undefined,
+        oid: oid !== undefined,
+        samples: needsSamples({ sha256, validators: this.validators }),
+      });
     for await (const chunk of chunks) {
-      hash?.update(chunk);
+      (marker ??= begin()).add(chunk);
       yield chunk;
     }
-    if (hash && hex(hash.digest()) !== this.listed.sha256) {
+    const marks = await (marker ?? begin()).marks();
+    if (marks.sha256 !== sha256) {
       throw new StartOver(`${label(this.url)} does not have the SHA-256 that the hub lists`, { stale: this.path });
     }
+    // A small file that is not the listed one may be newer, or a mirror's ids may not be Git's. The server will tell.
+    this.#marks = { ...marks, oid: marks.oid === oid ? oid : undefined };
   }
 
   async *#readOnce(offset: number): AsyncGenerator<Piece> {
@@ -91,7 +94,7 @@ export class RemoteFile {
     // A range cannot be empty. To learn whether a whole file is still the same, we ask for its last byte.
     const asked = offset > 0 && offset === (size ?? this.validators?.length) ? offset - 1 : offset;
     let [position, length] = [0, size];
-    const body = request(this.url, this.options, asked, (response) => {
+    const body = request(this.url, this.options, { from: asked }, (response) => {
       const [start, validators] = describe(response, asked);
       if (response.status === 416 || start > asked || !this.#matches(validators)) throw this.#changed();
       // A server that ignores ranges starts at 0.

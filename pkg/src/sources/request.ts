@@ -1,26 +1,52 @@
 // One HTTP request, and what its failures mean.
 
 import { unlessAborted } from "../abort.js";
+import { withoutCredentials } from "../credentials.js";
 import { messageOf, WeftError } from "../errors.js";
-import { MissingFile } from "./file.js";
+import { MissingFile, Refused } from "./file.js";
 import { chunksOf, type Piece } from "./pieces.js";
-import { Interruption } from "./retry.js";
+import { Interruption, PATIENCE, type RetryOptions } from "./retry.js";
+import type { Validators } from "./version.js";
 
-const STALL_SECONDS = 30;
 const MAX_REDIRECTS = 20;
 
-export interface RequestOptions {
+export interface RequestOptions extends RetryOptions {
   headers: Headers;
   cache: RequestCache;
-  signal: AbortSignal;
 }
 
-/** Stores such as S3 also answer so for a file that they lack. */
-export class Forbidden extends WeftError {}
+/** By default, a GET of the whole file. */
+export interface Ask {
+  method?: "HEAD";
+  from?: number;
+  length?: number;
+}
 
-/** Without the query, which may hold a signature. */
+/** Without any of the query, which may hold a secret under a name that we do not know. */
 export function label(url: URL): string {
-  return url.href.replace(/[?#].*/, "").slice(0, 300);
+  return withoutCredentials(url.href.replace(/[?#].*/, "")).slice(0, 300);
+}
+
+export function parseUrl(address: string | URL, base?: string | URL): URL {
+  try {
+    return new URL(address, base);
+  } catch {
+    // The platform's own error would quote the address, secrets and all.
+    const shown = withoutCredentials(String(address).replace(/\/\/.*@/, "//"));
+    throw new WeftError("invalid-argument", `${shown} is not a valid URL`);
+  }
+}
+
+/** Where in the file a response's body starts, and its validators. `asked` is the range's start. */
+export function describe({ status, headers }: Response, asked: number): [number, Validators] {
+  const [, first, total] = /^bytes (\d+)-\d+\/(\d+)/.exec(headers.get("content-range") ?? "") ?? [];
+  const start = status === 206 ? Number(first ?? asked) : 0;
+  const sent = headers.get("content-length");
+  const length = total ? Number(total) : sent ? start + Number(sent) : undefined;
+  return [
+    start,
+    { length, etag: headers.get("etag") ?? undefined, lastModified: headers.get("last-modified") ?? undefined },
+  ];
 }
 
 /** By the hub's X-Error-Code, or else by status. To a stranger, the hub answers 401 for a repo that does not exist. */
@@ -48,20 +74,23 @@ function refusal(url: URL, response: Response): WeftError {
     const seconds = secondsToWait(response);
     return new Interruption(seconds ? `${message}; try again in ${seconds} s` : message, { seconds });
   }
-  return new (status === 404 ? MissingFile : status === 403 ? Forbidden : WeftError)("download-failed", message);
+  return new (status === 404 ? MissingFile : status === 403 ? Refused : WeftError)("download-failed", message);
 }
 
 /**
  * Keeps `headers` from other origins. On a redirect, fetch does so for Authorization alone; with any other header we
  * follow redirects ourselves. A browser hides where they lead, so there we ask again without those headers.
  */
-async function fetchGuarded(url: URL, { headers, cache, signal }: RequestOptions, from: number): Promise<Response> {
+async function fetchGuarded(url: URL, { headers, cache, signal }: RequestOptions, ask: Ask): Promise<Response> {
+  const { method, from = 0, length } = ask;
+  const range = `bytes=${from}-${length ? from + length - 1 : ""}`;
   let sent = [...headers];
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const guarded = sent.filter(([name]) => name === "authorization");
     const response = await fetch(url, {
       // If-Range would need a preflight, which CDNs refuse. A plain range needs none.
-      headers: from > 0 ? [...sent, ["range", `bytes=${from}-`]] : sent,
+      headers: from > 0 ? [...sent, ["range", range]] : sent,
+      method,
       redirect: guarded.length === sent.length ? "follow" : "manual",
       cache,
       signal,
@@ -70,7 +99,7 @@ async function fetchGuarded(url: URL, { headers, cache, signal }: RequestOptions
     if (response.type === "opaqueredirect") {
       sent = guarded;
     } else if (location) {
-      const next = new URL(location, url);
+      const next = parseUrl(location, url);
       if (next.origin !== url.origin) sent = [];
       url = next;
     } else {
@@ -80,14 +109,11 @@ async function fetchGuarded(url: URL, { headers, cache, signal }: RequestOptions
   throw new Error("too many redirects");
 }
 
-/**
- * Asks for the bytes from `from` on, shows the response to `inspect`, and yields its body. What may go better next time
- * is an `Interruption`.
- */
+/** Shows the response to `inspect`, and yields its body. What may go better next time is an `Interruption`. */
 export async function* request(
   url: URL,
   options: RequestOptions,
-  from: number,
+  ask: Ask,
   inspect: (response: Response) => void,
 ): AsyncGenerator<Piece> {
   if (url.username || url.password) {
@@ -95,24 +121,26 @@ export async function* request(
   }
   const connection = new AbortController();
   const signal = AbortSignal.any([options.signal, connection.signal]);
-  const stall = () => connection.abort(new Error(`nothing arrived for ${STALL_SECONDS} s`));
+  const { stallSeconds } = PATIENCE[options.patience];
+  const stall = () => connection.abort(new Error(`nothing arrived for ${stallSeconds} s`));
   // Only the wait for the server counts, not the time that our reader takes.
   async function inTime<T>(step: Promise<T>): Promise<T> {
-    const timer = setTimeout(stall, STALL_SECONDS * 1000);
+    const timer = setTimeout(stall, stallSeconds * 1000);
     try {
       return await unlessAborted(step, signal);
     } catch (cause) {
       options.signal.throwIfAborted();
-      throw new Interruption(`cannot download ${label(url)}: ${messageOf(cause)}`, { cause });
+      // The platform's error may hold the whole address in a field.
+      throw new Interruption(`cannot download ${label(url)}: ${messageOf(cause)}`, url.search ? {} : { cause });
     } finally {
       clearTimeout(timer);
     }
   }
 
   try {
-    const response = await inTime(fetchGuarded(url, { ...options, signal }, from));
+    const response = await inTime(fetchGuarded(url, { ...options, signal }, ask));
     // Status 416, for a range past the end, means that the file has shrunk. That is for `inspect` to say.
-    if (!response.ok && !(response.status === 416 && from > 0)) throw refusal(url, response);
+    if (!response.ok && !(response.status === 416 && ask.from)) throw refusal(url, response);
     inspect(response);
     if (response.body) yield* chunksOf(response.body, inTime);
   } finally {

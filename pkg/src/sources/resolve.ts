@@ -1,14 +1,17 @@
 import * as check from "../check.js";
+import { WeftError } from "../errors.js";
 import type { ModelSource } from "../types.js";
+import { compareFiles, type Comparison, type Versions } from "./changes.js";
 import { chosenFolder } from "./chosen.js";
 import { blobFile, type Locate, type Location } from "./file.js";
-import { httpFile, httpFolder, type HttpOptions, parseUrl } from "./http.js";
+import { httpFile, httpFolder, type HttpOptions } from "./http.js";
 import { locateOnHub } from "./hub.js";
 import { parseHubName } from "./hub-name.js";
 import { type ModelFiles, namesCheckpoint, readLayout } from "./layout.js";
+import { parseUrl } from "./request.js";
 import { isChosenPart, partUrls } from "./split.js";
 
-interface SourceOptions extends HttpOptions {
+export interface SourceOptions extends HttpOptions {
   hubUrl?: string;
   locate: Locate;
 }
@@ -30,12 +33,33 @@ async function locate(source: ModelSource, options: SourceOptions): Promise<Loca
     : chosenFolder(blobs);
 }
 
+async function locateFiles(source: ModelSource, options: SourceOptions): Promise<Exclude<Location, URL>> {
+  const location = await locate(source, options);
+  if (!(location instanceof URL)) return location;
+  return namesCheckpoint(location.pathname)
+    ? httpFolder(location, options)
+    : partUrls(location).map((url) => httpFile(url, options));
+}
+
 export async function resolveSource(source: ModelSource, options: SourceOptions): Promise<ModelFiles> {
-  let location = await locate(source, options);
-  if (location instanceof URL) {
-    location = namesCheckpoint(location.pathname)
-      ? httpFolder(location, options)
-      : partUrls(location).map((url) => httpFile(url, options));
+  const location = await locateFiles(source, options);
+  return Array.isArray(location) ? { files: location, documents: [] } : readLayout(location);
+}
+
+/** How the source's present files compare with those that were read. Rejects if it cannot tell. */
+export async function compareSource(
+  source: ModelSource,
+  options: SourceOptions,
+  earlier: ModelFiles,
+  known: Versions,
+): Promise<Comparison> {
+  try {
+    return await compareFiles(await locateFiles(source, options), earlier, known);
+  } catch (error) {
+    // The files that made a model before make none now.
+    if (error instanceof WeftError && error.code !== "download-failed" && error.code !== "invalid-argument") {
+      return { likeness: "changed" };
+    }
+    throw error;
   }
-  return Array.isArray(location) ? { files: location } : readLayout(location);
 }

@@ -1,12 +1,22 @@
 import { pause } from "../abort.js";
-import { WeftError } from "../errors.js";
+import { WeftError, type WeftErrorCode } from "../errors.js";
 
 const FIRST_PAUSE_MS = 250;
-/** A wrong address should fail soon, while a download that is under way is worth waiting for. */
-const RETRIES_AT_FIRST = 3;
-const RETRIES_UNDER_WAY = 6;
-/** To whoever awaits the model, a longer wait would be a hang. */
-const MAX_WAIT_SECONDS = 60;
+
+/**
+ * How long to keep trying. A wrong address should fail soon, while a download that is under way is worth waiting for,
+ * unless a stored version could serve in its place. To whoever awaits the model, over a minute would be a hang.
+ */
+export const PATIENCE = {
+  full: { retriesAtFirst: 3, retriesUnderWay: 6, maxWaitSeconds: 60, stallSeconds: 30 },
+  short: { retriesAtFirst: 0, retriesUnderWay: 1, maxWaitSeconds: 1, stallSeconds: 5 },
+  none: { retriesAtFirst: 0, retriesUnderWay: 0, maxWaitSeconds: 0, stallSeconds: 30 },
+};
+
+export interface RetryOptions {
+  signal: AbortSignal;
+  patience: keyof typeof PATIENCE;
+}
 
 /** A failure after which the same request may succeed. */
 export class Interruption extends WeftError {
@@ -24,8 +34,11 @@ export class StartOver extends WeftError {
   /** The path of a file whose bytes must not be used again. */
   readonly stale?: string;
 
-  constructor(message: string, { stale, ...options }: ErrorOptions & { stale?: string }) {
-    super("download-failed", message, options);
+  constructor(
+    message: string,
+    { stale, code = "download-failed", ...options }: ErrorOptions & { stale?: string; code?: WeftErrorCode } = {},
+  ) {
+    super(code, message, options);
     this.stale = stale;
   }
 }
@@ -33,19 +46,32 @@ export class StartOver extends WeftError {
 /** The pauses between tries, which double while nothing is gained. */
 export class Backoff {
   #failures = 0;
-  #retries = RETRIES_AT_FIRST;
+  #underWay = false;
 
-  constructor(readonly signal: AbortSignal) {}
+  constructor(readonly options: RetryOptions) {}
 
   progressed(): void {
     this.#failures = 0;
-    this.#retries = RETRIES_UNDER_WAY;
+    this.#underWay = true;
   }
 
   /** Resolves when it is time to try again, or throws `error` if that is not worth it. */
   async after(error: unknown): Promise<void> {
     if (!(error instanceof Interruption)) throw error;
-    if (this.#failures === this.#retries || error.seconds > MAX_WAIT_SECONDS) throw error;
-    await pause(Math.max(FIRST_PAUSE_MS << this.#failures++, error.seconds * 1000), this.signal);
+    const { retriesAtFirst, retriesUnderWay, maxWaitSeconds } = PATIENCE[this.options.patience];
+    if (this.#failures === (this.#underWay ? retriesUnderWay : retriesAtFirst)) throw error;
+    if (error.seconds > maxWaitSeconds) throw error;
+    await pause(Math.max(FIRST_PAUSE_MS << this.#failures++, error.seconds * 1000), this.options.signal);
+  }
+}
+
+/** For a request that is short enough to be made again from its start. */
+export async function retrying<T>(options: RetryOptions, attempt: () => Promise<T>): Promise<T> {
+  for (const backoff = new Backoff(options); ;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      await backoff.after(error);
+    }
   }
 }

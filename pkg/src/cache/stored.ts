@@ -1,0 +1,115 @@
+import type { Versions } from "../sources/changes.js";
+import { SOUGHT } from "../sources/checkpoint.js";
+import { MissingFile } from "../sources/file.js";
+import type { Keeper, Listing } from "../sources/http.js";
+import type { Piece } from "../sources/pieces.js";
+import type { RemoteFile } from "../sources/remote.js";
+import { Marker, needsSamples, type Sha256 } from "../sources/version.js";
+import { type Contents, editionOf, isDocument, type ModelRecord, readRecord, writeRecord } from "./format.js";
+import { Damaged, readChecked, readUnchecked } from "./parts.js";
+import { type Store, whileLocked } from "./store.js";
+
+/** There is one for each value of `quantize`, and a release may bring new ones. */
+const MAX_CHECKSUMS = 8;
+
+/**
+ * A model that is whole in the cache. Any number of loads read it at once, without a lock.
+ *
+ * Its weights are not checked as they are read, since the engine hashes them anyway. Only if that hash is not one that
+ * the record knows does an audit read them again, to tell damage from other settings.
+ */
+export class StoredModel implements Keeper {
+  readonly whole: Listing;
+  readonly versions: Versions;
+  readonly edition: string;
+  readonly #store: Store;
+  readonly #folder: string;
+  readonly #record: ModelRecord;
+  readonly #chores?: Promise<unknown>;
+  #audited = false;
+  #amended = false;
+
+  /** `chores` go on beside the load, which waits for them at its end. */
+  constructor(store: Store, folder: string, { record }: Contents, chores?: Promise<unknown>) {
+    this.#store = store;
+    this.#folder = folder;
+    this.#record = record;
+    this.#chores = chores?.catch(() => {});
+    this.edition = editionOf(record);
+    this.whole = new Map(record.files.map(({ path, size }) => [path, { size }]));
+    this.versions = new Map(record.files.map((file) => [file.path, file]));
+  }
+
+  /** Version 1 of the format stored it, and no audit has given it digests yet. */
+  get lacksDigests(): boolean {
+    return this.#record.files.some(({ parts }) => !parts);
+  }
+
+  /** The engine has accepted these very bytes before. */
+  get isProven(): boolean {
+    return this.#record.checksums.length > 0;
+  }
+
+  /** The source may have optional files that nobody has asked it for. */
+  get mayLackFiles(): boolean {
+    const { files, sought } = this.#record;
+    return files.some(({ path }) => isDocument(path)) && SOUGHT.some((name) => !sought.includes(name));
+  }
+
+  async *read({ path }: RemoteFile): AsyncGenerator<Piece> {
+    const file = this.#record.files.find((file) => file.path === path);
+    if (!file) throw new MissingFile("download-failed", `the stored model has no ${path}`);
+    yield* (isDocument(path) ? readChecked : readUnchecked)(this.#store, this.#folder, file, file.size!);
+  }
+
+  /** Checks every part, and throws `Damaged` at the first that has changed. */
+  async audit(createSha256: () => Sha256, signal: AbortSignal): Promise<void> {
+    if (this.#audited) return;
+    const upgrades = this.lacksDigests;
+    for (const file of this.#record.files) {
+      // For a file from version 1, the hub's hash is all that can show earlier damage.
+      const marker = new Marker({
+        hash: upgrades && file.sha256 ? createSha256() : undefined,
+        oid: upgrades && isDocument(file.path),
+        samples: upgrades && needsSamples(file),
+      });
+      for await (const part of readChecked(this.#store, this.#folder, file, file.size!)) {
+        signal.throwIfAborted();
+        marker.add(part);
+      }
+      if (!upgrades) continue;
+      const marks = await marker.marks();
+      if (marks.sha256 !== file.sha256) throw new Damaged(file);
+      Object.assign(file, marks);
+    }
+    this.#audited = true;
+    this.#amended ||= upgrades;
+  }
+
+  knows(checksum: string): boolean {
+    return this.#record.checksums.includes(checksum);
+  }
+
+  /** For a checksum of bytes that have passed an audit. */
+  learn(checksum: string): void {
+    this.#record.checksums = [checksum, ...this.#record.checksums].slice(0, MAX_CHECKSUMS);
+    this.#amended = true;
+  }
+
+  /** The source has been found to have these files, and no others. */
+  noteCurrent(): void {
+    this.#amended ||= this.mayLackFiles;
+    this.#record.sought = SOUGHT;
+  }
+
+  /** Stores what the load has learnt, if the model is still there. That only saves later loads work. */
+  async close(): Promise<void> {
+    await this.#chores;
+    if (!this.#amended) return;
+    await whileLocked(this.#store, this.#folder, async () => {
+      const { record } = (await readRecord(this.#store, this.#folder)) ?? {};
+      if (typeof record !== "object" || editionOf(record) !== this.edition) return;
+      await writeRecord(this.#store, this.#folder, { ...this.#record, pending: record.pending });
+    });
+  }
+}

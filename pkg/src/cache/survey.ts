@@ -1,0 +1,51 @@
+// Goes through all stored models. On its way it removes the credentials that version 1 of the format stored.
+
+import { foldersOf, measure, type ModelRecord, readRecord, RECORD_NAME, writeRecord } from "./format.js";
+import { type Store, whileLocked } from "./store.js";
+
+export interface Surveyed {
+  folder: string;
+  /** Absent if it is damaged, or in a later format. */
+  record?: ModelRecord;
+}
+
+async function scrub(store: Store, folder: string): Promise<void> {
+  const { record, leaks } = (await readRecord(store, folder)) ?? {};
+  if (!leaks) return;
+  if (typeof record === "object") await writeRecord(store, folder, record);
+  else await store.write(folder, RECORD_NAME, new TextEncoder().encode("{}"));
+  // A process that was killed may have left a draft of the record.
+  for (const name of (await store.sizes(folder)).keys()) if (name.endsWith(".new")) await store.remove(folder, name);
+}
+
+/** Version 1 kept one copy for each signature. The best is whole, then in the right folder, then the newest. */
+async function bestFirst(store: Store, copies: Required<Surveyed>[]): Promise<Required<Surveyed>[]> {
+  const ranked = [];
+  for (const copy of copies) {
+    const { folder, record } = copy;
+    const { whole, bytes } = await measure(store, folder, record);
+    const date = Math.max(0, ...record.files.map(({ validators }) => Date.parse(validators?.lastModified ?? "") || 0));
+    ranked.push({ copy, whole: Number(whole), atHome: Number(folder === record.identity), date, bytes });
+  }
+  ranked.sort((a, b) => b.whole - a.whole || b.atHome - a.atHome || b.date - a.date || b.bytes - a.bytes);
+  return ranked.map(({ copy }) => copy);
+}
+
+/** One folder for each model. What cannot be tidied now, as in a store that is read-only, waits for the next survey. */
+export async function survey(store: Store): Promise<Surveyed[]> {
+  const surveyed: Surveyed[] = [];
+  const copies = new Map<string, Required<Surveyed>[]>();
+  // One at a time, since a process may have few files open.
+  for (const folder of (await foldersOf(store)).sort()) {
+    const { record, leaks } = (await readRecord(store, folder).catch(() => undefined)) ?? {};
+    if (leaks) await whileLocked(store, folder, () => scrub(store, folder));
+    if (typeof record !== "object") surveyed.push({ folder });
+    else copies.set(record.identity, [...(copies.get(record.identity) ?? []), { folder, record }]);
+  }
+  for (const group of copies.values()) {
+    const [best, ...spare] = group.length > 1 ? await bestFirst(store, group) : group;
+    for (const { folder } of spare) await whileLocked(store, folder, () => store.remove(folder));
+    surveyed.push(best);
+  }
+  return surveyed;
+}
