@@ -35,14 +35,17 @@ pub fn target(seeds: &Path) -> Target {
         let mut context = open(model.clone())?;
         restore(&mut context, sound).unwrap();
         let outcome = restore(&mut context, &state);
-        assert!(save(&mut context) == *if outcome.is_ok() { &state } else { sound }, "{outcome:?}");
+        // A state of an older version is saved in the current one, and perhaps with other numbers.
+        let is_current = state.get(4..8) == sound.get(4..8);
+        let expected = if outcome.is_ok() { is_current.then_some(&state) } else { Some(sound) };
+        assert!(expected.is_none_or(|expected| save(&mut context) == *expected), "{outcome:?}");
         outcome.and_then(|()| decode(&mut context, 1))
     })
 }
 
-fn save(Context { model, memory, session, .. }: &mut Context<Cpu>) -> Vec<u8> {
+fn save(context: &mut Context<Cpu>) -> Vec<u8> {
     let mut state = Bytes(Vec::new());
-    finish(memory.save(model, session, 0, &mut state)).unwrap();
+    finish(context.save(0, &mut state)).unwrap();
     state.0
 }
 

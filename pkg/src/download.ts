@@ -14,7 +14,7 @@ import { beginLoad, streamWeights } from "./weights.js";
 export async function download(platform: Platform, source: string | URL, given?: DownloadOptions): Promise<void> {
   const options = jobOptions(given, ["hubUrl", "headers", "assetsUrl"]);
   // The hash depends on this, and should be the one that a load with the default will take.
-  let storedAs: NonNullable<LoadOptions["quantize"]> = "q8_0";
+  let storedAs: NonNullable<LoadOptions["quantize"]> = "auto";
 
   async function pass(engine: Engine, reading: Reading): Promise<void> {
     const { readers, checkpoint } = await reading.open();

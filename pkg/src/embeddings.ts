@@ -1,7 +1,7 @@
 import * as check from "./check.js";
 import type { Host } from "./host.js";
 import { jobOptions } from "./job.js";
-import { textInput } from "./texts.js";
+import { boundedText, textInput } from "./texts.js";
 import type { JobOptions, TextInput } from "./types.js";
 
 export interface EmbeddingRequest {
@@ -13,6 +13,12 @@ export interface EmbeddingRequest {
   dimensions?: number | null;
   /** Default: the file's. Where it names none, "mean" for an encoder and "last" for a decoder. */
   pooling?: "mean" | "cls" | "last" | null;
+  /** One of a sentence-transformers model's prompts, such as "query", or "" for none. Default: the model's. */
+  prompt_name?: string | null;
+  /** Whether vectors get length 1. Default: they do, unless the model's similarity needs their lengths. */
+  normalize?: boolean | null;
+  /** "auto" cuts a text at the model's own length, such as its `max_seq_length`. Default "disabled", which refuses it. */
+  truncation?: "auto" | "disabled" | null;
   /** Accepted for OpenAI's clients. */
   model?: string;
   user?: string;
@@ -21,7 +27,7 @@ export interface EmbeddingRequest {
 export interface EmbeddingResponse<Vector = number[]> {
   object: "list";
   model: string;
-  /** In the order of the input. Each vector has length 1. */
+  /** In the order of the input. */
   data: { object: "embedding"; index: number; embedding: Vector }[];
   usage: { prompt_tokens: number; total_tokens: number };
 }
@@ -42,12 +48,28 @@ export async function createEmbeddings(
   request: EmbeddingRequest,
   options?: JobOptions,
 ): Promise<EmbeddingResponse<number[] | string>> {
-  const fields = ["input", "encoding_format", "dimensions", "pooling", "model", "user"] as const;
-  const { input, encoding_format, dimensions, pooling } = check.options(check.record("the request", request), fields);
+  const fields = [
+    "input",
+    "encoding_format",
+    "dimensions",
+    "pooling",
+    "prompt_name",
+    "normalize",
+    "truncation",
+    "model",
+    "user",
+  ] as const;
+  const { input, encoding_format, dimensions, pooling, prompt_name, normalize, truncation } = check.options(
+    check.record("the request", request),
+    fields,
+  );
   const format = check.choice("encoding_format", encoding_format ?? undefined, ["float", "base64"]);
   const settings = {
     dimensions: check.optionalInteger("dimensions", dimensions ?? undefined, 1),
     pooling: pooling == null ? undefined : check.choice("pooling", pooling, ["mean", "cls", "last"]),
+    promptName: prompt_name == null ? undefined : boundedText("prompt_name", prompt_name),
+    normalize: normalize == null ? undefined : check.flag("normalize", normalize),
+    truncates: check.choice("truncation", truncation ?? undefined, ["disabled", "auto"]) === "auto",
   };
   const inputs =
     Array.isArray(input) && typeof input[0] !== "number"

@@ -8,4 +8,6 @@ export interface Host {
   info: ModelInfo;
   vocabulary: Vocabulary;
   context: ContextOptions;
+  /** The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens". */
+  sampling: Readonly<Record<string, unknown>>;
 }

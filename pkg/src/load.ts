@@ -27,7 +27,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       "hubUrl",
       "headers",
     ]);
-  const storedAs = check.choice("quantize", quantize, ["q8_0", "q4_0", "none"]);
+  const storedAs = check.choice("quantize", quantize, ["auto", "q8_0", "q4_0", "none"]);
   const { contextSize, sequences } = check.options(context, ["contextSize", "sequences"]);
   const contextOptions = {
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
@@ -48,9 +48,9 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     const checksum = await streamWeights(engine, weights, reading.report);
     const { total } = weights;
     if (readers[0].file.stage === "download") reading.report({ stage: "load", done: total, total });
-    const { info, pieces } = await engine.channel.call("finishLoad", []);
-    const model = new Model(engine, await engine.runtime, info, pieces, contextOptions);
-    if (mayLeaveGpu(engine) && info.kind !== "vocabulary") {
+    const loaded = await engine.channel.call("finishLoad", []);
+    const model = new Model(engine, await engine.runtime, loaded, contextOptions);
+    if (mayLeaveGpu(engine) && model.info.kind !== "vocabulary") {
       // Only a context compiles the model's own kernels.
       await (await model.createContext({ contextSize: 16 })).dispose();
     }

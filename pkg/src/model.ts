@@ -9,7 +9,8 @@ import { type OpenAiCalls, openAiCalls } from "./openai.js";
 import { runPerplexity } from "./perplexity.js";
 import { boundedText, textInput, toJson } from "./texts.js";
 import type * as api from "./types.js";
-import { type Pieces, Vocabulary } from "./vocabulary.js";
+import { Vocabulary } from "./vocabulary.js";
+import type { Loaded } from "./worker/model.js";
 
 export interface PerplexityOptions extends api.ChunkOptions {
   /** Slide the window by this many tokens. Absent: disjoint chunks, second half scored. */
@@ -41,13 +42,19 @@ export class Model implements AsyncDisposable {
   readonly #contextOptions: api.ContextOptions;
 
   /** @internal */
-  constructor(engine: Engine, runtime: api.Runtime, info: api.ModelInfo, pieces: Pieces, context: api.ContextOptions) {
+  constructor(engine: Engine, runtime: api.Runtime, { info, pieces, sampling }: Loaded, context: api.ContextOptions) {
     this.info = Object.freeze({ ...info, endTokens: Object.freeze(info.endTokens) });
     this.runtime = runtime;
     this.#engine = engine;
     this.#vocabulary = new Vocabulary(pieces);
     this.#contextOptions = context;
-    const calls = openAiCalls({ channel: engine.channel, info: this.info, vocabulary: this.#vocabulary, context });
+    const calls = openAiCalls({
+      channel: engine.channel,
+      info: this.info,
+      vocabulary: this.#vocabulary,
+      context,
+      sampling,
+    });
     ({ chat: this.chat, completions: this.completions, embeddings: this.embeddings } = calls);
     this.fetch = fetchFrom(calls, info.name);
   }
@@ -122,8 +129,8 @@ export class Model implements AsyncDisposable {
       throw new WeftError("invalid-argument", `the baseline and the model have different vocabularies (${sizes})`);
     }
     const windows = { ...chunking(rest), stride: check.optionalInteger("stride", stride) };
-    const [channel, baselineChannel] = [this.#engine.channel, baseline && baseline.#engine.channel];
-    return runPerplexity(channel, baselineChannel, textInput("the text", text), windows, {
+    const subject = (model: Model) => ({ channel: model.#engine.channel, quantization: model.info.quantization });
+    return runPerplexity(subject(this), baseline && subject(baseline), textInput("the text", text), windows, {
       signal: rest.signal,
       onProgress: rest.onProgress,
       onChunk,

@@ -9,6 +9,12 @@ export interface PerplexityJob extends JobOptions {
   onChunk?: (estimate: PerplexityEstimate) => void;
 }
 
+/** A model that is measured. */
+interface Subject {
+  channel: Channel;
+  quantization: string;
+}
+
 /** Equal vocabularies can still differ in their merges or about BOS, and rows would then be compared out of step. */
 async function checkSameTokens(channels: Channel[], text: string, signal: AbortSignal | undefined): Promise<void> {
   const [ours, theirs] = await Promise.all(
@@ -20,12 +26,13 @@ async function checkSameTokens(channels: Channel[], text: string, signal: AbortS
 }
 
 export async function runPerplexity(
-  model: Channel,
-  baseline: Channel | undefined,
+  { channel: model, quantization }: Subject,
+  other: Subject | undefined,
   text: Text,
   windows: WindowOptions,
   { signal, onProgress, onChunk }: PerplexityJob,
 ): Promise<PerplexityResult> {
+  const baseline = other?.channel;
   if (baseline && typeof text === "string") await checkSameTokens([model, baseline], text, signal);
   const opened: { channel: Channel; id: number }[] = [];
   try {
@@ -56,10 +63,11 @@ export async function runPerplexity(
         onChunk?.(estimate);
       }
       if (chunk < chunks) continue;
-      const result = { perplexity, standardError, scoredTokens, outputRows, running };
-      if (!ahead) return result;
+      const result = { perplexity, standardError, scoredTokens, outputRows, running, quantization };
+      if (!ahead || !other) return result;
       const divergence = await model.call("divergence", [id], { signal });
-      return { ...result, divergence: { ...divergence, baselinePerplexity: ahead.estimate.perplexity } };
+      const ofBaseline = { baselinePerplexity: ahead.estimate.perplexity, baselineQuantization: other.quantization };
+      return { ...result, divergence: { ...divergence, ...ofBaseline } };
     }
   } finally {
     for (const { channel, id } of opened) channel.call("closePerplexity", [id], { context: id }).catch(() => {});

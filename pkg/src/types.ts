@@ -36,8 +36,8 @@ export interface LoadOptions extends DownloadOptions {
   threads?: number;
   /** "auto" (default) takes relaxed SIMD where the engine has it. */
   simd?: "auto" | "simd128";
-  /** How a safetensors checkpoint's matrices are stored. Default "q8_0". */
-  quantize?: "q8_0" | "q4_0" | "none";
+  /** How a safetensors checkpoint's matrices are stored. "auto" (default) is Q8_0 but where that is too coarse. */
+  quantize?: "auto" | "q8_0" | "q4_0" | "none";
   /** Read from `modelCache`, and keep downloads there for later visits. Default true. */
   cache?: boolean;
   /** The contexts behind `chat`, `completions`, `embeddings`, `rerank` and `score`. Default: 4 sequences. */
@@ -57,6 +57,8 @@ export interface ModelInfo {
   readonly canRewind: boolean;
   /** Only a "decoder" predicts tokens. It and an "encoder" embed, a "reranker" ranks, and a "vocabulary" tokenizes. */
   readonly kind: "decoder" | "encoder" | "reranker" | "vocabulary";
+  /** As loaded, such as "Q4_K_M" or "Q8_0". "Q8_0+F16" names the layers' type and then the vocabulary's. */
+  readonly quantization: string;
 }
 
 /** What was chosen, and in `notes` why anything faster was not. */
@@ -179,6 +181,8 @@ export interface PerplexityResult {
   outputRows: number;
   /** The running estimate after each chunk. */
   running: number[];
+  /** The model's `info.quantization`. */
+  quantization: string;
   divergence?: Divergence;
 }
 
@@ -190,6 +194,7 @@ export interface Divergence {
   /** The share of tokens at which both models have the same likeliest token, from 0 to 1. */
   sameTopToken: number;
   baselinePerplexity: number;
+  baselineQuantization: string;
   /** Up to 20 places where the models differ most, worst first. `token` is the text's token number `index`. */
   worst: { index: number; token: number; divergence: number; topToken: number; baselineTopToken: number }[];
 }

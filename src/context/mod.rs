@@ -9,9 +9,10 @@ pub use output::{Output, Sink};
 use crate::backend::{Allocations, Backend, Limits, Pass, PassEntry, Session};
 use crate::batch::Batch;
 use crate::error::{Result, bail, ensure};
-use crate::memory::Memory;
+use crate::memory::{Memory, StateWriter};
 use crate::model::Model;
 use crate::pause::pause;
+use crate::sample::distribution::is_finite;
 use crate::sample::{Chain, Sampled};
 use reducer::{Reducer, Row};
 use serde::{Deserialize, Serialize};
@@ -59,11 +60,6 @@ pub struct Context<B: Backend> {
 
 impl<B: Backend> Context<B> {
     pub fn new(model: Rc<Model<B>>, options: ContextOptions) -> Result<Self> {
-        Self::reaching(model, options, MAX_CONTEXT_SIZE)
-    }
-
-    /// For a job whose sequences stay within `reach` tokens. That, and not the room for them all, then chooses the plan.
-    pub(crate) fn reaching(model: Rc<Model<B>>, options: ContextOptions, reach: usize) -> Result<Self> {
         let bounded = |name, value: usize, limit| {
             ensure!((1..=limit).contains(&value), InvalidArgument, "{name} is {value}; it must be from 1 to {limit}");
             Ok(value)
@@ -74,7 +70,7 @@ impl<B: Backend> Context<B> {
         let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
         let micro_batch = bounded("microBatchSize", options.micro_batch_size.unwrap_or(128), i32::MAX as usize)?;
 
-        let (plan, vocab_size) = (model.variant(cells.min(reach)).0.clone(), model.plan.vocab_size);
+        let (plan, vocab_size) = (model.plan.clone(), model.plan.vocab_size);
         // An encoder's tokens see those after them, so its batches cannot be cut.
         let pass_entries = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
         let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);
@@ -135,6 +131,13 @@ impl<B: Backend> Context<B> {
         self.decode_any(batch, sink).await
     }
 
+    /// Writes a sequence as bytes, for [`Memory::restore`].
+    pub async fn save(&mut self, sequence: usize, out: &mut impl StateWriter) -> Result<()> {
+        let Self { model, session, memory, limits, reducer, .. } = self;
+        reducer.stats.tokens += memory.refresh_whole(sequence, session, limits.pass_entries).await?;
+        memory.save(model, session, sequence, out).await
+    }
+
     /// Undoes the latest decode, which had this batch, if nothing has happened since.
     pub fn retract(&mut self, batch: &Batch) {
         self.memory.retract(batch);
@@ -150,7 +153,10 @@ impl<B: Backend> Context<B> {
         let appended = memory.append(batch, session, placed)?;
         sink.begin(placed, raw_rows)?;
 
-        for (first, entries) in (0..).step_by(limits.pass_entries).zip(placed.chunks(limits.pass_entries)) {
+        let mut first = 0;
+        while let Some(entry) = placed.get(first) {
+            reducer.stats.tokens += appended.memory.refresh_before(entry, session, limits.pass_entries).await?;
+            let entries = appended.memory.ready(&placed[first..placed.len().min(first + limits.pass_entries)]);
             let outputs = &*select(outputs, entries.len(), |row| batch.entry(first + row).is_output());
             let row_of = |output: u32| {
                 let index = first + outputs[output as usize] as usize;
@@ -161,7 +167,7 @@ impl<B: Backend> Context<B> {
 
             for output in (0..outputs.len()).filter(|&output| row_of(output as u32).entry.embedding) {
                 let (row, state) = (row_of(output as u32), session.hidden(output).await?);
-                row.check(state[0])?;
+                row.require_finite(is_finite(state))?;
                 sink.put(row.index, Output::Embedding(state))?;
             }
             let mut projected =
@@ -175,7 +181,8 @@ impl<B: Backend> Context<B> {
                 }
                 pause().await;
             }
-            sink.progress(first + entries.len());
+            first += entries.len();
+            sink.progress(first);
         }
         appended.commit();
         self.decodes += 1;

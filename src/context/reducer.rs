@@ -6,7 +6,7 @@ use crate::backend::{Allocations, PassEntry};
 use crate::batch::{Batch, Entry};
 use crate::error::{Result, ensure};
 use crate::memory::Memory;
-use crate::sample::distribution::log_sum_exp;
+use crate::sample::distribution::{is_finite, log_sum_exp};
 use crate::sample::{Candidate, Chain, Sampled, Sampler};
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 30;
@@ -29,14 +29,10 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// Weights are finite, but can still overflow. The final norm spreads a NaN, so one number speaks for its row.
-    pub fn check(&self, number: f32) -> Result<()> {
+    /// Weights are finite, but what is made of them can still overflow.
+    pub fn require_finite(&self, is_finite: bool) -> Result<()> {
         let position = self.placed.position;
-        ensure!(
-            number.is_finite(),
-            InvalidModel,
-            "the outputs at position {position} are not numbers: the weights are damaged"
-        );
+        ensure!(is_finite, InvalidModel, "the outputs at position {position} are not numbers: the weights are damaged");
         Ok(())
     }
 }
@@ -79,8 +75,8 @@ impl Reducer {
     pub fn reduce(&mut self, logits: &[f32], row: Row<'_>, memory: &Memory, sink: &mut dyn Sink) -> Result<()> {
         let Row { index, entry, placed } = row;
         self.stats.output_rows += 1;
+        row.require_finite(is_finite(logits))?;
         let offset = if entry.top > 0 || !entry.targets.is_empty() { log_sum_exp(logits) } else { 0.0 };
-        row.check(logits[0] - offset as f32)?;
         let logprob = |token: u32| (f64::from(logits[token as usize]) - offset) as f32;
         for &target in entry.targets {
             sink.put(index, Output::Logprob(logprob(target)))?;

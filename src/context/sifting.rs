@@ -102,7 +102,7 @@ impl Reducer {
         for (job, &purpose) in jobs.jobs.iter().zip(&*purposes) {
             let row @ Row { index, entry, placed } = row_of(job.output);
             let (summary, targets, survivors) = job.read(answers);
-            row.check(summary.first_logit)?;
+            row.require_finite(summary.is_finite())?;
             match purpose {
                 Purpose::Logprobs => {
                     offset = summary.log_sum_exp();

@@ -1,9 +1,11 @@
 //! Typed key-value pairs that describe a model.
 
 use crate::error::{Result, error};
+use serde::Serialize;
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Value {
     Int(i64),
     Float(f32),
@@ -15,7 +17,7 @@ pub enum Value {
     Strings(Vec<String>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Metadata(BTreeMap<String, Value>);
 
 impl Metadata {

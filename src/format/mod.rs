@@ -2,7 +2,9 @@
 
 pub mod checkpoint;
 pub mod gguf;
+pub mod labels;
 mod metadata;
+pub mod pipeline_keys;
 mod tensor;
 pub mod token_type;
 pub mod tokenizer_keys;
@@ -15,10 +17,12 @@ use crate::error::{Result, ensure};
 
 /// Set where a checkpoint's heads rotate dimension i with i + d/2, though the family's GGUF files have them reordered.
 pub const ROTATES_HALVES: &str = "weft.rotates_halves";
-/// Set where a checkpoint's GELU is the one with the error function. In GGUF files it is the tanh approximation.
+/// Whether a checkpoint's GELU is the one with the error function, or else the tanh approximation.
 pub const EXACT_GELU: &str = "weft.exact_gelu";
 /// Set where a checkpoint's embeddings are not its output matrix, even if it has no other.
 pub const UNTIED: &str = "weft.untied";
+/// The name of a checkpoint's output matrix where it is saved, though tied. It must be a copy of the embeddings.
+pub const TIED_OUTPUT: &str = "tied_output.weight";
 /// What a GGUF file has in its tensor `rope_freqs`, and a checkpoint in its settings.
 pub const ROPE_DIVISORS: &str = "weft.rope_divisors";
 

@@ -1,6 +1,6 @@
 //! Adds a batch to its sequences, all or nothing.
 
-use super::{Cell, Memory, stamp};
+use super::{Cell, Content, Memory, stamp_after};
 use crate::backend::{PassEntry, Session};
 use crate::batch::{Batch, Entry, MAX_POSITION};
 use crate::error::{Result, bail, ensure};
@@ -46,6 +46,7 @@ impl Memory {
         if appended.memory.plan.bidirectional {
             placed.iter_mut().for_each(|entry| entry.visible = appended.memory.sequences[entry.sequence].len());
         }
+        placed.iter_mut().for_each(|entry| appended.memory.choose_factors(entry));
         // Last, since they may take all of the heap that is left.
         if !appended.memory.plan.can_rewind() {
             session.commit_states(placed.iter().map(|entry| entry.state.to as usize + 1).max().unwrap_or(0))?;
@@ -111,11 +112,19 @@ impl Memory {
             );
         }
 
-        let number = self.allocate(Cell { token, position, stamp: stamp([digest, token.into(), position.into()]) });
+        let stamp = stamp_after(digest, token, position);
+        let number = self.allocate(Cell { token, position, stamp, content: Content::default() });
         sequences.iter().for_each(|&sequence| self.push(sequence as usize, number));
-        let (cells, state) = (&self.sequences[sequence], self.states.advance(sequences));
+        let state = self.states.advance(sequences);
+        Ok(PassEntry { part, state, ..self.entry_at(sequence, self.sequences[sequence].len() - 1) })
+    }
+
+    /// The entry that evaluates one of a sequence's cells, seeing those before it.
+    pub(super) fn entry_at(&self, sequence: usize, rank: usize) -> PassEntry {
+        let cells = &self.sequences[sequence][..=rank];
+        let Cell { token, position, .. } = self.cell(cells[rank]);
         let too_far = |window| cells.partition_point(|&number| position - self.cell(number).position >= window);
         let (visible, window_start) = (cells.len(), self.plan.window.map_or(0, too_far));
-        Ok(PassEntry { token, position, part, sequence, rank: visible - 1, visible, window_start, state })
+        PassEntry { token, position, sequence, rank, visible, window_start, ..PassEntry::default() }
     }
 }

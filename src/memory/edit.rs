@@ -22,6 +22,7 @@ impl Memory {
     }
 
     pub fn clear(&mut self, sequence: usize) {
+        self.expect(sequence, 0);
         self.states.set(sequence, None);
         self.remove_ranks(sequence, 0..self.sequences[sequence].len());
     }
@@ -53,6 +54,12 @@ impl Memory {
         delta: i32,
     ) -> Result<()> {
         ensure!(self.plan.can_rewind(), Unsupported, "cannot shift sequence {sequence}: {NO_REWIND}");
+        ensure!(
+            self.plan.positions.is_none(),
+            Unsupported,
+            "cannot shift sequence {sequence}: the model has learned positions, which cannot be taken out of its keys \
+             and values; remove the tokens, and decode them again where they belong"
+        );
         let ranks = self.ranks(sequence, positions);
         let cells = &self.sequences[sequence];
         let position = |number: &u32| i64::from(self.cell(*number).position);
@@ -81,11 +88,12 @@ impl Memory {
         self.remove_ranks(sequence, ranks.start..kept.start);
         for rank in ranks.start..ranks.start + kept.len() {
             let source = self.sequences[sequence][rank];
-            let Cell { token, position, stamp: old } = self.cell(source);
+            let Cell { token, position, stamp: old, content } = self.cell(source);
             let cell = Cell {
                 token,
                 position: position.wrapping_add_signed(delta),
                 stamp: stamp([old, delta as u64, u64::MAX]),
+                content,
             };
             let target = if self.references[source as usize] == 1 {
                 self.digests[sequence] = self.digests[sequence].wrapping_sub(old).wrapping_add(cell.stamp);
@@ -98,7 +106,7 @@ impl Memory {
                 target
             };
             self.sequences[sequence][rank] = target;
-            session.shift_cell(source, target, delta);
+            session.shift_cell(source, target, delta, content.long);
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod append;
 mod edit;
 mod recurrent;
+mod refresh;
 mod state;
 
 pub use state::{StateReader, StateWriter};
@@ -10,6 +11,7 @@ pub use state::{StateReader, StateWriter};
 use crate::backend::Plan;
 use crate::error::{Result, ensure};
 use recurrent::States;
+use refresh::Content;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
@@ -19,8 +21,9 @@ use xxhash_rust::xxh3::xxh3_64;
 struct Cell {
     token: u32,
     position: u32,
-    /// A hash of all that its keys and values depend on: cells with equal stamps hold equal numbers.
+    /// A hash of the tokens, positions and shifts that its keys and values depend on.
     stamp: u64,
+    content: Content,
 }
 
 pub struct Memory {
@@ -36,10 +39,19 @@ pub struct Memory {
     /// The sum of each sequence's stamps. Sequences with equal digests have the same history.
     digests: Vec<u64>,
     states: States,
+    /// By sequence: see [`Memory::expect`].
+    expected_lengths: Vec<usize>,
+    /// Without LongRoPE or an outdated saved state, no decode need look for cells to evaluate again.
+    may_be_stale: bool,
 }
 
 fn stamp(words: [u64; 3]) -> u64 {
     xxh3_64(bytemuck::bytes_of(&words))
+}
+
+/// Of a cell that is appended to a sequence with this digest.
+fn stamp_after(digest: u64, token: u32, position: u32) -> u64 {
+    stamp([digest, token.into(), position.into()])
 }
 
 impl Memory {
@@ -47,16 +59,13 @@ impl Memory {
         let (cells, references, free) = Default::default();
         let states = States::new(if plan.can_rewind() { 0 } else { sequences });
         let (sequences, digests) = (vec![Vec::new(); sequences], vec![0; sequences]);
-        Self { plan, capacity, cells, references, free, sequences, digests, states }
+        let (expected_lengths, may_be_stale) = (vec![0; sequences.len()], plan.long_above.is_some());
+        Self { plan, capacity, cells, references, free, sequences, digests, states, expected_lengths, may_be_stale }
     }
 
     /// How many recurrent states it can need at once.
     pub fn most_states(&self) -> usize {
         self.states.most()
-    }
-
-    pub fn plan(&self) -> &Rc<Plan> {
-        &self.plan
     }
 
     pub fn capacity(&self) -> usize {

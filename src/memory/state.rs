@@ -1,19 +1,21 @@
 //! A sequence as bytes: a [`Header`], for each token a [`Record`] and its cell as F16, the recurrent state as F32
 //! if the model has one and there are tokens, and the XXH3-64 of all that. Numbers are little-endian.
 //! States pass through a piece at a time, so that they never lie on the engine's heap.
+//!
+//! Version 2 has the layout of version 1. It says that the numbers come from the publisher's arithmetic. Where those
+//! of version 1 may not, its tokens are kept and evaluated again.
 
-use super::{Cell, Memory};
-use crate::backend::{Plan, Session};
+use super::{Cell, Content, Memory, stamp_after};
+use crate::backend::Session;
 use crate::batch::MAX_POSITION;
 use crate::error::{Result, ensure};
 use crate::model::Model;
 use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
 use half::f16;
-use std::rc::Rc;
 use xxhash_rust::xxh3::Xxh3Default;
 
 const MAGIC: [u8; 4] = *b"WFSQ";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const CHECKSUM_BYTES: u64 = 8;
 const PIECE: usize = 1 << 16;
 
@@ -22,6 +24,7 @@ const PIECE: usize = 1 << 16;
 struct Header {
     magic: [u8; 4],
     version: u32,
+    /// The model's, with all bits flipped if the keys were turned by LongRoPE's long factors.
     fingerprint: u64,
     /// F16 numbers in a cell.
     cell_size: u32,
@@ -60,7 +63,8 @@ pub trait StateReader {
 }
 
 impl Memory {
-    pub async fn save<B>(
+    /// Follows [`Self::refresh_whole`].
+    pub(crate) async fn save<B>(
         &self,
         model: &Model<B>,
         session: &mut impl Session,
@@ -69,7 +73,7 @@ impl Memory {
     ) -> Result<()> {
         let (cells, mut data) = (&self.sequences[sequence], vec![f16::ZERO; model.plan.cell_size()]);
         let (cell_size, tokens) = (data.len() as u32, cells.len() as u32);
-        let (_, fingerprint) = model.variant(self.capacity);
+        let fingerprint = if self.is_long(sequence) { !model.fingerprint } else { model.fingerprint };
         let header = Header { magic: MAGIC, version: VERSION, fingerprint, cell_size, tokens };
         out.allocate(header.state_bytes(self.plan.state_size))?;
         let mut checksum = Xxh3Default::new();
@@ -79,7 +83,7 @@ impl Memory {
         };
         append(bytes_of(&header));
         for &number in cells {
-            let Cell { token, position, stamp } = self.cell(number);
+            let Cell { token, position, stamp, .. } = self.cell(number);
             session.read_cell(number, &mut data).await?;
             append(bytes_of(&Record { position, token, stamp }));
             append(cast_slice(&data));
@@ -99,7 +103,7 @@ impl Memory {
         sequence: usize,
         state: &impl StateReader,
     ) -> Result<()> {
-        let header = verify(model.variant(self.capacity), state)?;
+        let (header, content) = verify(model, state)?;
         let released = self.count_unshared(&self.sequences[sequence]);
         session.commit_cells(self.check_room(header.tokens as usize, released, "the saved state")?)?;
         self.states.mark();
@@ -108,10 +112,11 @@ impl Memory {
 
         self.clear(sequence);
         self.states.set(sequence, recurrent);
+        self.may_be_stale |= content.outdated;
         let mut data = vec![f16::ZERO; model.plan.cell_size()];
         for offset in (0..header.tokens).map(|rank| header.record_offset(rank)) {
             let Record { position, token, stamp } = read(state, offset);
-            let number = self.allocate(Cell { token, position, stamp });
+            let number = self.allocate(Cell { token, position, stamp, content });
             self.push(sequence, number);
             state.read(offset + size_of::<Record>() as u64, cast_slice_mut(&mut data));
             session.write_cell(number, &data);
@@ -134,14 +139,22 @@ fn read<T: Pod>(state: &impl StateReader, offset: u64) -> T {
     value
 }
 
-fn verify((plan, fingerprint): (&Rc<Plan>, u64), state: &impl StateReader) -> Result<Header> {
-    let size = state.size();
+/// Also returns what the state's cells hold.
+fn verify<B>(model: &Model<B>, state: &impl StateReader) -> Result<(Header, Content)> {
+    let (plan, size) = (&model.plan, state.size());
     let header: Header = if size >= size_of::<Header>() as u64 { read(state, 0) } else { Header::zeroed() };
     ensure!(header.magic == MAGIC, InvalidState, "these {size} bytes are not a state that memory.save made");
+    let version = header.version;
+    let fingerprint = if version == 1 { model.first_fingerprint } else { model.fingerprint };
+    let long = plan.long_above.is_some() && header.fingerprint == !fingerprint;
+    let is_ours = long || header.fingerprint == fingerprint;
     // Another model's recurrent state may have any size.
-    let (version, is_ours) = (header.version, header.fingerprint == fingerprint);
     let expected = if is_ours { header.state_bytes(plan.state_size) } else { header.state_bytes(0).max(size) };
-    ensure!(version == VERSION, InvalidState, "the state has format version {version}; this release reads {VERSION}");
+    ensure!(
+        (1..=VERSION).contains(&version),
+        InvalidState,
+        "the state has format version {version}; this release reads 1 to {VERSION}"
+    );
     ensure!(size == expected, InvalidState, "the state is damaged: it has {size} bytes, and should have {expected}");
 
     let (mut checksum, mut piece, end) = (Xxh3Default::new(), vec![0; PIECE], size - CHECKSUM_BYTES);
@@ -154,20 +167,21 @@ fn verify((plan, fingerprint): (&Rc<Plan>, u64), state: &impl StateReader) -> Re
     ensure!(
         is_ours && header.cell_size as usize == plan.cell_size(),
         InvalidState,
-        "the state was saved with {}",
-        if header.fingerprint == !fingerprint {
-            "the model's other RoPE factors: one context is larger than its original size, and the other is not"
-        } else {
-            "another model, or another quantisation of this one"
-        }
+        "the state was saved with another model, or another quantisation of this one"
     );
+    let can_hold = header.tokens == 0 || !plan.bidirectional;
+    ensure!(can_hold, InvalidState, "the state was saved as if the model were causal; an encoder keeps no tokens");
 
-    let mut next = 0;
+    let (mut next, mut digest, mut is_edited) = (0, 0u64, false);
     for rank in 0..header.tokens {
-        let Record { position, token, .. } = read(state, header.record_offset(rank));
+        let Record { position, token, stamp } = read(state, header.record_offset(rank));
         let sound = (next..=MAX_POSITION).contains(&position) && (token as usize) < plan.vocab_size;
         ensure!(sound, InvalidState, "the state is damaged: it has token {token} at position {position}");
-        next = position + 1;
+        is_edited |= stamp != stamp_after(digest, token, position);
+        (next, digest) = (position + 1, digest.wrapping_add(stamp));
     }
-    Ok(header)
+    // Version 1 let learned positions be shifted, which left the old ones in the keys.
+    let may_be_shifted = version == 1 && is_edited && plan.positions.is_some();
+    let outdated = fingerprint != model.fingerprint || may_be_shifted;
+    Ok((header, Content { long, outdated, history: None }))
 }

@@ -1,9 +1,10 @@
 //! The settings that go into a model's fingerprint, before its weights do.
-//! This is part of the saved-state format: for a model that a release could load, the result must never change.
+//! This is part of the saved-state format: for a model that a release could load, `of_settings` must never change.
+//! A correction of a model's arithmetic goes into `revised`.
 
 use crate::backend::{Pairing, Plan};
-use crate::format::{Metadata, ROPE_DIVISORS, Value};
-use xxhash_rust::xxh3::Xxh3Default;
+use crate::format::{EXACT_GELU, Metadata, ROPE_DIVISORS, Value};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
 /// Those that change a model's numbers and not its shapes. They count only where a model states them.
 const SETTINGS: [&str; 14] = [
@@ -50,4 +51,23 @@ pub fn of_settings(metadata: &Metadata, architecture: &str, plan: &Plan) -> Xxh3
         }
     }
     hash
+}
+
+/// The fingerprint in states of format version 2. It is `first`, that of version 1, unless the model's keys, values or
+/// recurrent state have been corrected since.
+pub fn revised(first: u64, metadata: &Metadata, architecture: &str, plan: &Plan) -> u64 {
+    let key = |setting| format!("{architecture}.{setting}");
+    let factor = |setting| metadata.get::<f32>(&key(setting)).ok().flatten().map(f32::to_bits);
+    let trained = metadata.get::<u32>(&key("context_length")).ok().flatten();
+    let is_exact = metadata.get(EXACT_GELU) == Ok(Some(true));
+    let correction = match architecture {
+        "llama" | "phi3" => plan.window.filter(|&window| Some(window) < trained),
+        "gemma3" => is_exact.then_some(0).or(factor("rope.scaling.attn_factor")),
+        "gemma4" => factor("attention.scale").or(factor("rope.scaling.attn_factor")),
+        // The norm of the delta rule's queries and keys.
+        "qwen35" => Some(0),
+        _ => None,
+    };
+    let corrections = [correction, factor("rope.scaling.yarn_attn_factor")].into_iter().flatten();
+    corrections.fold(first, |hash, correction| xxh3_64_with_seed(&correction.to_le_bytes(), hash))
 }

@@ -1,11 +1,13 @@
 //! Streams weights into a back end: a few rows are read, quantised if need be, handed over and forgotten.
 
 use super::graph::{Circumstances, Outline, Role, Usage, outline};
-use super::needed::{Needed, Quantize, by_weight};
-use super::{Head, Model, families, fingerprint, reshape};
+use super::needed::{Needed, by_weight};
+use super::quantization::{Quantize, Sensitivity};
+use super::tie::Tie;
+use super::{Head, Model, Pipeline, families, fingerprint, reshape};
 use crate::backend::{Backend, Plan, ROW_RUN};
 use crate::error::{Result, bail, ensure, error};
-use crate::format::{self, Layout, Manifest, TensorInfo};
+use crate::format::{self, Layout, Manifest, Metadata, TensorInfo};
 use crate::text::{ChatTemplates, Tokenizer};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -17,6 +19,9 @@ pub struct Loader<B> {
     name: String,
     chat_templates: ChatTemplates,
     head: Head,
+    pipeline: Pipeline,
+    quantization: String,
+    tie: Option<Box<Tie>>,
     tensors: Vec<Needed>,
     constants: Vec<(String, Vec<f32>)>,
     /// The tensor that is arriving, and how many of its rows are stored.
@@ -36,9 +41,20 @@ pub struct Loader<B> {
 fn describe(manifest: &Manifest, circumstances: Circumstances<'_>) -> Result<Outline> {
     if manifest.tensors.is_empty() {
         let plan = Plan { vocab_size: circumstances.vocab_size, ..Plan::default() };
-        return Ok(Outline { plan, usages: Vec::new(), long_above: None });
+        return Ok(Outline { plan, usages: Vec::new() });
     }
     outline(families::named(manifest.metadata.require("general.architecture")?)?, manifest, circumstances)
+}
+
+fn sampling_defaults(metadata: &Metadata) -> Metadata {
+    let mut defaults = Metadata::default();
+    for (key, value) in metadata.iter() {
+        let suppressed = key.strip_prefix("tokenizer.ggml.").filter(|&name| name == "suppress_tokens");
+        if let Some(name) = key.strip_prefix("general.sampling.").or(suppressed) {
+            defaults.set(name, value.clone());
+        }
+    }
+    defaults
 }
 
 impl<B: Backend> Loader<B> {
@@ -52,16 +68,23 @@ impl<B: Backend> Loader<B> {
             ensure!(size > 0, InvalidModel, "the model's context_length is 0");
         }
         let (tokenizer, constants) = (Tokenizer::new(&manifest.metadata)?, Vec::new());
-        let circumstances = Circumstances { vocab_size: tokenizer.vocab_size(), constants: &constants, long: false };
+        let circumstances = Circumstances { vocab_size: tokenizer.vocab_size(), constants: &constants };
         let Outline { plan, usages, .. } = describe(&manifest, circumstances)?;
         let head = Head::read(&manifest.metadata, architecture, &plan)?;
         let name = manifest.metadata.get("general.name")?.unwrap_or(architecture).into();
         let chat_templates = ChatTemplates::new(&manifest.metadata)?;
 
         let needed = manifest.tensors.iter().zip(usages).filter(|(_, usage)| usage.role != Role::Ignored);
-        let tensors: Vec<_> = needed.map(|(info, usage)| Needed::new(info, usage, quantize)).collect();
+        let pools = manifest.metadata.get(&format!("{architecture}.pooling_type"))?.unwrap_or(0u32) != 0;
+        let sensitivity = Sensitivity::of(&plan, pools);
+        let stored_as = |info: &_, usage| quantize.stored_type(info, usage, sensitivity);
+        let tensors: Vec<_> = needed
+            .map(|(info, usage)| Needed { info: info.clone(), usage, stored_as: stored_as(info, usage) })
+            .collect();
         let mut fingerprint = fingerprint::of_settings(&manifest.metadata, architecture, &plan);
-        tensors.iter().for_each(|tensor| fingerprint.update(&[tensor.stored_as as u8]));
+        for Needed { info, usage, .. } in tensors.iter().filter(|tensor| tensor.usage.role != Role::Copy) {
+            fingerprint.update(&[quantize.in_fingerprint().stored_type(info, *usage, sensitivity) as u8]);
+        }
         backend.allocate(&by_weight(&tensors).map(Needed::shape).collect::<Vec<_>>())?;
 
         let (mut partial, quantized) = (Vec::new(), Vec::new());
@@ -71,6 +94,9 @@ impl<B: Backend> Loader<B> {
         let no_room = |_| error!(OutOfMemory, "cannot allocate {} MB for loading", longest.div_ceil(1_000_000));
         partial.try_reserve_exact(longest.try_into().unwrap_or(usize::MAX)).map_err(no_room)?;
         Ok(Self {
+            pipeline: Pipeline::read(&manifest.metadata)?,
+            quantization: quantize.name(&manifest.metadata, &tensors),
+            tie: Tie::of(&manifest.tensors),
             backend,
             manifest,
             name,
@@ -139,14 +165,15 @@ impl<B: Backend> Loader<B> {
             (&tensor.info, tensor.usage);
         let sound = format::are_finite(*kind, bytes);
         ensure!(sound, InvalidModel, "tensor {name} is damaged: it has weights that are infinite or not numbers");
-        self.fingerprint.update(bytes);
+        (if role == Role::Copy { &mut self.unread } else { &mut self.fingerprint }).update(bytes);
+        self.tie.iter_mut().for_each(|tie| tie.add(info, bytes));
 
         let mut write_rows = |weight, first_row, bytes: &[u8]| -> Result<()> {
             let converts = tensor.stored_as != *kind;
             if converts {
                 self.quantized.clear();
                 format::quantize(*kind, tensor.stored_as, bytes, &mut self.quantized);
-                // Scales are F16.
+                // Scales are F16, as are the weights that are not quantised further.
                 let fits = format::are_finite(tensor.stored_as, &self.quantized);
                 ensure!(fits, InvalidModel, "tensor {name} is damaged: it has weights too large to quantise");
             }
@@ -154,7 +181,7 @@ impl<B: Backend> Loader<B> {
             Ok(())
         };
         match weight {
-            _ if self.discards_weights => {}
+            _ if self.discards_weights || role == Role::Copy => {}
             None => self.constants.push((name.clone(), reshape::vector(info, role, bytes)?[..*columns].into())),
             Some(weight) if tensor.is_vector() => {
                 self.backend.write_rows(weight, 0, bytemuck::cast_slice(&reshape::vector(info, role, bytes)?));
@@ -182,27 +209,31 @@ impl<B: Backend> Loader<B> {
                 "the file is truncated: it ends before tensor {name} does, and should have {size} bytes"
             );
         }
+        self.tie.iter().try_for_each(|tie| tie.check())?;
         // Only now are the constants known that the plan is made with.
         let (vocab_size, constants) = (self.tokenizer.vocab_size(), &self.constants);
-        let describe = |long| describe(&self.manifest, Circumstances { vocab_size, constants, long });
-        let Outline { plan, long_above, .. } = describe(false)?;
-        let long_plan = long_above.map(|above| describe(true).map(|long| (above, long.plan.into()))).transpose()?;
+        let Outline { plan, .. } = describe(&self.manifest, Circumstances { vocab_size, constants })?;
 
         let metadata = &self.manifest.metadata;
         let architecture: &str = metadata.require("general.architecture")?;
         let stated_size = metadata.get(&format!("{architecture}.context_length"))?.unwrap_or(0);
+        let first_fingerprint = self.fingerprint.digest();
+        let fingerprint = fingerprint::revised(first_fingerprint, metadata, architecture, &plan);
         Ok(Model {
             trained_context_size: plan.positions.map_or(stated_size, |positions| stated_size.min(positions as usize)),
             backend: self.backend.into(),
             plan: plan.into(),
-            long_plan,
             tokenizer: self.tokenizer,
             name: self.name,
             architecture: architecture.into(),
+            quantization: self.quantization,
             head: self.head,
+            pipeline: self.pipeline,
+            sampling: sampling_defaults(metadata),
             chat_templates: self.chat_templates,
             tensor_names: by_weight(&self.tensors).map(|tensor| tensor.info.name.clone()).collect(),
-            fingerprint: self.fingerprint.digest(),
+            fingerprint,
+            first_fingerprint,
         })
     }
 }

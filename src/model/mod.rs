@@ -6,16 +6,21 @@ mod graph;
 mod head;
 mod load;
 mod needed;
+mod pipeline;
+mod quantization;
 mod reshape;
 mod synthetic;
+mod tie;
 
 pub use head::{Head, Pooling};
 pub use load::Loader;
-pub use needed::Quantize;
+pub use pipeline::{Pipeline, Scaling};
+pub use quantization::Quantize;
 pub use synthetic::SyntheticLlama;
 
 use crate::backend::Plan;
 use crate::error::{Result, bail, ensure};
+use crate::format::Metadata;
 use crate::text::{ChatTemplates, Tokenizer};
 use serde::Serialize;
 use std::rc::Rc;
@@ -23,18 +28,23 @@ use std::rc::Rc;
 pub struct Model<B> {
     pub backend: Rc<B>,
     pub plan: Rc<Plan>,
-    /// Takes the place of `plan` in contexts of more tokens than this. Only its rotations differ.
-    long_plan: Option<(usize, Rc<Plan>)>,
     pub tokenizer: Tokenizer,
     pub name: String,
     pub architecture: String,
     pub trained_context_size: usize,
+    /// The name of the types that its weights are stored in.
+    pub quantization: String,
     pub head: Head,
+    pub pipeline: Pipeline,
+    /// The file's defaults for requests: each `general.sampling.NAME` under its NAME, and "suppress_tokens".
+    pub sampling: Metadata,
     pub chat_templates: ChatTemplates,
     /// By [`Weight`](crate::backend::Weight).
     pub tensor_names: Vec<String>,
     /// Tells models apart whose saved states would not fit each other.
     pub fingerprint: u64,
+    /// The one in states of format version 1. It differs if those were computed with other arithmetic.
+    pub first_fingerprint: u64,
 }
 
 /// What a model is made for.
@@ -71,13 +81,5 @@ impl<B> Model<B> {
             Kind::Reranker => ("a reranker", "rerank"),
         };
         bail!(Unsupported, "{} is {kind} and predicts no tokens; use {call}", self.name)
-    }
-
-    /// The plan for a context of this size, and the fingerprint of the states that it saves.
-    pub fn variant(&self, context_size: usize) -> (&Rc<Plan>, u64) {
-        match &self.long_plan {
-            Some((above, plan)) if context_size > *above => (plan, !self.fingerprint),
-            _ => (&self.plan, self.fingerprint),
-        }
     }
 }

@@ -3,28 +3,6 @@
 use super::graph::{Role, Usage};
 use crate::backend::{ROW_RUN, Weight, WeightShape};
 use crate::format::{Layout, TensorInfo, TensorType};
-use serde::Deserialize;
-
-/// What becomes of matrices that the files hold as floats.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Quantize {
-    None,
-    Q8_0,
-    Q4_0,
-}
-
-impl Quantize {
-    fn stored_type(self, tensor: &TensorInfo, role: Role) -> TensorType {
-        match (self, role) {
-            _ if !tensor.kind.is_float() || !tensor.columns.is_multiple_of(32) => tensor.kind,
-            // Errors in the vocabulary's matrices go straight into the logits.
-            (Self::Q8_0, Role::Matrix) | (Self::Q8_0 | Self::Q4_0, Role::Vocabulary) => TensorType::Q8_0,
-            (Self::Q4_0, Role::Matrix) => TensorType::Q4_0,
-            _ => tensor.kind,
-        }
-    }
-}
 
 /// A tensor that the model needs.
 pub struct Needed {
@@ -34,10 +12,6 @@ pub struct Needed {
 }
 
 impl Needed {
-    pub fn new(info: &TensorInfo, usage: Usage, quantize: Quantize) -> Self {
-        Self { info: info.clone(), usage, stored_as: quantize.stored_type(info, usage.role) }
-    }
-
     pub fn is_vector(&self) -> bool {
         matches!(self.usage.role, Role::Vector | Role::Kernel | Role::Constant)
     }

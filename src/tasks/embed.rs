@@ -1,26 +1,31 @@
 //! One vector, or one score, for each of many texts.
 
+use super::frame::Frame;
 use super::texts::{Reading, Spare, Texts};
 use super::{Report, Text};
 use crate::backend::Backend;
 use crate::context::ContextOptions;
 use crate::error::{Result, bail, ensure, zeroed};
-use crate::model::{Head, Model, Pooling};
+use crate::model::{Head, Model, Pooling, Scaling};
 use crate::pause::pause;
-use crate::text::EncodeOptions;
 use serde::Deserialize;
 use std::rc::Rc;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct EmbedOptions {
     pub pooling: Option<Pooling>,
     /// Keeps so many of the first dimensions.
     pub dimensions: Option<usize>,
+    pub prompt_name: Option<String>,
+    pub normalize: Option<bool>,
+    /// Cuts a text that is too long, instead of refusing it.
+    pub truncates: bool,
 }
 
 pub struct Embeddings {
-    /// Of length 1, one after another.
-    pub vectors: Box<[f32]>,
+    /// One after another.
+    pub vectors: Vec<f32>,
     pub tokens: usize,
 }
 
@@ -46,37 +51,61 @@ impl<B: Backend> Embedder<B> {
         let Head::Embedding(pooling) = model.head else {
             bail!(Unsupported, "{} is a reranker, and makes no embeddings; use rerank", model.name)
         };
-        let width = model.plan.hidden_size();
-        let (size, pooling) = (options.dimensions.unwrap_or(width), options.pooling.unwrap_or(pooling));
+        let (width, pipeline) = (model.plan.hidden_size(), &model.pipeline);
+        let size = options.dimensions.unwrap_or(pipeline.dimensions.map_or(width, |size| size.min(width)));
         ensure!((1..=width).contains(&size), InvalidArgument, "dimensions is {size}; this model allows 1 to {width}");
+        let prompt = pipeline.prepare(pipeline.prompt(options.prompt_name.as_deref())?);
+        let has_ids = inputs.iter().any(|input| matches!(input, Text::Tokens(_)));
+        ensure!(
+            prompt.is_empty() || !has_ids,
+            InvalidArgument,
+            "token ids cannot take the prompt {prompt:?}; pass strings, or `prompt_name: \"\"` for no prompt"
+        );
 
-        let mut texts = Texts::new(model, context, "input");
+        let (frame, mut texts) = (Frame::of(&model.tokenizer), Texts::new(model, context, "input"));
         for input in &inputs {
-            texts.push(match input {
-                Text::String(text) => {
-                    model.tokenizer.encode(text, EncodeOptions { add_special: true, parse_special: false })
-                }
+            let mut tokens = match input {
+                Text::String(text) => frame.encode(&prompt, &pipeline.prepare(text)),
                 Text::Tokens(_) => input.tokens(&model.tokenizer, true)?,
-            })?;
+            };
+            if options.truncates {
+                frame.truncate(&mut tokens, texts.limit(), pipeline.truncates_left);
+            }
+            texts.push(tokens)?;
             pause().await;
         }
-        let mut vectors: Box<[f32]> = zeroed(inputs.len() as u64 * size as u64, "the embeddings")?;
-        // A sum has the direction of the mean.
-        let mut add = |text: usize, state: &[f32]| {
-            vectors[text * size..][..size].iter_mut().zip(state).for_each(|(sum, x)| *sum += x);
-        };
-        texts.run(&self.spare, Reading { pooling, classifies: false, separator: None }, report, &mut add).await?;
+        let skips_prompt = pipeline.skips_prompt && !prompt.is_empty();
+        let skipped = if skips_prompt { frame.prompt_length(&prompt) } else { 0 };
+        let reading =
+            Reading { pooling: options.pooling.unwrap_or(pooling), skipped, classifies: false, separator: None };
+        let scaling =
+            options.normalize.map_or(pipeline.scaling, |unit| if unit { Scaling::Last } else { Scaling::Never });
 
-        for vector in vectors.chunks_exact_mut(size) {
-            let length = vector.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
-            vector.iter_mut().for_each(|x| *x = (f64::from(*x) / length) as f32);
+        let kept = if scaling == Scaling::BeforeCutting { width } else { size };
+        let mut sums: Box<[f32]> = zeroed(inputs.len() as u64 * kept as u64, "the embeddings")?;
+        let mut add = |text: usize, state: &[f32]| {
+            sums[text * kept..][..kept].iter_mut().zip(state).for_each(|(sum, x)| *sum += x);
+        };
+        texts.run(&self.spare, reading, report, &mut add).await?;
+
+        let mut vectors = sums.into_vec();
+        for (text, len) in texts.lengths().enumerate() {
+            let sum = text * kept..(text + 1) * kept;
+            let length = vectors[sum.clone()].iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
+            let divisor = if scaling == Scaling::Never {
+                reading.outputs(len).len() as f64
+            } else {
+                length.max(f64::MIN_POSITIVE)
+            };
+            (0..size).for_each(|i| vectors[text * size + i] = (f64::from(vectors[sum.start + i]) / divisor) as f32);
         }
+        vectors.truncate(inputs.len() * size);
         let sound = vectors.iter().all(|x| x.is_finite());
         ensure!(sound, InvalidModel, "the embeddings are not numbers: the weights are damaged");
         Ok(Embeddings { vectors, tokens: texts.total() })
     }
 
-    /// Each document's relevance: an encoder's one logit, or the probability that a decoder gives to "yes".
+    /// Each document's relevance: an encoder's one logit or its sigmoid, or the probability that a decoder gives to "yes".
     pub async fn rerank(
         &self,
         query: String,
@@ -94,7 +123,10 @@ impl<B: Backend> Embedder<B> {
             }
         };
         let mut texts = Texts::new(model, context, "the query with document");
+        let pipeline = &model.pipeline;
+        let query = pipeline.prepare(&format!("{}{query}", pipeline.prompt(None)?));
         for document in &documents {
+            let document = &pipeline.prepare(document);
             texts.push(match &model.head {
                 Head::Judge { form, .. } => {
                     model.tokenizer.encode_form(form, &[(Head::MARKERS[0], &query), (Head::MARKERS[1], document)])
@@ -105,11 +137,14 @@ impl<B: Backend> Embedder<B> {
         }
         let separator = model.tokenizer.separator().filter(|_| model.plan.bidirectional);
         let mut scores = vec![0.0; documents.len()];
+        let activate = |logit: f32| if pipeline.has_sigmoid { (1.0 + (-logit).exp()).recip() } else { logit };
         let mut score = |text: usize, logits: &[f32]| {
             let probability = |label: usize| logits.iter().map(|x| (x - logits[label]).exp()).sum::<f32>().recip();
-            scores[text] = yes.map_or(logits[0], probability);
+            scores[text] = yes.map_or(activate(logits[0]), probability);
         };
-        texts.run(&self.spare, Reading { pooling, classifies: true, separator }, report, &mut score).await?;
+        texts
+            .run(&self.spare, Reading { pooling, skipped: 0, classifies: true, separator }, report, &mut score)
+            .await?;
         Ok(scores)
     }
 }

@@ -2,6 +2,7 @@
 
 mod divergence;
 mod embed;
+mod frame;
 pub mod generation;
 mod imatrix;
 mod perplexity;

@@ -79,6 +79,7 @@ impl<B: Backend> Perplexity<B> {
         let Self { context, windows, batch, losses, divergence, .. } = self;
         let (window, first) = (self.window, self.position);
 
+        context.memory.expect(0, windows.size);
         batch.clear();
         for position in first..end {
             let entry = Entry::new(*windows.token(window, position));

@@ -44,6 +44,10 @@ impl Branch {
         (self.shared, self.lead) = (shared, self.shared - shared);
     }
 
+    fn text_length(&self) -> usize {
+        self.shared + self.tokens.len()
+    }
+
     /// The last token is only scored, never evaluated.
     fn entries(&self) -> usize {
         self.tokens.len().saturating_sub(1)
@@ -78,7 +82,7 @@ pub async fn score<B: Backend>(
     for (index, branch) in branches.iter().enumerate().filter(|(_, branch)| !branch.tokens.is_empty()) {
         waiting.insert(waiting.partition_point(|(_, other)| other.shared <= branch.shared), (index, branch));
     }
-    let (Some((index, first)), Some((_, last))) = (waiting.first(), waiting.last()) else { return Ok(scores) };
+    let Some((index, first)) = waiting.first() else { return Ok(scores) };
     ensure!(
         first.shared > 0,
         InvalidArgument,
@@ -86,48 +90,61 @@ pub async fn score<B: Backend>(
     );
 
     let lanes = options.sequences.unwrap_or(DEFAULT_LANES).clamp(1, MAX_SEQUENCES - 1);
-    let (trunk, longest) = (last.shared, branches.iter().map(Branch::entries).max().unwrap_or(0));
+    let (trunk, longest) = (trunk_of(&waiting), branches.iter().map(Branch::entries).max().unwrap_or(0));
     let size =
         options.context_size.unwrap_or(longest.saturating_mul(lanes).saturating_add(trunk).min(MAX_CONTEXT_SIZE));
-    let mut context = Context::reaching(
-        model,
-        ContextOptions { context_size: Some(size), sequences: Some(1 + lanes), ..options },
-        trunk + longest,
-    )?;
-    let total = trunk as u64 + branches.iter().map(|branch| branch.entries() as u64).sum::<u64>();
+    // LongRoPE reads the prompt of a long text otherwise than that of a short one, so each kind evaluates it.
+    let limit = model.plan.long_above.unwrap_or(usize::MAX);
+    let (short, long): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|(_, branch)| branch.text_length() <= limit);
+    let entries = branches.iter().map(|branch| branch.entries() as u64).sum::<u64>();
+    let (mut done, total) = (0, entries + (trunk_of(&short) + trunk_of(&long)) as u64);
+    let options = ContextOptions { context_size: Some(size), sequences: Some(1 + lanes), ..options };
+    let mut context = Context::new(model, options)?;
 
-    // The prompt scores each continuation's first token. `owners` says whose each target of a batch is.
-    let firsts = waiting.iter().filter(|(_, branch)| branch.lead == 0);
-    let (mut batch, mut owners) = (Batch::default(), VecDeque::from_iter(firsts.clone().map(|&(index, _)| index)));
-    let mut firsts = firsts.map(|(_, branch)| branch).peekable();
-    for (count, &token) in (1..=trunk).zip(&prompt_tokens) {
-        let targets: Vec<_> =
-            std::iter::from_fn(|| Some(firsts.next_if(|branch| branch.shared == count)?.tokens[0])).collect();
-        batch.push(Entry { targets: &targets, ..Entry::new(token) });
-    }
-    let mut waiting = waiting.iter().filter(|(_, branch)| branch.entries() > 0).peekable();
-    let mut done = 0;
-    while !batch.is_empty() {
-        let mut sink = Tracked::new(report, done, total, |_, output| {
-            if let (Output::Logprob(logprob), Some(owner)) = (output, owners.pop_front()) {
-                scores[owner].logprob += f64::from(logprob);
-            }
-        });
-        context.decode(&batch, &mut sink).await?;
-        done += batch.len() as u64;
+    for waiting in [short, long] {
+        let Some((_, first)) = waiting.first() else { continue };
+        let (trunk, length) = (trunk_of(&waiting), first.text_length());
+        context.memory.keep(None);
+        context.memory.expect(0, length);
 
-        batch.clear();
-        context.memory.keep(Some(0));
-        for lane in 1..=lanes {
-            let fits = |branch: &Branch| batch.is_empty() || trunk + batch.len() + branch.entries() <= size;
-            let Some(&(index, branch)) = waiting.next_if(|(_, branch)| fits(branch)) else { break };
-            context.memory.copy(0, lane, 0..branch.shared as u32)?;
-            for (next, pair) in (1..).zip(branch.tokens.windows(2)) {
-                let targets = if next < branch.lead { &[] } else { &pair[1..] };
-                batch.push(Entry { sequences: &[lane as u32], targets, ..Entry::new(pair[0]) });
-                owners.extend(targets.iter().map(|_| index));
+        // The prompt scores each continuation's first token. `owners` says whose each target of a batch is.
+        let firsts = waiting.iter().filter(|(_, branch)| branch.lead == 0);
+        let (mut batch, mut owners) = (Batch::default(), VecDeque::from_iter(firsts.clone().map(|&(index, _)| index)));
+        let mut firsts = firsts.map(|(_, branch)| branch).peekable();
+        for (count, &token) in (1..=trunk).zip(&prompt_tokens) {
+            let targets: Vec<_> =
+                std::iter::from_fn(|| Some(firsts.next_if(|branch| branch.shared == count)?.tokens[0])).collect();
+            batch.push(Entry { targets: &targets, ..Entry::new(token) });
+        }
+        let mut waiting = waiting.iter().filter(|(_, branch)| branch.entries() > 0).peekable();
+        while !batch.is_empty() {
+            let mut sink = Tracked::new(report, done, total, |_, output| {
+                if let (Output::Logprob(logprob), Some(owner)) = (output, owners.pop_front()) {
+                    scores[owner].logprob += f64::from(logprob);
+                }
+            });
+            context.decode(&batch, &mut sink).await?;
+            done += batch.len() as u64;
+
+            batch.clear();
+            context.memory.keep(Some(0));
+            for lane in 1..=lanes {
+                let fits = |branch: &Branch| batch.is_empty() || trunk + batch.len() + branch.entries() <= size;
+                let Some(&(index, branch)) = waiting.next_if(|(_, branch)| fits(branch)) else { break };
+                context.memory.copy(0, lane, 0..branch.shared as u32)?;
+                context.memory.expect(lane, length);
+                for (next, pair) in (1..).zip(branch.tokens.windows(2)) {
+                    let targets = if next < branch.lead { &[] } else { &pair[1..] };
+                    batch.push(Entry { sequences: &[lane as u32], targets, ..Entry::new(pair[0]) });
+                    owners.extend(targets.iter().map(|_| index));
+                }
             }
         }
     }
     Ok(scores)
+}
+
+/// How many of the prompt's tokens some branches need, which are ordered by where they part.
+fn trunk_of(branches: &[(usize, &Branch)]) -> usize {
+    branches.last().map_or(0, |(_, branch)| branch.shared)
 }

@@ -5,9 +5,9 @@ use crate::backend::Backend;
 use crate::batch::{Batch, Entry};
 use crate::context::{Context, ContextOptions, Output};
 use crate::error::{Result, ensure};
-use crate::memory::Memory;
 use crate::model::{Model, Pooling};
 use std::cell::Cell;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// Short texts are packed into batches of about this many tokens.
@@ -21,21 +21,29 @@ pub type Spare<B> = Cell<Option<Box<Context<B>>>>;
 pub struct Reading {
     /// Which of its tokens are outputs.
     pub pooling: Pooling,
-    /// Those give their labels' logits, and not their hidden states.
+    /// So many of the first are a prompt that the pooling leaves out.
+    pub skipped: usize,
+    /// The outputs give their labels' logits, and not their hidden states.
     pub classifies: bool,
     /// The second part of a pair starts after this token.
     pub separator: Option<u32>,
 }
 
 impl Reading {
+    /// Which of a text's tokens are outputs.
+    pub fn outputs(self, len: usize) -> Range<usize> {
+        let first = if self.skipped < len { self.skipped } else { 0 };
+        match self.pooling {
+            Pooling::Mean => first..len,
+            Pooling::Cls => first..first + 1,
+            Pooling::Last => len - 1..len,
+        }
+    }
+
     fn add(self, batch: &mut Batch, tokens: &[u32], sequence: u32) {
         let mut second_part = false;
         for (index, &token) in tokens.iter().enumerate() {
-            let is_output = match self.pooling {
-                Pooling::Mean => true,
-                Pooling::Cls => index == 0,
-                Pooling::Last => index + 1 == tokens.len(),
-            };
+            let is_output = self.outputs(tokens.len()).contains(&index);
             let (logits, embedding) = (is_output && self.classifies, is_output && !self.classifies);
             batch.push(Entry { sequences: &[sequence], second_part, logits, embedding, ..Entry::new(token) });
             second_part |= Some(token) == self.separator;
@@ -67,8 +75,17 @@ impl<'a, B: Backend> Texts<'a, B> {
         Ok(())
     }
 
+    /// The most tokens that a text may have.
+    pub fn limit(&self) -> usize {
+        self.limit.0
+    }
+
+    pub fn lengths(&self) -> impl Iterator<Item = usize> {
+        self.texts.iter().map(Vec::len)
+    }
+
     pub fn total(&self) -> usize {
-        self.texts.iter().map(Vec::len).sum()
+        self.lengths().sum()
     }
 
     /// `take` gets each output, with the number of its text.
@@ -79,7 +96,7 @@ impl<'a, B: Backend> Texts<'a, B> {
         report: Report<'_>,
         take: &mut dyn FnMut(usize, &[f32]),
     ) -> Result<()> {
-        let Some(longest) = self.texts.iter().map(Vec::len).max() else { return Ok(()) };
+        let Some(longest) = self.lengths().max() else { return Ok(()) };
         let mut context = self.context(spare, longest)?;
         let (size, sequences) = (context.memory.capacity(), context.memory.sequences().len());
         let (mut batch, mut owners) = (Batch::default(), Vec::new());
@@ -111,14 +128,13 @@ impl<'a, B: Backend> Texts<'a, B> {
 
     /// The spare one if it will do. Calls that overlap each have their own.
     fn context(&self, spare: &Spare<B>, longest: usize) -> Result<Box<Context<B>>> {
-        let (size, (plan, _)) = (longest.max(BATCH_TOKENS.min(self.limit.0)), self.model.variant(longest));
-        let will_do = |memory: &Memory| memory.capacity() == size && Rc::ptr_eq(memory.plan(), plan);
-        if let Some(context) = spare.take().filter(|context| will_do(&context.memory)) {
+        let size = longest.max(BATCH_TOKENS.min(self.limit.0));
+        if let Some(context) = spare.take().filter(|context| context.memory.capacity() == size) {
             return Ok(context);
         }
         // Each sequence of a recurrent model has a large state.
-        let sequences = if plan.can_rewind() { 64 } else { 4 };
+        let sequences = if self.model.plan.can_rewind() { 64 } else { 4 };
         let options = ContextOptions { context_size: Some(size), sequences: Some(sequences), micro_batch_size: None };
-        Context::reaching(self.model.clone(), options, longest).map(Box::new)
+        Context::new(self.model.clone(), options).map(Box::new)
     }
 }

@@ -107,8 +107,7 @@ impl Context {
         let (context, (_, sequence)) = (self.context.clone(), self.with_sequence(sequence)?);
         Ok(Task::new(async move {
             let mut state = SavedState::default();
-            let context::Context { model, memory, session, .. } = &mut *context.borrow_mut();
-            memory.save(model, session, sequence, &mut state).await?;
+            context.borrow_mut().save(sequence, &mut state).await?;
             Ok(state.bytes.into())
         }))
     }

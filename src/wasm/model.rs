@@ -26,6 +26,7 @@ struct Info<'a> {
     end_tokens: &'a [u32],
     can_rewind: bool,
     kind: Kind,
+    quantization: &'a str,
 }
 
 impl Model {
@@ -52,7 +53,12 @@ impl Model {
             end_tokens: model.tokenizer.end_tokens(),
             can_rewind: model.plan.can_rewind(),
             kind: model.kind(),
+            quantization: &model.quantization,
         })
+    }
+
+    pub fn sampling(&self) -> JsValue {
+        to_js(&self.inner.sampling)
     }
 
     /// The bytes of all tokens, one after another.

@@ -96,7 +96,7 @@ test("a state with any byte changed, missing or added is refused", async () => {
     ...Array.from(state, (byte, at) => refused(state.with(at, byte ^ (1 << (at % 8))))),
     ...Array.from(state, (_, length) => refused(state.subarray(0, length))),
     refused(Uint8Array.of(...state, 0), /damaged/),
-    refused(state.with(4, 2), /format version 2/),
+    refused(state.with(4, 3), /format version 3/),
   ]);
   assert.deepEqual(await nextRow(context), await freshRow(model, [1, 2, 3, 42]));
 });

@@ -12,7 +12,7 @@ const IDS = times(SEQUENCES, (id) => id);
  * `ranges` are those of all sequences afterwards. A decode's `rows` list, for each flagged entry, its sequences as
  * they are just after it.
  */
-export function randomScript({ seed, length, contextSize, canRewind = true }) {
+export function randomScript({ seed, length, contextSize, canRewind = true, canShift = canRewind }) {
   const { int, pick } = seeded(seed);
   const oneIn = (n) => int(n) === 0;
   const saved = [];
@@ -80,7 +80,7 @@ export function randomScript({ seed, length, contextSize, canRewind = true }) {
   function shift(id) {
     const args = [...pick([spanIn(id), [positionIn(id), 1000], [0, 1000]]), int(9) - 4];
     function shifted() {
-      if (!canRewind) throw new model.Refusal("unsupported");
+      if (!canShift) throw new model.Refusal("unsupported");
       return model.shift(sequences[id], ...args);
     }
     return { call: "shift", args: [id, ...args], outcome: only(id, shifted) };

@@ -101,7 +101,7 @@ impl StateReader for State {
 fn a_saved_state_does_not_depend_on_the_back_end() {
     let (mut source, mut state) = (open(SHAPES[2], Quantize::None, cpu(), 64), State(Vec::new()));
     logits(&mut source, &batch(0..70, |_| 0));
-    finish(source.memory.save(&source.model, &mut source.session, 0, &mut state)).unwrap();
+    finish(source.save(0, &mut state)).unwrap();
     let mut target = open(SHAPES[2], Quantize::None, Reference::default(), 64);
     target.memory.restore(&target.model, &mut target.session, 0, &state).unwrap();
     let next = batch(70..75, |_| 0);

@@ -81,6 +81,6 @@ fn outputs_that_have_overflowed_are_refused() {
     let entries = [Entry { logits: true, ..plain }, Entry { embedding: true, ..plain }, Entry { top: 2, ..plain }];
     for entry in entries {
         let outcome = decode(&with_weights("blk.0.ffn_norm.weight", 0, 3e38), Quantize::None, entry);
-        assert_fails(outcome, Code::InvalidModel, "position 1 are not numbers");
+        assert_fails(outcome, Code::InvalidModel, "are not numbers");
     }
 }

@@ -40,3 +40,13 @@ fn quantising_rounds_to_the_nearest_level() {
         assert_eq!(dequantize(kind, &block), floats);
     }
 }
+
+#[test]
+fn floats_narrow_to_the_nearest_f16() {
+    let edges = [0.0, -0.0, 2.98e-8, 2.99e-8, 6.1e-5, 6.104e-5, 1.0 + 1.0 / 2048.0, 65519.0, 65520.0, -3e38];
+    let mut random = fastrand::Rng::with_seed(1);
+    let drawn = std::iter::repeat_with(|| (random.f32() - 0.5) * 2f32.powi(random.i32(-26..18)));
+    let (floats, mut halves) = (edges.into_iter().chain(drawn).take(1 << 14).collect::<Vec<f32>>(), Vec::new());
+    format::quantize(TensorType::F32, TensorType::F16, bytemuck::cast_slice(&floats), &mut halves);
+    assert!(halves == floats.iter().flat_map(|&x| half::f16::from_f32(x).to_le_bytes()).collect::<Vec<_>>());
+}

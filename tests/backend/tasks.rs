@@ -11,7 +11,7 @@ use weft::sample::{Chain, SamplerSpec};
 use weft::tasks::generation::{Event, Scheduler};
 use weft::tasks::{EmbedOptions, Embedder, Text};
 
-async fn embed(embedder: &Embedder<Cpu>, lengths: &[u32]) -> Box<[f32]> {
+async fn embed(embedder: &Embedder<Cpu>, lengths: &[u32]) -> Vec<f32> {
     let texts = lengths.iter().map(|&len| Text::Tokens((0..len).map(|index| index % VOCAB_SIZE).collect())).collect();
     embedder.embed(texts, EmbedOptions::default(), ContextOptions::default(), &|_, _| {}).await.unwrap().vectors
 }

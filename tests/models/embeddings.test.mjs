@@ -71,7 +71,9 @@ test("a request that cannot be honoured is refused, and the model goes on", asyn
     [{}, "invalid-argument", /the input/],
     [{ input: "a", dimensions: 65 }, "invalid-argument", /1 to 64/],
     [{ input: "a", encoding_format: "int8" }, "invalid-argument", /encoding_format/],
-    [{ input: "a", normalize: false }, "invalid-argument", /normalize/],
+    [{ input: "a", normalize: "no" }, "invalid-argument", /normalize/],
+    [{ input: "a", prompt_name: "query" }, "invalid-argument", /prompt_name/],
+    [{ input: "a", task: "query" }, "invalid-argument", /task/],
   ]) {
     await assert.rejects(model.embeddings.create(request), weftError(...error));
   }
@@ -179,10 +181,4 @@ test("a RoBERTa-style pair is closed and then separated, as in llama.cpp", async
     onProgress: ({ total }) => (tokens = total),
   });
   assert.equal(tokens, 6);
-});
-
-test("with LongRoPE, a short text's score does not depend on how many stand beside it", async (t) => {
-  const model = await loadFor(t, familyFile("phi3-long"));
-  const [alone] = await model.score("hello", [" and so on"]);
-  assert.deepEqual((await model.score("hello", [" and so on", "x".repeat(100)]))[0], alone);
 });

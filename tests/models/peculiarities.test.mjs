@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { float, writeGguf } from "../support/gguf.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { DECODERS, MODELS } from "../support/tiny-families.mjs";
+import { agreesWithLlamaCpp, EMBEDDERS, MODELS } from "../support/tiny-families.mjs";
 import { cosineDistanceFrom, divergenceFrom, MAX_COSINE_DISTANCE, MAX_DIVERGENCE } from "./measures.mjs";
 
 /** Without a value, the key is removed. */
@@ -53,9 +53,9 @@ const PECULIARITIES = {
     setting("attention.scale"),
   ],
   "granite-without-rope": [setting("rope.scaling.finetuned")],
-  phi3: [setting("rope.dimension_count")],
+  phi3: [setting("rope.dimension_count"), setting("attention.sliding_window", 17)],
   "phi3-short": [noGains("rope_factors_short"), setting("rope.scaling.attn_factor")],
-  "phi3-long": [noGains("rope_factors_long")],
+  "phi3-past-original": [noGains("rope_factors_long")],
   lfm2: [noGains("shortconv.conv"), noGains("attn_q_norm")],
   qwen35: [
     setting("rope.dimension_count"),
@@ -78,11 +78,11 @@ const PECULIARITIES = {
 
 for (const [name, changes] of Object.entries(PECULIARITIES)) {
   const [distanceFrom, bound] =
-    name in DECODERS ? [divergenceFrom, MAX_DIVERGENCE] : [cosineDistanceFrom, MAX_COSINE_DISTANCE];
+    name in EMBEDDERS ? [cosineDistanceFrom, MAX_COSINE_DISTANCE] : [divergenceFrom, MAX_DIVERGENCE];
   for (const [description, change] of changes) {
     test(`${name} with ${description} is out of bounds`, async (t) => {
       const model = await loadFor(t, new Blob([writeGguf(change(MODELS[name]()))]));
-      const distance = await distanceFrom(`llama-cpp/${name}`, model);
+      const distance = await distanceFrom(`${agreesWithLlamaCpp(name) ? "llama-cpp" : "publishers"}/${name}`, model);
       t.diagnostic(distance.toExponential(1));
       assert.ok(distance > bound, `it is only ${distance} away`);
     });

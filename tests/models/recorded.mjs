@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 /** The tokens pass every window and two segments of keys. */
 export const TOKENS = Array.from({ length: 150 }, (_, index) => (index * index * 7 + index * 11 + 3) % 301);
 export const isRecorded = (position) => position % 12 === 5;
-/** llama.cpp's context was this large, which LongRoPE's choice of factors depends on. */
+/** Above each LongRoPE model's original size, which must make no difference. */
 export const CONTEXT_SIZE = 4096;
 
 export const TEXTS = [
@@ -40,3 +40,8 @@ export function recorded(name, count) {
     count,
   );
 }
+
+const POSITIONS = [...TOKENS.keys()].filter(isRecorded);
+
+/** A decoder's logits at one of the recorded positions. */
+export const recordedAt = (name, position) => recorded(name, POSITIONS.length)[POSITIONS.indexOf(position)];

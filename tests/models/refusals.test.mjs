@@ -17,6 +17,10 @@ const set = (checkpoint, settings) => ({ ...checkpoint, config: { ...checkpoint.
 const scaled = (checkpoint, settings) =>
   set(checkpoint, { rope_scaling: { ...checkpoint.config.rope_scaling, ...settings } });
 const adding = (checkpoint, tensor) => ({ ...checkpoint, tensors: [...checkpoint.tensors, tensor] });
+const beside = (checkpoint, file, content) => ({
+  ...checkpoint,
+  documents: { ...checkpoint.documents, [file]: content },
+});
 const modules = (...settings) => ({ ...bert, documents: sentenceTransformers(...settings) });
 
 const REFUSALS = {
@@ -40,10 +44,31 @@ const REFUSALS = {
     [adding(bert, matrix("classifier", WIDTH, 9)), /classifier\.weight/],
     [bertClassifier(["entailment", "neutral", "contradiction"]), /3 labels/],
     [modules(MEAN, "Dense"), /sentence_transformers\.models\.Dense/],
+    [modules(MEAN, "Normalize", "Pooling"), /Pooling in a place/],
+    [modules({ ...MEAN, pooling_mode_median_tokens: true }), /pooling_mode_median_tokens/],
+    [beside(bert, "modules.json", [{ type: "sentence_transformers.models.Transformer", path: "0_Own" }]), /path 0_Own/],
+    [beside(bert, "config_sentence_transformers.json", { similarity_fn_name: "maxsim" }), /"maxsim"/],
+    [beside(bert, "config_sentence_transformers.json", { query_prefix: "[Q] " }), /query_prefix/],
+    [beside(bert, "sentence_bert_config.json", { modality_config: { message: {} } }), /modality_config/],
+    [beside(bert, "sentence_bert_config.json", { config_args: { is_decoder: true } }), /config_args/],
+    [set(bertClassifier(["a"]), { sbert_ce_default_activation_function: "torch.nn.Tanh" }), /torch\.nn\.Tanh/],
+    [set(bert, { is_causal: true }), /is_causal to true/],
+    [set(gemma3, { is_causal: false }), /is_causal.*sliding window/],
+    [set(qwen3, { auto_map: { AutoModel: "modeling.Own" } }), /AutoModel in auto_map/],
+    [set(qwen3, { per_layer_config: { 0: { rms_norm_eps: 1 } } }), /per_layer_config/],
+    [set(llama, { sliding_window: 16 }), /sliding_window to 16/],
+    [set(llama, { rope_interleaved: true }), /rope_interleaved/],
+    [set(llama, { embedding_multiplier: 12, residual_multiplier: 0.2 }), /embedding_multiplier/],
+    [scaled(llama, { type: "yarn", long_mscale: 1.2 }), /long_mscale/],
+    [set(DECODERS["llama-biases"], { mlp_bias: false }), /ffn_gate\.bias.*mlp_bias/],
+    [set(gpt2, { no_repeat_ngram_size: 3 }), /config\.json sets no_repeat_ngram_size/],
+    [beside(gpt2, "generation_config.json", { num_beams: 4 }), /generation_config\.json sets num_beams/],
+    [beside(gpt2, "generation_config.json", { bad_words_ids: [[5]] }), /bad_words_ids/],
     [modules({ pooling_mode_max_tokens: true }), /pooling "max"/],
     [modules({ ...MEAN, pooling_mode_cls_token: true }), /pooling "mean and cls"/],
   ],
   "invalid-model": [
+    [beside(bert, "config_sentence_transformers.json", { default_prompt_name: "title" }), /"title" names no prompt/],
     [set(llama, { hidden_size: "64" }), /hidden_size in config\.json/],
     [set(llama, { num_hidden_layers: null }), /does not state num_hidden_layers/],
     [set(llama, { num_attention_heads: 0 }), /0 heads/],

@@ -27,8 +27,8 @@ for (const [index, name] of Object.keys(FAMILIES).entries()) {
     assert.equal(alone.info.canRewind, canRewind);
 
     await t.test("random calls leave each sequence as it would be alone", async () => {
-      const contextSize = 120;
-      const script = randomScript({ seed: 10 + index, length: canRewind ? 80 : 200, contextSize, canRewind });
+      const [contextSize, canShift] = [120, canRewind && name !== "gpt2"];
+      const script = randomScript({ seed: 10 + index, length: canRewind ? 80 : 200, contextSize, canRewind, canShift });
       const rows = await soloRows(alone, script);
       assert.ok(rows.size >= 30, `only ${rows.size} rows`);
       for (const [model, microBatchSize] of [
@@ -77,19 +77,15 @@ for (const name of HYBRIDS) {
   });
 }
 
-test("a state is refused by a model with another recurrent state, and across LongRoPE's boundary", async (t) => {
-  async function saved(model, contextSize) {
-    const context = await model.createContext({ contextSize });
+test("a state is refused by a model with another recurrent state", async (t) => {
+  async function saved(model) {
+    const context = await model.createContext();
     await context.decode(Batch.from(someTokens(5)));
     return { context, state: await context.memory.save(0) };
   }
   const [lfm2, qwen35] = await Promise.all(HYBRIDS.map(async (name) => saved(await loadFor(t, familyFile(name)))));
   await assert.rejects(lfm2.context.memory.restore(0, qwen35.state), weftError("invalid-state", /another model/));
   await assert.rejects(qwen35.context.memory.restore(0, lfm2.state), weftError("invalid-state", /another model/));
-
-  const phi3 = await loadFor(t, familyFile("phi3-long"));
-  const [short, long] = [await saved(phi3, 256), await saved(phi3, 257)];
-  await assert.rejects(long.context.memory.restore(0, short.state), weftError("invalid-state", /RoPE factors/));
 });
 
 test("gpt2 ends at its last learned position", async (t) => {

@@ -1,9 +1,11 @@
 """Answers a JSON list of questions on standard input with a list of rows each. record-checkpoints.mjs asks them."""
 
 import json
+import re
 import sys
 
 import torch
+from sentence_transformers import CrossEncoder, SentenceTransformer
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification, PreTrainedTokenizerFast
 from transformers.utils import cached_file, logging
 
@@ -13,7 +15,7 @@ logging.disable_progress_bar()
 
 def load(kind, source):
     model, report = kind.from_pretrained(source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True)
-    missing = [name for name in report["missing_keys"] if "vision_tower" not in name and "multi_modal" not in name]
+    missing = [name for name in report["missing_keys"] if not re.search("vision_tower|multi_modal|^pooler", name)]
     assert not missing, f"{source} lacks {missing}"
     return model.eval()
 
@@ -42,7 +44,16 @@ def scores(source, query, texts):
     return [model(**encode(source, query, text)).logits[0].tolist() for text in texts]
 
 
-ANSWERS = {ask.__name__: ask for ask in (logits, hidden_states, embeddings, scores)}
+def sentence_embeddings(source, texts, request):
+    options = {"prompt_name": request.get("prompt_name"), "normalize_embeddings": request.get("normalize", False)}
+    return SentenceTransformer(source).encode(texts, **options).tolist()
+
+
+def cross_scores(source, query, texts):
+    return CrossEncoder(source).predict([(query, text) for text in texts])[:, None].tolist()
+
+
+ANSWERS = {ask.__name__: ask for ask in (logits, hidden_states, embeddings, scores, sentence_embeddings, cross_scores)}
 
 with torch.no_grad():
     json.dump([ANSWERS[question.pop("ask")](**question) for question in json.load(sys.stdin)], sys.stdout)

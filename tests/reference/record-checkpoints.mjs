@@ -1,5 +1,5 @@
 // Records the answers of `transformers`, for tests/models and for hub-models.test.mjs.
-// $PYTHON names a Python that has it and PyTorch, such as conda-forge's `transformers` and `pytorch-cpu`.
+// $PYTHON names a Python with PyTorch, `transformers` 5 and `sentence-transformers` 6.
 
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -7,26 +7,40 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { DECODERS, EMBEDDERS, filesOf, RERANKERS } from "../models/checkpoints/index.mjs";
+import * as pipelines from "../models/checkpoints/pipelines.mjs";
 import { isRecorded, QUERY, record, TEXTS, TOKENS } from "../models/recorded.mjs";
+import { MODELS, PUBLISHED } from "../support/tiny-families.mjs";
+import { asCheckpoint } from "./as-checkpoint.mjs";
 import * as hub from "./hub-models.mjs";
 
 const root = mkdtempSync(join(tmpdir(), "weft-"));
 
-function tiny(checkpoints, question) {
+/** `ask` makes the question for a checkpoint. */
+function tiny(folder, checkpoints, ask, toFiles = filesOf) {
   return Object.entries(checkpoints).map(([name, checkpoint]) => {
-    for (const [file, content] of Object.entries(filesOf(checkpoint))) {
-      mkdirSync(dirname(join(root, name, file)), { recursive: true });
-      writeFileSync(join(root, name, file), content);
+    const source = join(root, folder, name);
+    for (const [file, content] of Object.entries(toFiles(checkpoint))) {
+      mkdirSync(dirname(join(source, file)), { recursive: true });
+      writeFileSync(join(source, file), content);
     }
-    const save = (rows) => record(`transformers/${name}`, rows);
-    return { source: join(root, name), pooling: checkpoint.pooling, ...question, save };
+    return { source, ...ask(checkpoint), save: (rows) => record(`${folder}/${name}`, rows) };
   });
 }
 
+const published = (names, ask) =>
+  tiny("publishers", Object.fromEntries(names.map((name) => [name, MODELS[name]()])), ask, asCheckpoint);
+const logits = () => ({ ask: "logits", tokens: TOKENS, positions: [...TOKENS.keys()].filter(isRecorded) });
+const embeddings = ({ pooling = "mean" }) => ({ ask: "embeddings", texts: TEXTS, pooling });
+const sentences = ({ request = {} }) => ({ ask: "sentence_embeddings", texts: TEXTS, request });
+
 const questions = [
-  ...tiny(DECODERS, { ask: "logits", tokens: TOKENS, positions: [...TOKENS.keys()].filter(isRecorded) }),
-  ...tiny(EMBEDDERS, { ask: "embeddings", texts: TEXTS }),
-  ...tiny(RERANKERS, { ask: "scores", query: QUERY, texts: TEXTS }),
+  ...published(PUBLISHED, logits),
+  ...published(["bert-gelu-tail"], embeddings),
+  ...tiny("sentence-transformers", pipelines.EMBEDDERS, sentences),
+  ...tiny("sentence-transformers", pipelines.RERANKERS, () => ({ ask: "cross_scores", query: QUERY, texts: TEXTS })),
+  ...tiny("transformers", DECODERS, logits),
+  ...tiny("transformers", EMBEDDERS, embeddings),
+  ...tiny("transformers", RERANKERS, () => ({ ask: "scores", query: QUERY, texts: TEXTS })),
   ...[
     { source: hub.GPT2, ask: "hidden_states", text: hub.GPT2_TEXT, stride: hub.GPT2_STRIDE },
     { source: hub.EMBEDDER, ask: "embeddings", texts: hub.TEXTS, pooling: "mean" },

@@ -5,13 +5,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { isRecorded, QUERY, record, TEXTS, TOKENS } from "../models/recorded.mjs";
 import { writeGguf } from "../support/gguf.mjs";
-import { DECODERS, EMBEDDERS, RERANKERS } from "../support/tiny-families.mjs";
+import { agreesWithLlamaCpp, DECODERS, EMBEDDERS, RERANKERS } from "../support/tiny-families.mjs";
 import { embed, replay } from "./llama-cpp.mjs";
 
 const folder = mkdtempSync(join(tmpdir(), "weft-"));
 
 function recordEach(builders, ask) {
-  for (const [name, build] of Object.entries(builders)) {
+  for (const [name, build] of Object.entries(builders).filter(([name]) => agreesWithLlamaCpp(name))) {
     const file = join(folder, `${name}.gguf`);
     writeFileSync(file, writeGguf(build()));
     record(`llama-cpp/${name}`, ask(file));

@@ -1,6 +1,7 @@
 // A seeded model of each family and variant, laid out as llama.cpp's converter does. Recorded answers depend on these
 // exact weights. A builder takes { type, width, vocabSize, metadata }, as `tinyModel` does, and feeds `writeGguf`.
 
+import * as departures from "./families/departures.mjs";
 import * as gemma from "./families/gemma.mjs";
 import * as hybrids from "./families/hybrids.mjs";
 import { bert, bertReranker, gpt2 } from "./families/learned-positions.mjs";
@@ -54,7 +55,6 @@ export const DECODERS = {
     "gemma3-deep": gemma.gemma3Deep,
     "granite-without-rope": llama.graniteWithoutRope,
     "phi3-short": llama.phi3LongRope(4096),
-    "phi3-long": llama.phi3LongRope(256),
     "qwen35-predictor": hybrids.qwen35WithPredictor,
     "gemma4-pruned": gemma.gemma4Pruned,
     "gemma4-keys-as-values": gemma.gemma4KeysAsValues,
@@ -81,6 +81,31 @@ export const RERANKERS = builders({
   })),
 });
 
-export const MODELS = { ...DECODERS, ...EMBEDDERS, ...RERANKERS };
+/** Only `transformers` answers for these. */
+export const DEPARTURES = builders({
+  "phi3-past-original": llama.phi3LongRope(100),
+  "qwen35-faint-keys": departures.qwen35FaintKeys,
+  "qwen35-listed-layers": departures.qwen35ListedLayers,
+  "smollm3-listed-rope": departures.smollm3ListedRope,
+  "llama-window": departures.llamaWindow,
+  "llama-yarn-magnitude": departures.llamaYarnMagnitude,
+});
+
+/** The decoders that `transformers` answers for. The other families have checkpoints of their own. */
+export const PUBLISHED = [
+  ...["smollm3", "granite", "phi3", "phi3-short", "lfm2", "qwen35", "gemma4", "gemma4-keys-as-values"],
+  ...Object.keys(DEPARTURES),
+];
+
+/** llama.cpp leaves out Phi-3's window, and chooses LongRoPE's factors by the size of the context. */
+export const agreesWithLlamaCpp = (name) => !name.startsWith("phi3");
+
+export const MODELS = {
+  ...DECODERS,
+  ...EMBEDDERS,
+  ...RERANKERS,
+  ...DEPARTURES,
+  ...builders({ "bert-gelu-tail": departures.bertInGeluTail }),
+};
 
 export const familyFile = (name, options) => new File([writeGguf(MODELS[name](options))], `${name}.gguf`);

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { someTokens } from "../api/support.mjs";
 import { openSite } from "../support/gpu-site.mjs";
 import { readGguf } from "../support/gguf.mjs";
+import { OVERFLOWS } from "../support/overflows.mjs";
 import { FAMILIES, MODELS } from "../support/tiny-families.mjs";
 import { tinyModel } from "../support/tiny-model.mjs";
 import { assertAlike } from "./alike.mjs";
@@ -208,16 +209,24 @@ test("embeddings of a decoder and of an encoder", async () => {
 test("reranking", async () =>
   assertSameOnBoth(await loadBoth(MODELS["bert-rank"]()), ({ model }) => model.rerank("hello", ["the", "and hello"])));
 
-test("logits that are not numbers are refused, however they are reduced", async () => {
-  const damaged = tinyModel();
-  damaged.tensors.find(({ name }) => name === "blk.0.ffn_norm.weight").data.fill(3e38);
-  const errors = await page.run(
-    async ({ Batch, model, codeOf }) => {
-      const chain = [{ type: "top-p", p: 0.5 }, { type: "dist" }];
-      const context = await model.createContext({ sequences: 2, samplers: { 1: chain } });
-      return Promise.all([0, 1].map((seq) => codeOf(context.decode(Batch.from([1], { seq })))));
-    },
-    { model: await page.load(await site.publish(damaged), "webgpu") },
-  );
-  for (const error of errors) assert.match(error, /^invalid-model: .*not numbers/);
-});
+for (const [place, build] of Object.entries(OVERFLOWS)) {
+  test(`an overflow in ${place} is refused, however the row is reduced`, async () => {
+    const errors = await page.run(
+      async ({ Batch, model, codeOf }) => {
+        const chain = [{ type: "top-p", p: 0.5 }, { type: "dist" }];
+        const context = await model.createContext({ sequences: 2, samplers: { 1: chain } });
+        const decode = ({ seq, ...wanted }) => {
+          const batch = new Batch();
+          batch.add(7, { seq });
+          batch.add(8, { seq, ...wanted });
+          return codeOf(context.decode(batch));
+        };
+        const errors = await Promise.all([{ logits: true }, { targets: [1] }, { logits: true, seq: 1 }].map(decode));
+        await model.dispose();
+        return errors;
+      },
+      { model: await page.load(await site.publish(build()), "webgpu") },
+    );
+    for (const error of errors) assert.match(error, /^invalid-model: .*not numbers/);
+  });
+}

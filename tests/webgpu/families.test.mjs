@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { isRecorded, TOKENS } from "../models/recorded.mjs";
 import { decodeRows, openSite } from "../support/gpu-site.mjs";
-import { FAMILIES } from "../support/tiny-families.mjs";
+import { DEPARTURES, FAMILIES } from "../support/tiny-families.mjs";
 import { assertMeanDivergence } from "./alike.mjs";
 
 const site = await openSite();
@@ -20,7 +20,23 @@ function withActivationsBeyondF16() {
   return model;
 }
 
-const MODELS = { ...FAMILIES, "gemma3 with activations above 65,504": withActivationsBeyondF16 };
+const MODELS = {
+  ...FAMILIES,
+  "qwen35-faint-keys": DEPARTURES["qwen35-faint-keys"],
+  "gemma3 with activations above 65,504": withActivationsBeyondF16,
+};
+
+test("a sequence that grows past LongRoPE's original size is evaluated again, as on the CPU", async (t) => {
+  const [page, source] = [await site.page(t), await site.publish(DEPARTURES["phi3-past-original"]())];
+  const rowsOn = async (backend) =>
+    page.run(decodeRows, {
+      model: await page.load(source, backend),
+      tokens: TOKENS,
+      flags: FLAGS,
+      ends: [99, 101, 150],
+    });
+  assertMeanDivergence(t, await rowsOn("cpu"), await rowsOn("webgpu"), 1e-4);
+});
 
 for (const [name, build] of Object.entries(MODELS)) {
   test(`${name} matches the CPU`, async (t) => {

@@ -64,8 +64,8 @@ impl<L: Session, R: Session> Session for Either<L, R> {
         for_both!(self, session => session.sift(jobs).await)
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
-        for_both!(self, session => session.shift_cell(source, target, delta))
+    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long: bool) {
+        for_both!(self, session => session.shift_cell(source, target, delta, long))
     }
 
     async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {

@@ -83,7 +83,8 @@ pub trait Session {
     }
 
     /// Writes `source` to `target`, which may be the same cell, with its keys moved by `delta` positions.
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32);
+    /// `long` is as it was in the entry that wrote them.
+    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long: bool);
     /// For each cache, the keys of all heads and then their values.
     async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()>;
     fn write_cell(&mut self, cell: u32, data: &[f16]);

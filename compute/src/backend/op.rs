@@ -126,7 +126,7 @@ pub enum Activation {
 
 /// Linear attention by the gated delta rule. Each value head `h` has a square matrix S in the recurrent state, at
 /// `state + h · head_size²`, with a row for each dimension of a value. With q and k from key head `h % key_heads`, each
-/// divided by `max(its length, epsilon)`, an entry does:
+/// divided by `√(the sum of its squares + epsilon)`, an entry does:
 ///
 /// ```text
 /// S   *= exp(rates[h] · softplus(decay[h] + decay_bias[h]))

@@ -17,6 +17,8 @@ pub struct Pass<'a> {
 pub struct PassEntry {
     pub token: u32,
     pub position: u32,
+    /// It turns by [`Rope::long_frequencies`](super::Rope::long_frequencies).
+    pub long: bool,
     /// 1 in the second text of an encoder's pair, and otherwise 0.
     pub part: u32,
     pub sequence: usize,

@@ -17,11 +17,17 @@ pub struct Rope {
     pub pairing: Pairing,
     /// Radians per position, for each pair. Dimensions beyond the pairs stay as they are.
     pub frequencies: Vec<f64>,
+    /// LongRoPE's second set, for entries of long sequences.
+    pub long_frequencies: Option<Vec<f64>>,
     /// Multiplies the rotated dimensions. A shift, which only turns them further, leaves it out.
     pub magnitude: f64,
 }
 
 impl Rope {
+    pub fn frequencies_for(&self, long: bool) -> &[f64] {
+        self.long_frequencies.as_ref().filter(|_| long).unwrap_or(&self.frequencies)
+    }
+
     pub fn dimensions_of(&self, pair: usize) -> (usize, usize) {
         match self.pairing {
             Pairing::Adjacent => (2 * pair, 2 * pair + 1),
@@ -60,6 +66,8 @@ pub struct Plan {
     /// each head, and are padded to a multiple of 4.
     pub widths: Vec<usize>,
     pub ropes: Vec<Rope>,
+    /// A sequence of more positions than this takes [`Rope::long_frequencies`], for all of its tokens.
+    pub long_above: Option<usize>,
     pub caches: Vec<Cache>,
     /// The f32 numbers in one recurrent state. Operations name their place in it, by a multiple of 8.
     pub state_size: usize,

@@ -41,7 +41,8 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Summary {
-    pub first_logit: f32,
+    /// Other than 0 if a logit of the row is infinite or NaN.
+    damage: u32,
     survivors: u32,
     highest: f32,
     /// Of `exp(logit - highest)`.
@@ -49,6 +50,10 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub fn is_finite(&self) -> bool {
+        self.damage == 0
+    }
+
     pub fn log_sum_exp(&self) -> f64 {
         f64::from(self.highest) + f64::from(self.total).ln()
     }

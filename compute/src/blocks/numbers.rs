@@ -41,11 +41,26 @@ pub fn widen_floats(kind: TensorType, bytes: &[u8], out: &mut [f32]) {
     }
 }
 
-/// Appends floats of type `from` to `out` as Q8_0 or Q4_0 blocks, rounding to the nearest level.
+/// The nearest F16 number's bits, or infinity's. Unlike `f16::from_f32` it has no branches, and so vectorises.
+#[inline(always)]
+fn narrow(x: f32) -> u16 {
+    let magnitude = x.abs().to_bits();
+    // Adding a half leaves a subnormal's multiple of 2⁻²⁴ in the low bits, already rounded.
+    let subnormal = (x.abs() + 0.5).to_bits() - 0.5f32.to_bits();
+    let normal = (magnitude + 0xfff + (magnitude >> 13 & 1)).wrapping_sub(112 << 23) >> 13;
+    let bits = if magnitude < 113 << 23 { subnormal } else { normal.min(0x7c00) };
+    (bits | x.to_bits() >> 16 & 0x8000) as u16
+}
+
+/// Appends floats of type `from` to `out` as F16, or as Q8_0 or Q4_0 blocks, rounding to the nearest level.
 pub fn quantize(from: TensorType, to: TensorType, bytes: &[u8], out: &mut Vec<u8>) {
     let mut block = [0.0; 32];
     for bytes in bytes.chunks_exact(from.row_bytes(block.len())) {
         widen_floats(from, bytes, &mut block);
+        if to == F16 {
+            out.extend_from_slice(bytemuck::cast_slice(&block.map(narrow)));
+            continue;
+        }
         // Magnitudes compare as integers do, and integer maxima vectorise.
         let largest = f32::from_bits(block.iter().fold(0, |largest, x| x.abs().to_bits().max(largest)));
         let scale = match to {

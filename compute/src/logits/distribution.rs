@@ -19,6 +19,10 @@ fn total(terms: impl Iterator<Item = v128>) -> f64 {
     bytemuck::cast::<_, [f32; 4]>(terms.fold(ZERO, |sum, x| f32x4_add(sum, x))).into_iter().map(f64::from).sum()
 }
 
+pub fn is_finite(row: &[f32]) -> bool {
+    largest_magnitude(vectors(row)).is_finite()
+}
+
 /// Subtracting this from a logit gives its log-probability.
 pub fn log_sum_exp(row: &[f32]) -> f64 {
     let highest = max_of_lanes(vectors(row).fold(f32x4_splat(f32::MIN), |highest, x| f32x4_pmax(highest, x)));

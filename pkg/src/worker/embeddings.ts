@@ -5,8 +5,16 @@ import { model } from "./model.js";
 import { requireRoom, totalLength } from "./room.js";
 import { drive } from "./task.js";
 
+export interface EmbedOptions {
+  pooling?: string;
+  dimensions?: number;
+  promptName?: string;
+  normalize?: boolean;
+  truncates: boolean;
+}
+
 export const embeddingMethods = {
-  async embed(job: Job, inputs: Text[], options: { pooling?: string; dimensions?: number }, context: ContextOptions) {
+  async embed(job: Job, inputs: Text[], options: EmbedOptions, context: ContextOptions) {
     requireRoom("the input", totalLength(inputs));
     const task = model.embed(inputs, options, context, job.report);
     const [vectors, tokens] = await drive<[Float32Array<ArrayBuffer>, number]>(job, task);

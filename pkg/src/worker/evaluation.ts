@@ -46,6 +46,6 @@ export const evaluationMethods = {
     return { estimate, rows };
   },
 
-  divergence: (_: Job, id: number) => runs.get(id).divergence() as Omit<Divergence, "baselinePerplexity">,
+  divergence: (_: Job, id: number) => runs.get(id).divergence() as Omit<Divergence, `baseline${string}`>,
   closePerplexity: (_: Job, id: number) => runs.free(id),
 };

@@ -12,6 +12,13 @@ import { requireRoom } from "./room.js";
 /** For a header or a tokenizer.json, with the tokenizer that is built from it. */
 const HEAP_PER_HEADER_BYTE = 8;
 
+/** What the caller's thread keeps of a model. */
+export interface Loaded {
+  info: ModelInfo;
+  pieces: Pieces;
+  sampling: Record<string, unknown>;
+}
+
 let headers: Headers;
 let loader: Loader;
 export let model: Model;
@@ -52,11 +59,15 @@ export const modelMethods = {
   checksum: () => loader.checksum(),
   discardWeights: () => loader.discardWeights(),
 
-  async finishLoad(job: Job) {
+  async finishLoad(job: Job): Promise<Loaded> {
     model = loader.finish();
     await settle(job);
     const pieces = { bytes: model.pieceBytes(), lengths: model.pieceLengths(), controlTokens: model.controlTokens() };
-    return { info: model.info() as ModelInfo, pieces: pieces as Pieces };
+    return {
+      info: model.info() as ModelInfo,
+      pieces: pieces as Pieces,
+      sampling: model.sampling() as Loaded["sampling"],
+    };
   },
 
   tokenize(_: Job, text: string, addSpecial: boolean, parseSpecial: boolean) {

@@ -2,9 +2,13 @@
 
 use super::json::{MAX_VALUES, parse};
 use crate::error::{Result, bail, ensure, error};
+use crate::format::labels::may_change_answers;
 use crate::format::{Metadata, Value};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 /// Real settings take a few kilobytes.
 const MAX_BYTES: usize = 4 << 20;
@@ -14,25 +18,38 @@ const MAX_BYTES: usize = 4 << 20;
 pub struct Config {
     file: &'static str,
     settings: Map<String, Json>,
+    /// The keys that have been asked for, here or in a part or copy of this file.
+    read: Rc<RefCell<BTreeSet<String>>>,
 }
 
 impl Config {
     pub fn parse(file: &'static str, bytes: &[u8]) -> Result<Self> {
         ensure!(bytes.len() <= MAX_BYTES, InvalidModel, "{file} is over the limit of {} MiB", MAX_BYTES >> 20);
-        Ok(Self { file, settings: parse(file, bytes, MAX_VALUES)? })
+        Ok(Self { file, settings: parse(file, bytes, MAX_VALUES)?, read: Rc::default() })
     }
 
     /// Takes from `defaults` what is absent here.
     pub fn or(mut self, defaults: &Self) -> Self {
         for (key, value) in &defaults.settings {
-            if self.find(key).is_none() {
+            if self.settings.get(key).is_none_or(Json::is_null) {
                 self.settings.insert(key.clone(), value.clone());
             }
         }
         self
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.settings.is_empty()
+    }
+
+    /// Just these settings.
+    pub fn only(&self, keys: &[&str]) -> Self {
+        let settings = keys.iter().filter_map(|&key| Some((key.into(), self.find(key)?.clone()))).collect();
+        Self { settings, file: self.file, read: self.read.clone() }
+    }
+
     fn find(&self, key: &str) -> Option<&Json> {
+        self.read.borrow_mut().insert(key.into());
         self.settings.get(key).filter(|value| !value.is_null())
     }
 
@@ -45,9 +62,10 @@ impl Config {
         self.get(key)?.ok_or_else(|| error!(InvalidModel, "{} does not state {key}", self.file))
     }
 
-    /// A nested object.
+    /// A nested object, unless it is empty.
     pub fn part(&self, key: &str) -> Result<Option<Self>> {
-        Ok(self.get(key)?.map(|settings| Self { file: self.file, settings }))
+        let settings = self.get(key)?.filter(|settings: &Map<_, _>| !settings.is_empty());
+        Ok(settings.map(|settings| Self { settings, file: self.file, read: self.read.clone() }))
     }
 
     /// Refuses a setting that Weft does not follow, unless it has the value at which it changes nothing.
@@ -55,10 +73,52 @@ impl Config {
         let neutral = neutral.into();
         match self.find(key) {
             Some(value) if *value != neutral && (!value.is_number() || value.as_f64() != neutral.as_f64()) => {
-                bail!(Unsupported, "{} sets {key} to {:.200}, which is not supported", self.file, value.to_string())
+                self.refuse(key, value)
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses each of these settings unless it is off. `keys` has spaces between them.
+    pub fn refuse_any(&self, keys: &str) -> Result<()> {
+        let is_on = |key| Some((key, self.find(key).filter(|value| !is_off(value))?));
+        keys.split(' ').find_map(is_on).map_or(Ok(()), |(key, value)| self.refuse(key, value))
+    }
+
+    /// Marks settings that are known to change nothing. `keys` has spaces between them.
+    pub fn pass_over(&self, keys: &str) {
+        self.read.borrow_mut().extend(keys.split(' ').map(String::from));
+    }
+
+    /// For an object that holds nothing but settings: refuses whatever has not been read, unless it is off.
+    pub fn refuse_unread(&self) -> Result<()> {
+        self.refuse_unread_if(|_| true)
+    }
+
+    /// Likewise for a file in which tools also leave their notes.
+    pub fn refuse_unread_settings(&self) -> Result<()> {
+        self.refuse_unread_if(|key| !key.starts_with('_') && may_change_answers(key))
+    }
+
+    fn refuse_unread_if(&self, counts: impl Fn(&str) -> bool) -> Result<()> {
+        let read = self.read.borrow();
+        let unread = self.settings.iter().find(|&(key, value)| !read.contains(key) && !is_off(value) && counts(key));
+        unread.map_or(Ok(()), |(key, value)| self.refuse(key, value))
+    }
+
+    fn refuse(&self, key: &str, value: &Json) -> Result<()> {
+        bail!(Unsupported, "{} sets {key:.200} to {:.200}, which is not supported", self.file, value.to_string())
+    }
+}
+
+fn is_off(value: &Json) -> bool {
+    match value {
+        Json::Null => true,
+        Json::Bool(is_on) => !is_on,
+        Json::Number(number) => number.as_f64() == Some(0.0),
+        Json::String(text) => text.is_empty(),
+        Json::Array(items) => items.is_empty(),
+        Json::Object(fields) => fields.is_empty(),
     }
 }
 

@@ -2,21 +2,23 @@
 
 mod config;
 mod families;
+mod generation;
 mod json;
 mod names;
-mod pooling;
 mod rope;
 mod safetensors;
+mod sentence_transformers;
 mod vocabulary;
 
 pub use safetensors::{Shard, read_header};
 pub use vocabulary::read_vocabulary;
 
-use super::{Manifest, Metadata, TensorInfo, UNTIED, check_tensor_count, check_vocab_size, tokenizer_keys};
+use super::{
+    Manifest, Metadata, TIED_OUTPUT, TensorInfo, UNTIED, check_tensor_count, check_vocab_size, tokenizer_keys,
+};
 use crate::error::{Result, ensure, error};
 use config::{Config, Keys};
 use names::Names;
-use serde_json::Value as Json;
 use std::collections::BTreeMap;
 
 /// The small files of a checkpoint, without byte-order marks.
@@ -26,9 +28,15 @@ pub struct Documents<'a> {
     pub tokenizer: &'a [u8],
     pub tokenizer_config: Option<&'a [u8]>,
     pub generation_config: Option<&'a [u8]>,
+    pub special_tokens_map: Option<&'a [u8]>,
     pub chat_template: Option<&'a str>,
+    pub tool_use_template: Option<&'a str>,
     pub modules: Option<&'a [u8]>,
+    /// The settings of a `sentence-transformers` model as a whole, and those of its three modules.
+    pub sentence_model: Option<&'a [u8]>,
+    pub sentence_input: Option<&'a [u8]>,
     pub pooling: Option<&'a [u8]>,
+    pub normalize: Option<&'a [u8]>,
 }
 
 impl<'a> Documents<'a> {
@@ -37,14 +45,22 @@ impl<'a> Documents<'a> {
         let text = |path: &str| files.get(path).map(String::as_str);
         let optional = |path: &str| text(path).map(str::as_bytes);
         let required = |path| optional(path).ok_or_else(|| error!(InvalidModel, "the checkpoint has no {path}"));
+        let modules = optional("modules.json");
+        let folders = sentence_transformers::module_folders(modules)?;
+        let settings_in = |folder: &str| optional(&format!("{folder}/config.json"));
         Ok(Self {
             config: required("config.json")?,
             tokenizer: required("tokenizer.json")?,
             tokenizer_config: optional("tokenizer_config.json"),
             generation_config: optional("generation_config.json"),
+            special_tokens_map: optional("special_tokens_map.json"),
+            tool_use_template: text("additional_chat_templates/tool_use.jinja"),
             chat_template: text("chat_template.jinja"),
-            modules: optional("modules.json"),
-            pooling: optional("1_Pooling/config.json"),
+            modules,
+            sentence_model: modules.and(optional("config_sentence_transformers.json")),
+            sentence_input: modules.and(optional("sentence_bert_config.json")),
+            pooling: settings_in(folders.get(1).map_or("1_Pooling", String::as_str)),
+            normalize: folders.get(2).and_then(|folder| settings_in(folder)),
         })
     }
 }
@@ -52,35 +68,50 @@ impl<'a> Documents<'a> {
 pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Shard>) -> Result<Manifest> {
     let whole = Config::parse("config.json", documents.config)?;
     let family = families::find(&whole.require::<String>("model_type")?)?;
-    whole.refuse_unless("quantization_config", Json::Null)?;
     let defaults = Config::parse("config.json", family.defaults.as_bytes())?;
-    let config = whole.part("text_config")?.map_or_else(|| whole.clone(), |text| text.or(&whole)).or(&defaults);
+    // A text tower has settings of its own, and of the outer ones only this reaches it.
+    let tower = whole.part("text_config")?.map(|text| whole.only(&["tie_word_embeddings"]).or(&text));
+    // `transformers` caps the logits of a tower that runs alone, and not those of the whole model.
+    tower.iter().try_for_each(|tower| tower.refuse_any("final_logit_softcapping"))?;
+    let config = tower.clone().unwrap_or_else(|| whole.clone()).or(&defaults);
 
     let mut metadata = Metadata::default();
     metadata.set("general.name", name);
     metadata.set("general.architecture", family.architecture);
     let mut keys = Keys { architecture: family.architecture, metadata: &mut metadata };
+    [&whole].into_iter().chain(&tower).try_for_each(|config| families::restate_common(config, &mut keys))?;
     let names = (family.restate)(&config, &mut keys)?;
-    if let Some(pooling) = pooling::read(documents)? {
-        keys.set("pooling_type", pooling);
-    }
+    let pools = sentence_transformers::restate(documents, &config, &mut keys)? || family.architecture == "bert";
 
     let vocab_size = config.require("vocab_size")?;
     check_vocab_size(vocab_size)?;
     read_vocabulary(documents, vocab_size, &mut metadata)?;
-    let generation = Config::parse("generation_config.json", documents.generation_config.unwrap_or(b"{}"))?;
+    // Before that file existed, its settings stood among the model's.
+    let generation = documents.generation_config.map(|file| Config::parse("generation_config.json", file));
+    let generation = generation.transpose()?.unwrap_or_else(|| whole.clone());
+    if !pools {
+        generation::restate(&generation, &mut metadata)?;
+    }
     metadata.set(tokenizer_keys::END_TOKENS, end_tokens([&whole, &config, &generation])?);
     if let Some(template) = documents.chat_template {
         metadata.set("tokenizer.chat_template", template);
     }
+    if let Some(template) = documents.tool_use_template {
+        metadata.set("tokenizer.chat_template.tool_use", template);
+    }
 
     let mut tensors = rename(shards, names)?;
-    let pools = metadata.get::<u32>(&format!("{}.pooling_type", family.architecture))?.is_some();
+    families::check_biases(&config, family.architecture, &tensors)?;
     let tied = config.get("tie_word_embeddings")? == Some(true);
     if tied {
         tie(&mut tensors);
     }
-    check_head(&tensors, !tied && !pools)?;
+    check_head(&tensors, !tied && !pools && config.get("is_causal")? != Some(false))?;
+    whole.pass_over(generation::COPIED_DEFAULTS);
+    [&whole, &config]
+        .into_iter()
+        .chain(Some(&generation).filter(|_| !pools))
+        .try_for_each(Config::refuse_unread_settings)?;
     metadata.set(UNTIED, !tied);
     Ok(Manifest { metadata, tensors })
 }
@@ -109,10 +140,10 @@ fn rename(shards: Vec<Shard>, names: &Names) -> Result<Vec<TensorInfo>> {
 }
 
 /// A tied matrix may have been saved under either of its names, or under both.
-fn tie(tensors: &mut Vec<TensorInfo>) {
+fn tie(tensors: &mut [TensorInfo]) {
     let find = |name| tensors.iter().position(|tensor| tensor.name == name);
     match (find("token_embd.weight"), find("output.weight")) {
-        (Some(_), Some(output)) => _ = tensors.remove(output),
+        (Some(_), Some(output)) => tensors[output].name = TIED_OUTPUT.into(),
         (None, Some(output)) => tensors[output].name = "token_embd.weight".into(),
         (_, None) => {}
     }

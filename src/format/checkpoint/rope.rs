@@ -9,10 +9,17 @@ use std::f64::consts::TAU;
 /// Only so that the divisors stay few. The plan has a lower limit.
 const MAX_HEAD_SIZE: u32 = 1 << 16;
 
-/// The settings for one type of layer, in either form. What they lack comes from the model's.
-pub fn parameters(config: &Config, layer_type: &str) -> Result<Config> {
-    let Some(all) = config.part("rope_scaling")?.or(config.part("rope_parameters")?) else { return Ok(config.clone()) };
-    Ok(all.part(layer_type)?.unwrap_or(all).or(config))
+/// The settings of a family with one rotation, in either form. A few may also stand among the model's.
+pub fn parameters(config: &Config) -> Result<Config> {
+    let stated = config.part("rope_scaling")?.or(config.part("rope_parameters")?);
+    let outer = config.only(&["original_max_position_embeddings"]);
+    Ok(completed(stated.map(|rope| outer.or(&rope)), config))
+}
+
+/// Takes what `rope` lacks from the model's settings.
+pub fn completed(rope: Option<Config>, config: &Config) -> Config {
+    let inherited = config.only(&["rope_theta", "partial_rotary_factor", "max_position_embeddings"]);
+    rope.map_or_else(|| inherited.clone(), |rope| rope.or(&inherited))
 }
 
 pub fn scaling(rope: &Config) -> Result<String> {
@@ -34,7 +41,11 @@ pub fn restate(rope: &Config, head_size: u32, keys: &mut Keys<'_>) -> Result<()>
         }
         other => bail!(Unsupported, "RoPE scaling of type \"{other}\" is not supported"),
     }
-    Ok(())
+    // `transformers` reads these only for other types, or not at all.
+    rope.pass_over(
+        "factor original_max_position_embeddings low_freq_factor high_freq_factor attn_factor mscale finetuned",
+    );
+    rope.refuse_unread()
 }
 
 fn positive(rope: &Config, key: &str) -> Result<f64> {

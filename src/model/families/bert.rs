@@ -5,7 +5,7 @@ use crate::error::ensure;
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.make_bidirectional();
-    let (attention, gelu) = (g.attention()?, g.gelu()?);
+    let (attention, gelu) = (g.attention()?, g.gelu(ExactGelu)?);
     // Nothing outlives a pass, so each layer may write over the keys and values of the one before.
     let cache = g.cache(attention)?;
 

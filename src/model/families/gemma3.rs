@@ -16,7 +16,7 @@ pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     for layer in g.layers()? {
         let attention = if is_windowed(g, layer)? { windowed } else { global };
         x.add(x.rms_norm("attn_norm")?.attention(attention)?.rms_norm("post_attention_norm")?)?;
-        x.add(feed_forward(x)?)?;
+        x.add(feed_forward(g, x)?)?;
     }
     predict(g, x)
 }
@@ -30,8 +30,8 @@ pub fn is_windowed(g: &Graph<'_>, layer: usize) -> Result<bool> {
     })
 }
 
-pub fn feed_forward(x: Tensor<'_>) -> Result<Tensor<'_>> {
-    x.rms_norm("ffn_norm")?.gated_feed_forward(Gelu)?.rms_norm("post_ffw_norm")
+pub fn feed_forward<'g>(g: &Graph<'g>, x: Tensor<'g>) -> Result<Tensor<'g>> {
+    x.rms_norm("ffn_norm")?.gated_feed_forward(g.gelu(Gelu)?)?.rms_norm("post_ffw_norm")
 }
 
 pub fn predict<'g>(g: &'g Graph<'g>, x: Tensor<'g>) -> Result<Tensor<'g>> {

@@ -6,7 +6,8 @@ use crate::error::{ensure, error};
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     ensure!(g.has("rope_freqs.weight"), InvalidModel, "tensor rope_freqs.weight is missing");
-    let global = Attention { head_norms: true, scale: 1.0, ..g.rotary_attention(Pairing::Halves)? };
+    let scale = g.factor("attention.scale")?.unwrap_or(1.0);
+    let global = Attention { head_norms: true, scale, ..g.rotary_attention(Pairing::Halves)? };
     let windowed = g.windowed_attention(global, Pairing::Halves)?.unwrap_or(global);
     let owners = g.layer_count()?.saturating_sub(g.setting("attention.shared_kv_layers")?.unwrap_or(0));
     let hint_width = g.setting("embedding_length_per_layer_input")?.unwrap_or(0);
@@ -34,7 +35,7 @@ pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
         let cache = cache.ok_or_else(|| error!(InvalidModel, "layer {layer} has no keys and values to borrow"))?;
         let attended = queries.attend(keys_and_values, cache, attention)?;
         x.add(attended.linear("attn_output")?.rms_norm("post_attention_norm")?)?;
-        x.add(gemma3::feed_forward(x)?)?;
+        x.add(gemma3::feed_forward(g, x)?)?;
 
         if let Some(hints) = hints {
             let hint = x.linear("inp_gate")?.gate(Gelu, hints.columns(layer * hint_width, hint_width)?)?;

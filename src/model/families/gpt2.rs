@@ -3,7 +3,7 @@
 use super::*;
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
-    let (attention, gelu) = (g.attention()?, g.gelu()?);
+    let (attention, gelu) = (g.attention()?, g.gelu(Gelu)?);
 
     let x = g.embed()?;
     x.add(g.look_up("position_embd", Lookup::Position, x.width)?)?;

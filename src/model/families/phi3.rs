@@ -1,9 +1,11 @@
-//! Phi-3 and 3.5: Llama with gate and up in one matrix. Like llama.cpp, it ignores the file's sliding window.
+//! Phi-3 and 3.5: Llama with gate and up in one matrix. A sliding window holds in every layer.
 
 use super::*;
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
-    let attention = g.rotary_attention(Pairing::Halves)?;
+    // The first files state no window. Both models of 4,096 tokens have this one.
+    let usual_window = if g.required::<u32>("context_length")? == 4096 { 2047 } else { 0 };
+    let attention = Attention { windowed: g.has_window_or(usual_window)?, ..g.rotary_attention(Pairing::Halves)? };
 
     let x = g.embed()?;
     for _ in g.layers()? {

@@ -4,5 +4,5 @@ use super::*;
 
 pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention = g.rotary_attention(Pairing::Halves)?;
-    g.predict(llama::layers(g, |_| attention)?)
+    g.predict(llama::layers(g, |_| Ok(attention))?)
 }

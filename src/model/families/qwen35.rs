@@ -10,7 +10,8 @@ pub fn describe<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let x = g.embed()?;
     for layer in g.layers()? {
         let normed = x.rms_norm("attn_norm")?;
-        let attends = (layer + 1).is_multiple_of(interval);
+        let recurs = g.per_layer("attention.recurrent_layers")?;
+        let attends = recurs.map_or((layer + 1).is_multiple_of(interval), |mark| mark == 0);
         x.add(if attends { gated_attention(g, normed, attention)? } else { linear_attention(g, normed)? })?;
         x.add(x.rms_norm("post_attention_norm")?.gated_feed_forward(Silu)?)?;
     }

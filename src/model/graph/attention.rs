@@ -41,7 +41,12 @@ impl<'g> Graph<'g> {
 
     /// Whether the model has a sliding window, which its windowed layers then use.
     pub fn has_window(&self) -> Result<bool> {
-        let window = self.setting("attention.sliding_window")?.filter(|&window: &u32| window > 0);
+        self.has_window_or(0)
+    }
+
+    /// Likewise, with a size for a file that states none.
+    pub fn has_window_or(&self, default: u32) -> Result<bool> {
+        let window = Some(self.setting("attention.sliding_window")?.unwrap_or(default)).filter(|&window| window > 0);
         self.plan.borrow_mut().window = window;
         Ok(window.is_some())
     }

@@ -5,6 +5,7 @@ mod recurrent;
 mod rope;
 mod settings;
 mod tensor;
+mod unread;
 mod weights;
 
 pub use attention::{Attention, Heads};
@@ -13,8 +14,9 @@ pub use weights::{Role, Usage};
 
 use crate::backend::{Lookup, Op, Plan, Projection, Value};
 use crate::error::{Result, ensure};
-use crate::format::{Manifest, UNTIED};
+use crate::format::{Manifest, TIED_OUTPUT, UNTIED};
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use weights::Weights;
 
 /// What a plan depends on besides the files' headers.
@@ -23,8 +25,6 @@ pub struct Circumstances<'a> {
     pub vocab_size: usize,
     /// The tensors in [`Role::Constant`], with their names, once they are read.
     pub constants: &'a [(String, Vec<f32>)],
-    /// The context is larger than [`Outline::long_above`].
-    pub long: bool,
 }
 
 /// All that running a family's function tells of a model.
@@ -32,8 +32,6 @@ pub struct Outline {
     pub plan: Plan,
     /// For each tensor of the manifest.
     pub usages: Vec<Usage>,
-    /// Contexts of more tokens than this need a plan of their own.
-    pub long_above: Option<usize>,
 }
 
 pub struct Graph<'a> {
@@ -42,7 +40,8 @@ pub struct Graph<'a> {
     circumstances: Circumstances<'a>,
     /// While [`Graph::layers`] runs, the names of tensors and the settings are those of this layer.
     layer: Cell<Option<usize>>,
-    long_above: Cell<Option<usize>>,
+    /// The settings that the family has asked for, without the architecture's prefix.
+    read: RefCell<BTreeSet<String>>,
     weights: RefCell<Weights<'a>>,
     plan: RefCell<Plan>,
 }
@@ -56,18 +55,30 @@ pub fn outline(family: Family, manifest: &Manifest, circumstances: Circumstances
         architecture: manifest.metadata.require("general.architecture")?,
         circumstances,
         layer: None.into(),
-        long_above: None.into(),
+        read: RefCell::default(),
         weights: Weights::new(&manifest.tensors)?.into(),
         plan: Plan { vocab_size: circumstances.vocab_size, ..Plan::default() }.into(),
     };
     graph.refuse_experts()?;
+    graph.expect_copy(TIED_OUTPUT);
+    let is_causal = graph.setting("attention.causal")?;
+    graph.plan.borrow_mut().bidirectional = is_causal == Some(false);
     let hidden = family(&graph)?.value;
     let mut plan = Plan { hidden, ..graph.plan.take() };
-    let causal = graph.setting("attention.causal")?.unwrap_or(true);
-    ensure!(causal || plan.bidirectional, Unsupported, "bidirectional {} is not supported", graph.architecture);
+    let (architecture, can_rewind) = (graph.architecture, plan.can_rewind());
+    let agrees = is_causal.is_none_or(|is_causal| is_causal != plan.bidirectional);
+    ensure!(agrees, Unsupported, "the model sets attention.causal, but Weft's {architecture} is bidirectional");
+    ensure!(
+        !plan.bidirectional || can_rewind && plan.window.is_none(),
+        Unsupported,
+        "the model is bidirectional (is_causal or attention.causal is false), which is not supported with a sliding \
+         window or recurrent layers"
+    );
+    ensure!(can_rewind || plan.long_above.is_none(), Unsupported, "LongRoPE is not supported with recurrent layers");
     keep_outputs(&mut plan);
     let usages = graph.weights.borrow().usages(graph.architecture)?;
-    Ok(Outline { plan, usages, long_above: graph.long_above.get() })
+    graph.refuse_unread_settings(&plan)?;
+    Ok(Outline { plan, usages })
 }
 
 /// Once the last operation has run that later tokens depend on, only the outputs need go on.
@@ -107,12 +118,21 @@ impl<'g> Graph<'g> {
         self.plan.borrow_mut().bidirectional = true;
     }
 
+    pub fn is_bidirectional(&self) -> bool {
+        self.plan.borrow().bidirectional
+    }
+
     /// Projects onto the vocabulary. A model without an output matrix does so with its embeddings, if it may.
     pub fn predict(&self, hidden: Tensor<'g>) -> Result<Tensor<'g>> {
         self.predict_scaled(hidden, 1.0, None)
     }
 
     pub fn predict_scaled(&self, hidden: Tensor<'g>, scale: f32, cap: Option<f32>) -> Result<Tensor<'g>> {
+        if self.is_bidirectional() {
+            // Each token has seen the next, so there is nothing to predict.
+            self.ignore("output");
+            return Ok(hidden);
+        }
         let name = match self.has("output.weight") {
             true => "output.weight",
             false if self.is_set(UNTIED)? => return Ok(hidden),

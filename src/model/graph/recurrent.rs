@@ -4,6 +4,8 @@ use super::{Graph, Heads, Role, Tensor};
 use crate::backend::{DeltaRule, Op};
 use crate::error::{Result, ensure};
 
+/// `transformers` has this one for queries and keys, whatever the model's other norms have.
+const L2_NORM_EPSILON: f32 = 1e-6;
 const MAX_TAPS: usize = 64;
 /// In numbers. The largest dense Qwen3.5 has 39 million.
 const MAX_STATE_SIZE: usize = 1 << 28;
@@ -53,7 +55,7 @@ impl Tensor<'_> {
             key_heads,
             value_heads,
             head_size,
-            epsilon: graph.epsilon("attention.layer_norm_rms_epsilon")?,
+            epsilon: L2_NORM_EPSILON,
             state: graph.reserve_state(value_heads * head_size * head_size)?,
             out: self.value,
         };

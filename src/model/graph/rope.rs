@@ -13,11 +13,13 @@ impl Graph<'_> {
         let pairs = rope.frequencies.len();
         let trained = self.required("context_length")?;
         let original: usize = self.setting("rope.scaling.original_context_length")?.unwrap_or(trained);
-        if let Some(divisors) = self.divisors(pairs, original)? {
+        let [divisors, long_divisors] = self.divisors(pairs)?;
+        let divide = |divisors: Vec<f32>, frequencies: &[f64]| {
             let usable = divisors.len() == pairs && divisors.iter().all(|&divisor| divisor > 0.0);
             ensure!(usable, InvalidModel, "the model's RoPE factors are not {pairs} positive numbers");
-            rope.frequencies.iter_mut().zip(divisors).for_each(|(frequency, by)| *frequency /= f64::from(by));
-        }
+            Ok(frequencies.iter().zip(divisors).map(|(frequency, by)| frequency / f64::from(by)).collect())
+        };
+        rope.magnitude = self.factor("rope.scaling.attn_factor")?.map_or(1.0, f64::from);
 
         let factor = self.factor("rope.scaling.factor")?.or(self.factor("rope.scale_linear")?).map_or(1.0, f64::from);
         ensure!(factor > 0.0, InvalidModel, "the RoPE scaling factor is {factor}");
@@ -36,11 +38,26 @@ impl Graph<'_> {
                     let stretched = ((pair as f64 - low) / (high - low).max(0.001)).clamp(0.0, 1.0);
                     *frequency *= 1.0 - stretched + stretched / factor;
                 }
-                rope.magnitude *= 1.0 + 0.1 * factor.ln();
+                rope.magnitude *= self.yarn_magnitude(factor)?;
             }
             other => bail!(Unsupported, "RoPE scaling of type \"{other}\" is not supported"),
         }
+        if let Some(divisors) = long_divisors {
+            rope.long_frequencies = Some(divide(divisors, &rope.frequencies)?);
+            self.plan.borrow_mut().long_above = Some(original);
+        }
+        if let Some(divisors) = divisors {
+            rope.frequencies = divide(divisors, &rope.frequencies)?;
+        }
         Ok(self.add_rope(rope))
+    }
+
+    /// The converter writes two settings under one key. `attention_factor` takes the place of YaRN's own magnitude.
+    /// `attn_factor`, which `transformers` does not read, is known by its value: the inverse of that magnitude.
+    fn yarn_magnitude(&self, factor: f64) -> Result<f64> {
+        let own = 1.0 + 0.1 * factor.max(1.0).ln();
+        let stated = self.factor("rope.scaling.yarn_attn_factor")?.map(f64::from);
+        Ok(stated.filter(|stated| (stated * own - 1.0).abs() > 1e-6).unwrap_or(own))
     }
 
     /// Windowed layers never look far, so theirs is not scaled.
@@ -59,13 +76,14 @@ impl Graph<'_> {
             head_size,
             pairing: if self.is_set(ROTATES_HALVES)? { Pairing::Halves } else { pairing },
             frequencies: (0..dimensions / 2).map(|pair| base.powf(-2.0 * pair as f64 / dimensions as f64)).collect(),
-            magnitude: self.factor("rope.scaling.attn_factor")?.map_or(1.0, f64::from),
+            long_frequencies: None,
+            magnitude: 1.0,
         };
         Ok((rope, base))
     }
 
-    /// LongRoPE has two sets, and the size of the context chooses between them.
-    fn divisors(&self, pairs: usize, original_context: usize) -> Result<Option<Vec<f32>>> {
+    /// The usual set, and the one that LongRoPE has for long sequences.
+    fn divisors(&self, pairs: usize) -> Result<[Option<Vec<f32>>; 2]> {
         let long = self.constants("rope_factors_long.weight", pairs)?;
         let short = self.constants("rope_factors_short.weight", pairs)?;
         ensure!(
@@ -74,11 +92,10 @@ impl Graph<'_> {
             "the model has only one of its two sets of RoPE factors"
         );
         if long.is_some() {
-            self.long_above.set(Some(original_context));
-            return Ok(if self.circumstances.long { long } else { short });
+            return Ok([short, long]);
         }
         let stated = self.manifest.metadata.get::<&[f32]>(ROPE_DIVISORS)?;
-        Ok(self.constants("rope_freqs.weight", pairs)?.or(stated.map(<[f32]>::to_vec)))
+        Ok([self.constants("rope_freqs.weight", pairs)?.or(stated.map(<[f32]>::to_vec)), None])
     }
 
     fn add_rope(&self, rope: Rope) -> usize {

@@ -9,10 +9,12 @@ const MAX_LAYERS: usize = 1024;
 
 impl<'g> Graph<'g> {
     pub fn setting<T: FromValue<'g>>(&self, key: &str) -> Result<Option<T>> {
+        self.read.borrow_mut().insert(key.into());
         self.manifest.metadata.get(&format!("{}.{key}", self.architecture))
     }
 
     pub fn required<T: FromValue<'g>>(&self, key: &str) -> Result<T> {
+        self.read.borrow_mut().insert(key.into());
         self.manifest.metadata.require(&format!("{}.{key}", self.architecture))
     }
 
@@ -27,8 +29,10 @@ impl<'g> Graph<'g> {
         Ok(epsilon)
     }
 
-    pub fn gelu(&self) -> Result<Activation> {
-        Ok(if self.is_set(EXACT_GELU)? { Activation::ExactGelu } else { Activation::Gelu })
+    /// The form that a checkpoint states. GGUF files state none, and get the one that the family's models have.
+    pub fn gelu(&self, usual: Activation) -> Result<Activation> {
+        let stated = self.manifest.metadata.get(EXACT_GELU)?;
+        Ok(stated.map_or(usual, |is_exact| if is_exact { Activation::ExactGelu } else { Activation::Gelu }))
     }
 
     /// A switch under its whole name.

@@ -18,6 +18,8 @@ pub enum Role {
     Kernel,
     /// Numbers that go into the plan itself.
     Constant,
+    /// Saved twice. It is only compared with the original.
+    Copy,
     /// Part of the file, but known to play no part in the result.
     Ignored,
 }
@@ -86,6 +88,13 @@ impl Graph<'_> {
         let (prefix, weights) = (self.full_name(module) + ".", &mut *self.weights.borrow_mut());
         for (_, &index) in weights.by_name.range(prefix.as_str()..).take_while(|(name, _)| name.starts_with(&prefix)) {
             weights.usages[index].get_or_insert(Usage { role: Role::Ignored, weight: None });
+        }
+    }
+
+    pub(super) fn expect_copy(&self, name: &str) {
+        let weights = &mut *self.weights.borrow_mut();
+        if let Some(&index) = weights.by_name.get(name) {
+            weights.usages[index] = Some(Usage { role: Role::Copy, weight: None });
         }
     }
 

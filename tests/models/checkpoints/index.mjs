@@ -132,6 +132,12 @@ export const DECODERS = {
       },
     }),
   ),
+  // The magnitude belongs to the global layers alone.
+  "gemma3-yarn": wrapped(
+    "model.",
+    gemma3({ sliding_window_pattern: 3, rope_scaling: { rope_type: "yarn", attention_factor: 1.5, ...YARN } }),
+  ),
+  "llama-outer-original": wrapped("model.", llama({ rope_scaling: LLAMA3_ROPE, original_max_position_embeddings: 32 })),
   "gemma3-multimodal": multimodalGemma3("language_model.model.", ""),
   "gemma3-multimodal-nested": multimodalGemma3("model.language_model.", "model."),
   gpt2: gpt2({}, [causalMask("F32")]),

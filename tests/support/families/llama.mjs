@@ -110,7 +110,7 @@ export function phi3(sizes) {
   };
 }
 
-/** The long factors apply in contexts larger than `originalContext`. */
+/** The long factors apply to sequences longer than `originalContext`. */
 export const phi3LongRope = (originalContext) =>
   variant(phi3, ({ width }) => ({
     settings: {

@@ -140,7 +140,8 @@ impl Model {
 
     pub fn rope(&mut self, head_size: usize, rotated: usize, pairing: Pairing) -> usize {
         let frequencies = (0..rotated / 2).map(|pair| 1e4f64.powf(-2.0 * pair as f64 / rotated as f64)).collect();
-        self.plan.ropes.push(Rope { head_size, pairing, frequencies, magnitude: 1.1 });
+        let long_frequencies = Some((0..rotated / 2).map(|pair| 0.7f64.powi(pair as i32)).collect());
+        self.plan.ropes.push(Rope { head_size, pairing, frequencies, long_frequencies, magnitude: 1.1 });
         self.plan.ropes.len() - 1
     }
 

@@ -76,6 +76,7 @@ impl Script {
             self.sequences[sequence].push(cell);
             self.states[sequence] = Some(to);
             PassEntry {
+                long: sequence % 2 == 1,
                 token: if rank == 0 { tokens - 1 } else { self.rng.u32(..tokens) },
                 position: first_position + rank as u32,
                 part: self.rng.u32(..2),
@@ -186,7 +187,7 @@ impl Script {
                         read.extend(session.project(tile).await?.map(<[f32]>::to_vec));
                     }
                 }
-                Action::Shift { source, target, delta } => session.shift_cell(source, target, delta),
+                Action::Shift { source, target, delta } => session.shift_cell(source, target, delta, source % 2 == 1),
                 Action::Fill(cell) => {
                     session
                         .write_cell(cell, &random(plan.cell_size()).into_iter().map(f16::from_f32).collect::<Vec<_>>());

@@ -16,7 +16,11 @@ pub fn apply(function: Activation, target: &mut [v128], factors: Option<&[v128]>
         Activation::Sigmoid => each(target, factors, |x, factor| damped(factor, f32x4_neg(x))),
         Activation::Silu => each(target, factors, |x, factor| damped(f32x4_mul(x, factor), f32x4_neg(x))),
         Activation::Tanh => {
-            each(target, factors, |x, factor| f32x4_sub(factor, damped(f32x4_add(factor, factor), f32x4_add(x, x))))
+            each(target, factors, |x, factor| {
+                let tanh = f32x4_sub(factor, damped(f32x4_add(factor, factor), f32x4_add(x, x)));
+                // `x - x` is 0 unless x has overflowed, which a cap on the logits must not hide.
+                f32x4_add(tanh, f32x4_sub(x, x))
+            });
         }
         Activation::Gelu => {
             let slope = -2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;

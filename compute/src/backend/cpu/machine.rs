@@ -5,7 +5,7 @@ use super::cells::{CacheLayout, Cells};
 use super::matrix::{self, MAX_FUSED};
 use super::recurrent::{self, Delta, States};
 use super::rotation::{self, Turn};
-use super::simd::{F16Reader, narrow_f16, v128};
+use super::simd::{F16Reader, fits_f16, narrow_f16, v128};
 use super::threads::{Cut, Tiles};
 use super::values::Values;
 use super::{Cpu, activation, elementwise};
@@ -23,6 +23,8 @@ pub struct Machine {
     pub caches: Vec<CacheLayout>,
     pub states: States,
     pub quantized: Box<[v128]>,
+    /// The position of an entry in this pass whose keys or values F16 could not hold.
+    pub overflow: Option<u32>,
     /// For each rope, the turns of a pass's entries, one after another.
     turns: Vec<Box<Turn>>,
     attention: attention::Scratch,
@@ -56,6 +58,7 @@ impl Machine {
             caches,
             states: States::new(plan.state_size, limits.states),
             quantized: zeroed(matrix::scratch_len(entries * widest), PASS)?,
+            overflow: None,
             turns: turns.collect::<Result<_>>()?,
             attention: attention::Scratch::new(extent, limits, cpu.pool.threads())?,
             head: zeroed(extent.head_size as u64 / 8, PASS)?,
@@ -65,10 +68,10 @@ impl Machine {
     }
 
     pub fn begin(&mut self, entries: &[PassEntry]) {
-        self.values.rows = entries.len();
+        (self.values.rows, self.overflow) = (entries.len(), None);
         for (rope, turns) in self.plan.ropes.iter().zip(&mut self.turns) {
             for (entry, turn) in entries.iter().zip(turns.chunks_exact_mut(rotation::turn_len(rope))) {
-                rotation::fill_turn(rope, entry.position.into(), rope.magnitude, turn);
+                rotation::fill_turn(rope, entry.long, entry.position.into(), rope.magnitude, turn);
             }
         }
     }
@@ -121,6 +124,9 @@ impl Machine {
             Op::Store { keys, values: new_values, cache } => {
                 let cache = self.caches[cache];
                 for (row, entry) in pass.entries.iter().enumerate() {
+                    if ![keys, new_values].into_iter().all(|x| fits_f16(values.row(x, row))) {
+                        self.overflow.get_or_insert(entry.position);
+                    }
                     let heads = [keys, new_values].map(|x| values.row(x, row).chunks_exact(cache.head_size() / 4));
                     for (head, floats) in cache.all().zip(heads.into_iter().flatten()) {
                         narrow(floats.as_chunks().0, cells.get_mut(head, pass.own_cell(entry)));
@@ -166,10 +172,10 @@ impl Machine {
         }
     }
 
-    pub fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
+    pub fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long: bool) {
         let Self { plan, cells, caches, turns, head: floats, .. } = self;
         for (rope, turns) in plan.ropes.iter().zip(&mut *turns) {
-            rotation::fill_turn(rope, delta.into(), 1.0, turns);
+            rotation::fill_turn(rope, long, delta.into(), 1.0, turns);
         }
         let reader = F16Reader::new();
         for (cache, layout) in plan.caches.iter().zip(caches) {

@@ -117,7 +117,7 @@ impl Delta<'_> {
         let softplus = decay.max(0.0) + (-decay.abs()).exp().ln_1p();
 
         // The query and the key stay as they are, and their lengths go into these factors.
-        let [query_unit, key_unit] = [query, key].map(|x| dot(x, x).sqrt().max(epsilon).recip());
+        let [query_unit, key_unit] = [query, key].map(|x| (dot(x, x) + epsilon).sqrt().recip());
         let kept = (self.rates[head] * softplus).exp();
         let [kept, recall, write, overlap, gain] = [
             kept,

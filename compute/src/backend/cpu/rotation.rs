@@ -10,9 +10,9 @@ pub fn turn_len(rope: &Rope) -> usize {
     rope.frequencies.len() / 2
 }
 
-pub fn fill_turn(rope: &Rope, positions: f64, magnitude: f64, turn: &mut Turn) {
+pub fn fill_turn(rope: &Rope, long: bool, positions: f64, magnitude: f64, turn: &mut Turn) {
     let factors: &mut [[[f32; 4]; 2]] = bytemuck::cast_slice_mut(turn);
-    for (pair, frequency) in rope.frequencies.iter().enumerate() {
+    for (pair, frequency) in rope.frequencies_for(long).iter().enumerate() {
         let (sin, cos) = (positions * frequency).sin_cos();
         let (first, second) = rope.dimensions_of(pair);
         for (dimension, sin) in [(first, -sin), (second, sin)] {

@@ -9,7 +9,7 @@ use super::{Cpu, activation, elementwise, matrix};
 use crate::backend::{
     Activation, Allocations, InputSquares, Limits, Op, Pass, PassEntry, Plan, Projection, Session, Weight,
 };
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::pause::pause;
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
@@ -95,6 +95,12 @@ impl Session for CpuSession {
                 }
             }
         }
+        if let Some(position) = machine.overflow {
+            bail!(
+                InvalidModel,
+                "the keys or values at position {position} are not numbers that F16 holds: the weights are damaged"
+            );
+        }
         Ok(())
     }
 
@@ -121,8 +127,8 @@ impl Session for CpuSession {
         Ok(logits.chunks_exact(size.div_ceil(4)).map(move |row| &cast_slice(row)[..size]))
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
-        self.machine.shift_cell(source, target, delta);
+    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long: bool) {
+        self.machine.shift_cell(source, target, delta, long);
     }
 
     async fn read_cell(&mut self, cell: u32, mut out: &mut [f16]) -> Result<()> {

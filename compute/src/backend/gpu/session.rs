@@ -177,12 +177,12 @@ impl Session for GpuSession {
         sifter.as_mut().expect("the session sifts").run(commands, &self.logits, jobs, project).await
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
-        if !self.shifts.admits([source, target], delta) {
+    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long: bool) {
+        if !self.shifts.admits([source, target], delta, long) {
             self.flush();
         }
         self.cells = Fetched::default();
-        self.shifts.push([source, target], delta);
+        self.shifts.push([source, target], delta, long);
     }
 
     async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {

@@ -59,8 +59,8 @@ pub struct Stages {
 }
 
 /// The cosines and sines of each couple, as `heads.wgsl` reads them.
-pub fn turns(rope: &Rope, positions: f64, magnitude: f64) -> impl Iterator<Item = [[f32; 4]; 2]> {
-    rope.frequencies.as_chunks::<4>().0.iter().map(move |frequencies| {
+pub fn turns(rope: &Rope, long: bool, positions: f64, magnitude: f64) -> impl Iterator<Item = [[f32; 4]; 2]> {
+    rope.frequencies_for(long).as_chunks::<4>().0.iter().map(move |frequencies| {
         let turns = frequencies.map(|frequency| (positions * frequency).sin_cos());
         [turns.map(|(_, cos)| (magnitude * cos) as f32), turns.map(|(sin, _)| (magnitude * sin) as f32)]
     })
@@ -116,8 +116,9 @@ impl Stages {
         }
         for (rope, buffer) in plan.ropes.iter().zip(&self.turns) {
             self.angles.clear();
-            self.angles
-                .extend(pass.entries.iter().flat_map(|entry| turns(rope, entry.position.into(), rope.magnitude)));
+            self.angles.extend(
+                pass.entries.iter().flat_map(|entry| turns(rope, entry.long, entry.position.into(), rope.magnitude)),
+            );
             device.write(buffer, 0, &self.angles);
         }
         self.write_stage(device, pass, 0, &mut (0..pass.entries.len() as u32));

@@ -110,11 +110,11 @@ impl Session for ReferenceSession {
         Ok(self.logits.iter().map(Vec::as_slice))
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32) {
+    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long: bool) {
         self.cells[target as usize] = self.cells[source as usize].clone();
         for (stored, cache) in self.cells[target as usize].iter_mut().zip(&self.plan.caches) {
             let mut keys: Vec<_> = stored[..stored.len() / 2].iter().map(|x| x.to_f32()).collect();
-            cache.rope.into_iter().for_each(|rope| rotate(&self.plan.ropes[rope], delta.into(), 1.0, &mut keys));
+            cache.rope.into_iter().for_each(|rope| rotate(&self.plan.ropes[rope], long, delta.into(), 1.0, &mut keys));
             stored.iter_mut().zip(keys).for_each(|(stored, key)| *stored = f16::from_f32(key));
         }
     }

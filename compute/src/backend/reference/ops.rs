@@ -6,9 +6,9 @@ use half::f16;
 use std::f64::consts::PI;
 use std::ops::Range;
 
-pub fn rotate(rope: &Rope, positions: f64, magnitude: f64, heads: &mut [f32]) {
+pub fn rotate(rope: &Rope, long: bool, positions: f64, magnitude: f64, heads: &mut [f32]) {
     for head in heads.chunks_mut(rope.head_size) {
-        for (pair, frequency) in rope.frequencies.iter().enumerate() {
+        for (pair, frequency) in rope.frequencies_for(long).iter().enumerate() {
             let ((sin, cos), (i, j)) = ((positions * frequency).sin_cos(), rope.dimensions_of(pair));
             let (x, y) = (magnitude * f64::from(head[i]), magnitude * f64::from(head[j]));
             (head[i], head[j]) = ((x * cos - y * sin) as f32, (x * sin + y * cos) as f32);
@@ -92,7 +92,7 @@ impl ReferenceSession {
         let [input, strength, decay] = [rule.input, rule.strength, rule.decay].map(|x| self.values[x.0][row].clone());
         let head = |index: usize| &input[index * size..][..size];
         let unit = |x: &[f32]| {
-            let length = (dot(x.iter().copied(), x).sqrt() as f32).max(rule.epsilon);
+            let length = (dot(x.iter().copied(), x) + f64::from(rule.epsilon)).sqrt() as f32;
             x.iter().map(|x| x / length).collect::<Vec<_>>()
         };
         let state = self.state(transition, rule.state..rule.state + rule.value_heads * size * size);
@@ -132,7 +132,7 @@ impl ReferenceSession {
             Op::Rope { target, rope } => {
                 let rope = &self.plan.ropes[rope];
                 for (row, entry) in entries {
-                    rotate(rope, entry.position.into(), rope.magnitude, &mut self.values[target.0][row]);
+                    rotate(rope, entry.long, entry.position.into(), rope.magnitude, &mut self.values[target.0][row]);
                 }
             }
             Op::Store { keys, values, cache } => {

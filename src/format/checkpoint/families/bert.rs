@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::format::Layout;
 use crate::format::checkpoint::config::{Config, Keys};
 use crate::format::checkpoint::names::{Modules, Names};
-use crate::format::checkpoint::pooling;
+use crate::format::checkpoint::sentence_transformers::{MEAN, RANK};
 
 pub const BERT: Family = Family {
     architecture: "bert",
@@ -57,6 +57,6 @@ fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
     let ranks =
         config.require::<Vec<String>>("architectures")?.iter().any(|class| class == "BertForSequenceClassification");
     // The mean is what `sentence-transformers` takes of a model that does not say.
-    keys.set("pooling_type", if ranks { pooling::RANK } else { pooling::MEAN });
+    keys.set("pooling_type", if ranks { RANK } else { MEAN });
     Ok(if ranks { &RERANKER } else { &EMBEDDER })
 }

@@ -36,16 +36,25 @@ const NAMES: Names = Names {
 
 fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
     config.refuse_unless("attn_logit_softcapping", Json::Null)?;
-    config.refuse_unless("use_bidirectional_attention", false)?;
     gelu(config, "hidden_activation", keys)?;
-    llama::restate_decoder(config, keys)?;
+    // Older settings that `transformers` has replaced by `hidden_activation` and `layer_types`.
+    config.pass_over("hidden_act sliding_window_pattern");
+    let by_layer_type = config.part("rope_parameters")?;
+    let rope_of = |layer_type| by_layer_type.as_ref().map_or(Ok(None), |all| all.part(layer_type));
+    let (global, windowed) = (rope_of("full_attention")?, rope_of("sliding_attention")?);
+    by_layer_type.iter().try_for_each(Config::refuse_unread)?;
+    let global = match (config.part("rope_scaling")?, global) {
+        (Some(scaling), Some(global)) => Some(scaling.or(&global)),
+        (scaling, global) => scaling.or(global),
+    };
+    llama::restate_decoder(config, &rope::completed(global, config), keys)?;
     keys.set("attention.scale", config.require::<f32>("query_pre_attn_scalar")?.sqrt().recip());
     if let Some(cap) = config.get::<f32>("final_logit_softcapping")? {
         keys.set("final_logit_softcapping", cap);
     }
 
     keys.copy(config, &[("sliding_window", "attention.sliding_window")])?;
-    keys.set("rope.freq_base_swa", windowed_base(config)?);
+    keys.set("rope.freq_base_swa", windowed_base(config, windowed)?);
     match config.get::<Vec<String>>("layer_types")? {
         Some(types) => keys.set("attention.sliding_window_pattern", windowed_layers(&types)?),
         None => keys.copy(config, &[("sliding_window_pattern", "attention.sliding_window_pattern")])?,
@@ -53,16 +62,17 @@ fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
     Ok(&NAMES)
 }
 
-fn windowed_base(config: &Config) -> Result<f32> {
+fn windowed_base(config: &Config, rope: Option<Config>) -> Result<f32> {
     let local = config.require("rope_local_base_freq")?;
-    let by_layer_type = config.part("rope_parameters")?;
-    let Some(rope) = by_layer_type.map_or(Ok(None), |all| all.part("sliding_attention"))? else { return Ok(local) };
+    let Some(rope) = rope else { return Ok(local) };
+    rope.refuse_unless("partial_rotary_factor", 1)?;
     let scaling = rope::scaling(&rope)?;
     ensure!(
         scaling == "default",
         Unsupported,
         "RoPE scaling of type \"{scaling}\" is not supported in windowed layers"
     );
+    rope.refuse_unread()?;
     Ok(rope.get("rope_theta")?.unwrap_or(local))
 }
 

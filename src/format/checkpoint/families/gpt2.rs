@@ -48,6 +48,8 @@ const NAMES: Names = Names {
 fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
     config.refuse_unless("scale_attn_weights", true)?;
     config.refuse_unless("scale_attn_by_inverse_layer_idx", false)?;
+    // The first only widens 16-bit floats, and the second belongs to a head that Weft refuses.
+    config.pass_over("reorder_and_upcast_attn summary_activation");
     gelu(config, "activation_function", keys)?;
     keys.copy(config, SIZES)?;
     let width: u32 = config.require("n_embd")?;

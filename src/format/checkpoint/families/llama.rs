@@ -12,6 +12,11 @@ pub const LLAMA: Family = Family {
     defaults: r#"{"max_position_embeddings": 2048, "rms_norm_eps": 1e-6, "rope_theta": 1e4}"#,
     restate: |config, keys| {
         keys.metadata.set(ROTATES_HALVES, true);
+        // The model of `transformers` has no window, but its cache drops what lies outside of one.
+        let trained: u32 = config.require("max_position_embeddings")?;
+        if config.get("sliding_window")?.is_some_and(|window: u32| window < trained) {
+            config.refuse_any("sliding_window")?;
+        }
         restate(config, keys)
     },
 };
@@ -57,7 +62,8 @@ fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
     let activation = config.get("hidden_act")?.unwrap_or_else(|| String::from("silu"));
     let (known, family) = (matches!(activation.as_str(), "silu" | "swish"), keys.architecture);
     ensure!(known, Unsupported, "the activation \"{activation}\" is not supported in a {family} model");
-    restate_decoder(config, keys)?;
+    config.refuse_unless("rope_interleaved", false)?;
+    restate_decoder(config, &rope::parameters(config)?, keys)?;
     Ok(&NAMES)
 }
 
@@ -69,11 +75,12 @@ fn restate_qwen(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> 
     if windowed.unwrap_or(first_windowed < config.require("num_hidden_layers")?) {
         config.refuse_unless("use_sliding_window", false)?;
     }
+    config.pass_over("use_sliding_window sliding_window");
     restate(config, keys)
 }
 
 /// The sizes, the heads, the norms and RoPE.
-pub fn restate_decoder(config: &Config, keys: &mut Keys<'_>) -> Result<()> {
+pub fn restate_decoder(config: &Config, rope: &Config, keys: &mut Keys<'_>) -> Result<()> {
     keys.copy(config, SIZES)?;
     let (width, heads): (u32, u32) = (config.require("hidden_size")?, config.require("num_attention_heads")?);
     let head_size = config.get("head_dim")?.unwrap_or(width / heads.max(1));
@@ -81,5 +88,5 @@ pub fn restate_decoder(config: &Config, keys: &mut Keys<'_>) -> Result<()> {
     keys.set("attention.key_length", head_size);
     keys.set("attention.value_length", head_size);
     keys.set("attention.layer_norm_rms_epsilon", config.require::<f32>("rms_norm_eps")?);
-    rope::restate(&rope::parameters(config, "full_attention")?, head_size, keys)
+    rope::restate(rope, head_size, keys)
 }

@@ -58,6 +58,17 @@ impl F16Reader {
     }
 }
 
+/// The highest magnitude, or a NaN if there is one: magnitudes compare as integers do, and those of NaNs are highest.
+#[inline(always)]
+pub fn largest_magnitude(vectors: impl Iterator<Item = v128>) -> f32 {
+    f32x4_extract_lane::<0>(max_of_integer_lanes(vectors.fold(ZERO, |most, x| i32x4_max(most, f32x4_abs(x)))))
+}
+
+/// Whether [`narrow_f16`] only rounds these. It would make plausible numbers of all others, even of NaNs.
+pub fn fits_f16(floats: &[v128]) -> bool {
+    largest_magnitude(floats.iter().copied()) < 65520.0
+}
+
 /// Rounds eight floats to the nearest F16, ties to even, and to ±65504 at most.
 #[inline(always)]
 pub fn narrow_f16([low, high]: [v128; 2]) -> v128 {

@@ -27,6 +27,9 @@ var<private> lane: u32;
 // The lane's list has `len` candidates, LANES apart, from `list` on.
 var<private> list: u32;
 var<private> len: u32;
+// DAMAGED if the lane has met a logit that is not finite. From phase to phase it travels as a bit of the length.
+var<private> damage: u32;
+const DAMAGED = 0x80000000u;
 
 fn slice_count() -> u32 {
     return (phase.vocab_size + SLICE - 1) / SLICE;

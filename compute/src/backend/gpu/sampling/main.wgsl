@@ -36,7 +36,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     }
 
     if in_slice {
-        slices[slice].lengths[lane] = len;
+        slices[slice].lengths[lane] = len | damage;
     } else {
         answer(job, slice);
     }
@@ -47,6 +47,8 @@ fn fill(row: u32, first_token: u32) {
         let bits = logits[row * phase.vocab_size + token];
         if is_finite(bits) {
             push(Candidate(token, bitcast<f32>(bits)));
+        } else {
+            damage = DAMAGED;
         }
     }
 }
@@ -54,7 +56,8 @@ fn fill(row: u32, first_token: u32) {
 fn join(first_slice: u32) {
     for (var slice = 0u; slice < slice_count(); slice++) {
         let count = slices[first_slice + slice].lengths[lane];
-        for (var i = 0u; i < count; i++) {
+        damage |= count & DAMAGED;
+        for (var i = 0u; i < (count & ~DAMAGED); i++) {
             push(nth(slice * SLICE_DEPTH + i));
         }
     }
@@ -72,6 +75,7 @@ fn joined_measure(first_slice: u32) -> Measure {
 }
 
 var<workgroup> survivors: atomic<u32>;
+var<workgroup> row_damage: atomic<u32>;
 
 fn answer(job: Job, first_slice: u32) {
     let row = job.row * phase.vocab_size;
@@ -87,9 +91,10 @@ fn answer(job: Job, first_slice: u32) {
         answers[out + 1] = bitcast<u32>(candidate.logit);
         answers[out + 2] = logits[row + candidate.token];
     }
+    atomicOr(&row_damage, damage);
     workgroupBarrier();
     if lane == 0 {
-        answers[job.answer] = logits[row];
+        answers[job.answer] = atomicLoad(&row_damage);
         answers[job.answer + 1] = atomicLoad(&survivors);
         if job.measures != 0 {
             let measure = joined_measure(first_slice);

@@ -63,7 +63,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         recalled += state[index] * k;
         key_squares += k * k;
       }
-      let key_length = max(sqrt(sum_of(key_squares)), EPSILON);
+      let key_length = sqrt(sum_of(key_squares) + EPSILON);
       let change = sigmoid(vec4f(strength[gate])).x * (value - fade * sum_of(recalled) / key_length) / key_length;
 
       var read = vec4f();
@@ -74,7 +74,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         read += state[index] * q;
         query_squares += q * q;
       }
-      let query_length = max(sqrt(sum_of(query_squares)), EPSILON);
+      let query_length = sqrt(sum_of(query_squares) + EPSILON);
       out[(row * VALUE_HEADS + head) * SIZE + id.x] = sum_of(read) / (query_length * sqrt(f32(SIZE)));
 
       row++;

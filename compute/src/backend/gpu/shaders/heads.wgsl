@@ -39,9 +39,11 @@ fn widen(halves: vec2u) -> vec4f {
   return vec4f(unpack2x16float(halves.x), unpack2x16float(halves.y));
 }
 
-// WGSL leaves open how packing rounds, and what it does beyond F16's range. This rounds to even and saturates.
+// WGSL leaves open how packing rounds, and what it does beyond F16's range. This rounds to even. What F16 cannot
+// hold becomes a NaN, which reaches the outputs and is an error there.
 fn narrow(x: vec4f) -> vec2u {
   let bits = bitcast<vec4u>(clamp(x, vec4f(-65504.0), vec4f(65504.0)));
   let rounded = bitcast<vec4f>((bits + 0xfffu + ((bits >> vec4u(13u)) & vec4u(1u))) & vec4u(0xffffe000u));
-  return vec2u(pack2x16float(rounded.xy), pack2x16float(rounded.zw));
+  let fits = all((bitcast<vec4u>(x) & vec4u(0x7fffffffu)) < vec4u(bitcast<u32>(65520.0f)));
+  return select(vec2u(0x7e007e00u), vec2u(pack2x16float(rounded.xy), pack2x16float(rounded.zw)), fits);
 }

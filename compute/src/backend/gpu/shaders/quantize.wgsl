@@ -11,12 +11,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     return;
   }
   let index = id.y * BLOCKS + id.x;
-  var largest = vec4f(1e-30);
+  // Magnitudes compare as integers do, and that way a NaN reaches the scale.
+  var largest = bitcast<vec4u>(vec4f(1e-30));
   for (var group = 0u; group < 8u; group++) {
-    largest = max(largest, abs(input[8u * index + group]));
+    largest = max(largest, bitcast<vec4u>(input[8u * index + group]) & vec4u(0x7fffffffu));
   }
   var block: Block;
-  block.scale = max(max(largest.x, largest.y), max(largest.z, largest.w)) / 127.0;
+  block.scale = bitcast<f32>(max(max(largest.x, largest.y), max(largest.z, largest.w))) / 127.0;
   {% for group in range(8) %}
   {
     let codes = round(input[8u * index + {{ group }}u] / block.scale);

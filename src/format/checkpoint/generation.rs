@@ -1,0 +1,71 @@
+//! `generation_config.json`, restated as the sampling defaults that a GGUF file has.
+
+use super::config::Config;
+use crate::error::Result;
+use crate::format::{Metadata, Value};
+
+/// These change what `generate` writes, and GGUF has no key for them.
+const UNSUPPORTED: &str = "bad_words_ids begin_suppress_tokens constraints diversity_penalty dola_layers \
+    encoder_no_repeat_ngram_size epsilon_cutoff eta_cutoff exponential_decay_length_penalty force_words_ids \
+    forced_bos_token_id forced_eos_token_id min_length min_new_tokens no_repeat_ngram_size penalty_alpha sequence_bias \
+    stop_strings token_healing top_h watermarking_config";
+
+/// Likewise, unless they are 1.
+const UNSUPPORTED_FACTORS: [&str; 5] =
+    ["encoder_repetition_penalty", "guidance_scale", "num_beam_groups", "num_beams", "typical_p"];
+
+/// The first only ranks beams, the next change no token, and `transformers` does not read the last two.
+const HARMLESS: &str = "length_penalty output_logits renormalize_logits frequency_penalty presence_penalty";
+
+/// Older versions copied these into every `config.json`, where they would be taken for settings of the model.
+pub const COPIED_DEFAULTS: &str = "encoder_repetition_penalty length_penalty repetition_penalty";
+
+pub fn restate(settings: &Config, metadata: &mut Metadata) -> Result<()> {
+    settings.refuse_any(UNSUPPORTED)?;
+    UNSUPPORTED_FACTORS.into_iter().try_for_each(|key| settings.refuse_unless(key, 1))?;
+    settings.pass_over(HARMLESS);
+
+    let mut set = |key: &str, value: Value| _ = metadata.set(format!("general.sampling.{key}"), value);
+    for (theirs, ours) in [("temperature", "temp"), ("top_p", "top_p"), ("min_p", "min_p")] {
+        settings.get::<f32>(theirs)?.into_iter().for_each(|value| set(ours, value.into()));
+    }
+    // Some write -1 for no limit.
+    settings.get::<i64>("top_k")?.into_iter().for_each(|k| set("top_k", Value::Int(k.max(0))));
+    if settings.get("do_sample")? == Some(false) {
+        set("temp", 0.0.into());
+    }
+    if let Some(penalty) = settings.get::<f32>("repetition_penalty")?.filter(|&penalty| penalty != 1.0) {
+        set("penalty_repeat", penalty.into());
+        // In `transformers` it covers the whole sequence.
+        set("penalty_last_n", Value::Int(-1));
+    }
+    if let Some(tokens) = settings.get::<Vec<i32>>("suppress_tokens")? {
+        metadata.set("tokenizer.ggml.suppress_tokens", tokens);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn restated(settings: &str) -> Vec<(String, Value)> {
+        let mut metadata = Metadata::default();
+        restate(&Config::parse("generation_config.json", settings.as_bytes()).unwrap(), &mut metadata).unwrap();
+        metadata.iter().map(|(key, value)| (key.replace("general.sampling.", ""), value.clone())).collect()
+    }
+
+    #[test]
+    fn settings_get_the_names_that_llama_cpp_reads() {
+        let settings = r#"{"temperature": 0.7, "top_k": 20, "repetition_penalty": 1.1, "suppress_tokens": [3]}"#;
+        let expected = [
+            ("penalty_last_n", Value::Int(-1)),
+            ("penalty_repeat", 1.1.into()),
+            ("temp", 0.7.into()),
+            ("top_k", 20.into()),
+            ("tokenizer.ggml.suppress_tokens", vec![3].into()),
+        ];
+        assert_eq!(restated(settings), expected.map(|(key, value)| (key.into(), value)));
+        assert_eq!(restated(r#"{"do_sample": false, "temperature": 0.7}"#), [("temp".into(), 0.0.into())]);
+    }
+}

@@ -1,0 +1,20 @@
+//! Tells a label from a setting, by its name alone, where Weft does not know the key.
+//!
+//! Real files carry any number of notes from the tools that trained and converted them, and must load. A key that a
+//! newer loader applies must not be passed over. Such keys name a part of the arithmetic, and notes rarely do.
+
+/// A name with one of these words may change a model's answers,
+const ARITHMETIC: &str = "act activation alibi attention attn bias bidirectional cap capping causal clamp clip compression \
+    cutoff eps epsilon expert experts factor gate gating hadamard logit logits loop loops mask moe multiplier mup norm \
+    layernorm normalize parallel penalty pooling position positional prompt qk quantization residual rope rotary rotation \
+    scalar scale scaling sink sinks sliding softcap softcapping sparse swa theta transform window";
+
+/// unless it also has one of these, which belong to training, to the choice of kernels, or to where a file came from.
+const BOOKKEEPING: &str = "checkpointing drop dropout flash fuse fused id ids impl implementation init initializer loss \
+    model path pdrop tensor training url version";
+
+pub fn may_change_answers(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    let has_one_of = |words: &str| key.split(['.', '_', '-']).any(|word| words.split(' ').any(|known| known == word));
+    has_one_of(ARITHMETIC) && !has_one_of(BOOKKEEPING)
+}

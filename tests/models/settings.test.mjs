@@ -1,0 +1,91 @@
+// A key that Weft does not apply is refused by name, and the labels that real files carry are not.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { freshRow, weftError } from "../api/support.mjs";
+import { asFiles } from "../loading/checkpoint.mjs";
+import { float } from "../support/gguf.mjs";
+import { loadFor } from "../support/scoped.mjs";
+import { familyFile } from "../support/tiny-families.mjs";
+import { DECODERS, filesOf } from "./checkpoints/index.mjs";
+import { head } from "./checkpoints/layouts.mjs";
+
+for (const [family, key, value] of [
+  ["qwen35", "prism.hadamard.version", 1],
+  ["llama", "prism.hadamard.weight_names", ["output.weight"]],
+  ["llama", "somebody.rope.twist", 2],
+  ["llama", "llama.attention.max_alibi_bias", float(8)],
+  ["llama", "llama.attention.clamp_kqv", float(8)],
+  ["llama", "llama.embedding_scale", float(12)],
+  ["llama", "llama.not_invented_yet", true],
+  ["llama-yarn", "llama.rope.scaling.yarn_truncate", false],
+  ["llama-yarn", "llama.rope.scaling.yarn_log_multiplier", 0.1],
+  ["qwen2", "qwen2.attention.sliding_window", 16],
+  ["qwen3", "qwen3.attention.rope_pattern", [true, false]],
+  ["qwen3-rank", "qwen3.attention.causal", false],
+  ["gemma3", "gemma3.attn_logit_softcapping", float(50)],
+  ["gemma3", "gemma3.attention.causal", false],
+  ["lfm2", "lfm2.attention.causal", false],
+  ["bert-mean", "bert.attention.causal", true],
+  ["bert-mean", "bert.hidden_activation", "relu"],
+  ["bert-rank", "bert.classifier.pooling_type", 1],
+]) {
+  test(`${family} with ${key} is refused`, async (t) => {
+    const name = new RegExp(key.replace(/^\w+\.(?=attention.causal)/, ""));
+    await assert.rejects(
+      loadFor(t, familyFile(family, { metadata: { [key]: value } })),
+      weftError("unsupported", name),
+    );
+  });
+}
+
+const EVERYWHERE = {
+  "general.base_model.0.name": "Rotary Base",
+  "quantize.imatrix.entries_count": 196,
+  "mradermacher.quantize_version": "2",
+  "mradermacher.convert_type": "hf",
+};
+
+for (const [family, architecture, settings] of [
+  ["llama", "llama", { vocab_size: 301, expert_count: 0, tensor_data_layout: "Meta AI original pth" }],
+  ["qwen2", "qwen2", { "attention.sliding_window": 131_072, "rope.scaling.finetuned": true }],
+  // DeepSeek's value of a setting that neither llama.cpp nor transformers reads.
+  ["llama-yarn", "llama", { "rope.scaling.yarn_attn_factor": 0.8782488562869419 }],
+  ["granite-without-rope", "granite", { "rope.dimension_count": 16, "ssm.inner_size": 128, "ssm.group_count": 1 }],
+  ["gemma4", "gemma4", { expert_feed_forward_length: 704 }],
+]) {
+  test(`labels and idle settings change nothing in ${family}`, async (t) => {
+    const own = Object.entries(settings).map(([key, value]) => [`${architecture}.${key}`, value]);
+    const labelled = await loadFor(t, familyFile(family, { metadata: { ...EVERYWHERE, ...Object.fromEntries(own) } }));
+    const plain = await loadFor(t, familyFile(family));
+    assert.deepEqual(await freshRow(labelled, [1, 2, 3]), await freshRow(plain, [1, 2, 3]));
+  });
+}
+
+const loadWith = (t, checkpoint, settings, documents) =>
+  loadFor(t, asFiles(filesOf({ ...checkpoint, config: { ...checkpoint.config, ...settings }, documents })));
+
+test("a config.json loads with the notes that tools leave in it", async (t) => {
+  const notes = {
+    ...{ _attn_implementation_autoset: true, attn_implementation: "flash_attention_2", use_flash_attention_2: true },
+    ...{ attention_dropout: 0.1, initializer_range: 0.02, pretraining_tp: 1, router_aux_loss_coef: 0.001 },
+    ...{ unsloth_fixed: true, is_llama_config: true, rope_interleaved: false, use_mrope: false, is_causal: true },
+    ...{ cache_implementation: "hybrid", num_beams: 1, length_penalty: 1, repetition_penalty: 1, min_length: 0 },
+    auto_map: { AutoTokenizer: "tokenization.Own" },
+  };
+  const generation = { max_new_tokens: 2048, presence_penalty: 1.5, typical_p: 1, no_repeat_ngram_size: 0 };
+  for (const name of ["llama-linear", "qwen2", "gemma3-layer-types", "gemma3-multimodal", "gpt2"]) {
+    await loadWith(t, DECODERS[name], notes);
+    await loadWith(t, DECODERS[name], notes, { "generation_config.json": generation });
+  }
+});
+
+test("Gemma 3 has the form of GELU that its checkpoint states", async (t) => {
+  const rowWith = async (hidden_activation) => freshRow(await loadWith(t, DECODERS.gemma3, { hidden_activation }), [1]);
+  assert.notDeepEqual(await rowWith("gelu"), await rowWith("gelu_pytorch_tanh"));
+});
+
+test("a tied output matrix that differs from the embeddings is refused", async (t) => {
+  const checkpoint = { ...DECODERS.qwen3, tensors: [...DECODERS.qwen3.tensors, head] };
+  await assert.rejects(loadWith(t, checkpoint), weftError("unsupported", /tie_word_embeddings/));
+});
