@@ -94,6 +94,33 @@ test("each sampler field reaches its sampler", async () => {
   }
 });
 
+test("a file's own sampling settings hold where the request says nothing, as in llama.cpp", async (t) => {
+  const withSettings = (settings, more) => {
+    const keys = Object.entries(settings).map(([key, value]) => [`general.sampling.${key}`, value]);
+    return loadFor(t, FILES.llama({ metadata: { ...Object.fromEntries(keys), ...more } }));
+  };
+  const request = { messages, seed: 1, max_tokens: 40, ignore_eos: true, logprobs: true };
+  const reply = async (model, fields) =>
+    idsOf((await model.chat.completions.create({ ...request, ...fields })).choices[0]);
+  const [likeliest] = await reply(model, { temperature: 0 });
+  const settings = { temp: 2.5, top_k: 9, penalty_repeat: 1.5, penalty_last_n: 5, sequence: "penalties;temp;top-k" };
+  const own = await withSettings(settings, { "tokenizer.ggml.suppress_tokens": [likeliest, 9999] });
+  const chain = (k) => [
+    { type: "logit-bias", bias: { [END]: -Infinity, [likeliest]: -Infinity } },
+    { type: "penalties", repeat: 1.5, lastN: 5 },
+    { type: "temperature", value: 2.5 },
+    { type: "top-k", k },
+    { type: "dist", seed: 1 },
+  ];
+  assert.deepEqual(await reply(own), await generate(model, prompt, chain(9), 40));
+  assert.deepEqual(await reply(own, { top_k: 2 }), await generate(model, prompt, chain(2), 40));
+
+  const mirostat = await withSettings({ mirostat: 2 });
+  await assert.rejects(reply(mirostat), weftError("unsupported", /general\.sampling\.mirostat.*other than as 0/));
+  assert.deepEqual(await reply(mirostat, { mirostat: 0 }), await reply(model));
+  await assert.rejects(reply(await withSettings({ top_p: 1.5 })), weftError("invalid-argument", /sampling\.top_p/));
+});
+
 test("only a seed makes a reply repeat", async () => {
   const twice = async (seed) => new Set((await Promise.all(times(2, () => first({ seed })))).map(JSON.stringify)).size;
   assert.deepEqual(await Promise.all([null, -1, 4294967295, 0, -7, 2 ** 62].map(twice)), [2, 2, 2, 1, 1, 1]);

@@ -155,3 +155,22 @@ fn a_normalised_marker_is_a_token_in_a_template_and_text_in_a_message() {
     assert_eq!(tokenize_chat(&tokenizer, &templates, &request).unwrap(), [3, 0, 1, 2]);
     assert_eq!(tokenizer.encode("<x>", PLAIN), [3]);
 }
+
+#[test]
+fn an_older_checkpoint_names_its_end_in_the_map_of_special_tokens() {
+    let mut file = byte_level(Json::Null, json!([]));
+    file["model"]["vocab"] = json!({ "a": 0, "b": 1 });
+    let file = file.to_string();
+    for (config, eos) in [(r#"{"eos_token": "a"}"#, 1), (r#"{"eos_token": "a", "added_tokens_decoder": {}}"#, 0)] {
+        let documents = Documents {
+            config: b"{}",
+            tokenizer: file.as_bytes(),
+            tokenizer_config: Some(config.as_bytes()),
+            special_tokens_map: Some(br#"{"eos_token": {"content": "b"}}"#),
+            ..Documents::default()
+        };
+        let mut metadata = Metadata::default();
+        read_vocabulary(documents, 2, &mut metadata).unwrap();
+        assert_eq!(load(&metadata).eos(), Some(eos));
+    }
+}

@@ -103,7 +103,7 @@ export async function createChatCompletion(
 ): Promise<api.ChatCompletion | AsyncIterable<api.ChatCompletionChunk>> {
   const [job, fields] = [jobOptions(options), new Fields("the request", request)];
   const own = particulars(fields);
-  const checked = checkRequest(fields, own, host.info.endTokens);
+  const checked = checkRequest(fields, own, host);
   const stream = await startStream(host, checked, dialect(host.vocabulary), job);
   if (checked.streams) return stream;
 

@@ -87,7 +87,7 @@ export async function createCompletion(
     throw new WeftError("unsupported", "echo cannot go with logprobs; model.score gives a text's log-probability");
   }
   const maxTokens = fields.integer("max_tokens", -1) ?? DEFAULT_MAX_TOKENS;
-  const checked = checkRequest(fields, { input: { prompts }, maxTokens, topLogprobs }, host.info.endTokens);
+  const checked = checkRequest(fields, { input: { prompts }, maxTokens, topLogprobs }, host);
   const echo = (index: number) => textOf(prompts[Math.floor(index / checked.n)], host.vocabulary);
   const stream = await startStream(host, checked, dialect(host.vocabulary, echoes ? echo : undefined), job);
   if (checked.streams) return stream;

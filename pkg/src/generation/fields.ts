@@ -28,10 +28,27 @@ function isNeutral(name: string, value: unknown): boolean {
 /** Reads a request field by field, so that what is left in the end can be refused. As for OpenAI, null is absence. */
 export class Fields<T extends object> {
   readonly #unread: Map<string, unknown>;
+  /** Of the values that are not the caller's, for errors. */
+  readonly #origins = new Map<string, string>();
 
   constructor(name: string, request: T | undefined) {
     const given = Object.entries(check.record(name, request));
     this.#unread = new Map(given.filter(([, value]) => value !== undefined && value !== null));
+  }
+
+  has(name: keyof T & string): boolean {
+    return this.#unread.has(name);
+  }
+
+  setDefault(name: string, value: unknown, origin: string): void {
+    if (value === undefined || this.#unread.has(name)) return;
+    this.#unread.set(name, value);
+    this.#origins.set(name, origin);
+  }
+
+  /** What an error calls a field. */
+  label(name: string): string {
+    return this.#origins.get(name) ?? name;
   }
 
   /** Unchecked. */
@@ -53,20 +70,21 @@ export class Fields<T extends object> {
   number(name: keyof T & string, min: number, max: number): number | undefined {
     const value: unknown = this.take(name);
     if (value === undefined || (typeof value === "number" && value >= min && value <= max)) return value;
-    return check.refuse(name, `a number from ${min} to ${max}`, value);
+    return check.refuse(this.label(name), `a number from ${min} to ${max}`, value);
   }
 
   integer(name: keyof T & string, min: number, max = check.MAX_INTEGER): number | undefined {
     const value = this.take(name) as number | undefined;
     if (value === undefined || (Number.isInteger(value) && value >= min && value <= max)) return value;
-    return check.refuse(name, `an integer from ${min} to ${max}`, value);
+    return check.refuse(this.label(name), `an integer from ${min} to ${max}`, value);
   }
 
   refuseRest(): void {
     for (const [name, value] of this.#unread) {
       if (LABELS.includes(name) || isNeutral(name, value)) continue;
       const only = Object.hasOwn(NEUTRAL, name) ? `, other than as ${JSON.stringify(NEUTRAL[name][0])}` : "";
-      throw new WeftError("unsupported", `the field "${name}" is not supported here${only}`);
+      const field = this.#origins.get(name) ?? `the field "${name}"`;
+      throw new WeftError("unsupported", `${field} is not supported here${only}`);
     }
   }
 }

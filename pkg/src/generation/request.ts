@@ -2,6 +2,7 @@
 
 import * as check from "../check.js";
 import { WeftError } from "../errors.js";
+import type { Host } from "../host.js";
 import { toJson } from "../texts.js";
 import type { Sampler } from "../types.js";
 import { Fields } from "./fields.js";
@@ -57,7 +58,7 @@ function responseFormat(fields: Fields<GenerationFields>): ResponseFormat | unde
 export function checkRequest(
   fields: Fields<GenerationFields>,
   { input, tools, maxTokens, topLogprobs }: Particulars,
-  endTokens: readonly number[],
+  host: Host,
 ): CheckedRequest {
   const [n, prompts] = [fields.integer("n", 1, MAX_CHOICES) ?? 1, "prompts" in input ? input.prompts.length : 1];
   if (n * prompts > MAX_CHOICES) {
@@ -82,7 +83,7 @@ export function checkRequest(
   const streamOptions = new Fields("stream_options", fields.take("stream_options"));
   const checked = {
     json: toJson("the request", { input, reply, stop, settings }),
-    chain: readChain(fields, ignoresEnd ? endTokens : []),
+    chain: readChain(fields, host, ignoresEnd),
     n,
     streams: fields.flag("stream"),
     includesUsage: streamOptions.flag("include_usage"),

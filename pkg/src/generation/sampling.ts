@@ -2,8 +2,10 @@
 
 import * as check from "../check.js";
 import { WeftError } from "../errors.js";
+import type { Host } from "../host.js";
 import { plainChain } from "../samplers.js";
 import type { Sampler } from "../types.js";
+import { setDefaults } from "./defaults.js";
 import type { Fields } from "./fields.js";
 import type { SamplerName, SamplingFields } from "./types.js";
 
@@ -57,18 +59,23 @@ function biases(given: SamplingFields["logit_bias"], banned: readonly number[]):
   return bias.size > 0 ? { type: "logit-bias", bias: Object.fromEntries(bias) } : undefined;
 }
 
-export function readChain(fields: Fields<SamplingFields>, banned: readonly number[]): Sampler[] {
+export function readChain(fields: Fields<SamplingFields>, { info, sampling }: Host, ignoresEnd: boolean): Sampler[] {
+  const statesTemperature = fields.has("temperature");
+  setDefaults(fields, sampling);
+  // Like an end token that is out of range, such an id in a file bans nothing.
+  const suppressed = ((sampling.suppress_tokens ?? []) as number[]).filter((id) => id >= 0 && id < info.vocabSize);
+  const banned = [...suppressed, ...(ignoresEnd ? info.endTokens : [])];
   const temperature = fields.number("temperature", 0, LARGE);
   const byName = stages(fields, temperature);
   const names = Object.keys(byName) as SamplerName[];
   const order = fields.take("samplers") ?? names;
   if (!check.isList(order) || order.length > 4 * names.length) check.refuse("samplers", "a short array", order);
-  if (temperature !== undefined && temperature !== 1 && !Array.from(order).includes("temperature")) {
+  if (statesTemperature && temperature !== 1 && !Array.from(order).includes("temperature")) {
     throw new WeftError("invalid-argument", 'temperature has no effect, since samplers leaves out "temperature"');
   }
   const chain = [
     biases(fields.take("logit_bias"), banned),
-    ...Array.from(order, (name, index) => byName[check.choice(`samplers[${index}]`, name, names)]),
+    ...Array.from(order, (name, index) => byName[check.choice(`${fields.label("samplers")}[${index}]`, name, names)]),
     { type: "dist" } as const,
   ].filter((sampler) => sampler !== undefined);
 

@@ -5,7 +5,7 @@ import type { ChatMessage, ChatTool, JobOptions } from "../types.js";
 export type SamplerName =
   "penalties" | "dry" | "top_n_sigma" | "top_k" | "typ_p" | "top_p" | "min_p" | "xtc" | "temperature";
 
-/** The names, the defaults and the order are those of llama.cpp's server. */
+/** The names, the defaults and the order are those of llama.cpp's server. A model's file may bring other defaults. */
 export interface SamplingFields {
   /** Default 0.8. With 0, the likeliest token is taken. */
   temperature?: number | null;

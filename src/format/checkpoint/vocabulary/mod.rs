@@ -21,10 +21,13 @@ const MAX_TOKENIZER_VALUES: usize = 1 << 22;
 /// settings of the last batch that the publisher made.
 pub fn read_vocabulary(documents: Documents<'_>, vocab_size: usize, metadata: &mut Metadata) -> Result<()> {
     let mut file: TokenizerFile = parse("tokenizer.json", documents.tokenizer, MAX_TOKENIZER_VALUES)?;
-    let tokenizer_config: Json =
+    let mut tokenizer_config: Json =
         parse("tokenizer_config.json", documents.tokenizer_config.unwrap_or(b"{}"), MAX_VALUES)?;
     let model_config: Json = parse("config.json", documents.config, MAX_VALUES)?;
 
+    if let Some(map) = documents.special_tokens_map {
+        overrides::name_tokens(parse("special_tokens_map.json", map, MAX_VALUES)?, &mut tokenizer_config);
+    }
     overrides::apply(&tokenizer_config, &mut file)?;
     metadata.set(keys::FROM_JSON, true);
     let scheme = pipeline::describe(&file, metadata)?;

@@ -27,6 +27,15 @@ pub fn apply(config: &Json, file: &mut TokenizerFile) -> Result<()> {
     add_tokens(config, file)
 }
 
+/// Older checkpoints name BOS and EOS in `special_tokens_map.json`. It counts unless the config lists the added tokens.
+pub fn name_tokens(map: Json, config: &mut Json) {
+    if let (Json::Object(map), Json::Object(config)) = (map, config)
+        && !config.contains_key("added_tokens_decoder")
+    {
+        config.extend(map);
+    }
+}
+
 fn set_prefix_space(config: &Json, file: &mut TokenizerFile) -> Result<()> {
     let adds_space = config["add_prefix_space"].as_bool();
     if steps(&file.pre_tokenizer, "pretokenizers").iter().any(|step| step["type"] == "ByteLevel") {
