@@ -1,5 +1,6 @@
 // The sampling settings that a model's file brings. As in llama.cpp, they hold for the fields that a request leaves out.
 
+import { WeftError } from "../errors.js";
 import type { Host } from "../host.js";
 import type { Fields } from "./fields.js";
 import type { SamplingFields } from "./types.js";
@@ -27,6 +28,10 @@ const ALIASES = new Map([
 ]);
 
 export function setDefaults(fields: Fields<SamplingFields>, sampling: Host["sampling"]): void {
+  // The engine says under this key what else a checkpoint asks for, such as beam search.
+  if (typeof sampling.unsupported === "string" && !fields.has("samplers")) {
+    throw new WeftError("unsupported", `${sampling.unsupported}; to generate without it, name the request's samplers`);
+  }
   const set = (field: string, key: string, value: unknown) =>
     fields.setDefault(field, value, `the model's general.sampling.${key}, its default for ${field},`);
   for (const [key, field] of Object.entries(FIELDS)) set(field, key, sampling[key]);
