@@ -135,6 +135,44 @@ test("a chat of version 1 gains versions, and a tab that still runs its page era
   assert.deepEqual(await storedConversations(page), []);
 });
 
+test("a signed address is neither stored nor shown, and its model comes back once the signature has expired", async (t) => {
+  const page = await open(t, "/");
+  const address = "parrot.gguf?X-Amz-Credential=SECRET%2F1&X-Amz-Signature=SECRET";
+  const traces = async () => {
+    const shown = await page.evaluate(() => [
+      document.documentElement.outerHTML,
+      Array.from(document.querySelectorAll("input"), ({ value }) => value),
+      { ...localStorage },
+    ]);
+    return JSON.stringify([shown, await storedConversations(page)]).match(/.{0,40}SECRET/g);
+  };
+  let answer = { body: parrot(["Yes."]).buffer };
+  await page.route("**/parrot.gguf*", (route) => route.fulfill(answer));
+  assert.equal(await tryAddress(page, address), "");
+  assert.equal(await page.textContent("#model [role=status]"), "", "the page knows that the model was stored");
+  await ask(page, "Hello?");
+  await page.locator(".stored li").waitFor({ state: "attached" });
+  assert.equal(await traces(), null);
+
+  answer = { status: 403 };
+  await page.reload();
+  await page.locator(".current.on").waitFor();
+
+  // Version 1 stored the address whole, and Q8_0 whether or not it was chosen.
+  for (const source of [`gone-${address}`, address]) {
+    await storePreferences(page, { ...v1.preferences, model: { ...v1.preferences.model, source } });
+    await page.reload();
+    assert.equal(await traces(), null);
+  }
+  assert.equal(await loadOutcome(page), "");
+  assert.equal(await ask(page, "Still there?"), "");
+  const fields = ["system", "temperature", "threads", "quantize"].map((name) => page.inputValue(`[name=${name}]`));
+  assert.deepEqual(await Promise.all(fields), ["Be exact.", "0.2", "2", ""]);
+
+  assert.match(await tryAddress(page, `gone-${address}`), /404/);
+  assert.doesNotMatch(await page.innerHTML("body"), /SECRET/);
+});
+
 test("a browser that allows no storage still chats, and says so", async (t) => {
   const page = await open(t, "/");
   await page.addInitScript(() => {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { test } from "node:test";
 import { startServer } from "../../scripts/server.mjs";
 import { fileServer, largeGguf } from "../loading/cache-support.mjs";
@@ -90,21 +90,40 @@ test("a download shows the time left and can be cancelled; failures get advice, 
   assert.equal(await current(page), name);
 });
 
-test("a checkpoint's folder loads when it is opened, and when it is dropped", async (t) => {
-  const page = await open(t, "/");
-  const [opened, dropped] = await Promise.all(
-    [1, 2].map((shards) => folderFor(t, checkpointOf(tinyModel(), { shards }))),
-  );
-  await (await openChooser(page, { quantize: "q4_0" })).locator("[name=folder]").setInputFiles(opened);
-  assert.equal(await loadOutcome(page), "");
-  assert.equal(await current(page), `${basename(opened)}, Q4_0`);
-
+async function drop(page, ...paths) {
   const devtools = await page.context().newCDPSession(page);
-  const data = { items: [], files: [dropped], dragOperationsMask: 1 };
+  const data = { items: [], files: paths, dragOperationsMask: 1 };
   for (const type of ["dragEnter", "dragOver", "drop"]) {
     await devtools.send("Input.dispatchDragEvent", { type, x: 600, y: 200, data });
   }
-  await page.locator(".current", { hasText: basename(dropped) }).waitFor();
+}
+
+const inFolder = (name, files) =>
+  Object.fromEntries(Object.entries(files).map(([path, content]) => [`${name}/${path}`, content]));
+
+test("a folder's own checkpoint loads when it is opened or dropped, and of two models neither does", async (t) => {
+  const page = await open(t, "/");
+  // Its shards are cut short, so a load that touches them fails.
+  const leftover = checkpointOf(tinyModel(), { shards: 2 });
+  for (const name in leftover) if (name.endsWith(".safetensors")) leftover[name] = "cut";
+  const run = { ...checkpointOf(tinyModel()), ...inFolder("checkpoint-500", leftover) };
+  const root = await folderFor(t, { ...inFolder("opened", run), ...inFolder("dropped", run) });
+  const [opened, dropped] = ["opened", "dropped"].map((name) => join(root, name));
+
+  await (await openChooser(page, { quantize: "q4_0" })).locator("[name=folder]").setInputFiles(opened);
+  assert.equal(await loadOutcome(page), "");
+  assert.equal(await current(page), "opened, Q4_0");
+  await drop(page, dropped);
+  await page.locator(".current", { hasText: "dropped" }).waitFor();
+
+  for (const paths of [[root], [opened, dropped]]) {
+    await drop(page, ...paths);
+    assert.match(
+      await page.textContent("#model .activity [role=alert]:not(:empty)"),
+      /dropped.*opened|opened.*dropped/,
+    );
+    await page.getByRole("button", { name: "Dismiss" }).click();
+  }
 });
 
 test("after one visit to a plain host, the site works without it, with its model, its chats and threads", async (t) => {

@@ -1,4 +1,4 @@
-// The model of the last visit is loaded again, if that takes no download.
+// The model of the last visit is loaded again, if it is stored.
 
 import { isStored } from "../shared/model-list.js";
 import type { ModelPicker } from "../shared/model-picker.js";

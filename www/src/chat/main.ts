@@ -3,6 +3,7 @@ import { acceptDrops } from "../shared/drops.js";
 import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
 import { Chat } from "./chat.js";
 import { loadLastModel, rememberModel } from "./last-model.js";
+import { changePreferences } from "./preferences.js";
 import { startSettings } from "./settings.js";
 
 /** What the visitor asked for before there was a model. */
@@ -43,6 +44,7 @@ document.onkeydown = ({ key, target }) => {
   if (key === "Escape" && !(target as Element).closest("dialog, .strip")) chat.stop();
 };
 acceptDrops((files) => picker.load(files));
+changePreferences();
 startSettings();
 void picker.chooser.refresh();
 void loadLastModel(picker);

@@ -1,5 +1,7 @@
 // The chat page's preferences as they are stored, in version 2: JSON in localStorage. Every later release must read this.
 
+import { withoutCredentials } from "weft-llm";
+
 /** A form's values, by the names of its fields. */
 export type Fields = Record<string, string | boolean>;
 
@@ -7,7 +9,7 @@ export interface Preferences {
   version: 2;
   /** Those that differ from their defaults. */
   settings?: Fields;
-  /** The model that was loaded last, unless it was a local file. */
+  /** The model that was loaded last, unless it was a local file. Its address has no credentials. */
   model?: { source: string; options: Fields };
 }
 
@@ -37,9 +39,12 @@ export function readPreferences(): Preferences {
   return { ...stored(KEY, 2), ...storedByVersion1(), version: 2 };
 }
 
-export function changePreferences(change: Partial<Preferences>): void {
+/** Without a change, it still rewrites what version 1 stored, whose address of a model may hold credentials. */
+export function changePreferences(change?: Partial<Preferences>): void {
   try {
     const preferences = { ...readPreferences(), ...change };
+    const { model } = preferences;
+    if (model) preferences.model = { ...model, source: withoutCredentials(model.source) };
     localStorage.removeItem(KEY_V1);
     localStorage.setItem(KEY, JSON.stringify(preferences));
   } catch {

@@ -34,6 +34,11 @@ export class ModelChooser {
     void this.refresh();
   }
 
+  /** An address may hold credentials, so it stays in its field only for as long as it may need correcting. */
+  clearAddress(): void {
+    find<HTMLFormElement>("form.address", this.#dialog).reset();
+  }
+
   recommendIn(root: HTMLElement): void {
     this.#markers.push(showRecommended(root, (source) => this.#choose(source)));
   }

@@ -1,6 +1,6 @@
 // The recommended models, and those that are stored on this device.
 
-import { type CachedModel, modelCache } from "weft-llm";
+import { type CachedModel, modelCache, withoutCredentials } from "weft-llm";
 import { RECOMMENDED } from "./catalog.js";
 import { button, element, iconButton } from "./dom.js";
 import { size } from "./format.js";
@@ -8,9 +8,9 @@ import { nameOf } from "./source.js";
 
 const isWhole = ({ bytes, totalBytes }: CachedModel): boolean => bytes === totalBytes;
 
-/** The cache lists a name as it was given, and a URL in full. */
+/** The cache lists a name as it was given, and a URL in full, each without its credentials. */
 function isAmong(stored: CachedModel[], source: string): boolean {
-  const spellings = [source, new URL(source, document.baseURI).href.replace(/#.*/, "")];
+  const spellings = [source, new URL(source, document.baseURI)].map(withoutCredentials);
   return stored.some((model) => spellings.includes(model.source) && isWhole(model));
 }
 

@@ -93,6 +93,7 @@ export class ModelPicker {
         onProgress(progress);
       },
     });
+    this.chooser.clearAddress();
     this.#replace({ model, source, label: labelOf(source, options), loadSeconds: elapsed(), downloaded });
     if (downloaded && !(await isStored(source as string))) {
       return "The browser had no room to store this model, or does not allow it. The next visit downloads it again.";

@@ -1,6 +1,6 @@
 // Where a model comes from, and what the pages call it.
 
-import type { LoadOptions } from "weft-llm";
+import { type LoadOptions, withoutCredentials } from "weft-llm";
 import { RECOMMENDED } from "./catalog.js";
 
 /** A name or an address, or the files of a model. */
@@ -21,7 +21,12 @@ export function nameOf(source: Source): string {
     return weights.webkitRelativePath.split("/")[0] || weights.name;
   }
   const recommended = RECOMMENDED.find((model) => model.source === source);
-  return recommended?.name ?? source.replace(/(\/(tree|resolve)\/[^/]+)?\/?([?#].*)?$/, "").replace(/.*\//, "");
+  return (
+    recommended?.name ??
+    withoutCredentials(source)
+      .replace(/(\/(tree|resolve)\/[^/]+)?\/?([?#].*)?$/, "")
+      .replace(/.*\//, "")
+  );
 }
 
 /** Tells apart two quantisations of one checkpoint. */
