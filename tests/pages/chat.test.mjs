@@ -37,7 +37,7 @@ test("SmolLM2 from the hub answers sensibly, while the page draws frames and tak
   assert.equal(await outcome(page), "");
 
   assert.match((await replies(page))[0], /Paris/);
-  assert.match(await statistics(page), /^SmolLM2 135M · \d+ tokens · [\d.]+ tokens\/s/);
+  assert.match(await statistics(page), /^SmolLM2 135M, Q8_0\S* · \d+ tokens · [\d.]+ tokens\/s/);
   const [frames, inputs] = await page.evaluate(() => [window.seen.frames.size, window.seen.inputs.size]);
   assert.ok(frames > 1, "frames show the reply at several lengths");
   assert.ok(inputs > 1, "keys are taken at several points of the reply");
@@ -200,7 +200,7 @@ test("Stop and Escape end a reply, which is kept; a full context is explained, a
   assert.equal(await tryFile(page, model, { contextSize: 1 << 16 }), "");
   await clickWhen(page, ".writing .content p", "#stop");
   assert.equal(await ask(page, "Sing"), "");
-  assert.equal(await statistics(page), "parrot.gguf · stopped");
+  assert.equal(await statistics(page), "parrot.gguf, F32 · stopped");
 
   await page.click("#new-chat");
   await send(page, "Sing again");
@@ -208,7 +208,7 @@ test("Stop and Escape end a reply, which is kept; a full context is explained, a
   await page.keyboard.press("Escape");
   assert.equal(await outcome(page), "");
   assert.match((await replies(page))[0], /^(la)+$/);
-  assert.equal(await statistics(page), "parrot.gguf · stopped");
+  assert.equal(await statistics(page), "parrot.gguf, F32 · stopped");
 
   await page.click("#new-chat");
   assert.equal(await tryFile(page, model, { contextSize: 64 }), "");

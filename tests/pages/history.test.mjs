@@ -51,7 +51,7 @@ test("a reload in the middle of a reply keeps what was written", async (t) => {
   await send(page, "Sing");
   await untilStored(page, ({ turns }) => turns[1].content);
   await page.reload();
-  assert.equal(await statistics(page), "parrot.gguf · stopped");
+  assert.equal(await statistics(page), "parrot.gguf, F32 · stopped");
   assert.match((await replies(page))[0], /^(la)+$/);
 });
 

@@ -3,7 +3,7 @@ import { buffer, json } from "node:stream/consumers";
 import { test } from "node:test";
 import { readGguf } from "../support/gguf.mjs";
 import { assertClose, logprobRows, tinyInNode } from "./definitions.mjs";
-import { clickWhen, figures, loadTiny, outcome, tableRows, useSite } from "./site.mjs";
+import { clickWhen, figures, loadTiny, outcome, tableRows, tinyUpload, tryFile, useSite } from "./site.mjs";
 
 const open = useSite();
 const TEXT = "The weft crosses the warp,\nover and <i>under</i>, in the café.\n".repeat(6);
@@ -60,7 +60,7 @@ test("a run plots each chunk with its band, and its results download", async (t)
 
   const results = await json(await download(page, "Download results"));
   assert.equal(results.perplexity.toFixed(4), shown.Perplexity);
-  assert.deepEqual([results.model, results.window, results.running.length], ["tiny.gguf", WINDOW, 4]);
+  assert.deepEqual([results.model, results.window, results.running.length], ["tiny.gguf, F32", WINDOW, 4]);
 });
 
 test("a stride scores that many tokens of each window, and bad settings are explained", async (t) => {
@@ -95,6 +95,17 @@ test("a comparison lists the tokens where two models differ most", async (t) => 
     worst.map(({ index }) => index),
   );
   assert.equal(await page.locator("#worst i").count(), 0);
+});
+
+test("the dialog and the results name the quantisation that was loaded, whatever the file's name says", async (t) => {
+  const page = await openLab(t, { chunks: 2 });
+  await tryFile(page, tinyUpload({ type: "Q4_0" }, "m-Q8_0.gguf"));
+  await tryFile(page, tinyUpload({ type: "Q8_0" }, "m-q8_0.gguf"), { picker: "#baseline" });
+  assert.equal(await page.textContent("#model .loaded strong"), "m-Q8_0.gguf, Q4_0");
+  assert.equal(await run(page), "");
+  assert.equal(await page.textContent("#subject"), "m-Q8_0.gguf, Q4_0 against m-q8_0.gguf");
+  const { quantization, divergence } = await json(await download(page, "Download results"));
+  assert.deepEqual([quantization, divergence.baselineQuantization], ["Q4_0", "Q8_0"]);
 });
 
 test("a run shows its progress and time left, can be cancelled, and leaves the model usable", async (t) => {

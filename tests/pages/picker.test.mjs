@@ -35,7 +35,7 @@ test("hub models load by a card or by what people paste, are listed as stored, a
   assert.match(await card.textContent(), /^LFM2\.5 350M229 MB/);
   await card.click();
   assert.equal(await loadOutcome(page), "");
-  assert.equal(await current(page), "LFM2.5 350M");
+  assert.equal(await current(page), "LFM2.5 350M, F32");
 
   for (const pasted of [" a/one:Q4_K_M ", "https://huggingface.co/a/two/tree/main", "hf.co/a/three/blob/main/m.gguf"]) {
     assert.equal(await tryAddress(page, pasted), "");
@@ -72,7 +72,7 @@ test("a download shows the time left and can be cancelled; failures get advice, 
   assert.match(await tryAddress(page, "owner/gated"), /needs a sign-in.*401/);
   assert.match(await tryFile(page, { ...good, buffer: Buffer.from("A letter, and no model.") }), /not a GGUF file/);
   assert.match(await tryFile(page, { ...good, buffer: good.buffer.subarray(0, -100) }), /not a whole.*truncated/);
-  assert.equal(await current(page), "tiny.gguf");
+  assert.equal(await current(page), "tiny.gguf, F32");
   assert.ok(page.workers().includes(worker));
 
   const ended = once(worker, "close");
@@ -87,7 +87,7 @@ test("a download shows the time left and can be cancelled; failures get advice, 
   );
   await page.dispatchEvent("#message", "drop", { dataTransfer });
   await ended;
-  assert.equal(await current(page), name);
+  assert.equal(await current(page), `${name}, F32`);
 });
 
 async function drop(page, ...paths) {

@@ -94,7 +94,7 @@ export class ModelPicker {
       },
     });
     this.chooser.clearAddress();
-    this.#replace({ model, source, label: labelOf(source, options), loadSeconds: elapsed(), downloaded });
+    this.#replace({ model, source, label: labelOf(source, model.info), loadSeconds: elapsed(), downloaded });
     if (downloaded && !(await isStored(source as string))) {
       return "The browser had no room to store this model, or does not allow it. The next visit downloads it again.";
     }

@@ -1,6 +1,6 @@
 // Where a model comes from, and what the pages call it.
 
-import { type LoadOptions, withoutCredentials } from "weft-llm";
+import { type ModelInfo, withoutCredentials } from "weft-llm";
 import { RECOMMENDED } from "./catalog.js";
 
 /** A name or an address, or the files of a model. */
@@ -29,10 +29,13 @@ export function nameOf(source: Source): string {
   );
 }
 
-/** Tells apart two quantisations of one checkpoint. */
-export function labelOf(source: Source, { quantize = "q8_0" }: LoadOptions): string {
+/** What the dialog, replies and results call a loaded model: its name and, unless that says it, its quantisation. */
+export function labelOf(source: Source, { quantization }: ModelInfo): string {
   const name = nameOf(source);
-  const names = typeof source === "string" ? [source] : source.map((file) => file.name);
-  if (quantize === "q8_0" || names.some((name) => /gguf|:\w+$/i.test(name))) return name;
-  return `${name}, ${quantize === "none" ? "unquantised" : "Q4_0"}`;
+  return name
+    .toUpperCase()
+    .split(/[-.: ]/)
+    .includes(quantization)
+    ? name
+    : `${name}, ${quantization}`;
 }
