@@ -4,14 +4,14 @@
 //! newer loader applies must not be passed over. Such keys name a part of the arithmetic, and notes rarely do.
 
 /// A name with one of these words may change a model's answers,
-const ARITHMETIC: &str = "act activation alibi attention attn bias bidirectional cap capping causal clamp clip compression \
-    cutoff eps epsilon expert experts factor gate gating hadamard logit logits loop loops mask moe multiplier mup norm \
-    layernorm normalize parallel penalty pooling position positional prompt qk quantization residual rope rotary rotation \
+const ARITHMETIC: &str = "act activation alibi attention attn bias bidirectional cap capping causal clamp clip \
+    compression cutoff eps epsilon expert experts factor gate gating hadamard layernorm logit logits loop loops moe \
+    multiplier mup norm normalize penalty pooling position positional qk quantization residual rope rotary rotation \
     scalar scale scaling sink sinks sliding softcap softcapping sparse swa theta transform window";
 
 /// unless it also has one of these, which belong to training, to the choice of kernels, or to where a file came from.
-const BOOKKEEPING: &str = "checkpointing drop dropout flash fuse fused id ids impl implementation init initializer loss \
-    model path pdrop tensor training url version";
+const BOOKKEEPING: &str = "checkpointing drop dropout flash freeze fuse fused grad gradient id ids impl implementation \
+    init initializer loss model path pdrop tensor training url version";
 
 pub fn may_change_answers(key: &str) -> bool {
     let key = key.to_ascii_lowercase();

@@ -3,8 +3,9 @@ use std::pin::pin;
 use std::task::Waker;
 use weft::backend::reference::Reference;
 use weft::backend::{Backend, Session};
-use weft::context::Context;
+use weft::context::{Context, ContextOptions};
 use weft::error::Result;
+use weft::format::TensorType;
 use weft::memory::{Memory, StateReader, StateWriter};
 use weft::model::Quantize;
 
@@ -73,6 +74,40 @@ fn a_decode_dropped_at_any_pause_leaves_no_trace() {
     let mut undisturbed = open(PLAIN, Quantize::None, cpu(), 3);
     logits(&mut undisturbed, &prompt);
     assert_eq!(rows.0, logits(&mut undisturbed, &rest));
+}
+
+#[test]
+fn a_decode_dropped_while_it_changes_long_ropes_factors_leaves_no_trace() {
+    let mut file = writer(PLAIN);
+    file.metadata.set("llama.rope.scaling.original_context_length", 6);
+    for (set, factor) in [("short", 1.0f32), ("long", 5.0)] {
+        file.add_tensor(
+            &format!("rope_factors_{set}.weight"),
+            TensorType::F32,
+            &[8],
+            bytemuck::cast_slice(&[factor; 8]),
+        );
+    }
+    let model = load_in_pieces(&file.finish(), 1 << 20, Quantize::None, cpu()).unwrap();
+    let after_prompt = || {
+        let options = ContextOptions { micro_batch_size: Some(3), ..ContextOptions::default() };
+        let mut context = Context::new(model.clone(), options).unwrap();
+        logits(&mut context, &batch(0..5, |_| 0));
+        context
+    };
+    let [short, long] = [batch(5..6, |_| 0), batch(5..8, |_| 0)];
+    for next in [&short, &long] {
+        let expected = logits(&mut after_prompt(), next);
+        for pauses in 1..16 {
+            let (mut context, mut rows) = (after_prompt(), Rows::default());
+            {
+                let (mut decode, mut waker) =
+                    (pin!(context.decode(&long, &mut rows)), std::task::Context::from_waker(Waker::noop()));
+                assert!((0..pauses).all(|_| decode.as_mut().poll(&mut waker).is_pending()));
+            }
+            assert!(logits(&mut context, next) == expected, "after {pauses} pauses");
+        }
+    }
 }
 
 struct State(Vec<u8>);

@@ -2,8 +2,8 @@ use crate::support::*;
 use weft::backend::reference::dequantize;
 use weft::context::{Context, ContextOptions};
 use weft::error::Code;
-use weft::format::{self, TensorType};
-use weft::model::Quantize;
+use weft::format::{self, Header, TensorType, gguf};
+use weft::model::{Loader, Quantize};
 
 #[test]
 fn pieces_of_any_size_give_the_same_model() {
@@ -14,6 +14,27 @@ fn pieces_of_any_size_give_the_same_model() {
     };
     for piece in [1, 127, 2048, 5000] {
         assert_eq!(load(piece), load(file.len()));
+    }
+}
+
+#[test]
+fn the_checksum_covers_every_byte_however_the_file_is_cut() {
+    let file = [model_file(PLAIN), vec![0; 9]].concat();
+    let checksum = |bytes: &[u8], piece: usize, discards: bool| {
+        let Ok(Header::Complete(manifest)) = gguf::read_header(&file) else { panic!("the file is sound") };
+        let mut loader = Loader::new(manifest, Quantize::Auto, cpu()).unwrap();
+        if discards {
+            loader.discard_weights();
+        }
+        (0..).step_by(piece).zip(bytes.chunks(piece)).for_each(|(at, bytes)| loader.write(0, at, bytes).unwrap());
+        loader.checksum()
+    };
+    let expected = checksum(&file, file.len(), false);
+    assert!([1, 127, 5000].iter().all(|&piece| checksum(&file, piece, piece > 1) == expected));
+    for at in [30, file.len() - 13, file.len() - 1] {
+        let mut damaged = file.clone();
+        damaged[at] ^= 1;
+        assert_ne!(checksum(&damaged, 5000, true), expected, "byte {at}");
     }
 }
 

@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { Batch, loadModel } from "weft-llm";
-import { assertClose, freshRow, logSoftmax, ranked, someTokens, sum } from "../api/support.mjs";
+import { assertClose, freshRow, logSoftmax, ranked, someTokens, sum, times } from "../api/support.mjs";
 import { familyFile } from "../support/tiny-families.mjs";
 import { embeddingsOf, logitsOf } from "./measures.mjs";
 import { isRecorded, recordedAt, TOKENS } from "./recorded.mjs";
@@ -127,4 +127,16 @@ test("a reply follows its own length, whatever was asked before", async () => {
     const expected = logSoftmax(published(position));
     assertClose(logprobs.token_logprobs, [expected[ranked(expected)[0]]], 0.01);
   }
+});
+
+test("a reply that grows past the original size is the same with drafts", async () => {
+  // The text repeats, so its next tokens are guessed ahead.
+  const [prompt, count] = [Array(ORIGINAL_SIZE - 9).fill(97), 16];
+  const request = { prompt, max_tokens: count, temperature: 0, logprobs: 1, logit_bias: { 97: 100 } };
+  const { choices } = await model.completions.create(request);
+  const rows = await Promise.all(times(count, (index) => freshRow(model, Array(prompt.length + index).fill(97))));
+  assertClose(
+    choices[0].logprobs.token_logprobs,
+    rows.map((row) => logSoftmax(row)[97]),
+  );
 });

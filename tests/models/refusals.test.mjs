@@ -61,6 +61,7 @@ const REFUSALS = {
     [set(llama, { embedding_multiplier: 12, residual_multiplier: 0.2 }), /embedding_multiplier/],
     [scaled(llama, { type: "yarn", long_mscale: 1.2 }), /long_mscale/],
     [set(DECODERS["llama-biases"], { mlp_bias: false }), /ffn_gate\.bias.*mlp_bias/],
+    [set(gpt2, { num_attention_heads: 2 }), /num_attention_heads to 2/],
     [set(gpt2, { no_repeat_ngram_size: 3 }), /config\.json sets no_repeat_ngram_size/],
     [beside(gpt2, "generation_config.json", { num_beams: 4 }), /generation_config\.json sets num_beams/],
     [beside(gpt2, "generation_config.json", { bad_words_ids: [[5]] }), /bad_words_ids/],

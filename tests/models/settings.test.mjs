@@ -2,12 +2,12 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { freshRow, weftError } from "../api/support.mjs";
+import { assertClose, freshRow, logSoftmax, ranked, weftError } from "../api/support.mjs";
 import { asFiles } from "../loading/checkpoint.mjs";
 import { float } from "../support/gguf.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { familyFile } from "../support/tiny-families.mjs";
-import { DECODERS, filesOf } from "./checkpoints/index.mjs";
+import { DECODERS, EMBEDDERS, filesOf } from "./checkpoints/index.mjs";
 import { head } from "./checkpoints/layouts.mjs";
 
 for (const [family, key, value] of [
@@ -77,6 +77,24 @@ test("a config.json loads with the notes that tools leave in it", async (t) => {
   for (const name of ["llama-linear", "qwen2", "gemma3-layer-types", "gemma3-multimodal", "gpt2"]) {
     await loadWith(t, DECODERS[name], notes);
     await loadWith(t, DECODERS[name], notes, { "generation_config.json": generation });
+  }
+  await loadWith(t, EMBEDDERS["bert-pretrained"], { directionality: "bidi", pooler_num_attention_heads: 12 });
+});
+
+test("a checkpoint's generation settings are the defaults of its requests", async (t) => {
+  const firstToken = async (model) =>
+    (await model.completions.create({ prompt: [1, 2], max_tokens: 1, logprobs: 1 })).choices[0].logprobs
+      .token_logprobs[0];
+  const logprobs = logSoftmax(await freshRow(await loadWith(t, DECODERS.qwen3), [1, 2]));
+  const [best, second] = ranked(logprobs);
+  for (const greedy of [{ do_sample: false }, { do_sample: true, top_k: 1 }]) {
+    const model = await loadWith(
+      t,
+      DECODERS.qwen3,
+      {},
+      { "generation_config.json": { ...greedy, suppress_tokens: [best] } },
+    );
+    assertClose([await firstToken(model)], [logprobs[second]]);
   }
 });
 

@@ -26,11 +26,17 @@ pub fn restate(settings: &Config, metadata: &mut Metadata) -> Result<()> {
     settings.pass_over(HARMLESS);
 
     let mut set = |key: &str, value: Value| _ = metadata.set(format!("general.sampling.{key}"), value);
-    for (theirs, ours) in [("temperature", "temp"), ("top_p", "top_p"), ("min_p", "min_p")] {
-        settings.get::<f32>(theirs)?.into_iter().for_each(|value| set(ours, value.into()));
+    let (temperature, top_k) = (settings.get::<f32>("temperature")?, settings.get::<f32>("top_k")?);
+    let (top_p, min_p) = (settings.get::<f32>("top_p")?, settings.get::<f32>("min_p")?);
+    if [temperature, top_k, top_p, min_p].iter().any(Option::is_some) {
+        // The publisher chose these together with the defaults and the order of `transformers`.
+        set("sequence", "penalties;dry;top_n_sigma;temperature;top_k;top_p;min_p;typ_p;xtc".into());
+        set("temp", temperature.unwrap_or(1.0).into());
+        // Some write -1 for no limit, which becomes 0.
+        set("top_k", (top_k.unwrap_or(50.0) as u32).into());
+        set("top_p", top_p.unwrap_or(1.0).into());
+        set("min_p", min_p.unwrap_or(0.0).into());
     }
-    // Some write -1 for no limit.
-    settings.get::<i64>("top_k")?.into_iter().for_each(|k| set("top_k", Value::Int(k.max(0))));
     if settings.get("do_sample")? == Some(false) {
         set("temp", 0.0.into());
     }
@@ -59,13 +65,16 @@ mod tests {
     fn settings_get_the_names_that_llama_cpp_reads() {
         let settings = r#"{"temperature": 0.7, "top_k": 20, "repetition_penalty": 1.1, "suppress_tokens": [3]}"#;
         let expected = [
+            ("min_p", 0.0.into()),
             ("penalty_last_n", Value::Int(-1)),
             ("penalty_repeat", 1.1.into()),
+            ("sequence", "penalties;dry;top_n_sigma;temperature;top_k;top_p;min_p;typ_p;xtc".into()),
             ("temp", 0.7.into()),
             ("top_k", 20.into()),
+            ("top_p", 1.0.into()),
             ("tokenizer.ggml.suppress_tokens", vec![3].into()),
         ];
         assert_eq!(restated(settings), expected.map(|(key, value)| (key.into(), value)));
-        assert_eq!(restated(r#"{"do_sample": false, "temperature": 0.7}"#), [("temp".into(), 0.0.into())]);
+        assert_eq!(restated(r#"{"do_sample": false}"#), [("temp".into(), 0.0.into())]);
     }
 }

@@ -59,6 +59,7 @@ impl Step {
     pub fn plan<B: Backend>(&mut self, context: &mut Context<B>, lanes: &[Lane], pace: &Pace, mut spare: usize) {
         self.batch.clear();
         self.shares.clear();
+        lanes.iter().for_each(|lane| context.memory.expect(lane.sequence, lane.choice.tokens.len()));
         let suspect = lanes.iter().position(|lane| lane.is_suspect);
         let candidates = || lanes.iter().enumerate().filter(|&(index, _)| suspect.is_none_or(|only| index == only));
         let streams = candidates().filter(|(_, lane)| is_streaming(lane)).count();
@@ -69,7 +70,10 @@ impl Step {
         let may_draft = suspect.is_none() && streams == lanes.len();
         for (index, lane @ Lane { choice, .. }) in candidates().filter(|(_, lane)| is_streaming(lane)) {
             if may_draft && lane.pending() == 1 {
-                choice.lookup.draft(&choice.tokens, spare.min(choice.allowance() - 1), cost, &mut self.draft);
+                // A draft that passed LongRoPE's limit would change the factors of the token before it.
+                let to_limit = context.model.plan.long_above.and_then(|limit| limit.checked_sub(choice.tokens.len()));
+                let most = spare.min(choice.allowance() - 1).min(to_limit.unwrap_or(usize::MAX));
+                choice.lookup.draft(&choice.tokens, most, cost, &mut self.draft);
                 self.draft.truncate(self.draft.iter().take_while(|token| !end_tokens.contains(token)).count());
                 spare -= self.draft.len();
             }

@@ -50,6 +50,8 @@ const RERANKER: Names = Names {
 fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
     config.refuse_unless("position_embedding_type", "absolute")?;
     config.refuse_unless("is_decoder", false)?;
+    // Google's multilingual and Chinese models have this, and no code reads it.
+    config.pass_over("pooler_num_attention_heads");
     gelu(config, "hidden_act", keys)?;
     keys.copy(config, SIZES)?;
     keys.set("attention.layer_norm_epsilon", config.require::<f32>("layer_norm_eps")?);

@@ -52,6 +52,10 @@ fn restate(config: &Config, keys: &mut Keys<'_>) -> Result<&'static Names> {
     config.pass_over("reorder_and_upcast_attn summary_activation");
     gelu(config, "activation_function", keys)?;
     keys.copy(config, SIZES)?;
+    // `transformers` takes the usual names for these too.
+    for (usual, own) in [("num_attention_heads", "n_head"), ("max_position_embeddings", "n_positions")] {
+        config.refuse_unless(usual, config.require::<u32>(own)?)?;
+    }
     let width: u32 = config.require("n_embd")?;
     keys.set("feed_forward_length", config.get("n_inner")?.unwrap_or(width.saturating_mul(4)));
     keys.set("attention.layer_norm_epsilon", config.require::<f32>("layer_norm_epsilon")?);

@@ -12,6 +12,7 @@ pub const LLAMA: Family = Family {
     defaults: r#"{"max_position_embeddings": 2048, "rms_norm_eps": 1e-6, "rope_theta": 1e4}"#,
     restate: |config, keys| {
         keys.metadata.set(ROTATES_HALVES, true);
+        config.pass_over("max_window_layers");
         // The model of `transformers` has no window, but its cache drops what lies outside of one.
         let trained: u32 = config.require("max_position_embeddings")?;
         if config.get("sliding_window")?.is_some_and(|window: u32| window < trained) {
