@@ -38,11 +38,11 @@ test("a grammar leaves exactly the tokens that can go on, and at its end only th
 });
 
 test("each kind of grammar holds a generation to it", async () => {
-  const schema = { type: "array", items: { enum: ["é", 7] }, minItems: 2, maxItems: 2 };
+  const schema = { type: "array", items: { enum: ["é", null] }, minItems: 2, maxItems: 2 };
   for (const [grammar, pattern] of [
     [{ regex: String.raw`\d{3}-[α-ω]{2}` }, /^\d{3}-[α-ω]{2}$/],
     [{ gbnf: 'root ::= "(" root ")" | [a-c]' }, /^(\(*)[a-c]\)*$/],
-    [{ jsonSchema: schema }, /^\[\s*("é"|7)\s*,\s*("é"|7)\s*\]$/],
+    [{ jsonSchema: schema }, /^\[\s*("é"|"\\u00[eE]9"|null)\s*,\s*("é"|"\\u00[eE]9"|null)\s*\]$/],
   ]) {
     for (const seed of [1, 2, 3]) {
       const chain = [
@@ -137,17 +137,6 @@ const LIMITS = {
   "nested schemas": [(n) => ({ jsonSchema: nested(n, (a) => ({ properties: { a } }), {}) }), 31, /32 deep/],
   "nested constants": [(n) => ({ jsonSchema: { const: nested(n, (inner) => [inner], 1) } }), 31, /32 deep/],
   properties: [(n) => ({ jsonSchema: { properties: named(n, () => ({ type: "null" })) } }), 1000, /1000 prop/],
-  "a chain of references": [(n) => ({ jsonSchema: chained(n, (i) => reference(i + 1)) }), 255, /256 deep/],
-  "references in objects": [
-    (n) => ({ jsonSchema: chained(n, (i) => ({ properties: { a: { type: "object", ...reference(i + 1) } } })) }),
-    127,
-    /256 deep/,
-  ],
-  "references that double": [
-    (n) => ({ jsonSchema: chained(n, (i) => ({ prefixItems: times(2, () => reference(i + 1)) })) }),
-    14,
-    /expand to more/,
-  ],
   "nested groups": [(n) => ({ gbnf: `root ::= ${"(".repeat(n)}"a" root?${")".repeat(n)}` }), 125, /128 deep/],
   "a chain of rules": [
     (n) => ({ gbnf: `root ::= n0\n${rules(n, (next) => `"a" ${next}`)}\nn${n} ::= "b"` }),
@@ -164,12 +153,19 @@ const LIMITS = {
   "a long regular expression": [(n) => ({ regex: "a".repeat(n) }), 256 << 10, /256 KiB/],
 };
 
-test("references side by side do not add up, and OpenAPI's formats of numbers are annotations", async (t) => {
+test("references may be many, in long chains, and double at each step", async (t) => {
   const context = await contextFor(t);
   const field = { anyOf: [{ type: "array", items: { $ref: "#/$defs/leaf" } }, { type: "null" }] };
   const $defs = { ...named(200, () => ({ properties: { field } })), leaf: { type: "integer", format: "int32" } };
-  await context.setSampler(0, [{ type: "grammar", jsonSchema: { properties: named(200, reference), $defs } }]);
-  assert.ok(left(await context.decode(Batch.from(PROMPT))).length > 0);
+  for (const jsonSchema of [
+    { properties: named(200, reference), $defs },
+    chained(1000, (i) => reference(i + 1)),
+    chained(1000, (i) => ({ properties: { a: { type: "object", ...reference(i + 1) } } })),
+    chained(100, (i) => ({ prefixItems: times(2, () => reference(i + 1)) })),
+  ]) {
+    await context.setSampler(0, [{ type: "grammar", jsonSchema }]);
+    assert.ok(left(await context.decode(Batch.from(PROMPT))).length > 0);
+  }
 });
 
 for (const [name, [make, largest, complaint]] of Object.entries(LIMITS)) {

@@ -2,6 +2,8 @@
 
 #[path = "../text/replies.rs"]
 mod replies;
+#[path = "../text/schemas/mod.rs"]
+mod schemas;
 #[path = "../text/support.rs"]
 #[expect(dead_code)]
 mod support;
@@ -114,4 +116,10 @@ fn lfm_is_recognised_and_the_other_formats_are_refused() {
             assert_eq!(prepared.err().map(|error| error.code), Some(Code::Unsupported), "{name}");
         }
     }
+}
+
+/// `tests/text` runs the first of these.
+#[test]
+fn the_grammars_of_2000_random_schemas_agree_with_ajv() {
+    schemas::check_random_schemas(2000);
 }

@@ -10,12 +10,18 @@ const PLAN = {
     rush: { type: ["boolean", "null"] },
     stops: {
       type: "array",
-      items: { type: "object", properties: { by: { enum: ["bus", "föt"] } }, required: ["by"] },
+      items: {
+        type: "object",
+        properties: { by: { enum: ["bus", "föt"] } },
+        required: ["by"],
+        additionalProperties: false,
+      },
       minItems: 1,
       maxItems: 2,
     },
   },
   required: ["city", "days", "rush", "stops"],
+  additionalProperties: false,
 };
 
 export const TOOLS = [

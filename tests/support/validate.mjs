@@ -2,9 +2,11 @@ import assert from "node:assert/strict";
 import Ajv from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 
-const ajv = addFormats(new Ajv({ strict: false, multipleOfPrecision: 9 }));
+/** A validator that shares no code with Weft. Without the precision, 0.07 would be no multiple of 0.01 to it. */
+export const ajv = addFormats(
+  new Ajv({ strict: false, strictNumbers: true, multipleOfPrecision: 9, validateSchema: false, code: { optimize: 0 } }),
+);
 
-/** By a validator that shares no code with Weft. */
 export function assertFits(schema, json) {
   assert.ok(ajv.validate(schema, JSON.parse(json)), `${json}: ${ajv.errorsText()}`);
 }

@@ -1,4 +1,4 @@
-//! Schemas, regular expressions and GBNF. `tests/api/grammar.test.mjs` checks schemas against a validator.
+//! Schemas, regular expressions and GBNF. `values.rs` has what a schema's keywords mean.
 
 use crate::assert_fails;
 use crate::support::{accepts, encode, vocabulary, wander};
@@ -16,31 +16,8 @@ fn check(language: Language<'_>, fitting: &[&str], others: &[&str]) {
 }
 
 #[track_caller]
-fn check_schema(schema: Json, fitting: &[&str], others: &[&str]) {
+pub fn check_schema(schema: Json, fitting: &[&str], others: &[&str]) {
     check(Language::JsonSchema(&schema), fitting, others);
-}
-
-#[test]
-fn whitespace_is_bounded() {
-    let far = format!("[\n{}1]", " ".repeat(21));
-    let schema = json!({ "type": "array" });
-    check_schema(schema, &["[1,2]", "[1, 2]", "[\n    1\n]"], &["[1,  2]", "[\n\n1]", &far, " [1]", "[1] ", "[1]\n"]);
-}
-
-#[test]
-fn decimals_are_bounded_where_the_range_has_room() {
-    check_schema(json!({ "type": "number", "minimum": 0 }), &["0.1234567", "3"], &["0.12345678"]);
-    check_schema(json!({ "type": "number", "minimum": 0, "maximum": 1e-6 }), &["0.00000012"], &[]);
-}
-
-#[test]
-fn objects_have_only_their_listed_properties_unless_they_say_otherwise() {
-    let (listed, more) = (r#"{"a":1}"#, r#"{"a":1,"b":2}"#);
-    check_schema(json!({ "properties": { "a": true } }), &[listed], &[more]);
-    check_schema(json!({ "properties": { "a": true }, "additionalProperties": true }), &[listed, more], &[]);
-    check_schema(json!({ "properties": { "a": true }, "required": ["b"] }), &[more], &[listed]);
-    let parts = json!([{ "properties": { "a": true } }, { "properties": { "b": true }, "required": ["b"] }]);
-    check_schema(json!({ "allOf": parts }), &[more], &[listed]);
 }
 
 #[test]
@@ -77,7 +54,7 @@ fn bad_schemas_are_refused_with_the_cause() {
         (json!({ "type": "integer", "not": { "const": 1 } }), Unsupported, "\"not\""),
         (json!({ "type": "text" }), InvalidArgument, "#/type must be"),
         (json!({ "minimum": long }), InvalidArgument, "#/minimum must be"),
-        (json!({ "minimum": 1e300 }), InvalidArgument, "2^53"),
+        (json!({ "minimum": 1e300, "multipleOf": 3 }), Unsupported, "over 15 digits"),
         (json!({ "multipleOf": 0 }), InvalidArgument, "positive"),
         (json!({ "allOf": [{ "multipleOf": 65536 }, { "multipleOf": 65537 }] }), Unsupported, "to combine"),
         (json!({ "required": "a" }), InvalidArgument, "list of strings"),
@@ -89,6 +66,12 @@ fn bad_schemas_are_refused_with_the_cause() {
         (json!({ "properties": { "a": { "$ref": "#/properties/a" } } }), InvalidArgument, "back to itself"),
         (json!({ "oneOf": [{ "type": "number" }, { "minimum": 1 }] }), Unsupported, "anyOf would work"),
         (json!({ "type": "string", "minLength": 2, "maxLength": 1 }), InvalidArgument, "no value fits"),
+        (
+            json!({ "type": "object", "additionalProperties": { "$ref": "#" }, "minProperties": 1 }),
+            InvalidArgument,
+            "no value fits",
+        ),
+        (json!({ "anyOf": [{ "$ref": "#" }, true] }), InvalidArgument, "back to itself"),
         (json!(false), InvalidArgument, "no value fits"),
         (json!([]), InvalidArgument, "must be an object"),
     ] {
@@ -104,7 +87,7 @@ fn regular_expressions_match_from_end_to_end() {
     check(Language::Regex("<.*"), &["<a"], &["<|other|>"]);
     for (source, code, words) in [
         ("a)(b", InvalidArgument, "does not parse: unopened group"),
-        ("a\\", InvalidArgument, "backslash"),
+        ("a\\", InvalidArgument, "incomplete escape"),
         (r"(a)\1", Unsupported, "backreferences"),
         (r"a\b", Unsupported, "word boundary"),
         (r"[^\s\S]", InvalidArgument, "no text fits"),

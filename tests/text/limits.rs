@@ -103,6 +103,8 @@ fn a_grammar_is_refused_by_its_counts() {
     for (schema, words) in [
         (json!({ "anyOf": vec![true; 257] }), "1 to 256 schemas"),
         (json!({ "patternProperties": patterns }), "16 patterns or fewer"),
+        (json!({ "anyOf": vec![json!({ "anyOf": vec![true; 100] }); 200] }), "20000 parts"),
+        (json!({ "allOf": vec![json!({ "anyOf": [{ "minimum": 1 }, { "minimum": 2 }] }); 30] }), "too many ways"),
         (json!({ "minItems": 1_000_001 }), "a million"),
         (json!({ "multipleOf": 123_456_789 }), "8 digits"),
         (json!({ "pattern": r"\pL".repeat(2001) }), "2000 Unicode classes"),

@@ -9,9 +9,11 @@ mod grammar;
 mod limits;
 mod replies;
 mod reply;
+mod schemas;
 mod support;
 mod tokenizer;
 mod tokenizer_json;
+mod values;
 mod wordpiece;
 
 use support::{byte_level, load, spell};

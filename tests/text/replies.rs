@@ -1,8 +1,27 @@
 //! Reads whole replies.
 
 use crate::support::{accepts, encode};
-use serde_json::Value as Json;
-use weft::text::{ReplyFormat, ReplyPart, Tokenizer};
+use serde_json::{Value as Json, json};
+use weft::error::Result;
+use weft::text::{ChatTemplates, ReplyFormat, ReplyPart, Tokenizer, prepare_chat};
+
+// These templates only have what each tool format is recognised by.
+pub const QWEN: &str = r#"{# <tool_call>{"name" </think> #}"#;
+pub const QWEN_XML: &str = "{# <tool_call><function=<parameter= </think> #}";
+pub const LLAMA: &str = r#"{# <|start_header_id|> "parameters":  #}"#;
+pub const LFM: &str = "{# <|tool_call_start|> #}";
+pub const GEMMA: &str = r#"{# <|tool_call> <|"|> <channel|> #}"#;
+pub const FORMATS: [(&str, &str); 5] =
+    [("Qwen", QWEN), ("Qwen3.5", QWEN_XML), ("Llama 3", LLAMA), ("LFM2", LFM), ("Gemma 4", GEMMA)];
+
+pub fn format(tokenizer: &Tokenizer, template: &str, mut request: Json) -> Result<ReplyFormat> {
+    request.as_object_mut().unwrap().entry("messages").or_insert(json!([{ "role": "user", "content": "<think>" }]));
+    // A template must print the whole request.
+    let template = "{{ tools }}{{ messages | map(attribute='content') | first }}:".to_owned() + template;
+    let templates = ChatTemplates { default: Some(template), tool_use: None };
+    let (chat, options) = (serde_json::from_value(request.clone()).unwrap(), serde_json::from_value(request).unwrap());
+    prepare_chat(tokenizer, &templates, &chat, &options).map(|(_, format)| format)
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Reply {
@@ -11,11 +30,15 @@ pub struct Reply {
     pub calls: Vec<(String, Json)>,
 }
 
+pub fn parts<'a>(format: &ReplyFormat, pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<ReplyPart> {
+    let mut parser = format.parser();
+    let parts = Vec::from_iter(pieces.into_iter().flat_map(|piece| parser.push(piece)));
+    [parts, parser.finish()].concat()
+}
+
 pub fn read<'a>(format: &ReplyFormat, pieces: impl IntoIterator<Item = &'a [u8]>) -> Reply {
-    let (mut parser, mut reply, mut calls) = (format.parser(), Reply::default(), Vec::<(String, String)>::new());
-    let mut parts = Vec::from_iter(pieces.into_iter().flat_map(|piece| parser.push(piece)));
-    parts.extend(parser.finish());
-    for part in parts {
+    let (mut reply, mut calls) = (Reply::default(), Vec::<(String, String)>::new());
+    for part in parts(format, pieces) {
         match part {
             ReplyPart::Reasoning(text) => reply.reasoning += &text,
             ReplyPart::Content(text) => reply.content += &text,

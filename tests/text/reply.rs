@@ -2,33 +2,19 @@
 //! written as the real templates write them, which `tests/reference/tool_formats.rs` checks.
 
 use crate::assert_fails;
-use crate::replies::{Reply, check_reply, read};
-use crate::support::{accepts, vocabulary, wander};
+use crate::replies::{GEMMA, LFM, LLAMA, QWEN, QWEN_XML, Reply, check_reply, format, read};
+use crate::support::{accepts, load, vocabulary};
 use serde_json::{Value as Json, json};
 use weft::error::Code::{InvalidArgument, Unsupported};
-use weft::error::Result;
-use weft::text::{ChatTemplates, Grammar, Language, ReplyFormat, Tokenizer, prepare_chat};
+use weft::format::Metadata;
+use weft::text::{Matcher, ReplyFormat, Tokenizer};
 
-const QWEN: &str = r#"{# <tool_call>{"name" </think> #}"#;
-const QWEN_XML: &str = "{# <tool_call><function=<parameter= </think> #}";
-const LLAMA: &str = r#"{# <|start_header_id|> "parameters":  #}"#;
-const LFM: &str = "{# <|tool_call_start|> #}";
-const GEMMA: &str = r#"{# <|tool_call> <|"|> <channel|> #}"#;
 const MARKERS: &str = "<think> </think> [THINK] [/THINK] <|channel> <channel|> <tool_call> </tool_call> <|python_tag|> \
     <|tool_call_start|> <|tool_call_end|> <|tool_call> <tool_call|> <|\"|>";
 
 /// One in which the markers are control tokens, and one in which they are text.
 fn vocabularies() -> [Tokenizer; 2] {
     [vocabulary(&Vec::from_iter(MARKERS.split(' '))), vocabulary(&[])]
-}
-
-fn format(tokenizer: &Tokenizer, template: &str, mut request: Json) -> Result<ReplyFormat> {
-    request.as_object_mut().unwrap().entry("messages").or_insert(json!([{ "role": "user", "content": "<think>" }]));
-    // A template must print the whole request.
-    let template = "{{ tools }}{{ messages | map(attribute='content') | first }}:".to_owned() + template;
-    let templates = ChatTemplates { default: Some(template), tool_use: None };
-    let (chat, options) = (serde_json::from_value(request.clone()).unwrap(), serde_json::from_value(request).unwrap());
-    prepare_chat(tokenizer, &templates, &chat, &options).map(|(_, format)| format)
 }
 
 fn tool(name: &str, parameters: Json) -> Json {
@@ -84,6 +70,41 @@ fn a_continued_message_goes_on_where_it_was() {
         let request = json!({ "messages": [{ "role": "assistant", "content": begun }], "ending": "continue" });
         let format = format(&tokenizer, "{# </think> #}", request).unwrap();
         check_reply(&tokenizer, &format, "far</think>b", &expected);
+    }
+}
+
+/// The publisher's decoder strips one space from the start of a text, as the tokenizer puts one there.
+#[test]
+fn a_sentencepiece_reply_does_not_begin_with_the_tokenizers_space() {
+    let pieces = ["<unk>", "<s>", "</s>", "▁", "▁Hello", "Hello", "▁{", "{", "}"];
+    let mut metadata = Metadata::default();
+    metadata.set("tokenizer.ggml.model", "llama");
+    metadata.set("tokenizer.ggml.tokens", crate::strings(&pieces));
+    metadata.set("tokenizer.ggml.token_type", vec![2, 3, 3, 1, 1, 1, 1, 1, 1]);
+    metadata.set("tokenizer.ggml.scores", vec![0.0f32; pieces.len()]);
+    let tokenizer = load(&metadata);
+
+    let regex = |regex: &str| json!({ "response_format": { "type": "regex", "regex": regex } });
+    let object = || json!({ "response_format": { "type": "json_object" } });
+    let continued = json!({ "messages": [{ "role": "assistant", "content": "Hello" }], "ending": "continue" });
+    for (request, written, content) in [
+        (json!({}), "▁Hello ▁Hello", Some("Hello Hello")),
+        (json!({}), "▁ ▁Hello", Some(" Hello")),
+        (continued, "▁Hello", Some(" Hello")),
+        (object(), "▁{ }", Some("{}")),
+        (object(), "{ }", Some("{}")),
+        (object(), "▁ ▁{ }", None),
+        (regex(" Hello"), "▁ ▁Hello", Some(" Hello")),
+        (regex(" Hello"), "▁Hello", None),
+    ] {
+        let format = format(&tokenizer, "", request).unwrap();
+        let id = |piece| pieces.iter().position(|&other| other == piece).unwrap() as u32;
+        let tokens = Vec::from_iter(written.split(' ').chain(["</s>"]).map(id));
+        let is_allowed = format.grammar().map(Matcher::new).is_none_or(|mut matcher| {
+            (0..tokens.len()).all(|len| matcher.allowed_after(&tokens[..len]).unwrap().unwrap().is_allowed(tokens[len]))
+        });
+        let reply = read(&format, tokens.iter().map(|&token| format.piece(&tokenizer, token)));
+        assert_eq!(is_allowed.then_some(&*reply.content), content, "{written}");
     }
 }
 
@@ -214,7 +235,12 @@ fn xml_tells_strings_from_other_values_by_the_schema() {
         (small.clone(), "3", Some(json!(3))),
         (small.clone(), "3 days", Some(json!("3 days"))),
         (small.clone(), "None", Some(json!("None"))),
-        (small, "7", None),
+        (small, "7", Some(json!("7"))),
+        (json!({ "type": ["string", "array"] }), "[draft] a", Some(json!("[draft] a"))),
+        (json!({ "type": ["string", "array"], "items": false }), "[1]", Some(json!("[1]"))),
+        (json!({ "type": ["string", "array"], "maxLength": 1 }), "[1, 2]", Some(json!([1, 2]))),
+        (json!({ "type": ["string", "number"] }), "1e999", Some(json!("1e999"))),
+        (json!({ "type": "integer", "maximum": 5 }), "7", None),
         (json!({}), "[null]", Some(json!([null]))),
         (json!({ "type": "string", "pattern": "^a|b$" }), "xb", Some(json!("xb"))),
         (json!({ "type": "string", "pattern": "^a|b$" }), "xa", None),
@@ -226,44 +252,6 @@ fn xml_tells_strings_from_other_values_by_the_schema() {
         match value {
             Some(value) => check_reply(&tokenizer, &format, &call, &reply("", "", &[("f", json!({ "x": value }))])),
             None => assert!(!accepts(&tokenizer, format.grammar().unwrap(), &call), "{text}"),
-        }
-    }
-}
-
-/// The notations are compared with llguidance's own reading of the schema as JSON.
-#[test]
-fn whatever_the_grammar_allows_is_read_as_arguments_that_fit() {
-    let schema = json!({
-        "properties": {
-            "a": { "type": ["string", "integer", "null"], "minLength": 2, "maxLength": 4, "minimum": 3, "maximum": 40 },
-            "b": { "enum": ["x y", 1.5, true, null, [1, "z"], { "k": false }] },
-            "c": { "type": "array", "prefixItems": [{ "type": "boolean" }], "items": { "$ref": "#/$defs/tree" }, "minItems": 2, "maxItems": 3 },
-            "d": { "type": "string", "format": "date", "pattern": "-0" },
-            "e": { "oneOf": [{ "$ref": "#/$defs/word" }, { "type": "boolean" }] },
-            "ee": { "type": "array", "items": { "type": "null" }, "maxItems": 1 },
-            "f": { "type": "object", "additionalProperties": { "const": 1 } },
-        },
-        "required": ["a", "c"],
-        "$defs": {
-            "word": { "type": "string", "pattern": "^[a-c]{1,3}$" },
-            "tree": { "type": "object", "properties": { "left": { "$ref": "#/$defs/tree" }, "name": { "$ref": "#/$defs/word" } } },
-        },
-        "type": "object",
-    });
-    let (plain, mut random) = (vocabulary(&[]), fastrand::Rng::with_seed(1));
-    let as_json = Grammar::new(&plain, Language::JsonSchema(&schema)).unwrap();
-    for (tokenizer, (template, ..)) in vocabularies().iter().flat_map(|v| CALLS.map(|call| (v, call))) {
-        let request =
-            json!({ "tools": [tool("f", schema.clone())], "tool_choice": "required", "parallel_tool_calls": false });
-        let format = format(tokenizer, template, request).unwrap();
-        let walks = Vec::from_iter((0..25).filter_map(|_| wander(tokenizer, format.grammar().unwrap(), &mut random)));
-        assert!(walks.len() >= 10, "{} walks end in {template}", walks.len());
-        for tokens in walks {
-            let Reply { content, calls, .. } =
-                read(&format, tokens.iter().map(|&token| format.piece(tokenizer, token)));
-            assert!(content.is_empty() && calls.len() == 1);
-            let arguments = calls[0].1.to_string().replace('\x7f', "?");
-            assert!(accepts(&plain, &as_json, &arguments), "{arguments} from {:?}", tokenizer.decode(&tokens, true));
         }
     }
 }
@@ -288,7 +276,8 @@ fn what_cannot_be_honoured_is_refused() {
         (QWEN, with(json!({ "type": "string" })), InvalidArgument, "must describe an object"),
         (QWEN, with(json!({ "not": {} })), Unsupported, "the tool \"f\""),
         (LFM, with(json!({ "properties": { "a=b": {} } })), Unsupported, "a property named \"a=b\""),
-        (GEMMA, with(json!({ "minProperties": 1 })), Unsupported, "minProperties"),
+        (GEMMA, with(json!({ "properties": { "a": { "const": "<|\"|>" } } })), Unsupported, "the value"),
+        (QWEN_XML, with(json!({ "anyOf": [{ "required": ["a"] }, { "required": ["b"] }] })), Unsupported, "a choice"),
         (
             QWEN,
             json!({ "tools": [{ "type": "function", "function": { "input_schema": {} } }] }),

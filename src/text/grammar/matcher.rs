@@ -1,5 +1,6 @@
 //! A grammar's state after some tokens. It is only a cache: any tokens may be given next.
 
+use super::distinct_keys::DistinctKeys;
 use super::{Grammar, too_complex};
 use crate::error::Result;
 use llguidance::TokenParser;
@@ -8,13 +9,26 @@ use llguidance::toktrie::SimpleVob;
 pub struct Matcher {
     grammar: Grammar,
     parser: TokenParser,
+    /// Whether that is a copy of the grammar's `after_space`.
+    is_after_space: bool,
     /// What the parser has read.
     tokens: Vec<u32>,
+    distinct_keys: Option<DistinctKeys>,
 }
 
 impl Matcher {
     pub fn new(grammar: &Grammar) -> Self {
-        Self { grammar: grammar.clone(), parser: grammar.0.parser.deep_clone(), tokens: Vec::new() }
+        Self::starting_with(grammar, None)
+    }
+
+    fn starting_with(grammar: &Grammar, after_space: Option<&TokenParser>) -> Self {
+        Self {
+            grammar: grammar.clone(),
+            parser: after_space.unwrap_or(&grammar.0.parser).deep_clone(),
+            is_after_space: after_space.is_some(),
+            tokens: Vec::new(),
+            distinct_keys: grammar.0.distinct_keys.clone(),
+        }
     }
 
     /// The tokens that may follow `tokens`, or else the index of the first of those that does not fit.
@@ -24,10 +38,20 @@ impl Matcher {
     }
 
     fn try_allowed_after(&mut self, tokens: &[u32]) -> Result<Result<SimpleVob, usize>> {
+        let Some(&first) = tokens.first() else { return Ok(Ok(self.grammar.0.first_tokens.clone())) };
+        let is_unspaced = !self.parser.token_env.tok_trie().token(first).starts_with(b" ");
+        let after_space = self.grammar.0.after_space.as_ref().filter(|_| is_unspaced);
+        if after_space.is_some() != self.is_after_space {
+            *self = Self::starting_with(&self.grammar, after_space);
+        }
         self.read(tokens)?;
         let (grammar, rest) = (&self.grammar.0, &tokens[self.tokens.len()..]);
         if rest.is_empty() {
-            return allowed(&mut self.parser, &grammar.textual, &grammar.end_tokens).map(Ok);
+            let mut allowed = allowed(&mut self.parser, &grammar.textual, &grammar.end_tokens)?;
+            if let Some(keys) = &self.distinct_keys {
+                keys.restrict(&mut self.parser.parser, &mut allowed);
+            }
+            return check(&self.parser).map(|()| Ok(allowed));
         }
         let is_complete = self.parser.is_accepting();
         if let Some(misfit) = rest.iter().position(|token| !is_complete || !grammar.end_tokens.contains(token)) {
@@ -46,24 +70,36 @@ impl Matcher {
             // Its key is a row's number, which after a rollback can stand for another row.
             self.parser.invalidate_bias_cache();
             self.tokens.truncate(common);
+            self.distinct_keys = self.grammar.0.distinct_keys.clone();
+            if let Some(keys) = &mut self.distinct_keys {
+                self.tokens.iter().for_each(|&token| keys.consume(token));
+            }
         }
         for &token in &tokens[common..] {
             if !self.grammar.0.textual.is_allowed(token) || !self.parser.validate_token(token).map_err(too_complex)? {
                 break;
             }
+            if let Some(keys) = &mut self.distinct_keys {
+                if !keys.allows(&mut self.parser.parser, token) {
+                    break;
+                }
+                keys.consume(token);
+            }
             self.parser.consume_token(token).map_err(too_complex)?;
             self.tokens.push(token);
         }
-        self.parser.parser.get_error().map_or(Ok(()), |error| Err(too_complex(error.message())))
+        check(&self.parser)
     }
+}
+
+fn check(parser: &TokenParser) -> Result<()> {
+    parser.parser.get_error().map_or(Ok(()), |error| Err(too_complex(error.message())))
 }
 
 /// Unlike llguidance's own `compute_mask`, this leaves the parser usable where nothing can follow.
 pub(super) fn allowed(parser: &mut TokenParser, textual: &SimpleVob, end_tokens: &[u32]) -> Result<SimpleVob> {
     let mut allowed = parser.parser.compute_bias(&*parser.bias_computer, &[]);
-    if let Some(error) = parser.parser.get_error() {
-        return Err(too_complex(error.message()));
-    }
+    check(parser)?;
     allowed.and(textual);
     if parser.is_accepting() {
         end_tokens.iter().for_each(|&token| allowed.allow_token(token));

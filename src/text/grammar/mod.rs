@@ -1,24 +1,34 @@
 //! Which tokens may come next under a JSON Schema, a regular expression or a GBNF grammar.
 //!
-//! Each is checked here and restated in llguidance's Lark. llguidance leaves its panics to `catch_unwind` and recurses
-//! on its input, and wasm survives neither, so it is only given what is known to be safe.
+//! Each is checked here and restated as rules for llguidance's parser. llguidance leaves its panics to `catch_unwind`,
+//! which wasm does not have, so it is only given what is known to be safe.
 
+mod dialect;
+mod distinct_keys;
+mod expressions;
 mod gbnf;
-mod lark;
 mod matcher;
 mod regex;
+mod rules;
 mod schema;
+mod spelling;
+mod values;
 
-pub use lark::{Lark, literal};
+pub use distinct_keys::Transcriber;
+pub use expressions::{Regex, UNBOUNDED};
 pub use matcher::Matcher;
-pub use regex::searching;
-pub use schema::{Schema, Spacing, Types};
+pub use rules::{Rules, Symbol};
+pub use schema::Schema;
+pub use spelling::Spelling;
+pub use values::notation;
 
 use super::{EncodeOptions, Tokenizer};
 use crate::error::{Error, Result, ensure, error};
-use llguidance::api::{GrammarInit, TopLevelGrammar};
+use distinct_keys::{DistinctKeys, Verbatim};
+use llguidance::api::{GrammarInit, ParserLimits};
 use llguidance::toktrie::SimpleVob;
-use llguidance::{ParserFactory, TokenParser};
+use llguidance::{Logger, ParserFactory, TokenParser};
+use notation::Notation;
 use serde_json::Value as Json;
 use std::fmt::{self, Display};
 use std::rc::Rc;
@@ -42,14 +52,14 @@ pub enum Language<'a> {
 
 impl Language<'_> {
     /// Returns the symbol that stands for it.
-    pub fn add_to(self, lark: &mut Lark) -> Result<String> {
+    pub fn add_to(self, rules: &mut Rules) -> Result<Symbol> {
         match self {
-            Self::JsonSchema(json) => {
-                let schema = Schema::new(json, "the schema")?;
-                schema.add_to(lark, &schema.root, Spacing::Indented)
+            Self::JsonSchema(json) => Schema::new(json, "the schema")?.add_to(rules, Notation::Json),
+            Self::Regex(source) => {
+                let regex = regex::Pattern::whole(source)?.spelt(&mut rules.expressions, Spelling::Raw)?;
+                Ok(rules.terminal(regex))
             }
-            Self::Regex(source) => lark.terminal(&regex::whole(source)?),
-            Self::Gbnf(source) => gbnf::add_to(lark, source),
+            Self::Gbnf(source) => gbnf::add_to(rules, source),
         }
     }
 }
@@ -61,31 +71,59 @@ pub struct Grammar(Rc<Compiled>);
 struct Compiled {
     /// Before the first token.
     parser: TokenParser,
+    /// Where a first space is dropped, `parser` demands one. This has read it, for a text that begins without.
+    after_space: Option<TokenParser>,
+    first_tokens: SimpleVob,
     /// The tokens that stand for their bytes.
     textual: SimpleVob,
     end_tokens: Vec<u32>,
+    /// Before the first token, if the grammar needs it.
+    distinct_keys: Option<DistinctKeys>,
+}
+
+/// How tokens make up the text that a grammar describes.
+#[derive(Clone, Copy)]
+pub struct Framing<'a> {
+    /// Control tokens are never allowed, but for these, which count as their spelling.
+    pub markers: &'a [u32],
+    pub transcriber: &'a dyn Transcriber,
+    /// Whether a space at the very start is no part of the text.
+    pub drops_space: bool,
 }
 
 impl Grammar {
     pub fn new(tokenizer: &Tokenizer, language: Language<'_>) -> Result<Self> {
-        let mut lark = Lark::default();
-        let start = language.add_to(&mut lark)?;
-        Self::compile(tokenizer, lark, &start, &[])
+        let mut rules = Rules::default();
+        let start = language.add_to(&mut rules)?;
+        Self::compile(tokenizer, rules, start, Framing { markers: &[], transcriber: &Verbatim, drops_space: false })
     }
 
-    /// Control tokens are never allowed, but for those in `markers`, which count as their spelling.
-    pub fn compile(tokenizer: &Tokenizer, mut lark: Lark, start: &str, markers: &[u32]) -> Result<Self> {
-        lark.define("start", start)?;
+    pub fn compile(tokenizer: &Tokenizer, mut rules: Rules, mut start: Symbol, framing: Framing<'_>) -> Result<Self> {
         let trie = tokenizer.trie()?;
-        let mut parser = parser(&trie.factory, lark)?;
-        parser.start_without_prompt();
+        let (vocabulary, end_tokens) = (trie.factory.tok_env(), Vec::from(tokenizer.end_tokens()));
         let mut textual = trie.plain_tokens.clone();
-        markers.iter().for_each(|&token| textual.allow_token(token));
+        framing.markers.iter().for_each(|&token| textual.allow_token(token));
+        let distinct_keys = rules.needs_distinct_keys.then(|| DistinctKeys::new(framing.transcriber, vocabulary));
+        let space = vocabulary.tok_trie().token_id(b" ").filter(|_| framing.drops_space);
+        if space.is_some() {
+            let parts = [rules.literal(" "), start];
+            start = rules.sequence(&parts);
+        }
 
-        let mut compiled = Compiled { parser, textual, end_tokens: tokenizer.end_tokens().into() };
-        let first_tokens = matcher::allowed(&mut compiled.parser, &compiled.textual, &compiled.end_tokens)?;
+        let mut parser = parser(&trie.factory, rules, start)?;
+        parser.start_without_prompt();
+        let mut first_tokens = matcher::allowed(&mut parser, &textual, &end_tokens)?;
+        let mut after_space = None;
+        if let Some(space) = space {
+            let parser = after_space.insert(parser.deep_clone());
+            parser.consume_token(space).map_err(too_complex)?;
+            let tokens = matcher::allowed(parser, &textual, &end_tokens)?;
+            ensure!(!tokens.is_zero(), InvalidArgument, "no text fits the grammar");
+            let is_unspaced = |&token: &u32| !vocabulary.tok_trie().token(token).starts_with(b" ");
+            tokens.iter().filter(is_unspaced).for_each(|token| first_tokens.allow_token(token));
+        }
         ensure!(!first_tokens.is_zero(), InvalidArgument, "no text fits the grammar");
-        Ok(Self(compiled.into()))
+        Ok(Self(Compiled { parser, after_space, first_tokens, textual, end_tokens, distinct_keys }.into()))
     }
 }
 
@@ -95,10 +133,8 @@ impl fmt::Debug for Grammar {
     }
 }
 
-fn parser(factory: &ParserFactory, lark: Lark) -> Result<TokenParser> {
-    let source = GrammarInit::Serialized(TopLevelGrammar::from_lark(lark.into()));
-    let (grammar, lexemes) =
-        source.to_internal(Some(factory.tok_env().clone()), factory.limits().clone()).map_err(too_complex)?;
+fn parser(factory: &ParserFactory, rules: Rules, start: Symbol) -> Result<TokenParser> {
+    let (grammar, lexemes) = rules.finish(start)?;
     // llguidance takes each lexeme's first step before it starts to count fuel, so that step is tried here.
     let mut lexer = lexemes.to_regex_vec(&mut factory.limits().clone()).map_err(too_complex)?;
     lexer.set_fuel(FIRST_BYTES_FUEL);
@@ -108,7 +144,10 @@ fn parser(factory: &ParserFactory, lark: Lark) -> Result<TokenParser> {
         return Err(too_complex(cause));
     }
     drop(lexer);
-    factory.create_parser_from_init_default(GrammarInit::Internal(grammar, lexemes)).map_err(too_complex)
+    // It would try the whole vocabulary on each large lexeme, though a reply may never come to that one.
+    let limits = ParserLimits { precompute_large_lexemes: false, ..factory.limits().clone() };
+    let source = GrammarInit::Internal(grammar, lexemes);
+    factory.create_parser_from_init_ext(source, Logger::new(0, 0), Default::default(), limits).map_err(too_complex)
 }
 
 /// The token that is spelt so, if there is one of its own.
@@ -126,8 +165,7 @@ fn check_size(what: &str, bytes: usize) -> Result<()> {
 /// What is left to go wrong once the source has been checked.
 fn too_complex(cause: impl Display) -> Error {
     let cause = cause.to_string();
-    // The rest quotes Lark that the user never saw.
+    // The rest quotes rules that the user never saw.
     let cause = cause.lines().next().unwrap_or_default();
-    let cause = cause.strip_prefix("at ").and_then(|rest| rest.split_once("): ")).map_or(cause, |(_, rest)| rest);
     error!(InvalidArgument, "the grammar is too complex: {cause}")
 }

@@ -1,5 +1,7 @@
 //! How each family of templates marks reasoning and tool calls. A template is recognised by the text that it writes.
 
+use crate::text::grammar::notation::{GEMMA_QUOTE, Notation};
+
 /// Reasoning comes first in a reply, between these.
 pub struct Thinking {
     pub open: &'static str,
@@ -15,24 +17,6 @@ pub const THINKING: [Thinking; 3] = [
     Thinking { open: "[THINK]", close: "[/THINK]", gap: "", tokens: ["[THINK]", "[/THINK]"] },
     Thinking { open: "<think>", close: "</think>", gap: "\n\n", tokens: ["<think>", "</think>"] },
 ];
-
-/// How arguments are written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Notation {
-    /// `{"city": "Oslo", "days": 2}`
-    Json,
-    /// `<parameter=city>\nOslo\n</parameter>\n`
-    Xml,
-    /// `(city="Oslo", days=2)`
-    Python,
-    /// `{city:<|"|>Oslo<|"|>,days:2}`
-    Gemma,
-}
-
-pub const GEMMA_QUOTE: &str = "<|\"|>";
-pub const XML_KEY: [&str; 2] = ["<parameter=", ">\n"];
-pub const XML_VALUE_END: &str = "\n</parameter>";
-pub const XML_END: &str = "</function>";
 
 /// Calls are written as: an opener, `first`, a call, any more of `between` and a call, `last`. A call is `before_name`,
 /// the name, `after_name` and the arguments.

@@ -1,68 +1,77 @@
 //! The grammar of a whole reply.
 
 use super::options::ToolChoice;
-use super::{Calls, Reasoning, Shape, values};
+use super::{Calls, Reasoning, Shape};
 use crate::error::Result;
-use crate::text::grammar::{Language, Lark, literal};
-
-const ANY_TEXT: &str = "/(?s:.*)/";
-/// What the parser passes over before a marker that must come first.
-const PADDING: &str = r"/[ \t\r\n]*/";
+use crate::text::grammar::{Language, Regex, Rules, Spelling, Symbol, UNBOUNDED};
 
 /// With its start. `None` where any text will do.
-pub fn of(shape: &Shape, language: Option<Language<'_>>) -> Result<Option<(Lark, String)>> {
-    let mut lark = Lark::default();
-    let content = language.map(|language| language.add_to(&mut lark)).transpose()?;
+pub fn of(shape: &Shape, language: Option<Language<'_>>) -> Result<Option<(Rules, Symbol)>> {
+    let mut rules = Rules::default();
+    let content = language.map(|language| language.add_to(&mut rules)).transpose()?;
     let answer = match (&shape.calls, content) {
         (None, None) => return Ok(None),
-        (Some(calls), _) if calls.are_forced() => format!("{} {}", openers(calls), after_opener(&mut lark, calls)?),
+        (Some(calls), _) if calls.are_forced() => calling(&mut rules, Regex::EMPTY_STRING, calls)?,
         (Some(calls), Some(content)) if calls.choice == ToolChoice::Auto => {
-            format!("{content} | {} {}", openers(calls), after_opener(&mut lark, calls)?)
+            let calling = calling(&mut rules, Regex::EMPTY_STRING, calls)?;
+            rules.choice(&[content, calling])
         }
         (_, Some(content)) => content,
-        (Some(calls), None) => free_answer(&mut lark, calls, shape.reasoning)?,
+        (Some(calls), None) => free_answer(&mut rules, calls, shape.reasoning)?,
     };
-    let Some(Reasoning { markers, is_open }) = shape.reasoning else { return Ok(Some((lark, answer))) };
+    let Some(Reasoning { markers, is_open }) = shape.reasoning else { return Ok(Some((rules, answer))) };
 
-    let (padding, gap) = if shape.is_exact { ("", markers.gap) } else { (PADDING, "") };
-    let open = if is_open { String::new() } else { format!("{padding} {}", literal(markers.open)) };
-    let text = lark.text_without(&[markers.close])?;
-    let thought = lark.terminal(&format!("{open} {text} {}", literal(&[markers.close, gap].concat())))?;
-    Ok(Some((lark, format!("{thought}{} ({answer})", if is_open { "" } else { "?" }))))
+    let (padding, gap) = if shape.is_exact { (Regex::EMPTY_STRING, markers.gap) } else { (padding(&mut rules), "") };
+    let x = &mut rules.expressions;
+    let parts =
+        [padding, x.text(markers.open), x.text_without(&[markers.close]), x.text(&[markers.close, gap].concat())];
+    let thought = rules.terminal_of(&parts[if is_open { 2 } else { 0 }..]);
+    let thought = rules.repeat(thought, is_open.into(), 1);
+    let start = rules.sequence(&[thought, answer]);
+    Ok(Some((rules, start)))
 }
 
-fn openers(calls: &Calls) -> String {
-    format!("({})", Vec::from_iter(calls.openers.iter().copied().map(literal)).join(" | "))
+/// What the parser passes over before a marker that must come first.
+fn padding(rules: &mut Rules) -> Regex {
+    let blank = rules.expressions.byte(b" \t\r\n");
+    rules.expressions.repeat(blank, 0, UNBOUNDED)
 }
 
 /// Text that is free until a call begins.
-fn free_answer(lark: &mut Lark, calls: &Calls, reasoning: Option<Reasoning>) -> Result<String> {
-    let openers = openers(calls);
+fn free_answer(rules: &mut Rules, calls: &Calls, reasoning: Option<Reasoning>) -> Result<Symbol> {
+    let mut starts = if calls.opens_only_answers { calls.openers.clone() } else { Vec::new() };
+    starts.extend(reasoning.filter(|reasoning| !reasoning.is_open).map(|reasoning| reasoning.markers.open));
+    let (padding, x) = (padding(rules), &mut rules.expressions);
+    let parts = [padding, x.any_text_of(&starts), x.any_text(Spelling::Raw)];
     // A marker has no place in the text, where it would show if it is a control token.
-    let mut text = lark.text_without(calls.dialect.tokens)?;
-    let mut starts = Vec::from_iter(calls.opens_only_answers.then(|| openers.clone()));
-    starts.extend(reasoning.filter(|reasoning| !reasoning.is_open).map(|reasoning| literal(reasoning.markers.open)));
-    if !starts.is_empty() {
-        text = lark.terminal(&format!("{text} & ~({PADDING} ({}) {ANY_TEXT})", starts.join(" | ")))?;
+    let (unmarked, opened) = (x.text_without(calls.dialect.tokens), x.sequence(&parts));
+    let text = x.except(unmarked, opened);
+    let mut options = vec![rules.terminal(text)];
+    if calls.choice != ToolChoice::None {
+        options.push(calling(rules, if calls.opens_only_answers { padding } else { text }, calls)?);
     }
-    if calls.choice == ToolChoice::None {
-        return Ok(text);
-    }
-    let lead = lark.terminal(&format!("{} {openers}", if calls.opens_only_answers { PADDING } else { &text }))?;
-    Ok(format!("{text} | {lead} {}", after_opener(lark, calls)?))
+    Ok(rules.choice(&options))
 }
 
-fn after_opener(lark: &mut Lark, calls: &Calls) -> Result<String> {
-    let (dialect, mut options) = (calls.dialect, Vec::new());
+/// The calls of a turn, after the text `lead`.
+fn calling(rules: &mut Rules, lead: Regex, calls: &Calls) -> Result<Symbol> {
+    let (dialect, call) = (calls.dialect, rules.symbol());
     let (tools, is_parallel) = match calls.choice {
         ToolChoice::Named(index) => (&calls.tools[index..=index], false),
         _ => (&calls.tools[..], calls.is_parallel),
     };
     for tool in tools {
-        let head = literal(&[dialect.before_name, &tool.name, dialect.after_name].concat());
-        options.push(format!("{head} {}", values::arguments(lark, dialect.notation, tool)?));
+        let head = rules.literal(&[dialect.before_name, &tool.name, dialect.after_name].concat());
+        let arguments = tool.parameters.add_to(rules, dialect.notation)?;
+        rules.define(call, &[head, arguments]);
     }
-    let call = lark.rule(&options.join(" | "))?;
-    let more = dialect.between.filter(|_| is_parallel).map(|between| format!("({} {call})*", literal(between)));
-    Ok(format!("{} {call} {} {}", literal(dialect.first), more.unwrap_or_default(), literal(dialect.last)))
+    let opener = rules.expressions.any_text_of(&calls.openers);
+    let mut parts = vec![rules.terminal_of(&[lead, opener]), rules.literal(dialect.first), call];
+    if let Some(between) = dialect.between.filter(|_| is_parallel) {
+        let between = rules.literal(between);
+        let further = rules.sequence(&[between, call]);
+        parts.push(rules.repeat(further, 0, UNBOUNDED));
+    }
+    parts.push(rules.literal(dialect.last));
+    Ok(rules.sequence(&parts))
 }

@@ -5,23 +5,21 @@
 //! whether a vocabulary has that token, or whether the model uses it.
 
 mod arguments;
-mod containers;
 mod dialect;
 mod grammar;
 mod options;
 mod parser;
 mod pending;
-mod strings;
-mod values;
 
-pub(super) use dialect::{Calling, Notation, THINKING};
+pub(super) use crate::text::grammar::notation::Notation;
+pub(super) use dialect::{Calling, THINKING};
 pub use options::ReplyOptions;
 pub use parser::{ReplyParser, ReplyPart};
 
 use super::request::{ChatRequest, Ending};
 use crate::error::{Result, ensure, error};
 use crate::text::Tokenizer;
-use crate::text::grammar::{Grammar, token_spelt};
+use crate::text::grammar::{Framing, Grammar, Language, token_spelt};
 use dialect::{CALLING_NAMES, Thinking};
 use options::{Tool, ToolChoice};
 use serde_json::Value as Json;
@@ -41,6 +39,9 @@ struct Shape {
     calls: Option<Calls>,
     /// Whether the answer is held to a grammar from its first byte, so that none of its whitespace is padding.
     is_exact: bool,
+    is_content_json: bool,
+    /// Whether one space at the start is the tokenizer's, which puts it before each text, and no part of the reply.
+    drops_space: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -82,15 +83,20 @@ impl ReplyFormat {
             Unsupported,
             "a message that is continued cannot be held to a response_format or a forced call"
         );
-        let shape = Shape { reasoning, calls, is_exact };
+        let is_content_json = matches!(language, Some(Language::JsonSchema(_)));
+        let drops_space = tokenizer.adds_space() && begun(request).is_none();
+        let shape = Rc::new(Shape { reasoning, calls, is_exact, is_content_json, drops_space });
 
         let spellings = reasoning.iter().flat_map(|reasoning| &reasoning.markers.tokens);
         let spellings = spellings.chain(shape.calls.iter().flat_map(|calls| calls.dialect.tokens));
         let tokens = spellings.filter_map(|spelling| token_spelt(tokenizer, spelling));
         let markers = Vec::from_iter(tokens.filter(|token| !tokenizer.end_tokens().contains(token)));
-        let grammar =
-            grammar::of(&shape, language)?.map(|(lark, start)| Grammar::compile(tokenizer, lark, &start, &markers));
-        Ok(Self { shape: shape.into(), grammar: grammar.transpose()?, markers })
+        let transcriber = &ReplyParser::new(shape.clone());
+        // Where the answer is not exact, the grammar takes spaces at its start anyway.
+        let framing = Framing { markers: &markers, transcriber, drops_space: drops_space && is_exact };
+        let compile = |(rules, start)| Grammar::compile(tokenizer, rules, start, framing);
+        let grammar = grammar::of(&shape, language)?.map(compile).transpose()?;
+        Ok(Self { shape, grammar, markers })
     }
 
     /// For a reply that is nothing but its text.

@@ -4,7 +4,7 @@ use super::dialect::is_in_name;
 use crate::error::{Result, bail, ensure, error};
 use crate::text::grammar::{Language, Schema};
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::{Map, Value as Json, json};
 use std::sync::LazyLock;
 
 const MAX_TOOLS: usize = 128;
@@ -77,13 +77,11 @@ pub fn tools(given: &[Json]) -> Result<Vec<Tool>> {
 
         let what = format!("the schema of the tool \"{name}\"");
         let mut schema = match &tool["function"]["parameters"] {
-            Json::Null => Default::default(),
+            // As at OpenAI, a function without `parameters` takes none.
+            Json::Null => Map::from_iter([("additionalProperties".into(), false.into())]),
             Json::Object(schema) if schema.get("type").is_none_or(|kind| kind == "object") => schema.clone(),
             _ => bail!(InvalidArgument, "{what} must describe an object"),
         };
-        if schema.is_empty() {
-            schema.insert("properties".into(), json!({}));
-        }
         schema.insert("type".into(), "object".into());
         tools.push(Tool { name: name.into(), parameters: Schema::new(&schema.into(), &what)? });
     }

@@ -5,6 +5,7 @@ use super::dialect::is_in_name;
 use super::options::ToolChoice;
 use super::pending::Pending;
 use super::{Calls, Shape};
+use crate::text::grammar::Transcriber;
 use std::rc::Rc;
 
 const PADDING: [char; 4] = [' ', '\t', '\r', '\n'];
@@ -22,6 +23,7 @@ pub enum ReplyPart {
     Arguments(String),
 }
 
+#[derive(Clone)]
 pub struct ReplyParser {
     shape: Rc<Shape>,
     state: State,
@@ -29,7 +31,9 @@ pub struct ReplyParser {
     parts: Vec<ReplyPart>,
 }
 
+#[derive(Clone)]
 enum State {
+    BeforeSpace,
     Start,
     ReasoningStart,
     Reasoning,
@@ -44,9 +48,7 @@ enum State {
 
 impl ReplyParser {
     pub(super) fn new(shape: Rc<Shape>) -> Self {
-        let is_open = shape.reasoning.is_some_and(|reasoning| reasoning.is_open);
-        let state = if is_open { State::ReasoningStart } else { State::Start };
-        Self { shape, state, pending: Pending::default(), parts: Vec::new() }
+        Self { shape, state: State::BeforeSpace, pending: Pending::default(), parts: Vec::new() }
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Vec<ReplyPart> {
@@ -71,6 +73,9 @@ impl ReplyParser {
         let spaces = self.pending.text().len() - self.pending.text().trim_start_matches(PADDING).len();
         let padding = if shape.is_exact { 0 } else { spaces };
         match &mut self.state {
+            State::BeforeSpace if shape.drops_space => self.pending.accept(0, &[" "]).map(|_| State::Start),
+            State::BeforeSpace => Some(State::Start),
+            State::Start if shape.reasoning.is_some_and(|reasoning| reasoning.is_open) => Some(State::ReasoningStart),
             State::Start => match markers {
                 Some(markers) if self.pending.accept(padding, &[markers.open])? => Some(State::ReasoningStart),
                 _ => Some(State::AnswerStart),
@@ -133,5 +138,23 @@ impl ReplyParser {
         let arguments = Arguments::new(calls.dialect.notation, &mut json);
         self.parts.extend((!json.is_empty()).then_some(ReplyPart::Arguments(json)));
         Some(State::Arguments(arguments, tool))
+    }
+}
+
+impl Transcriber for ReplyParser {
+    fn json(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut json = Vec::new();
+        for part in self.push(bytes) {
+            match part {
+                ReplyPart::Arguments(text) => json.extend(text.bytes()),
+                ReplyPart::Content(text) if self.shape.is_content_json => json.extend(text.bytes()),
+                _ => {}
+            }
+        }
+        json
+    }
+
+    fn fork(&self) -> Box<dyn Transcriber> {
+        Box::new(self.clone())
     }
 }

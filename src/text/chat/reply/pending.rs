@@ -1,6 +1,6 @@
 //! Text that has arrived but has not been read, because what it means depends on what follows.
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pending {
     text: String,
     /// How much of it has been read.

@@ -83,7 +83,7 @@ fn children_first(nodes: &[Node], id: Id, seen: &mut [bool], order: &mut Vec<Id>
     }
 }
 
-fn regex(nodes: &[Node], id: Id, builder: &mut RegexBuilder, known: &mut [Option<ExprRef>]) -> Result<ExprRef> {
+pub fn regex(nodes: &[Node], id: Id, builder: &mut RegexBuilder, known: &mut [Option<ExprRef>]) -> Result<ExprRef> {
     if let Some(regex) = known[id] {
         return Ok(regex);
     }

@@ -1,14 +1,15 @@
-//! GBNF, restated in Lark.
+//! llama.cpp's notation for grammars.
 
 mod followers;
 mod lexemes;
 mod parse;
 
-use super::{Lark, MAX_PARTS_IN_A_ROW, check_size, literal};
+use super::expressions::{Regex, UNBOUNDED};
+use super::{MAX_PARTS_IN_A_ROW, Rules, Symbol, check_size};
 use crate::error::{Result, ensure};
 use std::ops::RangeInclusive;
 
-/// Rules, groups and repetitions within one another. llguidance recurses on each.
+/// Rules, groups and repetitions within one another. Reading them recurses on each.
 const MAX_DEPTH: usize = 128;
 
 type Id = usize;
@@ -33,14 +34,15 @@ impl Node {
     }
 }
 
-pub fn add_to(lark: &mut Lark, source: &str) -> Result<String> {
+pub fn add_to(rules: &mut Rules, source: &str) -> Result<Symbol> {
     check_size("the GBNF grammar", source.len())?;
     let mut nodes = parse::parse(source)?;
     let mut visits = vec![Visit::NotYet; nodes.len()];
     visit(&nodes, 0, 1, &mut visits)?;
     let is_regular = visits.into_iter().map(|visit| matches!(visit, Visit::Regular { .. })).collect();
     let is_lexeme = lexemes::choose(&mut nodes, is_regular)?;
-    Writer { lark, names: vec![[None, None]; nodes.len()], nodes: &nodes, is_lexeme }.symbol(0, false)
+    Writer { rules, symbols: vec![None; nodes.len()], regexes: vec![None; nodes.len()], nodes: &nodes, is_lexeme }
+        .symbol(0)
 }
 
 #[derive(Clone, Copy)]
@@ -98,33 +100,34 @@ fn class_regex(is_negated: bool, ranges: &[RangeInclusive<char>]) -> String {
 }
 
 struct Writer<'a> {
-    lark: &'a mut Lark,
+    rules: &'a mut Rules,
     nodes: &'a [Node],
     is_lexeme: Vec<bool>,
-    /// As a rule and as a terminal.
-    names: Vec<[Option<String>; 2]>,
+    symbols: Vec<Option<Symbol>>,
+    regexes: Vec<Option<Regex>>,
 }
 
 impl Writer<'_> {
-    fn symbol(&mut self, id: Id, in_terminal: bool) -> Result<String> {
-        let is_terminal = in_terminal || self.is_lexeme[id];
-        if let Some(name) = &self.names[id][usize::from(is_terminal)] {
-            return Ok(name.clone());
+    fn symbol(&mut self, id: Id) -> Result<Symbol> {
+        if let Some(symbol) = self.symbols[id] {
+            return Ok(symbol);
         }
-        let name = if is_terminal { self.lark.new_name().to_uppercase() } else { self.lark.new_name() };
-        self.names[id][usize::from(is_terminal)] = Some(name.clone());
+        self.rules.check_size()?;
         let nodes = self.nodes;
-        let children = nodes[id].children().iter().map(|&child| self.symbol(child, is_terminal));
-        let children = children.collect::<Result<Vec<_>>>()?;
-        let body = match &nodes[id] {
-            Node::Text(text) => literal(text),
-            Node::Class { is_negated, ranges } => format!("/{}/", class_regex(*is_negated, ranges)),
-            Node::Sequence(_) => children.join(" "),
-            Node::Choice(_) => children.join(" | "),
+        if self.is_lexeme[id] {
+            let regex = lexemes::regex(nodes, id, &mut self.rules.expressions.builder, &mut self.regexes)?;
+            return Ok(self.rules.terminal(regex));
+        }
+        let symbol = *self.symbols[id].insert(self.rules.symbol());
+        let children = nodes[id].children().iter().map(|&child| self.symbol(child)).collect::<Result<Vec<_>>>()?;
+        match nodes[id] {
+            Node::Choice(_) => children.iter().for_each(|&child| self.rules.define(symbol, &[child])),
             Node::Repeat(_, min, max) => {
-                format!("{}{{{min},{}}}", children[0], max.map_or(String::new(), |max| max.to_string()))
+                let repeated = self.rules.repeat(children[0], min, max.unwrap_or(UNBOUNDED));
+                self.rules.define(symbol, &[repeated]);
             }
-        };
-        self.lark.define(&name, &body).map(|()| name)
+            _ => self.rules.define(symbol, &children),
+        }
+        Ok(symbol)
     }
 }

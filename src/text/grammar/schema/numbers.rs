@@ -1,57 +1,136 @@
-//! Keeps the keywords about numbers to what llguidance gets right.
+//! A set of numbers, as doubles: what a reply holds after `JSON.parse`.
 
-use serde_json::{Map, Value as Json};
-
-/// Beyond this, JavaScript cannot tell integers apart.
-const LARGEST: f64 = ((1u64 << 53) - 1) as f64;
-
-/// `is_lower` tells a minimum from a maximum. A bound that is too far out to matter is drawn in.
-pub fn bound(value: &Json, is_lower: bool) -> Option<Json> {
-    let number = value.as_f64()?;
-    match number.abs() {
-        0.0 | 1e-30..=LARGEST => Some(value.clone()),
-        size => (size > LARGEST && is_lower == (number < 0.0)).then(|| LARGEST.copysign(number).into()),
-    }
-}
+use serde_json::Value as Json;
 
 /// Remainders are kept in 32 bits.
-pub fn is_usable_step(value: &Json) -> bool {
-    let has_few_digits = |step: f64| step.to_string().bytes().filter(u8::is_ascii_digit).count() <= 8;
-    value.as_f64().is_some_and(|step| step > 0.0 && has_few_digits(step))
+const MAX_STEP_UNITS: u64 = 99_999_999;
+const MAX_STEP_DECIMALS: i32 = 7;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Numbers {
+    /// Both are included. An exclusive bound is the double next to it.
+    pub min: f64,
+    pub max: f64,
+    pub is_integer: bool,
+    pub step: Option<Step>,
 }
 
-/// Whether that also holds for a common multiple of these.
-pub fn are_usable_together(steps: &[f64]) -> bool {
-    let decimals = steps.iter().map(|step| step.to_string().split_once('.').map_or(0, |(_, digits)| digits.len()));
-    let scale = 10f64.powi(decimals.max().unwrap_or(0) as i32);
-    steps.iter().map(|step| step * scale).product::<f64>() < 1e8
+/// A `multipleOf` of `units` × 10^-`decimals`. It counts in decimal, so 0.07 is a multiple of 0.01.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Step {
+    pub units: u32,
+    pub decimals: i32,
 }
 
-/// Between two bounds that are less than 1 apart, llguidance allows a whole number even where it is excluded.
-pub fn exclude_whole_bounds(schema: &mut Map<String, Json>) {
-    for (exclusive, inclusive, opposites, inward) in [
-        ("exclusiveMinimum", "minimum", ["maximum", "exclusiveMaximum"], 1e-6),
-        ("exclusiveMaximum", "maximum", ["minimum", "exclusiveMinimum"], -1e-6),
-    ] {
-        let number = |key: &str| schema.get(key).and_then(Json::as_f64);
-        let Some(bound) = number(exclusive).filter(|bound| bound.fract() == 0.0) else { continue };
-        let gap = opposites.into_iter().filter_map(number).map(|other| (other - bound).abs()).fold(1.0, f64::min);
-        let is_moot = number(inclusive).is_some_and(|other| (other - bound) * inward > 0.0);
-        if gap < 1.0 && !is_moot {
-            // A power of ten has a short spelling.
-            schema.insert(inclusive.into(), (bound + inward * 10f64.powf(gap.log10().floor()).max(1e-9)).into());
+/// The shortest digits that stand for a double, as both JavaScript and Python print them.
+pub struct Decimal {
+    /// From 0 to 9, with no zero at either end.
+    pub digits: Vec<u8>,
+    /// The power of ten of the first digit.
+    pub exponent: i32,
+}
+
+impl Decimal {
+    pub fn new(number: f64) -> Self {
+        let text = Json::from(number.abs()).to_string();
+        let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+        let (all, whole) = (mantissa.replace('.', ""), mantissa.find('.').unwrap_or(mantissa.len()));
+        let zeros = all.len() - all.trim_start_matches('0').len();
+        Self {
+            digits: all.trim_matches('0').bytes().map(|digit| digit - b'0').collect(),
+            exponent: exponent.parse().unwrap_or(0) + whole as i32 - zeros as i32 - 1,
         }
+    }
+
+    /// The digits as an integer, and the power of ten to multiply it by.
+    fn scaled(&self) -> (u64, i32) {
+        let integer = self.digits.iter().fold(0, |integer, &digit| integer * 10 + u64::from(digit));
+        (integer, self.exponent + 1 - self.digits.len() as i32)
     }
 }
 
-/// A small model may never stop writing decimals. A number without bounds is left alone, or it would lose its exponent.
-pub fn limit_decimals(schema: &mut Map<String, Json>) {
-    let bound = |keys: [&str; 2], tighter| keys.into_iter().filter_map(|key| schema.get(key)?.as_f64()).reduce(tighter);
-    let lower = bound(["minimum", "exclusiveMinimum"], f64::max as fn(f64, f64) -> f64);
-    let upper = bound(["maximum", "exclusiveMaximum"], f64::min);
-    let has_room = lower.zip(upper).is_none_or(|(lower, upper)| upper - lower >= 0.01);
-    let is_number = schema.get("type").and_then(Json::as_array).is_some_and(|names| names.contains(&"number".into()));
-    if is_number && lower.or(upper).is_some() && has_room {
-        schema.entry("multipleOf").or_insert(1e-7.into());
+pub fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+impl Step {
+    const ONE: Self = Self { units: 1, decimals: 0 };
+
+    /// `None` unless it is positive, and has at most 8 digits.
+    pub fn new(step: f64) -> Option<Self> {
+        let (integer, power) = Decimal::new(step).scaled();
+        let units = 10u64.checked_pow(power.max(0) as u32)?.checked_mul(integer)?;
+        Self::checked(units, -power.min(0)).filter(|_| step > 0.0)
+    }
+
+    fn checked(mut units: u64, mut decimals: i32) -> Option<Self> {
+        while decimals > 0 && units.is_multiple_of(10) {
+            (units, decimals) = (units / 10, decimals - 1);
+        }
+        (units <= MAX_STEP_UNITS && decimals <= MAX_STEP_DECIMALS).then_some(Self { units: units as u32, decimals })
+    }
+
+    fn least_common_multiple(self, other: Self) -> Option<Self> {
+        let decimals = self.decimals.max(other.decimals);
+        let [a, b] = [self, other].map(|step| u64::from(step.units) * 10u64.pow((decimals - step.decimals) as u32));
+        Self::checked((a / greatest_common_divisor(a, b)).checked_mul(b)?, decimals)
+    }
+
+    /// Beyond this size, a multiple may no longer be one once it is rounded to a double.
+    pub fn largest_multiple(self) -> f64 {
+        (if self.decimals == 0 { 1 << 53 } else { 10u64.pow(15 - self.decimals as u32) }) as f64
+    }
+
+    fn divides(self, number: f64) -> bool {
+        let (integer, power) = Decimal::new(number).scaled();
+        let (units, zeros) = (u64::from(self.units), power + self.decimals);
+        integer == 0 || zeros >= 0 && (0..zeros).fold(integer % units, |rest, _| rest * 10 % units) == 0
+    }
+}
+
+impl Default for Numbers {
+    fn default() -> Self {
+        Self::between(f64::MIN, f64::MAX)
+    }
+}
+
+impl Numbers {
+    pub fn between(min: f64, max: f64) -> Self {
+        Self { min, max, is_integer: false, step: None }
+    }
+
+    pub fn narrow(&mut self, min: f64, max: f64) {
+        (self.min, self.max) = (self.min.max(min), self.max.min(max));
+    }
+
+    /// `None` if the common multiple of the steps has too many digits.
+    pub fn intersection(mut self, other: &Self) -> Option<Self> {
+        self.narrow(other.min, other.max);
+        self.is_integer |= other.is_integer;
+        if self.step.or(other.step).is_some() {
+            let mut steps = [self.step, other.step, self.is_integer.then_some(Step::ONE)].into_iter().flatten();
+            let first = steps.next()?;
+            self.step = Some(steps.try_fold(first, Step::least_common_multiple)?);
+        }
+        Some(self)
+    }
+
+    pub fn contains(&self, number: f64) -> bool {
+        (self.min..=self.max).contains(&number)
+            && (!self.is_integer || number.fract() == 0.0)
+            && self.step.is_none_or(|step| step.divides(number))
+    }
+
+    /// Multiples that are too large to write count as numbers here, so `true` is always right.
+    pub fn is_empty(&self) -> bool {
+        let Some(step) = self.step else {
+            return (if self.is_integer { self.min.ceil() } else { self.min }) > self.max;
+        };
+        if self.min.abs().max(self.max.abs()) > step.largest_multiple() {
+            return self.min > self.max;
+        }
+        let (units, scale) = (f64::from(step.units), 10u32.pow(step.decimals as u32) as f64);
+        let first = (self.min * scale / units).ceil();
+        ![-1.0, 0.0, 1.0].into_iter().any(|offset| self.contains((first + offset) * units / scale))
     }
 }

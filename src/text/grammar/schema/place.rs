@@ -1,6 +1,7 @@
 //! Where a part lies within its schema.
 
 use crate::error::{Error, error};
+use serde_json::Value as Json;
 
 #[derive(Clone)]
 pub struct Place<'a> {
@@ -8,8 +9,8 @@ pub struct Place<'a> {
     pub what: &'a str,
     pub path: String,
     pub depth: usize,
-    /// Whether a value here is also judged by another part of the schema.
-    pub is_shared: bool,
+    /// The nearest schema around it that has an `$id`, from which its references start.
+    pub resource: &'a Json,
 }
 
 impl Place<'_> {

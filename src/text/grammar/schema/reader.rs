@@ -1,151 +1,231 @@
-//! Walks a schema, checking and restating each part.
+//! Walks a schema, checking each part and listing it. The root comes first.
 
-use super::super::regex;
+use super::super::regex::{Classes, Pattern};
+use super::formats;
+use super::part::{Count, Part, PartId, constraints};
 use super::place::Place;
-use super::references::References;
-use super::{Schema, keywords, numbers};
 use crate::error::{Result, bail, ensure};
-use serde_json::{Map, Value as Json, json};
+use rustc_hash::FxHashMap;
+use serde_json::{Map, Value as Json};
+use std::collections::VecDeque;
+use std::rc::Rc;
 
 const MAX_DEPTH: usize = 32;
 const MAX_MEMBERS: usize = 1000;
 const MAX_OPTIONS: usize = 256;
 const MAX_PATTERN_PROPERTIES: usize = 16;
+const MAX_PARTS: usize = 20_000;
 
-pub fn read(json: &Json, what: &str) -> Result<Schema> {
-    let root = Place { what, path: "#".into(), depth: 0, is_shared: false };
-    let (mut reader, mut parts) = (
-        Reader {
-            references: References::new(json, root),
-            members: 0,
-            classes: Default::default(),
-            shared_steps: Vec::new(),
-        },
-        Vec::new(),
-    );
-    while let Some((json, place)) = reader.references.next_target() {
-        parts.push(reader.schema(json, place)?);
+pub fn read(json: &Json, what: &str) -> Result<Vec<Part>> {
+    let mut reader = Reader {
+        root: json,
+        parts: Vec::new(),
+        ids: FxHashMap::default(),
+        unread: VecDeque::new(),
+        members: 0,
+        classes: Classes::default(),
+        formats: Vec::new(),
+    };
+    reader.schema(json, Place { what, path: "#".into(), depth: 0, resource: json });
+    while let Some((id, json, place)) = reader.unread.pop_front() {
+        reader.parts[id] = reader.part(json, place)?;
+        ensure!(reader.parts.len() <= MAX_PARTS, InvalidArgument, "{what} has more than {MAX_PARTS} parts");
     }
-    reader.references.check_limits(what)?;
-    let schema = Schema { root: parts[0].clone(), definitions: parts };
-    let target = |part: &&Json| schema.referent(part).map(|(_, target)| target);
-    let is_circular = |part| std::iter::successors(Some(part), target).nth(schema.definitions.len()).is_some();
-    ensure!(
-        !schema.definitions.iter().any(is_circular),
-        InvalidArgument,
-        "{what} has a $ref that only leads back to itself"
-    );
-    Ok(schema)
+    ensure!(!is_circular(&reader.parts), InvalidArgument, "{what} has a $ref that only leads back to itself");
+    Ok(reader.parts)
 }
 
 struct Reader<'a> {
-    references: References<'a>,
+    root: &'a Json,
+    parts: Vec<Part>,
+    /// By where a part lies in memory, which is the same for all references to it.
+    ids: FxHashMap<*const Json, PartId>,
+    unread: VecDeque<(PartId, &'a Json, Place<'a>)>,
     members: usize,
-    classes: regex::Classes,
-    /// The values of `multipleOf` that may meet.
-    shared_steps: Vec<f64>,
+    classes: Classes,
+    formats: Vec<(&'a Json, Vec<Rc<Pattern>>)>,
 }
 
 impl<'a> Reader<'a> {
-    fn schema(&mut self, json: &Json, mut place: Place<'a>) -> Result<Json> {
+    fn add(&mut self, part: Part) -> PartId {
+        self.parts.push(part);
+        self.parts.len() - 1
+    }
+
+    /// The part is read later, so that no chain of references can exhaust the stack.
+    fn schema(&mut self, json: &'a Json, place: Place<'a>) -> PartId {
+        *self.ids.entry(json).or_insert_with(|| {
+            self.unread.push_back((self.parts.len(), json, place));
+            self.parts.push(Part::default());
+            self.parts.len() - 1
+        })
+    }
+
+    fn part(&mut self, json: &'a Json, mut place: Place<'a>) -> Result<Part> {
         place.depth += 1;
-        self.count_node(place.what, place.depth)?;
+        check_depth(place.what, place.depth)?;
         let given = match json {
-            Json::Bool(_) => return Ok(json.clone()),
+            Json::Bool(true) => return Ok(Part::default()),
+            Json::Bool(false) => return Ok(Part::of_types(&[])),
             Json::Object(given) => given,
             _ => return Err(place.must_be("an object or a boolean")),
         };
-        place.is_shared |= keywords::overlap(given);
-        let mut schema = Map::new();
-        for (keyword, value) in keywords::constraints(given) {
-            let (name, value) = self.keyword(given, keyword, value, &place)?;
-            let is_new = schema.insert(name.into(), value).is_none();
-            ensure!(is_new, Unsupported, "{place} says \"{name}\" in two ways at once");
+        if is_resource(json) {
+            place.resource = json;
         }
-        let step = schema.get("multipleOf").and_then(Json::as_f64);
-        if let Some(step) = step.filter(|step| place.is_shared && !self.shared_steps.contains(step)) {
-            self.shared_steps.push(step);
-            let is_usable = numbers::are_usable_together(&self.shared_steps);
-            ensure!(is_usable, Unsupported, "{place} has a multipleOf that is too large to combine with the others");
+        let mut part = Part::default();
+        for (keyword, value) in constraints(given) {
+            let members = self.applicator(keyword, value, place.at(keyword))?;
+            if members.is_empty() {
+                part.has_constraints = true;
+                self.constraint(&mut part, given, keyword, value, &place)?;
+            }
+            part.all_of.extend(members);
         }
-        Ok(keywords::finish(schema, place.is_shared))
+        Ok(part)
     }
 
-    fn keyword<'k>(
-        &mut self,
-        siblings: &Map<String, Json>,
-        keyword: &'k str,
-        value: &Json,
-        parent: &Place<'a>,
-    ) -> Result<(&'k str, Json)> {
-        let place = parent.at(keyword);
-        let is_tuple = siblings.get("items").is_some_and(Json::is_array);
-        let restated = match keyword {
-            "const" => return self.constant(value, place.what, place.depth).map(|()| ("enum", json!([value]))),
+    /// The parts that a keyword applies to the same value, if it is of that kind.
+    fn applicator(&mut self, keyword: &str, value: &'a Json, place: Place<'a>) -> Result<Vec<PartId>> {
+        let id = match keyword {
+            "allOf" => return self.list(value, place),
+            "anyOf" | "oneOf" => {
+                let any_of = self.list(value, place)?;
+                self.add(Part { any_of, is_one_of: keyword == "oneOf", ..Part::default() })
+            }
+            "const" => self.constants(std::slice::from_ref(value), place.what, place.depth)?,
             "enum" => {
                 let values = value.as_array().filter(|values| !values.is_empty());
-                let values = values.ok_or_else(|| place.must_be("a list of values"))?;
-                values.iter().try_for_each(|value| self.constant(value, place.what, place.depth))?;
-                value.clone()
+                self.constants(values.ok_or_else(|| place.must_be("a list of values"))?, place.what, place.depth)?
             }
-            "$ref" => self.references.add(value.as_str().ok_or_else(|| place.must_be("a string"))?, place)?.into(),
-            "items" if is_tuple => return Ok(("prefixItems", self.list(value, place)?)),
-            "additionalItems" if is_tuple => return Ok(("items", self.schema(value, place)?)),
-            "additionalItems" => bail!(InvalidArgument, "{place} has no effect unless items is a list"),
-            "items" | "additionalProperties" => self.schema(value, place)?,
-            "allOf" | "anyOf" | "prefixItems" => self.list(value, place)?,
-            "oneOf" => self.list(value, place).map(with_references_resolved)?,
-            "properties" | "patternProperties" => self.properties(value, keyword != "properties", place)?,
-            "pattern" => {
-                let pattern = value.as_str().ok_or_else(|| place.must_be("a string"))?;
-                regex::checked(pattern, &place.to_string(), &mut self.classes)?.into()
-            }
-            "required" => {
-                let names = value.as_array().filter(|names| names.iter().all(Json::is_string));
-                names.ok_or_else(|| place.must_be("a list of strings"))?;
-                self.count_members(place.what, keywords::required_but_unlisted(siblings))?;
-                value.clone()
-            }
-            _ => return keywords::simple(siblings, keyword, value, parent, &place),
+            "$ref" => self.reference(value.as_str().ok_or_else(|| place.must_be("a string"))?, place)?,
+            _ => return Ok(Vec::new()),
         };
-        Ok((keyword, restated))
+        Ok(vec![id])
     }
 
-    fn list(&mut self, json: &Json, place: Place<'a>) -> Result<Json> {
+    fn constraint(
+        &mut self,
+        part: &mut Part,
+        siblings: &Map<String, Json>,
+        keyword: &str,
+        value: &'a Json,
+        parent: &Place<'a>,
+    ) -> Result<()> {
+        let place = parent.at(keyword);
+        let is_tuple = siblings.get("items").is_some_and(Json::is_array);
+        match keyword {
+            "prefixItems" if is_tuple => bail!(Unsupported, "{parent} says \"prefixItems\" in two ways at once"),
+            "additionalItems" if !is_tuple => bail!(InvalidArgument, "{place} has no effect unless items is a list"),
+            "items" if is_tuple => part.prefix_items = self.list(value, place)?,
+            "prefixItems" => part.prefix_items = self.list(value, place)?,
+            "items" | "additionalItems" => part.items = Some(self.schema(value, place)),
+            "additionalProperties" => part.additional_properties = Some(self.schema(value, place)),
+            "properties" => part.properties = self.properties(value, &place)?,
+            "patternProperties" => {
+                for (source, id) in self.properties(value, &place)? {
+                    if part.pattern_properties.len() == MAX_PATTERN_PROPERTIES {
+                        return Err(place.must_be(&format!("{MAX_PATTERN_PROPERTIES} patterns or fewer")));
+                    }
+                    part.pattern_properties.push((self.pattern(&source, &place.at(&source))?, id));
+                }
+            }
+            "pattern" => {
+                part.patterns.push(self.pattern(value.as_str().ok_or_else(|| place.must_be("a string"))?, &place)?)
+            }
+            "format" if value != "int32" && value != "int64" => part.patterns.extend(self.format(value, &place)?),
+            "required" => {
+                let names =
+                    value.as_array().and_then(|names| names.iter().map(|n| n.as_str().map(Into::into)).collect());
+                part.required = names.ok_or_else(|| place.must_be("a list of strings"))?;
+                let is_unlisted = |name: &&String| siblings.get("properties").is_none_or(|all| all.get(name).is_none());
+                self.count_members(place.what, part.required.iter().filter(is_unlisted).count())?;
+            }
+            _ => part.read(siblings, keyword, value, parent)?,
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, json: &'a Json, place: Place<'a>) -> Result<Vec<PartId>> {
         let items = json.as_array().filter(|items| (1..=MAX_OPTIONS).contains(&items.len()));
         let items = items.ok_or_else(|| place.must_be(&format!("a list of 1 to {MAX_OPTIONS} schemas")))?;
-        (0..).zip(items).map(|(index, item)| self.schema(item, place.at(index))).collect()
+        Ok((0..).zip(items).map(|(index, item)| self.schema(item, place.at(index))).collect())
     }
 
-    fn properties(&mut self, json: &Json, are_patterns: bool, place: Place<'a>) -> Result<Json> {
+    fn properties(&mut self, json: &'a Json, place: &Place<'a>) -> Result<Vec<(String, PartId)>> {
         let given = json.as_object().ok_or_else(|| place.must_be("an object"))?;
-        if are_patterns && given.len() > MAX_PATTERN_PROPERTIES {
-            return Err(place.must_be(&format!("{MAX_PATTERN_PROPERTIES} patterns or fewer")));
-        }
         self.count_members(place.what, given.len())?;
-        let restated = given.iter().map(|(name, property)| {
-            let place = place.at(name);
-            let name =
-                if are_patterns { regex::checked(name, &place.to_string(), &mut self.classes)? } else { name.clone() };
-            Ok((name, self.schema(property, place)?))
-        });
-        restated.collect()
+        Ok(given.iter().map(|(name, property)| (name.clone(), self.schema(property, place.at(name)))).collect())
     }
 
-    fn constant(&mut self, value: &Json, what: &str, depth: usize) -> Result<()> {
-        self.count_node(what, depth)?;
-        let fields = value.as_object().into_iter().flat_map(Map::values);
-        for child in value.as_array().into_iter().flatten().chain(fields) {
-            self.count_members(what, 1)?;
-            self.constant(child, what, depth + 1)?;
+    fn pattern(&mut self, source: &str, place: &Place<'_>) -> Result<Rc<Pattern>> {
+        Pattern::search(source, &place.to_string(), &mut self.classes).map(Rc::new)
+    }
+
+    fn format(&mut self, name: &'a Json, place: &Place<'_>) -> Result<Vec<Rc<Pattern>>> {
+        if let Some((_, patterns)) = self.formats.iter().find(|(known, _)| *known == name) {
+            return Ok(patterns.clone());
         }
-        Ok(())
+        let Some(sources) = name.as_str().and_then(formats::regexes) else {
+            bail!(Unsupported, "{place} is {name}; the formats are {}", formats::NAMES);
+        };
+        let patterns = sources.iter().map(|source| Pattern::parse(source, &place.to_string(), false).map(Rc::new));
+        patterns.collect::<Result<Vec<_>>>().inspect(|patterns| self.formats.push((name, patterns.clone())))
     }
 
-    fn count_node(&mut self, what: &str, depth: usize) -> Result<()> {
-        ensure!(depth <= MAX_DEPTH, InvalidArgument, "{what} is nested more than {MAX_DEPTH} deep");
-        self.references.count_node();
-        Ok(())
+    /// Any one of these values. An array or an object is restated as a schema that only it fits.
+    fn constants(&mut self, values: &[Json], what: &str, depth: usize) -> Result<PartId> {
+        check_depth(what, depth)?;
+        let (mut scalars, mut any_of) = (Vec::new(), Vec::new());
+        for value in values {
+            let mut member = |value| {
+                self.count_members(what, 1)?;
+                self.constants(std::slice::from_ref(value), what, depth + 1)
+            };
+            let part = match value {
+                Json::Array(items) => Part {
+                    prefix_items: items.iter().map(member).collect::<Result<_>>()?,
+                    item_count: Count::exactly(items.len()),
+                    ..Part::of_types(&["array"])
+                },
+                Json::Object(fields) => Part {
+                    properties: fields.iter().map(|(k, v)| Ok((k.clone(), member(v)?))).collect::<Result<_>>()?,
+                    required: fields.keys().cloned().collect(),
+                    property_count: Count::exactly(fields.len()),
+                    ..Part::of_types(&["object"])
+                },
+                _ => {
+                    scalars.push(value.clone());
+                    continue;
+                }
+            };
+            any_of.push(self.add(part));
+            ensure!(any_of.len() <= MAX_MEMBERS, InvalidArgument, "{what} has more than {MAX_MEMBERS} properties");
+        }
+        let scalars = self.add(Part { has_constraints: true, scalars: Some(scalars), ..Part::default() });
+        if any_of.is_empty() {
+            return Ok(scalars);
+        }
+        any_of.push(scalars);
+        Ok(self.add(Part { any_of, ..Part::default() }))
+    }
+
+    fn reference(&mut self, reference: &str, from: Place<'a>) -> Result<PartId> {
+        let what = from.what;
+        let Some(pointer) = reference.strip_prefix('#').filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
+            bail!(Unsupported, "{what} refers to \"{reference}\"; only references of the form #/… are supported");
+        };
+        // Generators also write references that start at the root into parts that have an `$id`.
+        for start in [from.resource, self.root] {
+            for pointer in [Some(pointer.into()), percent_decoded(pointer)].into_iter().flatten() {
+                let Some(target) = start.pointer(&pointer) else { continue };
+                let around = pointer.rmatch_indices('/').take(2 * MAX_DEPTH).map(|(end, _)| &pointer[..end]);
+                let resource = around.filter_map(|path| start.pointer(path)).find(|json| is_resource(json));
+                let place = Place { what, path: reference.into(), depth: 0, resource: resource.unwrap_or(start) };
+                return Ok(self.schema(target, place));
+            }
+        }
+        bail!(InvalidArgument, "{what} refers to \"{reference}\", which it does not have")
     }
 
     fn count_members(&mut self, what: &str, count: usize) -> Result<()> {
@@ -155,12 +235,37 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// To tell options apart llguidance must see into them, and it only resolves a reference that has a sibling.
-fn with_references_resolved(mut options: Json) -> Json {
-    let is_bare = |option: &&mut Json| option.get("$ref").is_some() && option.get("type").is_none();
-    for option in options.as_array_mut().into_iter().flatten().filter(is_bare) {
-        let any_type = ("type".into(), json!(["null", "boolean", "number", "string", "array", "object"]));
-        *option = [any_type].into_iter().chain(option.as_object().cloned().unwrap_or_default()).collect();
+fn is_resource(json: &Json) -> bool {
+    json["$id"].as_str().is_some_and(|id| !id.starts_with('#'))
+}
+
+fn check_depth(what: &str, depth: usize) -> Result<()> {
+    ensure!(depth <= MAX_DEPTH, InvalidArgument, "{what} is nested more than {MAX_DEPTH} deep");
+    Ok(())
+}
+
+/// Whether a part applies itself to the same value. Parts that no other applies are taken away until none is left.
+fn is_circular(parts: &[Part]) -> bool {
+    let applied = |id: PartId| parts[id].all_of.iter().chain(&parts[id].any_of);
+    let mut users = vec![0; parts.len()];
+    (0..parts.len()).flat_map(applied).for_each(|&id| users[id] += 1);
+    let mut unused = Vec::from_iter((0..parts.len()).filter(|&id| users[id] == 0));
+    while let Some(id) = unused.pop() {
+        for &other in applied(id) {
+            users[other] -= 1;
+            unused.extend((users[other] == 0).then_some(other));
+        }
     }
-    options
+    users.iter().any(|&count| count > 0)
+}
+
+fn percent_decoded(text: &str) -> Option<String> {
+    let mut parts = text.split('%');
+    let mut bytes = parts.next()?.as_bytes().to_vec();
+    for part in parts {
+        let (digits, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits, 16).ok()?);
+        bytes.extend(rest.as_bytes());
+    }
+    String::from_utf8(bytes).ok()
 }

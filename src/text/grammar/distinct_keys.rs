@@ -1,0 +1,193 @@
+//! Keeps a key from being written twice in one object, which no context-free grammar can do.
+//!
+//! `JSON.parse` keeps one of the two, and that still fits every keyword but `minProperties`. So only grammars that count
+//! keys pay for this.
+
+use llguidance::earley::{Parser, ParserRecognizer};
+use llguidance::toktrie::{Recognizer, SimpleVob, TokEnv};
+use rustc_hash::FxHashSet;
+use std::rc::Rc;
+
+/// Finds the JSON in a text as it arrives. It must pass on a comma and a key's characters as soon as they are sure.
+pub trait Transcriber {
+    fn json(&mut self, bytes: &[u8]) -> Vec<u8>;
+    fn fork(&self) -> Box<dyn Transcriber>;
+}
+
+impl Clone for Box<dyn Transcriber> {
+    fn clone(&self) -> Self {
+        self.fork()
+    }
+}
+
+/// For a text that is JSON itself.
+pub struct Verbatim;
+
+impl Transcriber for Verbatim {
+    fn json(&mut self, bytes: &[u8]) -> Vec<u8> {
+        bytes.into()
+    }
+
+    fn fork(&self) -> Box<dyn Transcriber> {
+        Box::new(Self)
+    }
+}
+
+#[derive(Clone)]
+pub struct DistinctKeys {
+    reader: Reader,
+    vocabulary: TokEnv,
+    /// The tokens that can lead to another key after their first byte: they have a comma, or open an XML tag.
+    separating: Rc<[u32]>,
+}
+
+impl DistinctKeys {
+    pub fn new(transcriber: &dyn Transcriber, vocabulary: &TokEnv) -> Self {
+        let trie = vocabulary.tok_trie();
+        let separates = |&token: &u32| trie.token(token).iter().any(|byte| b",<".contains(byte));
+        let reader = Reader {
+            transcriber: transcriber.fork(),
+            open: Vec::new(),
+            state: State::Outside,
+            key: Vec::new(),
+            escape: Vec::new(),
+        };
+        let separating = (0..trie.vocab_size() as u32).filter(separates).collect();
+        Self { reader, vocabulary: vocabulary.clone(), separating }
+    }
+
+    pub fn consume(&mut self, token: u32) {
+        self.reader.read(self.vocabulary.tok_trie().token(token));
+    }
+
+    /// Whether a token that the parser allows neither repeats a key nor leaves only keys that would.
+    pub fn allows(&self, parser: &mut Parser, token: u32) -> bool {
+        let bytes = self.vocabulary.tok_trie().token(token);
+        let Some(reader) = self.reader.after(bytes) else { return false };
+        !reader.may_repeat()
+            || parser.with_recognizer(|parser| {
+                parser.trie_started("keys");
+                let has_new_key = bytes.iter().all(|&byte| parser.try_push_byte(byte)) && reader.finds_new_key(parser);
+                parser.trie_finished();
+                has_new_key
+            })
+    }
+
+    pub fn restrict(&self, parser: &mut Parser, allowed: &mut SimpleVob) {
+        let is_doubtful = |byte: &u8| self.reader.after(&[*byte]).is_none_or(|reader| reader.may_repeat());
+        let (first_bytes, mut doubtful) = (Vec::from_iter((0..=u8::MAX).filter(is_doubtful)), self.separating.to_vec());
+        if !first_bytes.is_empty() {
+            let first_byte = |token| self.vocabulary.tok_trie().token(token).first();
+            let begins_so =
+                |&token: &u32| first_byte(token).is_some_and(|byte| first_bytes.binary_search(byte).is_ok());
+            doubtful.extend(allowed.iter().filter(begins_so));
+        }
+        for token in doubtful {
+            if allowed.is_allowed(token) && !self.allows(parser, token) {
+                allowed.disallow_token(token);
+            }
+        }
+    }
+}
+
+type Keys = Rc<Vec<Rc<[u8]>>>;
+
+/// Follows JSON that is known to be well formed.
+#[derive(Clone)]
+struct Reader {
+    transcriber: Box<dyn Transcriber>,
+    /// The keys of each open object, and `None` for each open array.
+    open: Vec<Option<Keys>>,
+    state: State,
+    /// As far as it has come, with its escapes decoded.
+    key: Vec<u8>,
+    /// An escape that is not complete yet.
+    escape: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Outside,
+    BeforeKey,
+    InKey,
+    InString,
+    AfterBackslash,
+}
+
+impl Reader {
+    /// `None` if that repeats a key.
+    fn after(&self, bytes: &[u8]) -> Option<Self> {
+        let mut reader = self.clone();
+        reader.read(bytes).then_some(reader)
+    }
+
+    fn read(&mut self, bytes: &[u8]) -> bool {
+        self.transcriber.json(bytes).into_iter().all(|byte| self.read_json(byte))
+    }
+
+    fn read_json(&mut self, byte: u8) -> bool {
+        match (self.state, byte) {
+            (State::InKey, _) if byte == b'\\' || !self.escape.is_empty() => {
+                self.escape.push(byte);
+                if let Ok(text) = serde_json::from_slice::<String>(&[b"\"", &self.escape[..], b"\""].concat()) {
+                    self.key.extend(text.bytes());
+                    self.escape.clear();
+                }
+            }
+            (State::InKey, b'"') => {
+                let key = Rc::from(std::mem::take(&mut self.key));
+                self.state = State::Outside;
+                match self.open.last_mut() {
+                    Some(Some(keys)) if !keys.contains(&key) => Rc::make_mut(keys).push(key),
+                    _ => return false,
+                }
+            }
+            (State::InKey, _) => self.key.push(byte),
+            (State::InString, b'\\') => self.state = State::AfterBackslash,
+            (State::InString, b'"') => self.state = State::Outside,
+            (State::BeforeKey, b'"') => self.state = State::InKey,
+            (State::InString | State::AfterBackslash, _) | (_, b'"') => self.state = State::InString,
+            (_, b'{' | b'[' | b',') => {
+                self.open.extend((byte != b',').then(|| (byte == b'{').then(Keys::default)));
+                self.state = if matches!(self.open.last(), Some(Some(_))) { State::BeforeKey } else { State::Outside };
+            }
+            (_, b'}' | b']') => {
+                self.open.pop();
+                self.state = State::Outside;
+            }
+            _ => {}
+        }
+        true
+    }
+
+    /// Whether a key is due, and could still become one that its object has.
+    fn may_repeat(&self) -> bool {
+        let is_due = matches!(self.state, State::BeforeKey | State::InKey);
+        is_due && matches!(self.open.last(), Some(Some(keys)) if keys.iter().any(|key| key.starts_with(&self.key)))
+    }
+
+    /// Searches, depth first, for bytes that the parser takes and that part from every key so far. A pattern may allow
+    /// only a few keys.
+    fn finds_new_key(self, parser: &mut ParserRecognizer<'_>) -> bool {
+        // Gemma's quote comes first, since every key can be written within it and only some without.
+        let bytes = || std::iter::once(b'<').chain((0..=u8::MAX).filter(|&byte| byte != b'<'));
+        let (mut path, mut tried) = (vec![(self, bytes())], FxHashSet::default());
+        while let Some((reader, untried)) = path.last_mut() {
+            let Some(byte) = untried.next() else {
+                path.pop();
+                parser.pop_bytes(usize::from(!path.is_empty()));
+                continue;
+            };
+            if reader.state == State::BeforeKey && byte.is_ascii_whitespace() || !parser.try_push_byte(byte) {
+                continue;
+            }
+            match reader.after(&[byte]) {
+                Some(next) if !next.may_repeat() => return true,
+                // Other spellings of the same characters lead to the same keys.
+                Some(next) if next.key == reader.key || tried.insert(next.key.clone()) => path.push((next, bytes())),
+                _ => parser.pop_bytes(1),
+            }
+        }
+        false
+    }
+}

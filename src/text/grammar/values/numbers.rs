@@ -1,0 +1,253 @@
+//! The spellings of a set of numbers: with and without an exponent, as JavaScript and Python write them.
+//!
+//! A text is compared with the shortest digits of each bound. Rounding to a double keeps order, so a text between
+//! those digits is a double between the bounds, and the shortest digits of each such double are such a text.
+
+use super::super::expressions::{Expressions, Regex, UNBOUNDED};
+use super::super::schema::numbers::{Decimal, Numbers, Step, greatest_common_divisor};
+use std::ops::Range;
+
+/// A double has 17 digits at most. These limits only keep a small model from writing digits for ever.
+const MAX_DECIMALS: i32 = 20;
+/// Between the point and the first other digit. A smaller number takes an exponent.
+const MAX_ZEROS: i32 = 40;
+/// Where nothing but zeros can follow, as in 1.0 for an integer. To stop them changes no value.
+const MAX_IDLE_ZEROS: i32 = 2;
+/// From here on, Python writes a whole number with an exponent.
+const LARGE: f64 = 1e16;
+const SMALLEST: f64 = 5e-324;
+
+/// `Regex::NO_MATCH` if none can be written.
+pub fn spelt(x: &mut Expressions, numbers: &Numbers) -> Regex {
+    let limit = numbers.step.map_or(f64::MAX, Step::largest_multiple);
+    let mut speller = Speller { x, numbers };
+    let [positive, negative] = [(numbers.min, numbers.max), (-numbers.max, -numbers.min)];
+    let mut unsigned = |(min, max): (f64, f64)| speller.magnitudes(min, max.min(limit));
+    let above = unsigned(positive);
+    let below = [if negative == positive { above } else { unsigned(negative) }, x.text("-")];
+    let options = [above, x.sequence(&[below[1], below[0]])];
+    x.any_of(&options)
+}
+
+/// Numbers whose first digit has a power of ten from `first` to `last`. Where those two differ, it is all of them.
+struct Decades<'a> {
+    first: i32,
+    last: i32,
+    /// The lowest digits, where zeros may follow.
+    low: &'a [u8],
+    /// The highest, if there is a limit.
+    high: Option<&'a [u8]>,
+}
+
+/// Cuts a range at 1, and around each decade that has a bound in it or is among `singles`.
+fn decades<'a>(low: &'a Decimal, high: &'a Decimal, singles: Range<i32>) -> Vec<Decades<'a>> {
+    let is_single = |power| power == low.exponent || power == high.exponent || singles.contains(&power);
+    let mut all = Vec::<Decades<'_>>::new();
+    for power in low.exponent..=high.exponent {
+        match all.last_mut() {
+            Some(run) if power != 0 && !is_single(power) && !is_single(power - 1) => run.last = power,
+            _ => all.push(Decades {
+                first: power,
+                last: power,
+                low: if power == low.exponent { &low.digits } else { &[1] },
+                high: (power == high.exponent).then_some(&high.digits),
+            }),
+        }
+    }
+    all
+}
+
+/// Counts of digits, from the first that is not a leading zero.
+#[derive(Clone, Copy)]
+struct Layout {
+    /// Before the point. With none, the point has been written already.
+    whole: i32,
+    /// All that come after so many are zeros.
+    significant: i32,
+    most: i32,
+}
+
+struct Speller<'a> {
+    x: &'a mut Expressions,
+    numbers: &'a Numbers,
+}
+
+impl Speller<'_> {
+    /// How many decimals may be other than zero, if that is limited.
+    fn places(&self) -> Option<i32> {
+        self.numbers.step.map(|step| step.decimals).or(self.numbers.is_integer.then_some(0))
+    }
+
+    /// The part of a range that is not negative, without a sign.
+    fn magnitudes(&mut self, min: f64, max: f64) -> Regex {
+        let mut options = Vec::new();
+        if min <= 0.0 && 0.0 <= max {
+            // The zeros of a small number must not force the model on to another digit.
+            let zeros = self.run(0, 1, self.places().map_or(MAX_ZEROS, |places| places + MAX_IDLE_ZEROS));
+            let layout = Layout { whole: 1, significant: 1, most: 1 };
+            let zero = [self.digit(0, 0), self.with_point(1, zeros, true, layout)];
+            options.push(self.x.sequence(&zero));
+        }
+        let smallest = self.places().map_or(SMALLEST, |places| 1.0 / f64::from(10u32.pow(places as u32)));
+        if min.max(smallest) <= max {
+            let (low, high) = (Decimal::new(min.max(smallest)), Decimal::new(max));
+            options.extend([self.plain(&low, &high), self.scientific(&low, &high, max)]);
+        }
+        if min <= 0.0 && max == f64::MAX && self.places().is_none() {
+            // Where no bound is in the way, the point may stand anywhere, as in 12e3.
+            let [first, whole] = [self.digit(0, 9), self.run(9, 1, MAX_DECIMALS)];
+            let parts = [self.digit(1, 9), whole];
+            let longer = self.x.sequence(&parts);
+            let parts = [
+                self.x.any_of(&[first, longer]),
+                self.tail(1, Layout { whole: 1, significant: i32::MAX, most: 1 + MAX_DECIMALS }),
+                self.exponent(-324, f64::MAX_10_EXP - MAX_DECIMALS - 1),
+            ];
+            options.push(self.x.sequence(&parts));
+        }
+        self.x.any_of(&options)
+    }
+
+    fn plain(&mut self, low: &Decimal, high: &Decimal) -> Regex {
+        let (places, mut options) = (self.places(), Vec::new());
+        for Decades { first, last, low, high } in decades(low, high, -places.unwrap_or(0)..0) {
+            let whole = (first + 1).max(0);
+            let significant = places.map_or(i32::MAX, |places| first + 1 + places);
+            let layout = Layout { whole, significant, most: whole.max(1) + MAX_DECIMALS };
+            let parts = if first < 0 {
+                [
+                    self.x.text("0."),
+                    self.run(0, -last - 1, MAX_ZEROS.min(-first - 1)),
+                    self.digits(0, low, high, layout),
+                ]
+            } else if first < last {
+                [self.digit(1, 9), self.run(9, first, last), self.tail(whole, layout)]
+            } else {
+                [self.digits(0, low, high, layout), Regex::EMPTY_STRING, Regex::EMPTY_STRING]
+            };
+            options.push(self.x.sequence(&parts));
+        }
+        let regex = self.x.any_of(&options);
+        self.only_multiples(regex, 0)
+    }
+
+    /// With one digit before the point.
+    fn scientific(&mut self, low: &Decimal, high: &Decimal, max: f64) -> Regex {
+        let (places, has_step, mut options) = (self.places(), self.numbers.step.is_some(), Vec::new());
+        // Where no serialiser would write 9.99e2, a model that begins with 9.99 had better not be led to it.
+        let has_one_digit = places.is_some() && !has_step && max < LARGE;
+        let singles = places.filter(|_| !has_one_digit).map_or(0..0, |places| -places..MAX_DECIMALS);
+        for Decades { first, last, low, high } in decades(low, high, singles) {
+            if has_step && first >= 0 {
+                break;
+            }
+            let significant = if has_one_digit { 1 } else { places.map_or(i32::MAX, |places| first + 1 + places) };
+            let mantissa = self.digits(0, low, high, Layout { whole: 1, significant, most: 1 + MAX_DECIMALS });
+            let parts = [self.only_multiples(mantissa, first), self.exponent(first, last)];
+            options.push(self.x.sequence(&parts));
+        }
+        self.x.any_of(&options)
+    }
+
+    /// Of some digits that will be multiplied by this power of ten, those that then are a multiple of the step.
+    fn only_multiples(&mut self, regex: Regex, power: i32) -> Regex {
+        let Some(step) = self.numbers.step.filter(|step| step.units > 1) else { return regex };
+        let (mut units, mut zeros, mut options) = (step.units, 0, vec![self.digit(0, 0)]);
+        // Each remainder is a state of the lexer, so the zeros of a round step are spelt out instead.
+        while units.is_multiple_of(10) {
+            (units, zeros) = (units / 10, zeros + 1);
+        }
+        let places = (step.decimals + power).max(0) as u32;
+        for decimals in 0..=places {
+            let divisor = units / greatest_common_divisor(units.into(), 10u64.pow(places - decimals)) as u32;
+            let parts = [self.x.multiple_of(divisor, decimals), self.run(0, zeros, zeros)];
+            options.push(self.x.sequence(&parts));
+        }
+        let (point, zero) = (self.x.text("."), self.digit(0, 0));
+        let parts = [self.x.any_of(&options), self.x.optional(point), self.x.repeat(zero, 0, UNBOUNDED)];
+        let multiples = self.x.sequence(&parts);
+        self.x.all_of(&[regex, multiples])
+    }
+
+    fn exponent(&mut self, first: i32, last: i32) -> Regex {
+        let (plus, padding) = (self.x.text("+"), self.run(0, 0, 2));
+        let above = [self.x.optional(plus), padding, self.integers(first.max(0), last)];
+        let below = [self.x.text("-"), padding, self.integers((-last).max(1), -first)];
+        let options = [self.x.sequence(&above), self.x.sequence(&below)];
+        let parts = [self.x.byte(b"eE"), self.x.any_of(&options)];
+        self.x.sequence(&parts)
+    }
+
+    fn integers(&mut self, min: i32, max: i32) -> Regex {
+        let mut options = Vec::from_iter((min == 0 && max >= 0).then(|| self.digit(0, 0)));
+        if min.max(1) <= max {
+            let [low, high] = [min.max(1), max].map(|bound| Decimal::new(bound.into()));
+            for Decades { first, low, high, .. } in decades(&low, &high, 0..3) {
+                options.push(self.digits(0, low, high, Layout { whole: first + 1, significant: 3, most: first + 1 }));
+            }
+        }
+        self.x.any_of(&options)
+    }
+
+    /// The digits from the index `at` on, where those before it were the same as the bounds' own.
+    fn digits(&mut self, at: i32, low: &[u8], high: Option<&[u8]>, layout: Layout) -> Regex {
+        match (low, high) {
+            ([], None) => return self.tail(at, layout),
+            ([], Some([])) => return self.tail(at, Layout { significant: at, ..layout }),
+            _ => {}
+        }
+        let split = |digits: &'_ [u8]| digits.first().map_or(0, |&digit| i32::from(digit));
+        let (least, most) = (split(low), high.map_or(10, split));
+        let (low_rest, high_rest) = (low.get(1..).unwrap_or(&[]), high.map(|high| high.get(1..).unwrap_or(&[])));
+        let branches = match least == most {
+            true => vec![(least, most, low_rest, high_rest)],
+            false => {
+                vec![(least, least, low_rest, None), (least + 1, most - 1, &[], None), (most, most, &[], high_rest)]
+            }
+        };
+        let (top, mut options) = (if at < layout.significant { 9 } else { 0 }, Vec::new());
+        for (first, last, low, high) in branches.into_iter().filter(|branch| branch.0 <= branch.1.min(top)) {
+            let parts = [self.digit(first, last.min(top)), self.digits(at + 1, low, high, layout)];
+            options.push(self.x.sequence(&parts));
+        }
+        let next = self.x.any_of(&options);
+        self.with_point(at, next, low.is_empty(), layout)
+    }
+
+    /// The digits from the index `at` on, where no bound is left.
+    fn tail(&mut self, at: i32, layout: Layout) -> Regex {
+        let free_until = layout.significant.clamp(at, layout.most.max(at));
+        if at < layout.whole {
+            let (free, zeros) = (free_until.min(layout.whole) - at, (layout.whole - free_until).max(0));
+            let parts = [self.run(9, free, free), self.run(0, zeros, zeros), self.tail(layout.whole, layout)];
+            return self.x.sequence(&parts);
+        }
+        let (free, zeros) = (free_until - at, MAX_IDLE_ZEROS.min(layout.most - free_until));
+        let parts = if free > 0 {
+            [self.run(9, 1, free), self.run(0, 0, zeros)]
+        } else {
+            [self.run(0, 1, zeros), Regex::EMPTY_STRING]
+        };
+        let decimals = self.x.sequence(&parts);
+        self.with_point(at, decimals, true, layout)
+    }
+
+    /// Puts the point before some digits if it is due, and lets the number end there if it may.
+    fn with_point(&mut self, at: i32, mut digits: Regex, is_high_enough: bool, layout: Layout) -> Regex {
+        if at == layout.whole && at > 0 {
+            let point = self.x.text(".");
+            digits = self.x.sequence(&[point, digits]);
+        }
+        if is_high_enough && at >= layout.whole { self.x.optional(digits) } else { digits }
+    }
+
+    fn digit(&mut self, first: i32, last: i32) -> Regex {
+        self.x.byte(&b"0123456789"[first as usize..=last as usize])
+    }
+
+    /// From `min` to `max` digits, none above `top`.
+    fn run(&mut self, top: i32, min: i32, max: i32) -> Regex {
+        let digit = self.digit(0, top);
+        self.x.repeat(digit, min as u32, max as u32)
+    }
+}

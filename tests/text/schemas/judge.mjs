@@ -1,0 +1,85 @@
+// ajv's side of `mod.rs`, one line of JSON at a time: it prints a case, reads what the grammars made of it, and prints
+// its complaints. The argument is the number of cases.
+
+import { createInterface } from "node:readline";
+import { isDeepStrictEqual } from "node:util";
+import { seeded } from "../../support/random.mjs";
+import { ajv } from "../../support/validate.mjs";
+import { draw } from "./draw.mjs";
+import { CALLS, dumps } from "./writers.mjs";
+
+/** In XML, a string that spells another valid value is that value, and one with a bracket first may have to be. */
+function isAmbiguousInXml(value, fits) {
+  return Object.entries(value).some(([key, text]) => {
+    if (typeof text !== "string") return false;
+    if (/^[[{]/.test(text) && !["", "x".repeat(99)].every((other) => fits({ ...value, [key]: other }))) return true;
+    const other = {
+      null: null,
+      True: true,
+      12: 12,
+      "-1.5e3": -1500,
+      "[1]": [1],
+      '{"a":1}': { a: 1 },
+      "[]": [],
+      "{}": {},
+    };
+    const read = /^-?(0|[1-9]\d*)(\.\d+)?$/.test(text) ? Number(text) : other[text];
+    return read !== undefined && fits({ ...value, [key]: read });
+  });
+}
+
+/** A schema of which ajv accepts some value, with the texts for each target. */
+function drawCase(random) {
+  for (;;) {
+    const { schema, $defs, value, isObject } = draw(random);
+    const validate = ajv.compile({ ...schema, $defs });
+    const drawn = Array.from({ length: 12 }, value);
+    const valid = drawn.filter((value) => validate(value)).slice(0, 3);
+    if (!valid.length) continue;
+    const values = [...valid, ...drawn.filter((value) => !validate(value)).slice(0, 2)];
+
+    const indent = random.pick([undefined, undefined, 2, 4, 10]);
+    const spellings = [(value) => JSON.stringify(value, null, indent), (value) => dumps(value, indent)];
+    const target = (schema, fits, values, write) => ({
+      schema: { ...schema, $defs },
+      fits,
+      texts: values.flatMap((value) =>
+        spellings.map((json) => ({ text: write(value, json), value, isValid: fits(value) })),
+      ),
+    });
+    const targets = { reply: target(schema, validate, values, (value, json) => json(value)) };
+
+    const wrapped = { properties: { value: schema }, required: ["value"], additionalProperties: false };
+    const fits = isObject ? validate : (call) => Object.keys(call).join() === "value" && validate(call.value);
+    const calls = isObject ? values : values.map((value) => ({ value }));
+    for (const [name, write] of Object.entries(CALLS)) {
+      // XML would take many a wrong value for a string, or the other way round.
+      const usable = calls.filter((call) => name !== "Qwen3.5" || (fits(call) && !isAmbiguousInXml(call, fits)));
+      targets[name] = target(isObject ? schema : wrapped, fits, usable, write);
+    }
+    return targets;
+  }
+}
+
+/** `read` has the JSON that the parser made of each text, or null where the grammar refused it. */
+function* complaints({ fits, texts }, { read, walked, walk }) {
+  const same = (json, value) => isDeepStrictEqual(JSON.parse(json), JSON.parse(JSON.stringify(value)));
+  for (const [index, { text, value, isValid }] of texts.entries()) {
+    if (isValid !== (read[index] !== null)) yield `${isValid ? "forbids" : "allows"} ${text}`;
+    else if (isValid && !same(read[index], value)) yield `reads ${text} as ${read[index]}`;
+  }
+  if (walked === null) yield `does not end: ${walk.slice(0, 300)}`;
+  else if (!fits(JSON.parse(walked))) yield `a walk gives ${walked} from ${walk}`;
+}
+
+const answers = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+for (let seed = 0; seed < Number(process.argv[2]); seed++) {
+  const targets = drawCase(seeded(seed));
+  console.log(JSON.stringify(targets));
+  const results = Object.entries(JSON.parse((await answers.next()).value));
+  const about = (name) => (complaint) => `seed ${seed}, ${name}, ${JSON.stringify(targets[name].schema)}: ${complaint}`;
+  console.log(
+    JSON.stringify(results.flatMap(([name, result]) => [...complaints(targets[name], result)].map(about(name)))),
+  );
+}
+process.stdin.destroy();
