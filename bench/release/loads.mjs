@@ -15,33 +15,45 @@ const CONDITIONS = {
   "A server that hangs": () => false,
 };
 
-async function afresh(build, method, argument) {
+async function afresh(build, source) {
   const { call, close } = await build.start();
-  return call(method, argument).finally(close);
+  return call("load", source).finally(close);
 }
 
 export async function loads({ builds, site, rounds = 15 }) {
   const sources = { URL: { source: `${site.url}/m.gguf` }, "hf:": { source: "hf:owner/repo", hubUrl: site.url } };
-
-  const rows = [];
-  for (const [kind, source] of Object.entries(sources)) {
-    site.admit = CONDITIONS.Loopback;
-    for (const build of Object.values(builds)) await afresh(build, "download", source);
-    const turns = Object.entries(builds).map(([name, build]) => [name, () => afresh(build, "load", source)]);
-    await alternate(1, Object.fromEntries(turns));
-    for (const [condition, admit] of Object.entries(CONDITIONS)) {
-      site.admit = admit;
-      const series = await alternate(/hangs/.test(condition) ? 3 : rounds, Object.fromEntries(turns));
-      const [ours, theirs] = [series("ours", "ms"), series("release", "ms")];
-      rows.push({
-        Source: kind,
-        Server: condition,
-        Time: ratio(ours, theirs),
-        ms: `${figure(median(ours))} / ${figure(median(theirs))}`,
-        "More, ms": median(ours.map((ms, round) => ms - theirs[round])).toFixed(0),
-      });
-    }
+  const turnsOf = (turn) => Object.fromEntries(Object.keys(builds).map((name) => [name, () => turn(name)]));
+  async function columns(title, rounds, turn) {
+    const series = await alternate(rounds, turnsOf(turn));
+    const pair = [series("ours", "ms"), series("release", "ms")];
+    return { [title]: ratio(...pair), [`${title}, ms`]: pair.map((times) => figure(median(times))).join(" / ") };
   }
-  site.admit = CONDITIONS.Loopback;
-  printTable("A cached load", "From the import to the loaded model, each time in a fresh process or page.", rows);
+
+  const [rows, players] = [[], {}];
+  try {
+    for (const [name, build] of Object.entries(builds)) players[name] = await build.start();
+    for (const [kind, source] of Object.entries(sources)) {
+      const [first, again] = [(name) => afresh(builds[name], source), (name) => players[name].call("load", source)];
+      site.admit = CONDITIONS.Loopback;
+      for (const { call } of Object.values(players)) await call("download", source);
+      await alternate(2, turnsOf(again));
+      for (const [condition, admit] of Object.entries(CONDITIONS)) {
+        site.admit = admit;
+        const count = /hangs/.test(condition) ? Math.min(rounds, 3) : rounds;
+        rows.push({
+          Source: kind,
+          Server: condition,
+          ...(await columns("First load", count, first)),
+          ...(await columns("Later load", count, again)),
+        });
+      }
+    }
+  } finally {
+    site.admit = CONDITIONS.Loopback;
+    await Promise.all(Object.values(players).map(({ close }) => close()));
+  }
+  const note =
+    "A first load is that of a fresh process or page, from the import on. In Node it includes the start of `fetch`, " +
+    "which a program pays once. A later load is in a process or page that has loaded before.";
+  printTable("A cached load", note, rows);
 }

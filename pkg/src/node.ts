@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { type TransferListItem, Worker } from "node:worker_threads";
@@ -54,7 +54,8 @@ const node: Platform = {
       },
     };
   },
-  compile: async (build, assets) => WebAssembly.compile(await readFile(locateModule(build, assets))),
+  // Compiling then starts at once, and goes on while this thread is busy with loading Node's fetch.
+  compile: async (build, assets) => await WebAssembly.compile(readFileSync(locateModule(build, assets))),
   locate: locatePath,
   openStore: openDiskStore,
   createSha256: () => createHash("sha256"),

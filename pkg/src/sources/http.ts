@@ -24,9 +24,11 @@ export interface HttpOptions extends RequestOptions {
   keeper?: Keeper;
 }
 
-export function parseHeaders(headers: HeadersInit | undefined): Headers {
+export function parseHeaders(headers: HeadersInit | undefined): RequestOptions["headers"] {
+  // Node loads all of its fetch at the first use of Headers, which would hold up the start of the worker.
+  if (headers === undefined) return [];
   try {
-    return new Headers(headers);
+    return [...new Headers(headers)];
   } catch {
     // The platform's own message would quote the value, which may be a secret.
     throw new WeftError("invalid-argument", "headers must map names to values, without line breaks or the like");

@@ -11,7 +11,8 @@ import type { Validators } from "./version.js";
 const MAX_REDIRECTS = 20;
 
 export interface RequestOptions extends RetryOptions {
-  headers: Headers;
+  /** Names in lower case, and values. */
+  headers: [string, string][];
   cache: RequestCache;
 }
 
@@ -84,7 +85,7 @@ function refusal(url: URL, response: Response): WeftError {
 async function fetchGuarded(url: URL, { headers, cache, signal }: RequestOptions, ask: Ask): Promise<Response> {
   const { method, from = 0, length } = ask;
   const range = `bytes=${from}-${length ? from + length - 1 : ""}`;
-  let sent = [...headers];
+  let sent = headers;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const guarded = sent.filter(([name]) => name === "authorization");
     const response = await fetch(url, {
