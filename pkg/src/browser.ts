@@ -1,4 +1,5 @@
 /*! weft-llm, under the MIT licence. It includes the work of others: see THIRD-PARTY.txt in the package. */
+import { sha1 } from "@noble/hashes/legacy.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 import { startBrowserWorker } from "./browser-worker.js";
 import { openBrowserStore } from "./cache/browser-store.js";
@@ -46,8 +47,7 @@ const browser: Platform = {
 
   openStore: openBrowserStore,
 
-  // Web Crypto hashes only what is in memory all at once.
-  createSha256: () => sha256.create(),
+  createHash: (algorithm) => ({ sha1, sha256 })[algorithm].create(),
 
   logicalCores: () => navigator.hardwareConcurrency || 1,
 

@@ -3,19 +3,19 @@
 /** The fields of signed addresses, and keys that stand for an account. None of these can pick a file. */
 const SECRETS = [
   /^x-(amz|goog|oss|cos|obs|tos|bz)-|^q-(sign-|ak$|key-time$|(header|url-param)-list$)/,
-  /^(sig|sign|hmac|hdnts|hdntl|__token__|pwd|pass|tempauth|authorization|googleaccessid|key-pair-id)$/,
+  /^(sig|sign|hmac|hdnts|hdntl|__token__|pwd|tempauth|authorization|googleaccessid|key-pair-id)$/,
   /(signature|_sig|secret|password|passwd|credentials?)$|^oauth_/,
   /(api|access|auth|account|subscription)[-_]?key([-_]?id)?$/,
   /(access|api|auth|bearer|hf|id|job|private|refresh|security|session)[-_]?token$/,
 ];
 /** Most often a secret. But in a link to share, it may be all that says which file is meant. */
-const TOKEN = /(^|[-_])(token|jwt|auth|ticket|verify|session([-_]?id)?)$/;
+const TOKEN = /(^|[-_])(token|jwt|auth|ticket|verify|session[-_]?id)$/;
 const WEB_TOKEN = /^eyJ[\w-]+\.[\w-]+\.[\w-]*$/;
 /** An account's key to some servers, and a file's to others. */
-const KEY = /^(key|rlkey|resourcekey|code)$/;
+const KEY = /^(key|rlkey|resourcekey|code|pass|session)$/;
 
 /** What a signature covers besides the file. Without one, these names may mean anything. */
-const TERMS = /^(expires?|expiry|exp|policy|keyname|urlprefix|token_path|nonce|timestamp|temp_url_\w+|response-.+)$/;
+const TERMS = /^(expires?|expiry|policy|keyname|urlprefix|token_path|nonce|temp_url_\w+|response-.+)$/;
 /** The terms of Azure's shared access signature, whose own field is `sig`. */
 const AZURE_TERMS = /^(s[eiprstv]|sip|spr|srt|sdd|ses|sk(oid|tid|[estv])|s[au]oid|scid|sduoid|skdutid|rsc[cdelt])$/;
 
@@ -56,6 +56,7 @@ function strip(address: string, keepsChoices: boolean): string {
   function stays(field: Field): boolean {
     const { name, value } = field;
     if (isSecret(field) || (isSigned && TERMS.test(name)) || (has("sig") && AZURE_TERMS.test(name))) return false;
+    if (isSigned && name === "exp" && /^\d{10,13}$/.test(value)) return false;
     if (isToken(field)) return keepsChoices && !namesModel;
     return !KEY.test(name) || MODEL_FILE.test(value) || keepsChoices;
   }

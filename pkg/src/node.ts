@@ -58,7 +58,7 @@ const node: Platform = {
   compile: async (build, assets) => await WebAssembly.compile(readFileSync(locateModule(build, assets))),
   locate: locatePath,
   openStore: openDiskStore,
-  createSha256: () => createHash("sha256"),
+  createHash,
   logicalCores: availableParallelism,
   obstacleToThreads: () => undefined,
 };

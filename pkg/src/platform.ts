@@ -1,7 +1,7 @@
 import type { Store } from "./cache/store.js";
 import type { Reply, Request } from "./protocol.js";
 import type { Locate } from "./sources/file.js";
-import type { Sha256 } from "./sources/version.js";
+import type { CreateHash } from "./sources/marks.js";
 import type { Runtime } from "./types.js";
 
 export interface WorkerHandle {
@@ -23,7 +23,7 @@ export interface Platform {
   locate: Locate;
   /** Rejects where nothing can be stored. */
   openStore: () => Promise<Store>;
-  createSha256: () => Sha256;
+  createHash: CreateHash;
   logicalCores(): number;
   /** Why workers cannot share memory, if they cannot. */
   obstacleToThreads(): string | undefined;

@@ -23,7 +23,7 @@ await build({
   outfile,
 });
 const { readSource, openDiskStore, locatePath } = await import(pathToFileURL(outfile));
-const platform = { openStore: openDiskStore, locate: locatePath, createSha256: () => createHash("sha256") };
+const platform = { openStore: openDiskStore, locate: locatePath, createHash };
 
 /** Calls `consume` with the pieces of the files that hold weights, once for each attempt. */
 export function withPieces(source, options, consume) {

@@ -69,7 +69,7 @@ test("a model is stored once for all its signatures, and none of them is kept or
 
 test("a token or key that may pick the model tells models apart, and still is not kept", async (t) => {
   const server = await echoServer(t, (query) => `model ${[...query.values()].at(-1).at(-1)}`);
-  for (const path of ["download?token=", "download?format=gguf&token=", "m.gguf?key="]) {
+  for (const path of ["download?token=", "download?format=gguf&token=", "m.gguf?key=", "m.gguf?session="]) {
     const cache = await cacheFor(t);
     for (server.online of [true, false]) {
       for (const id of "ab") assert.equal(await textOf(`${server.origin}/${path}secret-${id}`), `model ${id}`);
@@ -91,6 +91,7 @@ test("withoutCredentials leaves all else as it is spelt", () => {
     "https://a.example/get?key=models/m.gguf",
   ];
   for (const source of unchanged) assert.equal(withoutCredentials(source), source);
+  assert.equal(withoutCredentials("m.gguf?exp=3&timestamp=4&sig=5"), "m.gguf?exp=3&timestamp=4");
   const inner = (query) => `/proxy?url=${encodeURIComponent(`https://b.example/m.gguf${query}`)}`;
   assert.equal(withoutCredentials(inner("?sig=1")), inner(""));
   assert.equal(withoutCredentials(new URL("https://me:p%40ss@a.example/m.gguf?sig=1")), "https://a.example/m.gguf");
@@ -115,11 +116,12 @@ test("no error shows a credential, not even in its cause", async (t) => {
     "http://user:secret#1@[/m.gguf?sig=secret",
     "s3://bucket/m.gguf?sig=secret",
     "hf:repo?token=secret",
+    "hf:owner/repo/m.gguf?token=secret",
   ];
   for (const source of sources) {
     for (const headers of [{}, { "x-a": "1" }]) {
       for (const call of [loadModel, modelCache.download]) {
-        const error = await call(source, { headers }).then(assert.fail, (error) => error);
+        const error = await call(source, { headers, hubUrl: origin }).then(assert.fail, (error) => error);
         assert.equal(error.name, "WeftError");
         assert.doesNotMatch(inspect(error, { depth: null }), /secret/, source);
       }

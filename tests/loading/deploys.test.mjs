@@ -129,3 +129,11 @@ test("a site that changes at every request is given up", async (t) => {
   site.intercept = () => void (site.files = sharded(version++, SHARDS));
   await assert.rejects(layoutOf(site.url), { code: "download-failed", message: /changed while/ });
 });
+
+test("files are compared without Web Crypto, which a page without HTTPS lacks", async (t) => {
+  t.mock.getter(Crypto.prototype, "subtle", () => undefined);
+  const files = sharded(1, SHARDS);
+  const site = await siteFor(t, files, { validators: VALIDATORS["no validators"] });
+  assert.deepEqual(await layoutOf(site.url), expectedOf(files));
+  assert.deepEqual(await layoutOf("hf:owner/repo", { hubUrl: await mockHub(t, files) }), expectedOf(files));
+});

@@ -64,6 +64,8 @@ test("of two models, neither is guessed", async (t) => {
   for (const names of [
     ["a.gguf", "b.gguf"],
     ["Qwen3-0.6B-Q4_K_M.gguf", "Qwen3-1.7B-Q8_0.gguf"],
+    ["m-1.5B.gguf", "m-15B.gguf"],
+    ["m-Q8_0-1000.gguf", "m-Q8_0-2000.gguf"],
     ["m-Q8_0.gguf", "m-lora-F16.gguf"],
   ]) {
     await assertRefused(t, filesNamed(...names), refusal(RegExp(names.join(", "))), { listedOnly: true });

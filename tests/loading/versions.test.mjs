@@ -10,7 +10,7 @@ import { tinyModel } from "../support/tiny-model.mjs";
 import { bytesOf, layoutOf } from "./bytes.mjs";
 import { cacheFor, progressTo, rowsOf, storedFiles } from "./cache-support.mjs";
 import { hurry } from "./clock.mjs";
-import { headFor, mockHub, rangeStart } from "./mock-hub.mjs";
+import { headFor, mockHub, rangeStart, treeOf } from "./mock-hub.mjs";
 import { sameSecond, siteFor, VALIDATORS } from "./site.mjs";
 
 const [older, newer] = [1, 2].map((seed) => Buffer.from(writeGguf(tinyModel({ seed, layers: 1 }))));
@@ -183,6 +183,17 @@ test("on the hub,", async (t) => {
     }
     delete files[TEMPLATE];
     assert.equal(await templateOf("hf:owner/repo", options), undefined);
+  });
+
+  await t.test("a mirror whose ids are not Git's is followed by its files' own headers", async (t) => {
+    await cacheFor(t);
+    const files = { ...checkpoint };
+    const listing = () => JSON.stringify(treeOf(files).map((entry) => ({ ...entry, oid: "0".repeat(40) })));
+    const intercept = ({ url }, response) => url.startsWith("/api/") && response.end(listing());
+    const options = { hubUrl: await mockHub(t, files, { intercept }) };
+    for (files["config.json"] of ["{1}", "{2}"]) {
+      assert.equal((await cached("hf:owner/repo", options)).documents["config.json"], files["config.json"]);
+    }
   });
 
   await t.test("a name follows the file that it would choose now", async (t) => {

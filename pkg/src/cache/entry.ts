@@ -105,7 +105,7 @@ export class Entry implements Keeper {
       return undefined;
     }
     this.#lent.add(file);
-    remote.validators ??= file.validators;
+    remote.useKept(file);
     return file;
   }
 

@@ -2,9 +2,10 @@ import type { Versions } from "../sources/changes.js";
 import { SOUGHT } from "../sources/checkpoint.js";
 import { MissingFile } from "../sources/file.js";
 import type { Keeper, Listing } from "../sources/http.js";
+import { type CreateHash, Marker } from "../sources/marks.js";
 import type { Piece } from "../sources/pieces.js";
 import type { RemoteFile } from "../sources/remote.js";
-import { Marker, needsSamples, type Sha256 } from "../sources/version.js";
+import { needsSamples } from "../sources/version.js";
 import { type Contents, editionOf, isDocument, type ModelRecord, readRecord, writeRecord } from "./format.js";
 import { Damaged, readChecked, readUnchecked } from "./parts.js";
 import { type Store, whileLocked } from "./store.js";
@@ -63,14 +64,14 @@ export class StoredModel implements Keeper {
   }
 
   /** Checks every part, and throws `Damaged` at the first that has changed. */
-  async audit(createSha256: () => Sha256, signal: AbortSignal): Promise<void> {
+  async audit(createHash: CreateHash, signal: AbortSignal): Promise<void> {
     if (this.#audited) return;
     const upgrades = this.lacksDigests;
     for (const file of this.#record.files) {
       // For a file from version 1, the hub's hash is all that can show earlier damage.
-      const marker = new Marker({
-        hash: upgrades && file.sha256 ? createSha256() : undefined,
-        oid: upgrades && isDocument(file.path),
+      const marker = new Marker(createHash, {
+        sha256: upgrades && file.sha256 !== undefined,
+        oidOfSize: upgrades && isDocument(file.path) ? file.size : undefined,
         samples: upgrades && needsSamples(file),
       });
       for await (const part of readChecked(this.#store, this.#folder, file, file.size!)) {
@@ -78,7 +79,7 @@ export class StoredModel implements Keeper {
         marker.add(part);
       }
       if (!upgrades) continue;
-      const marks = await marker.marks();
+      const marks = marker.marks();
       if (marks.sha256 !== file.sha256) throw new Damaged(file);
       Object.assign(file, marks);
     }

@@ -31,7 +31,7 @@ export async function readFromCache<T>(
   consume: Consume<T>,
 ): Promise<T> {
   const { signal, report } = attempt;
-  const audit = () => stored.audit(attempt.options.createSha256, signal);
+  const audit = () => stored.audit(attempt.options.createHash, signal);
   const timeUp = deadline(signal);
   let check = Promise.resolve();
 

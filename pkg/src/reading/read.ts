@@ -44,7 +44,7 @@ export async function readSource<T>(
   consume: Consume<T>,
 ): Promise<T> {
   const { hubUrl } = options;
-  const { locate, createSha256 } = platform;
+  const { locate, createHash } = platform;
   const required = options.cache === "required";
   const headers = parseHeaders(options.headers);
   const address = options.cache ? await addressOf(locate, source, hubUrl) : undefined;
@@ -73,7 +73,7 @@ export async function readSource<T>(
     // One copy on the disk is enough. Without ours the browser's may help, but it would keep the credentials too.
     const cache = place instanceof WeftError && !address!.hasCredentials ? "no-cache" : "no-store";
     const patience = canFallBack ? "short" : "full";
-    const sourceOptions: SourceOptions = { hubUrl, headers, signal, cache, patience, locate, createSha256 };
+    const sourceOptions: SourceOptions = { hubUrl, headers, signal, cache, patience, locate, createHash };
     const requireStoring = () => {
       if (required && entry?.failure) throw entry.failure;
     };

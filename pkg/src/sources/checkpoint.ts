@@ -43,9 +43,8 @@ const staysInside = (path: string) => path.split("/").every((part) => /^(?!\.\.?
 /** The settings of each module that has a folder. Whatever is wrong with the list is for the engine to name. */
 function moduleSettings(modules: string): string[] {
   try {
-    return (JSON.parse(modules) as { path: string; type: string }[])
-      .filter(({ path, type }) => staysInside(path) && !type.endsWith(".Normalize"))
-      .map(({ path }) => `${path}/config.json`);
+    const paths = (JSON.parse(modules) as { path: string }[]).map(({ path }) => path);
+    return paths.filter(staysInside).map((path) => `${path}/config.json`);
   } catch {
     return [];
   }

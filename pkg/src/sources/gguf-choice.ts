@@ -8,9 +8,13 @@ const PREFERRED_QUANTISATIONS = ["Q4_K_M", "Q4_0", "Q8_0"];
 /** Vision projectors, draft heads for speculative decoding, and the resource forks that macOS leaves. */
 const COMPANION = /mmproj|^(mtp|eagle3|dflash|dspark)-|^\._/i;
 const QUANTISATION = /(^|[-._])I?Q\d/i;
-/** A tensor type, such as Q4_K_M, IQ2_XXS or BF16, or a word for how it was made, such as Unsloth's "UD". */
-const STORAGE =
-  /(?<=^|[-._/ ])([IT]?Q\d([-_](\d+|K|NL|X*[SML]))*|(B?F|[MN]?[XV]?FP)\d+(_MOE)?|UD|i1|imat(rix)?|gguf)(?=$|[-._/ ])/gi;
+/** Tensor types, such as Q4_K_M, IQ2_XXS and BF16, and the words for how a file was quantised, such as "UD". */
+const STORAGE_WORDS = [
+  "[IT]?Q\\d([-_][01])?(_[48]_[48])?([-_](K|NL|X*[SMLP]))*",
+  "(B?F|(MX|NV)?FP|INT)\\d+(_MOE)?",
+  "\\d+bit|UD|i1|imat(rix)?|gguf",
+];
+const STORAGE = new RegExp(`(?<=^|[-._/ ])(${STORAGE_WORDS.join("|")})(?=$|[-._/ ])`, "gi");
 
 export function isGgufModel(path: string): boolean {
   const name = path.split("/").at(-1)!;
@@ -42,7 +46,10 @@ function withTag(names: string[], tag: string): string[] {
 /** What is left of a path without the words that say how the weights are stored. Quantisations of a model share it. */
 function modelOf(path: string): string {
   const words = path.replace(/(-\d+-of-\d+)?\.gguf$/i, "").replace(STORAGE, "");
-  return words.replace(/[-._/ ]+/g, "").toLowerCase();
+  return words
+    .replace(/[-._/ ]+/g, " ")
+    .trim()
+    .toLowerCase();
 }
 
 /** One of the top's own files if it has any, and else one from a subfolder. */

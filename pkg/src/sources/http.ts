@@ -4,9 +4,10 @@ import { WeftError } from "../errors.js";
 import type { Folder, ModelFile } from "./file.js";
 import { namedWeights } from "./layout.js";
 import { type Piece, piecesOf } from "./pieces.js";
+import type { ProbeOptions } from "./probe.js";
 import { RemoteFile } from "./remote.js";
 import { label, type RequestOptions } from "./request.js";
-import type { Listed, Sha256 } from "./version.js";
+import type { Listed } from "./version.js";
 
 /** A repo's files, by path. */
 export type Listing = Map<string, Listed>;
@@ -19,8 +20,7 @@ export interface Keeper {
   read(file: RemoteFile): AsyncGenerator<Piece>;
 }
 
-export interface HttpOptions extends RequestOptions {
-  createSha256: () => Sha256;
+export interface HttpOptions extends ProbeOptions {
   keeper?: Keeper;
 }
 
@@ -36,14 +36,12 @@ export function parseHeaders(headers: HeadersInit | undefined): RequestOptions["
 }
 
 export function httpFile(url: URL, options: HttpOptions, path = url.pathname, listed: Listed = {}): ModelFile {
-  const { keeper, createSha256 } = options;
+  const { keeper } = options;
   const remote = new RemoteFile(url, path, listed, options);
   const name = label(url);
-  if (!keeper?.whole) {
-    const read = () => piecesOf(remote.verify(keeper?.read(remote) ?? remote.read(0), createSha256));
-    return { name, size: listed.size, stage: "download", origin: remote, read };
-  }
-  return { name, size: listed.size, stage: "load", read: () => keeper.read(remote) };
+  if (keeper?.whole) return { name, size: listed.size, stage: "load", read: () => keeper.read(remote) };
+  const read = () => piecesOf(remote.verify(keeper?.read(remote) ?? remote.read(0)));
+  return { name, size: listed.size, stage: "download", origin: remote, read };
 }
 
 export function encodePath(path: string): string {

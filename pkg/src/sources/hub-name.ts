@@ -54,7 +54,9 @@ export function parseHubName(source: string | URL, hub: string | URL = PUBLIC_HU
   const text = String(source).trim();
   const { protocol, host, pathname } = parseUrl(hub, globalThis.location?.href);
   const hubUrl = `${protocol}//${host}${pathname.replace(/\/$/, "")}`;
-  const groups: Groups | undefined = text.startsWith("hf:") ? (NAME.exec(text)?.groups ?? {}) : fromPage(text, hubUrl);
+  const groups: Groups | undefined = text.startsWith("hf:")
+    ? (NAME.exec(withoutCredentials(text))?.groups ?? {})
+    : fromPage(text, hubUrl);
   if (!groups) return undefined;
   const { repo, revision = "main", tag, path = "" } = groups;
   if (repo === undefined || path.split("/").includes("..")) {

@@ -1,9 +1,9 @@
 // Asks a server about a file without downloading it. No request is conditional: from a page, that would take a
 // preflight, which CDNs refuse.
 
-import { digest } from "../hex.js";
 import { Refused } from "./file.js";
 import { isWebPage } from "./impostor.js";
+import { type CreateHash, sampleOf } from "./marks.js";
 import { joined, type Piece } from "./pieces.js";
 import { type Ask, describe, label, request, type RequestOptions } from "./request.js";
 import { retrying } from "./retry.js";
@@ -11,6 +11,10 @@ import { agree, hasValidators, type Likeness, type Sample, type Validators, type
 
 /** Enough to tell a web page by. */
 const GLANCE_BYTES = 256;
+
+export interface ProbeOptions extends RequestOptions {
+  createHash: CreateHash;
+}
 
 interface Glance {
   /** Where in the file the bytes begin. A server that ignores ranges begins at 0. */
@@ -49,20 +53,21 @@ async function headAgrees(url: URL, options: RequestOptions, known: Version): Pr
   }
 }
 
-async function hasSample(url: URL, options: RequestOptions, sample: Sample): Promise<boolean> {
+async function hasSample(url: URL, options: ProbeOptions, sample: Sample): Promise<boolean> {
   const { start, bytes } = await glance(url, options, { from: sample.start, length: sample.length }, sample.length);
-  return start !== sample.start || (await digest(bytes)) === sample.digest;
+  // From a server that ignores ranges, it would take a download to tell.
+  return start !== sample.start || sampleOf(options.createHash, start, bytes).digest === sample.digest;
 }
 
 /** How the server's present file compares with a known version. */
-export async function probe(url: URL, options: RequestOptions, known: Version): Promise<Likeness> {
+export async function probe(url: URL, options: ProbeOptions, known: Version): Promise<Likeness> {
   const [first, ...others] = known.samples ?? [];
   // HEAD only saves the bytes that a GET would begin to send. If it disagrees, the GET decides.
   if (!first && hasValidators(known.validators) && (await headAgrees(url, options, known))) return "same";
   const { validators, bytes } = await findFile(url, options, first && first.length + 1);
   if (!agree(known, validators)) return "changed";
   if (!first) return hasValidators(known.validators) ? "same" : "alike";
-  if ((await digest(bytes.subarray(0, first.length))) !== first.digest) return "changed";
+  if (sampleOf(options.createHash, 0, bytes.subarray(0, first.length)).digest !== first.digest) return "changed";
   if (others.length === 0) return bytes.length === first.length ? "same" : "changed";
   if ((await Promise.all(others.map((sample) => hasSample(url, options, sample)))).includes(false)) return "changed";
   return hasValidators(known.validators) ? "same" : "alike";

@@ -1,19 +1,11 @@
 import { MissingFile, type Origin } from "./file.js";
 import { refuseImpostor } from "./impostor.js";
+import { Marker } from "./marks.js";
 import type { Piece } from "./pieces.js";
-import { findFile, probe } from "./probe.js";
-import { describe, label, request, type RequestOptions } from "./request.js";
+import { findFile, probe, type ProbeOptions } from "./probe.js";
+import { describe, label, request } from "./request.js";
 import { Backoff, Interruption, StartOver } from "./retry.js";
-import {
-  isResumable,
-  type Likeness,
-  type Listed,
-  Marker,
-  needsSamples,
-  type Sha256,
-  type Validators,
-  type Version,
-} from "./version.js";
+import { isResumable, type Likeness, type Listed, needsSamples, type Validators, type Version } from "./version.js";
 
 /** One version of a file on a server. However many requests it takes, its bytes are never mixed with another's. */
 export class RemoteFile implements Origin {
@@ -21,17 +13,24 @@ export class RemoteFile implements Origin {
   validators?: Validators;
   /** What its bytes have shown, once all have passed. */
   #marks?: Version;
+  #isKept = false;
 
   constructor(
     readonly url: URL,
     readonly path: string,
     readonly listed: Listed,
-    readonly options: RequestOptions,
+    readonly options: ProbeOptions,
   ) {}
 
   get version(): Version | undefined {
     const { validators, listed } = this;
     return (validators ?? this.#marks) && { size: listed.size, sha256: listed.sha256, validators, ...this.#marks };
+  }
+
+  /** Its bytes come from a copy of this version that was verified before, and need not be hashed again. */
+  useKept({ size, sha256, oid, validators, samples }: Version): void {
+    this.#isKept = true;
+    this.#marks = { size, sha256, oid, validators, samples };
   }
 
   async find(): Promise<void> {
@@ -67,21 +66,22 @@ export class RemoteFile implements Origin {
   }
 
   /** Passes on the whole file, from wherever it came, and fails at its end if it is not what the hub listed. */
-  async *verify(chunks: AsyncIterable<Piece>, createSha256: () => Sha256): AsyncGenerator<Piece> {
-    const { sha256, oid } = this.listed;
+  async *verify(chunks: AsyncIterable<Piece>): AsyncGenerator<Piece> {
+    const { size, sha256, oid } = this.listed;
     let marker: Marker | undefined;
     // The validators come with the first bytes.
     const begin = () =>
-      new Marker({
-        hash: sha256 ? createSha256() : undefined,
-        oid: oid !== undefined,
+      new Marker(this.options.createHash, {
+        sha256: sha256 !== undefined,
+        oidOfSize: oid === undefined ? undefined : size,
         samples: needsSamples({ sha256, validators: this.validators }),
       });
     for await (const chunk of chunks) {
-      (marker ??= begin()).add(chunk);
+      if (!this.#isKept) (marker ??= begin()).add(chunk);
       yield chunk;
     }
-    const marks = await (marker ?? begin()).marks();
+    if (this.#isKept) return;
+    const marks = (marker ?? begin()).marks();
     if (marks.sha256 !== sha256) {
       throw new StartOver(`${label(this.url)} does not have the SHA-256 that the hub lists`, { stale: this.path });
     }

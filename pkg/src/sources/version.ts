@@ -1,8 +1,5 @@
 // What tells one version of a file from another.
 
-import { digest, hex } from "../hex.js";
-import { joined, type Piece } from "./pieces.js";
-
 /** What the hub's listing says of a file. */
 export interface Listed {
   size?: number;
@@ -20,7 +17,7 @@ export interface Validators {
   lastModified?: string;
 }
 
-/** A stretch of a file, and the digest of its bytes. */
+/** A stretch of a file, and the start of its SHA-256. */
 export interface Sample {
   start: number;
   length: number;
@@ -36,15 +33,6 @@ export interface Version extends Listed {
 /** "alike" says that a large file's samples are the same, and that its server gives nothing better to go by. */
 export type Likeness = "same" | "alike" | "changed";
 
-export interface Sha256 {
-  update(bytes: Uint8Array): unknown;
-  digest(): Uint8Array;
-}
-
-const FIRST_SAMPLE_BYTES = 1 << 20;
-const SAMPLE_BYTES = 1 << 16;
-/** The hub keeps larger files outside Git. */
-const MAX_GIT_BYTES = 16 << 20;
 /** Last-Modified counts whole seconds, so a file that was written a moment ago may change again under the same date. */
 const RECENT_MS = 2000;
 
@@ -69,64 +57,4 @@ export function agree({ validators: before = {}, size }: Version, now: Validator
   const [was, is] = [before, now].map(({ etag }) => etag?.replace(/^W\//, ""));
   if (was && is) return sameLength && was === is;
   return sameLength && (hasValidators(before) ? !!now.lastModified && before.lastModified === now.lastModified : true);
-}
-
-/** Keeps a file's first MiB, 64 KiB from each power of two after that, and its end, as the bytes pass. */
-class Sampler {
-  readonly #stretches = [{ start: 0, end: FIRST_SAMPLE_BYTES, pieces: [] as Piece[] }];
-  #tail: Piece = new Uint8Array();
-
-  add(chunk: Piece, offset: number): void {
-    const end = offset + chunk.length;
-    for (let start; (start = FIRST_SAMPLE_BYTES * 2 ** this.#stretches.length) < end;) {
-      this.#stretches.push({ start, end: start + SAMPLE_BYTES, pieces: [] });
-    }
-    for (const { start, end: last, pieces } of this.#stretches) {
-      if (start < end && last > offset) pieces.push(chunk.slice(Math.max(0, start - offset), last - offset));
-    }
-    this.#tail = joined([this.#tail, chunk.subarray(-SAMPLE_BYTES)]).subarray(-SAMPLE_BYTES);
-  }
-
-  samples(size: number): Promise<Sample[]> {
-    const tail = size > FIRST_SAMPLE_BYTES ? [{ start: size - SAMPLE_BYTES, pieces: [this.#tail] }] : [];
-    return Promise.all(
-      [...this.#stretches, ...tail].map(async ({ start, pieces }) => {
-        const bytes = joined(pieces);
-        return { start, length: bytes.length, digest: await digest(bytes) };
-      }),
-    );
-  }
-}
-
-/** Works out from a file's bytes, as they pass, those marks of its version that are wanted. */
-export class Marker {
-  #size = 0;
-  readonly #hash?: Sha256;
-  readonly #sampler?: Sampler;
-  #pieces?: Piece[];
-
-  constructor(wanted: { hash?: Sha256; oid: boolean; samples: boolean }) {
-    this.#hash = wanted.hash;
-    if (wanted.samples) this.#sampler = new Sampler();
-    if (wanted.oid) this.#pieces = [];
-  }
-
-  add(chunk: Piece): void {
-    this.#hash?.update(chunk);
-    this.#sampler?.add(chunk, this.#size);
-    this.#size += chunk.length;
-    if (this.#size > MAX_GIT_BYTES) this.#pieces = undefined;
-    this.#pieces?.push(chunk.slice());
-  }
-
-  async marks(): Promise<Version> {
-    const size = this.#size;
-    const object = this.#pieces && joined([new TextEncoder().encode(`blob ${size}\0`), ...this.#pieces]);
-    return {
-      size,
-      sha256: this.#hash && hex(this.#hash.digest()),
-      oid: object && hex(new Uint8Array(await crypto.subtle.digest("SHA-1", object))),
-      samples: await this.#sampler?.samples(size),
-    };
-  }
 }
