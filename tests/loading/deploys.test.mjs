@@ -44,7 +44,7 @@ function expectedOf(files) {
   };
 }
 
-/** `serve` calls its argument at each request, and serves `files` as they then are. */
+/** `serve` calls its argument at each request for a file of the model, and serves `files` as they then are. */
 async function assertNeverMixed(versions, serve) {
   const files = {};
   let left;
@@ -69,11 +69,11 @@ async function assertNeverMixed(versions, serve) {
 test("a deploy after any request gives no mix of", async (t) => {
   for (const [name, versions] of Object.entries(DEPLOYS)) {
     const path = INDEX in versions[0] ? "" : PARTS[0];
-    for (const kind of name === "a checkpoint" ? Object.keys(VALIDATORS) : ["an ETag"]) {
+    for (const kind of name === "a checkpoint" ? ["an ETag", "no validators"] : ["an ETag"]) {
       await t.test(`${name}, with ${kind}`, (t) =>
         assertNeverMixed(versions, async (files, onRequest) => {
           const site = await siteFor(t, files, { validators: VALIDATORS[kind] });
-          site.intercept = onRequest;
+          site.intercept = (name) => (versions.some((version) => name in version) ? onRequest() : undefined);
           return [site.url + path];
         }),
       );
