@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { Batch, loadModel } from "weft-llm";
 import { assertClose, freshRow, logSoftmax, ranked, someTokens, sum, times } from "../api/support.mjs";
+import { loadFor } from "../support/scoped.mjs";
 import { familyFile } from "../support/tiny-families.mjs";
 import { embeddingsOf, logitsOf } from "./measures.mjs";
 import { isRecorded, recordedAt, TOKENS } from "./recorded.mjs";
@@ -129,12 +130,13 @@ test("a reply follows its own length, whatever was asked before", async () => {
   }
 });
 
-test("a reply that grows past the original size is the same with drafts", async () => {
-  // The text repeats, so its next tokens are guessed ahead.
-  const [prompt, count] = [Array(ORIGINAL_SIZE - 9).fill(97), 16];
-  const request = { prompt, max_tokens: count, temperature: 0, logprobs: 1, logit_bias: { 97: 100 } };
-  const { choices } = await model.completions.create(request);
-  const rows = await Promise.all(times(count, (index) => freshRow(model, Array(prompt.length + index).fill(97))));
+test("a reply that grows past the original size is the same with drafts", async (t) => {
+  // The text ends in a loop, so its next tokens are guessed ahead. A new model has not yet found that too slow.
+  const looped = (count) => [...TOKENS.slice(0, ORIGINAL_SIZE - 10), ...Array(8 + count).fill(97)];
+  const request = { prompt: looped(0), max_tokens: 6, temperature: 0, logprobs: 1, logit_bias: { 97: 100 } };
+  const { choices, timings } = await (await loadFor(t, familyFile("phi3-past-original"))).completions.create(request);
+  assert.ok(timings.draft_n > 0);
+  const rows = await Promise.all(times(6, (count) => freshRow(model, looped(count))));
   assertClose(
     choices[0].logprobs.token_logprobs,
     rows.map((row) => logSoftmax(row)[97]),
