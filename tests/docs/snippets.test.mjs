@@ -19,6 +19,7 @@ const resolve = (name) => import.meta.resolve(name === "weft-llm" ? "./stand-in.
 function asModule(page, { code, line }) {
   const checked = code
     .replace(/^(import .+ from) "(.+)";$/gm, (_, clause, name) => `${clause} "${resolve(name)}";`)
+    .replace(/^await (.+); \/\/ throws (.+)$/gm, "await assert.rejects($1, weftError($2));")
     .replace(/^(.+); \/\/ throws (.+)$/gm, "assert.throws(() => $1, weftError($2));")
     .replace(/^(.+); \/\/ (.+)$/gm, "assert.deepEqual($1, $2);");
   return `data:text/javascript,${encodeURIComponent(`${"\n".repeat(line)}${checked}//# sourceURL=${page}`)}`;

@@ -23,7 +23,7 @@ async function hubOf(file) {
 const HUBS = [
   [/^hf:cross-encoder\//, await hubOf(familyFile("bert-rank"))],
   [/^hf:sentence-transformers\//, await hubOf(familyFile("bert-mean"))],
-  [/^hf:/, await hubOf(toolModelFile())],
+  [/^hf:/, await hubOf(toolModelFile({ type: "Q8_0" }))],
 ];
 
 /** A folder of assets is one on the reader's own site. */

@@ -45,6 +45,7 @@ export async function partsServer(t, files) {
     const file = files[request.url.slice(1)];
     response.setHeader("access-control-allow-origin", "*").setHeader("etag", '"1"');
     if (!Array.isArray(file)) return response.writeHead(file ? 200 : 404).end(file);
+    if (request.method === "HEAD") return response.end();
     pipeline(counted(file), response).catch(() => {});
   });
   return server;

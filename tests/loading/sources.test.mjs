@@ -75,6 +75,7 @@ test("info and runtime describe what was loaded", async (t) => {
     endTokens: [257],
     canRewind: true,
     kind: "decoder",
+    quantization: "F32",
   });
   const notes = ["Running on the CPU: there is no WebGPU here."];
   assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes });
