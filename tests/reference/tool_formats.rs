@@ -121,5 +121,8 @@ fn lfm_is_recognised_and_the_other_formats_are_refused() {
 /// `tests/text` runs the first of these.
 #[test]
 fn the_grammars_of_2000_random_schemas_agree_with_ajv() {
-    schemas::check_random_schemas(2000);
+    std::thread::scope(|scope| {
+        scope.spawn(|| schemas::check_random_schemas(0..1000));
+        schemas::check_random_schemas(1000..2000);
+    });
 }

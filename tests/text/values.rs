@@ -39,6 +39,8 @@ fn multiples_are_counted_in_decimal() {
     check_schema(json!({ "type": "integer", "multipleOf": 2.5 }), &["5", "0"], &["2.5", "7"]);
     check_schema(json!({ "type": "integer", "multipleOf": 86400 }), &["0", "172800"], &["86401", "8640"]);
     check_schema(json!({ "type": "integer", "multipleOf": 4096 }), &["8192"], &["8190"]);
+    check_schema(json!({ "multipleOf": 65536 }), &["131072"], &["131070"]);
+    check_schema(json!({ "multipleOf": 65537, "minimum": -1e5, "maximum": 1e6 }), &["-65537", "0"], &["-131074"]);
 }
 
 #[test]
@@ -166,6 +168,15 @@ fn a_reference_starts_at_the_nearest_id() {
 }
 
 #[test]
+fn long_lists_of_options_stay_within_the_limits() {
+    let names = (0x4E00..0x6200).filter_map(char::from_u32).map(|c| json!(format!("{c}市")));
+    let schema = json!({ "enum": Vec::from_iter(names.chain((0..20_000).map(Json::from))) });
+    check_schema(schema, &["\"一市\"", r#""\u4e00\u5e02""#, "19999.0"], &["\"一\"", "20000"]);
+    let tagged = |tag| json!({ "type": "object", "properties": { "tag": { "const": tag } }, "required": ["tag"] });
+    check_schema(json!({ "oneOf": Vec::from_iter((0..256).map(tagged)) }), &[r#"{"tag":255}"#], &[r#"{"tag":256}"#]);
+}
+
+#[test]
 fn counts_of_items_are_exact() {
     let arrays = Vec::from_iter((0..16).map(|count| Json::from(vec![1; count]).to_string()));
     let arrays = Vec::from_iter(arrays.iter().map(String::as_str));
@@ -178,5 +189,5 @@ fn counts_of_items_are_exact() {
 /// `tests/reference/tool_formats.rs` goes on to 2,000.
 #[test]
 fn the_grammars_of_random_schemas_agree_with_ajv() {
-    crate::schemas::check_random_schemas(60);
+    crate::schemas::check_random_schemas(0..60);
 }

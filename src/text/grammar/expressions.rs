@@ -23,6 +23,8 @@ pub struct Expressions {
     pub(super) builder: RegexBuilder,
     /// The classes of characters that have been spelt.
     pub(super) classes: FxHashMap<(Ranges, Spelling), Regex>,
+    /// Whether an expression that a user wrote may stand at the very start of a terminal. None does in JSON.
+    pub(super) has_bare_patterns: bool,
     text_bytes: usize,
 }
 

@@ -134,16 +134,16 @@ impl fmt::Debug for Grammar {
 }
 
 fn parser(factory: &ParserFactory, rules: Rules, start: Symbol) -> Result<TokenParser> {
+    let has_bare_patterns = rules.expressions.has_bare_patterns;
     let (grammar, lexemes) = rules.finish(start)?;
     // llguidance takes each lexeme's first step before it starts to count fuel, so that step is tried here.
-    let mut lexer = lexemes.to_regex_vec(&mut factory.limits().clone()).map_err(too_complex)?;
-    lexer.set_fuel(FIRST_BYTES_FUEL);
-    let start = lexer.initial_state(&lexemes.all_lexemes());
-    (0..=u8::MAX).for_each(|byte| _ = lexer.transition(start, byte));
-    if let Some(cause) = lexer.get_error() {
-        return Err(too_complex(cause));
+    if has_bare_patterns {
+        let mut lexer = lexemes.to_regex_vec(&mut factory.limits().clone()).map_err(too_complex)?;
+        lexer.set_fuel(FIRST_BYTES_FUEL);
+        let start = lexer.initial_state(&lexemes.all_lexemes());
+        (0..=u8::MAX).for_each(|byte| _ = lexer.transition(start, byte));
+        lexer.get_error().map_or(Ok(()), |cause| Err(too_complex(cause)))?;
     }
-    drop(lexer);
     // It would try the whole vocabulary on each large lexeme, though a reply may never come to that one.
     let limits = ParserLimits { precompute_large_lexemes: false, ..factory.limits().clone() };
     let source = GrammarInit::Internal(grammar, lexemes);

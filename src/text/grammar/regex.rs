@@ -112,6 +112,7 @@ impl Pattern {
     }
 
     pub fn spelt(&self, expressions: &mut Expressions, spelling: Spelling) -> Result<Regex> {
+        expressions.has_bare_patterns |= spelling == Spelling::Raw;
         let side = if self.is_search { Side::Open } else { Side::Anchored };
         self.parts(std::slice::from_ref(&self.hir), [side; 2], expressions, spelling)
     }

@@ -113,6 +113,14 @@ impl Expressions {
         self.sequence(&parts)
     }
 
+    /// Only as `JSON.stringify` writes it, and as `json.dumps` does, without the quotes.
+    pub fn as_serialised(&mut self, text: &str) -> [Regex; 2] {
+        let quoted = serde_json::Value::from(text).to_string();
+        let plain = &quoted[1..quoted.len() - 1];
+        let escaped = |unit: u16| if unit < 0x7F { char::from(unit as u8).into() } else { format!("\\u{unit:04x}") };
+        [self.text(plain), self.text(&plain.encode_utf16().map(escaped).collect::<String>())]
+    }
+
     fn encoded(&mut self, ranges: &[(u32, u32)], encodings: &[Encoding]) -> Regex {
         let mut options = Vec::new();
         for &(first, last, offset, digits) in encodings {

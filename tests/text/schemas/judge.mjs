@@ -1,5 +1,5 @@
 // ajv's side of `mod.rs`, one line of JSON at a time: it prints a case, reads what the grammars made of it, and prints
-// its complaints. The argument is the number of cases.
+// its complaints. The arguments are the first seed, and the one after the last.
 
 import { createInterface } from "node:readline";
 import { isDeepStrictEqual } from "node:util";
@@ -34,9 +34,10 @@ function drawCase(random) {
     const { schema, $defs, value, isObject } = draw(random);
     const validate = ajv.compile({ ...schema, $defs });
     const drawn = Array.from({ length: 12 }, value);
-    const valid = drawn.filter((value) => validate(value)).slice(0, 3);
+    const distinct = [...new Map(drawn.map((value) => [JSON.stringify(value), value])).values()];
+    const valid = distinct.filter((value) => validate(value)).slice(0, 3);
     if (!valid.length) continue;
-    const values = [...valid, ...drawn.filter((value) => !validate(value)).slice(0, 2)];
+    const values = [...valid, ...distinct.filter((value) => !validate(value)).slice(0, 2)];
 
     const indent = random.pick([undefined, undefined, 2, 4, 10]);
     const spellings = [(value) => JSON.stringify(value, null, indent), (value) => dumps(value, indent)];
@@ -73,7 +74,7 @@ function* complaints({ fits, texts }, { read, walked, walk }) {
 }
 
 const answers = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
-for (let seed = 0; seed < Number(process.argv[2]); seed++) {
+for (let seed = Number(process.argv[2]); seed < Number(process.argv[3]); seed++) {
   const targets = drawCase(seeded(seed));
   console.log(JSON.stringify(targets));
   const results = Object.entries(JSON.parse((await answers.next()).value));

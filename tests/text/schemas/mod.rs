@@ -4,19 +4,23 @@ use crate::replies::{FORMATS, format, parts};
 use crate::support::{encode, vocabulary};
 use serde_json::{Map, Value as Json, json};
 use std::io::{BufRead, BufReader, Write};
+use std::ops::Range;
 use std::process::{Command, Stdio};
 use weft::text::{Matcher, ReplyFormat, ReplyPart, Tokenizer};
 
 /// Each valid text must be allowed and read back, each invalid one refused, and one walk must end in a valid value.
-pub fn check_random_schemas(count: usize) {
+pub fn check_random_schemas(seeds: Range<u64>) {
     let mut judge = Command::new("node");
-    judge.args(["tests/text/schemas/judge.mjs", &count.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    judge
+        .args(["tests/text/schemas/judge.mjs", &seeds.start.to_string(), &seeds.end.to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut judge = judge.spawn().unwrap();
     let (mut answers, mut lines) = (judge.stdin.take().unwrap(), BufReader::new(judge.stdout.take().unwrap()).lines());
     let mut next = || serde_json::from_str::<Json>(&lines.next().unwrap().unwrap()).unwrap();
     let (tokenizer, mut complaints) = (vocabulary(&[]), Vec::new());
-    for seed in 0..count {
-        let (targets, mut random, mut results) = (next(), fastrand::Rng::with_seed(seed as u64), Map::new());
+    for seed in seeds {
+        let (targets, mut random, mut results) = (next(), fastrand::Rng::with_seed(seed), Map::new());
         for (name, template) in [("reply", "")].into_iter().chain(FORMATS) {
             let (schema, texts) = (&targets[name]["schema"], targets[name]["texts"].as_array().unwrap());
             let request = if name == "reply" {

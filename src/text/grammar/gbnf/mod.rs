@@ -37,6 +37,7 @@ impl Node {
 pub fn add_to(rules: &mut Rules, source: &str) -> Result<Symbol> {
     check_size("the GBNF grammar", source.len())?;
     let mut nodes = parse::parse(source)?;
+    rules.expressions.has_bare_patterns = true;
     let mut visits = vec![Visit::NotYet; nodes.len()];
     visit(&nodes, 0, 1, &mut visits)?;
     let is_regular = visits.into_iter().map(|visit| matches!(visit, Visit::Regular { .. })).collect();

@@ -84,7 +84,9 @@ impl Step {
     fn divides(self, number: f64) -> bool {
         let (integer, power) = Decimal::new(number).scaled();
         let (units, zeros) = (u64::from(self.units), power + self.decimals);
-        integer == 0 || zeros >= 0 && (0..zeros).fold(integer % units, |rest, _| rest * 10 % units) == 0
+        // Beyond 2^53 a double's shortest digits are not its exact value, and either may be the multiple.
+        let is_exactly = self.decimals == 0 && number % f64::from(self.units) == 0.0;
+        is_exactly || integer == 0 || zeros >= 0 && (0..zeros).fold(integer % units, |rest, _| rest * 10 % units) == 0
     }
 }
 

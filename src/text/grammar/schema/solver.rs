@@ -22,15 +22,11 @@ const MAX_STEPS: usize = 4_000_000;
 const STEPS_TO_KEEP: usize = 16;
 
 pub fn solve(parts: &[Part], what: &str) -> Result<Schema> {
-    let mut solver = Solver { parts, what, are_one_ofs_noted: true, ..Solver::default() };
+    let mut solver = Solver { parts, what, ..Solver::default() };
     solver.union(vec![0])?;
     solver.expand_all()?;
     let (unions, shapes) = (solver.unions.len(), solver.shapes.len());
-    // A `oneOf` is an `anyOf` where no value fits two options. Within that proof it may be taken for one.
-    solver.are_one_ofs_noted = false;
-    let overlaps = std::mem::take(&mut solver.overlaps).into_iter().map(|parts| solver.union(parts));
-    let overlaps = overlaps.collect::<Result<Vec<_>>>()?;
-    solver.expand_all()?;
+    let overlaps = solver.overlaps()?;
     solver.drop_impossible_shapes()?;
     let is_exclusive = overlaps.into_iter().all(|union| solver.unions[union].is_empty());
     ensure!(is_exclusive, Unsupported, "{what} has a oneOf whose options may overlap; anyOf would work");
@@ -51,9 +47,8 @@ struct Solver<'a> {
     /// For lists of parts in which nothing is left to choose.
     shape_ids: FxHashMap<Vec<PartId>, Range<ShapeId>>,
     shapes: Vec<Shape>,
-    /// Lists with two options of a `oneOf`, which no value may fit.
-    overlaps: Vec<Vec<PartId>>,
-    are_one_ofs_noted: bool,
+    /// The options of each `oneOf`, with the other parts that judge the same value.
+    one_ofs: Vec<(&'a [PartId], Vec<PartId>)>,
     steps: usize,
 }
 
@@ -94,22 +89,50 @@ impl Solver<'_> {
                 shapes.extend(self.shapes_of(list)?);
                 continue;
             };
-            self.spend(1 + (part.all_of.len() + part.any_of.len()) * (1 + list.len()))?;
+            self.spend(1 + (part.all_of.len() + part.any_of.len() / 8) * (1 + list.len()))?;
             part.all_of.iter().for_each(|&id| add(&mut list, id));
-            for (index, &option) in part.any_of.iter().enumerate() {
-                if part.is_one_of && self.are_one_ofs_noted {
-                    self.spend(index * (list.len() + 2))?;
-                    self.overlaps
-                        .extend(part.any_of[..index].iter().map(|&other| [&list[..], &[other, option]].concat()));
-                }
+            if part.is_one_of {
+                self.spend(list.len())?;
+                self.one_ofs.push((&part.any_of, list.clone()));
             }
             if part.any_of.is_empty() || part.any_of.iter().any(|option| list.contains(option)) {
                 open.push((list, followed + 1));
             } else {
+                self.spend(part.any_of.len() * list.len())?;
                 open.extend(part.any_of.iter().rev().map(|&option| ([&list[..], &[option]].concat(), followed + 1)));
             }
         }
         Ok(shapes)
+    }
+
+    /// A `oneOf` is an `anyOf` where no value fits two options. Returns the unions that must be empty for that.
+    fn overlaps(&mut self) -> Result<Vec<UnionId>> {
+        let mut overlaps = Vec::new();
+        for (options, list) in std::mem::take(&mut self.one_ofs) {
+            let alone = options.iter().map(|&option| self.union([&list[..], &[option]].concat()));
+            let alone = alone.collect::<Result<Vec<_>>>()?;
+            self.expand_all()?;
+            for (a, b) in (0..options.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+                self.spend(self.unions[alone[a]].len() * self.unions[alone[b]].len())?;
+                if !self.are_plainly_apart(alone[a], alone[b], true) {
+                    overlaps.push(self.union([&list[..], &[options[a], options[b]]].concat())?);
+                }
+            }
+        }
+        self.expand_all().map(|()| overlaps)
+    }
+
+    /// By their constants, or by those of a required property. That spares most pairs of options the full proof.
+    fn are_plainly_apart(&self, a: UnionId, b: UnionId, looks_inside: bool) -> bool {
+        let are_apart = |a: &Shape, b: &Shape| match (a, b) {
+            (Shape::Scalars(a), Shape::Scalars(b)) => matches!(&a[..], [only] if !has_scalar(b, only)),
+            (Shape::Objects(a), Shape::Objects(b)) if looks_inside => a.listed.iter().any(|tag| {
+                let other = b.listed.iter().find(|other| tag.is_required && other.name == tag.name);
+                other.is_some_and(|other| self.are_plainly_apart(tag.value, other.value, false))
+            }),
+            _ => false,
+        };
+        matches!((&self.unions[a][..], &self.unions[b][..]), (&[a], &[b]) if are_apart(&self.shapes[a], &self.shapes[b]))
     }
 
     fn shapes_of(&mut self, list: Vec<PartId>) -> Result<Range<ShapeId>> {

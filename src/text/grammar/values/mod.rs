@@ -17,6 +17,8 @@ use serde_json::Value as Json;
 const MAX_INDENT: u32 = 10;
 /// Deeper values are indented no further, which still leaves 64 levels of four spaces.
 const MAX_LEVELS: u32 = 26;
+/// With more values than this, the lexer could not follow every mixture of escapes in each of them.
+const LONG_ENUM: usize = 500;
 
 impl Schema {
     /// Returns the symbol for the texts that fit it.
@@ -30,6 +32,7 @@ impl Schema {
             shapes: vec![None; self.shapes.len()],
             unwritten: Vec::new(),
             numbers: Vec::new(),
+            number_pieces: Default::default(),
         };
         let root = if notation == Notation::Json { writer.value(0) } else { writer.arguments()? };
         // Shapes wait their turn, since they may be nested without end.
@@ -76,6 +79,7 @@ struct Writer<'a> {
     unwritten: Vec<(ShapeId, Symbol)>,
     /// Those that have been spelt. Most schemas use the same few again and again.
     numbers: Vec<(Numbers, Regex)>,
+    number_pieces: numbers::Pieces,
 }
 
 impl Writer<'_> {
@@ -122,9 +126,12 @@ impl Writer<'_> {
                         (Json::String(text), _) if self.delimiter(is_bare).is_some_and(|end| text.contains(end)) => {
                             return Err(self.unsupported(&format!("the value {value}")));
                         }
+                        (Json::String(text), _) if values.len() > LONG_ENUM && spelling != Spelling::Raw => {
+                            texts.extend(self.rules.expressions.as_serialised(text))
+                        }
                         (Json::String(text), _) => texts.push(self.rules.expressions.spelt(text, spelling)),
                         (_, Some(n)) => {
-                            options.push(numbers::spelt(&mut self.rules.expressions, &Numbers::between(n, n)))
+                            options.push(numbers::constant(&mut self.rules.expressions, &mut self.number_pieces, n))
                         }
                         _ => options.push(self.word(&value.to_string(), is_bare)),
                     }
@@ -159,7 +166,8 @@ impl Writer<'_> {
         if let Some(&(_, regex)) = self.numbers.iter().find(|(known, _)| *known == numbers) {
             return Ok(regex);
         }
-        let (regex, what) = (numbers::spelt(&mut self.rules.expressions, &numbers), &self.schema.what);
+        let (regex, what) =
+            (numbers::spelt(&mut self.rules.expressions, &mut self.number_pieces, &numbers), &self.schema.what);
         ensure!(regex != Regex::NO_MATCH, Unsupported, "{what} has a multipleOf among numbers of over 15 digits");
         self.numbers.push((numbers, regex));
         Ok(regex)

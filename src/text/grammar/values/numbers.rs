@@ -5,6 +5,7 @@
 
 use super::super::expressions::{Expressions, Regex, UNBOUNDED};
 use super::super::schema::numbers::{Decimal, Numbers, Step, greatest_common_divisor};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// A double has 17 digits at most. These limits only keep a small model from writing digits for ever.
@@ -17,16 +18,45 @@ const MAX_IDLE_ZEROS: i32 = 2;
 const LARGE: f64 = 1e16;
 const SMALLEST: f64 = 5e-324;
 
+/// The lexer finds a multiple by trying one remainder after another, which takes too long for a step above this.
+const LARGE_STEP: u32 = 4096;
+
 /// `Regex::NO_MATCH` if none can be written.
-pub fn spelt(x: &mut Expressions, numbers: &Numbers) -> Regex {
-    let limit = numbers.step.map_or(f64::MAX, Step::largest_multiple);
-    let mut speller = Speller { x, numbers };
+pub fn spelt(x: &mut Expressions, pieces: &mut Pieces, numbers: &Numbers) -> Regex {
+    let mut limit = numbers.step.map_or(f64::MAX, Step::largest_multiple);
+    if let Some(step) = numbers.step.filter(|step| step.units > LARGE_STEP && step.decimals == 0) {
+        let units = f64::from(step.units);
+        let [first, last] = [(numbers.min.max(-limit) / units).ceil(), (numbers.max.min(limit) / units).floor()];
+        if last - first < f64::from(LARGE_STEP) {
+            let multiples =
+                Vec::from_iter((first as i64..=last as i64).map(|count| constant(x, pieces, count as f64 * units)));
+            return x.any_of(&multiples);
+        }
+        // Enough zeros make any digits a multiple of a power of two, and rounding to a double keeps it one.
+        if step.units.is_power_of_two() {
+            limit = f64::MAX;
+        }
+    }
+    let mut speller = Speller { x, pieces, numbers };
     let [positive, negative] = [(numbers.min, numbers.max), (-numbers.max, -numbers.min)];
     let mut unsigned = |(min, max): (f64, f64)| speller.magnitudes(min, max.min(limit));
     let above = unsigned(positive);
     let below = [if negative == positive { above } else { unsigned(negative) }, x.text("-")];
     let options = [above, x.sequence(&[below[1], below[0]])];
     x.any_of(&options)
+}
+
+/// An `enum` may list thousands of whole numbers, so those take a short cut.
+pub fn constant(x: &mut Expressions, pieces: &mut Pieces, number: f64) -> Regex {
+    if number.fract() != 0.0 || number == 0.0 || number.abs() >= LARGE / 10.0 {
+        return spelt(x, pieces, &Numbers::between(number, number));
+    }
+    let layout = Layout { whole: 1, significant: 1, most: 1 + MAX_IDLE_ZEROS };
+    let parts = [
+        x.text(&(number as i64).to_string()),
+        Speller { x, pieces, numbers: &Numbers::default() }.digits(1, &[], None, layout),
+    ];
+    x.sequence(&parts)
 }
 
 /// Numbers whose first digit has a power of ten from `first` to `last`. Where those two differ, it is all of them.
@@ -58,8 +88,8 @@ fn decades<'a>(low: &'a Decimal, high: &'a Decimal, singles: Range<i32>) -> Vec<
 }
 
 /// Counts of digits, from the first that is not a leading zero.
-#[derive(Clone, Copy)]
-struct Layout {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Layout {
     /// Before the point. With none, the point has been written already.
     whole: i32,
     /// All that come after so many are zeros.
@@ -67,8 +97,18 @@ struct Layout {
     most: i32,
 }
 
+pub type Pieces = FxHashMap<Piece, Regex>;
+
+/// The arguments from which a part of a number was spelt.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Piece {
+    Exponent(i32, i32),
+    Digits(i32, Vec<u8>, Option<Vec<u8>>, Layout),
+}
+
 struct Speller<'a> {
     x: &'a mut Expressions,
+    pieces: &'a mut Pieces,
     numbers: &'a Numbers,
 }
 
@@ -169,7 +209,20 @@ impl Speller<'_> {
         self.x.all_of(&[regex, multiples])
     }
 
+    /// Most ranges are made of the same few pieces.
+    fn remembered(&mut self, piece: Piece, spell: &dyn Fn(&mut Self) -> Regex) -> Regex {
+        self.pieces.get(&piece).copied().unwrap_or_else(|| {
+            let regex = spell(self);
+            self.pieces.insert(piece, regex);
+            regex
+        })
+    }
+
     fn exponent(&mut self, first: i32, last: i32) -> Regex {
+        self.remembered(Piece::Exponent(first, last), &|speller| speller.new_exponent(first, last))
+    }
+
+    fn new_exponent(&mut self, first: i32, last: i32) -> Regex {
         let (plus, padding) = (self.x.text("+"), self.run(0, 0, 2));
         let above = [self.x.optional(plus), padding, self.integers(first.max(0), last)];
         let below = [self.x.text("-"), padding, self.integers((-last).max(1), -first)];
@@ -191,6 +244,11 @@ impl Speller<'_> {
 
     /// The digits from the index `at` on, where those before it were the same as the bounds' own.
     fn digits(&mut self, at: i32, low: &[u8], high: Option<&[u8]>, layout: Layout) -> Regex {
+        let piece = Piece::Digits(at, low.into(), high.map(Into::into), layout);
+        self.remembered(piece, &|speller| speller.new_digits(at, low, high, layout))
+    }
+
+    fn new_digits(&mut self, at: i32, low: &[u8], high: Option<&[u8]>, layout: Layout) -> Regex {
         match (low, high) {
             ([], None) => return self.tail(at, layout),
             ([], Some([])) => return self.tail(at, Layout { significant: at, ..layout }),
