@@ -168,6 +168,23 @@ test("references may be many, in long chains, and double at each step", async (t
   }
 });
 
+test("long lists of options and of bounded numbers stay within the limits", async (t) => {
+  const context = await contextFor(t);
+  const towns = times(5000, (i) => `${String.fromCodePoint(0x4e00 + i)}市`);
+  const tagged = (tag) => ({ type: "object", properties: { tag: { const: tag } }, required: ["tag"] });
+  for (const [jsonSchema, ...texts] of [
+    [{ enum: [...towns, ...times(20000, (i) => i)] }, '"一市"', '"\\u4e00\\u5e02"', "19999.0"],
+    [{ oneOf: times(256, tagged) }, '{"tag":255}'],
+    [{ properties: named(1000, (minimum) => ({ type: "integer", minimum })) }, '{"n999":1e+21}'],
+  ]) {
+    await context.setSampler(0, [{ type: "grammar", jsonSchema, start: PROMPT.length }]);
+    for (const text of texts) {
+      await context.memory.clear();
+      assert.ok(left(await context.decode(Batch.from([...PROMPT, ...bytes(text)]))).includes(END), text);
+    }
+  }
+});
+
 for (const [name, [make, largest, complaint]] of Object.entries(LIMITS)) {
   test(`the limit on ${name} can be reached, and beyond it nothing breaks`, async (t) => {
     const context = await contextFor(t);

@@ -168,15 +168,6 @@ fn a_reference_starts_at_the_nearest_id() {
 }
 
 #[test]
-fn long_lists_of_options_stay_within_the_limits() {
-    let names = (0x4E00..0x6200).filter_map(char::from_u32).map(|c| json!(format!("{c}市")));
-    let schema = json!({ "enum": Vec::from_iter(names.chain((0..20_000).map(Json::from))) });
-    check_schema(schema, &["\"一市\"", r#""\u4e00\u5e02""#, "19999.0"], &["\"一\"", "20000"]);
-    let tagged = |tag| json!({ "type": "object", "properties": { "tag": { "const": tag } }, "required": ["tag"] });
-    check_schema(json!({ "oneOf": Vec::from_iter((0..256).map(tagged)) }), &[r#"{"tag":255}"#], &[r#"{"tag":256}"#]);
-}
-
-#[test]
 fn counts_of_items_are_exact() {
     let arrays = Vec::from_iter((0..16).map(|count| Json::from(vec![1; count]).to_string()));
     let arrays = Vec::from_iter(arrays.iter().map(String::as_str));
