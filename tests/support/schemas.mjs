@@ -4,11 +4,10 @@ const string = (more) => ({ type: "string", ...more });
 const integer = (minimum, maximum, more) => ({ type: "integer", minimum, maximum, ...more });
 const number = (more) => ({ type: "number", ...more });
 const array = (items, more) => ({ type: "array", items, ...more });
-const open = (properties, more) => ({ type: "object", properties, required: Object.keys(properties), ...more });
-const object = (properties, more) => open(properties, { additionalProperties: false, ...more });
+const object = (properties, more) => ({ type: "object", properties, required: Object.keys(properties), ...more });
 const reference = (name) => ({ $ref: `#/$defs/${name}` });
 const BOOLEAN = { type: "boolean" };
-const POINT = open({ x: integer(-9, 9), y: integer(-9, 9) });
+const POINT = object({ x: integer(-9, 9), y: integer(-9, 9) });
 
 export const SCHEMAS = {
   "whether the sea is salty": BOOLEAN,
@@ -43,8 +42,8 @@ export const SCHEMAS = {
   "a label and its counts": array(integer(0, 9), { prefixItems: [string()], minItems: 2, maxItems: 4 }),
   "a matrix": array(array(integer(0, 1), { minItems: 2, maxItems: 2 }), { minItems: 2, maxItems: 2 }),
   "a person": object({ name: string({ description: "In full" }), age: integer(0, 120) }, { title: "Person" }),
-  "a book": open({ title: string(), year: integer(), isbn: string() }, { required: ["title"] }),
-  "some settings": object({ dark: BOOLEAN, size: integer(8, 30) }, { required: [] }),
+  "a book": object({ title: string(), year: integer(), isbn: string() }, { required: ["title"] }),
+  "some settings": object({ dark: BOOLEAN, size: integer(8, 30) }, { required: [], additionalProperties: false }),
   "a user with an address": object({ user: object({ name: string(), address: object({ city: string() }) }) }),
   "a nickname, if any": object({ nickname: { type: ["string", "null"] } }),
   "odd keys": object({ 'a "b"': BOOLEAN, größe: integer(1, 3), "": { type: "null" } }),
@@ -61,11 +60,11 @@ export const SCHEMAS = {
   "a shape": {
     oneOf: [reference("circle"), reference("square")],
     $defs: {
-      circle: object({ kind: { const: "circle" }, radius: integer(1, 9) }),
-      square: object({ kind: { const: "square" }, side: integer(1, 9) }),
+      circle: object({ kind: { const: "circle" }, radius: integer(1, 9) }, { additionalProperties: false }),
+      square: object({ kind: { const: "square" }, side: integer(1, 9) }, { additionalProperties: false }),
     },
   },
-  "a named point": { allOf: [POINT, open({ name: string() })], maxProperties: 3 },
+  "a named point": { allOf: [POINT, object({ name: string() })], maxProperties: 3 },
   "an even digit": { allOf: [integer(0, 9), { multipleOf: 2 }] },
   "a line": object({ from: reference("point"), to: reference("point") }, { $defs: { point: POINT } }),
   "a short linked list": object({ value: integer(0, 9), next: { anyOf: [{ type: "null" }, { $ref: "#" }] } }),

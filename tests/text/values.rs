@@ -129,6 +129,9 @@ fn a_key_counts_once() {
     let fitting = [r#"{"a":1,"ab":2}"#, r#"{"a":{"a":1},"b":["a","a"]}"#];
     check_schema(json!({ "minProperties": 2 }), &fitting, &[r#"{"a":1,"a":2}"#, r#"{"é":1,"\u00e9":2}"#]);
 
+    let repeating = [r#"{"a":1,"a":2}"#, r#"{"b":[{"ab":1, "c":2, "ab":3}]}"#, r#"{"":1,"":2}"#];
+    check_schema(json!({ "type": "object" }), &fitting, &repeating);
+
     // Nor does the model get to where only a repeated key could follow.
     let few = json!({ "patternProperties": { "^(en|né)$": true }, "additionalProperties": false, "minProperties": 2 });
     let tokenizer = vocabulary(&[]);
@@ -142,7 +145,7 @@ fn a_key_counts_once() {
 #[test]
 fn a_key_counts_once_in_each_tool_format() {
     let tokenizer = vocabulary(&[]);
-    let tool = json!({ "type": "function", "function": { "name": "f", "parameters": { "minProperties": 2 } } });
+    let tool = json!({ "type": "function", "function": { "name": "f", "parameters": {} } });
     for (_, template) in FORMATS {
         let format = format(&tokenizer, template, json!({ "tools": [tool] })).unwrap();
         let call = match template {

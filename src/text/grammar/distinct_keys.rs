@@ -1,7 +1,7 @@
 //! Keeps a key from being written twice in one object, which no context-free grammar can do.
 //!
-//! `JSON.parse` keeps one of the two, and that still fits every keyword but `minProperties`. So only grammars that count
-//! keys pay for this.
+//! `JSON.parse` would drop the first value, and a small model would go on repeating the key. The grammar itself keeps
+//! count of listed keys, so only one with other keys pays for this.
 
 use llguidance::earley::{Parser, ParserRecognizer};
 use llguidance::toktrie::{Recognizer, SimpleVob, TokEnv};
@@ -33,18 +33,41 @@ impl Transcriber for Verbatim {
     }
 }
 
+/// What comes between two keys, and what ends one, in any notation.
+const SEPARATORS: &[u8] = b",<";
+const KEY_ENDS: &[u8] = b"\"=:>\n";
+
+/// The keys of a grammar that it cannot keep count of.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum UncountedKeys {
+    None,
+    /// Any key can go on to become a new one.
+    Endless,
+    /// They may run out, so the model must not come to where only a repeated one could follow.
+    Limited,
+}
+
 #[derive(Clone)]
 pub struct DistinctKeys {
     reader: Reader,
     vocabulary: TokEnv,
-    /// The tokens that can lead to another key after their first byte: they have a comma, or open an XML tag.
+    are_limited: bool,
+    /// The tokens that can go wrong in another key than the one that they begin in.
     separating: Rc<[u32]>,
 }
 
 impl DistinctKeys {
-    pub fn new(transcriber: &dyn Transcriber, vocabulary: &TokEnv) -> Self {
-        let trie = vocabulary.tok_trie();
-        let separates = |&token: &u32| trie.token(token).iter().any(|byte| b",<".contains(byte));
+    /// `None` if the grammar needs no help.
+    pub fn new(keys: UncountedKeys, transcriber: &dyn Transcriber, vocabulary: &TokEnv) -> Option<Self> {
+        if keys == UncountedKeys::None {
+            return None;
+        }
+        let (trie, are_limited) = (vocabulary.tok_trie(), keys == UncountedKeys::Limited);
+        let separates = |&token: &u32| {
+            let bytes = trie.token(token);
+            let separator = bytes.iter().position(|byte| SEPARATORS.contains(byte));
+            separator.is_some_and(|at| are_limited || may_end_key(bytes.get(at + 2..).unwrap_or_default()))
+        };
         let reader = Reader {
             transcriber: transcriber.fork(),
             open: Vec::new(),
@@ -53,7 +76,7 @@ impl DistinctKeys {
             escape: Vec::new(),
         };
         let separating = (0..trie.vocab_size() as u32).filter(separates).collect();
-        Self { reader, vocabulary: vocabulary.clone(), separating }
+        Some(Self { reader, vocabulary: vocabulary.clone(), are_limited, separating })
     }
 
     pub fn consume(&mut self, token: u32) {
@@ -64,7 +87,8 @@ impl DistinctKeys {
     pub fn allows(&self, parser: &mut Parser, token: u32) -> bool {
         let bytes = self.vocabulary.tok_trie().token(token);
         let Some(reader) = self.reader.after(bytes) else { return false };
-        !reader.may_repeat()
+        !self.are_limited
+            || !reader.may_repeat()
             || parser.with_recognizer(|parser| {
                 parser.trie_started("keys");
                 let has_new_key = bytes.iter().all(|&byte| parser.try_push_byte(byte)) && reader.finds_new_key(parser);
@@ -73,14 +97,19 @@ impl DistinctKeys {
             })
     }
 
+    /// To try a token takes a copy of the reader, so only those are tried that could go wrong.
     pub fn restrict(&self, parser: &mut Parser, allowed: &mut SimpleVob) {
-        let is_doubtful = |byte: &u8| self.reader.after(&[*byte]).is_none_or(|reader| reader.may_repeat());
-        let (first_bytes, mut doubtful) = (Vec::from_iter((0..=u8::MAX).filter(is_doubtful)), self.separating.to_vec());
-        if !first_bytes.is_empty() {
-            let first_byte = |token| self.vocabulary.tok_trie().token(token).first();
-            let begins_so =
-                |&token: &u32| first_byte(token).is_some_and(|byte| first_bytes.binary_search(byte).is_ok());
-            doubtful.extend(allowed.iter().filter(begins_so));
+        let mut doubtful = self.separating.to_vec();
+        if self.are_limited || self.reader.may_repeat() {
+            let is_doubtful = |byte| self.reader.after(&[byte as u8]).is_none_or(|reader| reader.may_repeat());
+            let first_bytes: [bool; 256] = std::array::from_fn(is_doubtful);
+            let may_go_wrong = |&token: &u32| {
+                let bytes = self.vocabulary.tok_trie().token(token);
+                bytes.first().is_some_and(|&first| first_bytes[usize::from(first)])
+                    && (self.are_limited || may_end_key(bytes))
+            };
+            doubtful
+                .extend(first_bytes.contains(&true).then(|| allowed.iter()).into_iter().flatten().filter(may_go_wrong));
         }
         for token in doubtful {
             if allowed.is_allowed(token) && !self.allows(parser, token) {
@@ -88,6 +117,10 @@ impl DistinctKeys {
             }
         }
     }
+}
+
+fn may_end_key(bytes: &[u8]) -> bool {
+    bytes.iter().any(|byte| KEY_ENDS.contains(byte))
 }
 
 type Keys = Rc<Vec<Rc<[u8]>>>;

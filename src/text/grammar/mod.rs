@@ -103,7 +103,7 @@ impl Grammar {
         let (vocabulary, end_tokens) = (trie.factory.tok_env(), Vec::from(tokenizer.end_tokens()));
         let mut textual = trie.plain_tokens.clone();
         framing.markers.iter().for_each(|&token| textual.allow_token(token));
-        let distinct_keys = rules.needs_distinct_keys.then(|| DistinctKeys::new(framing.transcriber, vocabulary));
+        let distinct_keys = DistinctKeys::new(rules.uncounted_keys, framing.transcriber, vocabulary);
         let space = vocabulary.tok_trie().token_id(b" ").filter(|_| framing.drops_space);
         if space.is_some() {
             let parts = [rules.literal(" "), start];

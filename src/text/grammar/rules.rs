@@ -3,6 +3,7 @@
 //! Terminals are regular, and cheap to match. They are also greedy: one ends only where no terminal that began with it
 //! can take the next byte. So a terminal should run up to and including whatever delimits it.
 
+use super::distinct_keys::UncountedKeys;
 use super::expressions::{Expressions, Regex, UNBOUNDED};
 use super::too_complex;
 use crate::error::{Result, ensure};
@@ -20,8 +21,7 @@ pub struct Rules {
     pub expressions: Expressions,
     /// Derives the empty text.
     pub empty: Symbol,
-    /// Whether a key that is written twice could make an object fall short of its `minProperties`.
-    pub(super) needs_distinct_keys: bool,
+    pub(super) uncounted_keys: UncountedKeys,
     grammar: Grammar,
     terminals: Vec<(Regex, Symbol)>,
     known_terminals: FxHashMap<Regex, Symbol>,
@@ -35,7 +35,7 @@ impl Default for Rules {
         let mut rules = Self {
             expressions: Default::default(),
             empty,
-            needs_distinct_keys: false,
+            uncounted_keys: UncountedKeys::None,
             grammar,
             terminals: Vec::new(),
             known_terminals: FxHashMap::from_iter([(Regex::EMPTY_STRING, empty)]),

@@ -4,6 +4,7 @@
 //! would otherwise lose it. One that is not listed may come once all required ones have: from there on the object can
 //! be closed, and a model that was not shown the schema is never left to invent keys until it hits on the right ones.
 
+use super::super::distinct_keys::UncountedKeys;
 use super::super::expressions::Regex;
 use super::super::schema::Count;
 use super::super::schema::shapes::{Objects, Property, Shape, Strings, UnionId};
@@ -57,7 +58,10 @@ impl Writer<'_> {
         let required = members.required.len() as u32;
         let left = |count: u32| if count == UNBOUNDED { count } else { count.saturating_sub(required) };
         let others = Count { min: left(objects.count.min), max: left(objects.count.max) };
-        self.rules.needs_distinct_keys |= others.min > 1 && members.unlisted.is_some();
+        if members.unlisted.is_some() && others.max > 1 {
+            let are_endless = objects.unlisted.iter().all(|(keys, _)| keys.are_all());
+            self.note_uncounted(if are_endless { UncountedKeys::Endless } else { UncountedKeys::Limited });
+        }
         if !members.optional.is_empty() && others.max > 0 {
             let rest = self.in_any_order(&members, others, comma, close);
             return Ok(self.rules.sequence(&[open, rest]));
@@ -66,6 +70,10 @@ impl Writer<'_> {
         let count = Count { min: objects.count.min.max(required), max };
         let list = self.list(&members.required, members.unlisted.unwrap_or(self.rules.empty), comma, count);
         Ok(self.rules.sequence(&[open, list, close]))
+    }
+
+    fn note_uncounted(&mut self, keys: UncountedKeys) {
+        self.rules.uncounted_keys = self.rules.uncounted_keys.max(keys);
     }
 
     fn members(&mut self, objects: &Objects, notation: Notation) -> Result<Members> {
@@ -161,7 +169,9 @@ impl Writer<'_> {
         let first_bit = width(required) + width(if others.max == UNBOUNDED { others.min } else { others.max });
         let (required_count, other_count) = (Bits::new(0, width(required)), Bits::new(width(required), first_bit));
         let (tracked, repeatable) = members.optional.split_at(members.optional.len().min(64 - usize::from(first_bit)));
-        self.rules.needs_distinct_keys |= others.min > 1 && !repeatable.is_empty();
+        if !repeatable.is_empty() {
+            self.note_uncounted(UncountedKeys::Limited);
+        }
 
         let value = |number: u32| ParamValue(number.into());
         let and = |a: &Condition, b: Condition| Condition::And(a.clone().into(), b.into());
