@@ -30,8 +30,10 @@ pub fn of_settings(metadata: &Metadata, architecture: &str, plan: &Plan) -> Xxh3
         let setting = metadata.get::<f32>(&format!("{architecture}.{key}"));
         hash.update(&setting.ok().flatten().unwrap_or(0.0).to_le_bytes());
     }
-    for cache in &plan.caches {
-        let rope = cache.rope.map(|rope| &plan.ropes[rope]);
+    for (layer, cache) in plan.caches.iter().enumerate() {
+        // Version 1 did not read which of SmolLM3's layers rotate.
+        let rope = if architecture == "smollm3" { (layer % 4 != 3).then_some(0) } else { cache.rope };
+        let rope = rope.map(|rope| &plan.ropes[rope]);
         let (pairs, halves) = rope.map_or((0, false), |rope| (rope.frequencies.len(), rope.pairing == Pairing::Halves));
         hash.update(bytemuck::cast_slice(&[cache.heads, cache.head_size, pairs, halves.into()].map(|n| n as u32)));
     }
@@ -64,6 +66,10 @@ pub fn revised(first: u64, metadata: &Metadata, architecture: &str, plan: &Plan)
         "llama" | "phi3" => plan.window.filter(|&window| Some(window) < trained),
         "gemma3" => is_exact.then_some(0).or(factor("rope.scaling.attn_factor")),
         "gemma4" => factor("attention.scale").or(factor("rope.scaling.attn_factor")),
+        "smollm3" => {
+            let unusual = (0..).zip(&plan.caches).filter(|(layer, cache)| cache.rope.is_some() == (layer % 4 == 3));
+            unusual.map(|(layer, _)| layer).reduce(|hash: u32, layer| hash.wrapping_mul(1031).wrapping_add(layer))
+        }
         // The norm of the delta rule's queries and keys.
         "qwen35" => Some(0),
         _ => None,

@@ -17,6 +17,7 @@ const gguf = (name) => ({ source: familyFile(name), answers: `publishers/${name}
 
 const SAMPLES = {
   "v1-qwen35": { ...gguf("qwen35-faint-keys"), length: 17 },
+  "v1-smollm3": { ...gguf("smollm3-listed-rope"), length: 5 },
   // Past the window.
   "v1-phi3": { ...gguf("phi3"), length: 29 },
   // A short text, which took the long factors from its context.

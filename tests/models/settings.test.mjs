@@ -75,8 +75,9 @@ test("a config.json loads with the notes that tools leave in it", async (t) => {
   };
   const generation = { max_new_tokens: 2048, presence_penalty: 1.5, typical_p: 1, no_repeat_ngram_size: 0 };
   for (const name of ["llama-linear", "qwen2", "gemma3-layer-types", "gemma3-multimodal", "gpt2"]) {
-    await loadWith(t, DECODERS[name], notes);
-    await loadWith(t, DECODERS[name], notes, { "generation_config.json": generation });
+    for (const documents of [{}, { "generation_config.json": generation }]) {
+      await (await loadWith(t, DECODERS[name], notes, documents)).completions.create({ prompt: [1], max_tokens: 1 });
+    }
   }
   await loadWith(t, EMBEDDERS["bert-pretrained"], { directionality: "bidi", pooler_num_attention_heads: 12 });
 });
@@ -95,6 +96,21 @@ test("a checkpoint's generation settings are the defaults of its requests", asyn
       { "generation_config.json": { ...greedy, suppress_tokens: [best] } },
     );
     assertClose([await firstToken(model)], [logprobs[second]]);
+  }
+});
+
+test("a generation setting that Weft lacks refuses replies by name, and nothing else", async (t) => {
+  for (const [settings, generation, message] of [
+    [{ no_repeat_ngram_size: 3, penalty_alpha: 0.6 }, undefined, /config\.json sets no_repeat_ngram_size/],
+    [{}, { num_beams: 4 }, /generation_config\.json sets num_beams/],
+    [{}, { bad_words_ids: [[5]] }, /bad_words_ids/],
+    [{}, { novelty_penalty: 2 }, /novelty_penalty/],
+  ]) {
+    const model = await loadWith(t, DECODERS.gpt2, settings, generation && { "generation_config.json": generation });
+    const request = { prompt: [1, 2], max_tokens: 1 };
+    await assert.rejects(model.completions.create(request), weftError("unsupported", message));
+    await model.completions.create({ ...request, samplers: ["temperature"] });
+    await model.score([1], [[2]]);
   }
 });
 

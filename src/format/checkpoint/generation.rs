@@ -17,14 +17,27 @@ const UNSUPPORTED_FACTORS: [&str; 5] =
 /// The first only ranks beams, the next change no token, and `transformers` does not read the last two.
 const HARMLESS: &str = "length_penalty output_logits renormalize_logits frequency_penalty presence_penalty";
 
-/// Older versions copied these into every `config.json`, where they would be taken for settings of the model.
-pub const COPIED_DEFAULTS: &str = "encoder_repetition_penalty length_penalty repetition_penalty";
+/// Older versions kept these settings in `config.json`, where they must not be taken for the model's own.
+pub fn pass_over(config: &Config) {
+    [UNSUPPORTED, HARMLESS, "repetition_penalty"]
+        .iter()
+        .chain(&UNSUPPORTED_FACTORS)
+        .for_each(|keys| config.pass_over(keys));
+}
 
-pub fn restate(settings: &Config, metadata: &mut Metadata) -> Result<()> {
-    settings.refuse_any(UNSUPPORTED)?;
-    UNSUPPORTED_FACTORS.into_iter().try_for_each(|key| settings.refuse_unless(key, 1))?;
-    settings.pass_over(HARMLESS);
+/// A setting that cannot be followed changes nothing but replies. So the model loads, and its requests are refused.
+pub fn restate(settings: &Config, is_own_file: bool, metadata: &mut Metadata) {
+    pass_over(settings);
+    let outcome = restate_sampling(settings, metadata)
+        .and_then(|()| settings.refuse_any(UNSUPPORTED))
+        .and_then(|()| UNSUPPORTED_FACTORS.into_iter().try_for_each(|key| settings.refuse_unless(key, 1)))
+        .and_then(|()| if is_own_file { settings.refuse_unread_settings() } else { Ok(()) });
+    if let Err(error) = outcome {
+        metadata.set("general.sampling.unsupported", error.message);
+    }
+}
 
+fn restate_sampling(settings: &Config, metadata: &mut Metadata) -> Result<()> {
     let mut set = |key: &str, value: Value| _ = metadata.set(format!("general.sampling.{key}"), value);
     let (temperature, top_k) = (settings.get::<f32>("temperature")?, settings.get::<f32>("top_k")?);
     let (top_p, min_p) = (settings.get::<f32>("top_p")?, settings.get::<f32>("min_p")?);
@@ -57,7 +70,7 @@ mod tests {
 
     fn restated(settings: &str) -> Vec<(String, Value)> {
         let mut metadata = Metadata::default();
-        restate(&Config::parse("generation_config.json", settings.as_bytes()).unwrap(), &mut metadata).unwrap();
+        restate(&Config::parse("generation_config.json", settings.as_bytes()).unwrap(), true, &mut metadata);
         metadata.iter().map(|(key, value)| (key.replace("general.sampling.", ""), value.clone())).collect()
     }
 

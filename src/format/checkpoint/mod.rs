@@ -90,7 +90,7 @@ pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Shard>) -> Res
     let generation = documents.generation_config.map(|file| Config::parse("generation_config.json", file));
     let generation = generation.transpose()?.unwrap_or_else(|| whole.clone());
     if !pools {
-        generation::restate(&generation, &mut metadata)?;
+        generation::restate(&generation, documents.generation_config.is_some(), &mut metadata);
     }
     metadata.set(tokenizer_keys::END_TOKENS, end_tokens([&whole, &config, &generation])?);
     if let Some(template) = documents.chat_template {
@@ -107,11 +107,8 @@ pub fn manifest(name: &str, documents: Documents<'_>, shards: Vec<Shard>) -> Res
         tie(&mut tensors);
     }
     check_head(&tensors, !tied && !pools && config.get("is_causal")? != Some(false))?;
-    whole.pass_over(generation::COPIED_DEFAULTS);
-    [&whole, &config]
-        .into_iter()
-        .chain(Some(&generation).filter(|_| !pools))
-        .try_for_each(Config::refuse_unread_settings)?;
+    generation::pass_over(&whole);
+    [&whole, &config].into_iter().try_for_each(Config::refuse_unread_settings)?;
     metadata.set(UNTIED, !tied);
     Ok(Manifest { metadata, tensors })
 }
