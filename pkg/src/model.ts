@@ -111,7 +111,9 @@ export class Model implements AsyncDisposable {
     if (!check.isList(continuations)) check.refuse("the continuations", "an array", continuations);
     const texts = Array.from(continuations, (text, index) => textInput(`continuation ${index}`, text));
     const { channel } = this.#engine;
-    return channel.call("score", [textInput("the prompt", prompt), texts, this.#contextOptions], jobOptions(options));
+    const given = textInput("the prompt", prompt);
+    const scores = await channel.call("score", [given, texts, this.#contextOptions], jobOptions(options));
+    return scores.map((score) => ({ ...score, quantization: this.info.quantization }));
   }
 
   async perplexity(text: api.TextInput, options?: PerplexityOptions): Promise<api.PerplexityResult> {

@@ -149,6 +149,8 @@ export type Sampler =
 export interface Score {
   logprob: number;
   tokenCount: number;
+  /** The model's `info.quantization`. */
+  quantization: string;
 }
 
 export interface Ranked {

@@ -7,9 +7,9 @@ import { assertClose, BOS, logprobRows, randomTokens, sum } from "./definitions.
 
 const [HELL, HELLO, THE] = [269, 270, 264];
 
-async function assertScore(model, { logprob, tokenCount }, prompt, continuation) {
+async function assertScore(model, { logprob, tokenCount, quantization }, prompt, continuation) {
   const rows = (await logprobRows(model, [...prompt, ...continuation])).slice(prompt.length - 1);
-  assert.equal(tokenCount, continuation.length);
+  assert.deepEqual([tokenCount, quantization], [continuation.length, "F32"]);
   assertClose(logprob, sum(continuation.map((token, at) => rows[at][token])));
 }
 

@@ -19,7 +19,7 @@ const runs = new Handles<Perplexity>();
 export const evaluationMethods = {
   score(job: Job, prompt: Text, continuations: Text[], options: ContextOptions) {
     requireRoom("the texts", prompt.length + totalLength(continuations));
-    return drive<Score[]>(job, model.score(prompt, continuations, options, job.report));
+    return drive<Omit<Score, "quantization">[]>(job, model.score(prompt, continuations, options, job.report));
   },
 
   imatrix(job: Job, text: Text, options: WindowOptions) {
