@@ -79,7 +79,7 @@ impl Backend for Cpu {
     fn write_rows(&mut self, weight: Weight, first_row: usize, bytes: &[u8]) {
         match &mut self.tensors[weight.0] {
             Tensor::Vector(vector) => bytemuck::cast_slice_mut(vector).copy_from_slice(bytes),
-            Tensor::Matrix(matrix) => matrix.write_rows(first_row, bytes),
+            Tensor::Matrix(matrix) => matrix.write_rows(&self.pool, first_row, bytes),
         }
     }
 

@@ -21,6 +21,7 @@ use crate::backend::{ROW_RUN, WeightShape};
 use crate::blocks::TensorType;
 use dot::{Pairs, Quads, SplitQuads, Widened};
 use form::Format;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// Rows in a panel: the outputs of one token then fill a cache line.
@@ -77,6 +78,8 @@ impl Kernels {
     }
 }
 
+const PAGE_VECTORS: usize = 4096 / size_of::<v128>();
+
 /// The activations of a pass.
 struct Input<'a> {
     tokens: usize,
@@ -107,8 +110,20 @@ impl Matrix {
         self.shape.kind
     }
 
-    pub fn write_rows(&mut self, first_row: usize, bytes: &[u8]) {
-        self.quads.resize(self.quads.capacity(), ZERO);
+    /// The first write to each page makes the system map it. That takes longer than packing, so the threads share it.
+    fn zero(&mut self, pool: &Pool) {
+        let spare = self.quads.spare_capacity_mut();
+        let len = spare.len();
+        let tiles = Tiles::new(pool, spare, len, Cut::Columns { unit: PAGE_VECTORS });
+        tiles.run(pool, |mut tile, _| tile.row(0).fill(MaybeUninit::new(ZERO)));
+        // SAFETY: the tiles cover all that was spare.
+        unsafe { self.quads.set_len(self.quads.capacity()) }
+    }
+
+    pub fn write_rows(&mut self, pool: &Pool, first_row: usize, bytes: &[u8]) {
+        if self.quads.is_empty() {
+            self.zero(pool);
+        }
         let row_bytes = self.shape.kind.row_bytes(self.shape.columns);
         for (quad, rows) in (first_row / 4..).zip(bytes.chunks(4 * row_bytes)) {
             // A last quad is filled up with rows that it has already; nobody reads their outputs.

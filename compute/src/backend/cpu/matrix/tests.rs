@@ -49,7 +49,7 @@ fn packed(kind: TensorType, dot: DotKind, bytes: &[u8]) -> Matrix {
     let mut matrix =
         Matrix::reserve(WeightShape { kind, rows: ROWS, columns: COLUMNS, is_vector: false }, dot).unwrap();
     for (run, rows) in bytes.chunks(ROW_RUN * kind.row_bytes(COLUMNS)).enumerate() {
-        matrix.write_rows(run * ROW_RUN, rows);
+        matrix.write_rows(&Pool::default(), run * ROW_RUN, rows);
     }
     matrix
 }
