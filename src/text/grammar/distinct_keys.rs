@@ -52,7 +52,9 @@ pub struct DistinctKeys {
     reader: Reader,
     vocabulary: TokEnv,
     are_limited: bool,
-    /// The tokens that can go wrong in another key than the one that they begin in.
+    /// The tokens that can go wrong at all. Where keys are endless, those are the few that could end one.
+    suspects: Rc<[u32]>,
+    /// The suspects that can go wrong in another key than the one that they begin in.
     separating: Rc<[u32]>,
 }
 
@@ -75,8 +77,10 @@ impl DistinctKeys {
             key: Vec::new(),
             escape: Vec::new(),
         };
-        let separating = (0..trie.vocab_size() as u32).filter(separates).collect();
-        Some(Self { reader, vocabulary: vocabulary.clone(), are_limited, separating })
+        let is_suspect = |&token: &u32| are_limited || may_end_key(trie.token(token));
+        let suspects: Rc<[u32]> = (0..trie.vocab_size() as u32).filter(is_suspect).collect();
+        let separating = suspects.iter().copied().filter(separates).collect();
+        Some(Self { reader, vocabulary: vocabulary.clone(), are_limited, suspects, separating })
     }
 
     pub fn consume(&mut self, token: u32) {
@@ -103,13 +107,14 @@ impl DistinctKeys {
         if self.are_limited || self.reader.may_repeat() {
             let is_doubtful = |byte| self.reader.after(&[byte as u8]).is_none_or(|reader| reader.may_repeat());
             let first_bytes: [bool; 256] = std::array::from_fn(is_doubtful);
-            let may_go_wrong = |&token: &u32| {
-                let bytes = self.vocabulary.tok_trie().token(token);
-                bytes.first().is_some_and(|&first| first_bytes[usize::from(first)])
-                    && (self.are_limited || may_end_key(bytes))
+            let trie = self.vocabulary.tok_trie();
+            let may_go_wrong = |&&token: &&u32| {
+                allowed.is_allowed(token)
+                    && trie.token(token).first().is_some_and(|&byte| first_bytes[usize::from(byte)])
             };
-            doubtful
-                .extend(first_bytes.contains(&true).then(|| allowed.iter()).into_iter().flatten().filter(may_go_wrong));
+            if first_bytes.contains(&true) {
+                doubtful.extend(self.suspects.iter().filter(may_go_wrong));
+            }
         }
         for token in doubtful {
             if allowed.is_allowed(token) && !self.allows(parser, token) {
