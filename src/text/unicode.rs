@@ -1,10 +1,32 @@
 //! Character classes and normal forms.
 
+use regex_syntax::hir::{self, ClassUnicode, HirKind};
 use std::borrow::Cow;
-use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeGeneralCategory};
+use std::sync::OnceLock;
 
 /// Sorting a run of combining marks takes a JavaScript engine quadratic time, so longer runs are sorted in parts.
 const MAX_MARKS: usize = 256;
+
+/// The characters of a regular expression's class. Grammars need its tables anyway, so no others are downloaded.
+pub struct Characters {
+    pattern: &'static str,
+    class: OnceLock<ClassUnicode>,
+}
+
+impl Characters {
+    pub const fn new(pattern: &'static str) -> Self {
+        Self { pattern, class: OnceLock::new() }
+    }
+
+    pub fn contains(&self, c: char) -> bool {
+        let parse = || match regex_syntax::parse(self.pattern).map(hir::Hir::into_kind) {
+            Ok(HirKind::Class(hir::Class::Unicode(class))) => class,
+            _ => unreachable!("{} is a class", self.pattern),
+        };
+        let ranges = self.class.get_or_init(parse).ranges();
+        ranges.get(ranges.partition_point(|range| range.end() < c)).is_some_and(|range| range.start() <= c)
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -17,17 +39,17 @@ pub enum Class {
 }
 
 pub fn class(c: char) -> Class {
+    static CATEGORIES: [(Class, Characters); 4] = [
+        (Class::Letter, Characters::new(r"\p{L}")),
+        (Class::Punctuation, Characters::new(r"\p{P}")),
+        (Class::Mark, Characters::new(r"\p{M}")),
+        (Class::Number, Characters::new(r"\p{N}")),
+    ];
     match c {
         'a'..='z' | 'A'..='Z' => Class::Letter,
         '0'..='9' => Class::Number,
         _ if c.is_whitespace() => Class::Space,
-        _ => match c.general_category_group() {
-            GeneralCategoryGroup::Letter => Class::Letter,
-            GeneralCategoryGroup::Mark => Class::Mark,
-            GeneralCategoryGroup::Number => Class::Number,
-            GeneralCategoryGroup::Punctuation => Class::Punctuation,
-            _ => Class::Other,
-        },
+        _ => CATEGORIES.iter().find(|(_, characters)| characters.contains(c)).map_or(Class::Other, |&(class, _)| class),
     }
 }
 
@@ -51,8 +73,8 @@ pub fn normalize(text: &str, form: Form) -> Cow<'_, str> {
 
 /// The engine may know marks that our table does not.
 fn may_combine(c: char) -> bool {
-    use GeneralCategory::{NonspacingMark, SpacingMark, Unassigned};
-    !c.is_ascii() && matches!(c.general_category(), NonspacingMark | SpacingMark | Unassigned)
+    static MARKS: Characters = Characters::new(r"[\p{Mn}\p{Mc}\p{Cn}]");
+    !c.is_ascii() && MARKS.contains(c)
 }
 
 /// The JavaScript engine has the tables already.

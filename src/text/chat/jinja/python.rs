@@ -1,9 +1,12 @@
 //! Where Python prints or trims otherwise than minijinja does.
 
 use super::bounds::{MAX_DEPTH, failure, pay_for_escaping};
+use crate::text::unicode::Characters;
 use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
-use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
+
+/// What Python's `repr` escapes, but for the space.
+static UNPRINTABLE: Characters = Characters::new(r"[\p{C}\p{Z}]");
 
 /// Python's `str`.
 pub fn text(state: &State, value: &Value) -> Result<String, Error> {
@@ -44,8 +47,7 @@ fn write_repr(state: &State, value: &Value, depth: usize, text: &mut String) -> 
 
 /// minijinja escapes only the control characters.
 fn write_visibly(c: char, text: &mut String) {
-    let is_invisible =
-        matches!(c.general_category_group(), GeneralCategoryGroup::Other | GeneralCategoryGroup::Separator);
+    let is_invisible = UNPRINTABLE.contains(c);
     match u32::from(c) {
         _ if c == ' ' || !is_invisible => text.push(c),
         code @ ..0x100 => *text += &format!("\\x{code:02x}"),
