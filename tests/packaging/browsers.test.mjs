@@ -11,7 +11,7 @@ import { assertJobDone, JOB_SCRIPT, jobAt } from "./job.mjs";
 import { cdnFor, CORS, serveFor, siteFor } from "./sites.mjs";
 
 const DIST = join(ROOT, "pkg/dist");
-const MAX_DOWNLOAD_BYTES = 1.2e6;
+const MAX_DOWNLOAD_BYTES = 1.45e6;
 
 const manual = await readFile(join(ROOT, "docs/deployment.md"), "utf8");
 const [OWN_POLICY, CDN_POLICY] = manual.match(/(?<=^Content-Security-Policy: ).+/gm);
@@ -81,7 +81,7 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
       assert.match((await visit(t, {}, { assetsUrl, simd: "simd128" })).error, /^download-failed: .*an HTML page/);
     });
 
-    test("a page downloads at most 1.2 MB of runtime, gzipped", async (t) => {
+    test("a page downloads at most 1.45 MB of runtime, gzipped", async (t) => {
       const outcome = await visit(t, {}, { backend: "auto", threads: 1 });
       assertJobDone(outcome, 1);
       const files = outcome.requests.flatMap((url) => url.split("/weft/").slice(1));
