@@ -12,5 +12,6 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | null | 
 export function pause(milliseconds: number, signal: AbortSignal): Promise<void> {
   let timer: ReturnType<typeof setTimeout>;
   const elapsed = new Promise<void>((resolve) => (timer = setTimeout(resolve, milliseconds)));
-  return unlessAborted(elapsed, signal).finally(() => clearTimeout(timer));
+  // Many requests may pause at once, and Node warns of a signal with over ten listeners.
+  return unlessAborted(elapsed, AbortSignal.any([signal])).finally(() => clearTimeout(timer));
 }

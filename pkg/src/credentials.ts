@@ -4,12 +4,14 @@
 const SECRETS = [
   /^x-(amz|goog|oss|cos|obs|tos|bz)-|^q-(sign-|ak$|key-time$|(header|url-param)-list$)/,
   /^(sig|sign|hmac|hdnts|hdntl|__token__|pwd|tempauth|authorization|googleaccessid|key-pair-id)$/,
-  /(signature|_sig|secret|password|passwd|credentials?)$|^oauth_/,
+  /(signature|_sig|password|passwd|credentials?)$|^oauth_/,
   /(api|access|auth|account|subscription)[-_]?key([-_]?id)?$/,
   /(access|api|auth|bearer|hf|id|job|private|refresh|security|session)[-_]?token$/,
 ];
 /** Most often a secret. But in a link to share, it may be all that says which file is meant. */
-const TOKEN = /(^|[-_])(token|jwt|auth|ticket|verify|session[-_]?id)$/;
+const TOKEN = /(token|secret|jwt|ticket)$|(^|[-_])(auth|verify|session[-_]?id)$/;
+/** Says that it picks the file. */
+const FILE_TOKEN = /^(file|model|share)[-_]?token$/;
 const WEB_TOKEN = /^eyJ[\w-]+\.[\w-]+\.[\w-]*$/;
 /** An account's key to some servers, and a file's to others. */
 const KEY = /^(key|rlkey|resourcekey|code|pass|session)$/;
@@ -57,7 +59,7 @@ function strip(address: string, keepsChoices: boolean): string {
     const { name, value } = field;
     if (isSecret(field) || (isSigned && TERMS.test(name)) || (has("sig") && AZURE_TERMS.test(name))) return false;
     if (isSigned && name === "exp" && /^\d{10,13}$/.test(value)) return false;
-    if (isToken(field)) return keepsChoices && !namesModel;
+    if (isToken(field)) return keepsChoices && (!namesModel || FILE_TOKEN.test(name));
     return !KEY.test(name) || MODEL_FILE.test(value) || keepsChoices;
   }
 

@@ -49,21 +49,20 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     const { total } = weights;
     if (readers[0].file.stage === "download") reading.report({ stage: "load", done: total, total });
     const loaded = await engine.channel.call("finishLoad", []);
-    const model = new Model(engine, await engine.runtime, loaded, contextOptions);
+    await reading.confirm(checksum);
+    const runtime = await engine.runtime;
+    const notes = Object.freeze([...reading.notes, ...runtime.notes]);
+    const model = new Model(engine, Object.freeze({ ...runtime, notes }), loaded, contextOptions);
     if (mayLeaveGpu(engine) && model.info.kind !== "vocabulary") {
       // Only a context compiles the model's own kernels.
       await (await model.createContext({ contextSize: 16 })).dispose();
     }
-    await reading.confirm(checksum);
     return model;
   }
 
   const readingOptions = { signal, onProgress, hubUrl, headers, cache: check.flag("cache", cache, true) };
   return readSource(platform, source, readingOptions, async (reading) => {
-    const engine = new Engine(platform, {
-      ...engineOptions,
-      notes: [...reading.notes, ...(engineOptions.notes ?? [])],
-    });
+    const engine = new Engine(platform, engineOptions);
     try {
       return await unlessAborted(fill(engine, reading), reading.signal);
     } catch (error) {

@@ -1,5 +1,5 @@
-const STALLS_MS = [5000, 30_000];
-/** The time that a version check has. */
+const STALLS_MS = [5000, 10_000, 30_000];
+/** The silence that the version check of a load sits out. */
 const CHECK_MS = 1800;
 
 /**

@@ -22,6 +22,7 @@ const SIGNED = {
   Swift: "temp_url_sig=$&temp_url_expires=$",
   nginx: "md5=$&expires=$",
   "a token": "token=$&expires=$",
+  "a token in camel case": "downloadToken=$",
   OAuth: "access_token=$",
   "an API key": "api_key=$",
   "a web token": "t=eyJhbGciOiJub25lIn0.$.",
@@ -69,7 +70,8 @@ test("a model is stored once for all its signatures, and none of them is kept or
 
 test("a token or key that may pick the model tells models apart, and still is not kept", async (t) => {
   const server = await echoServer(t, (query) => `model ${[...query.values()].at(-1).at(-1)}`);
-  for (const path of ["download?token=", "download?format=gguf&token=", "m.gguf?key=", "m.gguf?session="]) {
+  const paths = ["download?token=", "download?format=gguf&token=", "get?secret=", "get?name=m&file_token="];
+  for (const path of [...paths, "m.gguf?key=", "m.gguf?session="]) {
     const cache = await cacheFor(t);
     for (server.online of [true, false]) {
       for (const id of "ab") assert.equal(await textOf(`${server.origin}/${path}secret-${id}`), `model ${id}`);

@@ -80,8 +80,8 @@ test("a server that refuses HEAD, as for an address signed for GET, is asked wit
   assert.equal(await weightsOf(`${site.url}m.gguf`), "two");
 });
 
-test("the stored version serves, without a retry, when the check meets", async (t) => {
-  const { pauses } = hurry(t);
+test("the stored version serves, and a load makes no retry, when the check meets", async (t) => {
+  const { pauses, expire } = hurry(t);
   const status = (code) => (_, __, response) => response.writeHead(code).end();
   const answers = {
     "no connection": offline,
@@ -97,10 +97,42 @@ test("the stored version serves, without a retry, when the check meets", async (
       const site = await siteFor(t, { ...checkpoint, [TEMPLATE]: "mine" });
       const stored = await cached(site.url);
       site.intercept = answer;
-      assert.deepEqual(await Promise.all([cached(site.url), modelCache.download(site.url)]), [stored, undefined]);
+      pauses.length = 0;
+      assert.deepEqual(await cached(site.url), stored);
       assert.deepEqual(pauses, []);
+      const timer = setInterval(expire, 20);
+      await modelCache.download(site.url).finally(() => clearInterval(timer));
     });
   }
+});
+
+test("a load whose check fails says so", async (t) => {
+  await cacheFor(t);
+  const site = await siteFor(t, { "m.gguf": older });
+  const notes = async () => (await loadFor(t, `${site.url}m.gguf`)).runtime.notes.join();
+  assert.doesNotMatch((await notes()) + (await notes()), /stored/);
+  site.intercept = (_, __, response) => response.writeHead(403).end();
+  assert.match(await notes(), /stored version, as its source could not be asked .*403/);
+});
+
+test("a change is seen on a slow server, and by a download on one that is busy for a moment", async (t) => {
+  await cacheFor(t);
+  const site = await siteFor(t, { "m.gguf": older });
+  const url = `${site.url}m.gguf`;
+  await bytesOf(url);
+  let asked = 0;
+  site.intercept = (_, request, response) => {
+    const answer = () => response.end(headFor(request, response, newer, { headers: { etag: '"2"' } }));
+    // The check's two requests together take longer than the silence that a load sits out.
+    return setTimeout(answer, ++asked > 2 ? 0 : 1000);
+  };
+  assert.ok(newer.equals(await bytesOf(url)));
+
+  asked = 0;
+  site.intercept = (_, __, response) => ++asked <= 2 && response.writeHead(503).end();
+  await modelCache.download(url);
+  site.intercept = offline;
+  assert.ok(older.equals(await bytesOf(url)));
 });
 
 test("the old version stays and serves, with a note, while a download rejects, if the new one", async (t) => {

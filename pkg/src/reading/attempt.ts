@@ -1,6 +1,5 @@
 // What a reading from the cache and one from the source have in common.
 
-import { pause } from "../abort.js";
 import type { Watcher } from "../cache/claim.js";
 import type { Comparison, Versions } from "../sources/changes.js";
 import type { Checkpoint } from "../sources/checkpoint.js";
@@ -9,14 +8,11 @@ import { Reader } from "../sources/reader.js";
 import { compareSource, resolveSource, type SourceOptions } from "../sources/resolve.js";
 import type { ModelSource, Progress } from "../types.js";
 
-/** How long a source has to say whether it has changed, where the load can do without the answer. */
-const CHECK_MS = 1800;
-
 /** What a load or a download gets to read a model with. Its signal aborts when the attempt is to end. */
 export interface Reading extends Watcher {
   /** The model is whole in the cache. */
   stored: boolean;
-  /** What the user should know about the files. */
+  /** What the user should know about the files. `confirm` may add to it. */
   notes: string[];
   open(): Promise<{ readers: Reader[]; checkpoint?: Checkpoint }>;
   /** Comes last, with the engine's hash of the weights if it took one. Rejects if they must not be used. */
@@ -69,10 +65,4 @@ export class Attempt implements Watcher {
     this.stop();
     await Promise.all(this.#readers.map((reader) => reader.close()));
   }
-}
-
-/** Resolves, to nothing, when a source's time to answer is up or the signal aborts. */
-export function deadline(signal: AbortSignal): Promise<undefined> {
-  const nothing = () => undefined;
-  return pause(CHECK_MS, signal).then(nothing, nothing);
 }

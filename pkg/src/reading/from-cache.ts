@@ -3,10 +3,11 @@
 import type { Doubts } from "../cache/entry.js";
 import { Damaged } from "../cache/parts.js";
 import type { StoredModel } from "../cache/stored.js";
-import { WeftError } from "../errors.js";
+import { messageOf, WeftError } from "../errors.js";
 import { StartOver } from "../sources/retry.js";
 import type { Likeness } from "../sources/version.js";
-import { type Attempt, type Consume, deadline } from "./attempt.js";
+import type { Attempt, Consume } from "./attempt.js";
+import { SILENCE_MS, timeSilence } from "./silence.js";
 
 /** The stored edition must be replaced. */
 export class Outdated extends StartOver {
@@ -22,29 +23,33 @@ export interface CachePlan {
   /** The likenesses for which the model is downloaded again. With none, the source is not asked. */
   replacesIf: Likeness[];
   notes: string[];
+  /** Nobody is waiting for a model, so the source gets more time, and further tries. */
+  isDownload?: boolean;
 }
 
 export async function readFromCache<T>(
   attempt: Attempt,
   stored: StoredModel,
-  { replacesIf, notes }: CachePlan,
+  { replacesIf, notes, isDownload }: CachePlan,
   consume: Consume<T>,
 ): Promise<T> {
   const { signal, report } = attempt;
   const audit = () => stored.audit(attempt.options.createHash, signal);
-  const timeUp = deadline(signal);
-  let check = Promise.resolve();
+  const { ended, onAnswer } = timeSilence(SILENCE_MS[isDownload ? "download" : "load"], signal);
+  /** Resolves to why it failed, if it did. */
+  let check: Promise<string | void> = Promise.resolve();
 
   async function checkVersion(): Promise<void> {
-    const { likeness } = await attempt.compare(stored.versions, { patience: "none" });
+    const { likeness } = await attempt.compare(stored.versions, { patience: isDownload ? "full" : "none", onAnswer });
     if (replacesIf.includes(likeness)) attempt.stop(new Outdated(stored.edition));
     else stored.noteCurrent();
   }
 
   /** A check that fails, or is late, leaves the stored model to serve. */
   async function hearCheck(): Promise<void> {
-    await Promise.race([check, timeUp]);
+    const failure = await Promise.race([check, ended.then(() => "it is silent")]);
     signal.throwIfAborted();
+    if (failure) notes.push(`This is the stored version, as its source could not be asked for a newer: ${failure}.`);
   }
 
   /** Damage, or a version that has since been mended, can make the engine fail in any way. */
@@ -67,7 +72,7 @@ export async function readFromCache<T>(
       async open() {
         if (stored.lacksDigests) await audit();
         const opened = await attempt.open({ keeper: stored });
-        if (replacesIf.length > 0) check = checkVersion().catch(() => {});
+        if (replacesIf.length > 0) check = checkVersion().catch(messageOf);
         return opened;
       },
       async confirm(checksum) {

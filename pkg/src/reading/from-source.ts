@@ -5,7 +5,8 @@ import { WeftError } from "../errors.js";
 import type { Comparison, Versions } from "../sources/changes.js";
 import type { Origin } from "../sources/file.js";
 import { Interruption, StartOver } from "../sources/retry.js";
-import { type Attempt, type Consume, deadline } from "./attempt.js";
+import type { Attempt, Consume } from "./attempt.js";
+import { SILENCE_MS, timeSilence } from "./silence.js";
 
 function originsOf({ files }: Attempt): Origin[] {
   return files ? [...files.documents, ...files.files].flatMap(({ origin }) => origin ?? []) : [];
@@ -35,8 +36,11 @@ async function explain(attempt: Attempt, error: unknown): Promise<never> {
   if (mayBeMix && origins.length > 1) {
     const over = new AbortController();
     const signal = AbortSignal.any([attempt.options.signal, over.signal]);
-    const comparing = attempt.compare(versionsOf(origins), { signal, patience: "none" }).catch(() => undefined);
-    requireUnchanged(attempt, await Promise.race([comparing, deadline(signal)]).finally(() => over.abort()));
+    const { ended, onAnswer } = timeSilence(SILENCE_MS.load, signal);
+    const comparing = attempt
+      .compare(versionsOf(origins), { signal, patience: "none", onAnswer })
+      .catch(() => undefined);
+    requireUnchanged(attempt, await Promise.race([comparing, ended]).finally(() => over.abort()));
   }
   throw error;
 }

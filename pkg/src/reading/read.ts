@@ -58,7 +58,7 @@ export async function readSource<T>(
     }
     if (address!.pinned && !stored.mayLackFiles) return { replacesIf: [], notes: [] };
     // Where only samples can be compared, a download makes sure by fetching all.
-    return { replacesIf: required ? ["changed", "alike"] : ["changed"], notes: [] };
+    return { replacesIf: required ? ["changed", "alike"] : ["changed"], notes: [], isDownload: required };
   }
 
   async function readOnce(): Promise<T> {

@@ -14,6 +14,8 @@ export interface RequestOptions extends RetryOptions {
   /** Names in lower case, and values. */
   headers: [string, string][];
   cache: RequestCache;
+  /** Hears of each response, whatever its status. */
+  onAnswer?: () => void;
 }
 
 /** By default, a GET of the whole file. */
@@ -140,6 +142,7 @@ export async function* request(
 
   try {
     const response = await inTime(fetchGuarded(url, { ...options, signal }, ask));
+    options.onAnswer?.();
     // Status 416, for a range past the end, means that the file has shrunk. That is for `inspect` to say.
     if (!response.ok && !(response.status === 416 && ask.from)) throw refusal(url, response);
     inspect(response);
