@@ -38,7 +38,9 @@ test("each mistake is named, and the context still holds what it held", async (t
     ["+1", "1000"],
     ["|abs", "1"],
   ]) {
-    const tokens = await model.tokenizeChat(user, { template: `{{ 1${operation.repeat(999)} }}` });
+    const tokens = await model.tokenizeChat([{ role: "user", content: "" }], {
+      template: `{{ 1${operation.repeat(999)} }}`,
+    });
     assert.equal(await model.detokenize(tokens), result);
   }
 });

@@ -114,6 +114,8 @@ test("a template leaves out reasoning and its own switches, and nothing that onl
     ["dropsReasoning", assistant("a\n</think>b"), "b"],
     ["dropsReasoning", assistant("<think>a</think>b</think>c"), "b</think>c"],
     ["dropsReasoning", assistant("Close it with `</think>`."), "Close it with `</think>`."],
+    ["dropsReasoning", assistant("使用</think>结束, **</think>**"), "使用</think>结束, **</think>**"],
+    ["dropsReasoning", assistant("So:\n```\n</think>\n```"), "So:\n```\n</think>\n```"],
     ["dropsReasoning", user("a</think>b"), "a</think>b"],
     ["whole", assistant("<think>a</think>b"), "⟦<think>⟧a⟦</think>⟧b"],
     ["switches", system("Be brief. /think"), "Be brief. "],
@@ -143,6 +145,22 @@ test("what a template has no place for is refused by its path, by tokenizeChat a
     const request = { messages, chat_template: template, tools: more?.tools, chat_template_kwargs: more?.variables };
     await assert.rejects(model.chat.completions.create(request), weftError(code, pattern));
   }
+});
+
+test("a tool's parameter may be named like a keyword that the template filters out", async () => {
+  const template = `{% set schema = tools[0].function.parameters %}{{ tools[0].function.name }}
+    {%- for name in schema.properties if name not in ['type', 'description'] %} {{ name }}{{ '!' if name in schema.required }}
+    {%- endfor %};${each(TURN)}`;
+  const text = { type: "string" };
+  const parameters = { properties: { title: text, description: text, type: text }, required: ["type"] };
+  const tools = [{ type: "function", function: { name: "f", parameters } }];
+  assert.equal(await prompt(template, [user("Hi")], { tools }), "f title description type!;user:Hi;");
+});
+
+test("a name reaches the prompt if it tells a user from one without, or system messages apart", async () => {
+  assert.equal(await prompt(each(TURN), [{ ...user("a"), name: "Ann" }, user("b")]), "user:Ann: a;user:b;");
+  const examples = ["example_user", "example_assistant"].map((name) => ({ ...system("a"), name }));
+  assert.equal(await prompt(each(TURN), examples), "system:example_user: a;system:example_assistant: a;");
 });
 
 test("a template that computes with an argument is not refused for it", async () => {

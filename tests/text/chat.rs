@@ -102,7 +102,7 @@ fn a_template_can_assemble_its_own_control_tokens() {
 
 #[test]
 fn a_template_sees_the_true_text() {
-    let reasoned = json!({ "messages": [{ "role": "assistant", "content": "a</think>b<s>" }] });
+    let reasoned = json!({ "messages": [{ "role": "assistant", "content": "a\n</think>b<s>" }] });
     assert_eq!(prompt("{{ messages[0].content.split('</think>')[-1] }}", reasoned).unwrap(), "b<s>");
     assert_eq!(render("{{ CONTENT | replace('<', '&lt;') }}<s>", "1 < 2"), "1 &lt; 2⟦<s>⟧");
     assert_eq!(render("{{ CONTENT | length }}{{ CONTENT }}", "<s>\u{1D800}\u{1D801}"), "5<s>\u{1D800}\u{1D801}");

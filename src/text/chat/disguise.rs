@@ -15,6 +15,9 @@ use std::ops::RangeInclusive;
 /// These begin with SignWriting symbols, which like brackets are printable and neither letters nor spaces.
 const STAND_INS: RangeInclusive<char> = '\u{1D800}'..=char::MAX;
 
+/// Gemma 4's template takes a parameter with one of these names for a part of the schema, and leaves it out.
+const KEYWORDS: [&str; 5] = ["description", "nullable", "properties", "required", "type"];
+
 /// How much of a text is swapped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Hiding {
@@ -64,7 +67,11 @@ impl<'a> Disguise<'a> {
     pub fn apply(&mut self, variables: &Json, hiding: Hiding) -> Result<Json> {
         self.fields(variables, hiding, &mut |disguise, name, value| match (name, value) {
             ("messages", Json::Array(messages)) => messages.iter().map(|one| disguise.message(one, hiding)).collect(),
-            ("tools" | "documents", _) => disguise.value(value, Author::Outsider, hiding),
+            ("tools", _) => {
+                let mut tools = disguise.value(value, Author::Outsider, hiding)?;
+                disguise.hide_keywords(&mut tools).map(|()| tools)
+            }
+            ("documents", _) => disguise.value(value, Author::Outsider, hiding),
             _ => disguise.value(value, Author::Developer, hiding),
         })
     }
@@ -114,6 +121,33 @@ impl<'a> Disguise<'a> {
             fields.insert(self.text(key, Author::Outsider, hiding)?, convert(self, key, value)?);
         }
         Ok(fields.into())
+    }
+
+    /// Renames the properties that are named like keywords, in all schemas within `json`.
+    fn hide_keywords(&mut self, json: &mut Json) -> Result<()> {
+        if let Some(Json::Object(properties)) = json.get_mut("properties") {
+            for (name, schema) in std::mem::take(properties) {
+                properties.insert(self.unlike_keywords(name)?, schema);
+            }
+        }
+        for name in json.get_mut("required").and_then(Json::as_array_mut).into_iter().flatten() {
+            if let Json::String(name) = name {
+                *name = self.unlike_keywords(std::mem::take(name))?;
+            }
+        }
+        match json {
+            Json::Array(items) => items.iter_mut().try_for_each(|item| self.hide_keywords(item)),
+            Json::Object(fields) => fields.values_mut().try_for_each(|item| self.hide_keywords(item)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The last letter is swapped, so that a template that sorts the names keeps their order.
+    fn unlike_keywords(&mut self, mut name: String) -> Result<String> {
+        if let Some(last) = KEYWORDS.contains(&name.as_str()).then(|| name.pop()).flatten() {
+            name.push(self.stand_in(last)?);
+        }
+        Ok(name)
     }
 
     fn text(&mut self, text: &str, author: Author, hiding: Hiding) -> Result<String> {

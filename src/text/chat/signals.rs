@@ -59,8 +59,12 @@ pub fn reasoning_len(content: &str) -> usize {
         if content.trim_start().starts_with(open) {
             return Some(end.map_or(content.len(), |end| end + close.len()));
         }
-        // Where the prompt opened the reasoning, only its end is marked. An answer may also just mention the marker.
-        let is_end = |before: &str| !before.contains(open) && !before.ends_with([' ', '`', '"', '\'', '(']);
+        // Where the prompt opened the reasoning, only its end is marked, at the start of a line. An answer may also
+        // just mention the marker, in a sentence or a block of code.
+        let is_end = |before: &str| {
+            let is_in_code = before.matches("```").count() % 2 == 1;
+            (before.is_empty() || before.ends_with('\n')) && !is_in_code && !before.contains(open)
+        };
         end.filter(|&end| is_end(&content[..end])).map(|end| end + close.len())
     };
     THINKING.iter().find_map(|markers| len(markers.tokens[0], markers.close)).unwrap_or(0)

@@ -178,9 +178,10 @@ fn is_blank(c: char) -> bool {
 
 /// A name is part of the conversation where it tells two speakers of one role apart. Otherwise it is only a label.
 fn has_speakers(messages: &Json) -> bool {
-    ["user", "assistant"].into_iter().any(|role| {
+    ["system", "user", "assistant"].into_iter().any(|role| {
         let of_role = messages.as_array().into_iter().flatten().filter(|message| message["role"] == role);
-        let mut names = of_role.filter_map(|message| message["name"].as_str());
+        // Clients name only some turns of one assistant, but a user without a name is someone else.
+        let mut names = of_role.map(|message| message["name"].as_str()).filter(|name| name.is_some() || role == "user");
         names.next().is_some_and(|first| names.any(|name| name != first))
     })
 }
