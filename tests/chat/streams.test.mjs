@@ -136,6 +136,8 @@ test("fields that contradict each other are refused before anything is generated
   for (const [fields, pattern] of [
     [{ tools, tool_choice: "required" }, /ignore_eos.*tool_choice/],
     [{ samplers: ["top_k"], temperature: 0 }, /temperature has no effect/],
+    [{ samplers: ["temperature"], top_p: 1, top_k: 1 }, /top_k has no effect/],
+    [{ samplers: ["temperature"], frequency_penalty: 2 }, /frequency_penalty has no effect.*"penalties"/],
     [{ response_format: { type: "text", json_schema: {} } }, /json_schema/],
   ]) {
     await assert.rejects(create({ ...ENDLESS, ...fields }), weftError("invalid-argument", pattern));

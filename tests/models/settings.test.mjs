@@ -73,12 +73,20 @@ test("a config.json loads with the notes that tools leave in it", async (t) => {
     ...{ cache_implementation: "hybrid", num_beams: 1, length_penalty: 1, repetition_penalty: 1, min_length: 0 },
     auto_map: { AutoTokenizer: "tokenization.Own" },
   };
-  const generation = { max_new_tokens: 2048, presence_penalty: 1.5, typical_p: 1, no_repeat_ngram_size: 0 };
+  const generation = {
+    max_new_tokens: 2048,
+    presence_penalty: 1.5,
+    typical_p: 1,
+    no_repeat_ngram_size: 0,
+    max_window_size: 6144,
+  };
   for (const name of ["llama-linear", "qwen2", "gemma3-layer-types", "gemma3-multimodal", "gpt2"]) {
     for (const documents of [{}, { "generation_config.json": generation }]) {
       await (await loadWith(t, DECODERS[name], notes, documents)).completions.create({ prompt: [1], max_tokens: 1 });
     }
   }
+  const synonyms = { hidden_activation: "silu", layer_norm_eps: 1e-5, position_embedding_type: "rope" };
+  await loadWith(t, DECODERS["llama-linear"], { ...synonyms, num_local_experts: 1, scale_emb: 1 });
   await loadWith(t, EMBEDDERS["bert-pretrained"], { directionality: "bidi", pooler_num_attention_heads: 12 });
 });
 
@@ -97,6 +105,16 @@ test("a checkpoint's generation settings are the defaults of its requests", asyn
     );
     assertClose([await firstToken(model)], [logprobs[second]]);
   }
+});
+
+test("a checkpoint's typical_p and max_new_tokens hold where a request has none", async (t) => {
+  const documents = { "generation_config.json": { typical_p: 0.2, max_new_tokens: 9 } };
+  const [own, plain] = [await loadWith(t, DECODERS.qwen3, {}, documents), await loadWith(t, DECODERS.qwen3)];
+  const request = { messages: [{ role: "user", content: "a" }], chat_template: "{{ messages[0].content }}" };
+  const reply = async (model, fields) =>
+    (await model.chat.completions.create({ ...request, seed: 1, ignore_eos: true, ...fields })).choices[0];
+  assert.deepEqual(await reply(own), await reply(plain, { typical_p: 0.2, max_tokens: 9 }));
+  assert.notDeepEqual(await reply(own), await reply(plain, { max_tokens: 9 }));
 });
 
 test("a generation setting that Weft lacks refuses replies by name, and nothing else", async (t) => {

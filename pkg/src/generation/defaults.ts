@@ -10,6 +10,7 @@ const FIELDS = {
   temp: "temperature",
   top_k: "top_k",
   top_p: "top_p",
+  typ_p: "typical_p",
   min_p: "min_p",
   xtc_probability: "xtc_probability",
   xtc_threshold: "xtc_threshold",

@@ -36,8 +36,8 @@ export class Fields<T extends object> {
     this.#unread = new Map(given.filter(([, value]) => value !== undefined && value !== null));
   }
 
-  has(name: keyof T & string): boolean {
-    return this.#unread.has(name);
+  has(name: keyof T & string, otherThan: readonly unknown[] = []): boolean {
+    return this.#unread.has(name) && !otherThan.includes(this.#unread.get(name));
   }
 
   setDefault(name: string, value: unknown, origin: string): void {

@@ -72,7 +72,7 @@ export function checkRequest(
   }
   const settings = {
     n,
-    maxTokens: maxTokens === -1 ? undefined : maxTokens,
+    maxTokens: maxTokens === -1 ? undefined : (maxTokens ?? (host.sampling.max_new_tokens as number | undefined)),
     topLogprobs,
     reusesPrefixes: fields.flag("cache_prompt", true),
     speculates: fields.flag("speculate", true),

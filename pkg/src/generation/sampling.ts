@@ -11,6 +11,21 @@ import type { SamplerName, SamplingFields } from "./types.js";
 
 const LARGE = 1e6;
 
+/** The fields that turn a sampler on, each with its sampler and the values that leave it off. */
+const SWITCHES: [keyof SamplingFields, SamplerName, ...number[]][] = [
+  ["repeat_penalty", "penalties", 1],
+  ["frequency_penalty", "penalties", 0],
+  ["presence_penalty", "penalties", 0],
+  ["dry_multiplier", "dry", 0],
+  ["top_n_sigma", "top_n_sigma", -1, 0],
+  ["top_k", "top_k", -1, 0],
+  ["typical_p", "typ_p", 1],
+  ["top_p", "top_p", 1],
+  ["min_p", "min_p", 0],
+  ["xtc_probability", "xtc", 0],
+  ["temperature", "temperature", 1],
+];
+
 /** In llama.cpp's order, with its defaults. One that is off is `undefined`. */
 function stages(fields: Fields<SamplingFields>, temperature = 0.8): Record<SamplerName, Sampler | undefined> {
   const penalties = {
@@ -60,7 +75,7 @@ function biases(given: SamplingFields["logit_bias"], banned: readonly number[]):
 }
 
 export function readChain(fields: Fields<SamplingFields>, { info, sampling }: Host, ignoresEnd: boolean): Sampler[] {
-  const statesTemperature = fields.has("temperature");
+  const asked = SWITCHES.filter(([field, , ...off]) => fields.has(field, off));
   setDefaults(fields, sampling);
   // Like an end token that is out of range, such an id in a file bans nothing.
   const suppressed = ((sampling.suppress_tokens ?? []) as number[]).filter((id) => id >= 0 && id < info.vocabSize);
@@ -70,8 +85,10 @@ export function readChain(fields: Fields<SamplingFields>, { info, sampling }: Ho
   const names = Object.keys(byName) as SamplerName[];
   const order = fields.take("samplers") ?? names;
   if (!check.isList(order) || order.length > 4 * names.length) check.refuse("samplers", "a short array", order);
-  if (statesTemperature && temperature !== 1 && !Array.from(order).includes("temperature")) {
-    throw new WeftError("invalid-argument", 'temperature has no effect, since samplers leaves out "temperature"');
+  const [idle, lacking] = asked.find(([, name]) => !Array.from(order).includes(name)) ?? [];
+  if (idle) {
+    const message = `${idle} has no effect, since ${fields.label("samplers")} leaves out "${lacking}"`;
+    throw new WeftError("invalid-argument", message);
   }
   const chain = [
     biases(fields.take("logit_bias"), banned),

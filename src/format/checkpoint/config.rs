@@ -13,6 +13,9 @@ use std::rc::Rc;
 /// Real settings take a few kilobytes.
 const MAX_BYTES: usize = 4 << 20;
 
+/// Other families' names for what each family states under a name of its own. `transformers` passes over them too.
+const SYNONYMS: &str = "hidden_act hidden_activation layer_norm_eps layer_norm_epsilon norm_eps rms_norm_eps";
+
 /// A setting that is null counts as absent.
 #[derive(Clone)]
 pub struct Config {
@@ -92,22 +95,34 @@ impl Config {
 
     /// For an object that holds nothing but settings: refuses whatever has not been read, unless it is off.
     pub fn refuse_unread(&self) -> Result<()> {
-        self.refuse_unread_if(|_| true)
+        self.refuse_unread_if(|_, _| true)
     }
 
     /// Likewise for a file in which tools also leave their notes.
     pub fn refuse_unread_settings(&self) -> Result<()> {
-        self.refuse_unread_if(|key| !key.starts_with('_') && may_change_answers(key))
+        self.pass_over(SYNONYMS);
+        self.refuse_unread_if(|key, value| !key.starts_with('_') && may_change_answers(key) && !is_idle(key, value))
+            .map_err(|error| error!(Unsupported, "{}; if it is only a note, take it out of the file", error.message))
     }
 
-    fn refuse_unread_if(&self, counts: impl Fn(&str) -> bool) -> Result<()> {
+    fn refuse_unread_if(&self, counts: impl Fn(&str, &Json) -> bool) -> Result<()> {
         let read = self.read.borrow();
-        let unread = self.settings.iter().find(|&(key, value)| !read.contains(key) && !is_off(value) && counts(key));
+        let unread =
+            self.settings.iter().find(|&(key, value)| !read.contains(key) && !is_off(value) && counts(key, value));
         unread.map_or(Ok(()), |(key, value)| self.refuse(key, value))
     }
 
     fn refuse(&self, key: &str, value: &Json) -> Result<()> {
         bail!(Unsupported, "{} sets {key:.200} to {:.200}, which is not supported", self.file, value.to_string())
+    }
+}
+
+/// Settings of other families, at the values that describe a plain decoder.
+fn is_idle(key: &str, value: &Json) -> bool {
+    match key {
+        "num_local_experts" | "num_experts" | "num_experts_per_tok" | "scale_emb" => value.as_f64() == Some(1.0),
+        "position_embedding_type" => value == "rope",
+        _ => false,
     }
 }
 

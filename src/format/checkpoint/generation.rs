@@ -11,11 +11,11 @@ const UNSUPPORTED: &str = "bad_words_ids begin_suppress_tokens constraints diver
     stop_strings token_healing top_h watermarking_config";
 
 /// Likewise, unless they are 1.
-const UNSUPPORTED_FACTORS: [&str; 5] =
-    ["encoder_repetition_penalty", "guidance_scale", "num_beam_groups", "num_beams", "typical_p"];
+const UNSUPPORTED_FACTORS: [&str; 4] = ["encoder_repetition_penalty", "guidance_scale", "num_beam_groups", "num_beams"];
 
-/// The first only ranks beams, the next change no token, and `transformers` does not read the last two.
-const HARMLESS: &str = "length_penalty output_logits renormalize_logits frequency_penalty presence_penalty";
+/// The first only ranks beams, the next change no token, and `transformers` does not read the last three.
+const HARMLESS: &str =
+    "length_penalty output_logits renormalize_logits frequency_penalty presence_penalty max_window_size";
 
 /// Older versions kept these settings in `config.json`, where they must not be taken for the model's own.
 pub fn pass_over(config: &Config) {
@@ -49,6 +49,12 @@ fn restate_sampling(settings: &Config, metadata: &mut Metadata) -> Result<()> {
         set("top_k", (top_k.unwrap_or(50.0) as u32).into());
         set("top_p", top_p.unwrap_or(1.0).into());
         set("min_p", min_p.unwrap_or(0.0).into());
+    }
+    if let Some(mass) = settings.get::<f32>("typical_p")? {
+        set("typ_p", mass.into());
+    }
+    if let Some(tokens) = settings.get::<u32>("max_new_tokens")? {
+        set("max_new_tokens", tokens.into());
     }
     if settings.get("do_sample")? == Some(false) {
         set("temp", 0.0.into());
