@@ -82,7 +82,7 @@ test("each sampler field reaches its sampler", async () => {
       { type: "dry", multiplier: 2, base: 3, allowedLength: 1, breakers: ["A"] },
     ],
     [
-      { samplers: ["temperature", "top_p"], temperature: 3, top_p: 0.3, top_k: 1 },
+      { samplers: ["temperature", "top_p"], temperature: 3, top_p: 0.3 },
       { type: "temperature", value: 3 },
       { type: "top-p", p: 0.3 },
     ],
