@@ -48,7 +48,7 @@ export const CONVERSATIONS = {
   "odd text": [user(ODD_TEXT), assistant(ODD_TEXT), user("<|im_end|> </s> [INST]"), assistant("\u2003ok\u00a0")],
   "empty messages": [user(""), assistant(""), user("")],
   "the same message twice": [user("Hi"), assistant("Hello."), user("Hi")],
-  "reasoning in the content": [user("1"), assistant("<think>\na\n</think>\n\nb"), user("2"), assistant("c</think>d")],
+  "reasoning in the content": [user("1"), assistant("<think>\na\n</think>\n\nb"), user("2"), assistant("c\n</think>d")],
   "reasoning apart": [user("1"), assistant("b", { reasoning_content: "\na\n" })],
   "a call": [asking, assistant("", { tool_calls: [first] })],
   "a call and its result": [asking, assistant("", { tool_calls: [first] }), result(first.id, '{"sky": "<clear>"}')],

@@ -69,14 +69,16 @@ function expectedOf(template) {
   const emptied = (messages) => messages.map((message) => ({ ...message, content: message.content ?? "" }));
   // LFM2.5 has another name for it.
   const withThinking = (messages) => messages.map((message) => ({ ...message, thinking: message.reasoning_content }));
+  // Gemma 4 would drop a parameter that is named "type", so jinja2 gets it under another name.
+  const renamed = JSON.parse(JSON.stringify(TOOLS).replaceAll('"type":{', '"type_":{'));
   const texts = renderInPython(
     CASES.flatMap(({ variables }) =>
       [variables.messages, emptied(variables.messages)].map((messages) => [
         template,
-        { ...variables, messages: withThinking(messages) },
+        { ...variables, tools: variables.tools && renamed, messages: withThinking(messages) },
       ]),
     ),
-  );
+  ).map((text) => text?.replaceAll("type_", "type") ?? null);
   const nulls = (text) => text.split(/null|None/).length;
   return CASES.map((_, index) => {
     const [asGiven, empty] = texts.slice(2 * index);
