@@ -69,7 +69,7 @@ impl<B: Backend> Loader<B> {
         }
         let (tokenizer, constants) = (Tokenizer::new(&manifest.metadata)?, Vec::new());
         let circumstances = Circumstances { vocab_size: tokenizer.vocab_size(), constants: &constants };
-        let Outline { plan, usages, .. } = describe(&manifest, circumstances)?;
+        let Outline { plan, usages } = describe(&manifest, circumstances)?;
         let head = Head::read(&manifest.metadata, architecture, &plan)?;
         let name = manifest.metadata.get("general.name")?.unwrap_or(architecture).into();
         let chat_templates = ChatTemplates::new(&manifest.metadata)?;

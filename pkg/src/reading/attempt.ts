@@ -15,7 +15,7 @@ export interface Reading extends Watcher {
   /** What the user should know about the files. `confirm` may add to it. */
   notes: string[];
   open(): Promise<{ readers: Reader[]; checkpoint?: Checkpoint }>;
-  /** Comes last, with the engine's hash of the weights if it took one. Rejects if they must not be used. */
+  /** Follows the last read, with the engine's hash of the weights if it took one. Rejects if they must not be used. */
   confirm(checksum?: string): Promise<void>;
 }
 

@@ -71,6 +71,12 @@ impl Count {
         Self { min: self.min.max(other.min), max: self.max.min(other.max) }
     }
 
+    /// What is left to come after so many.
+    pub fn after(self, taken: u32) -> Self {
+        let left = |count: u32| if count == UNBOUNDED { count } else { count.saturating_sub(taken) };
+        Self { min: left(self.min), max: left(self.max) }
+    }
+
     pub fn contains(self, count: usize) -> bool {
         (self.min as usize..=self.max as usize).contains(&count)
     }

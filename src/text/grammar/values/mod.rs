@@ -226,9 +226,9 @@ impl Writer<'_> {
             return self.rules.empty;
         }
         let first = if prefix.is_empty() { &[rest] } else { prefix };
-        let left = |count: u32| if count == UNBOUNDED { count } else { count.saturating_sub(first.len() as u32) };
+        let left = count.after(first.len() as u32);
         let further = self.rules.sequence(&[comma, rest]);
-        let mut list = self.rules.repeat(further, left(count.min), left(count.max));
+        let mut list = self.rules.repeat(further, left.min, left.max);
         for (index, &item) in first.iter().enumerate().rev() {
             list = self.rules.sequence(&[if index == 0 { self.rules.empty } else { comma }, item, list]);
             if index as u32 >= count.min {

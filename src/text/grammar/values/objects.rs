@@ -56,8 +56,7 @@ impl Writer<'_> {
         };
         let members = self.members(objects, notation)?;
         let required = members.required.len() as u32;
-        let left = |count: u32| if count == UNBOUNDED { count } else { count.saturating_sub(required) };
-        let others = Count { min: left(objects.count.min), max: left(objects.count.max) };
+        let others = objects.count.after(required);
         if members.unlisted.is_some() && others.max > 1 {
             let are_endless = objects.unlisted.iter().all(|(keys, _)| keys.are_all());
             self.note_uncounted(if are_endless { UncountedKeys::Endless } else { UncountedKeys::Limited });
@@ -119,8 +118,7 @@ impl Writer<'_> {
         let is_bare = !name.is_empty() && !name.starts_with(' ') && name.chars().all(fits_bare_key);
         let text = self.rules.expressions.spelt(name, spelling(notation));
         let only_if = |holds: bool| if holds { text } else { Regex::NO_MATCH };
-        let delimiter = if notation == Notation::Xml { XML_KEY[1] } else { GEMMA_QUOTE };
-        self.key(only_if(is_bare), only_if(notation == Notation::Json || !name.contains(delimiter)), notation)
+        self.key(only_if(is_bare), only_if(notation == Notation::Json || !name.contains(key_end(notation))), notation)
     }
 
     fn unlisted_key(&mut self, keys: &Strings, listed: &[Property], notation: Notation) -> Result<Regex> {
@@ -134,7 +132,7 @@ impl Writer<'_> {
             let later = x.class(&[&[(0x20, 0x20)], &first[..]].concat(), Spelling::Raw);
             let parts = [x.class(&first, Spelling::Raw), x.repeat(later, 0, UNBOUNDED)];
             let bare = x.sequence(&parts);
-            let delimited = x.text_without(&[if notation == Notation::Xml { XML_KEY[1] } else { GEMMA_QUOTE }]);
+            let delimited = x.text_without(&[key_end(notation)]);
             let [bare, delimited] =
                 [bare, delimited].map(|form| if keys.are_all() { form } else { x.all_of(&[text, form]) });
             self.key(bare, delimited, notation)
@@ -214,6 +212,11 @@ impl Writer<'_> {
         }
         start
     }
+}
+
+/// What a delimited key cannot hold, in the notations that have no escapes.
+fn key_end(notation: Notation) -> &'static str {
+    if notation == Notation::Xml { XML_KEY[1] } else { GEMMA_QUOTE }
 }
 
 fn spelling(notation: Notation) -> Spelling {
