@@ -7,6 +7,7 @@ import { Arena } from "./contestants/arena.mjs";
 import { describeFile } from "./model-file.mjs";
 import { firefox, load, wllama } from "./sections/browsers.mjs";
 import { chat } from "./sections/chat.mjs";
+import { embeddings } from "./sections/embeddings.mjs";
 import { parallel, sampling, strided } from "./sections/features.mjs";
 import { limits } from "./sections/limits.mjs";
 import { memory } from "./sections/memory.mjs";
@@ -14,7 +15,7 @@ import { depth, speed } from "./sections/native.mjs";
 import { tokenize } from "./sections/tokenize.mjs";
 import { readText } from "./text.mjs";
 
-const SECTIONS = { limits, speed, depth, parallel, wllama, load, firefox, sampling, strided, chat, tokenize, memory };
+const SECTIONS = { limits, speed, depth, parallel, wllama, load, firefox, sampling, strided, chat, embeddings, tokenize, memory };
 const FLASH_ATTENTION = { best: ["on", "off"], on: ["on"], off: ["off"] };
 
 const USAGE = `usage: node bench/run.mjs [options] FILE.gguf...

@@ -12,6 +12,12 @@ export const WARM_UP = { prefill: 128, generate: 16 };
 /** Speed does not depend on the words, so these are ids that every vocabulary has. */
 export const promptOf = (length) => Array.from({ length }, (_, index) => 10 + ((index * 89) % 241));
 
+export const PASSAGE =
+  "A loom holds the warp under tension, so that the weft can pass. Heddles lift every other thread and open a gap, " +
+  "which weavers call the shed. The shuttle crosses it, the reed beats the new row into place, and the threads change " +
+  "sides. Plain weave needs only two shafts, while twill needs at least three and satin five. In 1804 punched cards " +
+  "began to choose the threads one by one, and a single worker could then weave any picture that had been drawn.";
+
 export async function secondsOf(work) {
   const start = performance.now();
   await work();

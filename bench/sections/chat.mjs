@@ -2,14 +2,10 @@
 
 import { figure, printTable, ratio } from "../report.mjs";
 import { alternate, median } from "../rounds.mjs";
+import { PASSAGE } from "../workload.mjs";
 import { rowsByThreads } from "./compare.mjs";
 
 const TOKENS = 96;
-const PASSAGE =
-  "A loom holds the warp under tension, so that the weft can pass. Heddles lift every other thread and open a gap, " +
-  "which weavers call the shed. The shuttle crosses it, the reed beats the new row into place, and the threads change " +
-  "sides. Plain weave needs only two shafts, while twill needs at least three and satin five. In 1804 punched cards " +
-  "began to choose the threads one by one, and a single worker could then weave any picture that had been drawn.";
 const TEXT = { type: "string" };
 const CRAFT = {
   type: "object",
