@@ -5,7 +5,7 @@ use fastrand::Rng;
 use std::rc::Rc;
 use weft::models::SyntheticLlama;
 use weft_core::TensorType::Q4_0;
-use weft_core::backend::*;
+use weft_core::backend::{WeightUse, *};
 use weft_core::error::Result;
 use weft_core::pause::finish;
 use weft_core::plan::*;
@@ -41,7 +41,7 @@ fn copy_rate(device: &Rc<Device>, bytes: u64) -> Result<f64> {
 fn mat_vec_rate(device: &Rc<Device>, rows: usize, columns: usize, bytes: usize) -> Result<f64> {
     let weights = synthetic::matrix(rows, columns, &mut Rng::with_seed(1));
     let (count, mut gpu) = (bytes.div_ceil(weights.len()), Gpu::new(device.clone()));
-    gpu.allocate(&vec![WeightShape { kind: Q4_0, rows, columns, is_vector: false }; count])?;
+    gpu.allocate(&vec![WeightShape { kind: Q4_0, rows, columns, usage: WeightUse::Matrix }; count])?;
     for weight in (0..count).map(Weight) {
         for (run, bytes) in weights.chunks(ROW_RUN * Q4_0.row_bytes(columns)).enumerate() {
             gpu.write_rows(weight, run * ROW_RUN, bytes);

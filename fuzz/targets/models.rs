@@ -7,7 +7,7 @@ use weft::context::{Context, ContextOptions};
 use weft::models::{Loader, Model, ModelKind, Quantize};
 use weft_core::error::Result;
 use weft_core::pause::finish;
-use weft_cpu::{Cpu, DotKind};
+use weft_cpu::{Cpu, Processor};
 use weft_formats::checkpoint::Files;
 use weft_formats::{Header, Manifest, Metadata, checkpoint, gguf};
 use weft_grammar::{GrammarCompiler, Language};
@@ -60,7 +60,7 @@ fn complete<T>(header: Header<T>) -> Result<T> {
 }
 
 fn load(manifest: Manifest) -> Result<Rc<Model<Cpu>>> {
-    let mut loader = Loader::new(manifest, Quantize::None, Cpu::new(Default::default(), DotKind::probe()))?;
+    let mut loader = Loader::new(manifest, Quantize::None, Cpu::new(Default::default(), Processor::probe()))?;
     loader.write(0, 0, &WEIGHTS)?;
     loader.finish().map(Rc::new)
 }

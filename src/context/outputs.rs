@@ -116,6 +116,13 @@ impl Outputs {
                 self.offload.clear();
             }
         }
+        // Several rows share one read of the output matrix, which is faster than reading part of it for each.
+        if let [output] = self.whole_rows[..]
+            && session.takes_shortlists()
+            && self.try_shortlist(session, output, done, sink).await?
+        {
+            self.whole_rows.clear();
+        }
         // A few rows at a time pass through the session's scratch, so the number of outputs never grows the heap.
         for outputs in self.whole_rows.chunks(self.projected_rows) {
             for (&output, logits) in outputs.iter().zip(session.project(outputs).await?) {
@@ -124,6 +131,28 @@ impl Outputs {
             pause().await;
         }
         Ok(())
+    }
+
+    /// Answers an entry from part of its row, if it wants nothing of that but what one chain with a shortlist makes of it.
+    async fn try_shortlist(
+        &mut self,
+        session: &mut impl Session,
+        output: u32,
+        done: Finished<'_>,
+        sink: &mut dyn Sink,
+    ) -> Result<bool> {
+        let (asker, Answerer { chains, sampler, .. }) = (done.asker(output), &mut self.answerer);
+        let wants_more = asker.entry.requests.iter().any(|&one| one.needs_logits() && one != Request::Logits);
+        let (&[sequence], false) = (asker.entry.sequences, wants_more) else { return Ok(false) };
+        let Some(chain) = &chains[sequence as usize] else { return Ok(false) };
+        let history = done.kv_cache.history(asker.placed.sequence, asker.placed.visible);
+        let Some((shortlist, cut)) = sampler.shortlist(chain, asker.placed.position + 1, &history)? else {
+            return Ok(false);
+        };
+        let logits = session.project_shortlist(output, &shortlist).await?;
+        self.answerer.answer(asker, Row::shortlisted(logits, cut), done.kv_cache, sink)?;
+        pause().await;
+        Ok(true)
     }
 
     /// Returns whether the device can make all that an entry wants of its row.

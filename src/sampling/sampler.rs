@@ -3,9 +3,10 @@
 use super::chain::{Chain, Selector, Stage};
 use super::history::History;
 use super::row::{Row, Tokens};
+use super::shortlist::{Cut, ShortlistSets};
 use weft_core::backend::Allocations;
 use weft_core::error::{Result, ensure};
-use weft_core::sampling::Survivor;
+use weft_core::sampling::{Shortlist, Survivor};
 use weft_cpu::sampling::{Candidate, Candidates, noise};
 
 pub enum Sampled<'a> {
@@ -24,6 +25,7 @@ pub struct Sampler {
     /// `[context_size]`: the sequence's latest inputs, and for DRY the length of the repeat that ends at each.
     pub(super) recent: Box<[u32]>,
     repeat_lengths: Box<[u32]>,
+    sets: ShortlistSets,
 }
 
 impl Sampler {
@@ -33,6 +35,7 @@ impl Sampler {
             per_token: allocations.reserve(vocab_size)?,
             recent: allocations.reserve(context_size)?,
             repeat_lengths: allocations.reserve(context_size)?,
+            sets: ShortlistSets::new(vocab_size, allocations)?,
         })
     }
 
@@ -47,6 +50,19 @@ impl Sampler {
         candidates.into_logprobs(row.log_sum_exp())
     }
 
+    /// The shortlist of a chain for the token at `position`, if it has one. A row that is made for it must be the next to
+    /// be sampled.
+    pub fn shortlist<'h>(
+        &mut self,
+        chain: &Chain,
+        position: u32,
+        history: &impl History<'h>,
+    ) -> Result<Option<(Shortlist<'_>, Cut)>> {
+        let Some(cut) = Cut::of(chain) else { return Ok(None) };
+        self.sets.fill((chain, cut), position, history, &mut self.recent)?;
+        Ok(Some((self.sets.get(cut), cut)))
+    }
+
     /// Runs a chain for the token at `position`, from the stage where a device has left off, if one began it.
     pub fn sample<'h>(
         &mut self,
@@ -55,12 +71,19 @@ impl Sampler {
         position: u32,
         history: impl History<'h>,
     ) -> Result<Sampled<'_>> {
-        let Self { candidates, per_token, recent, repeat_lengths } = self;
         let (tokens, stages_done) = row.next_chain();
-        let mut candidates = gather(candidates, tokens);
+        let cut = match (row.cut(), tokens) {
+            (None, Tokens::All(_)) => self.shortlist(chain, position, &history)?.map(|(_, cut)| cut),
+            (cut, _) => cut,
+        };
+        let Self { candidates, per_token, recent, repeat_lengths, sets } = self;
+        let mut candidates = match (cut, tokens) {
+            (Some(cut), Tokens::All(logits)) => Candidates::shortlisted(candidates, logits, &sets.get(cut)),
+            _ => gather(candidates, tokens),
+        };
         let is_possible = |candidate: &Candidate| candidate.logit > f32::NEG_INFINITY;
         candidates.retain(is_possible);
-        for stage in &chain.stages[stages_done..] {
+        for (index, stage) in chain.stages.iter().enumerate().skip(stages_done) {
             match *stage {
                 Stage::Bias(ref biases) => {
                     biases.iter().for_each(|&(token, bias)| per_token[token as usize] = bias.to_bits());
@@ -79,6 +102,8 @@ impl Sampler {
                     adjust(&mut candidates, per_token, |logit, length| logit - dry.penalty(length));
                     history.recent_tokens(dry.window).for_each(|token| per_token[token as usize] = 0);
                 }
+                // The shortlist holds only tokens that it allows.
+                Stage::Grammar(_) if cut.is_some_and(|cut| index < cut.stages) => {}
                 Stage::Grammar(ref constraint) => {
                     if let Some(allowed) = constraint.allowed(position, history.clone(), recent)? {
                         candidates.retain(|candidate| allowed.is_allowed(candidate.token));
@@ -121,8 +146,7 @@ fn gather<'a>(buffer: &'a mut [Candidate], tokens: Tokens<'_>) -> Candidates<'a>
     };
     let candidates = &mut buffer[..survivors.len()];
     for (candidate, &Survivor { token, logit, .. }) in candidates.iter_mut().zip(survivors) {
-        // Adding zero turns -0 into 0, which would otherwise rank apart.
-        *candidate = Candidate { token, logit: logit + 0.0, probability: 0.0 };
+        *candidate = Candidate::new(token, logit);
     }
     // A device lists them in any order, and sums must not depend on that.
     Candidates(Candidates(candidates).into_sorted())

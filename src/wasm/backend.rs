@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use wasm_bindgen::prelude::*;
 use weft_core::backend::EitherBackend;
-use weft_cpu::{Cpu, DotKind, Pool};
+use weft_cpu::{Cpu, Pool, Processor};
 use weft_webgpu::{Device, DeviceOptions, Gpu};
 
 pub type ActiveBackend = EitherBackend<Cpu, Gpu>;
@@ -24,7 +24,7 @@ fn device() -> Option<Rc<Device>> {
 
 fn backend_on(device: Option<Rc<Device>>) -> ActiveBackend {
     match device {
-        None => ActiveBackend::Left(Cpu::new(POOL.clone(), DotKind::probe()).into()),
+        None => ActiveBackend::Left(Cpu::new(POOL.clone(), Processor::probe()).into()),
         Some(device) => ActiveBackend::Right(Gpu::new(device).into()),
     }
 }

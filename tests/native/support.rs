@@ -8,7 +8,7 @@ use weft::models::{Loader, Model, Quantize, SyntheticLlama};
 use weft_core::backend::Backend;
 use weft_core::error::{Code, Result};
 pub use weft_core::pause::finish;
-use weft_cpu::{Cpu, DotKind, Pool};
+use weft_cpu::{Cpu, Pool, Processor};
 use weft_formats::keys::ROTATES_HALVES;
 use weft_formats::{Header, gguf};
 
@@ -75,7 +75,7 @@ pub fn model() -> Rc<Model<Cpu>> {
 }
 
 pub fn cpu() -> Cpu {
-    Cpu::new(Arc::default(), DotKind::probe())
+    Cpu::new(Arc::default(), Processor::probe())
 }
 
 /// Runs `work` on a CPU back end that has this many threads.
@@ -87,7 +87,7 @@ pub fn with_threads<T>(threads: usize, work: impl FnOnce(Cpu) -> T) -> T {
         joined.recv().unwrap();
     }
     assert_eq!(pool.threads(), threads);
-    let result = work(Cpu::new(pool.clone(), DotKind::probe()));
+    let result = work(Cpu::new(pool.clone(), Processor::probe()));
     pool.stop();
     result
 }

@@ -1,8 +1,21 @@
-//! Reductions: what a back end can make of a row of logits on its device, so that only a few tokens have to be fetched.
+//! What a back end is told of samplers, so that it can do less than deliver a whole row of logits.
 //!
-//! The engine writes them in `src/sampling/offload.rs`, and `crates/webgpu/src/sampling` runs them.
+//! With a shortlist, the CPU computes only part of the row. With reductions, a device makes a few tokens of it, and only
+//! those have to be fetched. The engine writes them in `src/sampling/offload.rs`, and `crates/webgpu/src/sampling` runs them.
 
 use bytemuck::{Pod, Zeroable, cast_slice};
+
+/// The tokens of a row that a sampler chain may still choose: the `count` highest of those that are `ranked`, and all that
+/// are `listed`. Each set has a bit for each token, and no token is in both.
+pub struct Shortlist<'a> {
+    pub count: usize,
+    pub ranked: &'a [u32],
+    pub listed: &'a [u32],
+}
+
+impl Shortlist<'_> {
+    pub const MAX_COUNT: usize = 256;
+}
 
 /// One sampler, as a device runs it. Each comment gives its operands. The shaders use the same numbers for the kinds.
 #[derive(Clone, Copy, Debug)]

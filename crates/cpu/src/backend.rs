@@ -4,7 +4,7 @@ use crate::matrix::PackedMatrix;
 use crate::session::CpuSession;
 use crate::weights::{Cpu, CpuTensor};
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, Limits, WeightShape};
+use weft_core::backend::{Allocations, Backend, Limits, WeightShape, WeightUse};
 use weft_core::error::{Result, error};
 use weft_core::heap::{can_allocate, zeroed};
 use weft_core::plan::{Plan, Weight};
@@ -16,9 +16,9 @@ impl Backend for Cpu {
     type Session = CpuSession;
 
     fn allocate(&mut self, weights: &[WeightShape]) -> Result<()> {
-        let reserve = |&shape: &WeightShape| match shape.is_vector {
-            true => zeroed(shape.columns as u64 / 4, "a vector").ok().map(CpuTensor::Vector),
-            false => PackedMatrix::reserve(shape, self.dot).map(CpuTensor::PackedMatrix),
+        let reserve = |&shape: &WeightShape| match shape.usage {
+            WeightUse::Vector => zeroed(shape.columns as u64 / 4, "a vector").ok().map(CpuTensor::Vector),
+            _ => PackedMatrix::reserve(shape, self.processor).map(CpuTensor::PackedMatrix),
         };
         let mut tensors = Vec::with_capacity(weights.len());
         tensors.extend(weights.iter().map_while(reserve));

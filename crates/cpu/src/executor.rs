@@ -1,12 +1,12 @@
 //! Runs one op at a time: finds its buffers and weights, and calls its kernel.
 
-use crate::kv_pages::{KvLayout, KvPages};
-use crate::matrix::{self, MAX_FUSED};
+use crate::kv_store::KvStore;
+use crate::matrix::{self, Finish, MAX_FUSED};
 use crate::ops::attention::{Attention, AttentionScratch, AttentionSizes};
 use crate::ops::recurrent::{DeltaLayer, StateBuffers};
 use crate::ops::rope::Rotation;
 use crate::ops::{activation, elementwise, recurrent, rope};
-use crate::simd::{F16Reader, fits_f16, narrow_f16, v128};
+use crate::simd::v128;
 use crate::threads::{Partition, Tiles};
 use crate::values::Values;
 use crate::weights::Cpu;
@@ -15,16 +15,14 @@ use std::rc::Rc;
 use weft_core::backend::{Limits, PASS, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
-use weft_core::plan::{Op, Plan, Product, Value};
+use weft_core::plan::{Epilogue, Op, Plan, Product, Value};
 
 /// Everything that a session's ops read and write.
 pub struct Executor {
     pub cpu: Rc<Cpu>,
     pub plan: Rc<Plan>,
     pub values: Values,
-    pub cells: KvPages,
-    /// Where each KV layer lies in `cells`.
-    pub layouts: Vec<KvLayout>,
+    pub cells: KvStore,
     pub states: StateBuffers,
     /// The input of the current mat-mul, as eight-bit codes.
     pub quantized: Box<[v128]>,
@@ -33,8 +31,6 @@ pub struct Executor {
     /// For each RoPE of the plan, the rotations of this pass: `[entry][rotation_len]`.
     rope_tables: Vec<Box<Rotation>>,
     attention: AttentionScratch,
-    /// One head as f32, while a shift carries it from one cell to another.
-    head: Box<[[v128; 2]]>,
 }
 
 fn attention_sizes(plan: &Plan) -> AttentionSizes {
@@ -42,10 +38,7 @@ fn attention_sizes(plan: &Plan) -> AttentionSizes {
     for op in &plan.ops {
         if let Op::Attention { queries, kv_layer, .. } = *op {
             let layer = plan.kv_layers[kv_layer];
-            let query_heads = plan.widths[queries.0] / layer.head_size;
-            sizes.query_heads = sizes.query_heads.max(query_heads);
-            sizes.group = sizes.group.max(query_heads / layer.heads);
-            sizes.head_size = sizes.head_size.max(layer.head_size);
+            sizes.include(layer.heads, plan.widths[queries.0] / (layer.heads * layer.head_size), layer.head_size);
         }
     }
     sizes
@@ -55,18 +48,15 @@ impl Executor {
     pub fn new(cpu: Rc<Cpu>, plan: Rc<Plan>, limits: Limits, values: Values) -> Result<Self> {
         let (entries, sizes) = (limits.pass_entries as u64, attention_sizes(&plan));
         let widest = plan.widths.iter().copied().max().unwrap_or(0) as u64;
-        let (cells, layouts) = KvPages::new(&plan.kv_layers, limits.cells);
         let rope_tables = plan.ropes.iter().map(|rope| zeroed(entries * rope::rotation_len(rope) as u64, PASS));
         Ok(Self {
             values,
-            cells,
-            layouts,
+            cells: KvStore::new(&plan, limits)?,
             states: StateBuffers::new(plan.state_size, limits.states),
-            quantized: zeroed(matrix::scratch_len(entries * widest), PASS)?,
+            quantized: zeroed(matrix::scratch_len(entries, widest), PASS)?,
             overflow: None,
             rope_tables: rope_tables.collect::<Result<_>>()?,
             attention: AttentionScratch::new(sizes, limits, cpu.pool.threads())?,
-            head: zeroed(sizes.head_size as u64 / 8, PASS)?,
             cpu,
             plan,
         })
@@ -82,26 +72,28 @@ impl Executor {
         }
     }
 
-    /// `out[entry][row] = weight[row] · input[entry] + bias[row]`, for each of the products.
-    pub fn multiply(&mut self, input: Value, products: &[Product]) {
+    /// `out[entry][row] = weight[row] · input[entry] + bias[row]` for each of the products, and then the epilogue.
+    pub fn multiply(&mut self, input: Value, products: &[Product], epilogue: Epilogue) {
+        let linear = |product: &Product| self.cpu.linear(product.weight, product.bias);
+        let (finish, stored) = match epilogue {
+            Epilogue::Store => (Finish::Store, products),
+            Epilogue::Add(_) => (Finish::Add, products),
+            Epilogue::Activate(function) => (Finish::Activate(function, None), products),
+            Epilogue::Gate(function) => (Finish::Activate(function, Some(linear(&products[1]))), &products[..1]),
+        };
+        let target = |product: &Product| epilogue.target().unwrap_or(product.out);
         let mut outs: [Box<[v128]>; MAX_FUSED] = Default::default();
-        products.iter().zip(&mut outs).for_each(|(product, out)| *out = take(self.values.buffer(product.out)));
-        let mut pairs =
-            products.iter().zip(&mut outs).map(|(product, out)| (self.cpu.matrix(product.weight), &mut **out));
-        matrix::multiply(&self.cpu.pool, self.values.all(input), &mut self.quantized, &mut pairs);
-        for (product, mut out) in products.iter().zip(outs) {
-            if let Some(bias) = product.bias.map(|bias| self.cpu.vector(bias)) {
-                out.chunks_exact_mut(bias.len()).take(self.values.rows).for_each(|row| elementwise::add(row, bias));
-            }
-            *self.values.buffer(product.out) = out;
-        }
+        stored.iter().zip(&mut outs).for_each(|(product, out)| *out = take(self.values.buffer(target(product))));
+        let mut pairs = stored.iter().zip(&mut outs).map(|(product, out)| (linear(product), &mut **out));
+        matrix::multiply(&self.cpu.pool, self.values.all(input), &mut self.quantized, &mut pairs, finish);
+        stored.iter().zip(outs).for_each(|(product, out)| *self.values.buffer(target(product)) = out);
     }
 
     pub fn apply(&mut self, op: &Op, pass: &Pass<'_>) {
         let Self { cpu, plan, values, cells, states, .. } = self;
         let mut for_each_row = |target, work: &(dyn Fn(&Values, usize, &mut [v128]) + Sync)| {
             values.write(target, |values, out| {
-                Tiles::new(&cpu.pool, out, values.width(target), Partition::Rows { unit: 8 })
+                Tiles::new(&cpu.pool, out, values.width(target), Partition::rows_of(4 * values.width(target)))
                     .run(&cpu.pool, |mut tile, _| tile.rows().for_each(|row| work(values, row, tile.row(row))));
             });
         };
@@ -123,7 +115,9 @@ impl Executor {
                     elementwise::norm(&norm, values.row(input, row), gain, bias, out)
                 });
             }
-            Op::MatMul { input, weight, bias, out } => self.multiply(input, &[Product { weight, bias, out }]),
+            Op::MatMul { input, weight, bias, out } => {
+                self.multiply(input, &[Product { weight, bias, out }], Epilogue::Store)
+            }
             Op::Slice { input, first, run, stride, out } => for_each_row(out, &|values, row, out| {
                 let sources = values.row(input, row)[first / 4..].chunks(stride / 4);
                 out.chunks_exact_mut(run / 4)
@@ -136,20 +130,15 @@ impl Executor {
                 for_each_row(target, &|_, row, heads| rope::rotate(rope, &table[row * len..][..len], heads));
             }
             Op::Store { keys, values: new_values, kv_layer } => {
-                let layout = self.layouts[kv_layer];
-                for (row, entry) in pass.entries.iter().enumerate() {
-                    if ![keys, new_values].into_iter().all(|x| fits_f16(values.row(x, row))) {
-                        self.overflow.get_or_insert(entry.position);
-                    }
-                    let heads = [keys, new_values].map(|x| values.row(x, row).chunks_exact(layout.head_size() / 4));
-                    for (head, floats) in layout.all().zip(heads.into_iter().flatten()) {
-                        narrow(floats.as_chunks().0, cells.get_mut(head, pass.own_cell(entry)));
-                    }
-                }
+                let overflow = cells.store(&cpu.pool, pass, kv_layer, [values.all(keys), values.all(new_values)]);
+                self.overflow = self.overflow.or(overflow);
             }
             Op::Attention { queries, kv_layer, scale, windowed, out } => values.write(out, |values, out| {
-                let (layout, queries) = (self.layouts[kv_layer], values.all(queries));
-                Attention { pass, cells, layout, queries, scale, windowed }.run(&cpu.pool, &mut self.attention, out);
+                let layout = cells.layouts[kv_layer];
+                let (group, queries) =
+                    (4 * values.width(queries) / (layout.heads * layout.head_size()), values.all(queries));
+                let attention = Attention { pass, cells: &cells.pages, layout, group, queries, scale, windowed };
+                attention.run(&cpu.pool, cpu.processor, &mut self.attention, out);
             }),
             Op::Convolve { input, kernel, state, out, .. } => values.write(out, |values, out| {
                 for (row, out) in out.chunks_exact_mut(values.width(input)).enumerate() {
@@ -188,26 +177,21 @@ impl Executor {
     }
 
     pub fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
-        let Self { plan, cells, layouts, rope_tables, head: floats, .. } = self;
+        let Self { plan, cells, rope_tables, .. } = self;
         for (rope, table) in plan.ropes.iter().zip(&mut *rope_tables) {
             rope::fill_rotation(rope, long_rope, delta.into(), 1.0, table);
         }
-        let reader = F16Reader::new();
-        for (layer, layout) in plan.kv_layers.iter().zip(layouts) {
-            let floats = &mut floats[..layer.head_size / 8];
+        for (index, layer) in plan.kv_layers.iter().enumerate() {
             // Only keys are rotated. Values are copied, unless they stay in the same cell.
-            for (index, head) in layout.all().enumerate().take(layer.heads * if source == target { 1 } else { 2 }) {
-                floats.iter_mut().zip(cells.get(head, source)).for_each(|(out, &halves)| *out = reader.widen(halves));
-                if let Some(rope) = layer.rope.filter(|_| index < layer.heads) {
-                    let (rotation, rope) = (&rope_tables[rope], &plan.ropes[rope]);
-                    rope::rotate(rope, &rotation[..rope::rotation_len(rope)], floats.as_flattened_mut());
-                }
-                narrow(floats, cells.get_mut(head, target));
+            let heads = cells.layouts[index].all().take(layer.heads * if source == target { 1 } else { 2 });
+            for (index, head) in heads.enumerate() {
+                cells.carry(head, source, target, |floats| {
+                    if let Some(rope) = layer.rope.filter(|_| index < layer.heads) {
+                        let (rotation, rope) = (&rope_tables[rope], &plan.ropes[rope]);
+                        rope::rotate(rope, &rotation[..rope::rotation_len(rope)], floats);
+                    }
+                });
             }
         }
     }
-}
-
-fn narrow(floats: &[[v128; 2]], halves: &mut [v128]) {
-    halves.iter_mut().zip(floats).for_each(|(halves, &floats)| *halves = narrow_f16(floats));
 }

@@ -1,14 +1,15 @@
 //! Prepares a plan for the CPU: fuses mat-muls that can share work, and assigns buffers to the values.
 
 use crate::matrix::MAX_FUSED;
-use weft_core::TensorType;
-use weft_core::plan::{Op, Plan, Product, Value, Weight};
+use weft_core::backend::WeightShape;
+use weft_core::plan::{Epilogue, Op, Plan, Product, Value, Weight};
 
 pub enum FusedOp {
     /// Mat-muls of one input by matrices of one type. They quantise the input once, and start the threads once.
     MatMuls {
         input: Value,
         products: Vec<Product>,
+        epilogue: Epilogue,
     },
     Other(Op),
 }
@@ -16,7 +17,9 @@ pub enum FusedOp {
 impl FusedOp {
     fn values(&self) -> Vec<Value> {
         match self {
-            Self::MatMuls { input, products } => products.iter().map(|product| product.out).chain([*input]).collect(),
+            Self::MatMuls { input, products, epilogue } => {
+                products.iter().map(|product| product.out).chain([*input]).chain(epilogue.target()).collect()
+            }
             Self::Other(op) => op.values(),
         }
     }
@@ -31,27 +34,37 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(plan: &Plan, kind_of: impl Fn(Weight) -> TensorType) -> Self {
-        let fused_ops = fuse(&plan.ops, kind_of);
+    pub fn new(plan: &Plan, shape_of: impl Fn(Weight) -> WeightShape) -> Self {
+        let fused_ops = fuse(plan, shape_of);
         let (buffers, buffer_widths) = plan.share_buffers(fused_ops.iter().map(FusedOp::values));
         Self { fused_ops, buffers, buffer_widths }
     }
 }
 
-fn fuse(ops: &[Op], kind_of: impl Fn(Weight) -> TensorType) -> Vec<FusedOp> {
-    let mut fused_ops = Vec::new();
-    for op in ops {
-        match (op, fused_ops.last_mut()) {
-            (&Op::MatMul { input, weight, bias, out }, Some(FusedOp::MatMuls { input: shared, products }))
-                if input == *shared && products.len() < MAX_FUSED && kind_of(products[0].weight) == kind_of(weight) =>
+fn fuse(plan: &Plan, shape_of: impl Fn(Weight) -> WeightShape) -> Vec<FusedOp> {
+    let (mut fused_ops, last_uses) = (Vec::new(), plan.last_uses(plan.ops.iter().map(Op::values)));
+    let kernels_of = |weight| (shape_of(weight).kind, shape_of(weight).usage);
+    for (index, op) in plan.ops.iter().enumerate() {
+        if let Some(FusedOp::MatMuls { input, products, epilogue: epilogue @ Epilogue::Store }) = fused_ops.last_mut() {
+            if let Op::MatMul { input: its_input, weight, bias, out } = *op
+                && its_input == *input
+                && products.len() < MAX_FUSED
+                && kernels_of(products[0].weight) == kernels_of(weight)
             {
                 products.push(Product { weight, bias, out });
+                continue;
             }
-            (&Op::MatMul { input, weight, bias, out }, _) => {
-                fused_ops.push(FusedOp::MatMuls { input, products: vec![Product { weight, bias, out }] })
+            if let Some(found) = Epilogue::of(op, products, &[*input], |Value(value)| last_uses[value] == index) {
+                *epilogue = found;
+                continue;
             }
-            _ => fused_ops.push(FusedOp::Other(op.clone())),
         }
+        fused_ops.push(match *op {
+            Op::MatMul { input, weight, bias, out } => {
+                FusedOp::MatMuls { input, products: vec![Product { weight, bias, out }], epilogue: Epilogue::Store }
+            }
+            _ => FusedOp::Other(op.clone()),
+        });
     }
     fused_ops
 }

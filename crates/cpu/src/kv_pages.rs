@@ -1,21 +1,45 @@
-//! The memory of the KV cache: F16 numbers, in pages of 64 cells that are allocated as the context fills.
+//! The memory of the KV cache, in pages of 64 cells that are allocated as the context fills.
 //!
-//! A page is `[kv_layer][keys, values][head][cell][head_size / 8]`, so attention reads each head in the order of
-//! memory.
+//! The keys or the values of one head are rounded to F16, and then kept as 16-bit integers with one scale, so that
+//! attention can multiply them as they are. The scale is a power of two. So they are still F16 numbers, and a saved state
+//! holds them exactly. Those under an eighth of the head's largest lose their last bits.
+//!
+//! A page is `[kv_layer][keys, values][head]`, and each head has 64 scales and then `[cell][head_size / 8]`.
 
-use crate::simd::v128;
+use crate::simd::*;
 use weft_core::error::{Result, bail};
 use weft_core::heap::zeroed;
 use weft_core::plan::KvLayer;
 
 const PAGE_CELLS: usize = 64;
+const SCALES_LEN: usize = PAGE_CELLS / 4;
+
+/// No stored integer is larger than two to this power.
+pub const STORED_BITS: u32 = 14;
 
 /// Where the keys, or the values, of one head lie in each page.
 #[derive(Clone, Copy)]
 pub struct HeadPlace {
     offset: usize,
-    /// `head_size / 8`, since a vector holds eight F16 numbers.
+    /// `head_size / 8`, since a vector holds eight integers.
     len: usize,
+}
+
+impl HeadPlace {
+    pub fn size(self) -> usize {
+        8 * self.len
+    }
+
+    #[inline(always)]
+    fn integers(self, cell: u32) -> std::ops::Range<usize> {
+        let start = self.offset + SCALES_LEN + cell as usize % PAGE_CELLS * self.len;
+        start..start + self.len
+    }
+
+    #[inline(always)]
+    fn scale(self, cell: u32) -> usize {
+        4 * self.offset + cell as usize % PAGE_CELLS
+    }
 }
 
 /// Where one KV layer lies in each page.
@@ -31,7 +55,7 @@ impl KvLayout {
     }
 
     pub fn keys(&self, head: usize) -> HeadPlace {
-        HeadPlace { offset: self.first.offset + head * self.first.len * PAGE_CELLS, ..self.first }
+        HeadPlace { offset: self.first.offset + head * (SCALES_LEN + self.first.len * PAGE_CELLS), ..self.first }
     }
 
     pub fn values(&self, head: usize) -> HeadPlace {
@@ -74,14 +98,88 @@ impl KvPages {
         Ok(())
     }
 
-    #[inline]
-    pub fn get(&self, head: HeadPlace, cell: u32) -> &[v128] {
-        let cell = cell as usize;
-        &self.pages[cell / PAGE_CELLS][head.offset + cell % PAGE_CELLS * head.len..][..head.len]
+    /// Splits a list of cells into runs that lie one after the other in a page.
+    #[inline(always)]
+    pub fn runs(cells: &[u32]) -> impl Iterator<Item = &[u32]> {
+        cells.chunk_by(|&a, &b| b == a + 1 && !b.is_multiple_of(PAGE_CELLS as u32))
     }
 
-    pub fn get_mut(&mut self, head: HeadPlace, cell: u32) -> &mut [v128] {
-        let cell = cell as usize;
-        &mut self.pages[cell / PAGE_CELLS][head.offset + cell % PAGE_CELLS * head.len..][..head.len]
+    /// One head of a run of cells: its integers, `[cell][head_size / 8]`, and its scales.
+    #[inline(always)]
+    pub fn get(&self, head: HeadPlace, run: &[u32]) -> (&[v128], &[f32]) {
+        let page = &self.pages[run[0] as usize / PAGE_CELLS];
+        let integers = &page[head.integers(run[0]).start..][..run.len() * head.len];
+        (integers, &bytemuck::cast_slice(page)[head.scale(run[0])..][..run.len()])
+    }
+
+    /// Stores what [`encode`] has made.
+    pub fn set(&mut self, head: HeadPlace, cell: u32, encoded: &[v128]) {
+        let page = &mut self.pages[cell as usize / PAGE_CELLS];
+        // Heads are too short for the engine's memory.copy to pay.
+        page[head.integers(cell)].iter_mut().zip(encoded).for_each(|(out, &integers)| *out = hoisted(integers));
+        bytemuck::cast_slice_mut(page)[head.scale(cell)] = scale_of(encoded);
+    }
+
+    /// Reads a head as `[head_size / 8]` pairs of vectors.
+    pub fn read(&self, head: HeadPlace, cell: u32) -> impl Iterator<Item = [v128; 2]> {
+        let (integers, scales) = self.get(head, &[cell]);
+        let float = move |integers| f32x4_mul(f32x4_convert_i32x4(i32x4_shr(integers, 16)), f32x4_splat(scales[0]));
+        integers.iter().map(move |&integers| join_halves(ZERO, integers).map(float))
+    }
+}
+
+/// Turns one head, `[head_size / 4]`, into `[head_size / 8]` vectors of integers and one more with their scale. That is NaN
+/// if F16 cannot hold the numbers.
+pub fn encode(floats: &[v128], out: &mut [v128]) {
+    let (scale, out) = out.split_last_mut().expect("there is room for the scale");
+    let (reader, mut largest) = (F16Reader::new(), ZERO);
+    for (out, &floats) in out.iter_mut().zip(floats.as_chunks().0) {
+        *out = narrow_f16(floats);
+        let [low, high] = reader.widen(*out);
+        largest = i32x4_max(largest, i32x4_max(f32x4_abs(low), f32x4_abs(high)));
+    }
+    // Nothing is gained below the last bit of F16's subnormals.
+    let exponent = (i32x4_extract_lane::<0>(max_of_integer_lanes(largest)) as u32 >> 23).max(127 - 25 + STORED_BITS);
+    let unit = f32::from_bits((exponent + 1 - STORED_BITS) << 23);
+    *scale = f32x4_splat(if fits_f16(floats) { unit } else { f32::NAN });
+    let inverse = f32x4_splat(unit.recip());
+    for out in out {
+        let [low, high] = reader.widen(*out);
+        *out = round_to_words([f32x4_mul(low, inverse), f32x4_mul(high, inverse)]);
+    }
+}
+
+pub fn scale_of(encoded: &[v128]) -> f32 {
+    f32x4_extract_lane::<0>(encoded[encoded.len() - 1])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bytemuck::{cast, cast_slice};
+    use half::f16;
+
+    fn stored(floats: [f32; 16]) -> [f32; 16] {
+        let (mut pages, layouts) = KvPages::new(&[KvLayer { heads: 1, head_size: 16, rope: None }], 1);
+        let (mut encoded, head) = ([ZERO; 3], layouts[0].values(0));
+        pages.commit(1).unwrap();
+        encode(&cast::<_, [v128; 4]>(floats), &mut encoded);
+        pages.set(head, 0, &encoded);
+        cast_slice(&pages.read(head, 0).collect::<Vec<_>>()).try_into().unwrap()
+    }
+
+    #[test]
+    fn a_head_stays_close_to_its_f16_numbers_and_survives_being_saved() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for size in (-30..=15).flat_map(|exponent| [2f32.powi(exponent); 20]) {
+            let floats: [f32; 16] = std::array::from_fn(|_| (3.998 * rng.f32() - 1.999) * size / rng.u8(1..40) as f32);
+            let (halves, kept) = (floats.map(|x| f16::from_f32(x).to_f32()), stored(floats));
+            let largest = halves.iter().fold(0.0, |largest, x| x.abs().max(largest));
+            for (half, kept) in halves.into_iter().zip(kept) {
+                let allowed = if half.abs() >= largest / 8.0 { 0.0 } else { largest / (1 << STORED_BITS) as f32 };
+                assert!((half - kept).abs() <= allowed, "{half} became {kept} beside {largest}");
+            }
+            assert_eq!(stored(kept.map(|x| f16::from_f32(x).to_f32())), kept);
+        }
     }
 }

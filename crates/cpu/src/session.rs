@@ -2,72 +2,56 @@
 
 use crate::executor::Executor;
 use crate::fusion::{FusedOp, Schedule};
-use crate::matrix;
-use crate::ops::{activation, elementwise};
-use crate::simd::v128;
-use crate::threads::{Partition, Tiles};
+use crate::head::Head;
 use crate::values::Values;
 use crate::weights::Cpu;
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 use half::f16;
 use std::rc::Rc;
 use weft_core::backend::{Allocations, InputSquares, Limits, Pass, PassEntry, Session};
 use weft_core::error::{Result, bail};
 use weft_core::pause::pause;
-use weft_core::plan::{Activation, Op, Plan, Projection, Value, Weight};
+use weft_core::plan::{Op, Plan, Projection, Value, Weight};
+use weft_core::sampling::Shortlist;
 
 pub struct CpuSession {
     fused_ops: Vec<FusedOp>,
     executor: Executor,
     /// The entries that go on after [`Op::KeepOutputs`].
     outputs: Vec<PassEntry>,
-    /// The hidden states that [`Session::project`] was asked for: `[output][width / 4]`.
-    picked: Box<[v128]>,
-    /// `[output][vocab_size / 4]`, rounded up.
-    logits: Box<[v128]>,
+    head: Head,
     /// The squares of each fused op's inputs. It is empty unless they are being collected.
     input_squares: Vec<InputSquares>,
 }
 
 impl CpuSession {
     pub fn new(cpu: Rc<Cpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
-        let Schedule { fused_ops, buffers, buffer_widths } = Schedule::new(&plan, |weight| cpu.matrix(weight).kind());
-        let (width, size) = plan.projection.map_or((0, 0), |to| (plan.widths[to.input.0], to.size));
+        let Schedule { fused_ops, buffers, buffer_widths } = Schedule::new(&plan, |weight| cpu.matrix(weight).shape);
         let values = Values::new(buffers, &buffer_widths, limits.pass_entries as u64)?;
         Ok(Self {
             fused_ops,
             outputs: Vec::with_capacity(limits.pass_entries),
-            picked: outputs.reserve(limits.projected_rows * width / 4)?,
-            logits: outputs.reserve(limits.projected_rows * size.div_ceil(4))?,
+            head: Head::new(&plan, limits, outputs)?,
             input_squares: Vec::new(),
             executor: Executor::new(cpu, plan, limits, values)?,
         })
     }
-}
 
-/// Applies a projection's bias, scale and cap.
-fn finish_logits(cpu: &Cpu, Projection { bias, scale, cap, size, .. }: Projection, logits: &mut [v128]) {
-    if bias.is_none() && scale == 1.0 && cap.is_none() {
-        return;
-    }
-    let bias = bias.map(|bias| cpu.vector(bias));
-    Tiles::new(&cpu.pool, logits, size.div_ceil(4), Partition::Columns { unit: 256 }).run(&cpu.pool, |mut tile, _| {
-        for row in tile.rows() {
-            let (columns, logits) = (tile.columns(), tile.row(row));
-            bias.into_iter().for_each(|bias| elementwise::add(logits, &bias[columns.clone()]));
-            elementwise::scale(logits, scale / cap.unwrap_or(1.0));
-            if let Some(cap) = cap {
-                activation::apply(Activation::Tanh, logits, None);
-                elementwise::scale(logits, cap);
-            }
+    /// Gives the head the hidden states of some outputs.
+    fn pick(&mut self, outputs: &[u32]) -> Projection {
+        let (values, projection) = (&self.executor.values, self.executor.plan.projection);
+        let projection = projection.expect("only models with a projection are asked for logits");
+        for (&output, row) in outputs.iter().zip(self.head.inputs.chunks_exact_mut(values.width(projection.input))) {
+            row.copy_from_slice(values.row(projection.input, output as usize));
         }
-    });
+        projection
+    }
 }
 
 impl Session for CpuSession {
     fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         self.executor.states.commit(states)?;
-        self.executor.cells.commit(cells)
+        self.executor.cells.pages.commit(cells)
     }
 
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
@@ -84,12 +68,12 @@ impl Session for CpuSession {
                         pass.entries = &self.outputs;
                     }
                 }
-                FusedOp::MatMuls { input, products } => {
+                FusedOp::MatMuls { input, products, epilogue } => {
                     if let Some(squares) = self.input_squares.get_mut(index) {
                         (0..executor.values.rows)
                             .for_each(|row| squares.add(cast_slice(executor.values.row(*input, row))));
                     }
-                    executor.multiply(*input, products);
+                    executor.multiply(*input, products, *epilogue);
                     pause().await;
                 }
             }
@@ -108,41 +92,31 @@ impl Session for CpuSession {
     }
 
     async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>> {
-        let Executor { cpu, plan, values, quantized, .. } = &mut self.executor;
-        let projection = plan.projection.expect("only models with a projection are asked for logits");
-        let (width, size) = (values.width(projection.input), projection.size);
-        let picked = &mut self.picked[..outputs.len() * width];
-        for (&output, row) in outputs.iter().zip(picked.chunks_exact_mut(width)) {
-            row.copy_from_slice(values.row(projection.input, output as usize));
-        }
-        let logits = &mut self.logits[..outputs.len() * size.div_ceil(4)];
-        matrix::multiply(
-            &cpu.pool,
-            picked,
-            quantized,
-            &mut [(cpu.matrix(projection.weight), &mut *logits)].into_iter(),
-        );
-        finish_logits(cpu, projection, logits);
-        Ok(logits.chunks_exact(size.div_ceil(4)).map(move |row| &cast_slice(row)[..size]))
+        let (to, Executor { cpu, quantized, .. }) = (self.pick(outputs), &mut self.executor);
+        let logits = self.head.project(cpu, &to, outputs.len(), quantized);
+        Ok(logits.chunks_exact(to.size.div_ceil(4)).map(move |row| &cast_slice(row)[..to.size]))
+    }
+
+    async fn project_shortlist(&mut self, output: u32, shortlist: &Shortlist<'_>) -> Result<&[f32]> {
+        let (to, Executor { cpu, quantized, .. }) = (self.pick(&[output]), &mut self.executor);
+        Ok(&cast_slice(self.head.project_shortlist(cpu, &to, shortlist, quantized))[..to.size])
+    }
+
+    fn takes_shortlists(&self) -> bool {
+        true
     }
 
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
         self.executor.shift_cell(source, target, delta, long_rope);
     }
 
-    async fn read_cell(&mut self, cell: u32, mut out: &mut [f16]) -> Result<()> {
-        for head in self.executor.layouts.iter().flat_map(|layout| layout.all()) {
-            let stored = cast_slice(self.executor.cells.get(head, cell));
-            out.split_off_mut(..stored.len()).expect("the buffer holds a whole cell").copy_from_slice(stored);
-        }
+    async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {
+        self.executor.cells.read_halves(cell, out);
         Ok(())
     }
 
-    fn write_cell(&mut self, cell: u32, mut data: &[f16]) {
-        for head in self.executor.layouts.iter().flat_map(|layout| layout.all()) {
-            let stored: &mut [f16] = cast_slice_mut(self.executor.cells.get_mut(head, cell));
-            stored.copy_from_slice(data.split_off(..stored.len()).expect("a whole cell"));
-        }
+    fn write_cell(&mut self, cell: u32, data: &[f16]) {
+        self.executor.cells.write_halves(cell, data);
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {

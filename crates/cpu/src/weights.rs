@@ -1,6 +1,7 @@
 //! A model's weights in the heap.
 
-use crate::matrix::{DotKind, PackedMatrix};
+use crate::matrix::{Linear, PackedMatrix};
+use crate::processor::Processor;
 use crate::simd::v128;
 use crate::threads::Pool;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use weft_core::plan::Weight;
 /// One model's packed weights, and the threads that multiply by them.
 pub struct Cpu {
     pub(crate) pool: Arc<Pool>,
-    pub(crate) dot: DotKind,
+    pub(crate) processor: Processor,
     pub(crate) tensors: Vec<CpuTensor>,
 }
 
@@ -19,8 +20,8 @@ pub enum CpuTensor {
 }
 
 impl Cpu {
-    pub fn new(pool: Arc<Pool>, dot: DotKind) -> Self {
-        Self { pool, dot, tensors: Vec::new() }
+    pub fn new(pool: Arc<Pool>, processor: Processor) -> Self {
+        Self { pool, processor, tensors: Vec::new() }
     }
 
     pub(crate) fn matrix(&self, weight: Weight) -> &PackedMatrix {
@@ -28,6 +29,10 @@ impl Cpu {
             unreachable!("the plan uses a vector as a matrix")
         };
         matrix
+    }
+
+    pub(crate) fn linear(&self, weight: Weight, bias: Option<Weight>) -> Linear<'_> {
+        Linear { matrix: self.matrix(weight), bias: bias.map(|bias| self.vector(bias)) }
     }
 
     pub(crate) fn vector(&self, weight: Weight) -> &[v128] {

@@ -45,7 +45,7 @@ macro_rules! formats {
         codes: $codes:expr,
     })+) => {
         $(
-            struct $name;
+            pub struct $name;
 
             impl BlockFormat for $name {
                 const TYPE: TensorType = TensorType::$name;
@@ -82,9 +82,6 @@ macro_rules! formats {
 }
 
 // `|block, run|` are the bytes of a file block, and which 16 of its columns to read.
-//
-// Q5_1 and Q5_K have no zero point in the file. They get one here, so that their sums fit the CPU's 16-bit
-// accumulators.
 formats! {
     Q4_0: simple(4, 8), |block, run| {
         scale_offsets: [0],
@@ -101,7 +98,7 @@ formats! {
         scales: scale(block, 0),
         codes: v128_or(nibbles(block, 6, run), fifth_bits(block, 2, run)),
     }
-    Q5_1: Scheme { has_min: true, ..simple(5, 16) }, |block, run| {
+    Q5_1: Scheme { has_min: true, ..simple(5, 0) }, |block, run| {
         scale_offsets: [0, 2],
         scales: Q4_1::file_scales(block),
         codes: v128_or(nibbles(block, 8, run), fifth_bits(block, 4, run)),
@@ -148,7 +145,7 @@ formats! {
         },
         codes: layered(block, 16, 4, 32, run),
     }
-    Q5_K: Scheme { has_min: true, ..nested(5, 16, 32) }, |block, run| {
+    Q5_K: Scheme { has_min: true, ..nested(5, 0, 32) }, |block, run| {
         scale_offsets: [0, 2],
         scales: Q4_K::file_scales(block),
         codes: v128_or(layered(block, 48, 4, 32, run), i16x8_shl(layered(block, 16, 1, 32, run), 4)),

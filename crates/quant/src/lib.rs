@@ -9,5 +9,5 @@ mod scheme;
 pub mod simd;
 
 pub use convert::{are_finite, quantize, widen_floats};
-pub use formats::{FormatVisitor, IQ4_LEVELS, scale_offsets, visit_format};
+pub use formats::{FormatVisitor, IQ4_LEVELS, Q3_K, Q5_0, Q8_0, scale_offsets, visit_format};
 pub use scheme::{BLOCK, BlockFormat, RowScales, Scheme};

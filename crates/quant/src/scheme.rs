@@ -18,7 +18,7 @@ pub struct Scheme {
     pub zero: i16,
     /// If there is a table, the stored codes are indices into it, and it holds the real, eight-bit codes.
     pub table: Option<[u8; 16]>,
-    /// How many columns share a scale: 16 or 32.
+    /// How many columns share a scale. In files they are 16 or 32.
     pub group: usize,
     pub has_min: bool,
     /// Whether groups have integer scales under one float for 256 columns, as in the K-quants. Otherwise each block has
@@ -43,7 +43,12 @@ impl Scheme {
 
     /// The blocks in one file block. The CPU packs those of four rows into one strip.
     pub const fn blocks_per_strip(self) -> usize {
-        if self.nested { 8 } else { 1 }
+        if self.nested { 8 } else { self.group / BLOCK }
+    }
+
+    /// The largest magnitude of `code - zero`.
+    pub const fn largest_level(self) -> usize {
+        if self.zero == 0 { (1 << self.bits) - 1 } else { self.zero as usize }
     }
 
     pub const fn groups_per_block(self) -> usize {

@@ -1,7 +1,7 @@
 //! Fuses a plan's ops into fewer, since on a GPU each dispatch costs as much as a small mat-vec.
 
 use crate::weights::Gpu;
-use weft_core::plan::{Activation, Norm, Op, Plan, Product, Value};
+use weft_core::plan::{Epilogue, Norm, Op, Plan, Product, Value};
 
 /// A shader has eight storage bindings: the input, a norm's gain, and the weights and the output of three products.
 const MAX_PRODUCTS: usize = 3;
@@ -26,25 +26,13 @@ pub struct Products {
     pub epilogue: Epilogue,
 }
 
-/// What a mat-mul's kernel does with its sums.
-#[derive(Clone, Copy)]
-pub enum Epilogue {
-    Store,
-    Activate(Activation),
-    /// The first product is activated and multiplied by the second.
-    Gate(Activation),
-    /// The only product is added to this value.
-    Add(Value),
-}
-
 impl FusedOp {
     pub fn values(&self) -> Vec<Value> {
         match self {
             Self::Other { op, .. } => op.values(),
             Self::Products(Products { norm, input, products, epilogue }) => {
-                let sum = if let Epilogue::Add(target) = *epilogue { Some(target) } else { None };
                 let outs = products.iter().map(|product| product.out);
-                outs.chain([*input]).chain(norm.map(|(raw, _)| raw)).chain(sum).collect()
+                outs.chain([*input]).chain(norm.map(|(raw, _)| raw)).chain(epilogue.target()).collect()
             }
         }
     }
@@ -95,7 +83,9 @@ impl Fuser<'_> {
         if norm.is_some_and(|(_, norm)| !is_plain(norm) || self.last_uses[input.0] >= end) {
             return None;
         }
-        let epilogue = self.epilogue(&products, norm.map_or(input, |(raw, _)| raw), input, end);
+        let (inputs, is_spent) =
+            ([input, norm.map_or(input, |(raw, _)| raw)], |Value(value)| self.last_uses[value] == end);
+        let epilogue = self.ops.get(end).and_then(|op| Epilogue::of(op, &products, &inputs, is_spent));
         Some((
             Products { norm, input, products, epilogue: epilogue.unwrap_or(Epilogue::Store) },
             end + epilogue.iter().len(),
@@ -106,26 +96,6 @@ impl Fuser<'_> {
     fn can_share(&self, product: &Product) -> bool {
         let matrix = self.gpu.matrix(product.weight);
         matrix.pieces.len() == 1 && (product.bias.is_none() || matrix.rows <= MAX_SHARED_BIAS)
-    }
-
-    /// Op `index` as an epilogue of the products, if their kernel can do it. They read `input`, or `raw` with a fused
-    /// norm.
-    fn epilogue(&self, products: &[Product], raw: Value, input: Value, index: usize) -> Option<Epilogue> {
-        let is_spent = |value: Value, product: &Product| value == product.out && self.last_uses[value.0] == index;
-        match (self.ops.get(index)?, products) {
-            (&Op::Activate { target, function, factor: None }, [only]) if target == only.out => {
-                Some(Epilogue::Activate(function))
-            }
-            (&Op::Activate { target, function, factor: Some(factor) }, [gate, up])
-                if target == gate.out && is_spent(factor, up) =>
-            {
-                Some(Epilogue::Gate(function))
-            }
-            (&Op::Add { target, addend }, [only]) if is_spent(addend, only) && target != raw && target != input => {
-                Some(Epilogue::Add(target))
-            }
-            _ => None,
-        }
     }
 
     /// If op `index` is a rotation that its only reader can apply instead, returns the indices of that reader and the

@@ -5,7 +5,7 @@ use crate::shaders::Shaders;
 use minijinja::{Value, context};
 use std::ops::Range;
 use std::rc::Rc;
-use weft_core::backend::WeightShape;
+use weft_core::backend::{WeightShape, WeightUse};
 use weft_core::error::Result;
 use weft_core::plan::Weight;
 use weft_quant::BLOCK;
@@ -85,11 +85,8 @@ impl Gpu {
         matrix
     }
 
-    pub(super) fn allocate_one(
-        &self,
-        &WeightShape { kind, rows, columns, is_vector }: &WeightShape,
-    ) -> Result<GpuTensor> {
-        if is_vector {
+    pub(super) fn allocate_one(&self, &WeightShape { kind, rows, columns, usage }: &WeightShape) -> Result<GpuTensor> {
+        if usage == WeightUse::Vector {
             return self.device.buffer(4 * columns as u64, "the weights").map(GpuTensor::Vector);
         }
         let layout = GpuLayout::new(kind, columns);

@@ -89,10 +89,16 @@ impl<B: Backend> Loader<B> {
         let needed = manifest.tensors.iter().zip(usages).filter(|(_, usage)| usage.role != TensorRole::Ignored);
         let pools = manifest.metadata.get(&format!("{architecture}.pooling_type"))?.unwrap_or(0u32) != 0;
         let sensitivity = Sensitivity::of(&plan, pools);
-        let stored_as = |info: &_, usage| quantize.stored_type(info, usage, sensitivity);
-        let tensors: Vec<_> = needed
-            .map(|(info, usage)| TensorToLoad { info: info.clone(), usage, stored_as: stored_as(info, usage) })
-            .collect();
+        let to_load = |(info, usage): (&TensorInfo, TensorUsage)| {
+            let stored_as = quantize.stored_type(info, usage, sensitivity);
+            TensorToLoad {
+                info: info.clone(),
+                usage,
+                stored_as,
+                stored_for: quantize.stored_for(usage, &plan, sensitivity),
+            }
+        };
+        let tensors: Vec<_> = needed.map(to_load).collect();
         let mut fingerprint = fingerprint::of_settings(&manifest.metadata, architecture, &plan);
         for TensorToLoad { info, usage, .. } in
             tensors.iter().filter(|tensor| tensor.usage.role != TensorRole::Duplicate)

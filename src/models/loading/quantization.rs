@@ -4,6 +4,7 @@ use super::tensors::TensorToLoad;
 use crate::models::graph::{TensorRole, TensorUsage};
 use serde::Deserialize;
 use weft_core::TensorType;
+use weft_core::backend::WeightUse;
 use weft_core::plan::{Op, Plan, Weight};
 use weft_formats::{Metadata, TensorInfo};
 
@@ -67,6 +68,16 @@ impl Quantize {
             | (Self::Q4_0, TensorRole::VocabMatrix) => TensorType::Q8_0,
             (Self::Q4_0, TensorRole::Matrix) => TensorType::Q4_0,
             _ => tensor.kind,
+        }
+    }
+
+    pub fn stored_for(self, usage: TensorUsage, plan: &Plan, sensitivity: Sensitivity) -> WeightUse {
+        match usage.role {
+            TensorRole::VocabMatrix if usage.weight == plan.projection.map(|to| to.weight) => WeightUse::Output,
+            TensorRole::Matrix if self == Self::Auto && sensitivity.layers && !sensitivity.embeddings => {
+                WeightUse::Approximate
+            }
+            _ => WeightUse::Matrix,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::models::graph::{TensorRole, TensorUsage};
 use weft_core::TensorType;
-use weft_core::backend::{ROW_RUN, WeightShape};
+use weft_core::backend::{ROW_RUN, WeightShape, WeightUse};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 use weft_core::plan::Weight;
@@ -15,6 +15,7 @@ pub struct TensorToLoad {
     pub usage: TensorUsage,
     /// Its type in the back end, which differs from the file's if it is quantised while loading.
     pub stored_as: TensorType,
+    pub stored_for: WeightUse,
 }
 
 impl TensorToLoad {
@@ -30,12 +31,10 @@ impl TensorToLoad {
 
     pub fn shape(&self) -> WeightShape {
         let TensorInfo { rows, columns, .. } = self.info;
-        let is_vector = self.is_vector();
-        match is_vector {
-            true => {
-                WeightShape { kind: TensorType::F32, rows: 1, columns: (rows * columns).next_multiple_of(4), is_vector }
-            }
-            false => WeightShape { kind: self.stored_as, rows, columns, is_vector },
+        let (kind, usage) = (TensorType::F32, WeightUse::Vector);
+        match self.is_vector() {
+            true => WeightShape { kind, rows: 1, columns: (rows * columns).next_multiple_of(4), usage },
+            false => WeightShape { kind: self.stored_as, rows, columns, usage: self.stored_for },
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Allocations, Backend, InputSquares, Limits, Pass, Session, WeightShape};
 use crate::error::Result;
 use crate::plan::{Plan, Value, Weight};
-use crate::sampling::Reductions;
+use crate::sampling::{Reductions, Shortlist};
 use either::{Either, for_both};
 use half::f16;
 use std::rc::Rc;
@@ -51,6 +51,14 @@ impl<L: Session, R: Session> Session for Either<L, R> {
             Either::Left(session) => session.project(outputs).await.map(Either::Left),
             Either::Right(session) => session.project(outputs).await.map(Either::Right),
         }
+    }
+
+    async fn project_shortlist(&mut self, output: u32, shortlist: &Shortlist<'_>) -> Result<&[f32]> {
+        for_both!(self, session => session.project_shortlist(output, shortlist).await)
+    }
+
+    fn takes_shortlists(&self) -> bool {
+        for_both!(self, session => session.takes_shortlists())
     }
 
     fn reduces_on_device(&self) -> bool {

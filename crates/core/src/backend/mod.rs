@@ -6,4 +6,4 @@ mod traits;
 
 pub use either::EitherBackend;
 pub use pass::{Pass, PassEntry, Transition};
-pub use traits::{Allocations, Backend, InputSquares, Limits, PASS, ROW_RUN, Session, WeightShape};
+pub use traits::{Allocations, Backend, InputSquares, Limits, PASS, ROW_RUN, Session, WeightShape, WeightUse};

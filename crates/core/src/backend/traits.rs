@@ -5,7 +5,7 @@ use crate::TensorType;
 use crate::error::Result;
 use crate::heap::zeroed;
 use crate::plan::{Plan, Value, Weight};
-use crate::sampling::Reductions;
+use crate::sampling::{Reductions, Shortlist};
 use half::f16;
 use std::rc::Rc;
 
@@ -20,9 +20,20 @@ pub struct WeightShape {
     pub kind: TensorType,
     pub rows: usize,
     pub columns: usize,
-    /// Whether it is read element by element, as a norm's gain is, and never multiplied as a matrix. It then arrives as
-    /// one row of F32, padded with zeros to a multiple of 4.
-    pub is_vector: bool,
+    pub usage: WeightUse,
+}
+
+/// What a back end may go by when it chooses how to store a weight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WeightUse {
+    /// It is read element by element, as a norm's gain is, and never multiplied as a matrix. It arrives as one row of F32,
+    /// padded with zeros to a multiple of 4.
+    Vector,
+    Matrix,
+    /// The matrix that gives the vocabulary's logits, of which often only the highest are wanted.
+    Output,
+    /// A matrix of F16 numbers that is only multiplied, and may be rounded to about eight bits if that is faster.
+    Approximate,
 }
 
 /// Holds a model's weights.
@@ -61,6 +72,14 @@ pub trait Session {
     async fn read_value(&mut self, value: Value, output: usize) -> Result<&[f32]>;
     /// Computes the logits of some of the latest pass's outputs: `[output][vocab_size]`.
     async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>>;
+    /// A row for one output that is only good for a shortlist. The logits of its tokens are exact, and so are those that
+    /// are all but level with its last. Any other ranked token has a number below those, and the rest have any.
+    async fn project_shortlist(&mut self, _output: u32, _shortlist: &Shortlist<'_>) -> Result<&[f32]> {
+        unreachable!("this back end takes no shortlists")
+    }
+    fn takes_shortlists(&self) -> bool {
+        false
+    }
     /// Whether logits lie on a device from which they are slow to fetch, so that [`Self::reduce`] is worth calling.
     fn reduces_on_device(&self) -> bool {
         false

@@ -1,8 +1,10 @@
 //! A model as a list of coarse operations. Families write plans; back ends run them.
 
+mod epilogue;
 mod lifetimes;
 mod op;
 
+pub use epilogue::Epilogue;
 pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Product, Value, Weight};
 
 /// Which two dimensions of a head RoPE rotates together.

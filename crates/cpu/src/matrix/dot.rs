@@ -1,34 +1,9 @@
 //! Integer dot products of a quad's codes with eight-bit activations, in each set of instructions that may be fastest.
 //!
-//! All give the same, exact integers on every engine, because a relaxed dot product only ever sees a second operand
-//! below 128. `packing.rs` draws the *straight* and *crossed* vectors of codes that they take.
+//! All give the same, exact integers. `packing.rs` draws the *straight* and *crossed* vectors of codes that they take.
 
 use crate::simd::*;
 use bytemuck::Pod;
-
-/// Which instructions the kernels multiply with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DotKind {
-    /// Plain SIMD128: [`Widened`].
-    Widened,
-    /// x86 without VNNI: [`TwoWay`], and [`Widened`] for eight-bit codes.
-    TwoWay,
-    /// VNNI and Arm: [`FourWay`], and [`SplitFourWay`] for eight-bit codes.
-    FourWay,
-}
-
-impl DotKind {
-    /// Finds the fastest kind on this engine. One whose four-way dot product saturates builds it from the two-way one,
-    /// which is then faster by itself.
-    pub fn probe() -> Self {
-        if !RELAXED {
-            return Self::Widened;
-        }
-        let (a, b) = hoisted((u8x16_splat(127), u8x16_splat(255)));
-        let saturated = i32x4_extract_lane::<0>(i32x4_relaxed_dot_i8x16_i7x16_add(a, b, ZERO)) == 2 * 0x7fff;
-        if saturated { Self::TwoWay } else { Self::FourWay }
-    }
-}
 
 /// One way to multiply codes by activations.
 pub trait Dot: Copy {
@@ -36,28 +11,39 @@ pub trait Dot: Copy {
     type Activations: Pod + Send + Sync;
     /// Sixteen codes, as the instructions take them.
     type Codes: Copy;
-    /// The most columns whose codes fit eight registers.
-    const COLUMNS: usize = 32 * size_of::<v128>() / size_of::<Self::Codes>();
+    /// The vector registers that may hold codes: half of the processor's.
+    const REGISTERS: usize = 8;
+    /// What [`Self::codes`] has subtracted from each code.
+    const OFFSET: i16 = 0;
+    /// Whether it has a [`Self::sum_nibbles`].
+    const TAKES_NIBBLES: bool = false;
 
-    /// Loads the constant that the instructions need, [`hoisted`] out of the kernel's loops.
+    /// Loads the constants that the instructions need, [`hoisted`] out of the kernel's loops.
     fn new() -> Self;
     /// Converts a vector that holds the same eight activations in both of its halves.
     fn activations(bytes: v128) -> Self::Activations;
     fn codes(self, bytes: v128) -> Self::Codes;
 
-    /// The value from which each lane of an accumulator starts, which subtracts the zero point's share. `sums[0]` adds
-    /// up the first two of every four activations, and `sums[1]` the other two.
+    /// A lane for [`Self::sum`] to start from. `parts[0]` goes with the first two of every four columns, and `parts[1]`
+    /// with the other two.
     #[inline(always)]
-    fn start(zero: i16, sums: [i32; 2]) -> u32 {
-        (-i32::from(zero) * (sums[0] + sums[1])) as u32
+    fn start(parts: [i32; 2]) -> u32 {
+        (parts[0] + parts[1]) as u32
     }
 
     /// Returns `start` plus the sum of the products, with a lane for each row of the quad. `codes` is
-    /// `[columns / 8][straight, crossed]`, and `activations` is `[columns / 8]`.
-    fn sum(self, codes: &[[Self::Codes; 2]], activations: &[Self::Activations], start: v128) -> v128;
+    /// `[columns / 8][straight, crossed]`, and `activations` is `[columns / 8]`. `halves_fit` says whether the sum over
+    /// half of the columns, with its part of `start`, fits 16 bits. That over a quarter always does.
+    fn sum(self, codes: &[[Self::Codes; 2]], activations: &[Self::Activations], start: v128, halves_fit: bool) -> v128;
+
+    /// The same sum for a block of four-bit codes as they are stored, in fewer instructions than unpacking takes.
+    fn sum_nibbles(self, _stored: &[v128; 4], _activations: &[Self::Activations], _start: v128) -> v128 {
+        unreachable!("it does not take nibbles")
+    }
 }
 
-/// Sums the products of the straight vectors and those of the crossed ones, each in an accumulator of their own.
+/// Sums the products of the straight vectors and those of the crossed ones, each in an accumulator of their own. The
+/// crossed one's lanes are then swapped back into the order of the rows.
 #[inline(always)]
 fn accumulate<C: Copy, A: Copy>(
     codes: &[[C; 2]],
@@ -71,69 +57,91 @@ fn accumulate<C: Copy, A: Copy>(
             sums = [add(sums[0], straight, activations[EIGHTH]), add(sums[1], crossed, activations[EIGHTH])];
         }
     });
-    sums
+    [sums[0], swap_neighbours(sums[1])]
 }
 
-/// Adds the two accumulators, after swapping the crossed one's lanes back into the order of the rows.
+/// Adds two accumulators of 16-bit lanes, and the two lanes of each row.
 #[inline(always)]
-fn uncross([straight, crossed]: [v128; 2]) -> v128 {
-    i32x4_add(straight, swap_neighbours(crossed))
+fn widen_sums([straight, crossed]: [v128; 2], halves_fit: bool, widen: impl Fn(v128) -> v128) -> v128 {
+    if halves_fit { widen(i16x8_add(straight, crossed)) } else { i32x4_add(widen(straight), widen(crossed)) }
 }
 
-/// Widens both operands to 16 bits, and multiplies the even and the odd columns apart.
+/// The part of [`Dot`] that widens both operands to 16 bits, with the even and the odd columns apart.
+macro_rules! takes_words {
+    () => {
+        type Activations = [v128; 2];
+        type Codes = [v128; 2];
+
+        #[inline(always)]
+        fn new() -> Self {
+            Self { low_bytes: hoisted(u16x8_splat(255)) }
+        }
+
+        #[inline(always)]
+        fn activations(bytes: v128) -> [v128; 2] {
+            [i16x8_shr(i16x8_shl(bytes, 8), 8), i16x8_shr(bytes, 8)]
+        }
+
+        #[inline(always)]
+        fn codes(self, bytes: v128) -> [v128; 2] {
+            [v128_and(bytes, self.low_bytes), u16x8_shr(bytes, 8)]
+        }
+    };
+}
+
+/// SIMD128's dot product of 16-bit numbers. It takes any codes.
 #[derive(Clone, Copy)]
 pub struct Widened {
     low_bytes: v128,
 }
 
 impl Dot for Widened {
-    type Activations = [v128; 2];
-    type Codes = [v128; 2];
+    takes_words!();
 
     #[inline(always)]
-    fn new() -> Self {
-        Self { low_bytes: hoisted(u16x8_splat(255)) }
-    }
-
-    #[inline(always)]
-    fn activations(bytes: v128) -> [v128; 2] {
-        [i16x8_shr(i16x8_shl(bytes, 8), 8), i16x8_shr(bytes, 8)]
-    }
-
-    #[inline(always)]
-    fn codes(self, bytes: v128) -> [v128; 2] {
-        [v128_and(bytes, self.low_bytes), u16x8_shr(bytes, 8)]
-    }
-
-    #[inline(always)]
-    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128) -> v128 {
-        uncross(accumulate(codes, activations, start, |sum, codes, [even, odd]| {
+    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128, _: bool) -> v128 {
+        let [straight, crossed] = accumulate(codes, activations, start, |sum, codes, [even, odd]| {
             i32x4_add(i32x4_add(sum, i32x4_dot_i16x8(codes[0], even)), i32x4_dot_i16x8(codes[1], odd))
-        }))
+        });
+        i32x4_add(straight, crossed)
     }
 }
 
-/// The part of [`Dot`] that leaves activations, and perhaps codes, as the bytes that they are.
-macro_rules! takes_bytes {
-    ($($function:ident($($receiver:ident)?) -> $type:ident),+) => {$(
-        type $type = v128;
-
-        #[inline(always)]
-        fn $function($($receiver,)? bytes: v128) -> v128 {
-            bytes
-        }
-    )+};
+/// Plain 16-bit multiplications, for narrow codes in the SIMD128 build on Arm. [`Widened`] takes twice as many
+/// instructions there.
+#[derive(Clone, Copy)]
+pub struct OneWay {
+    low_bytes: v128,
 }
 
-/// Sums two products at a time into each 16-bit lane. The sums may wrap on the way, but end within 16 bits: a lane
-/// takes half of a group, and no scheme's `group / 2 * 127 * |code - zero|` is above 32,512.
+impl Dot for OneWay {
+    takes_words!();
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    fn start(parts: [i32; 2]) -> u32 {
+        TwoWay::start(parts)
+    }
+
+    #[inline(always)]
+    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128, halves_fit: bool) -> v128 {
+        let sums = accumulate(codes, activations, start, |sum, codes, [even, odd]| {
+            i16x8_add(i16x8_add(sum, i16x8_mul(codes[0], even)), i16x8_mul(codes[1], odd))
+        });
+        widen_sums(sums, halves_fit, |sums| i32x4_extadd_pairwise_i16x8(sums))
+    }
+}
+
+/// Sums two products at a time into each 16-bit lane, for narrow codes on x86 without VNNI. The sums may wrap on the
+/// way.
 #[derive(Clone, Copy)]
 pub struct TwoWay {
     ones: v128,
 }
 
 impl Dot for TwoWay {
-    takes_bytes!(activations() -> Activations, codes(self) -> Codes);
+    type Activations = v128;
+    type Codes = v128;
 
     #[inline(always)]
     fn new() -> Self {
@@ -141,65 +149,78 @@ impl Dot for TwoWay {
     }
 
     #[inline(always)]
-    fn start(zero: i16, sums: [i32; 2]) -> u32 {
-        bytemuck::cast(sums.map(|sum| (sum as i16).wrapping_mul(-zero)))
+    fn activations(bytes: v128) -> v128 {
+        bytes
     }
 
     #[inline(always)]
-    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128) -> v128 {
-        let [straight, crossed] = accumulate(codes, activations, start, |sum, codes, activations| {
+    fn codes(self, bytes: v128) -> v128 {
+        bytes
+    }
+
+    #[inline(always)]
+    fn start(parts: [i32; 2]) -> u32 {
+        bytemuck::cast(parts.map(|part| part as i16))
+    }
+
+    #[inline(always)]
+    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128, halves_fit: bool) -> v128 {
+        let sums = accumulate(codes, activations, start, |sum, codes, activations| {
             i16x8_add(sum, i16x8_relaxed_dot_i8x16_i7x16(activations, codes))
         });
-        i32x4_dot_i16x8(i16x8_add(straight, swap_neighbours(crossed)), self.ones)
+        widen_sums(sums, halves_fit, |sums| i32x4_dot_i16x8(sums, self.ones))
     }
 }
 
-/// Sums four products at a time into each 32-bit lane.
+/// Sums four products at a time into each 32-bit lane, as VNNI and Arm do. `SIGNED` says how the engine reads a code
+/// above 127, and `WIDE` whether there are any.
 #[derive(Clone, Copy)]
-pub struct FourWay;
+pub struct FourWay<const SIGNED: bool, const WIDE: bool, const ARM: bool> {
+    /// The top bit of each byte if codes are wide, and otherwise its low nibble.
+    mask: v128,
+}
 
-impl Dot for FourWay {
-    takes_bytes!(activations() -> Activations, codes(self) -> Codes);
+impl<const SIGNED: bool, const WIDE: bool, const ARM: bool> Dot for FourWay<SIGNED, WIDE, ARM> {
+    type Activations = v128;
+    type Codes = v128;
+    const REGISTERS: usize = if ARM { 16 } else { 8 };
+    const OFFSET: i16 = if SIGNED && WIDE { 128 } else { 0 };
+    const TAKES_NIBBLES: bool = ARM || !SIGNED;
 
+    #[inline(always)]
     fn new() -> Self {
-        Self
+        Self { mask: hoisted(u8x16_splat(if WIDE { 128 } else { 15 })) }
     }
 
     #[inline(always)]
-    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128) -> v128 {
-        uncross(accumulate(codes, activations, start, |sum, codes, activations| {
+    fn activations(bytes: v128) -> v128 {
+        bytes
+    }
+
+    #[inline(always)]
+    fn codes(self, bytes: v128) -> v128 {
+        if SIGNED && WIDE { v128_xor(bytes, self.mask) } else { bytes }
+    }
+
+    #[inline(always)]
+    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128, _: bool) -> v128 {
+        let [straight, crossed] = accumulate(codes, activations, start, |sum, codes, activations| {
             i32x4_relaxed_dot_i8x16_i7x16_add(activations, codes, sum)
-        }))
-    }
-}
-
-/// [`FourWay`] for eight-bit codes, a nibble at a time.
-#[derive(Clone, Copy)]
-pub struct SplitFourWay {
-    low_nibbles: v128,
-}
-
-impl Dot for SplitFourWay {
-    takes_bytes!(activations() -> Activations);
-    type Codes = [v128; 2];
-
-    #[inline(always)]
-    fn new() -> Self {
-        Self { low_nibbles: hoisted(u8x16_splat(15)) }
+        });
+        i32x4_add(straight, crossed)
     }
 
+    /// Arm shifts bytes in one instruction. VNNI multiplies by whole bytes, which gives the straight products plus 16
+    /// times the crossed ones.
     #[inline(always)]
-    fn codes(self, bytes: v128) -> [v128; 2] {
-        [v128_and(bytes, self.low_nibbles), v128_and(u16x8_shr(bytes, 4), self.low_nibbles)]
-    }
-
-    #[inline(always)]
-    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[v128], start: v128) -> v128 {
-        let nibble = |which: usize, start| {
-            uncross(accumulate(codes, activations, start, |sum, codes, activations| {
-                i32x4_relaxed_dot_i8x16_i7x16_add(activations, codes[which], sum)
-            }))
-        };
-        i32x4_add(nibble(0, start), i32x4_shl(nibble(1, ZERO), 4))
+    fn sum_nibbles(self, stored: &[v128; 4], activations: &[v128], start: v128) -> v128 {
+        let (mut straight, mut other) = (start, if ARM { ZERO } else { start });
+        unroll!(EIGHTH in [0, 1, 2, 3] {
+            let (bytes, activations) = (stored[EIGHTH], activations[EIGHTH]);
+            straight = i32x4_relaxed_dot_i8x16_i7x16_add(activations, v128_and(bytes, self.mask), straight);
+            other = i32x4_relaxed_dot_i8x16_i7x16_add(activations, if ARM { u8x16_shr(bytes, 4) } else { bytes }, other);
+        });
+        let crossed = if ARM { other } else { i32x4_shr(i32x4_sub(other, straight), 4) };
+        i32x4_add(straight, swap_neighbours(crossed))
     }
 }

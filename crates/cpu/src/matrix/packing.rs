@@ -15,7 +15,7 @@
 //! ```
 
 use crate::simd::*;
-use weft_quant::{BlockFormat, RowScales, Scheme};
+use weft_quant::{BLOCK, BlockFormat, RowScales, Scheme};
 
 /// The 128 codes of one block of a quad, one to a byte: `[columns / 8][straight, crossed]`.
 pub type BlockCodes = [v128; 8];
@@ -24,7 +24,7 @@ pub type BlockCodes = [v128; 8];
 pub struct Unpacker {
     masks: &'static [v128; 256],
     table: v128,
-    halves: F16Reader,
+    pub halves: F16Reader,
 }
 
 /// For each byte, a vector that is full of it. As vectors they are aligned, so no load straddles two cache lines.
@@ -65,13 +65,13 @@ impl Strip {
         (if self.0.nested { 16 } else { 8 }) * (1 + self.0.has_min as usize)
     }
 
-    /// The four rows' integer scales and mins for one group of a nested scheme.
-    const fn group_bytes(self) -> usize {
-        if self.0.has_min && !self.has_nibble_scales() { 8 } else { 4 }
+    /// The four rows' integer scales and mins for two groups of a nested scheme: `[scales, mins][row][group]`.
+    const fn pair_bytes(self) -> usize {
+        if self.0.has_min && !self.has_nibble_scales() { 16 } else { 8 }
     }
 
     pub const fn scales_bytes(self) -> usize {
-        self.floats_bytes() + if self.0.nested { 8 * self.0.groups_per_block() * self.group_bytes() } else { 0 }
+        self.floats_bytes() + if self.0.nested { 4 * self.0.groups_per_block() * self.pair_bytes() } else { 0 }
     }
 
     /// The codes of one block.
@@ -81,6 +81,12 @@ impl Strip {
 
     pub const fn strip_bytes(self) -> usize {
         self.scales_bytes() + self.0.blocks_per_strip() * self.codes_bytes()
+    }
+
+    /// The stored codes of one of a strip's blocks.
+    #[inline(always)]
+    pub fn block(self, strip: &[u8], block: usize) -> &[u8] {
+        &strip[self.scales_bytes() + block * self.codes_bytes()..][..self.codes_bytes()]
     }
 
     /// Where vector `code` of the [`BlockCodes`] is stored. Each stored byte holds as many whole codes as fit, which a
@@ -106,31 +112,50 @@ impl Strip {
     }
 }
 
-/// Packs and unpacks the strips of a format.
-pub trait Packed: BlockFormat {
+/// The bytes of one strip.
+#[derive(Clone, Copy)]
+pub struct StripBytes<'a> {
+    pub bytes: &'a [u8],
+    /// Empty unless the matrix is [`Split`](super::split::Split).
+    pub low_bits: &'a [u8],
+}
+
+/// One way to pack a matrix. Every [`BlockFormat`] is one, and takes these defaults.
+pub trait Packed: Sized {
+    const SCHEME: Scheme;
+    /// What a file has for one row of a strip.
+    const FILE_BYTES: usize;
     const STRIP: Strip = Strip(Self::SCHEME);
+    /// The bytes of [`StripBytes::low_bits`].
+    const LOW_BYTES: usize = 0;
+    /// The columns and the groups in a strip.
+    const COLUMNS: usize = Self::SCHEME.blocks_per_strip() * BLOCK;
+    const GROUPS: usize = Self::COLUMNS / Self::SCHEME.group;
+    /// Whether the products of half a group always add up to less than 2¹⁵.
+    const HALVES_FIT: bool = Self::SCHEME.group / 2 * 127 * Self::SCHEME.largest_level() < 1 << 15;
+    /// A factor on all scales.
+    const GAIN: f32 = 1.0;
 
     /// Packs the same file block of four rows into a strip.
+    fn pack(rows: [&[u8]; 4], strip: &mut [u8], low_bits: &mut [u8]);
+
+    /// Changes a strip's activations to the basis that its weights are in.
     #[inline(always)]
-    fn pack(rows: [&[u8]; 4], strip: &mut [u8]) {
-        let scheme = Self::SCHEME;
-        let (scales, blocks) = strip.split_at_mut(Self::STRIP.scales_bytes());
-        unroll!(ROW in [0, 1, 2, 3] { pack_scales(scheme, &Self::file_scales(rows[ROW]), ROW, scales); });
-        for (block, out) in blocks.chunks_exact_mut(Self::STRIP.codes_bytes()).enumerate() {
-            let codes: BlockCodes =
-                bytemuck::cast([interleave::<Self>(rows, 2 * block), interleave::<Self>(rows, 2 * block + 1)]);
-            let mut stored = [ZERO; 8];
-            unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] {
-                unroll!(FIELD in [0, 1, 2] {
-                    let field = const { Self::STRIP.fields(CODE)[FIELD] };
-                    if let Some(BitField { vector, stored_at, code_at, width }) = field {
-                        let bits = v128_and(u16x8_shr(codes[CODE], code_at), u8x16_splat(low_bits(width)));
-                        stored[vector] = v128_or(stored[vector], i16x8_shl(bits, stored_at));
-                    }
-                });
-            });
-            out.copy_from_slice(bytemuck::cast_slice(&stored[..scheme.bits]));
-        }
+    fn rotate<'a>(floats: &'a [v128], _buffer: &'a mut [v128]) -> &'a [v128] {
+        floats
+    }
+
+    /// What the zero point adds to the products of some activations, given their sum. `offset` is the part of it that
+    /// the kernel takes off the codes.
+    #[inline(always)]
+    fn zero_point_share(sum: i32, offset: i16) -> i32 {
+        i32::from(offset - Self::SCHEME.zero).wrapping_mul(sum)
+    }
+
+    /// What a group's min is multiplied by, given the sum of its activations, and lanes that add up to their magnitudes.
+    #[inline(always)]
+    fn factor_of_min(sum: i32, _magnitudes: v128) -> f32 {
+        sum as f32
     }
 
     #[inline(always)]
@@ -141,64 +166,126 @@ pub trait Packed: BlockFormat {
 
     /// Unpacks the codes of one of the strip's blocks.
     #[inline(always)]
-    fn codes(unpacker: &Unpacker, strip: &[u8], block: usize) -> BlockCodes {
-        let scheme = Self::SCHEME;
-        let stored =
-            &strip[Self::STRIP.scales_bytes() + block * Self::STRIP.codes_bytes()..][..Self::STRIP.codes_bytes()];
-        let extract = |field: Option<BitField>| {
-            let Some(BitField { vector, stored_at, code_at, width }) = field else { return ZERO };
-            // Bytes shift slowly on x86. Wider lanes do as well, since the mask removes what crosses over.
-            let moved = u16x8_shr(load(stored, 16 * vector), stored_at - code_at);
-            let mask = &unpacker.masks[usize::from(low_bits(width) << code_at)];
-            if width == 8 { moved } else { v128_and(moved, *mask) }
-        };
-        let mut codes = [ZERO; 8];
-        unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] {
-            let [first, second, third] = const { Self::STRIP.fields(CODE) };
-            let code = v128_or(v128_or(extract(first), extract(second)), extract(third));
-            codes[CODE] = if scheme.table.is_some() { look_up(unpacker.table, code) } else { code };
-        });
-        codes
+    fn codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
+        unpack_block::<Self>(unpacker, Self::STRIP.block(strip.bytes, block))
     }
 
-    /// The four rows' scales and mins for a group of the strip.
+    /// The four rows' scales and mins for a group of the strip. A nested scheme gives only its integer scales.
     #[inline(always)]
     fn scales(unpacker: &Unpacker, strip: &[u8], group: usize) -> (v128, v128) {
-        let scheme = Self::SCHEME;
-        let (scale, min) = if scheme.nested {
-            let at = Self::STRIP.floats_bytes() + group * Self::STRIP.group_bytes();
-            let integers = |at| i32x4_extend_low_i16x8(i16x8_extend_low_i8x16(load_four_times(strip, at)));
-            let nibble = |x| v128_and(x, u32x4_splat(15));
-            let (scales, mins) = match Self::STRIP.has_nibble_scales() {
-                true => (nibble(integers(at)), nibble(u32x4_shr(integers(at), 4))),
-                false => (integers(at), integers(at + 4)),
+        if Self::SCHEME.nested {
+            let at = Self::STRIP.floats_bytes() + group / 2 * Self::STRIP.pair_bytes() + group % 2;
+            let bytes = i32x4_extend_low_i16x8(load(strip, at));
+            let integers = match Self::STRIP.has_nibble_scales() {
+                true => u32x4_shr(i32x4_shl(bytes, 28), 28),
+                false => i32x4_shr(i32x4_shl(bytes, 24), 24),
             };
-            let times = |integers, at| f32x4_mul(f32x4_convert_i32x4(integers), load(strip, at));
-            (times(scales, 0), times(mins, 16))
-        } else if scheme.has_min {
+            (f32x4_convert_i32x4(integers), ZERO)
+        } else if Self::SCHEME.has_min {
             unpacker.halves.widen(load(strip, 0)).into()
         } else {
             (unpacker.halves.widen_four(load(strip, 0)), ZERO)
-        };
-        // A format with a min has no zero point in the file. Where its scheme adds one, the min makes up for it.
-        (scale, if scheme.zero == 0 { min } else { multiply_add(scale, f32x4_splat(scheme.zero.into()), min) })
+        }
+    }
+
+    /// The float scales and mins of a nested scheme.
+    #[inline(always)]
+    fn strip_scales(strip: &[u8]) -> (v128, v128) {
+        (load(strip, 0), load(strip, 16))
+    }
+
+    /// The integer mins of two groups of a nested scheme, in 16-bit lanes: `[row][group]`.
+    #[inline(always)]
+    fn min_pair(strip: &[u8], pair: usize) -> v128 {
+        let at = Self::STRIP.floats_bytes() + (pair + 1) * Self::STRIP.pair_bytes() - 8;
+        u16x8_shr(u16x8_extend_low_u8x16(load(strip, at)), if Self::STRIP.has_nibble_scales() { 4 } else { 0 })
+    }
+
+    /// The `scale` and `min` of the scheme's formula, nested or not.
+    fn real_scales(unpacker: &Unpacker, strip: &[u8], group: usize) -> (v128, v128) {
+        let of_group = Self::scales(unpacker, strip, group);
+        if !Self::SCHEME.nested {
+            return of_group;
+        }
+        let mins = u32x4_shr(i32x4_shl(Self::min_pair(strip, group / 2), 16 - 16 * (group as u32 % 2)), 16);
+        let (scale, min) = Self::strip_scales(strip);
+        (f32x4_mul(scale, of_group.0), f32x4_mul(min, f32x4_convert_i32x4(mins)))
     }
 }
 
-impl<F: BlockFormat> Packed for F {}
+impl<F: BlockFormat> Packed for F {
+    const SCHEME: Scheme = F::SCHEME;
+    const FILE_BYTES: usize = F::TYPE.block().1;
 
-const fn low_bits(width: u32) -> u8 {
+    #[inline(always)]
+    fn pack(rows: [&[u8]; 4], strip: &mut [u8], _: &mut [u8]) {
+        pack_strip::<F>(|row| F::file_scales(rows[row]), |row, run| F::file_codes(rows[row], run), strip);
+    }
+}
+
+/// Packs the scales of each of four rows, and their codes, which come in runs of 16 columns.
+#[inline(always)]
+pub fn pack_strip<P: Packed>(
+    scales_of: impl Fn(usize) -> RowScales,
+    codes_of: impl Fn(usize, usize) -> v128,
+    strip: &mut [u8],
+) {
+    let (scales, blocks) = strip.split_at_mut(P::STRIP.scales_bytes());
+    unroll!(ROW in [0, 1, 2, 3] { pack_scales(P::STRIP, &scales_of(ROW), ROW, scales); });
+    for (block, out) in blocks.chunks_exact_mut(P::STRIP.codes_bytes()).enumerate() {
+        pack_block::<P>(&codes_of, block, out);
+    }
+}
+
+#[inline(always)]
+pub fn pack_block<P: Packed>(codes_of: &impl Fn(usize, usize) -> v128, block: usize, out: &mut [u8]) {
+    let (codes, mut stored) = (interleave(codes_of, block), [ZERO; 8]);
+    unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] {
+        unroll!(FIELD in [0, 1, 2] {
+            let field = const { P::STRIP.fields(CODE)[FIELD] };
+            if let Some(BitField { vector, stored_at, code_at, width }) = field {
+                let bits = v128_and(u16x8_shr(codes[CODE], code_at), u8x16_splat(ones(width)));
+                stored[vector] = v128_or(stored[vector], i16x8_shl(bits, stored_at));
+            }
+        });
+    });
+    out.copy_from_slice(&bytemuck::bytes_of(&stored)[..P::STRIP.codes_bytes()]);
+}
+
+#[inline(always)]
+pub fn unpack_block<P: Packed>(unpacker: &Unpacker, stored: &[u8]) -> BlockCodes {
+    let extract = |field: Option<BitField>| {
+        let Some(BitField { vector, stored_at, code_at, width }) = field else { return ZERO };
+        // Bytes shift slowly on x86. Wider lanes do as well, since the mask removes what crosses over.
+        let moved = u16x8_shr(load(stored, 16 * vector), stored_at - code_at);
+        if width == 8 { moved } else { v128_and(moved, unpacker.masks[usize::from(ones(width) << code_at)]) }
+    };
+    let mut codes = [ZERO; 8];
+    unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] {
+        let [first, second, third] = const { P::STRIP.fields(CODE) };
+        let code = v128_or(v128_or(extract(first), extract(second)), extract(third));
+        codes[CODE] = if P::SCHEME.table.is_some() { look_up(unpacker.table, code) } else { code };
+    });
+    codes
+}
+
+const fn ones(width: u32) -> u8 {
     u8::MAX >> (8 - width)
 }
 
-/// Interleaves 16 columns of four rows into half of their [`BlockCodes`].
+/// Interleaves one block of four rows.
 #[inline(always)]
-fn interleave<F: BlockFormat>([a, b, c, d]: [&[u8]; 4], run: usize) -> [v128; 4] {
-    let [a, b, c, d] = [F::file_codes(a, run), F::file_codes(b, run), F::file_codes(c, run), F::file_codes(d, run)];
+fn interleave(codes_of: &impl Fn(usize, usize) -> v128, block: usize) -> BlockCodes {
     let alternate = i32x4_shuffle::<0, 5, 2, 7>;
-    let (ab, cd, ba, dc) = (alternate(a, b), alternate(c, d), alternate(b, a), alternate(d, c));
     let (low, high) = (i32x4_shuffle::<0, 1, 4, 5>, i32x4_shuffle::<2, 3, 6, 7>);
-    [low(ab, cd), low(ba, dc), high(ab, cd), high(ba, dc)]
+    let mut halves = [[ZERO; 4]; 2];
+    unroll!(HALF in [0, 1] {
+        let run = 2 * block + HALF;
+        let [a, b, c, d] = [codes_of(0, run), codes_of(1, run), codes_of(2, run), codes_of(3, run)];
+        let (ab, cd, ba, dc) = (alternate(a, b), alternate(c, d), alternate(b, a), alternate(d, c));
+        halves[HALF] = [low(ab, cd), low(ba, dc), high(ab, cd), high(ba, dc)];
+    });
+    bytemuck::cast(halves)
 }
 
 /// Finds the code of one weight, by its row in the quad and its column in the block.
@@ -210,8 +297,8 @@ pub fn code_at(codes: &BlockCodes, row: usize, column: usize) -> u8 {
 
 /// Writes one row's share of a strip's scales.
 #[inline(always)]
-fn pack_scales(scheme: Scheme, scales: &RowScales, row: usize, out: &mut [u8]) {
-    let (floats, groups) = out.split_at_mut(Strip(scheme).floats_bytes());
+fn pack_scales(strip @ Strip(scheme): Strip, scales: &RowScales, row: usize, out: &mut [u8]) {
+    let (floats, groups) = out.split_at_mut(strip.floats_bytes());
     unroll!(INDEX in [0, 1] {
         if let Some(floats) = floats.chunks_exact_mut(if scheme.nested { 16 } else { 8 }).nth(INDEX) {
             let half = [scales.scale, scales.min][INDEX];
@@ -222,11 +309,13 @@ fn pack_scales(scheme: Scheme, scales: &RowScales, row: usize, out: &mut [u8]) {
             }
         }
     });
-    for (group, out) in groups.chunks_exact_mut(Strip(scheme).group_bytes()).enumerate() {
-        let (scale, min) = (scales.group_scales[group] as u8, scales.group_mins[group] as u8);
-        out[row] = if Strip(scheme).has_nibble_scales() { scale | min << 4 } else { scale };
-        if Strip(scheme).group_bytes() == 8 {
-            out[4 + row] = min;
+    for (pair, out) in groups.chunks_exact_mut(strip.pair_bytes()).enumerate() {
+        for (at, group) in (2 * row..).zip([2 * pair, 2 * pair + 1]) {
+            let (scale, min) = (scales.group_scales[group] as u8, scales.group_mins[group] as u8);
+            out[at] = if strip.has_nibble_scales() { scale | min << 4 } else { scale };
+            if strip.pair_bytes() == 16 {
+                out[8 + at] = min;
+            }
         }
     }
 }

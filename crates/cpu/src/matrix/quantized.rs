@@ -1,213 +1,306 @@
 //! Mat-mul of quantised weights and eight-bit activations.
 //!
-//! A tile of weights, four rows by 16 or 32 columns, is unpacked into registers and stays there while the tokens
-//! stream past. One token or many, each output sums its tiles in the same order with the same instructions.
+//! A *tile* of weights is unpacked into registers, and stays there while the tokens stream past. One token or many, each
+//! output sums its tiles in the same order with the same instructions.
 
 use super::dot::Dot;
-use super::packing::{Packed, Unpacker, code_at};
-use super::panel::{MatMulInput, MatrixKernels, Panel, QUADS, Totals, side_by_side};
+use super::operands::{Layout, prepare};
+use super::packing::{Packed, StripBytes, Unpacker, code_at};
+use super::panel::{Accumulators, MatrixKernels, Panel, PanelSums, QUADS, Run, side_by_side};
 use crate::simd::*;
-use crate::threads::{Partition, Pool, Tiles};
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::marker::PhantomData;
-use std::ops::Range;
-use weft_quant::{BLOCK, BlockFormat};
+use weft_quant::BLOCK;
 
-/// The vectors that so many activations need once they are quantised, whichever kernel takes them.
-pub const fn scratch_len(activations: u64) -> u64 {
-    activations.div_ceil(16) * 7
-}
-
-/// The layout of an *operand*, which is one token's activations for the columns of one tile: their codes, their scale,
-/// the [`Dot::start`] if the scheme has a zero point, and their sum if it has a min. All are whole vectors, which V8
-/// loads with one instruction where a splat takes two.
-struct Operand<F, D>(PhantomData<(F, D)>);
-
-impl<F: BlockFormat, D: Dot> Operand<F, D> {
-    const COLUMNS: usize = if D::COLUMNS < F::SCHEME.group { D::COLUMNS } else { F::SCHEME.group };
-    const PER_BLOCK: usize = BLOCK / Self::COLUMNS;
-    // Offsets into an operand and its length, in vectors.
-    const SCALE: usize = Self::COLUMNS / 8 * size_of::<D::Activations>() / size_of::<v128>();
-    const START: usize = Self::SCALE + 1;
-    const SUM: usize = Self::START + (F::SCHEME.zero != 0) as usize;
-    const LEN: usize = Self::SUM + F::SCHEME.has_min as usize;
-}
-
-pub fn kernels<F: BlockFormat, D: Dot>() -> MatrixKernels {
+pub fn kernels<P: Packed, D: Dot>() -> MatrixKernels {
     MatrixKernels {
-        quad_bytes: |columns| columns / BLOCK / F::SCHEME.blocks_per_strip() * F::STRIP.strip_bytes(),
-        pack: pack::<F>,
-        read_row: read_row::<F>,
-        prepare: prepare::<F, D>,
-        multiply_one: multiply_one::<F, D>,
-        multiply_many: multiply_many::<F, D>,
+        quad_bytes: |columns| [P::STRIP.strip_bytes(), P::LOW_BYTES].map(|bytes| columns / P::COLUMNS * bytes),
+        pack: pack::<P>,
+        read_row: read_row::<P>,
+        prepare: |pool, input, tokens, scratch| prepare::<P, D>(pool, input, tokens, scratch),
+        multiply_one: multiply_one::<P, D>,
+        multiply_many: multiply_many::<P, D>,
     }
 }
 
-fn pack<F: BlockFormat>(rows: [&[u8]; 4], quad: &mut [u8]) {
-    for (strip, file_blocks) in quad.chunks_exact_mut(F::STRIP.strip_bytes()).zip(side_by_side(rows, F::TYPE.block().1))
-    {
-        F::pack(file_blocks, strip);
+fn pack<P: Packed>(rows: [&[u8]; 4], [quad, low_bits]: [&mut [u8]; 2]) {
+    let strips = quad.chunks_exact_mut(P::STRIP.strip_bytes()).zip(side_by_side(rows, P::FILE_BYTES));
+    for (index, (strip, file_blocks)) in strips.enumerate() {
+        P::pack(file_blocks, strip, &mut low_bits[index * P::LOW_BYTES..][..P::LOW_BYTES]);
     }
 }
 
-fn read_row<F: BlockFormat>(quad: &[u8], row: usize, out: &mut [f32]) {
-    let (scheme, unpacker) = (F::SCHEME, F::unpacker());
-    let strips = quad.chunks_exact(F::STRIP.strip_bytes());
-    let lane = |vector| bytemuck::cast::<_, [f32; 4]>(vector)[row];
-    for (strip, out) in strips.zip(out.chunks_exact_mut(scheme.blocks_per_strip() * BLOCK)) {
-        for (group, out) in out.chunks_exact_mut(scheme.group).enumerate() {
-            let codes = F::codes(&unpacker, strip, group / scheme.groups_per_block());
-            let (scale, min) = F::scales(&unpacker, strip, group);
-            let min = if scheme.has_min { lane(min) } else { 0.0 };
-            for (column, out) in (group * scheme.group % BLOCK..).zip(out) {
-                *out = lane(scale) * f32::from(i16::from(code_at(&codes, row, column)) - scheme.zero) + min;
-            }
-        }
-    }
-}
+/// A stream's bytes, and those of its low bits.
+type Stream<'a> = (&'a [u8], &'a [u8]);
 
-/// Quantises `input`, `[token][columns / 4]`, into `scratch`, `[tile of columns][token][operand]`.
-fn prepare<F: BlockFormat, D: Dot>(pool: &Pool, input: &[v128], tokens: usize, scratch: &mut [v128]) {
-    let input: &[[v128; BLOCK / 4]] = input.as_chunks().0;
-    let (blocks, block_len) = (input.len() / tokens, Operand::<F, D>::PER_BLOCK * Operand::<F, D>::LEN);
-    // Less than this is not worth waking another thread for.
-    let partition = Partition::Rows { unit: 512usize.div_ceil(tokens) };
-    Tiles::new(pool, &mut scratch[..input.len() * block_len], tokens * block_len, partition).run(
-        pool,
-        |mut tile, _| {
-            for block in tile.rows() {
-                for token in 0..tokens {
-                    quantize::<F, D>(&input[token * blocks + block], tile.row(block), token, tokens);
-                }
-            }
-        },
-    );
-}
-
-/// Rounds one block of one token to eight bits. `out` is that block's `[tile][token][operand]`.
+/// Takes the next `count` strips off a stream.
 #[inline(always)]
-fn quantize<F: BlockFormat, D: Dot>(floats: &[v128; BLOCK / 4], out: &mut [v128], token: usize, tokens: usize) {
-    // Magnitudes compare as integers do, and that way a NaN reaches the scale.
-    let largest = floats.iter().fold(ZERO, |largest, &x| i32x4_max(largest, f32x4_abs(x)));
-    let largest = f32x4_extract_lane::<0>(max_of_integer_lanes(largest));
-    let (scale, inverse) = (largest / 127.0, if largest > 1e-30 { 127.0 / largest } else { 0.0 });
-    let rounder = f32x4_splat(ROUNDER);
-    let round = |x| i32x4_sub(f32x4_add(f32x4_mul(x, f32x4_splat(inverse)), rounder), rounder);
+fn take_strips<'a, P: Packed>(
+    stream: &mut Stream<'a>,
+    count: usize,
+) -> impl Iterator<Item = StripBytes<'a>> + use<'a, P> {
+    let take =
+        |bytes: &mut &'a [u8], len| bytes.split_off(..count * len).expect("the stream is whole").chunks_exact(len);
+    let strips = take(&mut stream.0, P::STRIP.strip_bytes());
+    // A matrix that is not split walks its own bytes twice, which the compiler then leaves out.
+    let low = if P::LOW_BYTES > 0 { take(&mut stream.1, P::LOW_BYTES) } else { strips.clone() };
+    strips.zip(low).map(|(bytes, low_bits)| StripBytes { bytes, low_bits })
+}
 
-    for (part, floats) in floats.chunks_exact(Operand::<F, D>::COLUMNS / 4).enumerate() {
-        let out = &mut out[(part * tokens + token) * Operand::<F, D>::LEN..][..Operand::<F, D>::LEN];
-        let mut sums = ZERO;
-        for (out, &[low, high]) in
-            cast_slice_mut(&mut out[..Operand::<F, D>::SCALE]).iter_mut().zip(floats.as_chunks().0)
-        {
-            let (low, high) = (round(low), round(high));
-            let words = i16x8_narrow_i32x4(low, high);
-            *out = D::activations(i8x16_narrow_i16x8(words, words));
-            sums = i32x4_add(sums, i32x4_add(low, high));
-        }
-        let pairs = i32x4_add(sums, swap_neighbours(sums));
-        let pairs = [i32x4_extract_lane::<0>(pairs), i32x4_extract_lane::<2>(pairs)];
-        out[Operand::<F, D>::SCALE] = f32x4_splat(scale);
-        if F::SCHEME.zero != 0 {
-            out[Operand::<F, D>::START] = u32x4_splat(D::start(F::SCHEME.zero, pairs));
-        }
-        if F::SCHEME.has_min {
-            out[Operand::<F, D>::SUM] = f32x4_splat(scale * pairs[0].wrapping_add(pairs[1]) as f32);
+/// Walks the strips of a panel's four quads together.
+#[inline(always)]
+fn strips<'a, P: Packed>(panel: &Panel<'a>) -> impl Iterator<Item = [StripBytes<'a>; QUADS]> {
+    let count = panel.quads[0].len() / P::STRIP.strip_bytes();
+    let quad = |quad: usize| take_strips::<P>(&mut (panel.quads[quad], panel.low_bits[quad]), count);
+    quad(0).zip(quad(1)).zip(quad(2)).zip(quad(3)).map(|(((a, b), c), d)| [a, b, c, d])
+}
+
+fn read_row<P: Packed>(panel: &Panel<'_>, row: usize, out: &mut [v128]) {
+    let (scheme, unpacker) = (P::SCHEME, P::unpacker());
+    let lane = |vector| bytemuck::cast::<_, [f32; 4]>(vector)[row % 4];
+    for (strips, out) in strips::<P>(panel).zip(cast_slice_mut::<_, f32>(out).chunks_exact_mut(P::COLUMNS)) {
+        let strip = strips[row / 4];
+        for (first, out) in (0..).step_by(16).zip(out.as_chunks_mut::<16>().0) {
+            let codes = P::codes(&unpacker, strip, first / BLOCK);
+            let (scale, min) = P::real_scales(&unpacker, strip.bytes, first / scheme.group);
+            let min = if scheme.has_min { lane(min) } else { 0.0 };
+            for (column, out) in (first % BLOCK..).zip(out) {
+                *out = lane(scale) * f32::from(i16::from(code_at(&codes, row % 4, column)) - scheme.zero) + min;
+            }
         }
     }
 }
 
-/// A tile of weights, unpacked into registers. `scale` and `min` have a lane for each row.
-struct UnpackedTile<F, D: Dot> {
+/// One quad's part of a tile, unpacked into registers. The scales have a lane for each row.
+struct Weights<P, D: Dot> {
     dot: D,
     codes: [[D::Codes; 2]; 4],
-    scale: v128,
+    /// For each group in the tile. In a nested scheme these are only the integer scales.
+    scales: [v128; 2],
     min: v128,
-    format: PhantomData<F>,
+    /// The vectors as they are stored, for [`Dot::sum_nibbles`], if that is to be used.
+    nibbles: Option<[v128; 4]>,
+    packed: PhantomData<P>,
 }
 
-impl<F: BlockFormat, D: Dot> UnpackedTile<F, D> {
-    /// Unpacks one tile of a strip's block. A block has one or two tiles, and `part` says which.
+/// A tile's place in its group. Until the group is complete, its sum is carried on as an integer.
+#[derive(Clone, Copy)]
+struct Place {
+    opens: bool,
+    closes: bool,
+}
+
+/// Runs a block with `$place` as a constant, so that the loops in it have no branches.
+macro_rules! with_place {
+    ($place:ident of $tile:expr, $tiles:expr, $body:block) => {
+        unroll!(KIND in [0, 1, 2] {
+            let $place = Place { opens: KIND == 0, closes: KIND == 2 || $tiles == 1 };
+            if $place.opens == ($tile % $tiles == 0) && $place.closes == (($tile + 1) % $tiles == 0) {
+                $body
+            }
+        })
+    };
+}
+
+impl<P: Packed, D: Dot> Weights<P, D> {
     #[inline(always)]
-    fn unpack(unpacker: &Unpacker, dot: D, strip: &[u8], block: usize, part: usize) -> Self {
-        let (bytes, column) = (F::codes(unpacker, strip, block), part * Operand::<F, D>::COLUMNS);
-        let mut codes = [[dot.codes(ZERO); 2]; 4];
+    fn unpack(unpacker: &Unpacker, dot: D, strip: StripBytes<'_>, block: usize, column: usize) -> Self {
+        let (bytes, mut codes) = (P::codes(unpacker, strip, block), [[dot.codes(ZERO); 2]; 4]);
         unroll!(EIGHTH in [0, 1, 2, 3] {
             if let Some(&[straight, crossed]) = bytes.as_chunks().0[column / 8..].get(EIGHTH) {
                 codes[EIGHTH] = [dot.codes(straight), dot.codes(crossed)];
             }
         });
-        let (scale, min) = F::scales(unpacker, strip, block * F::SCHEME.groups_per_block() + column / F::SCHEME.group);
-        Self { dot, codes, scale, min, format: PhantomData }
+        let group = (block * BLOCK + column) / P::SCHEME.group;
+        let (scale, min) = P::scales(unpacker, strip.bytes, group);
+        let second = P::scales(unpacker, strip.bytes, group + Layout::<P, D>::GROUPS_IN_TILE - 1).0;
+        Self { dot, codes, scales: [scale, second], min, nibbles: None, packed: PhantomData }
     }
 
-    /// Adds the tile's product with one token's operand to that token's four outputs.
+    /// Like [`Self::unpack`], for weights that are used only once.
     #[inline(always)]
-    fn add_product(&self, total: v128, operand: &[v128]) -> v128 {
-        let start = if F::SCHEME.zero == 0 { ZERO } else { operand[Operand::<F, D>::START] };
-        let (codes, activations) = (&self.codes[..Operand::<F, D>::COLUMNS / 8], &operand[..Operand::<F, D>::SCALE]);
-        let sum = f32x4_convert_i32x4(self.dot.sum(codes, cast_slice(activations), start));
-        let total = multiply_add(sum, f32x4_mul(self.scale, operand[Operand::<F, D>::SCALE]), total);
-        if F::SCHEME.has_min { multiply_add(self.min, operand[Operand::<F, D>::SUM], total) } else { total }
+    fn for_one_token(unpacker: &Unpacker, dot: D, strip: StripBytes<'_>, block: usize, column: usize) -> Self {
+        let mut weights = Self::unpack(unpacker, dot, strip, block, column);
+        if D::TAKES_NIBBLES && P::SCHEME.bits == 4 && P::SCHEME.table.is_none() {
+            let stored = P::STRIP.block(strip.bytes, block);
+            weights.nibbles = Some([load(stored, 0), load(stored, 16), load(stored, 32), load(stored, 48)]);
+        }
+        weights
     }
 
-    /// Does the same for many tokens, four to an iteration, since V8 spends several instructions on each iteration.
+    /// Multiplies by one token's operand. Returns the new value of the sum if the tile closes its group, and otherwise
+    /// that of the carry.
     #[inline(always)]
-    fn add_products(&self, totals: &mut [v128], operands: &[v128]) {
-        let len = Operand::<F, D>::LEN;
-        let (fours, rest) = totals[..operands.len() / len].as_chunks_mut::<4>();
-        for (totals, operands) in fours.iter_mut().zip(operands.chunks_exact(4 * len)) {
-            unroll!(TOKEN in [0, 1, 2, 3] {
-                totals[TOKEN] = self.add_product(totals[TOKEN], &operands[TOKEN * len..]);
-            });
-        }
-        for (total, operand) in rest.iter_mut().rev().zip(operands.rchunks_exact(len)) {
-            *total = self.add_product(*total, operand);
-        }
+    fn multiply(&self, operand: &[v128], place: Place, mut sum: v128, carry: v128) -> v128 {
+        let eighths = Layout::<P, D>::COLUMNS / 8 / Layout::<P, D>::GROUPS_IN_TILE;
+        let activations: &[D::Activations] = cast_slice(&operand[..Layout::<P, D>::START]);
+        unroll!(GROUP in [0, 1] {
+            if (0..Layout::<P, D>::GROUPS_IN_TILE).contains(&GROUP) {
+                let start = match (place.opens, Layout::<P, D>::HAS_START) {
+                    (false, _) => carry,
+                    (true, true) => operand[Layout::<P, D>::START + GROUP],
+                    (true, false) => ZERO,
+                };
+                let part = GROUP * eighths..(GROUP + 1) * eighths;
+                let integers = match &self.nibbles {
+                    Some(stored) => self.dot.sum_nibbles(stored, activations, start),
+                    None => self.dot.sum(&self.codes[part.clone()], &activations[part], start, P::HALVES_FIT),
+                };
+                if !place.closes {
+                    return integers;
+                }
+                let scale = match P::SCHEME.nested {
+                    true => self.scales[GROUP],
+                    false => f32x4_mul(self.scales[GROUP], operand[Layout::<P, D>::SCALE]),
+                };
+                sum = multiply_add(f32x4_convert_i32x4(integers), scale, sum);
+            }
+        });
+        let has_min = P::SCHEME.has_min && !P::SCHEME.nested;
+        if has_min { multiply_add(self.min, operand[Layout::<P, D>::SUM], sum) } else { sum }
     }
 }
 
-fn multiply_one<F: BlockFormat, D: Dot>(panel: Panel<'_>, input: &MatMulInput<'_>) -> [v128; QUADS] {
-    let (scheme, unpacker, dot, len) = (F::SCHEME, F::unpacker(), D::new(), Operand::<F, D>::LEN);
-    let block_len = Operand::<F, D>::PER_BLOCK * len;
-    let operands = input.quantized.chunks_exact(scheme.blocks_per_strip() * block_len);
-    let mut totals = [ZERO; QUADS];
-    for (strips, operands) in side_by_side(panel, F::STRIP.strip_bytes()).zip(operands) {
-        for (block, operands) in operands.chunks_exact(block_len).enumerate() {
-            unroll!(QUAD in [0, 1, 2, 3] {
-                unroll!(PART in [0, 1] {
-                    if let Some(operand) = operands.chunks_exact(len).nth(PART) {
-                        let weights = UnpackedTile::<F, D>::unpack(&unpacker, dot, strips[QUAD], block, PART);
-                        totals[QUAD] = weights.add_product(totals[QUAD], operand);
-                    }
+/// What completes one quad's strip in a nested scheme: its float scales, and the integer mins of two groups at a time.
+struct StripScales<P> {
+    scale: v128,
+    min: v128,
+    min_pairs: [v128; 8],
+    packed: PhantomData<P>,
+}
+
+impl<P: Packed> StripScales<P> {
+    #[inline(always)]
+    fn unpack(strip: &[u8]) -> Self {
+        let ((scale, min), mut min_pairs) = (P::strip_scales(strip), [ZERO; 8]);
+        unroll!(PAIR in [0, 1, 2, 3, 4, 5, 6, 7] {
+            if P::SCHEME.has_min && 2 * PAIR < P::GROUPS {
+                min_pairs[PAIR] = P::min_pair(strip, PAIR);
+            }
+        });
+        Self { scale, min, min_pairs, packed: PhantomData }
+    }
+
+    /// Adds the strip to a token's total. `partial` is the sum of its tiles.
+    #[inline(always)]
+    fn add(&self, trailer: &[v128], partial: v128, total: v128) -> v128 {
+        let (mut sum, mut mins) = (f32x4_mul(partial, self.scale), ZERO);
+        unroll!(PAIR in [0, 1, 2, 3, 4, 5, 6, 7] {
+            if let Some(&sums) = trailer.get(1 + PAIR) {
+                mins = i32x4_add(mins, i32x4_dot_i16x8(self.min_pairs[PAIR], sums));
+            }
+        });
+        if P::SCHEME.has_min {
+            sum = multiply_add(f32x4_convert_i32x4(mins), self.min, sum);
+        }
+        multiply_add(sum, trailer[0], total)
+    }
+}
+
+/// Reads two streams at a time, which is faster than one or four. The second two start where the first two end.
+pub fn multiply_one<P: Packed, D: Dot>(panels: &Panel<'_>, prepared: &[v128], out: &mut [PanelSums]) {
+    let (unpacker, dot, len) = (P::unpacker(), D::new(), Layout::<P, D>::OPERAND);
+    let tiles_in_block = BLOCK / Layout::<P, D>::COLUMNS;
+    for first in 0..QUADS / 2 {
+        let [mut one, mut other] = [first, first + 2].map(|quad| (panels.quads[quad], panels.low_bits[quad]));
+        for out in &mut *out {
+            let count = prepared.len() / Layout::<P, D>::STRIP;
+            let strips = take_strips::<P>(&mut one, count).zip(take_strips::<P>(&mut other, count));
+            let mut totals = [ZERO; 2];
+            for (strips, prepared) in strips.zip(prepared.chunks_exact(Layout::<P, D>::STRIP)) {
+                let (strips, (operands, trailer)) =
+                    ([strips.0, strips.1], prepared.split_at(Layout::<P, D>::TILES * len));
+                let (mut sums, mut carries) = (if P::SCHEME.nested { [ZERO; 2] } else { totals }, [ZERO; 2]);
+                for (block, operands) in operands.chunks_exact(tiles_in_block * len).enumerate() {
+                    unroll!(QUAD in [0, 1] {
+                        unroll!(HALF in [0, 1] {
+                            if let Some(operand) = operands.chunks_exact(len).nth(HALF) {
+                                let weights = Weights::<P, D>::for_one_token(&unpacker, dot, strips[QUAD], block, 16 * HALF);
+                                with_place!(place of block * tiles_in_block + HALF, Layout::<P, D>::TILES_IN_GROUP, {
+                                    let result = weights.multiply(operand, place, sums[QUAD], carries[QUAD]);
+                                    (if place.closes { &mut sums } else { &mut carries })[QUAD] = result;
+                                });
+                            }
+                        });
+                    });
+                }
+                unroll!(QUAD in [0, 1] {
+                    totals[QUAD] = match P::SCHEME.nested {
+                        true => StripScales::<P>::unpack(strips[QUAD].bytes).add(trailer, sums[QUAD], totals[QUAD]),
+                        false => sums[QUAD],
+                    };
                 });
-            });
+            }
+            [out[first], out[first + 2]] = totals;
         }
     }
-    totals
 }
 
-fn multiply_many<F: BlockFormat, D: Dot>(
-    panel: Panel<'_>,
-    input: &MatMulInput<'_>,
-    tokens: Range<usize>,
-    totals: &mut Totals,
-) {
-    let (scheme, unpacker, dot, len) = (F::SCHEME, F::unpacker(), D::new(), Operand::<F, D>::LEN);
-    let mut columns = input.quantized.chunks_exact(input.tokens * len);
-    for strips in side_by_side(panel, F::STRIP.strip_bytes()) {
-        for block in 0..scheme.blocks_per_strip() {
-            unroll!(PART in [0, 1] {
-                if (0..Operand::<F, D>::PER_BLOCK).contains(&PART) {
-                    let operands = &columns.next().expect("all were prepared")[tokens.start * len..tokens.end * len];
-                    for (strip, totals) in strips.iter().zip(totals.iter_mut()) {
-                        let strip = &strip[..F::STRIP.strip_bytes()];
-                        let weights = UnpackedTile::<F, D>::unpack(&unpacker, dot, strip, block, PART);
-                        weights.add_products(totals, operands);
-                    }
+fn multiply_many<P: Packed, D: Dot>(panel: &Panel<'_>, prepared: &[v128], run: Run, sums: &mut Accumulators) {
+    let (unpacker, dot, len) = (P::unpacker(), D::new(), Layout::<P, D>::OPERAND);
+    let Accumulators { totals, partials, carries } = sums;
+    let (totals, partials, carries) = (&mut totals[..run.len], &mut partials[..run.len], &mut carries[..run.len]);
+    let mut prepared = &prepared[run.first * (panel.quads[0].len() / P::STRIP.strip_bytes()) * Layout::<P, D>::STRIP..];
+    let mut take = |len: usize| &prepared.split_off(..run.stride * len).expect("all was prepared")[..run.len * len];
+    for strips in strips::<P>(panel) {
+        let sums = if P::SCHEME.nested { &mut *partials } else { &mut *totals };
+        for block in 0..P::COLUMNS / BLOCK {
+            unroll!(HALF in [0, 1] {
+                if HALF * Layout::<P, D>::COLUMNS < BLOCK {
+                    let (operands, tile) = (take(len), block * BLOCK / Layout::<P, D>::COLUMNS + HALF);
+                    with_place!(place of tile, Layout::<P, D>::TILES_IN_GROUP, {
+                        // With loads of its own for each stream, the processor sees their strides and fetches ahead.
+                        unroll!(QUAD in [0, 1, 2, 3] {
+                            if QUAD.is_multiple_of(Layout::<P, D>::QUADS) {
+                                let (last, column) = (QUAD + Layout::<P, D>::QUADS - 1, 16 * HALF);
+                                let weights = [
+                                    Weights::<P, D>::unpack(&unpacker, dot, strips[QUAD], block, column),
+                                    Weights::<P, D>::unpack(&unpacker, dot, strips[last], block, column),
+                                ];
+                                multiply_tile(&weights, QUAD, place, operands, sums, carries);
+                            }
+                        });
+                    });
                 }
             });
         }
+        if P::SCHEME.nested {
+            let trailers = take(Layout::<P, D>::TRAILER).chunks_exact(Layout::<P, D>::TRAILER);
+            for (quad, strip) in strips.iter().enumerate() {
+                let scales = StripScales::<P>::unpack(&strip.bytes[..P::STRIP.strip_bytes()]);
+                for ((totals, partials), trailer) in totals.iter_mut().zip(&mut *partials).zip(trailers.clone()) {
+                    totals[quad] = scales.add(trailer, std::mem::replace(&mut partials[quad], ZERO), totals[quad]);
+                }
+            }
+        }
+    }
+}
+
+/// Multiplies a tile, which starts at `quad`, by the operands of a run. It takes two tokens to an iteration, since V8
+/// spends several instructions on each iteration.
+#[inline(always)]
+fn multiply_tile<P: Packed, D: Dot>(
+    weights: &[Weights<P, D>; 2],
+    quad: usize,
+    place: Place,
+    operands: &[v128],
+    sums: &mut [PanelSums],
+    carries: &mut [PanelSums],
+) {
+    let (len, last) = (Layout::<P, D>::OPERAND, quad + Layout::<P, D>::QUADS - 1);
+    macro_rules! multiply {
+        ($operand:expr, $sums:expr, $carries:expr) => {
+            let first = weights[0].multiply($operand, place, $sums[quad], $carries[quad]);
+            let second = weights[1].multiply($operand, place, $sums[last], $carries[last]);
+            let out = if place.closes { &mut $sums } else { &mut $carries };
+            (out[last], out[quad]) = (second, first);
+        };
+    }
+    let ((sums, odd_sums), (carries, odd_carries)) = (sums.as_chunks_mut::<2>(), carries.as_chunks_mut::<2>());
+    for ((sums, carries), operands) in sums.iter_mut().zip(carries).zip(operands.chunks_exact(2 * len)) {
+        unroll!(TOKEN in [0, 1] { multiply!(&operands[TOKEN * len..], sums[TOKEN], carries[TOKEN]); });
+    }
+    if let ([sums], [carries]) = (odd_sums, odd_carries) {
+        multiply!(&operands[operands.len() - len..], *sums, *carries);
     }
 }

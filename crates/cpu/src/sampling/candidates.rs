@@ -12,6 +12,14 @@ pub struct Candidate {
     pub probability: f32,
 }
 
+impl Candidate {
+    #[inline]
+    pub fn new(token: u32, logit: f32) -> Self {
+        // Adding zero turns -0 into 0, which would otherwise rank apart.
+        Self { token, logit: logit + 0.0, probability: 0.0 }
+    }
+}
+
 /// Ties go to the lower token, so that no result depends on the order in which candidates lie.
 fn likelier_first(a: &Candidate, b: &Candidate) -> Ordering {
     b.logit.total_cmp(&a.logit).then(a.token.cmp(&b.token))
@@ -23,8 +31,7 @@ pub struct Candidates<'a>(pub &'a mut [Candidate]);
 impl<'a> Candidates<'a> {
     pub fn fill(buffer: &'a mut [Candidate], row: &[f32]) -> Self {
         for ((token, candidate), &logit) in (0..).zip(buffer.iter_mut()).zip(row) {
-            // Adding zero turns -0 into 0, which would otherwise rank apart.
-            *candidate = Candidate { token, logit: logit + 0.0, probability: 0.0 };
+            *candidate = Candidate::new(token, logit);
         }
         Self(buffer)
     }

@@ -3,5 +3,6 @@
 mod candidates;
 pub mod distribution;
 pub mod noise;
+pub mod shortlist;
 
 pub use candidates::{Candidate, Candidates};

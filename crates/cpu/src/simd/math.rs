@@ -11,8 +11,37 @@ pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 /// Makes eight 32-bit numbers from their low and their high halves.
 #[inline(always)]
-fn join_halves(low: v128, high: v128) -> [v128; 2] {
+pub fn join_halves(low: v128, high: v128) -> [v128; 2] {
     [i16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(low, high), i16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(low, high)]
+}
+
+/// Transposes four vectors of four 32-bit lanes.
+#[inline(always)]
+pub fn transpose([a, b, c, d]: [v128; 4]) -> [v128; 4] {
+    let zip = |a, b| [i32x4_shuffle::<0, 4, 1, 5>(a, b), i32x4_shuffle::<2, 6, 3, 7>(a, b)];
+    let (ac, bd) = (zip(a, c), zip(b, d));
+    bytemuck::cast([zip(ac[0], bd[0]), zip(ac[1], bd[1])])
+}
+
+/// The sum of each vector's lanes.
+#[inline(always)]
+pub fn sums_of_lanes(vectors: [v128; 4]) -> v128 {
+    let [a, b, c, d] = transpose(vectors);
+    f32x4_add(f32x4_add(a, b), f32x4_add(c, d))
+}
+
+/// The highest of each vector's lanes.
+#[inline(always)]
+pub fn maxima_of_lanes(vectors: [v128; 4]) -> v128 {
+    let [a, b, c, d] = transpose(vectors);
+    f32x4_pmax(f32x4_pmax(a, b), f32x4_pmax(c, d))
+}
+
+/// Rounds eight floats to the nearest 16-bit integers, which they must fit.
+#[inline(always)]
+pub fn round_to_words([low, high]: [v128; 2]) -> v128 {
+    let rounder = f32x4_splat(ROUNDER);
+    i16x8_narrow_i32x4(i32x4_sub(f32x4_add(low, rounder), rounder), i32x4_sub(f32x4_add(high, rounder), rounder))
 }
 
 /// Eight BF16 numbers as f32.
@@ -120,6 +149,31 @@ impl Exp {
     }
 }
 
+/// 2ˣ within 3 parts in a million, for x up to 0. It is exactly 1 at 0, and 0 below -80.
+#[derive(Clone, Copy)]
+pub struct Exp2 {
+    floor: v128,
+    rounder: v128,
+    terms: [v128; 5],
+}
+
+impl Exp2 {
+    #[inline(always)]
+    pub fn new() -> Self {
+        // The polynomial with the least relative error from -1/2 to 1/2.
+        let terms = [0.009_582_853, 0.055_906_426, 0.240_240_99, 0.693_124_2, 1.0].map(|term| f32x4_splat(term));
+        hoisted(Self { floor: f32x4_splat(-80.0), rounder: f32x4_splat(ROUNDER), terms })
+    }
+
+    #[inline(always)]
+    pub fn of(&self, x: v128) -> v128 {
+        let shifted = f32x4_add(x, self.rounder);
+        let (rest, [first, others @ ..]) = (f32x4_sub(x, f32x4_sub(shifted, self.rounder)), self.terms);
+        let series = others.into_iter().fold(first, |sum, term| multiply_add(sum, rest, term));
+        v128_andnot(i32x4_add(series, i32x4_shl(shifted, 23)), f32x4_lt(x, self.floor))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -141,6 +195,15 @@ mod tests {
         let floats = [1.0 + ulp / 2.0, 1.0 + 1.5 * ulp, -0.1, 65519.0, 1e9, f32::NEG_INFINITY, 1e-9, 3e-6];
         let halves: [f16; 8] = bytemuck::cast(narrow_f16(bytemuck::cast(floats)));
         assert_eq!(halves, floats.map(|x| f16::from_f32(x.clamp(-65504.0, 65504.0))));
+    }
+
+    #[test]
+    fn exp2_matches_the_standard_library() {
+        let exp2 = |x| f32x4_extract_lane::<0>(Exp2::new().of(f32x4_splat(x)));
+        for x in (-7999..0).map(|hundredths| hundredths as f32 / 100.0) {
+            assert!((exp2(x) / x.exp2() - 1.0).abs() < 3e-6, "at {x}");
+        }
+        assert_eq!([exp2(0.0), exp2(-81.0), exp2(f32::MIN), exp2(f32::NEG_INFINITY)], [1.0, 0.0, 0.0, 0.0]);
     }
 
     #[test]

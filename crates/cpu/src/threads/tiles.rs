@@ -23,6 +23,13 @@ pub enum Partition {
     },
 }
 
+impl Partition {
+    /// Runs of rows, where a row is light work on so many numbers. A run is long enough to be worth another thread.
+    pub fn rows_of(numbers: usize) -> Self {
+        Self::Rows { unit: 4096usize.div_ceil(numbers) }
+    }
+}
+
 /// A row-major matrix that threads claim piece by piece.
 pub struct Tiles<'a, T> {
     data: *mut T,

@@ -50,12 +50,15 @@ lanewise! {
     v128_or(a, b): [u32; 4] => a | b;
     v128_xor(a, b): [u32; 4] => a ^ b;
     i8x16_eq(a, b): [i8; 16] => -i8::from(a == b);
+    u8x16_shr(a; count): [u8; 16] => a >> count;
     i16x8_add(a, b): [i16; 8] => a.wrapping_add(b);
+    i16x8_mul(a, b): [i16; 8] => a.wrapping_mul(b);
     i16x8_shl(a; count): [i16; 8] => a << count;
     i16x8_shr(a; count): [i16; 8] => a >> count;
     u16x8_shr(a; count): [u16; 8] => a >> count;
     i32x4_add(a, b): [i32; 4] => a.wrapping_add(b);
     i32x4_sub(a, b): [i32; 4] => a.wrapping_sub(b);
+    i32x4_abs(a): [i32; 4] => a.wrapping_abs();
     i32x4_min(a, b): [i32; 4] => a.min(b);
     i32x4_max(a, b): [i32; 4] => a.max(b);
     i32x4_shl(a; count): [i32; 4] => a << count;
@@ -69,6 +72,7 @@ lanewise! {
     f32x4_mul(a, b): [f32; 4] => a * b;
     f32x4_div(a, b): [f32; 4] => a / b;
     f32x4_lt(a, b): [f32; 4] => -i32::from(a < b);
+    f32x4_le(a, b): [f32; 4] => -i32::from(a <= b);
     f32x4_pmin(a, b): [f32; 4] => if b < a { b } else { a };
     f32x4_pmax(a, b): [f32; 4] => if a < b { b } else { a };
     f32x4_relaxed_madd(a, b, c): [f32; 4] => a * b + c;
@@ -111,13 +115,23 @@ pub fn f32x4_extract_lane<const LANE: usize>(a: v128) -> f32 {
 }
 
 #[inline(never)]
+pub fn i32x4_bitmask(a: v128) -> u8 {
+    a.0.iter().rfold(0, |bits, lane| bits << 1 | (lane >> 31) as u8)
+}
+
+#[inline(never)]
 pub fn i32x4_extract_lane<const LANE: usize>(a: v128) -> i32 {
     a.0[LANE] as i32
 }
 
 #[inline(never)]
-pub fn i16x8_extend_low_i8x16(a: v128) -> v128 {
-    cast(cast::<_, [[i8; 8]; 2]>(a)[0].map(i16::from))
+pub fn u16x8_extend_low_u8x16(a: v128) -> v128 {
+    cast(cast::<_, [[u8; 8]; 2]>(a)[0].map(u16::from))
+}
+
+#[inline(never)]
+pub fn i32x4_extadd_pairwise_i16x8(a: v128) -> v128 {
+    cast(cast::<_, [[i16; 2]; 4]>(a).map(|[even, odd]| i32::from(even) + i32::from(odd)))
 }
 
 #[inline(never)]

@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use std::rc::Rc;
 use weft_core::TensorType;
 use weft_core::TensorType::*;
-use weft_core::backend::*;
+use weft_core::backend::{WeightUse, *};
 use weft_core::error::Result;
 use weft_core::plan::*;
 
@@ -71,14 +71,14 @@ impl TestModel {
     pub fn vector(&mut self, len: usize, range: std::ops::Range<f32>) -> Weight {
         let mut floats: Vec<_> = (0..len).map(|_| range.start + (range.end - range.start) * self.rng.f32()).collect();
         floats.resize(len.next_multiple_of(4), 0.0);
-        let shape = WeightShape { kind: F32, rows: 1, columns: floats.len(), is_vector: true };
+        let shape = WeightShape { kind: F32, rows: 1, columns: floats.len(), usage: WeightUse::Vector };
         self.weight(shape, bytemuck::cast_slice(&floats).into())
     }
 
     pub fn matrix(&mut self, kind: TensorType, rows: usize, columns: usize, size: f32) -> Weight {
         let blocks = 0..rows * columns / kind.block().0;
         let bytes = blocks.flat_map(|_| random_block(kind, size, &mut self.rng)).collect();
-        self.weight(WeightShape { kind, rows, columns, is_vector: false }, bytes)
+        self.weight(WeightShape { kind, rows, columns, usage: WeightUse::Matrix }, bytes)
     }
 
     /// Adds an op that makes a new value. The value that was last made or changed is the plan's result.
@@ -114,7 +114,8 @@ impl TestModel {
         let bytes =
             floats.flat_map(|(index, steps)| (f32::from(steps) / [64.0, 256.0, 32.0][index / 32 % 3]).to_le_bytes());
         let bytes = bytes.collect();
-        let table = self.weight(WeightShape { kind: F32, rows: Self::TOKENS, columns: width, is_vector: false }, bytes);
+        let table =
+            self.weight(WeightShape { kind: F32, rows: Self::TOKENS, columns: width, usage: WeightUse::Matrix }, bytes);
         self.make(width, |out| Op::Embed { table, by: Lookup::Token, out })
     }
 

@@ -6,11 +6,11 @@
 use super::builder::{ProgramBuilder, THREADS};
 use super::dispatch::Program;
 use crate::device::Buffer;
-use crate::fusion::{Epilogue, Products};
+use crate::fusion::Products;
 use crate::shaders::{Shader, shader};
 use crate::weights::{GpuMatrix, Piece};
 use minijinja::context;
-use weft_core::plan::{Activation, Product, Projection, Weight};
+use weft_core::plan::{Activation, Epilogue, Product, Projection, Weight};
 use weft_quant::gpu_layout::PANEL;
 
 /// Passes of up to so many rows run the mat-vec. It unpacks the weights for each row, but reads them from memory once.

@@ -3,12 +3,17 @@
 //! A sequence's keys are cut into fixed *segments*. Each gives a query a *partial* result that depends on no other
 //! segment, and the partials merge in ascending order. So no bit depends on which thread or which pass computes them.
 
+mod multiplier;
+mod partial;
 mod segment;
 
-use crate::kv_pages::{HeadPlace, KvLayout, KvPages};
+use crate::kv_pages::{KvLayout, KvPages};
+use crate::processor::Processor;
 use crate::simd::*;
 use crate::threads::{Partition, Pool, Tile, Tiles};
-use segment::{BUNDLE, Chunk, QUERY_GAIN, SEGMENT, Segment, Stored, partial_len};
+use multiplier::{BUNDLE, Floats, Integers, Multiplier, TERMS};
+use partial::{Partial, partial_len};
+use segment::{QueryBlock, SEGMENT, Segment, prepare_queries};
 use std::array::from_fn;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -16,54 +21,67 @@ use weft_core::backend::{Limits, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 
-/// Up to so many entries attend together, so that a segment is widened from F16 once for all of them.
-const ENTRY_RUN: usize = 32;
+/// Up to so many entries attend together, so that a segment is loaded once for all of them.
+const ENTRY_RUN: usize = 64;
 /// Up to this many cells, threads can share out the segments of a single entry.
 const MAX_SHARED_CELLS: usize = 1 << 15;
 
 /// The largest sizes among a plan's attention layers.
 #[derive(Clone, Copy, Default)]
 pub struct AttentionSizes {
-    pub query_heads: usize,
     /// The query heads that share one key head.
-    pub group: usize,
-    pub head_size: usize,
+    group: usize,
+    head_size: usize,
+    /// The vectors in the partials of one entry for one segment.
+    entry_partials: usize,
+}
+
+impl AttentionSizes {
+    pub fn include(&mut self, key_heads: usize, group: usize, head_size: usize) {
+        self.group = self.group.max(group);
+        self.head_size = self.head_size.max(head_size);
+        self.entry_partials = self.entry_partials.max(key_heads * group_partials_len(group, head_size));
+    }
+}
+
+/// The vectors in the partials of one entry's bundles for one key head.
+fn group_partials_len(group: usize, head_size: usize) -> usize {
+    group.div_ceil(BUNDLE) * partial_len(group.min(BUNDLE), head_size)
 }
 
 /// The working memory of attention, allocated once for a session.
 pub struct AttentionScratch {
     threads: Vec<Mutex<ThreadScratch>>,
-    /// The partials of a pass with a single entry: `[key_head][segment][group][partial_len]`.
-    shared_partials: Box<[Chunk]>,
+    /// The partials of a pass with a single entry: `[key_head][segment][bundle]`.
+    shared_partials: Box<[v128]>,
 }
 
 struct ThreadScratch {
-    /// The queries of one key head, scaled: `[bundle][head_size / 8][query of the bundle]`.
-    queries: Box<[[Chunk; BUNDLE]]>,
-    /// One segment as f32: `[keys, values][key][head_size / 8]`.
-    widened: Box<[Chunk]>,
-    /// One bundle's partials for one segment: `[query of the bundle][partial_len]`.
-    partials: Box<[Chunk]>,
-    /// Each query's partial over the segments so far: `[entry][group][partial_len]`.
-    totals: Box<[Chunk]>,
+    /// The queries of one key head: `[bundle][block]`.
+    queries: Box<[QueryBlock]>,
+    segment: Segment,
+    /// One bundle's partial for one segment.
+    partial: Box<[v128]>,
+    /// Each bundle's partial over the segments so far.
+    totals: Box<[v128]>,
 }
 
 impl AttentionScratch {
     pub fn new(sizes: AttentionSizes, limits: Limits, threads: usize) -> Result<Self> {
-        let [chunks, partial] = [sizes.head_size / 8, partial_len(sizes.head_size)].map(|len| len as u64);
-        let queries = (ENTRY_RUN * sizes.group) as u64;
+        let bundles = (ENTRY_RUN.min(limits.pass_entries) * sizes.group).div_ceil(BUNDLE) as u64;
+        let partial = partial_len(BUNDLE, sizes.head_size) as u64;
         let for_thread = |_| {
             Ok(Mutex::new(ThreadScratch {
-                queries: zeroed(queries / BUNDLE as u64 * chunks, "attention")?,
-                widened: zeroed(2 * SEGMENT as u64 * chunks, "attention")?,
-                partials: zeroed(BUNDLE as u64 * partial, "attention")?,
-                totals: zeroed(queries * partial, "attention")?,
+                queries: zeroed(bundles * sizes.head_size.div_ceil(TERMS) as u64, "attention")?,
+                segment: Segment::new(sizes.head_size)?,
+                partial: zeroed(partial, "attention")?,
+                totals: zeroed(bundles * partial, "attention")?,
             }))
         };
         let segments = if threads > 1 { limits.cells.min(MAX_SHARED_CELLS).div_ceil(SEGMENT) } else { 0 };
         Ok(Self {
             threads: (0..threads).map(for_thread).collect::<Result<_>>()?,
-            shared_partials: zeroed(segments as u64 * sizes.query_heads as u64 * partial, "attention")?,
+            shared_partials: zeroed(segments as u64 * sizes.entry_partials as u64, "attention")?,
         })
     }
 }
@@ -72,11 +90,18 @@ fn lock(own: &Mutex<ThreadScratch>) -> MutexGuard<'_, ThreadScratch> {
     own.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The queries of each bundle, out of so many.
+fn bundles(queries: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..queries).step_by(BUNDLE).map(move |first| first..queries.min(first + BUNDLE))
+}
+
 /// One layer's attention over one pass, whose keys and values are stored already.
 pub struct Attention<'a> {
     pub pass: &'a Pass<'a>,
     pub cells: &'a KvPages,
     pub layout: KvLayout,
+    /// How many query heads share one key head.
+    pub group: usize,
     /// `[entry][key_head][group][head_size / 4]`. The output has the same shape.
     pub queries: &'a [v128],
     pub scale: f32,
@@ -84,27 +109,34 @@ pub struct Attention<'a> {
 }
 
 impl Attention<'_> {
-    pub fn run(&self, pool: &Pool, scratch: &mut AttentionScratch, out: &mut [v128]) {
+    pub fn run(&self, pool: &Pool, processor: Processor, scratch: &mut AttentionScratch, out: &mut [v128]) {
         let entries = self.pass.entries;
-        let (group_width, threads) = (self.group() * self.layout.head_size() / 4, scratch.threads.len());
-        if threads > 1 && entries.len() == 1 && entries[0].visible <= MAX_SHARED_CELLS {
-            return self.run_single(pool, scratch, out);
-        }
+        let shares_segments = scratch.threads.len() > 1
+            && entries.len() == 1
+            && entries[0].visible <= MAX_SHARED_CELLS
+            && self.segments(&entries[0]).len() > 1;
+        let run = match (shares_segments, processor.is_arm) {
+            (true, true) => Self::run_single::<Floats>,
+            (true, false) => Self::run_single::<Integers>,
+            (false, true) => Self::run_many::<Floats>,
+            (false, false) => Self::run_many::<Integers>,
+        };
+        run(self, pool, scratch, out);
+    }
+
+    fn run_many<M: Multiplier>(&self, pool: &Pool, scratch: &mut AttentionScratch, out: &mut [v128]) {
+        let entries = self.pass.entries;
+        let (group_width, threads) = (self.group * self.layout.head_size() / 4, scratch.threads.len());
         // With few entries there must still be several tiles for each thread.
         let rows = if threads > 1 { (entries.len() * self.layout.heads / (4 * threads)).max(1) } else { ENTRY_RUN };
         let partition = Partition::Grid { rows: rows.min(ENTRY_RUN), columns: group_width };
         Tiles::new(pool, out, self.layout.heads * group_width, partition).run(pool, |mut tile, thread| {
             let (mut first, head) = (tile.rows().start, tile.columns().start / group_width);
             for run in entries[tile.rows()].chunk_by(|a, b| a.sequence == b.sequence) {
-                self.run_entries(first..first + run.len(), head, &mut lock(&scratch.threads[thread]), &mut tile);
+                self.run_entries::<M>(first..first + run.len(), head, &mut lock(&scratch.threads[thread]), &mut tile);
                 first += run.len();
             }
         });
-    }
-
-    /// How many query heads share one key head.
-    fn group(&self) -> usize {
-        4 * self.queries.len() / (self.pass.entries.len() * self.layout.heads * self.layout.head_size())
     }
 
     /// The segments that hold the keys which an entry attends to.
@@ -114,130 +146,105 @@ impl Attention<'_> {
     }
 
     /// Computes one key head's outputs for consecutive entries of one sequence.
-    fn run_entries(&self, entries: Range<usize>, head: usize, own: &mut ThreadScratch, out: &mut Tile<'_, v128>) {
-        let (group, head_size) = (self.group(), self.layout.head_size());
-        let len = partial_len(head_size);
-        let mut totals = std::mem::take(&mut own.totals);
-        self.gather_queries(entries.clone(), head, own);
-        let run = &self.pass.entries[entries.clone()];
-        for segment in self.segments(&run[0]).start..self.segments(&run[run.len() - 1]).end {
-            self.attend(run, head, segment, own, &mut |query, partial| {
-                let is_first = segment == self.segments(&run[query / group]).start;
-                segment::merge(&mut totals[query * len..][..len], partial, is_first);
-            });
+    fn run_entries<M: Multiplier>(
+        &self,
+        entries: Range<usize>,
+        head: usize,
+        own: &mut ThreadScratch,
+        out: &mut Tile<'_, v128>,
+    ) {
+        self.gather_queries::<M>(entries.clone(), head, &mut own.queries);
+        let ThreadScratch { queries, segment: loaded, partial, totals } = own;
+        let (run, head_size) = (&self.pass.entries[entries.clone()], self.layout.head_size());
+        let (count, len) = (run.len() * self.group, partial_len(BUNDLE, head_size));
+        for (bundle, total) in bundles(count).zip(totals.chunks_exact_mut(len)) {
+            Partial::within(total, bundle.len(), head_size).clear();
         }
-        for (entry, totals) in entries.zip(totals.chunks_exact(group * len)) {
-            for (total, out) in totals.chunks_exact(len).zip(out.row(entry).chunks_exact_mut(head_size / 4)) {
-                segment::finish(total, out);
+        for segment in self.segments(&run[0]).start..self.segments(&run[run.len() - 1]).end {
+            self.load::<M>(run, head, segment, loaded);
+            let each = queries.chunks_exact(head_size.div_ceil(TERMS)).zip(totals.chunks_exact_mut(len));
+            for (bundle, (queries, total)) in bundles(count).zip(each) {
+                let visible = &self.visible(run, &bundle, segment)[..bundle.len()];
+                if !visible.iter().all(Range::is_empty) {
+                    loaded.attend::<M>(queries, visible, Partial::within(partial, bundle.len(), head_size));
+                    Partial::within(total, bundle.len(), head_size).merge(partial, bundle.len());
+                }
             }
         }
-        own.totals = totals;
+        for (bundle, total) in bundles(count).zip(totals.chunks_exact_mut(len)) {
+            let total = Partial::within(total, bundle.len(), head_size);
+            for query in bundle {
+                let heads = out.row(entries.start + query / self.group).as_chunks_mut().0;
+                total.finish(query % BUNDLE, &mut heads[query % self.group * head_size / 8..][..head_size / 8]);
+            }
+        }
     }
 
     /// One entry has too few heads to keep the threads evenly busy, so they share out its segments.
-    fn run_single(&self, pool: &Pool, scratch: &mut AttentionScratch, out: &mut [v128]) {
-        let (group, head_size) = (self.group(), self.layout.head_size());
-        let Range { start: first, end } = self.segments(&self.pass.entries[0]);
-        let (len, segments) = (partial_len(head_size), end - first);
-        let partials = &mut scratch.shared_partials[..self.layout.heads * segments * group * len];
-        Tiles::new(pool, partials, group * len, Partition::Rows { unit: 1 }).run(pool, |mut tile, thread| {
+    fn run_single<M: Multiplier>(&self, pool: &Pool, scratch: &mut AttentionScratch, out: &mut [v128]) {
+        let (entry, group, head_size) = (self.pass.entries, self.group, self.layout.head_size());
+        let (Range { start: first, end }, len) = (self.segments(&entry[0]), partial_len(group.min(BUNDLE), head_size));
+        let (segments, row_len) = (end - first, group_partials_len(group, head_size));
+        let partials = &mut scratch.shared_partials[..self.layout.heads * segments * row_len];
+        Tiles::new(pool, partials, row_len, Partition::Rows { unit: 1 }).run(pool, |mut tile, thread| {
             let own = &mut *lock(&scratch.threads[thread]);
             for row in tile.rows() {
-                let (head, segment) = (row / segments, row % segments);
-                if row == tile.rows().start || segment == 0 {
-                    self.gather_queries(0..1, head, own);
+                let (head, segment) = (row / segments, first + row % segments);
+                if row == tile.rows().start || segment == first {
+                    self.gather_queries::<M>(0..1, head, &mut own.queries);
                 }
-                self.attend(self.pass.entries, head, first + segment, own, &mut |query, partial| {
-                    tile.row(row)[query * len..][..len].copy_from_slice(partial);
-                });
+                self.load::<M>(entry, head, segment, &mut own.segment);
+                let each = own.queries.chunks_exact(head_size.div_ceil(TERMS)).zip(tile.row(row).chunks_exact_mut(len));
+                for (bundle, (queries, out)) in bundles(group).zip(each) {
+                    let visible = &self.visible(entry, &bundle, segment)[..bundle.len()];
+                    own.segment.attend::<M>(queries, visible, Partial::within(out, bundle.len(), head_size));
+                }
             }
         });
-        for (query, out) in out.chunks_exact_mut(head_size / 4).enumerate() {
-            let partials = &mut partials[(query / group * segments * group + query % group) * len..];
-            let mut partials = partials.chunks_exact_mut(len).step_by(group).take(segments);
-            let total = partials.next().expect("an entry sees its own cell");
-            partials.for_each(|next| segment::merge(total, next, false));
-            segment::finish(total, out);
-        }
-    }
-
-    /// Scales the queries of one key head, and copies them into bundles.
-    fn gather_queries(&self, entries: Range<usize>, head: usize, own: &mut ThreadScratch) {
-        let (group, chunks) = (self.group(), self.layout.head_size() / 8);
-        let gain = f32x4_splat(self.scale * QUERY_GAIN);
-        let source: &[Chunk] = self.queries.as_chunks().0;
-        let heads = entries.flat_map(|entry| (0..group).map(move |i| (entry * self.layout.heads + head) * group + i));
-        for (query, head) in heads.enumerate() {
-            let bundle = &mut own.queries[query / BUNDLE * chunks..];
-            for (out, [low, high]) in bundle.iter_mut().zip(&source[head * chunks..][..chunks]) {
-                out[query % BUNDLE] = [f32x4_mul(*low, gain), f32x4_mul(*high, gain)];
-            }
-        }
-    }
-
-    /// Calls `take` with the number and the partial of each gathered query that sees any key of the segment.
-    fn attend(
-        &self,
-        entries: &[PassEntry],
-        head: usize,
-        segment: usize,
-        own: &mut ThreadScratch,
-        take: &mut dyn FnMut(usize, &[Chunk]),
-    ) {
-        let first_key = segment * SEGMENT;
-        let last = &entries[entries.len() - 1];
-        let cells = &self.pass.sequences[last.sequence][first_key..last.visible];
-        let rows = |head: HeadPlace| from_fn(|key| self.cells.get(head, cells[key.min(cells.len() - 1)]));
-        let stored = Segment { keys: rows(self.layout.keys(head)), values: rows(self.layout.values(head)) };
-        let (group, chunks) = (self.group(), self.layout.head_size() / 8);
-        let bundles = Bundles { entries, windowed: self.windowed, group, first_key, queries: &own.queries, chunks };
-        // A few queries read the F16 numbers directly. For more, it pays to widen the segment first.
-        if entries.len() * group <= 2 * BUNDLE {
-            return bundles.attend(&stored, &mut own.partials, take);
-        }
-        let halves = F16Reader::new();
-        for (row, out) in stored.keys.iter().chain(&stored.values).zip(own.widened.chunks_exact_mut(chunks)) {
-            row.iter().zip(out).for_each(|(chunk, out)| *out = chunk.widen(halves));
-        }
-        let rows = |first: usize| from_fn(|key| &own.widened[(first + key) * chunks..][..chunks]);
-        bundles.attend(&Segment { keys: rows(0), values: rows(SEGMENT) }, &mut own.partials, take);
-    }
-}
-
-/// The gathered queries, with what it takes to tell which keys of one segment each may see.
-struct Bundles<'a> {
-    entries: &'a [PassEntry],
-    windowed: bool,
-    group: usize,
-    first_key: usize,
-    queries: &'a [[Chunk; BUNDLE]],
-    chunks: usize,
-}
-
-impl Bundles<'_> {
-    fn attend<S: Stored>(
-        &self,
-        segment: &Segment<'_, S>,
-        partials: &mut [Chunk],
-        take: &mut dyn FnMut(usize, &[Chunk]),
-    ) {
-        let count = self.entries.len() * self.group;
-        for (first, queries) in (0..count).step_by(BUNDLE).zip(self.queries.chunks_exact(self.chunks)) {
-            let sees = |query: usize| {
-                let keys = self.entries[query.min(count - 1) / self.group].attended(self.windowed);
-                let [start, end] = [keys.start, keys.end].map(|key| key.saturating_sub(self.first_key).min(SEGMENT));
-                if start < end { start..end } else { 0..0 }
-            };
-            let visible = &from_fn::<_, BUNDLE, _>(|i| sees(first + i))[..BUNDLE.min(count - first)];
-            if visible.iter().all(Range::is_empty) {
-                continue;
-            }
-            segment::attend(segment, queries, visible, partials);
-            for (i, partial) in partials.chunks_exact(self.chunks + 1).enumerate().take(visible.len()) {
-                if !visible[i].is_empty() {
-                    take(first + i, partial);
+        let partition = Partition::rows_of(4 * segments * row_len);
+        Tiles::new(pool, out, group * head_size / 4, partition).run(pool, |mut tile, thread| {
+            let total = &mut lock(&scratch.threads[thread]).totals;
+            for head in tile.rows() {
+                let rows = partials[head * segments * row_len..][..segments * row_len].chunks_exact(row_len);
+                let mut outs = tile.row(head).as_chunks_mut().0.chunks_exact_mut(head_size / 8);
+                for bundle in bundles(group) {
+                    Partial::within(total, bundle.len(), head_size).clear();
+                    for partial in rows.clone().map(|row| &row[bundle.start / BUNDLE * len..]) {
+                        Partial::within(total, bundle.len(), head_size).merge(partial, bundle.len());
+                    }
+                    let total = Partial::within(total, bundle.len(), head_size);
+                    (0..bundle.len()).zip(&mut outs).for_each(|(query, out)| total.finish(query, out));
                 }
             }
+        });
+    }
+
+    /// Prepares the queries of one key head. A last bundle is filled up with copies, whose results nobody reads.
+    fn gather_queries<M: Multiplier>(&self, entries: Range<usize>, head: usize, out: &mut [QueryBlock]) {
+        let (group, head_size) = (self.group, self.layout.head_size());
+        let query = |query: usize| {
+            let index = ((entries.start + query / group) * self.layout.heads + head) * group + query % group;
+            &self.queries.as_chunks().0[index * head_size / 8..][..head_size / 8]
+        };
+        for (bundle, out) in bundles(entries.len() * group).zip(out.chunks_exact_mut(head_size.div_ceil(TERMS))) {
+            prepare_queries::<M>(from_fn(|lane| query((bundle.start + lane).min(bundle.end - 1))), self.scale, out);
         }
+    }
+
+    fn load<M: Multiplier>(&self, entries: &[PassEntry], head: usize, segment: usize, out: &mut Segment) {
+        let last = &entries[entries.len() - 1];
+        let cells = &self.pass.sequences[last.sequence][segment * SEGMENT..last.visible];
+        out.load::<M>(self.cells, [self.layout.keys(head), self.layout.values(head)], cells);
+    }
+
+    /// The keys of a segment that each query of a bundle sees.
+    #[inline(always)]
+    fn visible(&self, entries: &[PassEntry], bundle: &Range<usize>, segment: usize) -> [Range<usize>; BUNDLE] {
+        let of = |query: usize| {
+            let keys = entries[query.min(bundle.end - 1) / self.group].attended(self.windowed);
+            let within = |key: usize| key.saturating_sub(segment * SEGMENT).min(SEGMENT);
+            if within(keys.start) < within(keys.end) { within(keys.start)..within(keys.end) } else { 0..0 }
+        };
+        [of(bundle.start), of(bundle.start + 1), of(bundle.start + 2), of(bundle.start + 3)]
     }
 }
