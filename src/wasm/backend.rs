@@ -70,6 +70,19 @@ pub fn help(ready: &Function) {
     POOL.help(|| drop(ready.call0(&JsValue::NULL)));
 }
 
+#[wasm_bindgen(js_name = expectThreads)]
+pub fn expect_threads(count: usize) {
+    POOL.expect_threads(count);
+}
+
+/// For `bench/`: calls a function before and after each parallel section.
+#[wasm_bindgen(js_name = observeSections)]
+pub fn observe_sections(observer: Function) {
+    thread_local!(static OBSERVER: OnceCell<Function> = const { OnceCell::new() });
+    OBSERVER.with(|kept| drop(kept.set(observer)));
+    POOL.observe(|| OBSERVER.with(|kept| drop(kept.get().map(|observer| observer.call0(&JsValue::NULL)))));
+}
+
 #[wasm_bindgen(js_name = stopHelpers)]
 pub fn stop_helpers() {
     POOL.stop();

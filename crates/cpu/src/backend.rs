@@ -18,7 +18,9 @@ impl Backend for Cpu {
     fn allocate(&mut self, weights: &[WeightShape]) -> Result<()> {
         let reserve = |&shape: &WeightShape| match shape.usage {
             WeightUse::Vector => zeroed(shape.columns as u64 / 4, "a vector").ok().map(CpuTensor::Vector),
-            _ => PackedMatrix::reserve(shape, self.processor).map(CpuTensor::PackedMatrix),
+            _ => {
+                PackedMatrix::reserve(shape, self.processor, self.pool.expected_threads()).map(CpuTensor::PackedMatrix)
+            }
         };
         let mut tensors = Vec::with_capacity(weights.len());
         tensors.extend(weights.iter().map_while(reserve));

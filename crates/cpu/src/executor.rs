@@ -3,9 +3,9 @@
 use crate::kv_store::KvStore;
 use crate::matrix::{self, Finish, MAX_FUSED};
 use crate::ops::attention::{Attention, AttentionScratch, AttentionSizes};
-use crate::ops::recurrent::{DeltaLayer, StateBuffers};
+use crate::ops::recurrent::{Convolution, DeltaLayer, StateBuffers};
 use crate::ops::rope::Rotation;
-use crate::ops::{activation, elementwise, recurrent, rope};
+use crate::ops::{activation, elementwise, rope};
 use crate::simd::v128;
 use crate::threads::{Partition, Tiles};
 use crate::values::Values;
@@ -66,9 +66,20 @@ impl Executor {
     pub fn begin(&mut self, entries: &[PassEntry]) {
         (self.values.rows, self.overflow) = (entries.len(), None);
         for (rope, table) in self.plan.ropes.iter().zip(&mut self.rope_tables) {
-            for (entry, rotation) in entries.iter().zip(table.chunks_exact_mut(rope::rotation_len(rope))) {
-                rope::fill_rotation(rope, entry.long_rope, entry.rotary_position.into(), rope.magnitude, rotation);
-            }
+            let (pool, len) = (&self.cpu.pool, rope::rotation_len(rope));
+            // A sine and a cosine take as long as light work on 128 numbers.
+            let partition = Partition::rows_of(128 * rope.frequencies.len());
+            Tiles::new(pool, &mut table[..entries.len() * len], len, partition).run(pool, |mut tile, _| {
+                for (row, entry) in tile.rows().zip(&entries[tile.rows()]) {
+                    rope::fill_rotation(
+                        rope,
+                        entry.long_rope,
+                        entry.rotary_position.into(),
+                        rope.magnitude,
+                        tile.row(row),
+                    );
+                }
+            });
         }
     }
 
@@ -141,13 +152,8 @@ impl Executor {
                 attention.run(&cpu.pool, cpu.processor, &mut self.attention, out);
             }),
             Op::Convolve { input, kernel, state, out, .. } => values.write(out, |values, out| {
-                for (row, out) in out.chunks_exact_mut(values.width(input)).enumerate() {
-                    let (kernel, input) = (cpu.vector(kernel), values.row(input, row));
-                    let (before, inputs) =
-                        states.transition(pass.entries[row].state, state, kernel.len() - input.len());
-                    before.carry_over(0, inputs);
-                    recurrent::convolve(kernel, inputs, input, out);
-                }
+                let convolution = Convolution { kernel: cpu.vector(kernel), inputs: values.all(input), state };
+                convolution.run(&cpu.pool, pass.entries, states, out);
             }),
             Op::DeltaRule(ref rule) => values.write(rule.out, |values, out| {
                 let [decay_bias, rates] = [rule.decay_bias, rule.rates].map(|x| bytemuck::cast_slice(cpu.vector(x)));

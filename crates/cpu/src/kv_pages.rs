@@ -1,17 +1,18 @@
-//! The memory of the KV cache, in pages of 64 cells that are allocated as the context fills.
+//! The memory of the KV cache, in pages of 256 cells that are allocated as the context fills.
 //!
 //! The keys or the values of one head are rounded to F16, and then kept as 16-bit integers with one scale, so that
 //! attention can multiply them as they are. The scale is a power of two. So they are still F16 numbers, and a saved state
 //! holds them exactly. Those under an eighth of the head's largest lose their last bits.
 //!
-//! A page is `[kv_layer][keys, values][head]`, and each head has 64 scales and then `[cell][head_size / 8]`.
+//! A page is `[kv_layer][keys, values][head]`, and each head has a scale for each cell and then `[cell][head_size / 8]`.
 
 use crate::simd::*;
 use weft_core::error::{Result, bail};
 use weft_core::heap::zeroed;
 use weft_core::plan::KvLayer;
 
-const PAGE_CELLS: usize = 64;
+/// A head of so many cells is long enough for the processor to fetch ahead. With 64, generation attends a fifth slower.
+const PAGE_CELLS: usize = 256;
 const SCALES_LEN: usize = PAGE_CELLS / 4;
 
 /// No stored integer is larger than two to this power.
@@ -47,6 +48,8 @@ impl HeadPlace {
 pub struct KvLayout {
     pub heads: usize,
     first: HeadPlace,
+    /// The vectors from one head to the next.
+    stride: usize,
 }
 
 impl KvLayout {
@@ -55,7 +58,7 @@ impl KvLayout {
     }
 
     pub fn keys(&self, head: usize) -> HeadPlace {
-        HeadPlace { offset: self.first.offset + head * (SCALES_LEN + self.first.len * PAGE_CELLS), ..self.first }
+        HeadPlace { offset: self.first.offset + head * self.stride, ..self.first }
     }
 
     pub fn values(&self, head: usize) -> HeadPlace {
@@ -77,8 +80,9 @@ impl KvPages {
     pub fn new(layers: &[KvLayer], cells: usize) -> (Self, Vec<KvLayout>) {
         let mut page_len = 0;
         let layouts = layers.iter().map(|layer| {
-            let layout =
-                KvLayout { heads: layer.heads, first: HeadPlace { offset: page_len, len: layer.head_size / 8 } };
+            // The only page of a small context is no larger than it needs to be.
+            let first = HeadPlace { offset: page_len, len: layer.head_size / 8 };
+            let layout = KvLayout { heads: layer.heads, first, stride: SCALES_LEN + first.len * cells.min(PAGE_CELLS) };
             page_len = layout.values(layer.heads).offset;
             layout
         });
@@ -98,18 +102,34 @@ impl KvPages {
         Ok(())
     }
 
-    /// Splits a list of cells into runs that lie one after the other in a page.
+    /// How many of these cells, from the first on, lie one after the other in a page.
     #[inline(always)]
-    pub fn runs(cells: &[u32]) -> impl Iterator<Item = &[u32]> {
-        cells.chunk_by(|&a, &b| b == a + 1 && !b.is_multiple_of(PAGE_CELLS as u32))
+    pub fn neighbours(cells: &[u32]) -> usize {
+        let cells = &cells[..cells.len().min(PAGE_CELLS - cells[0] as usize % PAGE_CELLS)];
+        // Mostly all do, which a loop without a branch finds out sooner.
+        let gaps = cells.iter().zip(cells[0]..).map(|(cell, next)| cell ^ next);
+        if gaps.clone().fold(0, |any, gap| any | gap) == 0 {
+            cells.len()
+        } else {
+            gaps.take_while(|&gap| gap == 0).count()
+        }
     }
 
-    /// One head of a run of cells: its integers, `[cell][head_size / 8]`, and its scales.
+    /// One head of `count` neighbours from `cell` on: its integers, `[cell][head_size / 8]`, and its scales.
     #[inline(always)]
-    pub fn get(&self, head: HeadPlace, run: &[u32]) -> (&[v128], &[f32]) {
-        let page = &self.pages[run[0] as usize / PAGE_CELLS];
-        let integers = &page[head.integers(run[0]).start..][..run.len() * head.len];
-        (integers, &bytemuck::cast_slice(page)[head.scale(run[0])..][..run.len()])
+    pub fn get(&self, head: HeadPlace, cell: u32, count: usize) -> (&[v128], &[f32]) {
+        let page = &self.pages[cell as usize / PAGE_CELLS];
+        (
+            &page[head.integers(cell).start..][..count * head.len],
+            &bytemuck::cast_slice(page)[head.scale(cell)..][..count],
+        )
+    }
+
+    /// The same for any four cells, whose scales have a lane each.
+    #[inline(always)]
+    pub fn get_four(&self, head: HeadPlace, [a, b, c, d]: [u32; 4]) -> ([&[v128]; 4], v128) {
+        let (a, b, c, d) = (self.get(head, a, 1), self.get(head, b, 1), self.get(head, c, 1), self.get(head, d, 1));
+        ([a.0, b.0, c.0, d.0], bytemuck::cast([a.1[0], b.1[0], c.1[0], d.1[0]]))
     }
 
     /// Stores what [`encode`] has made.
@@ -122,7 +142,7 @@ impl KvPages {
 
     /// Reads a head as `[head_size / 8]` pairs of vectors.
     pub fn read(&self, head: HeadPlace, cell: u32) -> impl Iterator<Item = [v128; 2]> {
-        let (integers, scales) = self.get(head, &[cell]);
+        let (integers, scales) = self.get(head, cell, 1);
         let float = move |integers| f32x4_mul(f32x4_convert_i32x4(i32x4_shr(integers, 16)), f32x4_splat(scales[0]));
         integers.iter().map(move |&integers| join_halves(ZERO, integers).map(float))
     }

@@ -6,7 +6,7 @@ use crate::simd::v128;
 use half::f16;
 use weft_core::TensorType;
 
-/// The columns in a block. Quantised activations have one scale for each.
+/// The columns in a block.
 pub const BLOCK: usize = 32;
 
 /// A quantised type's terms of the formula. Kernels are generic over these, and know nothing else of a type.

@@ -35,9 +35,18 @@ export class Helpers {
     readonly onCrash: (error: WeftError) => void,
   ) {}
 
+  /** The number of threads that `start` will give, unless a helper fails. */
+  expected(wanted: number | undefined): number {
+    return this.platform.obstacleToThreads() ? 1 : this.#allowed(wanted);
+  }
+
+  #allowed(wanted: number | undefined): number {
+    return Math.min(wanted ?? suitedThreads(this.platform.logicalCores()), MAX_THREADS);
+  }
+
   /** Starts the helpers, and resolves to the number of threads, the engine's own included. */
   async start(module: WebAssembly.Module, wanted: number | undefined, notes: string[]): Promise<number> {
-    const threads = Math.min(wanted ?? suitedThreads(this.platform.logicalCores()), MAX_THREADS);
+    const threads = this.#allowed(wanted);
     if (threads === 1 || this.#isStopped) return 1;
     const obstacle = this.platform.obstacleToThreads();
     if (obstacle) {

@@ -1,6 +1,6 @@
 // The wasm instance, as the engine or as one of its helper threads, and its memory.
 
-import { canAllocate, help, initSync, stopHelpers } from "../../bindings/weft.js";
+import { canAllocate, expectThreads, help, initSync, stopHelpers } from "../../bindings/weft.js";
 import { messageOf } from "../shared/errors.js";
 import { type Call, failCall } from "./call.js";
 
@@ -55,9 +55,11 @@ export function requireHeap(what: string, elements: number, bytesEach = HEAP_PER
 }
 
 export const instanceMethods = {
-  start(_: Call, module: WebAssembly.Module) {
+  /** The weights' layout depends on the number of threads, and is chosen before the helpers have joined. */
+  start(_: Call, module: WebAssembly.Module, threads: number) {
     memory = createMemory();
     initSync({ module, memory });
+    expectThreads(threads);
   },
 
   /** The memory is followed by null, so the helper still gets a message if the browser loses the first. */

@@ -13,8 +13,8 @@ pub trait Dot: Copy {
     type Codes: Copy;
     /// The vector registers that may hold codes: half of the processor's.
     const REGISTERS: usize = 8;
-    /// What [`Self::codes`] has subtracted from each code.
-    const OFFSET: i16 = 0;
+    /// Whether it takes the codes of even and of odd columns as signed bytes, 128 less than they are.
+    const SIGNED: [bool; 2] = [false; 2];
     /// Whether it has a [`Self::sum_nibbles`].
     const TAKES_NIBBLES: bool = false;
 
@@ -22,13 +22,13 @@ pub trait Dot: Copy {
     fn new() -> Self;
     /// Converts a vector that holds the same eight activations in both of its halves.
     fn activations(bytes: v128) -> Self::Activations;
-    fn codes(self, bytes: v128) -> Self::Codes;
+    fn codes(bytes: v128) -> Self::Codes;
 
-    /// A lane for [`Self::sum`] to start from. `parts[0]` goes with the first two of every four columns, and `parts[1]`
-    /// with the other two.
+    /// What [`Self::sum`] starts from, if it is to add all four `parts`. Each goes with one of every four columns.
     #[inline(always)]
-    fn start(parts: [i32; 2]) -> u32 {
-        (parts[0] + parts[1]) as u32
+    fn start(parts: v128) -> v128 {
+        let pairs = i32x4_add(parts, swap_neighbours(parts));
+        i32x4_add(pairs, i32x4_shuffle::<2, 3, 0, 1>(pairs, pairs))
     }
 
     /// Returns `start` plus the sum of the products, with a lane for each row of the quad. `codes` is
@@ -66,7 +66,8 @@ fn widen_sums([straight, crossed]: [v128; 2], halves_fit: bool, widen: impl Fn(v
     if halves_fit { widen(i16x8_add(straight, crossed)) } else { i32x4_add(widen(straight), widen(crossed)) }
 }
 
-/// The part of [`Dot`] that widens both operands to 16 bits, with the even and the odd columns apart.
+/// The part of [`Dot`] that multiplies 16-bit numbers. Two codes, read as one such number, are `even + 256 * odd`. So only
+/// the odd one is unpacked, and its activation takes off again what it adds to the even one's product.
 macro_rules! takes_words {
     () => {
         type Activations = [v128; 2];
@@ -74,29 +75,29 @@ macro_rules! takes_words {
 
         #[inline(always)]
         fn new() -> Self {
-            Self { low_bytes: hoisted(u16x8_splat(255)) }
+            Self
         }
 
         #[inline(always)]
         fn activations(bytes: v128) -> [v128; 2] {
-            [i16x8_shr(i16x8_shl(bytes, 8), 8), i16x8_shr(bytes, 8)]
+            let even_times_256 = i16x8_shl(bytes, 8);
+            [i16x8_shr(even_times_256, 8), i16x8_sub(i16x8_shr(bytes, 8), even_times_256)]
         }
 
         #[inline(always)]
-        fn codes(self, bytes: v128) -> [v128; 2] {
-            [v128_and(bytes, self.low_bytes), u16x8_shr(bytes, 8)]
+        fn codes(bytes: v128) -> [v128; 2] {
+            [bytes, i16x8_shr(bytes, 8)]
         }
     };
 }
 
-/// SIMD128's dot product of 16-bit numbers. It takes any codes.
+/// SIMD128's dot product of 16-bit numbers. `WIDE` says whether there are codes above 127.
 #[derive(Clone, Copy)]
-pub struct Widened {
-    low_bytes: v128,
-}
+pub struct Widened<const WIDE: bool>;
 
-impl Dot for Widened {
+impl<const WIDE: bool> Dot for Widened<WIDE> {
     takes_words!();
+    const SIGNED: [bool; 2] = [false, WIDE];
 
     #[inline(always)]
     fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128, _: bool) -> v128 {
@@ -110,16 +111,14 @@ impl Dot for Widened {
 /// Plain 16-bit multiplications, for narrow codes in the SIMD128 build on Arm. [`Widened`] takes twice as many
 /// instructions there.
 #[derive(Clone, Copy)]
-pub struct OneWay {
-    low_bytes: v128,
-}
+pub struct OneWay;
 
 impl Dot for OneWay {
     takes_words!();
     const REGISTERS: usize = 16;
 
     #[inline(always)]
-    fn start(parts: [i32; 2]) -> u32 {
+    fn start(parts: v128) -> v128 {
         TwoWay::start(parts)
     }
 
@@ -154,13 +153,14 @@ impl Dot for TwoWay {
     }
 
     #[inline(always)]
-    fn codes(self, bytes: v128) -> v128 {
+    fn codes(bytes: v128) -> v128 {
         bytes
     }
 
     #[inline(always)]
-    fn start(parts: [i32; 2]) -> u32 {
-        bytemuck::cast(parts.map(|part| part as i16))
+    fn start(parts: v128) -> v128 {
+        let pairs = i32x4_add(parts, swap_neighbours(parts));
+        i16x8_shuffle::<0, 4, 0, 4, 0, 4, 0, 4>(pairs, pairs)
     }
 
     #[inline(always)]
@@ -172,24 +172,23 @@ impl Dot for TwoWay {
     }
 }
 
-/// Sums four products at a time into each 32-bit lane, as VNNI and Arm do. `SIGNED` says how the engine reads a code
-/// above 127, and `WIDE` whether there are any.
+/// Sums four products at a time into each 32-bit lane, as VNNI and Arm do. `SIGNED` says how the engine reads a byte
+/// above 127, and `WIDE` whether there are such codes.
 #[derive(Clone, Copy)]
 pub struct FourWay<const SIGNED: bool, const WIDE: bool, const ARM: bool> {
-    /// The top bit of each byte if codes are wide, and otherwise its low nibble.
-    mask: v128,
+    low_nibbles: v128,
 }
 
 impl<const SIGNED: bool, const WIDE: bool, const ARM: bool> Dot for FourWay<SIGNED, WIDE, ARM> {
     type Activations = v128;
     type Codes = v128;
     const REGISTERS: usize = if ARM { 16 } else { 8 };
-    const OFFSET: i16 = if SIGNED && WIDE { 128 } else { 0 };
+    const SIGNED: [bool; 2] = [SIGNED && WIDE; 2];
     const TAKES_NIBBLES: bool = ARM || !SIGNED;
 
     #[inline(always)]
     fn new() -> Self {
-        Self { mask: hoisted(u8x16_splat(if WIDE { 128 } else { 15 })) }
+        Self { low_nibbles: hoisted(u8x16_splat(15)) }
     }
 
     #[inline(always)]
@@ -198,8 +197,8 @@ impl<const SIGNED: bool, const WIDE: bool, const ARM: bool> Dot for FourWay<SIGN
     }
 
     #[inline(always)]
-    fn codes(self, bytes: v128) -> v128 {
-        if SIGNED && WIDE { v128_xor(bytes, self.mask) } else { bytes }
+    fn codes(bytes: v128) -> v128 {
+        bytes
     }
 
     #[inline(always)]
@@ -217,7 +216,7 @@ impl<const SIGNED: bool, const WIDE: bool, const ARM: bool> Dot for FourWay<SIGN
         let (mut straight, mut other) = (start, if ARM { ZERO } else { start });
         unroll!(EIGHTH in [0, 1, 2, 3] {
             let (bytes, activations) = (stored[EIGHTH], activations[EIGHTH]);
-            straight = i32x4_relaxed_dot_i8x16_i7x16_add(activations, v128_and(bytes, self.mask), straight);
+            straight = i32x4_relaxed_dot_i8x16_i7x16_add(activations, v128_and(bytes, self.low_nibbles), straight);
             other = i32x4_relaxed_dot_i8x16_i7x16_add(activations, if ARM { u8x16_shr(bytes, 4) } else { bytes }, other);
         });
         let crossed = if ARM { other } else { i32x4_shr(i32x4_sub(other, straight), 4) };

@@ -1,6 +1,6 @@
 //! Chooses how a matrix is packed, and which instructions multiply it.
 
-use super::dot::{FourWay, OneWay, TwoWay, Widened};
+use super::dot::{Dot, FourWay, OneWay, TwoWay, Widened};
 use super::float::{self, BF16, F16, F32};
 use super::operands::prepare;
 use super::packing::Packed;
@@ -33,9 +33,10 @@ macro_rules! with_dot {
             Signed if RELAXED && !is_narrow && is_arm => $make::<$packed, FourWay<true, true, true>>(),
             Signed if RELAXED && !is_narrow => $make::<$packed, FourWay<true, true, false>>(),
             Unsigned if RELAXED && !is_narrow => $make::<$packed, FourWay<false, true, false>>(),
-            Absent if PLAIN => $make::<$packed, Widened>(),
+            Absent if PLAIN && is_narrow => $make::<$packed, Widened<false>>(),
             _ if RELAXED && is_narrow => $make::<$packed, TwoWay>(),
-            _ => $make::<$packed, Widened>(),
+            _ if !is_narrow => $make::<$packed, Widened<true>>(),
+            _ => unreachable!("only the relaxed build has a relaxed dot product"),
         }
     }};
 }
@@ -46,12 +47,16 @@ pub struct BoundKernels {
     pub multiply_one: fn(&Panel<'_>, prepared: &[v128], out: &mut [PanelSums]),
 }
 
-fn split<const SIGNED: bool, const ARM: bool>() -> (MatrixKernels, Option<BoundKernels>) {
-    let bounds = BoundKernels {
-        prepare: prepare::<Bounds, FourWay<SIGNED, false, ARM>>,
-        multiply_one: multiply_one::<Bounds, FourWay<SIGNED, false, ARM>>,
-    };
-    (quantized::kernels::<Split, FourWay<SIGNED, true, ARM>>(), Some(bounds))
+/// `Narrow` multiplies the high bits, and `Wide` whole codes.
+fn split<Narrow: Dot, Wide: Dot>() -> (MatrixKernels, Option<BoundKernels>) {
+    let bounds = BoundKernels { prepare: prepare::<Bounds, Narrow>, multiply_one: multiply_one::<Bounds, Narrow> };
+    (quantized::kernels::<Split, Wide>(), Some(bounds))
+}
+
+/// A split matrix has fewer bytes to read but takes longer to unpack, so it pays where the memory is the limit. VNNI reaches
+/// that limit with one core. Other x86 cores are slower, and Arm's have more bandwidth each.
+fn splitting_pays(processor: Processor, threads: usize) -> bool {
+    threads >= 4 || !processor.is_arm && processor.relaxed_dot != RelaxedDotKind::Overflows
 }
 
 impl FormatVisitor for Processor {
@@ -63,16 +68,17 @@ impl FormatVisitor for Processor {
     }
 }
 
-pub fn kernels_for(shape: WeightShape, processor: Processor) -> (MatrixKernels, Option<BoundKernels>) {
+pub fn kernels_for(shape: WeightShape, processor: Processor, threads: usize) -> (MatrixKernels, Option<BoundKernels>) {
     use quantized::kernels;
     let kernels = match (shape.kind, shape.usage) {
-        (TensorType::Q8_0, WeightUse::Output) if RELAXED && shape.columns <= MAX_SPLIT_COLUMNS => {
+        (TensorType::Q8_0, WeightUse::Output)
+            if RELAXED && shape.columns <= MAX_SPLIT_COLUMNS && splitting_pays(processor, threads) =>
+        {
             return match (processor.relaxed_dot, processor.is_arm) {
-                (RelaxedDotKind::Unsigned, _) => split::<false, false>(),
-                (RelaxedDotKind::Signed, false) => split::<true, false>(),
-                (RelaxedDotKind::Signed, true) => split::<true, true>(),
-                // Without a four-way dot product, unpacking five bits takes as long as reading eight.
-                _ => (processor.visit::<Q8_0>(), None),
+                (RelaxedDotKind::Unsigned, _) => split::<FourWay<false, false, false>, FourWay<false, true, false>>(),
+                (RelaxedDotKind::Signed, false) => split::<FourWay<true, false, false>, FourWay<true, true, false>>(),
+                (RelaxedDotKind::Signed, true) => split::<FourWay<true, false, true>, FourWay<true, true, true>>(),
+                _ => split::<TwoWay, Widened<true>>(),
             };
         }
         (TensorType::F16, WeightUse::Approximate) if shape.columns.is_multiple_of(ROTATED_COLUMNS) => {

@@ -46,7 +46,9 @@ impl<P: Packed, D: Dot> Layout<P, D> {
     /// A tile has one or two groups, or else a group has several tiles.
     pub const GROUPS_IN_TILE: usize = Self::COLUMNS.div_ceil(P::SCHEME.group);
     pub const TILES_IN_GROUP: usize = P::SCHEME.group.div_ceil(Self::COLUMNS);
-    pub const HAS_START: bool = P::SCHEME.zero != D::OFFSET;
+    /// The zero points of even and of odd columns, as the dot product reads their codes.
+    const ZEROS: [i16; 2] = [P::SCHEME.zero - 128 * D::SIGNED[0] as i16, P::SCHEME.zero - 128 * D::SIGNED[1] as i16];
+    pub const HAS_START: bool = !matches!(Self::ZEROS, [0, 0]);
 
     pub const START: usize = Self::COLUMNS / 8 * size_of::<D::Activations>() / size_of::<v128>();
     pub const SCALE: usize = Self::START + Self::HAS_START as usize * Self::GROUPS_IN_TILE;
@@ -106,17 +108,14 @@ fn quantize<P: Packed, D: Dot>(floats: &[v128], out: &mut [v128], token: usize, 
             sums = i32x4_add(sums, i32x4_add(low, high));
             magnitudes = i32x4_add(magnitudes, i32x4_add(i32x4_abs(low), i32x4_abs(high)));
         }
-        let pairs = i32x4_add(sums, swap_neighbours(sums));
-        let pairs = [i32x4_extract_lane::<0>(pairs), i32x4_extract_lane::<2>(pairs)];
-        let sum = pairs[0].wrapping_add(pairs[1]);
+        let sum = bytemuck::cast::<_, [i32; 4]>(sums).into_iter().fold(0, i32::wrapping_add);
         if Layout::<P, D>::HAS_START {
-            let start = D::start(pairs.map(|sum| P::zero_point_share(sum, D::OFFSET)));
-            operands[operand_of(first)][Layout::<P, D>::START + group % Layout::<P, D>::GROUPS_IN_TILE] =
-                u32x4_splat(start);
+            let start = Layout::<P, D>::START + group % Layout::<P, D>::GROUPS_IN_TILE;
+            operands[operand_of(first)][start] = D::start(P::zero_point_shares(sums, Layout::<P, D>::ZEROS));
         }
         if !P::SCHEME.nested {
             let last = &mut operands[operand_of(P::COLUMNS - 1)];
-            last[Layout::<P, D>::SCALE] = f32x4_splat(scale * P::GAIN);
+            last[Layout::<P, D>::SCALE] = f32x4_splat(scale * (P::GAIN * P::REBIAS));
             if P::SCHEME.has_min {
                 last[Layout::<P, D>::SUM] = f32x4_splat(scale * P::factor_of_min(sum, magnitudes));
             }

@@ -30,8 +30,8 @@ pub struct PackedMatrix {
 
 impl PackedMatrix {
     /// Reserves the matrix's memory without touching it, so a model that turns out not to fit has cost nothing.
-    pub fn reserve(shape: WeightShape, processor: Processor) -> Option<Self> {
-        let (kernels, bounds) = kernels_for(shape, processor);
+    pub fn reserve(shape: WeightShape, processor: Processor, threads: usize) -> Option<Self> {
+        let (kernels, bounds) = kernels_for(shape, processor, threads);
         let quad_bytes = (kernels.quad_bytes)(shape.columns);
         let bytes = (shape.rows.div_ceil(PANEL) * QUADS) as u64 * (quad_bytes[0] + quad_bytes[1]) as u64;
         let mut quads = Vec::new();

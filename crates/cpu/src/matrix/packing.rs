@@ -135,6 +135,9 @@ pub trait Packed: Sized {
     const HALVES_FIT: bool = Self::SCHEME.group / 2 * 127 * Self::SCHEME.largest_level() < 1 << 15;
     /// A factor on all scales.
     const GAIN: f32 = 1.0;
+    /// What [`Self::scales`] leaves its scales divided by, which saves an instruction. The activations' scale makes up for
+    /// it, and so overflows where llama.cpp's F16 scale does: at activations of eight million.
+    const REBIAS: f32 = if Self::SCHEME.nested || Self::SCHEME.has_min { 1.0 } else { F16_REBIAS };
 
     /// Packs the same file block of four rows into a strip.
     fn pack(rows: [&[u8]; 4], strip: &mut [u8], low_bits: &mut [u8]);
@@ -145,11 +148,10 @@ pub trait Packed: Sized {
         floats
     }
 
-    /// What the zero point adds to the products of some activations, given their sum. `offset` is the part of it that
-    /// the kernel takes off the codes.
+    /// What the zero points of even and odd columns add to the products of some activations, given four sums of them.
     #[inline(always)]
-    fn zero_point_share(sum: i32, offset: i16) -> i32 {
-        i32::from(offset - Self::SCHEME.zero).wrapping_mul(sum)
+    fn zero_point_shares(sums: v128, [even, odd]: [i16; 2]) -> v128 {
+        i32x4_mul(sums, bytemuck::cast([-i32::from(even), -i32::from(odd), -i32::from(even), -i32::from(odd)]))
     }
 
     /// What a group's min is multiplied by, given the sum of its activations, and lanes that add up to their magnitudes.
@@ -184,7 +186,7 @@ pub trait Packed: Sized {
         } else if Self::SCHEME.has_min {
             unpacker.halves.widen(load(strip, 0)).into()
         } else {
-            (unpacker.halves.widen_four(load(strip, 0)), ZERO)
+            (unpacker.halves.widen_four_unscaled(load(strip, 0)), ZERO)
         }
     }
 
@@ -205,7 +207,7 @@ pub trait Packed: Sized {
     fn real_scales(unpacker: &Unpacker, strip: &[u8], group: usize) -> (v128, v128) {
         let of_group = Self::scales(unpacker, strip, group);
         if !Self::SCHEME.nested {
-            return of_group;
+            return (f32x4_mul(of_group.0, f32x4_splat(Self::REBIAS)), of_group.1);
         }
         let mins = u32x4_shr(i32x4_shl(Self::min_pair(strip, group / 2), 16 - 16 * (group as u32 % 2)), 16);
         let (scale, min) = Self::strip_scales(strip);

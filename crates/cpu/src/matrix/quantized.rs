@@ -5,7 +5,7 @@
 
 use super::dot::Dot;
 use super::operands::{Layout, prepare};
-use super::packing::{Packed, StripBytes, Unpacker, code_at};
+use super::packing::{BlockCodes, Packed, StripBytes, Unpacker, code_at};
 use super::panel::{Accumulators, MatrixKernels, Panel, PanelSums, QUADS, Run, side_by_side};
 use crate::simd::*;
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -15,53 +15,68 @@ use weft_quant::BLOCK;
 pub fn kernels<P: Packed, D: Dot>() -> MatrixKernels {
     MatrixKernels {
         quad_bytes: |columns| [P::STRIP.strip_bytes(), P::LOW_BYTES].map(|bytes| columns / P::COLUMNS * bytes),
-        pack: pack::<P>,
-        read_row: read_row::<P>,
+        pack: pack::<P, D>,
+        read_row: read_row::<P, D>,
         prepare: |pool, input, tokens, scratch| prepare::<P, D>(pool, input, tokens, scratch),
         multiply_one: multiply_one::<P, D>,
         multiply_many: multiply_many::<P, D>,
     }
 }
 
-fn pack<P: Packed>(rows: [&[u8]; 4], [quad, low_bits]: [&mut [u8]; 2]) {
+/// The bits that turn sixteen codes into the bytes that a dot product takes, and back.
+const fn sign_bits<D: Dot>() -> v128 {
+    let word = D::SIGNED[0] as u32 * 0x0080_0080 + D::SIGNED[1] as u32 * 0x8000_8000;
+    u32x4(word, word, word, word)
+}
+
+/// Whether the codes fill whole bytes, which are then stored as the dot product takes them.
+const fn stores_signs<P: Packed>() -> bool {
+    P::STRIP.codes_bytes() == size_of::<BlockCodes>()
+}
+
+fn pack<P: Packed, D: Dot>(rows: [&[u8]; 4], [quad, low_bits]: [&mut [u8]; 2]) {
     let strips = quad.chunks_exact_mut(P::STRIP.strip_bytes()).zip(side_by_side(rows, P::FILE_BYTES));
     for (index, (strip, file_blocks)) in strips.enumerate() {
         P::pack(file_blocks, strip, &mut low_bits[index * P::LOW_BYTES..][..P::LOW_BYTES]);
+        if stores_signs::<P>() {
+            for codes in strip[P::STRIP.scales_bytes()..].as_chunks_mut::<16>().0 {
+                *codes = bytemuck::cast(v128_xor(load(codes, 0), sign_bits::<D>()));
+            }
+        }
     }
 }
 
-/// A stream's bytes, and those of its low bits.
-type Stream<'a> = (&'a [u8], &'a [u8]);
-
-/// Takes the next `count` strips off a stream.
+/// Takes the next `count` strips off each of the four streams.
 #[inline(always)]
 fn take_strips<'a, P: Packed>(
-    stream: &mut Stream<'a>,
+    streams: &mut Panel<'a>,
     count: usize,
-) -> impl Iterator<Item = StripBytes<'a>> + use<'a, P> {
+) -> impl Iterator<Item = [StripBytes<'a>; QUADS]> + use<'a, P> {
     let take =
         |bytes: &mut &'a [u8], len| bytes.split_off(..count * len).expect("the stream is whole").chunks_exact(len);
-    let strips = take(&mut stream.0, P::STRIP.strip_bytes());
-    // A matrix that is not split walks its own bytes twice, which the compiler then leaves out.
-    let low = if P::LOW_BYTES > 0 { take(&mut stream.1, P::LOW_BYTES) } else { strips.clone() };
-    strips.zip(low).map(|(bytes, low_bits)| StripBytes { bytes, low_bits })
+    let mut quad = |quad: usize| {
+        let strips = take(&mut streams.quads[quad], P::STRIP.strip_bytes());
+        // A matrix that is not split walks its own bytes twice, which the compiler then leaves out.
+        let low = if P::LOW_BYTES > 0 { take(&mut streams.low_bits[quad], P::LOW_BYTES) } else { strips.clone() };
+        strips.zip(low).map(|(bytes, low_bits)| StripBytes { bytes, low_bits })
+    };
+    quad(0).zip(quad(1)).zip(quad(2)).zip(quad(3)).map(|(((a, b), c), d)| [a, b, c, d])
 }
 
 /// Walks the strips of a panel's four quads together.
 #[inline(always)]
 fn strips<'a, P: Packed>(panel: &Panel<'a>) -> impl Iterator<Item = [StripBytes<'a>; QUADS]> {
-    let count = panel.quads[0].len() / P::STRIP.strip_bytes();
-    let quad = |quad: usize| take_strips::<P>(&mut (panel.quads[quad], panel.low_bits[quad]), count);
-    quad(0).zip(quad(1)).zip(quad(2)).zip(quad(3)).map(|(((a, b), c), d)| [a, b, c, d])
+    take_strips::<P>(&mut { *panel }, panel.quads[0].len() / P::STRIP.strip_bytes())
 }
 
-fn read_row<P: Packed>(panel: &Panel<'_>, row: usize, out: &mut [v128]) {
+fn read_row<P: Packed, D: Dot>(panel: &Panel<'_>, row: usize, out: &mut [v128]) {
     let (scheme, unpacker) = (P::SCHEME, P::unpacker());
     let lane = |vector| bytemuck::cast::<_, [f32; 4]>(vector)[row % 4];
     for (strips, out) in strips::<P>(panel).zip(cast_slice_mut::<_, f32>(out).chunks_exact_mut(P::COLUMNS)) {
         let strip = strips[row / 4];
         for (first, out) in (0..).step_by(16).zip(out.as_chunks_mut::<16>().0) {
-            let codes = P::codes(&unpacker, strip, first / BLOCK);
+            let signs = if stores_signs::<P>() { sign_bits::<D>() } else { ZERO };
+            let codes = P::codes(&unpacker, strip, first / BLOCK).map(|codes| v128_xor(codes, signs));
             let (scale, min) = P::real_scales(&unpacker, strip.bytes, first / scheme.group);
             let min = if scheme.has_min { lane(min) } else { 0.0 };
             for (column, out) in (first % BLOCK..).zip(out) {
@@ -105,10 +120,11 @@ macro_rules! with_place {
 impl<P: Packed, D: Dot> Weights<P, D> {
     #[inline(always)]
     fn unpack(unpacker: &Unpacker, dot: D, strip: StripBytes<'_>, block: usize, column: usize) -> Self {
-        let (bytes, mut codes) = (P::codes(unpacker, strip, block), [[dot.codes(ZERO); 2]; 4]);
+        let (bytes, mut codes) = (P::codes(unpacker, strip, block), [[D::codes(ZERO); 2]; 4]);
+        let signs = if stores_signs::<P>() { ZERO } else { sign_bits::<D>() };
         unroll!(EIGHTH in [0, 1, 2, 3] {
             if let Some(&[straight, crossed]) = bytes.as_chunks().0[column / 8..].get(EIGHTH) {
-                codes[EIGHTH] = [dot.codes(straight), dot.codes(crossed)];
+                codes[EIGHTH] = [D::codes(v128_xor(straight, signs)), D::codes(v128_xor(crossed, signs))];
             }
         });
         let group = (block * BLOCK + column) / P::SCHEME.group;
@@ -197,42 +213,37 @@ impl<P: Packed> StripScales<P> {
     }
 }
 
-/// Reads two streams at a time, which is faster than one or four. The second two start where the first two end.
+/// Reads the four streams side by side.
 pub fn multiply_one<P: Packed, D: Dot>(panels: &Panel<'_>, prepared: &[v128], out: &mut [PanelSums]) {
     let (unpacker, dot, len) = (P::unpacker(), D::new(), Layout::<P, D>::OPERAND);
-    let tiles_in_block = BLOCK / Layout::<P, D>::COLUMNS;
-    for first in 0..QUADS / 2 {
-        let [mut one, mut other] = [first, first + 2].map(|quad| (panels.quads[quad], panels.low_bits[quad]));
-        for out in &mut *out {
-            let count = prepared.len() / Layout::<P, D>::STRIP;
-            let strips = take_strips::<P>(&mut one, count).zip(take_strips::<P>(&mut other, count));
-            let mut totals = [ZERO; 2];
-            for (strips, prepared) in strips.zip(prepared.chunks_exact(Layout::<P, D>::STRIP)) {
-                let (strips, (operands, trailer)) =
-                    ([strips.0, strips.1], prepared.split_at(Layout::<P, D>::TILES * len));
-                let (mut sums, mut carries) = (if P::SCHEME.nested { [ZERO; 2] } else { totals }, [ZERO; 2]);
-                for (block, operands) in operands.chunks_exact(tiles_in_block * len).enumerate() {
-                    unroll!(QUAD in [0, 1] {
-                        unroll!(HALF in [0, 1] {
-                            if let Some(operand) = operands.chunks_exact(len).nth(HALF) {
-                                let weights = Weights::<P, D>::for_one_token(&unpacker, dot, strips[QUAD], block, 16 * HALF);
-                                with_place!(place of block * tiles_in_block + HALF, Layout::<P, D>::TILES_IN_GROUP, {
-                                    let result = weights.multiply(operand, place, sums[QUAD], carries[QUAD]);
-                                    (if place.closes { &mut sums } else { &mut carries })[QUAD] = result;
-                                });
-                            }
-                        });
+    let (tiles_in_block, mut panels) = (BLOCK / Layout::<P, D>::COLUMNS, *panels);
+    for out in out {
+        let (strips, mut totals) =
+            (take_strips::<P>(&mut panels, prepared.len() / Layout::<P, D>::STRIP), [ZERO; QUADS]);
+        for (strips, prepared) in strips.zip(prepared.chunks_exact(Layout::<P, D>::STRIP)) {
+            let (operands, trailer) = prepared.split_at(Layout::<P, D>::TILES * len);
+            let (mut sums, mut carries) = (if P::SCHEME.nested { [ZERO; QUADS] } else { totals }, [ZERO; QUADS]);
+            for (block, operands) in operands.chunks_exact(tiles_in_block * len).enumerate() {
+                unroll!(QUAD in [0, 1, 2, 3] {
+                    unroll!(HALF in [0, 1] {
+                        if let Some(operand) = operands.chunks_exact(len).nth(HALF) {
+                            let weights = Weights::<P, D>::for_one_token(&unpacker, dot, strips[QUAD], block, 16 * HALF);
+                            with_place!(place of block * tiles_in_block + HALF, Layout::<P, D>::TILES_IN_GROUP, {
+                                let result = weights.multiply(operand, place, sums[QUAD], carries[QUAD]);
+                                (if place.closes { &mut sums } else { &mut carries })[QUAD] = result;
+                            });
+                        }
                     });
-                }
-                unroll!(QUAD in [0, 1] {
-                    totals[QUAD] = match P::SCHEME.nested {
-                        true => StripScales::<P>::unpack(strips[QUAD].bytes).add(trailer, sums[QUAD], totals[QUAD]),
-                        false => sums[QUAD],
-                    };
                 });
             }
-            [out[first], out[first + 2]] = totals;
+            unroll!(QUAD in [0, 1, 2, 3] {
+                totals[QUAD] = match P::SCHEME.nested {
+                    true => StripScales::<P>::unpack(strips[QUAD].bytes).add(trailer, sums[QUAD], totals[QUAD]),
+                    false => sums[QUAD],
+                };
+            });
         }
+        *out = totals;
     }
 }
 
@@ -276,7 +287,7 @@ fn multiply_many<P: Packed, D: Dot>(panel: &Panel<'_>, prepared: &[v128], run: R
     }
 }
 
-/// Multiplies a tile, which starts at `quad`, by the operands of a run. It takes two tokens to an iteration, since V8
+/// Multiplies a tile, which starts at `quad`, by the operands of a run. It takes four tokens to an iteration, since V8
 /// spends several instructions on each iteration.
 #[inline(always)]
 fn multiply_tile<P: Packed, D: Dot>(
@@ -296,11 +307,12 @@ fn multiply_tile<P: Packed, D: Dot>(
             (out[last], out[quad]) = (second, first);
         };
     }
-    let ((sums, odd_sums), (carries, odd_carries)) = (sums.as_chunks_mut::<2>(), carries.as_chunks_mut::<2>());
-    for ((sums, carries), operands) in sums.iter_mut().zip(carries).zip(operands.chunks_exact(2 * len)) {
-        unroll!(TOKEN in [0, 1] { multiply!(&operands[TOKEN * len..], sums[TOKEN], carries[TOKEN]); });
+    let ((sums, last_sums), (carries, last_carries)) = (sums.as_chunks_mut::<4>(), carries.as_chunks_mut::<4>());
+    let last_operands = &operands[sums.len() * 4 * len..];
+    for ((sums, carries), operands) in sums.iter_mut().zip(carries).zip(operands.chunks_exact(4 * len)) {
+        unroll!(TOKEN in [0, 1, 2, 3] { multiply!(&operands[TOKEN * len..], sums[TOKEN], carries[TOKEN]); });
     }
-    if let ([sums], [carries]) = (odd_sums, odd_carries) {
-        multiply!(&operands[operands.len() - len..], *sums, *carries);
+    for ((sums, carries), operand) in last_sums.iter_mut().zip(last_carries).zip(last_operands.chunks_exact(len)) {
+        multiply!(operand, *sums, *carries);
     }
 }

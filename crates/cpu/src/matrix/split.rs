@@ -61,21 +61,21 @@ impl Packed for Bounds {
         unreachable!("it is packed as `Split`")
     }
 
-    /// `(3.5 - 128) / 8` is -249 / 16. Rounding each of a block's two shares is off by at most a half.
+    /// `(3.5 - 128) / 8` is -249 / 16. Rounding each of a block's four shares is off by at most a half.
     #[inline(always)]
-    fn zero_point_share(sum: i32, _: i16) -> i32 {
-        sum.wrapping_mul(-249).wrapping_add(8) >> 4
+    fn zero_point_shares(sums: v128, _: [i16; 2]) -> v128 {
+        i32x4_shr(i32x4_add(i32x4_mul(sums, u32x4_splat(-249i32 as u32)), u32x4_splat(8)), 4)
     }
 
     #[inline(always)]
     fn factor_of_min(_: i32, magnitudes: v128) -> f32 {
         let magnitudes = f32x4_extract_lane::<0>(sum_of_lanes(f32x4_convert_i32x4(magnitudes)));
-        (3.5 + ROUNDING_SLACK) * magnitudes + Self::GAIN
+        (3.5 + ROUNDING_SLACK) * magnitudes + 2.0 * Self::GAIN
     }
 
     #[inline(always)]
     fn scales(unpacker: &Unpacker, strip: &[u8], _: usize) -> (v128, v128) {
-        let scale = unpacker.halves.widen_four(load(strip, 0));
+        let [scale, _] = unpacker.halves.widen(load(strip, 0));
         (scale, f32x4_abs(scale))
     }
 }

@@ -18,6 +18,8 @@ use weft_reference::dequantize;
 /// The rows fill more than one panel, and end in an incomplete quad.
 const ROWS: usize = 21;
 const COLUMNS: usize = 512;
+/// With so many, any processor splits an output matrix.
+const THREADS: usize = 8;
 const PLAIN: Processor = Processor { relaxed_dot: RelaxedDotKind::Absent, is_arm: false };
 
 /// Emulates in turn each behaviour that the specification allows or that an engine is known to have, and gives the
@@ -74,7 +76,7 @@ fn noise(len: usize, rng: &mut Rng) -> Vec<f32> {
 
 fn packed((kind, usage): (TensorType, WeightUse), processor: Processor, bytes: &[u8]) -> PackedMatrix {
     let mut matrix =
-        PackedMatrix::reserve(WeightShape { kind, rows: ROWS, columns: COLUMNS, usage }, processor).unwrap();
+        PackedMatrix::reserve(WeightShape { kind, rows: ROWS, columns: COLUMNS, usage }, processor, THREADS).unwrap();
     for (run, rows) in bytes.chunks(ROW_RUN * kind.row_bytes(COLUMNS)).enumerate() {
         matrix.write_rows(&Pool::default(), run * ROW_RUN, rows);
     }
@@ -184,7 +186,7 @@ fn rotated_weights_keep_eight_bits_beside_a_huge_activation() {
 
 #[test]
 fn no_output_of_a_split_matrix_passes_its_bound_and_chosen_rows_get_the_same_bits() {
-    let (mut rng, pool, mut tried) = (Rng::with_seed(7), Pool::default(), 0);
+    let (mut rng, pool) = (Rng::with_seed(7), Pool::default());
     for processor in processors() {
         let bytes = weights(TensorType::Q8_0, &mut rng);
         let matrix = packed((TensorType::Q8_0, WeightUse::Output), processor, &bytes);
@@ -196,24 +198,19 @@ fn no_output_of_a_split_matrix_passes_its_bound_and_chosen_rows_get_the_same_bit
             let rows = rng.u32(..1 << ROWS) & rng.u32(..) & rng.u32(..);
             matrix.multiply_rows(&pool, &input, &mut scratch(1), &[rows], &mut out, &|_, _| {});
             assert!((0..ROWS).all(|row| rows >> row & 1 == 0 || cast_slice::<_, f32>(&out)[row] == exact[row]));
-            if matrix.has_bounds() {
-                matrix.upper_bounds(&pool, &input, &mut scratch(1), &mut out);
-                for (row, (&bound, &exact)) in cast_slice::<_, f32>(&out).iter().zip(&exact).enumerate() {
-                    assert!(bound >= exact, "{processor:?} row {row}: {bound} < {exact}");
-                }
-                tried += 1;
+            matrix.upper_bounds(&pool, &input, &mut scratch(1), &mut out);
+            for (row, (&bound, &exact)) in cast_slice::<_, f32>(&out).iter().zip(&exact).enumerate() {
+                assert!(bound >= exact, "{processor:?} row {row}: {bound} < {exact}");
             }
         }
     }
-    assert!(tried > 0);
 }
 
 #[test]
 fn rows_read_back_as_the_file_has_them() {
     let mut rng = Rng::with_seed(3);
-    for packing @ (kind, _) in packings() {
-        let (bytes, processor) =
-            (weights(kind, &mut rng), Processor { relaxed_dot: RelaxedDotKind::Unsigned, ..PLAIN });
+    for (packing @ (kind, _), processor) in packings().flat_map(|packing| processors().map(move |one| (packing, one))) {
+        let bytes = weights(kind, &mut rng);
         let (matrix, mut row) = (packed(packing, processor, &bytes), [ZERO; COLUMNS / 4]);
         for (index, expected) in dequantize(kind, &bytes).chunks(COLUMNS).enumerate() {
             matrix.read_row(index, &mut row);
@@ -243,7 +240,8 @@ fn q4_0_lies_as_the_header_of_packing_draws_it() {
 fn packed_weights_are_within_six_percent_of_the_file() {
     for (kind, usage) in packings() {
         for processor in processors() {
-            let (kernels, _) = kernels_for(WeightShape { kind, rows: ROWS, columns: COLUMNS, usage }, processor);
+            let (kernels, _) =
+                kernels_for(WeightShape { kind, rows: ROWS, columns: COLUMNS, usage }, processor, THREADS);
             let packed: usize = (kernels.quad_bytes)(COLUMNS).iter().sum();
             assert!(100 * packed <= 106 * 4 * kind.row_bytes(COLUMNS), "{kind:?}");
         }

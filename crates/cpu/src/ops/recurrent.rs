@@ -73,17 +73,48 @@ impl StateBuffers {
     }
 }
 
-/// Convolves one entry. `kernel` is `[taps][width / 4]`. `older` holds the inputs before this one,
-/// `[taps - 1][width / 4]` with the oldest first, and moves on by one.
-pub fn convolve(kernel: &[v128], older: &mut [v128], input: &[v128], out: &mut [v128]) {
-    let width = input.len();
-    out.fill(ZERO);
-    for (inputs, taps) in older.chunks_exact(width).chain([input]).zip(kernel.chunks_exact(width)) {
-        out.iter_mut().zip(inputs).zip(taps).for_each(|((sum, &x), &tap)| *sum = multiply_add(x, tap, *sum));
+/// Splits a pass into runs of entries that each continue the state of the one before, in place.
+fn runs(entries: &[PassEntry]) -> impl Iterator<Item = &[PassEntry]> {
+    entries.chunk_by(|a, b| b.state == Transition { from: Some(a.state.to), to: a.state.to })
+}
+
+/// One layer's causal convolution over one pass.
+pub struct Convolution<'a> {
+    /// `[taps][width / 4]`
+    pub kernel: &'a [v128],
+    /// `[entry][width / 4]`
+    pub inputs: &'a [v128],
+    /// Where a state holds the inputs before an entry: `[taps - 1][width / 4]`, with the oldest first.
+    pub state: usize,
+}
+
+impl Convolution<'_> {
+    pub fn run(mut self, pool: &Pool, entries: &[PassEntry], states: &mut StateBuffers, mut out: &mut [v128]) {
+        let width = self.inputs.len() / entries.len();
+        for run in runs(entries) {
+            let (before, older) = states.transition(run[0].state, self.state, self.kernel.len() - width);
+            before.carry_over(0, older);
+            let inputs = self.inputs.split_off(..run.len() * width).expect("a row for each entry");
+            let out = out.split_off_mut(..inputs.len()).expect("a row for each entry");
+            Tiles::new(pool, out, width, Partition::rows_of(4 * self.kernel.len())).run(pool, |mut tile, _| {
+                for row in tile.rows() {
+                    let (out, window) =
+                        (tile.row(row), older.chunks_exact(width).chain(inputs.chunks_exact(width)).skip(row));
+                    out.fill(ZERO);
+                    for (inputs, taps) in window.zip(self.kernel.chunks_exact(width)) {
+                        out.iter_mut()
+                            .zip(inputs)
+                            .zip(taps)
+                            .for_each(|((sum, &x), &tap)| *sum = multiply_add(x, tap, *sum));
+                    }
+                }
+            });
+            let newest = &inputs[inputs.len().saturating_sub(older.len())..];
+            let kept = older.len() - newest.len();
+            older.copy_within(newest.len().., 0);
+            older[kept..].copy_from_slice(newest);
+        }
     }
-    older.copy_within(width.., 0);
-    let newest = older.len() - width;
-    older[newest..].copy_from_slice(input);
 }
 
 /// One layer of the gated delta rule over one pass.
@@ -100,7 +131,7 @@ impl DeltaLayer<'_> {
     pub fn run(&self, pool: &Pool, entries: &[PassEntry], states: &mut StateBuffers, mut out: &mut [v128]) {
         let (heads, columns) = (self.rule.value_heads, self.rule.head_size / 4);
         let (matrix_len, mut first) = (self.rule.head_size * columns, 0);
-        for run in entries.chunk_by(|a, b| b.state == Transition { from: Some(a.state.to), to: a.state.to }) {
+        for run in runs(entries) {
             let (before, matrices) = states.transition(run[0].state, self.rule.state, heads * matrix_len);
             let out = out.split_off_mut(..run.len() * heads * columns).expect("a row for each entry");
             let tiles = Tiles::new(pool, out, heads * columns, Partition::Grid { rows: run.len(), columns });

@@ -82,10 +82,10 @@ impl F16Reader {
         [f32x4_mul(low, self.rebias), f32x4_mul(high, self.rebias)]
     }
 
-    /// Widens only the first four numbers, which takes one instruction less.
+    /// The same for only the first four numbers.
     #[inline(always)]
-    pub fn widen_four(self, x: v128) -> v128 {
-        f32x4_mul(v128_and(i32x4_shr(join_halves(x, x)[0], 3), self.fields), self.rebias)
+    pub fn widen_four_unscaled(self, x: v128) -> v128 {
+        v128_and(i32x4_shr(join_halves(x, x)[0], 3), self.fields)
     }
 }
 
@@ -185,7 +185,8 @@ mod tests {
             let vector = bytemuck::cast([half; 8]);
             let wide = F16Reader::new().widen(vector);
             assert_eq!(bytemuck::cast::<_, [u32; 8]>(wide), [half.to_f32().to_bits(); 8]);
-            assert_eq!((narrow_f16(wide), F16Reader::new().widen_four(vector)), (vector, wide[0]));
+            let four = f32x4_mul(F16Reader::new().widen_four_unscaled(vector), f32x4_splat(F16_REBIAS));
+            assert_eq!((narrow_f16(wide), four), (vector, wide[0]));
         }
     }
 

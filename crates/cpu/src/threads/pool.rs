@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
 
@@ -13,16 +13,23 @@ type Work<'a> = &'a (dyn Fn(usize) + Sync);
 #[derive(Default)]
 pub struct Pool {
     helpers: AtomicUsize,
+    expected_threads: AtomicUsize,
+    observer: OnceLock<fn()>,
     /// Points to the owner's [`Work`] while helpers may join it, and is null otherwise.
     work: AtomicPtr<()>,
     /// Counts the calls of [`Pool::run`], so that helpers notice new work.
     epoch: AtomicU32,
-    /// How many helpers may be using `work`.
-    busy: AtomicUsize,
     stopped: AtomicBool,
-    posted: Signal,
-    left: Signal,
+    /// How many helpers may be using `work`.
+    busy: OwnCacheLine<AtomicUsize>,
+    posted: OwnCacheLine<Signal>,
+    left: OwnCacheLine<Signal>,
 }
+
+/// Writing to such a value does not disturb the threads that spin on its neighbours.
+#[derive(Default)]
+#[repr(align(128))]
+struct OwnCacheLine<T>(T);
 
 impl Pool {
     /// Counts the owner and the helpers that have arrived so far.
@@ -30,21 +37,43 @@ impl Pool {
         if self.stopped.load(SeqCst) { 1 } else { 1 + self.helpers.load(SeqCst) }
     }
 
+    /// Says how many threads there will be, for choices that cannot wait for the helpers.
+    pub fn expect_threads(&self, count: usize) {
+        self.expected_threads.store(count, SeqCst);
+    }
+
+    pub fn expected_threads(&self) -> usize {
+        self.expected_threads.load(SeqCst).max(self.threads())
+    }
+
+    /// From now on the owner calls `observer` before and after each [`Pool::run`], so that a benchmark can count and time them.
+    pub fn observe(&self, observer: fn()) {
+        self.observer.get_or_init(|| observer);
+    }
+
     /// Calls `work(0)` here, and `work(i)` on each helper `i` that is free in time, perhaps twice. So the closure
     /// itself must share out what there is to do, as [`Tiles`](super::Tiles) does.
     pub fn run(&self, work: Work<'_>) {
+        let observe = || self.observer.get().into_iter().for_each(|observer| observer());
+        observe();
         if self.threads() == 1 {
-            return work(0);
+            work(0)
+        } else {
+            self.share(work)
         }
+        observe();
+    }
+
+    fn share(&self, work: Work<'_>) {
         let posted =
             self.work.compare_exchange(std::ptr::null_mut(), (&raw const work).cast_mut().cast(), SeqCst, SeqCst);
         assert!(posted.is_ok(), "a pool runs one closure at a time");
         let _withdraw = OnDrop(|| {
             self.work.store(std::ptr::null_mut(), SeqCst);
-            self.left.wait_until(|| self.busy.load(SeqCst) == 0);
+            self.left.0.wait_until(|| self.busy.0.load(SeqCst) == 0);
         });
         self.epoch.fetch_add(1, SeqCst);
-        self.posted.notify();
+        self.posted.0.notify();
         work(0);
     }
 
@@ -54,12 +83,12 @@ impl Pool {
         let mut seen = self.epoch.load(SeqCst);
         ready();
         while !self.stopped.load(SeqCst) {
-            self.posted.wait_until(|| self.epoch.load(SeqCst) != seen || self.stopped.load(SeqCst));
+            self.posted.0.wait_until(|| self.epoch.load(SeqCst) != seen || self.stopped.load(SeqCst));
             seen = self.epoch.load(SeqCst);
-            self.busy.fetch_add(1, SeqCst);
+            self.busy.0.fetch_add(1, SeqCst);
             let _leave = OnDrop(|| {
-                self.busy.fetch_sub(1, SeqCst);
-                self.left.notify();
+                self.busy.0.fetch_sub(1, SeqCst);
+                self.left.0.notify();
             });
             // SAFETY: `run` clears the pointer and then waits until nobody is busy before `work` goes out of scope.
             // This thread became busy before it read the pointer, so it reads null or `run` waits for it.
@@ -72,13 +101,12 @@ impl Pool {
     /// Makes the helpers return. Later work runs on the owner alone.
     pub fn stop(&self) {
         self.stopped.store(true, SeqCst);
-        self.posted.notify();
+        self.posted.0.notify();
     }
 }
 
-/// Waits by spinning across the short gaps within a pass, and then by sleeping.
+/// Waits by spinning across short gaps, and then by sleeping.
 #[derive(Default)]
-#[repr(align(64))]
 struct Signal {
     sleepers: AtomicUsize,
     lock: Mutex<()>,
@@ -86,8 +114,8 @@ struct Signal {
 }
 
 impl Signal {
-    /// Spinning so often takes about a tenth of a millisecond.
-    const SPINS: usize = 100_000;
+    /// Spinning so often takes about half a millisecond, which bridges the gap from one token of a reply to the next.
+    const SPINS: usize = 500_000;
 
     fn wait_until(&self, condition: impl Fn() -> bool) {
         if (0..Self::SPINS).any(|_| condition()) {

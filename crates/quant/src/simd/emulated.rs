@@ -52,12 +52,14 @@ lanewise! {
     i8x16_eq(a, b): [i8; 16] => -i8::from(a == b);
     u8x16_shr(a; count): [u8; 16] => a >> count;
     i16x8_add(a, b): [i16; 8] => a.wrapping_add(b);
+    i16x8_sub(a, b): [i16; 8] => a.wrapping_sub(b);
     i16x8_mul(a, b): [i16; 8] => a.wrapping_mul(b);
     i16x8_shl(a; count): [i16; 8] => a << count;
     i16x8_shr(a; count): [i16; 8] => a >> count;
     u16x8_shr(a; count): [u16; 8] => a >> count;
     i32x4_add(a, b): [i32; 4] => a.wrapping_add(b);
     i32x4_sub(a, b): [i32; 4] => a.wrapping_sub(b);
+    i32x4_mul(a, b): [i32; 4] => a.wrapping_mul(b);
     i32x4_abs(a): [i32; 4] => a.wrapping_abs();
     i32x4_min(a, b): [i32; 4] => a.min(b);
     i32x4_max(a, b): [i32; 4] => a.max(b);

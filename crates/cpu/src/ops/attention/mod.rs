@@ -3,6 +3,7 @@
 //! A sequence's keys are cut into fixed *segments*. Each gives a query a *partial* result that depends on no other
 //! segment, and the partials merge in ascending order. So no bit depends on which thread or which pass computes them.
 
+mod in_place;
 mod multiplier;
 mod partial;
 mod segment;
@@ -11,6 +12,7 @@ use crate::kv_pages::{KvLayout, KvPages};
 use crate::processor::Processor;
 use crate::simd::*;
 use crate::threads::{Partition, Pool, Tile, Tiles};
+use in_place::{Cells, Runs};
 use multiplier::{BUNDLE, Floats, Integers, Multiplier, TERMS};
 use partial::{Partial, partial_len};
 use segment::{QueryBlock, SEGMENT, Segment, prepare_queries};
@@ -23,6 +25,8 @@ use weft_core::heap::zeroed;
 
 /// Up to so many entries attend together, so that a segment is loaded once for all of them.
 const ENTRY_RUN: usize = 64;
+/// Up to so many queries read a segment in place.
+const MAX_IN_PLACE: usize = 2 * BUNDLE;
 /// Up to this many cells, threads can share out the segments of a single entry.
 const MAX_SHARED_CELLS: usize = 1 << 15;
 
@@ -161,12 +165,17 @@ impl Attention<'_> {
             Partial::within(total, bundle.len(), head_size).clear();
         }
         for segment in self.segments(&run[0]).start..self.segments(&run[run.len() - 1]).end {
-            self.load::<M>(run, head, segment, loaded);
+            let in_place = self.load::<M>(run, head, segment, loaded);
             let each = queries.chunks_exact(head_size.div_ceil(TERMS)).zip(totals.chunks_exact_mut(len));
             for (bundle, (queries, total)) in bundles(count).zip(each) {
                 let visible = &self.visible(run, &bundle, segment)[..bundle.len()];
                 if !visible.iter().all(Range::is_empty) {
-                    loaded.attend::<M>(queries, visible, Partial::within(partial, bundle.len(), head_size));
+                    loaded.attend::<M>(
+                        in_place.as_ref(),
+                        queries,
+                        visible,
+                        Partial::within(partial, bundle.len(), head_size),
+                    );
                     Partial::within(total, bundle.len(), head_size).merge(partial, bundle.len());
                 }
             }
@@ -193,11 +202,16 @@ impl Attention<'_> {
                 if row == tile.rows().start || segment == first {
                     self.gather_queries::<M>(0..1, head, &mut own.queries);
                 }
-                self.load::<M>(entry, head, segment, &mut own.segment);
+                let in_place = self.load::<M>(entry, head, segment, &mut own.segment);
                 let each = own.queries.chunks_exact(head_size.div_ceil(TERMS)).zip(tile.row(row).chunks_exact_mut(len));
                 for (bundle, (queries, out)) in bundles(group).zip(each) {
                     let visible = &self.visible(entry, &bundle, segment)[..bundle.len()];
-                    own.segment.attend::<M>(queries, visible, Partial::within(out, bundle.len(), head_size));
+                    own.segment.attend::<M>(
+                        in_place.as_ref(),
+                        queries,
+                        visible,
+                        Partial::within(out, bundle.len(), head_size),
+                    );
                 }
             }
         });
@@ -231,10 +245,26 @@ impl Attention<'_> {
         }
     }
 
-    fn load<M: Multiplier>(&self, entries: &[PassEntry], head: usize, segment: usize, out: &mut Segment) {
+    /// Loads a segment for some entries, or else returns its cells, which they are to read in place.
+    fn load<M: Multiplier>(
+        &self,
+        entries: &[PassEntry],
+        head: usize,
+        segment: usize,
+        out: &mut Segment,
+    ) -> Option<Runs<'_>> {
         let last = &entries[entries.len() - 1];
-        let cells = &self.pass.sequences[last.sequence][segment * SEGMENT..last.visible];
-        out.load::<M>(self.cells, [self.layout.keys(head), self.layout.values(head)], cells);
+        let numbers = &self.pass.sequences[last.sequence][segment * SEGMENT..last.visible.min((segment + 1) * SEGMENT)];
+        let cells =
+            Cells { pages: self.cells, keys: self.layout.keys(head), values: self.layout.values(head), numbers };
+        if M::IS_EXACT
+            && entries.len() * self.group <= MAX_IN_PLACE
+            && let Some(runs) = Runs::of(cells)
+        {
+            return Some(runs);
+        }
+        out.load::<M>(&cells);
+        None
     }
 
     /// The keys of a segment that each query of a bundle sees.

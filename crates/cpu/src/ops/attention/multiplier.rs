@@ -21,6 +21,8 @@ pub trait Multiplier {
     type Pairs: Pod;
     /// A running sum for four columns.
     type Sum: Pod;
+    /// Whether sums are the same in any order.
+    const IS_EXACT: bool;
 
     fn pairs(integers: v128) -> Self::Pairs;
     /// Writes the factors of eight terms, which are in the [`unit`] of all of them.
@@ -47,6 +49,7 @@ pub struct Integers;
 impl Multiplier for Integers {
     type Pairs = v128;
     type Sum = v128;
+    const IS_EXACT: bool = true;
 
     #[inline(always)]
     fn pairs(integers: v128) -> v128 {
@@ -81,6 +84,7 @@ impl Multiplier for Floats {
     /// The first and the second of each pair. Their sums stay apart, so that neither waits for the other.
     type Pairs = [v128; 2];
     type Sum = [v128; 2];
+    const IS_EXACT: bool = false;
 
     #[inline(always)]
     fn pairs(integers: v128) -> [v128; 2] {

@@ -3,9 +3,9 @@
 //! Each query's arithmetic is the same whichever queries stand beside it: keys that it may not see get weight 0, which adds
 //! nothing. Scores are in units of ln 2, so that a weight is a power of two.
 
+use super::in_place::{Cells, Runs, side_by_side};
 use super::multiplier::{BUNDLE, Factors, Multiplier, TERMS, multiply, unit};
 use super::partial::{Partial, Softmax};
-use crate::kv_pages::{HeadPlace, KvPages};
 use crate::simd::*;
 use bytemuck::{Zeroable, cast, cast_mut, cast_slice, cast_slice_mut};
 use std::ops::Range;
@@ -54,15 +54,11 @@ fn set_factors<'a, M: Multiplier>(out: &mut Factors, floats: impl Iterator<Item 
     }
 }
 
-/// Notes where the rows of a run of cells lie, from key `first` on, and starts to fetch them.
+/// Adds the sums of one block of dimensions to four keys' scores. The first block starts them.
 #[inline(always)]
-fn find_rows<'a>(run: (&'a [v128], &[f32]), first: usize, rows: &mut [&'a [v128]], scales: &mut PerKey) {
-    let (integers, own_scales) = run;
-    prefetch(cast_slice(integers));
-    let outs = rows[first..].iter_mut().zip(&mut cast_mut::<_, [f32; SEGMENT]>(scales)[first..]);
-    for ((row, scale), own) in outs.zip(integers.chunks_exact(integers.len() / own_scales.len()).zip(own_scales)) {
-        (*row, *scale) = (own.0, *own.1);
-    }
+fn add_block(scores: &mut v128, block: usize, sums: v128, key_scales: v128, query_unit: f32) {
+    let scale = f32x4_mul(key_scales, f32x4_splat(query_unit));
+    *scores = if block == 0 { f32x4_mul(sums, scale) } else { multiply_add(sums, scale, *scores) };
 }
 
 /// One head's keys and values in one segment, rearranged for [`multiply`], and room for a bundle's scores.
@@ -78,74 +74,104 @@ pub struct Segment {
     /// `[query]`: first the scores, and then the weights that are made of them.
     scores: [PerKey; BUNDLE],
     weights: [Factors; BUNDLE],
+    /// What [`Runs::score`] writes.
+    lanes: [[v128; BUNDLE]; SEGMENT],
 }
 
 impl Segment {
     pub fn new(head_size: usize) -> Result<Self> {
         let floats = || zeroed((SEGMENT * head_size / 4) as u64, "attention");
-        let (key_scales, value_scales, scores, weights) = Zeroable::zeroed();
-        Ok(Self { keys: floats()?, values: floats()?, key_scales, value_scales, chunks: 0, scores, weights })
+        let (key_scales, value_scales, scores, weights, lanes) = Zeroable::zeroed();
+        Ok(Self { keys: floats()?, values: floats()?, key_scales, value_scales, chunks: 0, scores, weights, lanes })
     }
 
-    /// Takes the first 64 of `cells`. If there are fewer, the last is repeated up to a multiple of 8.
-    pub fn load<M: Multiplier>(&mut self, pages: &KvPages, [keys, values]: [HeadPlace; 2], cells: &[u32]) {
-        let (chunks, cells) = (keys.size() / 8, &cells[..cells.len().min(SEGMENT)]);
-        let [mut key_rows, mut value_rows] = [[&[][..]; SEGMENT]; 2];
-        let (mut first, fours) = (0, 2 * cells.len().div_ceil(8));
-        for run in KvPages::runs(cells) {
-            find_rows(pages.get(keys, run), first, &mut key_rows, &mut self.key_scales);
-            find_rows(pages.get(values, run), first, &mut value_rows, &mut self.value_scales);
-            first += run.len();
-        }
-        for (rows, scales) in [(&mut key_rows, &mut self.key_scales), (&mut value_rows, &mut self.value_scales)] {
-            let scales = cast_mut::<_, [f32; SEGMENT]>(scales);
-            (first..4 * fours).for_each(|key| (rows[key], scales[key]) = (rows[first - 1], scales[first - 1]));
-        }
-
-        let columns: &mut [[[M::Pairs; 2]; 4]] = cast_slice_mut(&mut self.keys);
-        for (four, &[a, b, c, d]) in key_rows.as_chunks().0[..fours].iter().enumerate() {
-            let rows = a.iter().zip(b).zip(c).zip(d);
-            for (steps, (((&a, &b), &c), &d)) in columns[four / 2 * chunks..].iter_mut().zip(rows) {
-                let transposed = transpose([a, b, c, d]);
-                unroll!(STEP in [0, 1, 2, 3] { steps[STEP][four % 2] = M::pairs(transposed[STEP]); });
-            }
-        }
-        let columns: &mut [[[[M::Pairs; 2]; 2]; SEGMENT / 4]] = cast_slice_mut(&mut self.values);
-        for (four, &[a, b, c, d]) in value_rows.as_chunks().0[..fours].iter().enumerate() {
-            for (steps, (((&a, &b), &c), &d)) in columns.iter_mut().zip(a.iter().zip(b).zip(c).zip(d)) {
+    /// Rearranges the cells. The last is repeated up to a multiple of 8.
+    pub fn load<M: Multiplier>(&mut self, cells: &Cells<'_>) {
+        let chunks = cells.keys.size() / 8;
+        let key_columns: &mut [[[M::Pairs; 2]; 4]] = cast_slice_mut(&mut self.keys);
+        let value_columns: &mut [[[[M::Pairs; 2]; 2]; SEGMENT / 4]] = cast_slice_mut(&mut self.values);
+        for four in 0..2 * cells.numbers.len().min(SEGMENT).div_ceil(8) {
+            let number = |key: usize| cells.numbers[(4 * four + key).min(cells.numbers.len() - 1)];
+            let numbers = [number(0), number(1), number(2), number(3)];
+            let (keys, key_scales) = cells.pages.get_four(cells.keys, numbers);
+            let (values, value_scales) = cells.pages.get_four(cells.values, numbers);
+            (self.key_scales[four / 2][four % 2], self.value_scales[four / 2][four % 2]) = (key_scales, value_scales);
+            let outs = key_columns[four / 2 * chunks..].iter_mut().zip(&mut *value_columns);
+            for ((key_steps, value_steps), (keys, [a, b, c, d])) in
+                outs.zip(side_by_side(keys).zip(side_by_side(values)))
+            {
+                let transposed = transpose(keys);
+                unroll!(STEP in [0, 1, 2, 3] { key_steps[STEP][four % 2] = M::pairs(transposed[STEP]); });
                 let ([ab, ba], [cd, dc]) = (join_halves(a, b), join_halves(c, d));
-                steps[four] = [[M::pairs(ab), M::pairs(ba)], [M::pairs(cd), M::pairs(dc)]];
+                value_steps[four] = [[M::pairs(ab), M::pairs(ba)], [M::pairs(cd), M::pairs(dc)]];
             }
         }
         self.chunks = chunks;
     }
 
-    /// Attends with one bundle. `visible` says which of the segment's keys each of its queries sees.
-    pub fn attend<M: Multiplier>(&mut self, queries: &[QueryBlock], visible: &[Range<usize>], out: Partial<'_>) {
-        let eighths = visible.iter().fold(0, |end, keys| keys.end.max(end)).div_ceil(8);
-        let (score, weigh): (fn(&mut Self, &[QueryBlock], usize), fn(&Self, usize, &mut [[v128; 2]])) =
-            match visible.len() {
-                1 => (Self::score::<M, 1>, Self::weigh::<M, 1>),
-                2 => (Self::score::<M, 2>, Self::weigh::<M, 2>),
-                3 => (Self::score::<M, 3>, Self::weigh::<M, 3>),
-                _ => (Self::score::<M, 4>, Self::weigh::<M, 4>),
-            };
-        score(self, queries, eighths);
+    /// Attends with one bundle, to cells `in_place` or else to those that were loaded. `visible` says which of them each of
+    /// its queries sees.
+    pub fn attend<M: Multiplier>(
+        &mut self,
+        in_place: Option<&Runs<'_>>,
+        queries: &[QueryBlock],
+        visible: &[Range<usize>],
+        out: Partial<'_>,
+    ) {
+        let attend = match visible.len() {
+            1 => Self::attend_with::<M, 1>,
+            2 => Self::attend_with::<M, 2>,
+            3 => Self::attend_with::<M, 3>,
+            _ => Self::attend_with::<M, 4>,
+        };
+        attend(self, in_place.filter(|_| M::IS_EXACT), queries, visible, out);
+    }
+
+    fn attend_with<M: Multiplier, const N: usize>(
+        &mut self,
+        in_place: Option<&Runs<'_>>,
+        queries: &[QueryBlock],
+        visible: &[Range<usize>],
+        out: Partial<'_>,
+    ) {
+        let eighths = visible.iter().fold(0, |end, keys| keys.end.max(end)).div_ceil(8).min(SEGMENT / 8);
+        match in_place {
+            Some(runs) => self.score_in_place::<N>(runs, queries, eighths),
+            None => self.score::<M, N>(queries, eighths),
+        }
         *out.softmax = self.softmax::<M>(visible, eighths);
-        weigh(self, eighths, out.sums);
+        match in_place {
+            Some(runs) => runs.weigh::<N>(&self.weights, 8 * eighths, out.sums),
+            None => self.weigh::<M, N>(eighths, out.sums),
+        }
     }
 
     /// `scores[query][key] = queries[query] · keys[key]`, for so many times eight keys.
+    #[inline(never)]
     fn score<M: Multiplier, const N: usize>(&mut self, queries: &[QueryBlock], eighths: usize) {
         let keys = cast_slice::<_, [M::Pairs; 2]>(&self.keys).chunks_exact(4 * self.chunks);
         for (eighth, keys) in keys.take(eighths.min(SEGMENT / 8)).enumerate() {
             for (block, (keys, queries)) in keys.chunks(TERMS / 2).zip(queries).enumerate() {
                 for (query, sums) in multiply::<M, N>(&queries.factors, keys).into_iter().enumerate() {
                     unroll!(HALF in [0, 1] {
-                        let scale = f32x4_mul(self.key_scales[eighth][HALF], f32x4_splat(queries.units[query]));
                         let score = &mut self.scores[query][eighth][HALF];
-                        *score = if block == 0 { f32x4_mul(sums[HALF], scale) } else { multiply_add(sums[HALF], scale, *score) };
+                        add_block(score, block, sums[HALF], self.key_scales[eighth][HALF], queries.units[query]);
                     });
+                }
+            }
+        }
+    }
+
+    fn score_in_place<const N: usize>(&mut self, runs: &Runs<'_>, queries: &[QueryBlock], eighths: usize) {
+        runs.read_scales([cast_mut(&mut self.key_scales), cast_mut(&mut self.value_scales)]);
+        for (block, queries) in queries.iter().enumerate() {
+            runs.score::<N>(&queries.factors, block, &mut self.lanes);
+            for (four, [a, b, c, d]) in self.lanes.as_chunks().0.iter().enumerate().take(2 * eighths) {
+                for query in 0..N {
+                    let [a, b, c, d] = transpose([a[query], b[query], c[query], d[query]]);
+                    let sums = f32x4_convert_i32x4(i32x4_add(i32x4_add(a, b), i32x4_add(c, d)));
+                    let scores = &mut self.scores[query][four / 2][four % 2];
+                    add_block(scores, block, sums, self.key_scales[four / 2][four % 2], queries.units[query]);
                 }
             }
         }
@@ -187,6 +213,7 @@ impl Segment {
     }
 
     /// `sums[dimension / 8][query] = Σ weights[query][key] · values[key]`
+    #[inline(never)]
     fn weigh<M: Multiplier, const N: usize>(&self, eighths: usize, sums: &mut [[v128; 2]]) {
         let values: &[[[M::Pairs; 2]; SEGMENT / 2]] = cast_slice(&self.values);
         for (values, sums) in values[..self.chunks].iter().zip(sums.as_chunks_mut().0) {
