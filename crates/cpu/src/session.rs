@@ -14,6 +14,10 @@ use weft_core::pause::pause;
 use weft_core::plan::{Op, Plan, Projection, Value, Weight};
 use weft_core::sampling::Shortlist;
 
+/// A pause costs microseconds, since the worker then reads its clock. So a single token takes one only after each layer's
+/// four mat-muls.
+const ROWS_PER_PAUSE: usize = 4;
+
 pub struct CpuSession {
     fused_ops: Vec<FusedOp>,
     executor: Executor,
@@ -57,7 +61,7 @@ impl Session for CpuSession {
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
         self.outputs.clear();
         self.outputs.extend(pass.outputs.iter().map(|&entry| pass.entries[entry as usize].clone()));
-        let (executor, mut pass) = (&mut self.executor, *pass);
+        let (executor, mut pass, mut multiplied) = (&mut self.executor, *pass, 0);
         executor.begin(pass.entries);
         for (index, fused_op) in self.fused_ops.iter().enumerate() {
             match fused_op {
@@ -74,7 +78,11 @@ impl Session for CpuSession {
                             .for_each(|row| squares.add(cast_slice(executor.values.row(*input, row))));
                     }
                     executor.multiply(*input, products, *epilogue);
-                    pause().await;
+                    multiplied += executor.values.rows;
+                    if multiplied >= ROWS_PER_PAUSE {
+                        multiplied = 0;
+                        pause().await;
+                    }
                 }
             }
         }

@@ -13,7 +13,7 @@ use crate::simd::{RELAXED, v128};
 use crate::threads::Pool;
 use weft_core::TensorType;
 use weft_core::backend::{WeightShape, WeightUse};
-use weft_quant::{BlockFormat, FormatVisitor, Q8_0, visit_format};
+use weft_quant::{BlockFormat, FormatVisitor, visit_format};
 
 /// Whether this build has the kernels for processors without relaxed SIMD. Native builds have all, for the tests.
 const PLAIN: bool = !RELAXED || cfg!(not(target_arch = "wasm32"));

@@ -256,19 +256,22 @@ pub fn pack_block<P: Packed>(codes_of: &impl Fn(usize, usize) -> v128, block: us
 
 #[inline(always)]
 pub fn unpack_block<P: Packed>(unpacker: &Unpacker, stored: &[u8]) -> BlockCodes {
-    let extract = |field: Option<BitField>| {
-        let Some(BitField { vector, stored_at, code_at, width }) = field else { return ZERO };
-        // Bytes shift slowly on x86. Wider lanes do as well, since the mask removes what crosses over.
-        let moved = u16x8_shr(load(stored, 16 * vector), stored_at - code_at);
-        if width == 8 { moved } else { v128_and(moved, unpacker.masks[usize::from(ones(width) << code_at)]) }
-    };
     let mut codes = [ZERO; 8];
     unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] {
         let [first, second, third] = const { P::STRIP.fields(CODE) };
-        let code = v128_or(v128_or(extract(first), extract(second)), extract(third));
+        let low = v128_or(extract(unpacker, stored, first), extract(unpacker, stored, second));
+        let code = v128_or(low, extract(unpacker, stored, third));
         codes[CODE] = if P::SCHEME.table.is_some() { look_up(unpacker.table, code) } else { code };
     });
     codes
+}
+
+#[inline(always)]
+fn extract(unpacker: &Unpacker, stored: &[u8], field: Option<BitField>) -> v128 {
+    let Some(BitField { vector, stored_at, code_at, width }) = field else { return ZERO };
+    // Bytes shift slowly on x86. Wider lanes do as well, since the mask removes what crosses over.
+    let moved = u16x8_shr(load(stored, 16 * vector), stored_at - code_at);
+    if width == 8 { moved } else { v128_and(moved, unpacker.masks[usize::from(ones(width) << code_at)]) }
 }
 
 const fn ones(width: u32) -> u8 {
