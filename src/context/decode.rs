@@ -9,6 +9,7 @@ use serde::Deserialize;
 use std::rc::Rc;
 use weft_core::backend::{Allocations, Backend, Limits, Pass, PassEntry, Session};
 use weft_core::error::{Result, bail, ensure};
+use weft_core::plan::Plan;
 
 pub const MAX_CONTEXT_SIZE: usize = 1 << 20;
 pub const MAX_SEQUENCES: usize = 1024;
@@ -27,6 +28,8 @@ pub struct ContextOptions {
 
 pub struct Context<B: Backend> {
     pub model: Rc<Model<B>>,
+    /// The model's own plan, or that of its multi-token head.
+    pub plan: Rc<Plan>,
     pub session: B::Session,
     pub kv_cache: KvCache,
     /// How many decodes have succeeded and were not retracted.
@@ -41,6 +44,10 @@ pub struct Context<B: Backend> {
 
 impl<B: Backend> Context<B> {
     pub fn new(model: Rc<Model<B>>, options: ContextOptions) -> Result<Self> {
+        Self::with_plan(model.plan.clone(), model, options)
+    }
+
+    pub fn with_plan(plan: Rc<Plan>, model: Rc<Model<B>>, options: ContextOptions) -> Result<Self> {
         let bounded = |name, value: usize, limit| {
             ensure!((1..=limit).contains(&value), InvalidArgument, "{name} is {value}; it must be from 1 to {limit}");
             Ok(value)
@@ -51,18 +58,19 @@ impl<B: Backend> Context<B> {
         let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
         let micro_batch = bounded("microBatchSize", options.micro_batch_size.unwrap_or(128), i32::MAX as usize)?;
 
-        let (plan, vocab_size) = (model.plan.clone(), model.plan.vocab_size);
+        let vocab_size = plan.vocab_size;
         // An encoder's tokens see those after them, so its batches cannot be cut.
         let pass_entries = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
         let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);
         let (kv_cache, mut allocations) = (KvCache::new(plan.clone(), cells, sequences), Allocations::default());
         let limits = Limits { cells, states: kv_cache.most_states(), pass_entries, projected_rows };
-        let session = model.backend.clone().open(plan, limits, &mut allocations)?;
-        let mut outputs = Outputs::new(&model.plan, limits, sequences, &mut allocations)?;
+        let session = model.backend.clone().open(plan.clone(), limits, &mut allocations)?;
+        let mut outputs = Outputs::new(&plan, limits, sequences, &mut allocations)?;
         let pass_outputs = allocations.reserve(pass_entries)?.into();
         outputs.answerer.stats.output_allocations = allocations.count();
         Ok(Self {
             model,
+            plan,
             session,
             kv_cache,
             decodes: 0,
@@ -129,8 +137,7 @@ impl<B: Backend> Context<B> {
 
     /// Like [`Self::decode`], but also for a classifier. Its logits stand for labels, so entries may ask only for raw rows.
     pub(crate) async fn decode_any(&mut self, batch: &Batch, sink: &mut dyn Sink) -> Result<()> {
-        let Self { model, session, kv_cache, pass_size, outputs, placed, pass_outputs, .. } = self;
-        let plan = &*model.plan;
+        let Self { plan, session, kv_cache, pass_size, outputs, placed, pass_outputs, .. } = self;
         batch.check(plan, kv_cache.sequences().len())?;
         let raw_rows = outputs.answerer.check_size(batch, plan.vocab_size)?;
         outputs.answerer.chains.iter_mut().flatten().for_each(|chain| chain.begin_decode(self.decodes));

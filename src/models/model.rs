@@ -15,6 +15,8 @@ use weft_tokenizer::Tokenizer;
 pub struct Model<B> {
     pub backend: Rc<B>,
     pub plan: Rc<Plan>,
+    /// The plan of its block that guesses ahead, if its file has one.
+    pub multi_token_head: Option<Rc<Plan>>,
     pub tokenizer: Rc<Tokenizer>,
     pub grammar_compiler: GrammarCompiler,
     pub name: String,

@@ -76,6 +76,61 @@ impl Sampler {
             (None, Tokens::All(_)) => self.shortlist(chain, position, &history)?.map(|(_, cut)| cut),
             (cut, _) => cut,
         };
+        let mut candidates = self.filter(&chain.stages, (tokens, stages_done), cut, position, history)?;
+        let token = match chain.selector {
+            Some(Selector::Greedy) => candidates.best().expect("checked above").token,
+            Some(Selector::Draw { seed }) => noise::draw(&candidates, noise::key(seed, position)),
+            None => {
+                candidates.normalise();
+                return Ok(Sampled::Candidates(candidates.into_sorted()));
+            }
+        };
+        let raw_logit = match tokens {
+            Tokens::All(logits) => logits[token as usize],
+            Tokens::Survivors(left) => left.iter().find(|one| one.token == token).expect("it was among them").raw_logit,
+        };
+        Ok(Sampled::Token(token, raw_logit))
+    }
+
+    /// The token that a chain chooses from a draft's row, and its *lead*: by how much it beat the next, noise included. The
+    /// larger that is, the likelier the model is to choose the same.
+    pub fn guess<'h>(
+        &mut self,
+        chain: &Chain,
+        row: &[f32],
+        position: u32,
+        history: impl History<'h>,
+    ) -> Result<(u32, f64)> {
+        let cut = self.shortlist(chain, position, &history)?.map(|(_, cut)| Cut { count: cut.count.max(2), ..cut });
+        // A temperature of 0 is a top-k of 1, which would hide the runner-up.
+        let end = chain.stages.iter().position(|stage| matches!(stage, Stage::TopK(1)));
+        let stages = &chain.stages[..end.unwrap_or(chain.stages.len())];
+        let mut candidates = self.filter(stages, (Tokens::All(row), 0), cut, position, history)?;
+        let key = if let (Some(Selector::Draw { seed }), None) = (chain.selector, end) {
+            Some(noise::key(seed, position))
+        } else {
+            None
+        };
+        let mut take_winner = || {
+            let best = candidates.best()?.token;
+            let token = key.map_or(best, |key| noise::draw(&candidates, key));
+            let logit = candidates.0.iter().find(|candidate| candidate.token == token)?.logit;
+            candidates.retain(|candidate| candidate.token != token);
+            Some((token, f64::from(logit) + key.map_or(0.0, |key| noise::of_token(token, key))))
+        };
+        let (token, score) = take_winner().expect("a token is left");
+        Ok((token, take_winner().map_or(f64::INFINITY, |(_, next)| score - next)))
+    }
+
+    /// Runs a chain's stages. With a `cut`, it starts from the shortlist that was last made.
+    fn filter<'h>(
+        &mut self,
+        stages: &[Stage],
+        (tokens, stages_done): (Tokens<'_>, usize),
+        cut: Option<Cut>,
+        position: u32,
+        history: impl History<'h>,
+    ) -> Result<Candidates<'_>> {
         let Self { candidates, per_token, recent, repeat_lengths, sets } = self;
         let mut candidates = match (cut, tokens) {
             (Some(cut), Tokens::All(logits)) => Candidates::shortlisted(candidates, logits, &sets.get(cut)),
@@ -83,7 +138,7 @@ impl Sampler {
         };
         let is_possible = |candidate: &Candidate| candidate.logit > f32::NEG_INFINITY;
         candidates.retain(is_possible);
-        for (index, stage) in chain.stages.iter().enumerate().skip(stages_done) {
+        for (index, stage) in stages.iter().enumerate().skip(stages_done) {
             match *stage {
                 Stage::Bias(ref biases) => {
                     biases.iter().for_each(|&(token, bias)| per_token[token as usize] = bias.to_bits());
@@ -123,19 +178,7 @@ impl Sampler {
             }
         }
         ensure!(!candidates.0.is_empty(), InvalidArgument, "the sampler chain leaves no token for position {position}");
-        let token = match chain.selector {
-            Some(Selector::Greedy) => candidates.best().expect("checked above").token,
-            Some(Selector::Draw { seed }) => noise::draw(&candidates, noise::key(seed, position)),
-            None => {
-                candidates.normalise();
-                return Ok(Sampled::Candidates(candidates.into_sorted()));
-            }
-        };
-        let raw_logit = match tokens {
-            Tokens::All(logits) => logits[token as usize],
-            Tokens::Survivors(left) => left.iter().find(|one| one.token == token).expect("it was among them").raw_logit,
-        };
-        Ok(Sampled::Token(token, raw_logit))
+        Ok(candidates)
     }
 }
 

@@ -19,7 +19,7 @@ pub struct ShortlistSets {
 pub struct Cut {
     /// How many stages come before it. Each of them changes or drops single tokens, or keeps the order of all.
     pub stages: usize,
-    count: usize,
+    pub count: usize,
 }
 
 impl Cut {
@@ -38,6 +38,11 @@ impl Cut {
         let keeps_best = |stage: &Stage| matches!(stage, Stage::TopK(_) | Stage::TopP(_) | Stage::MinP(_));
         let count = match (&chain.stages[stages..], chain.selector) {
             (rest, Some(Selector::Greedy)) if rest.iter().all(keeps_best) => 1,
+            (rest, _)
+                if rest.iter().take_while(|stage| keeps_best(stage)).any(|stage| matches!(stage, Stage::TopK(1))) =>
+            {
+                1
+            }
             ([Stage::TopK(k), ..], _) if *k <= Shortlist::MAX_COUNT => *k,
             _ => return None,
         };

@@ -22,7 +22,8 @@ pub struct Generation {
 impl Generation {
     #[wasm_bindgen(constructor)]
     pub fn new(model: &Model, options: JsValue) -> Result<Generation> {
-        let scheduler = Scheduler::new(model.inner.clone(), from_js("the context's options", options)?)?;
+        let scheduler =
+            Scheduler::new(model.inner.clone(), model.draft.clone(), from_js("the context's options", options)?)?;
         Ok(Self { queue: scheduler.queue(), scheduler: Rc::new(scheduler.into()) })
     }
 

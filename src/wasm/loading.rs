@@ -122,6 +122,17 @@ impl Loader {
         self.loader.discard_weights();
     }
 
+    #[wasm_bindgen(js_name = checkAsDraft)]
+    pub fn check_as_draft(&self, model: &Model) -> Result<()> {
+        self.loader.check_as_draft(&model.inner)
+    }
+
+    #[wasm_bindgen(js_name = finishAsDraft)]
+    pub fn finish_as_draft(self, model: &mut Model) -> Result<()> {
+        model.draft = Some(self.loader.finish()?.into());
+        Ok(())
+    }
+
     pub fn finish(self) -> Result<Model> {
         Ok(Model::new(self.loader.finish()?.into()))
     }

@@ -14,6 +14,7 @@ use weft_tokenizer::EncodeOptions;
 #[wasm_bindgen]
 pub struct Model {
     pub(super) inner: Rc<models::Model<ActiveBackend>>,
+    pub(super) draft: Option<Rc<models::Model<ActiveBackend>>>,
     pub(super) embedder: Rc<Embedder<ActiveBackend>>,
 }
 
@@ -34,7 +35,7 @@ struct ModelInfo<'a> {
 
 impl Model {
     pub(super) fn new(inner: Rc<models::Model<ActiveBackend>>) -> Self {
-        Self { embedder: Embedder::new(inner.clone()).into(), inner }
+        Self { embedder: Embedder::new(inner.clone()).into(), inner, draft: None }
     }
 
     fn tokens(&self) -> std::ops::Range<u32> {

@@ -3,7 +3,9 @@
 mod allocations;
 mod conformance;
 mod damage;
+mod drafts;
 mod loading;
+mod shortlists;
 mod support;
 mod tasks;
 mod vectors;

@@ -46,7 +46,7 @@ fn embeddings_keep_a_small_context_that_carries_nothing_over() {
 fn a_reply_ends_at_the_last_learned_position_even_in_a_larger_context() {
     let mut model = model();
     Rc::make_mut(&mut Rc::get_mut(&mut model).unwrap().plan).positions = Some(12);
-    let mut scheduler = Scheduler::new(model.clone(), ContextOptions::default()).unwrap();
+    let mut scheduler = Scheduler::new(model.clone(), None, ContextOptions::default()).unwrap();
     let submit = |id, length| {
         let settings = json!({ "n": 1, "reusesPrefixes": true, "speculates": true });
         let input = json!({ "prompts": [{ "tokens": vec![5; length] }] });

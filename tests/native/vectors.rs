@@ -98,7 +98,7 @@ fn a_prompt_is_reused_up_to_the_first_vector_that_differs() {
         finish(scheduler.run(&|| 0.0, &listener));
         seen.into_inner()
     };
-    let fresh = || Scheduler::new(model.clone(), ContextOptions::default()).unwrap();
+    let fresh = || Scheduler::new(model.clone(), None, ContextOptions::default()).unwrap();
     let [(_, first), (_, second)] = [1.0, 2.0].map(|picture| reply(&mut fresh(), 0, prompt(picture)));
     assert!(first.len() == 4 && first != second);
 

@@ -135,6 +135,10 @@ impl Executor {
                     .zip(sources)
                     .for_each(|(out, from)| out.copy_from_slice(&from[..run / 4]));
             }),
+            Op::Concat { parts, out } => for_each_row(out, &|values, row, out| {
+                let halves = out.chunks_exact_mut(out.len() / 2);
+                halves.zip(parts).for_each(|(out, part)| out.copy_from_slice(values.row(part, row)));
+            }),
             Op::Rope { target, rope } => {
                 let (table, rope) = (&self.rope_tables[rope], &plan.ropes[rope]);
                 let len = rope::rotation_len(rope);

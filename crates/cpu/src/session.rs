@@ -16,7 +16,7 @@ use weft_core::sampling::Shortlist;
 
 /// A pause costs microseconds, since the worker then reads its clock. So a single token takes one only after each layer's
 /// four mat-muls.
-const ROWS_PER_PAUSE: usize = 4;
+const MAT_VECS_PER_PAUSE: usize = 4;
 
 pub struct CpuSession {
     fused_ops: Vec<FusedOp>,
@@ -78,9 +78,8 @@ impl Session for CpuSession {
                             .for_each(|row| squares.add(cast_slice(executor.values.row(*input, row))));
                     }
                     executor.multiply(*input, products, *epilogue);
-                    multiplied += executor.values.rows;
-                    if multiplied >= ROWS_PER_PAUSE {
-                        multiplied = 0;
+                    multiplied += 1;
+                    if executor.values.rows > 1 || multiplied % MAT_VECS_PER_PAUSE == 0 {
                         pause().await;
                     }
                 }

@@ -152,6 +152,10 @@ impl ReferenceSession {
                 let slice = |row: &Vec<f32>| columns.clone().map(|column| row[column]).collect();
                 self.values[out.0] = self.values[input.0].iter().map(slice).collect();
             }
+            Op::Concat { parts: [first, second], out } => {
+                let rows = self.values[first.0].iter().zip(&self.values[second.0]);
+                self.values[out.0] = rows.map(|(first, second)| [&first[..], second].concat()).collect();
+            }
             Op::Rope { target, rope } => {
                 let rope = &self.plan.ropes[rope];
                 for (row, entry) in entries {

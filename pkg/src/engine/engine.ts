@@ -68,7 +68,9 @@ export class Engine {
     const simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
     const notes = [...(options.notes ?? [])];
     const module = compiledModule(platform, simd, options.assets);
-    this.started = module.then((module) => this.channel.call("start", [module, this.#helpers.expected(options.threads)]));
+    this.started = module.then((module) =>
+      this.channel.call("start", [module, this.#helpers.expected(options.threads)]),
+    );
     this.backend = this.started.then(() => this.#chooseBackend(options.backend, notes));
     this.runtime = this.backend.then(async (backend) => {
       if (backend === "cpu" && simd === "simd128" && options.simd === "auto") {

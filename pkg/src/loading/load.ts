@@ -5,9 +5,12 @@ import { Model } from "../model/model.js";
 import * as check from "../shared/check.js";
 import { WeftError, type WeftErrorCode } from "../shared/errors.js";
 import { jobOptions, unlessAborted } from "../shared/job.js";
-import type { ModelSource } from "../shared/types.js";
+import type { ModelDescription } from "../shared/protocol.js";
+import type { ModelSource, Runtime } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
+import { checkSource } from "../sources/resolve.js";
 import type { Reading } from "./attempt.js";
+import { loadDraft } from "./draft.js";
 import type { DownloadOptions, LoadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import { readSource } from "./read.js";
@@ -16,13 +19,22 @@ import { beginLoad, streamWeights } from "./weights.js";
 /** After these failures on a GPU, the load may still succeed on the CPU. */
 const GPU_FAILURES: readonly WeftErrorCode[] = ["unsupported", "out-of-memory", "device-lost", "internal"];
 
+/** An engine that holds a model. */
+interface Loaded {
+  engine: Engine;
+  runtime: Runtime;
+  description: ModelDescription;
+  notes: string[];
+}
+
 export async function load(platform: Platform, source: ModelSource, options?: LoadOptions): Promise<Model> {
-  const { signal, onProgress, backend, threads, simd, quantize, cache, context, assetsUrl, hubUrl, headers } =
+  const { signal, onProgress, backend, threads, simd, quantize, draft, cache, context, assetsUrl, hubUrl, headers } =
     jobOptions(options, [
       "backend",
       "threads",
       "simd",
       "quantize",
+      "draft",
       "cache",
       "context",
       "assetsUrl",
@@ -30,6 +42,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       "headers",
     ]);
   const storedAs = check.oneOf("quantize", quantize, ["auto", "q8_0", "q4_0", "none"]);
+  if (draft !== undefined) checkSource("draft", draft);
   const { contextSize, sequences } = check.options(context, ["contextSize", "sequences"]);
   const contextOptions = {
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
@@ -44,26 +57,28 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
 
   const mayLeaveGpu = (engine: Engine) => engine.hasGpu && engineOptions.backend === "auto";
 
-  async function fill(engine: Engine, reading: Reading): Promise<Model> {
+  const modelOf = ({ engine, runtime, description, notes }: Loaded) =>
+    new Model(engine, Object.freeze({ ...runtime, notes: Object.freeze(notes) }), description, contextOptions);
+
+  async function fill(engine: Engine, reading: Reading): Promise<Loaded> {
     const { readers, checkpoint } = await reading.open();
     const weights = await beginLoad(engine, readers, checkpoint, storedAs);
     const checksum = await streamWeights(engine, weights, reading.report);
     const { total } = weights;
     if (readers[0].file.stage === "download") reading.report({ stage: "load", done: total, total });
-    const loaded = await engine.channel.call("finishLoad", []);
+    const description = await engine.channel.call("finishLoad", []);
     await reading.confirm(checksum);
     const runtime = await engine.runtime;
-    const notes = Object.freeze([...reading.notes, ...runtime.notes]);
-    const model = new Model(engine, Object.freeze({ ...runtime, notes }), loaded, contextOptions);
-    if (mayLeaveGpu(engine) && model.info.kind !== "vocabulary") {
+    const loaded = { engine, runtime, description, notes: [...reading.notes, ...runtime.notes] };
+    if (mayLeaveGpu(engine) && description.info.kind !== "vocabulary") {
       // Creating a context compiles the model's shaders, so a failure shows while the CPU can still take over.
-      await (await model.createContext({ contextSize: 16 })).dispose();
+      await (await modelOf(loaded).createContext({ contextSize: 16 })).dispose();
     }
-    return model;
+    return loaded;
   }
 
   const readingOptions = { signal, onProgress, hubUrl, headers, cache: check.flag("cache", cache, true) };
-  return readSource(platform, source, readingOptions, async (reading) => {
+  const loaded = await readSource(platform, source, readingOptions, async (reading) => {
     const engine = new Engine(platform, engineOptions);
     try {
       return await unlessAborted(fill(engine, reading), reading.signal);
@@ -77,6 +92,14 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       throw error;
     }
   });
+  if (draft === undefined) return modelOf(loaded);
+  try {
+    loaded.notes.push(...(await loadDraft(platform, loaded.engine, [source, draft], readingOptions, storedAs)));
+  } catch (error) {
+    await loaded.engine.end(new WeftError("disposed", "the draft did not load"));
+    throw error;
+  }
+  return modelOf(loaded);
 }
 
 /** Stores a model without loading it. An engine still checks the weights and takes their checksum, but keeps none. */

@@ -1,7 +1,7 @@
 // The options of `loadModel` and `modelCache.download`.
 
 import type { ContextOptions } from "../model/context.js";
-import type { JobOptions } from "../shared/types.js";
+import type { JobOptions, ModelSource } from "../shared/types.js";
 
 /** The options of `modelCache.download`, which `loadModel` takes too. */
 export interface DownloadOptions extends JobOptions {
@@ -28,6 +28,11 @@ export interface LoadOptions extends DownloadOptions {
    * that is too coarse. GGUF files stay as they are.
    */
   quantize?: "auto" | "q8_0" | "q4_0" | "none";
+  /**
+   * A smaller model with the same vocabulary, which guesses ahead for `chat` and `completions`. On the CPU it never changes
+   * a reply.
+   */
+  draft?: ModelSource;
   /** Whether to read from `modelCache`, and to keep downloads there for later loads. Default true. */
   cache?: boolean;
   /**

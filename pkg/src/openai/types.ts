@@ -36,7 +36,7 @@ export interface GenerationFields extends SamplingFields {
   json_schema?: object | null;
   /** Whether to reuse the start of a prompt that an earlier request left in the KV cache. Default true. */
   cache_prompt?: boolean | null;
-  /** Whether to use speculative decoding, with drafts looked up in the text so far. Default true. */
+  /** Whether to use speculative decoding, which guesses ahead where that saves time. Default true. */
   speculate?: boolean | null;
   user?: string | null;
 }

@@ -17,18 +17,23 @@ export interface SourceOptions extends HttpOptions {
   locate: Locate;
 }
 
-async function locate(source: ModelSource, options: SourceOptions): Promise<SourceLocation> {
-  if (source instanceof Blob) return [blobFile(source)];
-  if (source instanceof URL || (typeof source === "string" && source !== "")) {
-    const name = parseHubName(source, options.hubUrl);
-    if (name) return locateOnHub(name, options);
-    return /^\s*https?:/i.test(String(source)) ? parseUrl(source) : options.locate(source);
-  }
+/** Refuses what is no source at all. Returns a list of files as an array. */
+export function checkSource(what: string, source: ModelSource): string | URL | Blob | Blob[] {
+  if (source instanceof Blob || source instanceof URL || (typeof source === "string" && source !== "")) return source;
   const blobs = check.isList(source) ? Array.from<unknown>(source) : [];
   if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {
-    check.refuse("the source", "a name, a URL, a File or a list of Files (bytes go in a Blob)", source);
+    check.refuse(what, "a name, a URL, a File or a list of Files (bytes go in a Blob)", source);
   }
-  return locateBlobs(blobs);
+  return blobs;
+}
+
+async function locate(given: ModelSource, options: SourceOptions): Promise<SourceLocation> {
+  const source = checkSource("the source", given);
+  if (source instanceof Blob) return [blobFile(source)];
+  if (Array.isArray(source)) return locateBlobs(source);
+  const name = parseHubName(source, options.hubUrl);
+  if (name) return locateOnHub(name, options);
+  return /^\s*https?:/i.test(String(source)) ? parseUrl(source) : options.locate(source);
 }
 
 /** Finds the GGUF file, its parts or the folder that a source names. No weights are read yet. */

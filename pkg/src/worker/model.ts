@@ -10,8 +10,9 @@ import { requireHeap } from "./instance.js";
 /** The most heap that each byte of a header or a tokenizer.json takes, with the tokenizer that is built from it. */
 const HEAP_PER_HEADER_BYTE = 8;
 
-let headers: Headers;
-let loader: Loader;
+let headers: Headers | undefined;
+let loader: Loader | undefined;
+/** Once this is set, whatever else is loaded becomes its draft. */
 export let model: Model;
 
 const closedPort = new MessageChannel().port1;
@@ -25,6 +26,12 @@ function release(buffer: ArrayBuffer): void {
   closedPort.postMessage(null, [buffer]);
 }
 
+function takeLoader(): Loader {
+  const taken = loader!;
+  loader = undefined;
+  return taken;
+}
+
 export const modelMethods = {
   /** Parses a header. Returns 0 if `start` holds all of it, or else the least number of bytes to try again with. */
   readHeader(_: Call, name: string, start: Uint8Array, isShard: boolean) {
@@ -33,28 +40,31 @@ export const modelMethods = {
     return isShard ? headers.readShard(name, start) : headers.readGguf(name, start);
   },
 
-  partOrder: () => Array.from(headers.partOrder()),
+  partOrder: () => Array.from(headers!.partOrder()),
 
   /** Allocates the weights, and returns the offset at which they end in each file. */
   async beginLoad(call: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
     if (checkpoint) requireHeap("tokenizer.json", checkpoint.documents["tokenizer.json"].length, HEAP_PER_HEADER_BYTE);
-    loader = checkpoint ? headers.loadCheckpoint(checkpoint, quantize) : headers.loadGguf();
+    const read = headers!;
+    headers = undefined;
+    loader = checkpoint ? read.loadCheckpoint(checkpoint, quantize) : read.loadGguf();
+    if (model) loader.checkAsDraft(model);
     await awaitGpu(call);
-    return Array.from({ length: files }, (_, file) => loader.end(file));
+    return Array.from({ length: files }, (_, file) => loader!.end(file));
   },
 
   writeWeights(call: Call, file: number, offset: number, piece: Uint8Array<ArrayBuffer>) {
     const { length } = piece;
-    loader.write(file, offset, piece);
+    loader!.write(file, offset, piece);
     release(piece.buffer);
     return paceUpload(call, length);
   },
 
-  checksum: () => loader.checksum(),
-  discardWeights: () => loader.discardWeights(),
+  checksum: () => loader!.checksum(),
+  discardWeights: () => loader!.discardWeights(),
 
   async finishLoad(call: Call): Promise<ModelDescription> {
-    model = loader.finish();
+    model = takeLoader().finish();
     await awaitGpu(call);
     const tokenTable = {
       bytes: model.pieceBytes(),
@@ -66,6 +76,18 @@ export const modelMethods = {
       tokenTable: tokenTable as TokenTable,
       sampling: model.sampling() as ModelDescription["sampling"],
     };
+  },
+
+  /** Frees what an earlier attempt at loading the draft has left. */
+  beginDraft() {
+    headers?.free();
+    loader?.free();
+    headers = loader = undefined;
+  },
+
+  async finishDraft(call: Call) {
+    takeLoader().finishAsDraft(model);
+    await awaitGpu(call);
   },
 
   tokenize(_: Call, text: string, addSpecial: boolean, parseSpecial: boolean) {

@@ -13,7 +13,7 @@ use weft_formats::checkpoint::{
 };
 use weft_formats::keys::pooling_type::{MEAN, RANK};
 
-pub const FAMILY: Family = Family { architecture: "bert", forward, converter: Some(CONVERTER) };
+pub const FAMILY: Family = Family::new("bert", forward, Some(CONVERTER));
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.make_bidirectional();

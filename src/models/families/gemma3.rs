@@ -13,7 +13,7 @@ use weft_core::plan::Pairing;
 use weft_formats::TensorLayout;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, ModuleNames, TensorNames, convert_gelu, rope};
 
-pub const FAMILY: Family = Family { architecture: "gemma3", forward, converter: Some(CONVERTER) };
+pub const FAMILY: Family = Family::new("gemma3", forward, Some(CONVERTER));
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let mut x = g.embed_scaled(f32::sqrt)?;

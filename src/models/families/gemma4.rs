@@ -8,7 +8,7 @@ use weft_core::error::{Result, ensure, error};
 use weft_core::plan::Activation::Gelu;
 use weft_core::plan::{Lookup, Pairing};
 
-pub const FAMILY: Family = Family { architecture: "gemma4", forward, converter: None };
+pub const FAMILY: Family = Family::new("gemma4", forward, None);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     ensure!(g.has("rope_freqs.weight"), InvalidModel, "tensor rope_freqs.weight is missing");

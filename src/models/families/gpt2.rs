@@ -10,7 +10,7 @@ use weft_core::plan::Lookup;
 use weft_formats::TensorLayout;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames, convert_gelu};
 
-pub const FAMILY: Family = Family { architecture: "gpt2", forward, converter: Some(CONVERTER) };
+pub const FAMILY: Family = Family::new("gpt2", forward, Some(CONVERTER));
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let (attention, gelu) = (g.attention()?, g.gelu(Gelu)?);

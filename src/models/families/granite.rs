@@ -6,7 +6,7 @@ use weft_core::error::{Result, ensure};
 use weft_core::plan::Activation::Silu;
 use weft_core::plan::Pairing;
 
-pub const FAMILY: Family = Family { architecture: "granite", forward, converter: None };
+pub const FAMILY: Family = Family::new("granite", forward, None);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     // llama.cpp reuses this key to say whether Granite has RoPE at all.

@@ -6,7 +6,7 @@ use weft_core::error::Result;
 use weft_core::plan::Activation::{Identity, Silu};
 use weft_core::plan::Pairing;
 
-pub const FAMILY: Family = Family { architecture: "lfm2", forward, converter: None };
+pub const FAMILY: Family = Family::new("lfm2", forward, None);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention =

@@ -12,7 +12,7 @@ use weft_formats::TensorLayout;
 use weft_formats::checkpoint::{ArchitectureKeys, COMMON_SIZES, Config, Converter, ModuleNames, TensorNames, rope};
 use weft_formats::keys::ROTATES_HALVES;
 
-pub const FAMILY: Family = Family { architecture: "llama", forward, converter: Some(CONVERTER) };
+pub const FAMILY: Family = Family::new("llama", forward, Some(CONVERTER));
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention = AttentionConfig { window: g.sliding_window(0)?, ..g.rotary_attention(Pairing::Adjacent)? };

@@ -6,7 +6,7 @@ use weft_core::error::Result;
 use weft_core::plan::Activation::Silu;
 use weft_core::plan::Pairing;
 
-pub const FAMILY: Family = Family { architecture: "phi3", forward, converter: None };
+pub const FAMILY: Family = Family::new("phi3", forward, None);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     // Early GGUF files state no window. Both models with a context of 4,096 tokens have this one.

@@ -10,7 +10,7 @@ use weft_core::error::Result;
 use weft_core::plan::Pairing;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames};
 
-pub const FAMILY: Family = Family { architecture: "qwen2", forward, converter: Some(CONVERTER) };
+pub const FAMILY: Family = Family::new("qwen2", forward, Some(CONVERTER));
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention = g.rotary_attention(Pairing::Halves)?;

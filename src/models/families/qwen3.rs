@@ -9,7 +9,7 @@ use weft_core::error::{Result, ensure};
 use weft_core::plan::Pairing;
 use weft_formats::checkpoint::Converter;
 
-pub const FAMILY: Family = Family { architecture: "qwen3", forward, converter: Some(CONVERTER) };
+pub const FAMILY: Family = Family::new("qwen3", forward, Some(CONVERTER));
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention = AttentionConfig { qk_norm: true, ..g.rotary_attention(Pairing::Halves)? };

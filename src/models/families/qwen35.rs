@@ -7,7 +7,7 @@ use weft_core::error::Result;
 use weft_core::plan::Activation::{Sigmoid, Silu};
 use weft_core::plan::Pairing;
 
-pub const FAMILY: Family = Family { architecture: "qwen35", forward, converter: None };
+pub const FAMILY: Family = Family { multi_token_head: Some(multi_token_head), ..Family::new("qwen35", forward, None) };
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention = AttentionConfig { qk_norm: true, ..g.rotary_attention(Pairing::Halves)? };
@@ -22,6 +22,14 @@ fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
         x.add_in_place(x.rms_norm("post_attention_norm")?.gated_feed_forward(Silu)?)?;
     }
     g.lm_head(x.rms_norm("output_norm")?)
+}
+
+fn multi_token_head<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
+    let attention = AttentionConfig { qk_norm: true, ..g.rotary_attention(Pairing::Halves)? };
+    let mut x = g.enter_multi_token_head()?;
+    x.add_in_place(gated_attention(g, &x.rms_norm("attn_norm")?, attention)?)?;
+    x.add_in_place(x.rms_norm("post_attention_norm")?.gated_feed_forward(Silu)?)?;
+    g.leave_multi_token_head(&x)
 }
 
 fn gated_attention<'g>(g: &Graph<'g>, x: &Tensor<'g>, attention: AttentionConfig) -> Result<Tensor<'g>> {

@@ -6,7 +6,7 @@ use crate::models::graph::{Graph, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Pairing;
 
-pub const FAMILY: Family = Family { architecture: "smollm3", forward, converter: None };
+pub const FAMILY: Family = Family::new("smollm3", forward, None);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let (rotary, plain) = (g.rotary_attention(Pairing::Adjacent)?, g.attention()?);

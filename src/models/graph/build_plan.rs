@@ -11,13 +11,22 @@ use weft_formats::keys::TIED_OUTPUT;
 /// A family's forward pass. It writes its layers to the graph, and returns the final hidden state.
 pub type Forward = for<'g> fn(&'g Graph<'g>) -> Result<Tensor<'g>>;
 
-/// Returns the plan, and what each tensor of the manifest is used for.
+/// What a family's forward passes make of a manifest.
+#[derive(Default)]
+pub struct Plans {
+    pub model: Plan,
+    pub multi_token_head: Option<Plan>,
+    /// What each tensor of the manifest is used for.
+    pub usages: Vec<TensorUsage>,
+}
+
 pub fn build_plan(
     forward: Forward,
+    multi_token_head: Option<Forward>,
     manifest: &Manifest,
     vocab_size: usize,
     constants: &Constants,
-) -> Result<(Plan, Vec<TensorUsage>)> {
+) -> Result<Plans> {
     let graph = Graph::new(manifest, vocab_size, constants)?;
     graph.refuse_experts()?;
     graph.registry.borrow_mut().expect_duplicate(TIED_OUTPUT);
@@ -36,9 +45,24 @@ pub fn build_plan(
     );
     ensure!(can_rewind || plan.long_above.is_none(), Unsupported, "LongRoPE is not supported with recurrent layers");
     keep_outputs(&mut plan);
+    let multi_token_head =
+        multi_token_head.filter(|_| plan.projection.is_some()).and_then(|head| build_head(head, &graph));
     let usages = graph.registry.borrow().usages(graph.architecture)?;
     graph.refuse_unread_settings(&plan)?;
-    Ok((plan, usages))
+    Ok(Plans { model: plan, multi_token_head, usages })
+}
+
+/// `None` if the file has no whole head. The model answers the same without one, so that is no reason to refuse it.
+fn build_head<'g>(forward: Forward, graph: &'g Graph<'g>) -> Option<Plan> {
+    let without_head = graph.registry.borrow().clone();
+    graph.registry.borrow_mut().only_drafts = true;
+    graph.plan.borrow_mut().vocab_size = graph.vocab_size;
+    let hidden = forward(graph).inspect_err(|_| *graph.registry.borrow_mut() = without_head);
+    graph.layer.set(None);
+    let hidden = hidden.ok()?.value;
+    let mut plan = Plan { hidden, ..graph.plan.take() };
+    keep_outputs(&mut plan);
+    Some(plan)
 }
 
 /// Inserts [`Op::KeepOutputs`]. Later tokens depend on an entry only through its keys, values and recurrent state. So

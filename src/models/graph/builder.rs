@@ -76,7 +76,7 @@ impl<'a> Graph<'a> {
         rows: Option<usize>,
     ) -> Result<(Weight, usize)> {
         let (usage, rows) = self.registry.borrow_mut().take(&self.full_name(name), role, columns, rows)?;
-        Ok((usage.weight.expect("no family reads a constant or an ignored tensor as a weight"), rows))
+        Ok((usage.weight.expect("no family reads a constant as a weight"), rows))
     }
 
     pub(super) fn vector(&self, name: &str, len: usize) -> Result<Weight> {

@@ -8,6 +8,7 @@ mod attention;
 mod build_plan;
 mod builder;
 mod embeddings_and_head;
+mod multi_token_head;
 mod recurrent;
 mod registry;
 mod rope;
@@ -16,7 +17,7 @@ mod tensor;
 mod unread_settings;
 
 pub use attention::AttentionConfig;
-pub use build_plan::{Forward, build_plan};
+pub use build_plan::{Forward, Plans, build_plan};
 pub use builder::{Constants, Graph};
 pub use registry::{TensorRole, TensorUsage};
 pub use tensor::Tensor;

@@ -31,8 +31,11 @@ pub struct TensorUsage {
     pub role: TensorRole,
     /// Its number in the back end, if it is stored there.
     pub weight: Option<Weight>,
+    /// Whether only the multi-token head reads it, so that it plays no part in any answer.
+    pub only_drafts: bool,
 }
 
+#[derive(Clone)]
 pub struct TensorRegistry<'a> {
     tensors: &'a [TensorInfo],
     by_name: BTreeMap<&'a str, usize>,
@@ -41,6 +44,8 @@ pub struct TensorRegistry<'a> {
     count: usize,
     /// The tensor that the latest operation read, to say where a mismatch lies.
     pub latest: &'a str,
+    /// Set once the model's own plan is complete, for [`TensorUsage::only_drafts`].
+    pub only_drafts: bool,
 }
 
 impl<'a> TensorRegistry<'a> {
@@ -49,7 +54,7 @@ impl<'a> TensorRegistry<'a> {
         for (index, TensorInfo { name, .. }) in tensors.iter().enumerate() {
             ensure!(by_name.insert(name.as_str(), index).is_none(), InvalidModel, "tensor {name} appears twice");
         }
-        Ok(Self { tensors, by_name, usages: vec![None; tensors.len()], count: 0, latest: "" })
+        Ok(Self { tensors, by_name, usages: vec![None; tensors.len()], count: 0, latest: "", only_drafts: false })
     }
 
     /// The use of each tensor. One that nothing has read is an error, since the model would run without part of its
@@ -64,17 +69,21 @@ impl<'a> TensorRegistry<'a> {
         self.by_name.contains_key(name)
     }
 
-    /// Leaves out the tensors whose names start with `prefix`, unless something has read them.
+    /// Leaves out the tensors whose names start with `prefix`, unless something reads them.
     pub fn ignore(&mut self, prefix: &str) {
         for (_, &index) in self.by_name.range(prefix..).take_while(|(name, _)| name.starts_with(prefix)) {
-            self.usages[index].get_or_insert(TensorUsage { role: TensorRole::Ignored, weight: None });
+            self.usages[index].get_or_insert(TensorUsage {
+                role: TensorRole::Ignored,
+                weight: None,
+                only_drafts: false,
+            });
         }
     }
 
     /// Marks a tensor, if the model has it, as a second copy of another.
     pub fn expect_duplicate(&mut self, name: &str) {
         if let Some(&index) = self.by_name.get(name) {
-            self.usages[index] = Some(TensorUsage { role: TensorRole::Duplicate, weight: None });
+            self.usages[index] = Some(TensorUsage { role: TensorRole::Duplicate, weight: None, only_drafts: false });
         }
     }
 
@@ -94,10 +103,11 @@ impl<'a> TensorRegistry<'a> {
             || matches!(role, TensorRole::Matrix | TensorRole::VocabMatrix | TensorRole::SmallMatrix);
         ensure!(usable, Unsupported, "tensor {name} is quantised, as {:?}, but vectors must be floats", tensor.kind);
         self.latest = &tensor.name;
+        self.usages[index].take_if(|usage| usage.role == TensorRole::Ignored);
         let usage = self.usages[index].get_or_insert_with(|| {
             let weight = (role != TensorRole::Constant).then_some(Weight(self.count));
             self.count += usize::from(weight.is_some());
-            TensorUsage { role, weight }
+            TensorUsage { role, weight, only_drafts: self.only_drafts }
         });
         Ok((*usage, tensor.rows))
     }

@@ -56,7 +56,7 @@ impl<'g> Graph<'g> {
         self.listed_for_layer(key)?.map_or_else(|| self.setting(key), |number| Ok(Some(number)))
     }
 
-    /// The number of layers. Trailing blocks for multi-token prediction do not count, and are not loaded.
+    /// The number of layers. Trailing blocks for multi-token prediction do not count, and are loaded only if they are read.
     pub fn layer_count(&self) -> Result<usize> {
         let blocks: usize = self.required("block_count")?;
         let layers = blocks.saturating_sub(self.setting("nextn_predict_layers")?.unwrap_or(0));

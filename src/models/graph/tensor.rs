@@ -82,6 +82,12 @@ impl<'g> Tensor<'g> {
         self.graph.produce(count, |out| Op::Slice { input: self.value, first, run: count, stride: self.width, out })
     }
 
+    /// Appends the columns of a tensor of the same width.
+    pub fn concat(&self, other: &Self) -> Result<Self> {
+        other.expect_width(self.width)?;
+        self.graph.produce(2 * self.width, |out| Op::Concat { parts: [self.value, other.value], out })
+    }
+
     /// Undoes an interleaving: the first `run` columns go to the first tensor, the next to the second, and so on in turn.
     pub fn deinterleave<const N: usize>(&self, run: usize) -> Result<[Self; N]> {
         let (input, stride) = (self.value, N * run);

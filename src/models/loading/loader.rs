@@ -5,7 +5,8 @@ use super::fingerprint;
 use super::quantization::{Quantize, Sensitivity};
 use super::tensors::{TensorToLoad, in_weight_order, to_vector, transpose};
 use super::tied_weights::TiedWeightsCheck;
-use crate::models::graph::{Constants, TensorRole, TensorUsage, build_plan};
+use super::vocabularies::vocabulary_difference;
+use crate::models::graph::{Constants, Plans, TensorRole, TensorUsage, build_plan};
 use crate::models::sentence_transformers::SentenceTransformersConfig;
 use crate::models::{Model, TaskHead, families};
 use std::cell::OnceCell;
@@ -44,16 +45,17 @@ pub struct Loader<B> {
     /// Hashes all bytes that the fingerprint leaves out, for [`Self::checksum`].
     unread: Xxh3Default,
     discards_weights: bool,
+    predicts_tokens: bool,
 }
 
 /// Builds the family's plan. A file without tensors is only a vocabulary, and gets an empty plan whatever its
 /// architecture.
-fn plan_of(manifest: &Manifest, vocab_size: usize, constants: &Constants) -> Result<(Plan, Vec<TensorUsage>)> {
+fn plans_of(manifest: &Manifest, vocab_size: usize, constants: &Constants) -> Result<Plans> {
     if manifest.tensors.is_empty() {
-        return Ok((Plan { vocab_size, ..Plan::default() }, Vec::new()));
+        return Ok(Plans { model: Plan { vocab_size, ..Plan::default() }, ..Plans::default() });
     }
     let family = families::named(manifest.metadata.require("general.architecture")?)?;
-    build_plan(family.forward, manifest, vocab_size, constants)
+    build_plan(family.forward, family.multi_token_head, manifest, vocab_size, constants)
 }
 
 /// Picks out the keys of [`Model::sampling`].
@@ -81,7 +83,7 @@ impl<B: Backend> Loader<B> {
             ensure!(size > 0, InvalidModel, "the model's context_length is 0");
         }
         let (tokenizer, constants) = (Rc::new(Tokenizer::new(&manifest.metadata)?), Vec::new());
-        let (plan, usages) = plan_of(&manifest, tokenizer.vocab_size(), &constants)?;
+        let Plans { model: plan, usages, .. } = plans_of(&manifest, tokenizer.vocab_size(), &constants)?;
         let head = TaskHead::read(&manifest.metadata, architecture, &plan)?;
         let name = manifest.metadata.get("general.name")?.unwrap_or(architecture).into();
         let chat_templates = ChatTemplates::new(&manifest.metadata)?;
@@ -100,9 +102,7 @@ impl<B: Backend> Loader<B> {
         };
         let tensors: Vec<_> = needed.map(to_load).collect();
         let mut fingerprint = fingerprint::of_settings(&manifest.metadata, architecture, &plan);
-        for TensorToLoad { info, usage, .. } in
-            tensors.iter().filter(|tensor| tensor.usage.role != TensorRole::Duplicate)
-        {
+        for TensorToLoad { info, usage, .. } in tensors.iter().filter(|tensor| tensor.is_in_fingerprint()) {
             fingerprint.update(&[quantize.in_fingerprint().stored_type(info, *usage, sensitivity) as u8]);
         }
         backend.allocate(&in_weight_order(&tensors).map(TensorToLoad::shape).collect::<Vec<_>>())?;
@@ -132,7 +132,18 @@ impl<B: Backend> Loader<B> {
             fingerprint,
             unread: Xxh3Default::new(),
             discards_weights: false,
+            predicts_tokens: plan.projection.is_some_and(|projection| !projection.classifies),
         })
+    }
+
+    /// Refuses a model that cannot guess ahead for `model`. Like all that the headers show, this is known before the weights
+    /// are read.
+    pub fn check_as_draft(&self, model: &Model<B>) -> Result<()> {
+        model.require_generation()?;
+        let name = &self.name;
+        ensure!(self.predicts_tokens, InvalidArgument, "{name} predicts no tokens");
+        let Some(difference) = vocabulary_difference(&self.tokenizer, &model.tokenizer) else { return Ok(()) };
+        bail!(InvalidArgument, "{name} has another vocabulary than {}: {difference}", model.name)
     }
 
     /// A hash of all bytes so far, however they were cut into pieces. It also depends on the settings.
@@ -182,11 +193,11 @@ impl<B: Backend> Loader<B> {
     /// Checks, hashes and stores the next run of the current tensor.
     fn store_run(&mut self, bytes: &[u8]) -> Result<()> {
         let tensor = &self.tensors[self.tensor];
-        let (info @ TensorInfo { name, kind, rows, columns, .. }, TensorUsage { role, weight }) =
+        let (info @ TensorInfo { name, kind, rows, columns, .. }, TensorUsage { role, weight, .. }) =
             (&tensor.info, tensor.usage);
         let is_finite = weft_quant::are_finite(*kind, bytes);
         ensure!(is_finite, InvalidModel, "tensor {name} is damaged: it has weights that are infinite or not numbers");
-        (if role == TensorRole::Duplicate { &mut self.unread } else { &mut self.fingerprint }).update(bytes);
+        (if tensor.is_in_fingerprint() { &mut self.fingerprint } else { &mut self.unread }).update(bytes);
         self.tied_weights.iter_mut().for_each(|tied_weights| tied_weights.add(info, bytes));
 
         let mut write_rows = |weight, first_row, bytes: &[u8]| -> Result<()> {
@@ -232,7 +243,8 @@ impl<B: Backend> Loader<B> {
         }
         self.tied_weights.iter().try_for_each(|tied_weights| tied_weights.check())?;
         // The plan is built again, now that constants such as RoPE's factors have been read.
-        let (plan, _) = plan_of(&self.manifest, self.tokenizer.vocab_size(), &self.constants)?;
+        let Plans { model: plan, multi_token_head, .. } =
+            plans_of(&self.manifest, self.tokenizer.vocab_size(), &self.constants)?;
 
         let metadata = &self.manifest.metadata;
         let architecture: &str = metadata.require("general.architecture")?;
@@ -243,6 +255,7 @@ impl<B: Backend> Loader<B> {
             trained_context_size: plan.positions.map_or(stated_size, |positions| stated_size.min(positions as usize)),
             backend: self.backend.into(),
             plan: plan.into(),
+            multi_token_head: multi_token_head.map(Rc::new),
             grammar_compiler: GrammarCompiler::new(self.tokenizer.clone()),
             tokenizer: self.tokenizer,
             name: self.name,

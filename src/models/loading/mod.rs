@@ -5,6 +5,7 @@ mod loader;
 mod quantization;
 mod tensors;
 mod tied_weights;
+mod vocabularies;
 
 pub use loader::Loader;
 pub use quantization::Quantize;

@@ -48,7 +48,7 @@ impl Sensitivity {
         }
     }
 
-    fn covers(self, TensorUsage { role, weight }: TensorUsage) -> bool {
+    fn covers(self, TensorUsage { role, weight, .. }: TensorUsage) -> bool {
         match role {
             TensorRole::Matrix => self.layers,
             TensorRole::VocabMatrix => self.embeddings || weight == self.output,

@@ -24,6 +24,11 @@ impl TensorToLoad {
         matches!(self.usage.role, TensorRole::Vector | TensorRole::ConvKernel | TensorRole::Constant)
     }
 
+    /// Whether it plays a part in the model's answers.
+    pub fn is_in_fingerprint(&self) -> bool {
+        self.usage.role != TensorRole::Duplicate && !self.usage.only_drafts
+    }
+
     /// How many rows must have arrived before any of them can be stored.
     pub fn rows_per_run(&self) -> usize {
         if self.is_vector() || self.info.layout == TensorLayout::Transposed { self.info.rows } else { ROW_RUN }

@@ -1,6 +1,7 @@
 //! One reply while it is being generated. A choice holds all that it needs to go on in any sequence, so it can be
 //! preempted and resume in another slot.
 
+use super::draft_account::DraftAccount;
 use super::event::{ChoiceStats, Event, FinishReason, Listener, Logprobs, ReplyDelta, RequestId};
 use super::prompt_lookup::PromptLookup;
 use super::reply_processor::ReplyProcessor;
@@ -21,7 +22,7 @@ pub struct ChoiceSettings {
     pub top_logprobs: Option<u32>,
     /// Whether the prompt may start from the prefix cache.
     pub reuses_prefixes: bool,
-    /// Whether steps may draft tokens by prompt lookup.
+    /// Whether steps may draft tokens.
     pub speculates: bool,
 }
 
@@ -55,6 +56,7 @@ pub struct Choice {
     /// back to them.
     pub snapshots: Vec<usize>,
     pub lookup: PromptLookup,
+    pub account: DraftAccount,
     processor: ReplyProcessor,
     pub stats: ChoiceStats,
     pub is_finished: bool,
@@ -79,6 +81,7 @@ impl Choice {
             settings,
             snapshots: Vec::from_iter(snapshot_at.map(|length| length.min(inputs.len() - 1))),
             lookup: PromptLookup::default(),
+            account: DraftAccount::default(),
             processor,
             stats: ChoiceStats::default(),
             is_finished: false,

@@ -8,6 +8,22 @@ const PROMPT_STEP_MS: f64 = 500.0;
 /// The weight of the latest step in each moving average.
 const LEARNING_RATE: f64 = 0.125;
 
+/// What a draft adds to a step, in units of the time that a token takes without one.
+#[derive(Clone, Copy, Default)]
+pub struct DraftCost {
+    pub per_token: f64,
+    /// Whether a wrong guess makes the step's good tokens be decoded again, as in a model that cannot rewind.
+    pub repeats_on_miss: bool,
+}
+
+impl DraftCost {
+    /// The expected cost of checking guess number `count`, given the chances that all before it are right, and that it then is.
+    pub fn of_guess(self, count: usize, all_right: f64, acceptance: f64) -> f64 {
+        let repeats = if self.repeats_on_miss { all_right * (1.0 - acceptance) * count as f64 } else { 0.0 };
+        self.per_token * (1.0 + repeats)
+    }
+}
+
 pub struct CostModel {
     /// The time of a step with one entry.
     single_entry_ms: Option<f64>,
@@ -42,6 +58,8 @@ impl CostModel {
             // The cost stays below 1, so that a sure guess is still drafted and a wrong estimate gets corrected.
             let cost = ((ms / single_entry_ms - 1.0) / (entries - 1) as f64).clamp(0.05, 0.8);
             self.extra_output_cost = blend(self.extra_output_cost, cost);
+        } else {
+            self.single_entry_ms = Some(ms / self.relative_time(entries));
         }
     }
 
@@ -55,7 +73,17 @@ impl CostModel {
     /// The time that one more output adds to a step in which `generating` slots each get a token, divided by that
     /// step's time per token.
     pub fn output_cost(&self, generating: usize) -> f64 {
-        self.extra_output_cost * generating as f64 / (1.0 + self.extra_output_cost * (generating as f64 - 1.0))
+        self.extra_output_cost * generating as f64 / self.relative_time(generating)
+    }
+
+    /// The time per token of such a step, once one has been measured.
+    pub fn token_ms(&self, generating: usize) -> Option<f64> {
+        self.single_entry_ms.map(|ms| ms * self.relative_time(generating) / generating as f64)
+    }
+
+    /// The time of a step with so many outputs, over that of a step with one.
+    fn relative_time(&self, outputs: usize) -> f64 {
+        1.0 + self.extra_output_cost * (outputs as f64 - 1.0)
     }
 }
 

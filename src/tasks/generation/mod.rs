@@ -6,6 +6,8 @@
 
 mod choice;
 mod cost_model;
+mod draft_account;
+mod drafter;
 mod event;
 mod prefix_cache;
 mod prompt_lookup;

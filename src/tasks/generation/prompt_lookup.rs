@@ -4,6 +4,7 @@
 //! Each new token shows whether a guess would have been right, even if none was drafted. So acceptance rates are learnt
 //! for free, and nothing is drafted until they are high enough to save time.
 
+use super::cost_model::DraftCost;
 use weft_core::Input;
 
 pub const MAX_DRAFT: usize = 15;
@@ -28,14 +29,6 @@ struct Match {
     length: usize,
 }
 
-/// What a draft adds to a step, in units of the time that a token takes without one.
-#[derive(Clone, Copy)]
-pub struct DraftCost {
-    pub per_token: f64,
-    /// Whether a wrong guess makes the step's good tokens be decoded again, as in a model that cannot rewind.
-    pub repeats_on_miss: bool,
-}
-
 pub struct PromptLookup {
     current: Option<Match>,
     acceptance: [f64; INITIAL_ACCEPTANCE.len()],
@@ -58,20 +51,22 @@ impl PromptLookup {
         self.current = extended.or_else(|| longest_match(inputs));
     }
 
-    /// Appends up to `most` guesses to `draft`: as many as give the most expected tokens per unit of time.
-    pub fn draft(&self, inputs: &[Input], most: usize, cost: DraftCost, draft: &mut Vec<u32>) {
-        let Some(Match { next, length }) = self.current else { return };
-        let (mut all_right, mut expected, mut entries, mut best) = (1.0, 1.0, 0.0, (MIN_SPEEDUP, 0));
+    /// Appends up to `most` guesses to `draft`: as many as give the most expected tokens per unit of time. Returns the
+    /// speed-up that it expects.
+    pub fn draft(&self, inputs: &[Input], most: usize, cost: DraftCost, draft: &mut Vec<u32>) -> f64 {
+        let Some(Match { next, length }) = self.current else { return 1.0 };
+        let (mut all_right, mut expected, mut time, mut best) = (1.0, 1.0, 1.0, (MIN_SPEEDUP, 0));
         for count in 1..=most.min(MAX_DRAFT) {
             let acceptance = self.acceptance[bucket(length + count - 1)];
-            entries += 1.0 + if cost.repeats_on_miss { all_right * (1.0 - acceptance) * count as f64 } else { 0.0 };
+            time += cost.of_guess(count, all_right, acceptance);
             all_right *= acceptance;
             expected += all_right;
-            let speedup = expected / (1.0 + entries * cost.per_token);
+            let speedup = expected / time;
             best = if speedup > best.0 { (speedup, count) } else { best };
         }
         // A match that runs into the end of the text is a loop. A model cannot draw a vector, so the draft ends at one.
         draft.extend(inputs[next..].iter().cycle().take(best.1).map_while(Input::token));
+        if draft.is_empty() { 1.0 } else { best.0 }
     }
 }
 

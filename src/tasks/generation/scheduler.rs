@@ -1,9 +1,10 @@
-//! The generation loop: admit choices to slots, plan a step, decode it, and apply its outputs.
+//! The generation loop: admit choices to slots, guess ahead, plan a step, decode it, and apply its outputs.
 
 use super::cost_model::CostModel;
+use super::drafter::{Drafter, Meter};
 use super::event::Listener;
 use super::queue::RequestQueue;
-use super::slots::{DEFAULT_SLOTS, MAX_SLOTS, Slots};
+use super::slots::{DEFAULT_SLOTS, MAX_SLOTS, Slot, Slots};
 use super::step::{ScheduledSlot, Step};
 use crate::batch::Request;
 use crate::context::{Context, ContextOptions};
@@ -21,17 +22,26 @@ pub struct Scheduler<B: Backend> {
     slots: Slots,
     step: Step,
     cost_model: CostModel,
+    drafter: Option<Drafter<B>>,
+}
+
+/// Polls some work, but gives up with `None` as soon as it is wasted.
+async fn unless<T>(is_wasted: impl Fn() -> bool, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    poll_fn(|waker| if is_wasted() { Poll::Ready(None) } else { work.as_mut().poll(waker).map(Some) }).await
 }
 
 impl<B: Backend> Scheduler<B> {
-    /// Opens a context with `options.sequences` slots.
-    pub fn new(model: Rc<Model<B>>, options: ContextOptions) -> Result<Self> {
+    /// Opens a context with `options.sequences` slots. A `draft` must have the model's vocabulary.
+    pub fn new(model: Rc<Model<B>>, draft: Option<Rc<Model<B>>>, options: ContextOptions) -> Result<Self> {
         model.require_generation()?;
         let count = options.sequences.unwrap_or(DEFAULT_SLOTS).clamp(1, MAX_SLOTS);
         let sequences = Some(Slots::sequence_count(count, &model.plan));
         let context = Context::new(model, ContextOptions { sequences, ..options })?;
         let (queue, slots) = (Rc::new(RequestQueue::new(context.kv_cache.capacity())), Slots::new(count, &context));
-        Ok(Self { context, queue, slots, step: Step::default(), cost_model: CostModel::default() })
+        // Where a drafter does not fit, the model gives the same replies alone.
+        let drafter = Drafter::open(&context, draft, 2 * count).unwrap_or(None);
+        Ok(Self { context, queue, slots, step: Step::default(), cost_model: CostModel::default(), drafter })
     }
 
     pub fn queue(&self) -> Rc<RequestQueue> {
@@ -40,7 +50,11 @@ impl<B: Backend> Scheduler<B> {
 
     /// Generates until no request is left. `clock` is in milliseconds.
     pub async fn run(&mut self, clock: &dyn Fn() -> f64, listener: Listener<'_>) {
-        while self.prepare(clock()) {
+        while let Some(spare) = self.admit(clock()) {
+            if self.draft(spare, clock).await.is_none() {
+                continue;
+            }
+            self.plan();
             let start = clock();
             let outcome = self.decode().await;
             let (Self { context, slots, step, cost_model, .. }, now) = (&mut *self, clock());
@@ -59,20 +73,38 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    /// Frees finished slots, fills free ones and plans the next step. Returns whether there is anything to decode.
-    fn prepare(&mut self, now: f64) -> bool {
-        let Self { context, queue, slots, step, cost_model } = self;
+    /// Frees finished slots and fills free ones. Returns how many cells are left for drafts, or `None` if all is done.
+    fn admit(&mut self, now: f64) -> Option<usize> {
+        let Self { context, queue, slots, .. } = self;
         slots.retire(context, |choice| choice.is_finished || queue.is_cancelled(choice.request));
         queue.cancelled.borrow_mut().clear();
         let waiting = &mut queue.waiting.borrow_mut();
         slots.admit(context, waiting, now);
-        if slots.running.is_empty() {
-            return false;
-        }
-        let spare = slots.preempt_to_fit(context, waiting);
-        step.plan(context, &slots.running, cost_model, spare);
+        (!slots.running.is_empty()).then(|| slots.preempt_to_fit(context, waiting))
+    }
+
+    /// Gives the slots their drafts. Returns `None` as soon as one of them is cancelled.
+    async fn draft(&mut self, spare: usize, clock: &dyn Fn() -> f64) -> Option<()> {
+        let Self { context, queue, slots: Slots { running, .. }, step, cost_model, drafter } = self;
+        let takes_drafts = step.look_up_drafts(context, running, cost_model, spare);
+        let Some(drafter) = drafter else { return Some(()) };
+        let requests = Vec::from_iter(running.iter().map(|slot| slot.choice.request));
+        let work = async {
+            match cost_model.token_ms(running.len()) {
+                Some(token_ms) if takes_drafts => {
+                    drafter.guess(running, Meter { clock, token_ms, cost: step.draft_cost }).await
+                }
+                _ if !running.iter().any(Slot::is_generating) => drafter.read_prompts(running, step.draft_cost).await,
+                _ => {}
+            }
+        };
+        unless(|| requests.iter().any(|&request| queue.is_cancelled(request)), work).await
+    }
+
+    fn plan(&mut self) {
+        let Self { context, slots, step, cost_model, drafter, .. } = self;
+        step.plan(context, &mut slots.running, cost_model, drafter.as_ref().is_some_and(|drafter| drafter.is_head));
         slots.prefix_cache.free_cells(&mut context.kv_cache, step.batch.len());
-        true
     }
 
     /// Decodes the step. Returns `None` as soon as a cancellation makes much of it useless, which leaves the KV cache
@@ -82,14 +114,16 @@ impl<B: Backend> Scheduler<B> {
         let is_cancelled = |part: &ScheduledSlot| queue.is_cancelled(slots.running[part.slot].choice.request);
         let is_wasted =
             || scheduled.iter().all(is_cancelled) || scheduled.iter().any(|part| part.is_prompt && is_cancelled(part));
-        let mut decode = pin!(context.decode(batch, sampled));
-        poll_fn(|waker| if is_wasted() { Poll::Ready(None) } else { decode.as_mut().poll(waker).map(Some) }).await
+        unless(is_wasted, context.decode(batch, sampled)).await
     }
 
     /// A decode fails as a whole, and does not say for which slot. So the step's slots retry one by one, and a request
     /// fails only if it does so alone.
     fn recover(&mut self, error: Error, listener: Listener<'_>) {
-        if error.code == Code::OutOfMemory && self.slots.prefix_cache.evict_all(&mut self.context.kv_cache) {
+        let Self { context, slots, drafter, .. } = self;
+        if error.code == Code::OutOfMemory
+            && (slots.prefix_cache.evict_all(&mut context.kv_cache) || drafter.take().is_some())
+        {
             return;
         }
         if let [ScheduledSlot { slot, drafted: 0, .. }] = self.step.scheduled[..] {

@@ -5,8 +5,10 @@
 
 use super::choice::Choice;
 use super::prefix_cache::{CachedPrefix, PrefixCache};
+use super::prompt_lookup::MAX_DRAFT;
 use crate::context::{Context, MAX_SEQUENCES};
 use crate::kv_cache::KvCache;
+use crate::sampling::Chain;
 use crate::tasks::text::common_prefix_length;
 use std::collections::VecDeque;
 use weft_core::backend::Backend;
@@ -35,6 +37,35 @@ pub struct Slot {
     /// Set after a step with this slot has failed. The slot then gets a step of its own, to show whether it was the
     /// cause.
     pub retries_alone: bool,
+    pub draft: Draft,
+}
+
+/// A slot's guesses at its next tokens, and what a drafter needs to make them.
+#[derive(Default)]
+pub struct Draft {
+    /// Those for the coming step.
+    pub tokens: Vec<u32>,
+    /// The most that it has room for.
+    pub room: usize,
+    /// The speed-up that prompt lookup expects of its guesses, or `None` if they are a drafter's.
+    pub lookup_speedup: Option<f64>,
+    /// The drafter's own copy of the choice's sampler chain.
+    pub chain: Option<Chain>,
+    /// For a multi-token head: the latest of the model's hidden states, with their positions, which are consecutive.
+    pub states: VecDeque<(usize, Box<[f32]>)>,
+}
+
+impl Draft {
+    /// A multi-token head reads no more of a prompt. Each state sums up the text before it.
+    pub const MAX_STATES: usize = 64;
+
+    pub fn keep_state(&mut self, position: usize, state: Box<[f32]>) {
+        self.states.retain(|&(earlier, _)| earlier < position && earlier + Self::MAX_STATES > position);
+        if self.states.back().is_some_and(|&(last, _)| last + 1 < position) {
+            self.states.clear();
+        }
+        self.states.push_back((position, state));
+    }
 }
 
 impl Slot {
@@ -45,6 +76,11 @@ impl Slot {
 
     pub fn cached_prefix(&self) -> CachedPrefix<'_> {
         (self.sequence, &self.choice.inputs[..self.cached])
+    }
+
+    /// Whether it is past its prompt. It has several pending inputs only after a wrong draft on a model that cannot rewind.
+    pub fn is_generating(&self) -> bool {
+        self.choice.has_begun() && self.pending() <= MAX_DRAFT + 1
     }
 
     /// How many of the choice's inputs have yet to be decoded.
@@ -111,7 +147,13 @@ impl Slots {
             let choices = self.running.iter().map(|slot| &slot.choice).chain([choice]);
             let headroom: usize = choices.map(|choice| choice.remaining_tokens().min(HEADROOM)).sum();
             let choice = waiting.remove(index).expect("it was just looked at");
-            self.running.push(Slot { choice, sequence, cached: found.reusable, retries_alone: false });
+            self.running.push(Slot {
+                choice,
+                sequence,
+                cached: found.reusable,
+                retries_alone: false,
+                draft: Draft::default(),
+            });
             if self.running.len() > 1 && self.cells_needed(&context.kv_cache) + headroom > context.kv_cache.capacity() {
                 context.kv_cache.clear(sequence);
                 return waiting.insert(index, self.running.pop().expect("just pushed").choice);

@@ -1,11 +1,11 @@
 //! One step of generation: which entries each slot puts into the batch, and what it does with their outputs.
 
 use super::choice::SampledToken;
-use super::cost_model::CostModel;
+use super::cost_model::{CostModel, DraftCost};
 use super::event::Listener;
 use super::prefix_cache::{copy_sequence, truncate};
-use super::prompt_lookup::{DraftCost, MAX_DRAFT};
-use super::slots::{Slot, Slots};
+use super::prompt_lookup::MAX_DRAFT;
+use super::slots::{Draft, Slot, Slots};
 use crate::batch::{Batch, Entry, Output, Request, Sink};
 use crate::context::Context;
 use crate::kv_cache::KvCache;
@@ -26,18 +26,19 @@ pub struct ScheduledSlot {
     pub is_prompt: bool,
 }
 
-/// Collects the sampled token of each entry of the batch.
+/// Collects the sampled token of each entry of the batch, and its hidden state if it asked for that.
 #[derive(Default)]
-pub struct SampledTokens(Vec<SampledToken>);
+pub struct SampledTokens(Vec<(SampledToken, Option<Box<[f32]>>)>);
 
 impl Sink for SampledTokens {
     fn put(&mut self, entry: usize, output: Output<'_>) -> Result<()> {
-        let sampled = &mut self.0[entry];
+        let (sampled, state) = &mut self.0[entry];
         match output {
             Output::Token { token, logprob, .. } => {
                 (sampled.token, sampled.logprob) = (token, logprob.unwrap_or_default())
             }
             Output::Top(top) => sampled.top = top.iter().map(|candidate| (candidate.token, candidate.logit)).collect(),
+            Output::Embedding(hidden) => *state = Some(hidden.into()),
             _ => {}
         }
         Ok(())
@@ -49,85 +50,101 @@ pub struct Step {
     pub batch: Batch,
     pub scheduled: Vec<ScheduledSlot>,
     pub sampled: SampledTokens,
-    draft: Vec<u32>,
-}
-
-/// Whether a slot is past its prompt. It has several pending inputs only after a wrong draft on a model that cannot
-/// rewind.
-fn is_generating(slot: &Slot) -> bool {
-    slot.choice.has_begun() && slot.pending() <= MAX_DRAFT + 1
+    pub draft_cost: DraftCost,
 }
 
 impl Step {
-    /// Fills the batch. Each generating slot gets its next token, and their drafts may take `spare` cells in all.
-    /// Prompts share the budget that the cost model allows.
+    /// Finds out how many tokens each slot may guess, within `spare` cells in all, and looks guesses up in its text. Returns
+    /// whether this step takes drafts.
+    pub fn look_up_drafts<B: Backend>(
+        &mut self,
+        context: &Context<B>,
+        slots: &mut [Slot],
+        cost_model: &CostModel,
+        spare: usize,
+    ) -> bool {
+        let (generating, count) = (slots.iter().filter(|slot| slot.is_generating()).count(), slots.len());
+        let per_token = cost_model.output_cost(generating.max(1));
+        self.draft_cost = DraftCost { per_token, repeats_on_miss: !context.plan.can_rewind() };
+        // A step with a prompt is full already, so a draft would save nothing.
+        let may_draft = generating == count && !slots.iter().any(|slot| slot.retries_alone);
+        for slot in slots {
+            let (is_ready, Slot { choice, draft, .. }) = (may_draft && slot.pending() == 1, slot);
+            // A draft that passed LongRoPE's limit would change the factors of the token before it.
+            let to_limit = context.plan.long_above.and_then(|limit| limit.checked_sub(choice.inputs.len()));
+            let room =
+                (spare / count).min(choice.remaining_tokens().saturating_sub(1)).min(to_limit.unwrap_or(usize::MAX));
+            draft.room = if is_ready { room.min(MAX_DRAFT) } else { 0 };
+            draft.tokens.clear();
+            draft.lookup_speedup =
+                Some(choice.lookup.draft(&choice.inputs, draft.room, self.draft_cost, &mut draft.tokens));
+        }
+        may_draft
+    }
+
+    /// Fills the batch. Each generating slot gets its next token and its draft. Prompts share the budget that the cost model
+    /// allows. With `keeps_states`, slots get the hidden states that a multi-token head reads.
     pub fn plan<B: Backend>(
         &mut self,
         context: &mut Context<B>,
-        slots: &[Slot],
+        slots: &mut [Slot],
         cost_model: &CostModel,
-        mut spare: usize,
+        keeps_states: bool,
     ) {
         self.batch.clear();
         self.scheduled.clear();
-        slots.iter().for_each(|slot| context.kv_cache.expect_length(slot.sequence, slot.choice.inputs.len()));
+        let end_tokens = context.model.tokenizer.end_tokens();
+        for Slot { sequence, choice, draft: Draft { tokens, .. }, .. } in &mut *slots {
+            context.kv_cache.expect_length(*sequence, choice.inputs.len());
+            tokens.truncate(tokens.iter().take_while(|token| !end_tokens.contains(token)).count());
+        }
         let retrying = slots.iter().position(|slot| slot.retries_alone);
         let eligible = || slots.iter().enumerate().filter(|&(index, _)| retrying.is_none_or(|only| index == only));
-        let generating = eligible().filter(|(_, slot)| is_generating(slot)).count();
-
-        let (can_rewind, end_tokens) = (context.model.plan.can_rewind(), context.model.tokenizer.end_tokens());
-        let cost = DraftCost { per_token: cost_model.output_cost(generating), repeats_on_miss: !can_rewind };
-        // A step with a prompt is full already, so a draft would save nothing.
-        let may_draft = retrying.is_none() && generating == slots.len();
-        for (index, slot @ Slot { choice, .. }) in eligible().filter(|(_, slot)| is_generating(slot)) {
-            if may_draft && slot.pending() == 1 {
-                // A draft that passed LongRoPE's limit would change the factors of the token before it.
-                let to_limit = context.model.plan.long_above.and_then(|limit| limit.checked_sub(choice.inputs.len()));
-                let most = spare.min(choice.remaining_tokens() - 1).min(to_limit.unwrap_or(usize::MAX));
-                choice.lookup.draft(&choice.inputs, most, cost, &mut self.draft);
-                self.draft.truncate(self.draft.iter().take_while(|token| !end_tokens.contains(token)).count());
-                spare -= self.draft.len();
-            }
-            if !can_rewind && !self.draft.is_empty() {
+        for (index, slot) in eligible().filter(|(_, slot)| slot.is_generating()) {
+            if !context.plan.can_rewind() && !slot.draft.tokens.is_empty() {
                 copy_sequence(&mut context.kv_cache, slot.sequence, slot.backup());
             }
-            self.add(index, slot, usize::MAX);
+            self.add(index, slot, usize::MAX, keeps_states);
         }
 
         // The shortest prompt goes first, so that a long one does not hold up the others.
-        let mut prompts: Vec<_> = eligible().filter(|(_, slot)| !is_generating(slot)).collect();
-        let full = self.batch.len() + cost_model.prefill_budget(generating > 0);
+        let mut prompts: Vec<_> = eligible().filter(|(_, slot)| !slot.is_generating()).collect();
+        let full = self.batch.len() + cost_model.prefill_budget(!self.batch.is_empty());
         while self.batch.len() < full
             && let Some(shortest) = (0..prompts.len()).min_by_key(|&at| prompts[at].1.pending())
         {
             let (index, slot) = prompts.remove(shortest);
-            self.add(index, slot, full - self.batch.len());
+            self.add(index, slot, full - self.batch.len(), keeps_states);
         }
-        self.sampled.0.resize_with(self.batch.len(), SampledToken::default);
+        self.sampled.0.clear();
+        self.sampled.0.resize_with(self.batch.len(), Default::default);
     }
 
     /// Adds up to `most` of a slot's pending inputs, but none past its next snapshot, and then the draft.
-    fn add(&mut self, index: usize, slot: &Slot, most: usize) {
-        let Slot { choice, cached, .. } = slot;
+    fn add(&mut self, index: usize, slot: &Slot, most: usize, keeps_states: bool) {
+        let Slot { choice, cached, draft, .. } = slot;
         let to_snapshots = choice.snapshots.iter().filter(|&length| length > cached).map(|length| length - cached);
         let pending = to_snapshots.fold(slot.pending().min(most), usize::min);
-        let (first_entry, drafted) = (self.batch.len(), self.draft.len());
+        let (first_entry, drafted) = (self.batch.len(), draft.tokens.len());
         self.scheduled.push(ScheduledSlot {
             slot: index,
             first_entry,
             pending,
             drafted,
-            is_prompt: !is_generating(slot),
+            is_prompt: !slot.is_generating(),
         });
 
-        let inputs = choice.inputs[*cached..][..pending].iter().cloned().chain(self.draft.drain(..).map(Input::Token));
+        let inputs =
+            choice.inputs[*cached..][..pending].iter().cloned().chain(draft.tokens.iter().copied().map(Input::Token));
+        let keeps_states = keeps_states && choice.settings.speculates && choice.account.is_solvent();
         // The drawn token's log-probability is computed only along with the top tokens, so at least one is asked for.
-        let sampling_requests: &[_] = match choice.settings.top_logprobs {
-            Some(count) => &[Request::Logits, Request::Top(count.max(1))],
-            None => &[Request::Logits],
-        };
+        let top = choice.settings.top_logprobs.map(|count| count.max(1));
+        let all_requests = [Request::Embedding, Request::Logits, Request::Top(top.unwrap_or_default())];
         for (length, input) in (cached + 1..).zip(inputs) {
-            let requests = if length >= choice.inputs.len() { sampling_requests } else { &[] };
+            let (has_state, samples) =
+                (keeps_states && length + Draft::MAX_STATES > choice.inputs.len(), length >= choice.inputs.len());
+            let requests =
+                &all_requests[usize::from(!has_state)..if samples { 2 + usize::from(top.is_some()) } else { 1 }];
             self.batch.push(Entry { sequences: &[slot.sequence as u32], requests, ..Entry::new(input) });
         }
     }
@@ -143,7 +160,7 @@ impl Step {
         let Context { model, kv_cache, .. } = context;
         for &ScheduledSlot { slot, first_entry, pending, drafted, .. } in &self.scheduled {
             let slot = &mut slots.running[slot];
-            let (before, choice) = (slot.cached, &mut slot.choice);
+            let (before, length, choice) = (slot.cached, slot.choice.inputs.len(), &mut slot.choice);
             (slot.cached, slot.retries_alone) = (before + pending, false);
             choice.stats.parallel = choice.stats.parallel.max(self.scheduled.len());
             choice.stats.drafted += drafted;
@@ -155,12 +172,18 @@ impl Step {
             // reply.
             let (mut entry, end) = (first_entry + pending - 1, first_entry + pending + drafted);
             while slot.cached == choice.inputs.len() && !choice.is_finished {
-                choice.accept(take(&mut self.sampled.0[entry]), &model.tokenizer, now, listener);
+                choice.accept(take(&mut self.sampled.0[entry].0), &model.tokenizer, now, listener);
                 entry += 1;
                 if entry < end && choice.inputs.last() == Some(&self.batch.entry(entry).input) {
                     slot.cached += 1;
                     choice.stats.accepted += 1;
                 }
+            }
+
+            let checked = if slot.draft.lookup_speedup.is_none() { drafted } else { 0 };
+            choice.account.settle(&choice.inputs[length..], checked, self.draft_cost);
+            for (position, (_, state)) in (before..slot.cached).zip(&mut self.sampled.0[first_entry..]) {
+                state.take().into_iter().for_each(|state| slot.draft.keep_state(position, state));
             }
 
             if slot.cached < before + pending + drafted {

@@ -111,6 +111,15 @@ impl Plan {
         self.kv_layers.iter().map(|layer| 2 * layer.heads * layer.head_size).sum()
     }
 
+    /// The multiply-adds of the mat-muls that every entry takes, whether it is an output or not.
+    pub fn entry_work(&self) -> f64 {
+        let of = |op: &Op| match *op {
+            Op::MatMul { input, out, .. } => self.widths[input.0] as f64 * self.widths[out.0] as f64,
+            _ => 0.0,
+        };
+        self.ops.iter().take_while(|op| !matches!(op, Op::KeepOutputs { .. })).map(of).sum()
+    }
+
     /// A recurrent state sums up a whole sequence, so no part can be taken out of it.
     pub fn can_rewind(&self) -> bool {
         self.state_size == 0

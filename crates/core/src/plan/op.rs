@@ -41,6 +41,11 @@ pub enum Op {
         stride: usize,
         out: Value,
     },
+    /// Puts the columns of two values of the same width side by side.
+    Concat {
+        parts: [Value; 2],
+        out: Value,
+    },
     /// Rotates each head by its entry's rotary position. `rope` is an index into the plan's list.
     Rope {
         target: Value,
@@ -170,6 +175,7 @@ impl Op {
             | Self::Slice { input, out, .. }
             | Self::Convolve { input, out, .. }
             | Self::Attention { queries: input, out, .. } => vec![input, out],
+            Self::Concat { parts: [first, second], out } => vec![first, second, out],
             Self::Store { keys, values, .. } => vec![keys, values],
             Self::DeltaRule(DeltaRule { input, beta, decay, out, .. }) => vec![input, beta, decay, out],
             Self::Activate { target, factor, .. } => [target].into_iter().chain(factor).collect(),

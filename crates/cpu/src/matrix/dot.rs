@@ -1,6 +1,7 @@
 //! Integer dot products of a quad's codes with eight-bit activations, in each set of instructions that may be fastest.
 //!
 //! All give the same, exact integers. `packing.rs` draws the *straight* and *crossed* vectors of codes that they take.
+#![allow(clippy::redundant_closure, reason = "on wasm, intrinsics cannot be passed as functions")]
 
 use crate::simd::*;
 use bytemuck::Pod;

@@ -27,6 +27,15 @@ pub fn toss(key: u64, probability: f64) -> bool {
     uniform(mix(key ^ XTC_STREAM)) < probability
 }
 
+fn gumbel(bits: u64) -> f64 {
+    -(-uniform(bits).ln()).ln()
+}
+
+/// What a draw adds to a token's logit.
+pub fn of_token(token: u32, key: u64) -> f64 {
+    gumbel(mix(key ^ u64::from(token)))
+}
+
 /// The Gumbel-max draw: each token adds its own noise to its logit, and the highest wins. It needs no order and no
 /// sums, and two models with one seed tend to draw the same token, which is what speculation wants.
 pub fn draw(candidates: &Candidates<'_>, key: u64) -> u32 {
@@ -35,7 +44,7 @@ pub fn draw(candidates: &Candidates<'_>, key: u64) -> u32 {
         let (bits, logit) = (mix(key ^ u64::from(token)), f64::from(logit - highest));
         // The noise is at most -ln(1 - u). That bound rules out nearly all tokens without a logarithm.
         if logit + f64::from(bits.leading_ones() + 2) * std::f64::consts::LN_2 > winner.0 {
-            let score = logit - (-uniform(bits).ln()).ln();
+            let score = logit + gumbel(bits);
             winner = if score > winner.0 { (score, token) } else { winner };
         }
     }

@@ -1,4 +1,5 @@
 //! What WebAssembly has no instruction for: half floats and the exponential.
+#![allow(clippy::redundant_closure, reason = "on wasm, intrinsics cannot be passed as functions")]
 
 use super::relaxed::multiply_add;
 use weft_quant::simd::*;

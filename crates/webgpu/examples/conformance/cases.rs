@@ -189,6 +189,10 @@ fn rows() -> Vec<Case> {
             m.change(y, Op::Scale { target: y, factor: -2.5 });
             m.add(x, y);
         }),
+        case("a concatenation", few(), |m| {
+            let parts = [m.input(264, 1.0), m.input(264, 2.0)];
+            m.make(2 * 264, |out| Op::Concat { parts, out });
+        }),
         case("a slice", few(), |m| {
             let input = m.input(12 * 56, 1.0);
             m.make(12 * 24, |out| Op::Slice { input, first: 16, run: 24, stride: 56, out });

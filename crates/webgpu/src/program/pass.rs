@@ -44,6 +44,7 @@ impl ProgramBuilder<'_> {
             Op::Norm { input, norm, out } => self.norm(input, norm, out, 0),
             Op::MatMul { .. } => unreachable!("each mat-mul is fused into `Products`"),
             Op::Slice { input, first, run, stride, out } => self.slice(input, [first, run, stride], out)?,
+            Op::Concat { parts, out } => self.concat(parts, out),
             Op::Rope { target, rope } => self.rope(target, rope),
             Op::Store { keys, values, kv_layer } => self.store(keys, values, kv_layer, rope),
             Op::Attention { queries, kv_layer, scale, windowed, out } => {

@@ -68,6 +68,15 @@ impl<'a> ProgramBuilder<'a> {
         Ok(())
     }
 
+    pub(super) fn concat(&mut self, [first, second]: [Value; 2], out: Value) {
+        let shader = shader!(concat)
+            .set("part_width", self.width(first))
+            .bind("first", self.value(first))
+            .bind("second", self.value(second))
+            .bind("out", self.value(out));
+        self.for_each_row(shader, self.vectors(first));
+    }
+
     pub(super) fn elementwise(&self, target: Value, function: Activation) -> Shader<'a> {
         shader!(activation, elementwise)
             .set("function", format!("{function:?}"))

@@ -1,0 +1,53 @@
+// Loads a draft model into the engine of the model that it is to guess for.
+
+import { addressOf } from "../cache/address.js";
+import type { Engine } from "../engine/engine.js";
+import { WeftError } from "../shared/errors.js";
+import { unlessAborted } from "../shared/job.js";
+import type { ModelSource } from "../shared/types.js";
+import type { Reading } from "./attempt.js";
+import type { LoadOptions } from "./options.js";
+import type { Platform } from "./platform.js";
+import { type ReadingOptions, readSource } from "./read.js";
+import { beginLoad, streamWeights } from "./weights.js";
+
+async function originOf({ locate }: Platform, source: ModelSource, hubUrl?: string): Promise<string | undefined> {
+  const address = await addressOf(locate, source, hubUrl);
+  return address && new URL(address.hubUrl ?? address.source).origin;
+}
+
+/** Resolves to remarks for `runtime.notes`. The options are the model's. */
+export async function loadDraft(
+  platform: Platform,
+  engine: Engine,
+  [model, draft]: [ModelSource, ModelSource],
+  options: ReadingOptions,
+  storedAs: NonNullable<LoadOptions["quantize"]>,
+): Promise<string[]> {
+  /** Attempts share the engine, so each waits until the one before has stopped writing to it. */
+  let latest: Promise<unknown> = Promise.resolve();
+
+  async function fill(reading: Reading, earlier: Promise<unknown>): Promise<string[]> {
+    await earlier.catch(() => {});
+    await engine.channel.call("beginDraft", []);
+    const { readers, checkpoint } = await reading.open();
+    const weights = await beginLoad(engine, readers, checkpoint, storedAs);
+    await reading.confirm(await streamWeights(engine, weights, reading.report));
+    await engine.channel.call("finishDraft", []);
+    return reading.notes.map((note) => `The draft: ${note}`);
+  }
+
+  try {
+    const [own, others] = await Promise.all([model, draft].map((source) => originOf(platform, source, options.hubUrl)));
+    // The headers may hold the credentials of the model's server.
+    const headers = own === undefined || own === others ? options.headers : undefined;
+    return await readSource(platform, draft, { ...options, headers }, (reading) => {
+      const filled = fill(reading, latest);
+      latest = filled;
+      return unlessAborted(filled, reading.signal);
+    });
+  } catch (error) {
+    if (!(error instanceof WeftError) || options.signal?.aborted) throw error;
+    throw new WeftError(error.code, `the draft: ${error.message}`, { cause: error });
+  }
+}
