@@ -31,6 +31,10 @@ export async function describeFile(argument) {
     bytesPerStep: weightBytes - (tied ? 0 : bytesOf("token_embd.weight")),
     // A prompt's tokens, but for the last, skip the last feed-forward network and the output matrix.
     multiplyAddsPerToken: weightsIn(/^blk\./) - weightsIn(new RegExp(`^blk\\.${shape.block_count - 1}\\.ffn_`)),
+    // What a token that is an output takes besides.
+    outputMultiplyAdds: weightsIn(/^token_embd\./) + weightsIn(new RegExp(`^blk\\.${shape.block_count - 1}\\.ffn_`)),
+    // Each query takes one product with each key, and one with each value.
+    multiplyAddsPerKey: matrices(/\.attn_q\./).reduce((sum, { dimensions }) => sum + 2 * dimensions[1], 0),
     cacheBytesPerToken: matrices(/\.attn_[kv]\./).reduce((sum, { dimensions }) => sum + F16_BYTES * dimensions[1], 0),
   };
 }

@@ -3,6 +3,9 @@
 /** A prompt, then one token at a time. */
 export const STANDARD = { prefill: 256, generate: 32 };
 
+/** The same after a long text. */
+export const AT_DEPTH = { depth: 2048, prefill: 128, generate: 16 };
+
 /** Several sequences that generate in shared batches. */
 export const TOGETHER = { sequences: 8, prefill: 8, generate: 16 };
 

@@ -14,12 +14,17 @@ const folder = (path) => fileURLToPath(new URL(path, import.meta.url));
 /** Starts contestants, and stops them when their match is over. Each has `call(method, argument)`. */
 export class Arena {
   #server;
+  #releaseServer;
   #entered = [];
 
-  static async open() {
+  /** `release` is the folder of another build's package, and `draft` the path of a draft model. */
+  static async open({ release, draft }) {
     const arena = new Arena();
     arena.chromium = await launchChromium();
-    arena.#server = await startServer({ mounts: { "/bench": folder(".."), "/weft": folder("../../pkg/dist") } });
+    const mounts = { "/bench": folder(".."), "/bindings": folder("../../pkg/bindings") };
+    if (draft) mounts["/draft.gguf"] = draft;
+    arena.#server = await startServer({ mounts: { ...mounts, "/weft": folder("../../pkg/dist") } });
+    if (release) arena.#releaseServer = await startServer({ mounts: { ...mounts, "/weft": release } });
     return arena;
   }
 
@@ -33,8 +38,9 @@ export class Arena {
     }
   }
 
-  async page(script, file, browser = this.chromium) {
-    return this.#enter(await openPage(browser, this.#server.url, script, file?.path));
+  async page(script, file, { browser = this.chromium, isRelease = false } = {}) {
+    const { url } = isRelease ? this.#releaseServer : this.#server;
+    return this.#enter(await openPage(browser, url, script, file?.path));
   }
 
   async nativeProcess() {
@@ -43,8 +49,8 @@ export class Arena {
 
   // The next three methods give a contestant whose model is loaded and warmed up.
 
-  async weft(file, { browser, ...options }) {
-    return this.#prepare(await this.page("weft", file, browser), options, WARM_UP);
+  async weft(file, { browser, isRelease, ...options }) {
+    return this.#prepare(await this.page("weft", file, { browser, isRelease }), options, WARM_UP);
   }
 
   async native(file, options) {
@@ -57,7 +63,7 @@ export class Arena {
   }
 
   async close() {
-    await Promise.all([this.chromium.close(), this.#server.close()]);
+    await Promise.all([this.chromium.close(), this.#server.close(), this.#releaseServer?.close()]);
   }
 
   #enter(contestant) {

@@ -14,8 +14,8 @@ const CHAIN = [
 
 let model, context;
 
-export async function load({ threads }) {
-  const options = { backend: "cpu", threads, context: { contextSize: 4096 } };
+export async function load({ threads, draft }) {
+  const options = { backend: "cpu", threads, draft, cache: false, context: { contextSize: 4096 } };
   model = await loadModel(document.querySelector("input").files[0], options);
   context = await model.createContext({ samplers: { 0: CHAIN } });
 }
@@ -31,8 +31,9 @@ export async function bare({ messages, max_tokens }) {
   return { rate: (max_tokens - 1) / seconds };
 }
 
-/** Tokens a second from the end of the prompt to the last chunk. */
+/** Tokens a second from the end of the prompt to the last chunk, and the seconds of the whole request. */
 export async function reply(request) {
+  const asked = performance.now();
   let [start, text, timings] = [0, "", undefined];
   const onProgress = () => (start = performance.now());
   for await (const chunk of await model.chat.completions.create({ ...request, stream: true }, { onProgress })) {
@@ -40,7 +41,8 @@ export async function reply(request) {
     ({ timings } = chunk);
   }
   const rate = (1000 * (timings.predicted_n - 1)) / (performance.now() - start);
-  return { rate, text, drafted: timings.draft_n, accepted: timings.draft_n_accepted };
+  const seconds = (performance.now() - asked) / 1000;
+  return { rate, seconds, text, drafted: timings.draft_n, accepted: timings.draft_n_accepted };
 }
 
 /** Seconds from an abort until a further request has its token, which includes one whole step after the stop itself. */

@@ -28,6 +28,12 @@ export const dispose = () => model.dispose();
 export const turn = (work) => takeTurn(weftSequence(Batch, context), work);
 export const together = (work) => generateTogether(Batch, context, work);
 
+/** Tokens a second after the first, of a text completion. */
+export async function complete(request) {
+  const { timings } = await model.completions.create(request);
+  return { generation: (1000 * (timings.predicted_n - 1)) / timings.predicted_ms };
+}
+
 export const tokenize = (text) => timeTokens(() => model.tokenize(text, { addSpecial: false }));
 
 export const stats = () => context.stats();

@@ -51,6 +51,13 @@ export async function inChromium(dist, folder, mounts = {}) {
   return { start, close: () => Promise.all([context.close(), server.close()]) };
 }
 
+/** Finds the built package in a checkout, or unpacks it from an npm tarball into `folder`. */
+export async function distOf(release, folder) {
+  if (!(await stat(release)).isFile()) return resolve(release, "pkg/dist");
+  execFileSync("tar", ["-xzf", release, "-C", folder]);
+  return join(folder, "package/pkg/dist");
+}
+
 /**
  * Calls `use({ ours, release })` with the two builds, and cleans up after it. `release` is an npm tarball, or a checkout
  * that has been built. `host` is `inNode` or `inChromium`.
@@ -59,12 +66,8 @@ export async function withBuilds(release, host, use) {
   const folder = await mkdtemp(join(tmpdir(), "weft-bench-"));
   const builds = {};
   try {
-    const isTarball = (await stat(release)).isFile();
-    if (isTarball) execFileSync("tar", ["-xzf", release, "-C", folder]);
-    const roots = { ours: join(BENCH, ".."), release: isTarball ? join(folder, "package") : resolve(release) };
-    for (const [name, root] of Object.entries(roots)) {
-      builds[name] = await host(join(root, "pkg/dist"), join(folder, name));
-    }
+    const dists = { ours: join(BENCH, "../pkg/dist"), release: await distOf(release, folder) };
+    for (const [name, dist] of Object.entries(dists)) builds[name] = await host(dist, join(folder, name));
     return await use(builds);
   } finally {
     await Promise.all(Object.values(builds).map((build) => build.close()));

@@ -1,8 +1,8 @@
 // How fast this machine can read memory and multiply in wasm. Other sections give Weft's speed as a share of that.
 
 import { assembleKernels } from "../limit-kernels.mjs";
-import { figure, printTable } from "../report.mjs";
-import { alternate } from "../rounds.mjs";
+import { figure, percent, printTable } from "../report.mjs";
+import { alternate, median } from "../rounds.mjs";
 
 const KERNELS = ["oneStream", "fourStreams", "dot16", "dot32"];
 const STREAMED_BYTES = 256 * 2 ** 20;
@@ -26,6 +26,14 @@ export async function limitsOf(arena, threads) {
   if (!measured.has(threads)) measured.set(threads, await arena.match(() => measure(arena, threads)));
   return measured.get(threads);
 }
+
+/** The share of the peak that some rates in tokens a second stand for. `more` is the multiply-adds besides the layers'. */
+export const shareOfPeak = (rates, file, limits, more = 0) =>
+  percent((median(rates) * (file.multiplyAddsPerToken + more)) / limits.multiplyAdds);
+
+/** Likewise of the memory's bandwidth. `more` is the bytes besides the weights. */
+export const shareOfStreamed = (rates, file, limits, more = 0) =>
+  percent((median(rates) * (file.bytesPerStep + more)) / limits.bytes);
 
 export async function limits({ arena, threadCounts }) {
   const billions = (...rates) => rates.map((rate) => figure(rate / 1e9)).join(" / ");

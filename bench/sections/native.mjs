@@ -1,13 +1,12 @@
 // Weft against native llama.cpp.
 
-import { megabytes, percent, printTable, rateColumns } from "../report.mjs";
+import { megabytes, printTable, rateColumns } from "../report.mjs";
 import { median } from "../rounds.mjs";
-import { STANDARD } from "../workload.mjs";
+import { AT_DEPTH, STANDARD } from "../workload.mjs";
 import { compare, rowsByThreads } from "./compare.mjs";
-import { limitsOf } from "./limits.mjs";
+import { limitsOf, shareOfPeak, shareOfStreamed } from "./limits.mjs";
 
-const DEPTH = 2048;
-const AT_DEPTH = { depth: DEPTH, prefill: 128, generate: 16 };
+const DEPTH = AT_DEPTH.depth;
 const MEMORY_ALLOWANCE = 64e6;
 const TOKENS_HELD = STANDARD.prefill + STANDARD.generate;
 
@@ -45,10 +44,8 @@ async function race(run, file, threads) {
     shares: {
       ...names,
       Build: simd,
-      "Prefill, of peak": percent(
-        (median(series("weft", "prefill")) * file.multiplyAddsPerToken) / limits.multiplyAdds,
-      ),
-      "Generation, of streamed": percent((median(series("weft", "generation")) * file.bytesPerStep) / limits.bytes),
+      "Prefill, of peak": shareOfPeak(series("weft", "prefill"), file, limits),
+      "Generation, of streamed": shareOfStreamed(series("weft", "generation"), file, limits),
     },
     memory: {
       ...names,

@@ -11,6 +11,7 @@ import { familyFile } from "../support/models/tiny-families.mjs";
 import { tinyVocabulary } from "../support/models/vocabulary.mjs";
 import { sum, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
+import { deviceFor } from "../support/workers.mjs";
 
 const PAIRS = {
   "a draft model": () => [largeFile("llama"), draftFile("llama")],
@@ -35,12 +36,23 @@ const requestOf = (seed, settings) => ({
   ...settings,
 });
 
+/**
+ * On tiny models guessing hardly pays, as the scheduler would soon measure. Where its clock stands still, it goes by the
+ * costs that it assumes of large ones.
+ */
+async function loadWithStoppedClock(t, file, options) {
+  const { assetsUrl, inEngine } = await deviceFor(t);
+  const model = await loadFor(t, file, { assetsUrl, ...options });
+  await inEngine(() => void (performance.now = () => 0));
+  return model;
+}
+
 const total = (replies, key) => sum(replies.map(({ timings }) => timings[key]));
 
 for (const [pair, files] of Object.entries(PAIRS)) {
   test(`${pair} guesses right, and changes no reply, alone or in parallel`, async (t) => {
     const [file, draft] = files();
-    const model = await loadFor(t, file, { draft });
+    const model = await loadWithStoppedClock(t, file, { draft });
     const ask = (request) => model.chat.completions.create(request);
     for (const [name, settings] of Object.entries(SETTINGS)) {
       const [requests, plain, alone] = [times(6, (seed) => requestOf(seed, settings)), [], []];
@@ -63,7 +75,7 @@ for (const [pair, files] of Object.entries(PAIRS)) {
 test("a conversation goes on through edits, cancelled streams and a full context", async (t) => {
   for (const files of Object.values(PAIRS)) {
     const [file, draft] = files();
-    const model = await loadFor(t, file, { draft, context: { contextSize: 260, sequences: 3 } });
+    const model = await loadWithStoppedClock(t, file, { draft, context: { contextSize: 260, sequences: 3 } });
     async function talk(seed) {
       const request = { ...requestOf(seed, SETTINGS.sampling), max_tokens: 25, n: 1 + (seed % 2) };
       for await (const chunk of await model.chat.completions.create({ ...request, stream: true })) {
@@ -80,7 +92,7 @@ test("a conversation goes on through edits, cancelled streams and a full context
 });
 
 test("a draft that is always wrong soon rests", async (t) => {
-  const model = await loadFor(t, largeFile("llama"), { draft: familyFile("gpt2") });
+  const model = await loadWithStoppedClock(t, largeFile("llama"), { draft: familyFile("gpt2") });
   const { timings } = await model.chat.completions.create({
     ...requestOf(0, SETTINGS.sampling),
     temperature: 0.01,
