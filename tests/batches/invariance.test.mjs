@@ -8,7 +8,7 @@ import { randomScript, SEQUENCES } from "../support/sequences/random-script.mjs"
 import { run, soloRows } from "../support/sequences/run-script.mjs";
 
 const MICRO_BATCH_SIZES = [1, 2, 3, 7, 64];
-/** Small contexts are often full. Large ones span several pages of the KV cache. */
+/** Small contexts are often full. Large ones span several segments of attention. */
 const CASES = [
   { seed: 1, type: "F32", contextSize: 24 },
   { seed: 2, type: "F16", contextSize: 160 },

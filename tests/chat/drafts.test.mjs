@@ -6,19 +6,22 @@ import { loadModel } from "weft-llm";
 import { weftError } from "../support/assertions.mjs";
 import { atOnce, capitals, user } from "../support/chat.mjs";
 import { serveFor } from "../support/downloads/mock-hub.mjs";
-import { draftFile, fileWithHead, largeFile } from "../support/models/drafts.mjs";
+import { draftModel, fileOf, largeModel, modelWithHead } from "../support/models/drafts.mjs";
 import { familyFile } from "../support/models/tiny-families.mjs";
 import { tinyVocabulary } from "../support/models/vocabulary.mjs";
 import { sum, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { deviceFor } from "../support/workers.mjs";
 
+const largeFile = (...args) => fileOf(largeModel(...args));
+const draftFile = (...args) => fileOf(draftModel(...args));
+
 const PAIRS = {
   "a draft model": () => [largeFile("llama"), draftFile("llama")],
   "a recurrent draft of a recurrent model": () => [largeFile("qwen35"), draftFile("qwen35")],
   "a draft with more padding": () => [largeFile("llama"), draftFile("llama", { vocabSize: 303 })],
   "a draft with less padding": () => [largeFile("llama", { vocabSize: 303 }), draftFile("llama")],
-  "a multi-token head": () => [fileWithHead()],
+  "a multi-token head": () => [fileOf(modelWithHead())],
 };
 
 /** No text of these repeats itself, so that prompt lookup has next to nothing to guess. */
@@ -66,7 +69,6 @@ for (const [pair, files] of Object.entries(PAIRS)) {
       assert.deepEqual(choices(together), choices(plain), name);
       assert.equal(total(plain, "draft_n"), 0);
       const [drafted, accepted] = ["draft_n", "draft_n_accepted"].map((key) => total([...alone, ...together], key));
-      t.diagnostic(`${name}: ${accepted} of ${drafted}, ${total(together, "draft_n")} together`);
       assert.ok(accepted > 10 && accepted > drafted / 2, `${name}: ${accepted} of ${drafted}`);
     }
   });

@@ -93,6 +93,33 @@ for (const [build, run] of Object.entries(BUILDS)) {
   });
 }
 
+test("on four threads the output matrix is split and screened, and replies stay as they are", async () => {
+  await writeFile(join(folder, "wide.gguf"), writeGguf(tinyModel({ type: "Q8_0", vocabSize: 9001, tied: false })));
+  const page = await browser.newPage();
+  await page.goto(isolated.url);
+  const [screened, ...others] = await page.evaluate(async () => {
+    const { loadModel } = await import("/weft/browser.js");
+    const replies = [];
+    // Log-probabilities take the whole row.
+    for (const [threads, logprobs] of [[4], [4, 0], [1, 0]]) {
+      const model = await loadModel("wide.gguf", { backend: "cpu", threads });
+      const requests = [
+        { temperature: 0 },
+        { temperature: 2, repeat_penalty: 1.5 },
+        { grammar: "root ::= [a-z]{200}" },
+      ];
+      const complete = (more) => model.completions.create({ prompt: "A", seed: 1, max_tokens: 40, logprobs, ...more });
+      const texts = [];
+      for (const request of requests) texts.push((await complete(request)).choices[0].text);
+      replies.push(texts);
+      await model.dispose();
+    }
+    return replies;
+  });
+  assert.ok(screened.every((text) => text.length > 0));
+  assert.deepEqual(others, [screened, screened]);
+});
+
 test("a page without isolation runs on one thread, and is told how to get more", async () => {
   const { runtime, logits } = await inPage(plain, "Q4_0", job({ threads: 4 }));
   assert.equal(runtime.threads, 1);

@@ -12,11 +12,12 @@ use weft_reference::Reference;
 
 /// The CPU attends with up to four queries at once. These groups of query heads fill such a bundle, fall short of it
 /// and spill over, with heads of several sizes.
-const SHAPES: [Shape; 4] = [
+const SHAPES: [Shape; 5] = [
     PLAIN,
     Shape { heads: 3, key_heads: 3, head_size: 8, rotated: 8, rotates_halves: true },
     Shape { heads: 6, key_heads: 2, head_size: 24, rotated: 16, rotates_halves: true },
     Shape { heads: 9, key_heads: 1, head_size: 16, rotated: 8, rotates_halves: false },
+    Shape { heads: 2, key_heads: 1, head_size: 136, rotated: 64, rotates_halves: true },
 ];
 
 /// The logits have a spread of about 1. The back ends differ by up to this much, since a key or value may round to F16
@@ -26,7 +27,7 @@ const TOLERANCE: f32 = 2e-4;
 /// Returns the logits of a long prompt, of interleaved branches, and of single tokens after a removal and a shift of
 /// shared cells.
 fn script<B: Backend>(context: &mut Context<B>) -> Vec<f32> {
-    let mut all = logits(context, &batch(0..139, |_| 0));
+    let mut all = logits(context, &batch(0..267, |_| 0));
     context.kv_cache.copy(0, 1, KvCache::EVERYTHING).unwrap();
     context.kv_cache.copy(0, 2, 0..63).unwrap();
     all.extend(logits(context, &batch(0..21, |index| index % 5 % 3)));
@@ -40,19 +41,25 @@ fn script<B: Backend>(context: &mut Context<B>) -> Vec<f32> {
 fn the_cpu_matches_the_reference() {
     for shape in SHAPES {
         let expected = script(&mut open(shape, Quantize::None, Reference::default(), 512));
-        let error = root_mean_square_error(&script(&mut open(shape, Quantize::None, cpu(), 50)), &expected);
-        assert!(error < TOLERANCE, "{shape:?}: {error}");
+        for (name, cpu) in [("x86", cpu()), ("Arm", arm())] {
+            let error = root_mean_square_error(&script(&mut open(shape, Quantize::None, cpu, 50)), &expected);
+            assert!(error < TOLERANCE, "{shape:?} on {name}: {error}");
+        }
     }
 }
 
 #[test]
 fn neither_threads_nor_the_size_of_passes_change_a_bit() {
-    for (shape, quantize) in SHAPES.into_iter().zip([Quantize::Q4_0, Quantize::Q8_0, Quantize::None, Quantize::Q4_0]) {
+    for (shape, quantize) in
+        SHAPES.into_iter().zip([Quantize::Q4_0, Quantize::Q8_0, Quantize::None, Quantize::Q4_0, Quantize::None])
+    {
         let expected = script(&mut open(shape, quantize, cpu(), 1));
         for (threads, micro_batch_size) in [(1, 512), (2, 1), (2, 64), (3, 7), (8, 128)] {
             let actual = with_threads(threads, |cpu| script(&mut open(shape, quantize, cpu, micro_batch_size)));
             assert!(actual == expected, "{shape:?} on {threads} threads in passes of {micro_batch_size}");
         }
+        let [alone, together] = [1, 100].map(|size| script(&mut open(shape, quantize, arm(), size)));
+        assert!(alone == together, "{shape:?} on Arm");
     }
 }
 

@@ -74,8 +74,18 @@ pub fn model() -> Rc<Model<Cpu>> {
     load_in_pieces(&model_file(PLAIN), 1 << 20, Quantize::None, cpu()).unwrap()
 }
 
+/// The tests choose the processor, whichever they run on.
+fn processor(is_arm: bool) -> Processor {
+    Processor { is_arm, ..Processor::probe() }
+}
+
 pub fn cpu() -> Cpu {
-    Cpu::new(Arc::default(), Processor::probe())
+    Cpu::new(Arc::default(), processor(false))
+}
+
+/// A CPU back end with the kernels that Arm gets.
+pub fn arm() -> Cpu {
+    Cpu::new(Arc::default(), processor(true))
 }
 
 /// Runs `work` on a CPU back end that has this many threads.
@@ -87,7 +97,7 @@ pub fn with_threads<T>(threads: usize, work: impl FnOnce(Cpu) -> T) -> T {
         joined.recv().unwrap();
     }
     assert_eq!(pool.threads(), threads);
-    let result = work(Cpu::new(pool.clone(), Processor::probe()));
+    let result = work(Cpu::new(pool.clone(), processor(false)));
     pool.stop();
     result
 }

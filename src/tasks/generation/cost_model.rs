@@ -5,7 +5,7 @@
 const SHARED_STEP_MS: f64 = 100.0;
 /// How long a step of nothing but prompts may take. A new request waits that long to start.
 const PROMPT_STEP_MS: f64 = 500.0;
-/// The weight of the latest step in each moving average.
+/// The weight of the latest step in each moving average, once that has seen enough steps.
 const LEARNING_RATE: f64 = 0.125;
 
 /// What a draft adds to a step, in units of the time that a token takes without one.
@@ -24,66 +24,84 @@ impl DraftCost {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Average {
+    value: f64,
+    samples: f64,
+}
+
+impl Average {
+    fn add(&mut self, sample: f64) {
+        self.samples += 1.0;
+        self.value += LEARNING_RATE.max(self.samples.recip()) * (sample - self.value);
+    }
+
+    fn get(self) -> Option<f64> {
+        (self.samples > 0.0).then_some(self.value)
+    }
+}
+
 pub struct CostModel {
     /// The time of a step with one entry.
-    single_entry_ms: Option<f64>,
+    single_entry_ms: Average,
     /// What each further output adds to a step, as a fraction of `single_entry_ms`.
-    extra_output_cost: f64,
+    extra_output_cost: Average,
     /// The time for each token of a prompt.
-    prompt_token_ms: Option<f64>,
+    prompt_token_ms: Average,
 }
 
 impl Default for CostModel {
     /// Until it has measured a step, it assumes the costs of a CPU.
     fn default() -> Self {
-        Self { single_entry_ms: None, extra_output_cost: 0.4, prompt_token_ms: None }
+        let (single_entry_ms, prompt_token_ms) = Default::default();
+        Self { single_entry_ms, extra_output_cost: Average { value: 0.4, samples: 1.0 }, prompt_token_ms }
     }
-}
-
-fn blend(average: f64, sample: f64) -> f64 {
-    average + LEARNING_RATE * (sample - average)
 }
 
 impl CostModel {
     pub fn record(&mut self, entries: usize, outputs: usize, ms: f64) {
-        if entries == 1 {
-            self.single_entry_ms = Some(blend(self.single_entry_ms.unwrap_or(ms), ms));
-        } else if entries > outputs {
+        // The cost stays below 1, so that a sure guess is still drafted and a wrong estimate gets corrected.
+        let bounded = |cost: f64| cost.clamp(0.05, 0.8);
+        let single_entry_ms = self.single_entry_ms.get().filter(|&ms| ms > 0.0);
+        if entries > outputs && entries > 1 {
             // A short step is mostly overhead, and says little about the cost of a token.
             if entries >= 8 {
                 let each = ms / entries as f64;
-                self.prompt_token_ms = Some(blend(self.prompt_token_ms.unwrap_or(each), each));
+                self.prompt_token_ms.add(each);
+                // An output costs little more than a prompt's token. So an estimate that has stopped all drafts comes down.
+                let cost = single_entry_ms.map(|single_entry_ms| bounded(1.5 * each / single_entry_ms));
+                if let Some(cost) = cost.filter(|&cost| cost < self.extra_output_cost.value) {
+                    self.extra_output_cost.add(cost);
+                }
             }
-        } else if let Some(single_entry_ms) = self.single_entry_ms.filter(|&ms| ms > 0.0) {
-            // The cost stays below 1, so that a sure guess is still drafted and a wrong estimate gets corrected.
-            let cost = ((ms / single_entry_ms - 1.0) / (entries - 1) as f64).clamp(0.05, 0.8);
-            self.extra_output_cost = blend(self.extra_output_cost, cost);
+        } else if let Some(single_entry_ms) = single_entry_ms.filter(|_| entries > 1) {
+            self.extra_output_cost.add(bounded((ms / single_entry_ms - 1.0) / (entries - 1) as f64));
         } else {
-            self.single_entry_ms = Some(ms / self.relative_time(entries));
+            self.single_entry_ms.add(ms / self.relative_time(entries));
         }
     }
 
     /// How many prompt tokens go into the next step. It is a power of two.
     pub fn prefill_budget(&self, others_generate: bool) -> usize {
         let (ms, least) = if others_generate { (SHARED_STEP_MS, 8) } else { (PROMPT_STEP_MS, 128) };
-        let affordable = self.prompt_token_ms.map_or(least, |each| (ms / each) as usize);
+        let affordable = self.prompt_token_ms.get().map_or(least, |each| (ms / each) as usize);
         1 << affordable.clamp(least, 512).ilog2()
     }
 
     /// The time that one more output adds to a step in which `generating` slots each get a token, divided by that
     /// step's time per token.
     pub fn output_cost(&self, generating: usize) -> f64 {
-        self.extra_output_cost * generating as f64 / self.relative_time(generating)
+        self.extra_output_cost.value * generating as f64 / self.relative_time(generating)
     }
 
     /// The time per token of such a step, once one has been measured.
     pub fn token_ms(&self, generating: usize) -> Option<f64> {
-        self.single_entry_ms.map(|ms| ms * self.relative_time(generating) / generating as f64)
+        self.single_entry_ms.get().map(|ms| ms * self.relative_time(generating) / generating as f64)
     }
 
     /// The time of a step with so many outputs, over that of a step with one.
     fn relative_time(&self, outputs: usize) -> f64 {
-        1.0 + self.extra_output_cost * (outputs as f64 - 1.0)
+        1.0 + self.extra_output_cost.value * (outputs as f64 - 1.0)
     }
 }
 

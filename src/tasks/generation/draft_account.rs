@@ -9,9 +9,9 @@ use std::ops::Range;
 use weft_core::Input;
 
 /// The share of the model's own time that the draft may lose.
-const ALLOWANCE: f64 = 0.025;
+const ALLOWANCE: f64 = 0.02;
 /// A reply starts with so much credit, and may overdraw by as much. That outlasts a few wrong guesses in a row.
-const GRANT: f64 = 0.75;
+const GRANT: f64 = 0.6;
 /// Savings beyond this are not kept, so that a draft soon stops where the text turns hard.
 const MAX_SAVINGS: f64 = 4.0;
 /// A draft that cannot afford to read all of the text reads only its end, within these bounds.
@@ -21,16 +21,19 @@ const MAX_WINDOW: usize = 512;
 const KEEPING_UP: usize = 8;
 /// The leads over the runner-up, in nats, at which a guess goes from one *level* of confidence to the next.
 const LEVELS: [f64; 5] = [0.3, 0.7, 1.3, 2.2, 3.5];
-/// The assumed chance that a guess of each level is right, until the reply shows otherwise.
-const INITIAL_ACCEPTANCE: [f64; LEVELS.len() + 1] = [0.3, 0.45, 0.58, 0.72, 0.85, 0.95];
+/// Until the reply shows otherwise: the chance that a guess of each level is right, and each level's share of all guesses.
+/// They are about those of SmolLM2-135M guessing for the 1.7B in greedy chat.
+const INITIAL_ACCEPTANCE: PerLevel = [0.35, 0.45, 0.55, 0.72, 0.88, 0.97];
+const INITIAL_FREQUENCY: PerLevel = [0.13, 0.16, 0.15, 0.15, 0.13, 0.28];
 /// The weight of the latest sample in each moving average.
 const LEARNING_RATE: f64 = 0.05;
 
+type PerLevel = [f64; LEVELS.len() + 1];
+
 pub struct DraftAccount {
     credit: f64,
-    /// For each level, how often its guesses are right, and its share of all guesses.
-    acceptance: [f64; LEVELS.len() + 1],
-    frequency: [f64; LEVELS.len() + 1],
+    acceptance: PerLevel,
+    frequency: PerLevel,
     /// Moving averages of the tokens that a step with guesses gives, and of its time.
     tokens: f64,
     time: f64,
@@ -44,7 +47,7 @@ pub struct DraftAccount {
 
 impl Default for DraftAccount {
     fn default() -> Self {
-        let (acceptance, frequency) = (INITIAL_ACCEPTANCE, [1.0 / INITIAL_ACCEPTANCE.len() as f64; _]);
+        let (acceptance, frequency) = (INITIAL_ACCEPTANCE, INITIAL_FREQUENCY);
         Self {
             credit: GRANT,
             acceptance,
@@ -69,6 +72,18 @@ pub enum Verdict {
 
 fn learn(average: &mut f64, sample: f64) {
     *average += LEARNING_RATE * (sample - *average);
+}
+
+/// What a guess is expected to gain, given what checking one of each level gains. Only those that gain are checked.
+fn expected_gain(gains: PerLevel, frequency: PerLevel) -> f64 {
+    gains.iter().zip(frequency).map(|(gain, frequency)| gain.max(0.0) * frequency).sum()
+}
+
+/// Whether even a good draft, which is so large against the model, could pay. Where arithmetic is the limit and not the
+/// memory, checking a guess takes nearly as long as a token of its own.
+pub fn could_pay(relative_size: f64, cost: DraftCost) -> bool {
+    let gains = INITIAL_ACCEPTANCE.map(|acceptance| acceptance - cost.of_guess(1, 1.0, acceptance));
+    expected_gain(gains, INITIAL_FREQUENCY) > relative_size * (1.0 + cost.per_token)
 }
 
 impl DraftAccount {
@@ -126,9 +141,8 @@ impl DraftAccount {
             return Verdict::Drop;
         }
         self.all_right *= self.acceptance[level];
-        let gains = self.acceptance.map(|acceptance| gain(self.guesses.len() + 1, self.all_right, acceptance).max(0.0));
-        let expected_gain: f64 = gains.iter().zip(self.frequency).map(|(gain, frequency)| gain * frequency).sum();
-        if expected_gain > time { Verdict::GoOn } else { Verdict::Last }
+        let gains = self.acceptance.map(|acceptance| gain(self.guesses.len() + 1, self.all_right, acceptance));
+        if expected_gain(gains, self.frequency) > time { Verdict::GoOn } else { Verdict::Last }
     }
 
     /// Learns from the tokens that a step has given. If it checked `drafted` of the guesses, what that saved is credited.
@@ -192,6 +206,12 @@ mod tests {
     fn a_good_draft_gains() {
         let speeds = Vec::from_iter((0..20).map(|seed| speed(0.2, 0.07, 1.0, false, seed)));
         assert!(speeds.iter().sum::<f64>() > 20.0 * 1.4, "{speeds:?}");
+    }
+
+    #[test]
+    fn a_draft_is_not_tried_where_guesses_are_dear_to_check_or_to_make() {
+        let could_pay = |size, per_token| could_pay(size, DraftCost { per_token, repeats_on_miss: false });
+        assert_eq!([could_pay(0.07, 0.4), could_pay(0.07, 0.8), could_pay(0.6, 0.2)], [true, false, false]);
     }
 
     #[test]

@@ -5,7 +5,7 @@
 //! seed and the position, so where the two networks nearly agree, they draw the same token.
 
 use super::cost_model::DraftCost;
-use super::draft_account::Verdict;
+use super::draft_account::{Verdict, could_pay};
 use super::prefix_cache::{copy_sequence, truncate};
 use super::slots::Slot;
 use crate::batch::{Batch, Entry, Output, Request, Sink};
@@ -74,6 +74,10 @@ impl<B: Backend> Drafter<B> {
             sampler: Sampler::new(vocab_size, cells, &mut Allocations::default())?,
             row: zeroed(vocab_size as u64, "the draft")?,
         }))
+    }
+
+    pub fn could_pay(&self, cost: DraftCost) -> bool {
+        could_pay(self.relative_size, cost)
     }
 
     /// Reads as much of new prompts as their allowance pays for, so that it does not stall their replies later.

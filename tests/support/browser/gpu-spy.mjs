@@ -27,6 +27,7 @@ export function spyOnGpu(pose) {
   count(GPUDevice, "createComputePipeline", "pipelines");
   count(GPUDevice, "createBindGroup", "bindGroups");
   count(Performance, "now", "clockReadings");
+  if (pose.stopsClock) wrap(Performance, "now", () => 0);
 
   wrap(GPU, "requestAdapter", async (call) => (counts.adapters++, pose.noAdapter ? null : call()));
   wrap(GPUAdapter, "requestDevice", async (call) => (device = await call()));

@@ -3,7 +3,7 @@
 import { writeGguf } from "./gguf.mjs";
 import { MODELS } from "./tiny-families.mjs";
 
-const fileOf = (model) => new File([writeGguf(model)], `${model.metadata["general.name"]}.gguf`);
+export const fileOf = (model) => new File([writeGguf(model)], `${model.metadata["general.name"]}.gguf`);
 
 /** Scales down all that the layers add to the residual stream. */
 function faint(model) {
@@ -26,21 +26,21 @@ function withLayers({ metadata, tensors }, layers) {
   };
 }
 
-export const largeFile = (family, options) => fileOf(withLayers(faint(MODELS[family](options)), 24));
+export const largeModel = (family, options) => withLayers(faint(MODELS[family](options)), 24);
 
 /** Qwen 3.5 keeps a recurrent layer and one that attends. */
-export function draftFile(family, options) {
+export function draftModel(family, options) {
   const model = faint(MODELS[family]({ ...options, metadata: { "general.name": "small", ...options?.metadata } }));
-  if (family !== "qwen35") return fileOf(withLayers(model, 1));
+  if (family !== "qwen35") return withLayers(model, 1);
   const tensors = model.tensors
     .filter(({ name }) => !/^blk\.[12]\./.test(name))
     .map((tensor) => ({ ...tensor, name: tensor.name.replace("blk.3", "blk.1") }));
   const settings = { "qwen35.block_count": 2, "qwen35.full_attention_interval": 2 };
-  return fileOf({ metadata: { ...model.metadata, ...settings }, tensors });
+  return { metadata: { ...model.metadata, ...settings }, tensors };
 }
 
 /** A Qwen 3.5 whose multi-token head passes on its token's embedding, and a little of the hidden state. */
-export function fileWithHead() {
+export function modelWithHead() {
   const { metadata, tensors } = faint(MODELS["qwen35-predictor"]());
   const model = withLayers({ metadata: { ...metadata, "qwen35.block_count": 4 }, tensors }, 24);
   const head = tensors.filter(({ name }) => name.startsWith("blk.4.") && !name.includes("shared_head_norm"));
@@ -49,5 +49,5 @@ export function fileWithHead() {
     const changed = name.includes("eh_proj") ? data.map(joins) : name.includes("enorm") ? data.map(() => 1) : data;
     model.tensors.push({ ...rest, name: name.replace("4", "24"), shape, data: changed });
   }
-  return fileOf({ ...model, metadata: { ...model.metadata, "qwen35.block_count": 25 } });
+  return { ...model, metadata: { ...model.metadata, "qwen35.block_count": 25 } };
 }
