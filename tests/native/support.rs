@@ -37,7 +37,7 @@ pub fn writer(Shape { heads, key_heads, head_size, rotated, rotates_halves }: Sh
         key_heads,
         head_size,
         vocab_size,
-        context_size: 512,
+        context_size: 1024,
     };
     let mut file = llama.seeded();
     file.metadata.set("llama.rope.dimension_count", rotated as u32);

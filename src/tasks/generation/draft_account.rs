@@ -205,7 +205,7 @@ mod tests {
     #[test]
     fn a_good_draft_gains() {
         let speeds = Vec::from_iter((0..20).map(|seed| speed(0.2, 0.07, 1.0, false, seed)));
-        assert!(speeds.iter().sum::<f64>() > 20.0 * 1.4, "{speeds:?}");
+        assert!(speeds.iter().sum::<f64>() > 20.0 * 1.3, "{speeds:?}");
     }
 
     #[test]

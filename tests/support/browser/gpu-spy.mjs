@@ -6,7 +6,8 @@
  *
  * `pose`: `hardware` is the vendor that the adapter claims, `noAdapter` offers none, `lacks` is a method of devices to
  * take away, `miscompile` is a text and its replacement in shaders, `memory` is how many more bytes of buffers the GPU
- * can hold, `readMs` delays each read, `idle` drops dispatches, and `lose` loses the device.
+ * can hold, `readMs` delays each read, `idle` drops dispatches, `lose` loses the device, and `stopsClock`
+ * holds the worker's time at 0.
  */
 export function spyOnGpu(pose) {
   const counts = { adapters: 0, submits: 0, dispatches: 0, reads: 0, bytesRead: 0, pipelines: 0, bindGroups: 0 };
