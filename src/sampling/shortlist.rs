@@ -56,7 +56,7 @@ impl ShortlistSets {
         Ok(Self { ranked: allocations.reserve(words)?, listed: allocations.reserve(words)?, vocab_size })
     }
 
-    /// Lists the tokens that the stages before the cut may change, and ranks the others. A grammar takes its toll on both.
+    /// Lists the tokens that the stages before the cut may change, and ranks the others. Those that a grammar forbids are in neither set.
     pub fn fill<'h>(
         &mut self,
         (chain, cut): (&Chain, Cut),

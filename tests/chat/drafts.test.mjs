@@ -11,7 +11,7 @@ import { familyFile } from "../support/models/tiny-families.mjs";
 import { tinyVocabulary } from "../support/models/vocabulary.mjs";
 import { sum, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { deviceFor } from "../support/workers.mjs";
+import { deviceFor, MIB } from "../support/workers.mjs";
 
 const largeFile = (...args) => fileOf(largeModel(...args));
 const draftFile = (...args) => fileOf(draftModel(...args));
@@ -43,8 +43,8 @@ const requestOf = (seed, settings) => ({
  * On tiny models guessing hardly pays, as the scheduler would soon measure. Where its clock stands still, it goes by the
  * costs that it assumes of large ones.
  */
-async function loadWithStoppedClock(t, file, options) {
-  const { assetsUrl, inEngine } = await deviceFor(t);
+async function loadWithStoppedClock(t, file, options, limits) {
+  const { assetsUrl, inEngine } = await deviceFor(t, limits);
   const model = await loadFor(t, file, { assetsUrl, ...options });
   await inEngine(() => void (performance.now = () => 0));
   return model;
@@ -93,6 +93,17 @@ test("a conversation goes on through edits, cancelled streams and a full context
   }
 });
 
+test("a draft is back at work after the model has run out of memory", async (t) => {
+  const options = { draft: draftFile("llama"), context: { contextSize: 100_000 } };
+  const model = await loadWithStoppedClock(t, largeFile("llama"), options, { stopsAt: 40 * MIB });
+  const ask = () => model.chat.completions.create(requestOf(1, SETTINGS.sampling));
+  const before = await ask();
+  await assert.rejects(model.completions.create({ prompt: capitals(20_000) }), weftError("out-of-memory"));
+  const after = await ask();
+  assert.deepEqual(after.choices, before.choices);
+  assert.ok(after.timings.draft_n_accepted > 0);
+});
+
 test("a draft that is always wrong soon rests", async (t) => {
   const model = await loadWithStoppedClock(t, largeFile("llama"), { draft: familyFile("gpt2") });
   const { timings } = await model.chat.completions.create({
@@ -118,6 +129,7 @@ test("a draft with another vocabulary is refused by name, before its weights are
     const cutShort = draft.slice(0, draft.size - 1000);
     await assert.rejects(loadModel(familyFile("llama"), { draft: cutShort }), weftError("invalid-argument", message));
   }
+  await assert.rejects(loadModel("no such file", { draft: "hf:x" }), weftError("invalid-argument", /^hf:x is not/));
   await assert.rejects(loadModel("no such file", { draft: 5 }), weftError("invalid-argument", /^draft must be/));
   await assert.rejects(
     loadModel(familyFile("bert-mean"), { draft: draftFile("llama") }),

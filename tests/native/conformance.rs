@@ -21,8 +21,8 @@ const SHAPES: [Shape; 5] = [
 ];
 
 /// The logits have a spread of about 1. The back ends differ by up to this much, since a key or value may round to F16
-/// either way.
-const TOLERANCE: f32 = 2e-4;
+/// either way, and the CPU keeps 14 bits of each head's largest.
+const TOLERANCE: f32 = 3e-4;
 
 /// Returns the logits of a long prompt, of interleaved branches, and of single tokens after a removal and a shift of
 /// shared cells.

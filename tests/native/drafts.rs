@@ -80,11 +80,14 @@ fn a_multi_token_head_gives_the_logits_of_llama_cpp() {
 }
 
 #[test]
-fn a_head_changes_neither_the_logits_nor_the_fingerprint_and_one_that_is_not_whole_is_left_out() {
-    let [without, broken, whole] = [0, 2, 6].map(|tensors| {
-        let model = load_in_pieces(&qwen35(&HEAD[..tensors]), 999, Quantize::None, cpu()).unwrap();
-        assert_eq!(model.multi_token_head.is_some(), tensors == 6);
+fn a_head_changes_neither_the_logits_nor_the_fingerprint_and_a_broken_one_is_left_out() {
+    let mut damaged = qwen35(&HEAD);
+    weights_of(&mut damaged, "blk.1.nextn.enorm.weight")[3] = f32::NAN.to_le_bytes();
+    let files = [(qwen35(&[]), false), (qwen35(&HEAD[..2]), false), (damaged, false), (qwen35(&HEAD), true)];
+    let [without, others @ ..] = files.map(|(file, has_head)| {
+        let model = load_in_pieces(&file, 999, Quantize::None, cpu()).unwrap();
+        assert_eq!(model.multi_token_head.is_some(), has_head);
         (model.fingerprint, logits(&mut Context::new(model, ContextOptions::default()).unwrap(), &batch(0..9, |_| 0)))
     });
-    assert!(without == broken && without == whole);
+    assert!(others.iter().all(|other| *other == without));
 }

@@ -5,15 +5,21 @@ import type { Engine } from "../engine/engine.js";
 import { WeftError } from "../shared/errors.js";
 import { unlessAborted } from "../shared/job.js";
 import type { ModelSource } from "../shared/types.js";
+import { checkSource } from "../sources/resolve.js";
 import type { Reading } from "./attempt.js";
 import type { LoadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import { type ReadingOptions, readSource } from "./read.js";
-import { beginLoad, streamWeights } from "./weights.js";
+import { beginLoad, reportLoaded, streamWeights } from "./weights.js";
 
 async function originOf({ locate }: Platform, source: ModelSource, hubUrl?: string): Promise<string | undefined> {
   const address = await addressOf(locate, source, hubUrl);
   return address && new URL(address.hubUrl ?? address.source).origin;
+}
+
+/** Refuses a draft that is malformed, so that its model is not downloaded in vain. */
+export async function checkDraft(platform: Platform, draft: ModelSource, hubUrl?: string): Promise<void> {
+  await originOf(platform, checkSource("draft", draft), hubUrl);
 }
 
 /** Resolves to remarks for `runtime.notes`. The options are the model's. */
@@ -33,14 +39,15 @@ export async function loadDraft(
     const { readers, checkpoint } = await reading.open();
     const weights = await beginLoad(engine, readers, checkpoint, storedAs);
     await reading.confirm(await streamWeights(engine, weights, reading.report));
+    reportLoaded(weights, reading.report);
     await engine.channel.call("finishDraft", []);
     return reading.notes.map((note) => `The draft: ${note}`);
   }
 
+  const [own, others] = await Promise.all([model, draft].map((source) => originOf(platform, source, options.hubUrl)));
+  // The headers may hold the credentials of the model's server.
+  const headers = own === undefined || own === others ? options.headers : undefined;
   try {
-    const [own, others] = await Promise.all([model, draft].map((source) => originOf(platform, source, options.hubUrl)));
-    // The headers may hold the credentials of the model's server.
-    const headers = own === undefined || own === others ? options.headers : undefined;
     return await readSource(platform, draft, { ...options, headers }, (reading) => {
       const filled = fill(reading, latest);
       latest = filled;
@@ -48,6 +55,8 @@ export async function loadDraft(
     });
   } catch (error) {
     if (!(error instanceof WeftError) || options.signal?.aborted) throw error;
-    throw new WeftError(error.code, `the draft: ${error.message}`, { cause: error });
+    const wereWithheld = headers !== options.headers && error.code === "download-failed";
+    const advice = wereWithheld ? " (`headers` go only to the model's origin)" : "";
+    throw new WeftError(error.code, `the draft: ${error.message}${advice}`, { cause: error });
   }
 }

@@ -8,13 +8,12 @@ import { jobOptions, unlessAborted } from "../shared/job.js";
 import type { ModelDescription } from "../shared/protocol.js";
 import type { ModelSource, Runtime } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
-import { checkSource } from "../sources/resolve.js";
 import type { Reading } from "./attempt.js";
-import { loadDraft } from "./draft.js";
+import { checkDraft, loadDraft } from "./draft.js";
 import type { DownloadOptions, LoadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import { readSource } from "./read.js";
-import { beginLoad, streamWeights } from "./weights.js";
+import { beginLoad, reportLoaded, streamWeights } from "./weights.js";
 
 /** After these failures on a GPU, the load may still succeed on the CPU. */
 const GPU_FAILURES: readonly WeftErrorCode[] = ["unsupported", "out-of-memory", "device-lost", "internal"];
@@ -42,7 +41,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
       "headers",
     ]);
   const storedAs = check.oneOf("quantize", quantize, ["auto", "q8_0", "q4_0", "none"]);
-  if (draft !== undefined) checkSource("draft", draft);
+  if (draft !== undefined) await checkDraft(platform, draft, hubUrl);
   const { contextSize, sequences } = check.options(context, ["contextSize", "sequences"]);
   const contextOptions = {
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
@@ -64,8 +63,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     const { readers, checkpoint } = await reading.open();
     const weights = await beginLoad(engine, readers, checkpoint, storedAs);
     const checksum = await streamWeights(engine, weights, reading.report);
-    const { total } = weights;
-    if (readers[0].file.stage === "download") reading.report({ stage: "load", done: total, total });
+    reportLoaded(weights, reading.report);
     const description = await engine.channel.call("finishLoad", []);
     await reading.confirm(checksum);
     const runtime = await engine.runtime;

@@ -92,3 +92,8 @@ export async function streamWeights(
   await Promise.all(writes);
   return channel.call("checksum", []);
 }
+
+/** The last report of any load has the stage "load", even if its files were downloaded. */
+export function reportLoaded({ readers, total }: Weights, report: (progress: Progress) => void): void {
+  if (readers[0].file.stage === "download") report({ stage: "load", done: total, total });
+}

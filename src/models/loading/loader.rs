@@ -46,6 +46,8 @@ pub struct Loader<B> {
     unread: Xxh3Default,
     discards_weights: bool,
     predicts_tokens: bool,
+    /// A multi-token head with damaged weights is left out, since no answer depends on it.
+    is_head_sound: bool,
 }
 
 /// Builds the family's plan. A file without tensors is only a vocabulary, and gets an empty plan whatever its
@@ -132,6 +134,7 @@ impl<B: Backend> Loader<B> {
             fingerprint,
             unread: Xxh3Default::new(),
             discards_weights: false,
+            is_head_sound: true,
             predicts_tokens: plan.projection.is_some_and(|projection| !projection.classifies),
         })
     }
@@ -196,7 +199,12 @@ impl<B: Backend> Loader<B> {
         let (info @ TensorInfo { name, kind, rows, columns, .. }, TensorUsage { role, weight, .. }) =
             (&tensor.info, tensor.usage);
         let is_finite = weft_quant::are_finite(*kind, bytes);
-        ensure!(is_finite, InvalidModel, "tensor {name} is damaged: it has weights that are infinite or not numbers");
+        self.is_head_sound &= is_finite;
+        ensure!(
+            is_finite || tensor.usage.only_drafts,
+            InvalidModel,
+            "tensor {name} is damaged: it has weights that are infinite or not numbers"
+        );
         (if tensor.is_in_fingerprint() { &mut self.fingerprint } else { &mut self.unread }).update(bytes);
         self.tied_weights.iter_mut().for_each(|tied_weights| tied_weights.add(info, bytes));
 
@@ -255,7 +263,7 @@ impl<B: Backend> Loader<B> {
             trained_context_size: plan.positions.map_or(stated_size, |positions| stated_size.min(positions as usize)),
             backend: self.backend.into(),
             plan: plan.into(),
-            multi_token_head: multi_token_head.map(Rc::new),
+            multi_token_head: multi_token_head.filter(|_| self.is_head_sound).map(Rc::new),
             grammar_compiler: GrammarCompiler::new(self.tokenizer.clone()),
             tokenizer: self.tokenizer,
             name: self.name,

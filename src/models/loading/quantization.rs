@@ -23,8 +23,7 @@ pub enum Quantize {
 /// rounding the inputs of a quantised matrix to 8 bits.
 #[derive(Clone, Copy)]
 pub struct Sensitivity {
-    /// The layers' matrices, in a model that embeds or reranks. It only reads prompts, and floats do that about as
-    /// fast.
+    /// The layers' matrices, in a model that embeds or reranks. A back end may still round an embedder's in a way of its own.
     layers: bool,
     /// The token embeddings, in a reranker, whose one score adds up the errors of all tensors.
     embeddings: bool,

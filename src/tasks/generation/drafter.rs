@@ -82,11 +82,13 @@ impl<B: Backend> Drafter<B> {
 
     /// Reads as much of new prompts as their allowance pays for, so that it does not stall their replies later.
     pub async fn read_prompts(&mut self, slots: &mut [Slot], cost: DraftCost) {
+        let running = Vec::from_iter(slots.iter().map(|slot| slot.sequence));
         for slot in slots.iter_mut().filter(|slot| slot.choice.settings.speculates && slot.draft.chain.is_none()) {
             Self::adopt(slot, cost);
             self.batch.clear();
             if !self.is_head && slot.choice.remaining_tokens() > MAX_LAG && self.add_text(slot, cost, &[]) {
                 slot.choice.account.charge(self.batch.len() as f64 * self.relative_size * cost.per_token);
+                self.make_room(&running);
                 let Self { context, batch, sampler, row, .. } = self;
                 if context.decode(batch, &mut Drawing { guessers: &mut [], sampler, row }).await.is_err() {
                     context.kv_cache.keep(None);
@@ -97,7 +99,7 @@ impl<B: Backend> Drafter<B> {
 
     /// Gives the slots their guesses, where those promise more than prompt lookup's.
     pub async fn guess(&mut self, slots: &mut [Slot], meter: Meter<'_>) {
-        let mut guessers = Vec::new();
+        let (mut guessers, running) = (Vec::new(), Vec::from_iter(slots.iter().map(|slot| slot.sequence)));
         self.batch.clear();
         for slot in slots.iter_mut().filter(|slot| slot.choice.settings.speculates) {
             Self::adopt(slot, meter.cost);
@@ -112,12 +114,23 @@ impl<B: Backend> Drafter<B> {
         }
 
         while !self.batch.is_empty() {
+            self.make_room(&running);
             if self.draw(&mut guessers, meter).await.is_err() {
                 // Whatever the draft cannot do, the model goes on without it.
                 return self.context.kv_cache.keep(None);
             }
         }
         guessers.iter().for_each(|guesser| self.context.kv_cache.clear(guesser.slot.backup()));
+    }
+
+    /// Forgets the texts of slots that are done, if the batch needs their cells.
+    fn make_room(&mut self, running: &[usize]) {
+        let kv_cache = &mut self.context.kv_cache;
+        for idle in (0..kv_cache.sequences().len()).step_by(2).filter(|sequence| !running.contains(sequence)) {
+            if kv_cache.used() + self.batch.len() > kv_cache.capacity() {
+                kv_cache.clear(idle);
+            }
+        }
     }
 
     /// Takes on a slot that is new, and credits it with the allowance on its prompt.

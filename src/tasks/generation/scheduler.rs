@@ -22,6 +22,8 @@ pub struct Scheduler<B: Backend> {
     slots: Slots,
     step: Step,
     cost_model: CostModel,
+    draft: Option<Rc<Model<B>>>,
+    /// It gives up its memory when the model runs out, until all requests are done.
     drafter: Option<Drafter<B>>,
 }
 
@@ -39,9 +41,15 @@ impl<B: Backend> Scheduler<B> {
         let sequences = Some(Slots::sequence_count(count, &model.plan));
         let context = Context::new(model, ContextOptions { sequences, ..options })?;
         let (queue, slots) = (Rc::new(RequestQueue::new(context.kv_cache.capacity())), Slots::new(count, &context));
-        // Where a drafter does not fit, the model gives the same replies alone.
-        let drafter = Drafter::open(&context, draft, 2 * count).unwrap_or(None);
-        Ok(Self { context, queue, slots, step: Step::default(), cost_model: CostModel::default(), drafter })
+        Ok(Self {
+            context,
+            queue,
+            slots,
+            step: Step::default(),
+            cost_model: CostModel::default(),
+            draft,
+            drafter: None,
+        })
     }
 
     pub fn queue(&self) -> Rc<RequestQueue> {
@@ -50,8 +58,12 @@ impl<B: Backend> Scheduler<B> {
 
     /// Generates until no request is left. `clock` is in milliseconds.
     pub async fn run(&mut self, clock: &dyn Fn() -> f64, listener: Listener<'_>) {
+        if self.drafter.is_none() {
+            // If it cannot be opened, the model gives the same replies alone.
+            self.drafter = Drafter::open(&self.context, self.draft.clone(), self.slots.own_sequences()).unwrap_or(None);
+        }
         while let Some(spare) = self.admit(clock()) {
-            if self.draft(spare, clock).await.is_none() {
+            if self.guess(spare, clock).await.is_none() {
                 continue;
             }
             self.plan();
@@ -84,8 +96,8 @@ impl<B: Backend> Scheduler<B> {
     }
 
     /// Gives the slots their drafts. Returns `None` as soon as one of them is cancelled.
-    async fn draft(&mut self, spare: usize, clock: &dyn Fn() -> f64) -> Option<()> {
-        let Self { context, queue, slots: Slots { running, .. }, step, cost_model, drafter } = self;
+    async fn guess(&mut self, spare: usize, clock: &dyn Fn() -> f64) -> Option<()> {
+        let Self { context, queue, slots: Slots { running, .. }, step, cost_model, drafter, .. } = self;
         let takes_drafts = step.look_up_drafts(context, running, cost_model, spare);
         let Some(drafter) = drafter.as_mut().filter(|drafter| drafter.could_pay(step.draft_cost)) else {
             return Some(());

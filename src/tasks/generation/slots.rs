@@ -69,7 +69,7 @@ impl Draft {
 }
 
 impl Slot {
-    /// For a model that cannot rewind: the sequence that holds a copy of the slot's while a draft is tried.
+    /// The sequence that holds a copy of the slot's while a draft is tried, where wrong guesses cannot simply be removed.
     pub fn backup(&self) -> usize {
         self.sequence + 1
     }
@@ -116,6 +116,11 @@ impl Slots {
             unused: (0..2 * count).step_by(2).rev().collect(),
             seen: vec![false; context.kv_cache.capacity()],
         }
+    }
+
+    /// How many sequences the slots and their backups have.
+    pub fn own_sequences(&self) -> usize {
+        2 * (self.running.len() + self.unused.len())
     }
 
     /// Sends the newest choices back to the queue until the others fit the KV cache. Returns how many cells are left
