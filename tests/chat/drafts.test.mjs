@@ -93,9 +93,9 @@ test("a conversation goes on through edits, cancelled streams and a full context
   }
 });
 
-test("a draft is back at work after the model has run out of memory", async (t) => {
+test("a draft goes on working after the model has run out of memory", async (t) => {
   const options = { draft: draftFile("llama"), context: { contextSize: 100_000 } };
-  const model = await loadWithStoppedClock(t, largeFile("llama"), options, { stopsAt: 40 * MIB });
+  const model = await loadWithStoppedClock(t, largeFile("llama"), options, { stopsAt: 32 * MIB });
   const ask = () => model.chat.completions.create(requestOf(1, SETTINGS.sampling));
   const before = await ask();
   await assert.rejects(model.completions.create({ prompt: capitals(20_000) }), weftError("out-of-memory"));

@@ -17,7 +17,8 @@ test("at least 45 of 50 replies under a schema finish, and those are valid", asy
   assert.equal(cases.length, 50);
   const replies = cases.map(async ([subject, schema]) => {
     const { choices } = await model.chat.completions.create({
-      messages: [{ role: "user", content: `Give ${subject} as JSON.` }],
+      // A model does not see its grammar. Untold, this one often invents properties without end.
+      messages: [{ role: "user", content: `Give ${subject} as JSON, by this schema: ${JSON.stringify(schema)}` }],
       response_format: { type: "json_schema", json_schema: { schema } },
       seed: 1,
       max_tokens: 120,

@@ -22,8 +22,6 @@ pub struct Scheduler<B: Backend> {
     slots: Slots,
     step: Step,
     cost_model: CostModel,
-    draft: Option<Rc<Model<B>>>,
-    /// It gives up its memory when the model runs out, until all requests are done.
     drafter: Option<Drafter<B>>,
 }
 
@@ -41,15 +39,8 @@ impl<B: Backend> Scheduler<B> {
         let sequences = Some(Slots::sequence_count(count, &model.plan));
         let context = Context::new(model, ContextOptions { sequences, ..options })?;
         let (queue, slots) = (Rc::new(RequestQueue::new(context.kv_cache.capacity())), Slots::new(count, &context));
-        Ok(Self {
-            context,
-            queue,
-            slots,
-            step: Step::default(),
-            cost_model: CostModel::default(),
-            draft,
-            drafter: None,
-        })
+        let drafter = Drafter::open(&context, draft, 2 * count)?;
+        Ok(Self { context, queue, slots, step: Step::default(), cost_model: CostModel::default(), drafter })
     }
 
     pub fn queue(&self) -> Rc<RequestQueue> {
@@ -58,10 +49,6 @@ impl<B: Backend> Scheduler<B> {
 
     /// Generates until no request is left. `clock` is in milliseconds.
     pub async fn run(&mut self, clock: &dyn Fn() -> f64, listener: Listener<'_>) {
-        if self.drafter.is_none() {
-            // If it cannot be opened, the model gives the same replies alone.
-            self.drafter = Drafter::open(&self.context, self.draft.clone(), self.slots.own_sequences()).unwrap_or(None);
-        }
         while let Some(spare) = self.admit(clock()) {
             if self.guess(spare, clock).await.is_none() {
                 continue;
@@ -134,10 +121,7 @@ impl<B: Backend> Scheduler<B> {
     /// A decode fails as a whole, and does not say for which slot. So the step's slots retry one by one, and a request
     /// fails only if it does so alone.
     fn recover(&mut self, error: Error, listener: Listener<'_>) {
-        let Self { context, slots, drafter, .. } = self;
-        if error.code == Code::OutOfMemory
-            && (slots.prefix_cache.evict_all(&mut context.kv_cache) || drafter.take().is_some())
-        {
+        if error.code == Code::OutOfMemory && self.slots.prefix_cache.evict_all(&mut self.context.kv_cache) {
             return;
         }
         if let [ScheduledSlot { slot, drafted: 0, .. }] = self.step.scheduled[..] {

@@ -118,11 +118,6 @@ impl Slots {
         }
     }
 
-    /// How many sequences the slots and their backups have.
-    pub fn own_sequences(&self) -> usize {
-        2 * (self.running.len() + self.unused.len())
-    }
-
     /// Sends the newest choices back to the queue until the others fit the KV cache. Returns how many cells are left
     /// over.
     pub fn preempt_to_fit<B: Backend>(&mut self, context: &mut Context<B>, waiting: &mut VecDeque<Choice>) -> usize {
