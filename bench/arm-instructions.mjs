@@ -31,24 +31,16 @@ async function decode(dist) {
   }
 }
 
-/** The innermost loops of a function's listing that have dot products, each as its number of instructions and of those. */
-function loopsOf(listing) {
-  const lines = Array.from(listing.matchAll(/^0x([0-9a-f]+) +[0-9a-f]+ +[0-9a-f]{8} +(.*)$/gm), ([, at, text]) => ({
-    at: parseInt(at, 16),
-    text,
-  }));
-  const loops = lines.flatMap(({ at: end, text }) => {
+/** For each backward branch in a function's listing, the instructions that it spans for each dot product among them. */
+function loopCosts(listing) {
+  const found = listing.matchAll(/^0x([0-9a-f]+) +[0-9a-f]+ +[0-9a-f]{8} +(.*)$/gm);
+  const lines = Array.from(found, ([, at, text]) => ({ at: parseInt(at, 16), text }));
+  return lines.flatMap(({ at: end, text }) => {
     const start = parseInt(/^(?:b|cbn?z|tbn?z)\b.*\(addr 0x([0-9a-f]+)\)/.exec(text)?.[1], 16);
-    const body = lines.filter(({ at }) => at >= start && at <= end);
+    const body = start < end ? lines.filter(({ at }) => at >= start && at <= end) : [];
     const dots = body.filter(({ text }) => text.startsWith("sdot")).length;
-    // Code that is out of line jumps back too, from beyond the function's return.
-    return dots > 0 && !body.some(({ text }) => text.startsWith("ret"))
-      ? [{ start, end, instructions: body.length, dots }]
-      : [];
+    return dots > 0 ? [body.length / dots] : [];
   });
-  return loops.filter(
-    (outer) => !loops.some((inner) => inner !== outer && inner.start >= outer.start && inner.end <= outer.end),
-  );
 }
 
 function count([command, ...args], dist, dotsPerTile) {
@@ -57,12 +49,9 @@ function count([command, ...args], dist, dotsPerTile) {
     .split(MARK)
     .slice(1);
   return steps.map((output, step) => {
-    const loops = output
-      .split("--- WebAssembly code ---")
-      .filter((listing) => listing.includes("sdot"))
-      .flatMap(loopsOf);
-    const [{ instructions, dots }] = loops.toSorted((a, b) => b.dots - a.dots);
-    return ((instructions / dots) * dotsPerTile(TYPES[Math.floor(step / 2)])).toFixed(0);
+    const kernels = output.split("--- WebAssembly code ---").filter((listing) => listing.includes("sdot"));
+    // The innermost loop is the one with the least besides its dot products.
+    return (Math.min(...kernels.flatMap(loopCosts)) * dotsPerTile(TYPES[Math.floor(step / 2)])).toFixed(0);
   });
 }
 
