@@ -3,7 +3,7 @@
 //   node bench/arm-instructions.mjs RELEASE qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu path/to/arm64/node
 
 import { execFileSync } from "node:child_process";
-import { writeSync } from "node:fs";
+import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -43,11 +43,13 @@ function loopCosts(listing) {
   });
 }
 
-function count([command, ...args], dist, dotsPerTile) {
+function count([command, ...args], dist, listingPath, dotsPerTile) {
   const script = [...args, "--no-liftoff", "--print-wasm-code", import.meta.filename, "--decode", dist];
-  const steps = execFileSync(command, script, { encoding: "utf8", maxBuffer: 2 ** 29 })
-    .split(MARK)
-    .slice(1);
+  // V8 drops what does not fit a pipe at once, so it prints to a file.
+  const file = openSync(listingPath, "w");
+  execFileSync(command, script, { stdio: ["ignore", file, "inherit"] });
+  closeSync(file);
+  const steps = readFileSync(listingPath, "utf8").split(MARK).slice(1);
   return steps.map((output, step) => {
     const kernels = output.split("--- WebAssembly code ---").filter((listing) => listing.includes("sdot"));
     // The innermost loop is the one with the least besides its dot products.
@@ -62,9 +64,10 @@ if (first === "--decode") {
   const { distOf } = await import("./release/builds.mjs");
   const { printTable } = await import("./report.mjs");
   const folder = await mkdtemp(join(tmpdir(), "weft-bench-"));
-  const ours = count(rest, join(import.meta.dirname, "../pkg/dist"), () => TILE_DOTS);
+  const listing = join(folder, "listing.txt");
+  const ours = count(rest, join(import.meta.dirname, "../pkg/dist"), listing, () => TILE_DOTS);
   // Release f162d9c multiplies eight-bit codes a nibble at a time.
-  const theirs = count(rest, await distOf(first, folder), (type) => TILE_DOTS * (/Q8|IQ4/.test(type) ? 2 : 1));
+  const theirs = count(rest, await distOf(first, folder), listing, (type) => TILE_DOTS * (/Q8|IQ4/.test(type) ? 2 : 1));
   await rm(folder, { recursive: true });
   const cells = (type) =>
     Object.keys(STEPS).map((step, index) => [step, `${ours[2 * type + index]} / ${theirs[2 * type + index]}`]);
