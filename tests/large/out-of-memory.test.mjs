@@ -98,7 +98,8 @@ async function crampedModel(t, file) {
 test("a context that has grown as far as memory allows leaves the model in working order", async (t) => {
   const { model, leave } = await crampedModel(t, tinyFile({ layers: 16, keyHeads: 4, vocabSize: 20_000 }));
   const [expected, context] = [await freshRow(model, [1, 2]), await model.createContext({ sequences: 64 })];
-  await leave(5 * MIB);
+  // That is one page of keys and values more than the 4 MiB that they must leave.
+  await leave(6.75 * MIB);
   async function grow() {
     for (let seq = 0; seq < 64; seq++) await context.decode(Batch.from(someTokens(64), { seq }));
   }

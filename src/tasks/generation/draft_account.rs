@@ -110,8 +110,9 @@ impl DraftAccount {
     pub fn reading_start(&self, held: Range<usize>, len: usize, token_cost: f64) -> Option<usize> {
         let affordable = |overdraft: f64| ((self.credit + overdraft) / token_cost) as usize;
         let window = affordable(0.0).min(MAX_WINDOW);
-        // The more of the text it sees, the better it guesses.
-        if held.start > 0 && window >= len.min(2 * (len - held.start)) {
+        // The more of the text it sees, the better it guesses. But reading it again pays only if it has missed much.
+        let seen = len - held.start;
+        if 2 * held.start > seen && window >= len.min(2 * seen) {
             Some(len.saturating_sub(window))
         } else if len - held.end <= window.max(affordable(GRANT).min(KEEPING_UP)) {
             Some(held.end)
