@@ -28,3 +28,11 @@ for (const [name, models] of Object.entries({
     assert.ok(onGpu.accepted >= 3, JSON.stringify(onGpu));
   });
 }
+
+test('a draft loads where "auto" has taken the GPU', async (t) => {
+  const page = await site.page(t, { hardware: "acme" });
+  const source = await site.publish(draftModel("llama"));
+  const backendOf = async ({ loadModel, source }) =>
+    (await loadModel(source, { draft: source, cache: false })).runtime.backend;
+  assert.equal(await page.run(backendOf, { source }), "webgpu");
+});

@@ -57,7 +57,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
   const mayLeaveGpu = (engine: Engine) => engine.hasGpu && engineOptions.backend === "auto";
 
   const modelOf = ({ engine, runtime, description, notes }: Loaded) =>
-    new Model(engine, Object.freeze({ ...runtime, notes: Object.freeze(notes) }), description, contextOptions);
+    new Model(engine, Object.freeze({ ...runtime, notes: Object.freeze([...notes]) }), description, contextOptions);
 
   async function fill(engine: Engine, reading: Reading): Promise<Loaded> {
     const { readers, checkpoint } = await reading.open();
