@@ -41,6 +41,7 @@ package() {
   cp "$3" pkg/dist/weft-relaxed.wasm
 
   local bundle=(esbuild --bundle --format=esm --target=es2022 --log-level=warning --outdir=pkg/dist)
+  bundle+=("--define:WEFT_VERSION=$(node --print 'JSON.stringify(require("./package.json").version)')")
   "${bundle[@]}" --minify-whitespace --minify-syntax browser=pkg/src/browser.ts worker=pkg/src/worker/browser.ts
   "${bundle[@]}" --platform=node node=pkg/src/node.ts node-worker=pkg/src/worker/node.ts
   tsc

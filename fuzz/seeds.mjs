@@ -12,7 +12,7 @@ const folder = process.argv[2];
 const json = JSON.stringify;
 const mapValues = (object, change) => Object.entries(object).map(([name, value]) => [name, change(value, name)]);
 
-const TOKENS = "<unk> <s> </s> <0x0A> [CLS] [SEP] [UNK] <|end|> ▁ Ġ a b c é ab ▁a ▁ab ##b \n".split(" ");
+const TOKENS = "<unk> <s> </s> <0x0A> [CLS] [SEP] [UNK] <|end|> ▁ Ġ a b c é ab bc ▁a ▁ab ##b \n".split(" ");
 const MERGES = ["a b", "▁ a", "▁a b", "b c"];
 
 const vocabulary = (model, pre) => ({

@@ -61,7 +61,7 @@ export const TEMPLATES = [
   "{% generation %}{{ messages | selectattr('role', 'eq', 'user') | groupby('role') | length }}{% endgeneration %}",
   "{% for x in [[1, [2]], 3] %}{{ loop.nextitem if x is iterable else loop.cycle(x, loop.previtem) }}{% endfor %}",
   "{% if a is defined and not b or c in [1] %}{% elif none %}{% else %}{{ dict(a=(1,)) | items | list }}{% endif %}",
-  "{{ [3, 1] | zip('ab') | chain([2]) | unique | reverse | pprint }}{{ ','.join(['a', 'b']).count('a') }}{{ [1] * 2 }}",
+  "{{ [3, 1] | zip('ab') | chain([2]) | unique | reverse | list }}{{ ','.join(['a', 'b']).count('a') }}{{ [1] * 2 }}",
 ];
 
 export const JINJA_WORDS = [
@@ -69,7 +69,7 @@ export const JINJA_WORDS = [
     messages loop ns.l namespace() range(99999) debug() raise_exception("") .find('') .count('') .splitlines() .title()
     .items() .get(0) .format() .split() .join() .replace('','') .rfind('') loop.changed(1) *99999`),
   ...words(`abs attr batch bool capitalize chain default dictsort escape first float format groupby indent int items
-    join last length lines list map max min pprint reject replace reverse round safe select slice sort split string sum
+    join last length lines list map max min center truncate reject replace reverse round safe select slice sort split string sum
     title tojson trim unique zip`).map((filter) => `|${filter}`),
   ...[
     "{% set a = [a, a] %}",

@@ -7,12 +7,16 @@ use weft_chat::{ChatRequest, ChatTemplates, ReplyFormat, ReplyPart, prepare_chat
 use weft_core::error::Result;
 
 /// For each format of tool calls, a template with just the text by which Weft recognises that format.
-pub const DIALECTS: [&str; 5] = [
+pub const DIALECTS: [&str; 9] = [
     r#"{# <tool_call>{"name" </think> #}"#,
     "{# <tool_call><function=<parameter= </think> #}",
     r#"{# <|start_header_id|> "parameters":  #}"#,
     "{# <|tool_call_start|> [/THINK] #}",
     r#"{# <|tool_call> <|"|> <channel|> #}"#,
+    "{# [TOOL_CALLS] [ARGS] #}",
+    "{# <|tool_call|> #}",
+    "{# <｜tool▁calls▁begin｜> ```json </think> #}",
+    "{# <function name= <param name= #}",
 ];
 
 /// The input has two documents: a template, and a request as JSON.

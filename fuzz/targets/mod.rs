@@ -36,5 +36,5 @@ fn documents<const N: usize>(input: &[u8]) -> [&[u8]; N] {
 
 /// The error for an input that the target drops before Weft sees it.
 fn pass_over(cause: impl ToString) -> weft_core::error::Error {
-    weft_core::error::Error { code: weft_core::error::Code::InvalidArgument, message: cause.to_string() }
+    weft_core::error::error!(InvalidArgument, "{}", cause.to_string())
 }

@@ -53,8 +53,8 @@ impl<B: Backend> Context<B> {
             Ok(value)
         };
         model.require_weights()?;
-        let default_size = model.trained_context_size.clamp(1, 4096);
-        let cells = bounded("contextSize", options.context_size.unwrap_or(default_size), MAX_CONTEXT_SIZE)?;
+        let size = options.context_size.unwrap_or(model.default_context_size());
+        let cells = bounded("contextSize", size, MAX_CONTEXT_SIZE)?;
         let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
         let micro_batch = bounded("microBatchSize", options.micro_batch_size.unwrap_or(128), i32::MAX as usize)?;
 

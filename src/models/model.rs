@@ -24,6 +24,9 @@ pub struct Model<B> {
     pub trained_context_size: usize,
     /// The name of its mixture of tensor types, such as "Q4_K_M".
     pub quantization: String,
+    pub parameter_count: u64,
+    /// The file's keys, without the vocabulary's lists and Weft's own keys.
+    pub metadata: Metadata,
     pub head: TaskHead,
     pub sentence_transformers: SentenceTransformersConfig,
     /// The file's defaults for requests: each `general.sampling.NAME` under its NAME, and "suppress_tokens".
@@ -58,6 +61,26 @@ impl<B> Model<B> {
             Some(projection) if projection.classifies => ModelKind::Reranker,
             Some(_) => ModelKind::Decoder,
         }
+    }
+
+    pub fn default_context_size(&self) -> usize {
+        self.trained_context_size.clamp(1, 4096)
+    }
+
+    /// The number of layers, without the blocks of a multi-token head.
+    pub fn layer_count(&self) -> u32 {
+        self.count("block_count").saturating_sub(self.count("nextn_predict_layers"))
+    }
+
+    pub fn head_count(&self) -> u32 {
+        self.count("attention.head_count")
+    }
+
+    /// A setting of the architecture: its largest value if each layer has one, and 0 if there is none.
+    fn count(&self, setting: &str) -> u32 {
+        let key = format!("{}.{setting}", self.architecture);
+        let largest = |list: &[i32]| list.iter().max().map(|&most| most.max(0) as u32);
+        self.metadata.get(&key).unwrap_or_else(|_| self.metadata.require(&key).ok().and_then(largest)).unwrap_or(0)
     }
 
     pub fn require_weights(&self) -> Result<()> {

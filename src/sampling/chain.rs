@@ -2,6 +2,7 @@
 
 use super::constraint::Constraint;
 use super::dry::Dry;
+use weft_cpu::sampling::{Candidates, noise};
 use weft_grammar::Grammar;
 
 /// A sampler that changes logits or drops tokens. `docs/sampling.md` defines each.
@@ -14,16 +15,33 @@ pub enum Stage {
     Grammar(Box<Constraint>),
     /// k is at least 1.
     TopK(usize),
-    TopP(f64),
-    MinP(f64),
-    Typical(f64),
+    TopP(Share),
+    MinP(Share),
+    Typical(Share),
     TopNSigma(f64),
     Xtc {
         probability: f64,
         threshold: f32,
         seed: u64,
+        min_keep: usize,
     },
     Temperature(f32),
+    /// A temperature from `min` to `max`, which rises with the entropy.
+    DynamicTemperature {
+        min: f32,
+        max: f32,
+        exponent: f32,
+    },
+}
+
+/// So cold a distribution has one token in any case, and dividing by less could overflow.
+pub const MIN_TEMPERATURE: f32 = 1e-7;
+
+/// The setting of a filter that goes by probabilities, and the fewest tokens that it may leave.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub p: f64,
+    pub min_keep: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +71,16 @@ pub enum Selector {
     Draw { seed: u64 },
 }
 
+impl Selector {
+    /// The token for `position`. There must be a candidate.
+    pub fn choose(self, candidates: &Candidates<'_>, position: u32) -> u32 {
+        match self {
+            Self::Greedy => candidates.best().expect("a token is left").token,
+            Self::Draw { seed } => noise::draw(candidates, noise::key(seed, position)),
+        }
+    }
+}
+
 /// A chain holds no history of its own, so sequences can be cut, copied and restored without telling it.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
@@ -79,6 +107,11 @@ impl Chain {
             *seed = seed.wrapping_add(offset);
         }
         chain
+    }
+
+    /// Leaves a chain that only filters.
+    pub fn take_selector(&mut self) -> Option<Selector> {
+        self.selector.take()
     }
 
     /// `number` counts the decodes that came before and were not undone.

@@ -14,7 +14,7 @@ mod sampler;
 mod shortlist;
 mod spec;
 
-pub use chain::Chain;
+pub use chain::{Chain, Selector};
 pub use offload::Offload;
 pub use row::Row;
 pub use sampler::{Sampled, Sampler};

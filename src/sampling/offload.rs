@@ -1,6 +1,6 @@
 //! Has a device reduce rows of logits where they lie, since fetching a row takes longer than sampling it.
 
-use super::chain::{Chain, Selector, Stage};
+use super::chain::{Chain, Selector, Share, Stage};
 use super::history::History;
 use super::row::Row;
 use super::sampler::Sampler;
@@ -84,8 +84,10 @@ impl Offload {
                     survivors = Some(survivors.unwrap_or(sampler.vocab_size()).min(k));
                     reductions.push(SamplerOp::TopK, [k as u32]);
                 }
-                Stage::TopP(p) => reductions.push(SamplerOp::TopP, [(p as f32).to_bits()]),
-                Stage::MinP(p) => reductions.push(SamplerOp::Within, [(-p.ln() as f32).to_bits()]),
+                Stage::TopP(Share { p, min_keep: ..=1 }) => reductions.push(SamplerOp::TopP, [(p as f32).to_bits()]),
+                Stage::MinP(Share { p, min_keep: ..=1 }) => {
+                    reductions.push(SamplerOp::Within, [(-p.ln() as f32).to_bits()])
+                }
                 // The CPU runs any other sampler, and all that follow it, on the survivors.
                 _ => break,
             }

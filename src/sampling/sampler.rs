@@ -1,6 +1,6 @@
 //! Runs sampler chains on the CPU.
 
-use super::chain::{Chain, Selector, Stage};
+use super::chain::{Chain, MIN_TEMPERATURE, Selector, Share, Stage};
 use super::history::History;
 use super::row::{Row, Tokens};
 use super::shortlist::{Cut, ShortlistSets};
@@ -77,14 +77,11 @@ impl Sampler {
             (cut, _) => cut,
         };
         let mut candidates = self.filter(&chain.stages, (tokens, stages_done), cut, position, history)?;
-        let token = match chain.selector {
-            Some(Selector::Greedy) => candidates.best().expect("checked above").token,
-            Some(Selector::Draw { seed }) => noise::draw(&candidates, noise::key(seed, position)),
-            None => {
-                candidates.normalise();
-                return Ok(Sampled::Candidates(candidates.into_sorted()));
-            }
+        let Some(selector) = chain.selector else {
+            candidates.normalise();
+            return Ok(Sampled::Candidates(candidates.into_sorted()));
         };
+        let token = selector.choose(&candidates, position);
         let raw_logit = match tokens {
             Tokens::All(logits) => logits[token as usize],
             Tokens::Survivors(left) => left.iter().find(|one| one.token == token).expect("it was among them").raw_logit,
@@ -165,16 +162,22 @@ impl Sampler {
                     }
                 }
                 Stage::TopK(k) => candidates.top_k(k),
-                Stage::TopP(p) => candidates.top_p(p),
-                Stage::MinP(p) => candidates.min_p(p),
-                Stage::Typical(p) => candidates.typical(p),
+                Stage::TopP(Share { p, min_keep }) => candidates.top_p(p, min_keep),
+                Stage::MinP(Share { p, min_keep }) => candidates.min_p(p, min_keep),
+                Stage::Typical(Share { p, min_keep }) => candidates.typical(p, min_keep),
                 Stage::TopNSigma(n) => candidates.top_n_sigma(n),
-                Stage::Xtc { probability, threshold, seed } => {
+                Stage::Xtc { probability, threshold, seed, min_keep } => {
                     if noise::toss(noise::key(seed, position), probability) {
-                        candidates.exclude_top_choices(threshold);
+                        candidates.exclude_top_choices(threshold, min_keep);
                     }
                 }
                 Stage::Temperature(value) => candidates.0.iter_mut().for_each(|candidate| candidate.logit /= value),
+                Stage::DynamicTemperature { min, max, exponent } => {
+                    match min + (max - min) * candidates.relative_entropy().powf(exponent) {
+                        ..MIN_TEMPERATURE => candidates.top_k(1),
+                        value => candidates.0.iter_mut().for_each(|candidate| candidate.logit /= value),
+                    }
+                }
             }
         }
         ensure!(!candidates.0.is_empty(), InvalidArgument, "the sampler chain leaves no token for position {position}");

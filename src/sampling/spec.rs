@@ -1,6 +1,6 @@
 //! Samplers as users state them. Their fields, defaults and ranges stand here and nowhere else.
 
-use super::chain::{Chain, Penalties, Selector, Stage};
+use super::chain::{Chain, MIN_TEMPERATURE, Penalties, Selector, Share, Stage};
 use super::constraint::Constraint;
 use super::dry::{Breakers, Dry};
 use serde::Deserialize;
@@ -50,27 +50,31 @@ enum Spec {
     TopK {
         k: f64,
     },
-    Typical {
-        p: f64,
-    },
-    TopP {
-        p: f64,
-    },
-    MinP {
-        p: f64,
-    },
+    Typical(ShareSpec),
+    TopP(ShareSpec),
+    MinP(ShareSpec),
     Xtc {
         probability: f64,
         threshold: Option<f64>,
         seed: u64,
+        min_keep: Option<u32>,
     },
     Temperature {
         value: f64,
+        range: Option<f64>,
+        exponent: Option<f64>,
     },
     Greedy {},
     Dist {
         seed: u64,
     },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ShareSpec {
+    p: f64,
+    min_keep: Option<u32>,
 }
 
 /// One sampler of a chain, before its fields are read.
@@ -136,7 +140,9 @@ fn add(chain: &mut Chain, spec: Spec, check: &Checker<'_>, compiler: &GrammarCom
             };
             Some(Stage::Grammar(Constraint::new(compiler.compile(language)?, start).into()))
         }
-        Spec::LogitBias { bias } => Some(Stage::Bias(biases(bias, compiler.tokenizer().vocab_size())?)),
+        Spec::LogitBias { bias } => {
+            Some(Stage::Bias(biases(bias, compiler.tokenizer().vocab_size()).map_err(|error| error.at("logit_bias"))?))
+        }
         Spec::Penalties { last_n, repeat, frequency, presence } => {
             let repeat = check.within("repeat", repeat.unwrap_or(1.0), 1e-6..=1e6)? as f32;
             let frequency = check.within("frequency", frequency.unwrap_or(0.0), -1e6..=1e6)? as f32;
@@ -161,17 +167,27 @@ fn add(chain: &mut Chain, spec: Spec, check: &Checker<'_>, compiler: &GrammarCom
         }
         Spec::TopNSigma { n } => (check.within("n", n, -HUGE..=HUGE)? > 0.0).then_some(Stage::TopNSigma(n)),
         Spec::TopK { k } => (check.integer("k", k)? > 0).then_some(Stage::TopK(k as i32 as usize)),
-        Spec::Typical { p } => (check.within("p", p, 0.0..=HUGE)? < 1.0).then_some(Stage::Typical(p)),
-        Spec::TopP { p } => (check.within("p", p, 0.0..=HUGE)? < 1.0).then_some(Stage::TopP(p)),
-        Spec::MinP { p } => (check.within("p", p, -HUGE..=1.0)? > 0.0).then_some(Stage::MinP(p)),
-        Spec::Xtc { probability, threshold, seed } => {
+        Spec::Typical(spec) => Some(check.share(spec, 0.0..=HUGE)?).filter(|share| share.p < 1.0).map(Stage::Typical),
+        Spec::TopP(spec) => Some(check.share(spec, 0.0..=HUGE)?).filter(|share| share.p < 1.0).map(Stage::TopP),
+        Spec::MinP(spec) => Some(check.share(spec, -HUGE..=1.0)?).filter(|share| share.p > 0.0).map(Stage::MinP),
+        Spec::Xtc { probability, threshold, seed, min_keep } => {
             check.within("probability", probability, 0.0..=1.0)?;
             let threshold = check.within("threshold", threshold.unwrap_or(0.1), 0.0..=1.0)? as f32;
-            (probability > 0.0 && threshold <= 0.5).then_some(Stage::Xtc { probability, threshold, seed })
+            let stage = Stage::Xtc { probability, threshold, seed, min_keep: min_keep.unwrap_or(0) as usize };
+            (probability > 0.0 && threshold <= 0.5).then_some(stage)
         }
-        // So cold a distribution has one token in any case, and dividing by less could overflow.
-        Spec::Temperature { value } if check.within("value", value, -HUGE..=HUGE)? < 1e-7 => Some(Stage::TopK(1)),
-        Spec::Temperature { value } => Some(Stage::Temperature(value as f32)),
+        Spec::Temperature { value, range, exponent } => {
+            let value = check.within("value", value, -HUGE..=HUGE)? as f32;
+            let range = check.within("range", range.unwrap_or(0.0), -HUGE..=HUGE)? as f32;
+            let exponent = check.within("exponent", exponent.unwrap_or(1.0), 0.0..=1e6)? as f32;
+            Some(match value {
+                _ if range > 0.0 => {
+                    Stage::DynamicTemperature { min: (value - range).max(0.0), max: value + range, exponent }
+                }
+                ..MIN_TEMPERATURE => Stage::TopK(1),
+                _ => Stage::Temperature(value),
+            })
+        }
         Spec::Greedy {} => {
             chain.selector = Some(Selector::Greedy);
             None
@@ -209,12 +225,17 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn refuse(&self, field: Option<&str>, problem: impl Display) -> Error {
         let Self { index, kind, labels } = self;
-        let subject = match (field, field.and_then(|field| labels.get(field)?.as_str())) {
-            (_, Some(label)) => label.into(),
-            (Some(field), None) => format!("`{field}` of sampler {index} ({kind})"),
-            (None, None) => format!("sampler {index} ({kind})"),
-        };
-        error!(InvalidArgument, "{subject} {problem}")
+        match (field, field.and_then(|field| labels.get(field)?.as_str())) {
+            // A default from the model's file has a whole phrase for its label.
+            (_, Some(label)) if label.contains(' ') => error!(InvalidArgument, "{label} {problem}"),
+            (_, Some(label)) => error!(InvalidArgument, "{label} {problem}").at(label),
+            (Some(field), None) => error!(InvalidArgument, "`{field}` of sampler {index} ({kind}) {problem}"),
+            (None, None) => error!(InvalidArgument, "sampler {index} ({kind}) {problem}"),
+        }
+    }
+
+    fn share(&self, ShareSpec { p, min_keep }: ShareSpec, range: RangeInclusive<f64>) -> Result<Share> {
+        Ok(Share { p: self.within("p", p, range)?, min_keep: min_keep.unwrap_or(0) as usize })
     }
 
     fn within(&self, field: &str, value: f64, range: RangeInclusive<f64>) -> Result<f64> {

@@ -3,6 +3,7 @@
 pub mod embedding;
 pub mod evaluation;
 pub mod generation;
+mod prefix_cache;
 mod progress;
 mod self_check;
 mod text;

@@ -32,10 +32,12 @@ impl Model {
         })
     }
 
+    /// Resolves to a pair: the scores, and the number of tokens that were read.
     pub fn rerank(&self, query: String, documents: Vec<String>, context: JsValue, report: Function) -> Result<Task> {
         let (embedder, context) = (self.embedder.clone(), from_js("the context's options", context)?);
         Ok(Task::new(async move {
-            Ok(Float32Array::from(&*embedder.rerank(query, documents, context, &reporter(report)).await?).into())
+            let (scores, tokens) = embedder.rerank(query, documents, context, &reporter(report)).await?;
+            Ok(Array::of2(&Float32Array::from(&*scores), &tokens.into()).into())
         }))
     }
 }

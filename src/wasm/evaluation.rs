@@ -20,10 +20,10 @@ impl Model {
         options: JsValue,
         report: Function,
     ) -> Result<Task> {
-        let (model, options) = (self.inner.clone(), from_js("the context's options", options)?);
+        let (scorer, options) = (self.scorer.clone(), from_js("the context's options", options)?);
         let continuations = continuations.into_iter().map(text).collect();
         Ok(Task::new(async move {
-            Ok(to_js(&evaluation::score(model, text(prompt), continuations, options, &reporter(report)).await?))
+            Ok(to_js(&scorer.score(text(prompt), continuations, options, &reporter(report)).await?))
         }))
     }
 

@@ -4,9 +4,11 @@ use super::backend::ActiveBackend;
 use super::model::Model;
 use super::task::{Task, now};
 use super::values::{from_js, to_js};
+use crate::context::ContextOptions;
 use crate::sampling::read_chain;
 use crate::tasks::generation::{Event, RequestId, RequestQueue, Scheduler};
 use js_sys::Function;
+use serde_json::json;
 use std::cell::RefCell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
@@ -27,10 +29,18 @@ impl Generation {
         Ok(Self { queue: scheduler.queue(), scheduler: Rc::new(scheduler.into()) })
     }
 
-    /// Queues a request with its sampler chain, both as JSON. Returns the length of each prompt.
-    pub fn submit(&self, model: &Model, id: RequestId, request: &str, chain: &str) -> Result<Vec<usize>> {
+    /// The `contextSize` and `sequences` that these options come to.
+    pub fn sizes(model: &Model, options: JsValue) -> Result<JsValue> {
+        let options: ContextOptions = from_js("the context's options", options)?;
+        let size = options.context_size.unwrap_or(model.inner.default_context_size());
+        Ok(to_js(&json!({ "contextSize": size, "sequences": Scheduler::<ActiveBackend>::slot_count(&options) })))
+    }
+
+    /// Queues a request with its sampler chain, both as JSON. Returns its `Accepted`.
+    pub fn submit(&self, model: &Model, id: RequestId, request: &str, chain: &str) -> Result<JsValue> {
         let request = serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "the request: {cause}"))?;
-        self.queue.submit(&model.inner, id, request, &read_chain(chain, &model.inner.grammar_compiler)?)
+        let chain = read_chain(chain, &model.inner.grammar_compiler)?;
+        self.queue.submit(&model.inner, id, request, &chain).map(|accepted| to_js(&accepted))
     }
 
     pub fn cancel(&self, id: RequestId) {

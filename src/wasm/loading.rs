@@ -31,6 +31,8 @@ struct CheckpointFiles {
     name: String,
     /// The texts of its small files, by their paths.
     documents: BTreeMap<String, String>,
+    #[serde(default)]
+    unties: bool,
 }
 
 /// Gives a complete header to `keep` and returns 0, or returns how many bytes an incomplete one needs.
@@ -76,8 +78,9 @@ impl Headers {
 
     #[wasm_bindgen(js_name = loadCheckpoint)]
     pub fn load_checkpoint(self, checkpoint: JsValue, quantize: JsValue) -> Result<Loader> {
-        let CheckpointFiles { name, documents } = from_js("the checkpoint", checkpoint)?;
-        let files = Files::from_iter(documents);
+        let CheckpointFiles { name, documents, unties } = from_js("the checkpoint", checkpoint)?;
+        let mut files = Files::from_iter(documents);
+        files.unties = unties;
         let manifest = checkpoint::manifest(&name, &files, self.shards, models::find_converter)?;
         drop(files);
         Loader::new(manifest, from_js("quantize", quantize)?)

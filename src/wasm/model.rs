@@ -5,10 +5,13 @@ use super::values::to_js;
 use crate::models;
 use crate::models::ModelKind;
 use crate::tasks::embedding::Embedder;
+use crate::tasks::evaluation::Scorer;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use weft_core::error::{Result, error};
+use weft_formats::Metadata;
 use weft_tokenizer::EncodeOptions;
 
 #[wasm_bindgen]
@@ -16,6 +19,7 @@ pub struct Model {
     pub(super) inner: Rc<models::Model<ActiveBackend>>,
     pub(super) draft: Option<Rc<models::Model<ActiveBackend>>>,
     pub(super) embedder: Rc<Embedder<ActiveBackend>>,
+    pub(super) scorer: Rc<Scorer<ActiveBackend>>,
 }
 
 #[derive(Serialize)]
@@ -31,11 +35,29 @@ struct ModelInfo<'a> {
     can_rewind: bool,
     kind: ModelKind,
     quantization: &'a str,
+    inputs: [&'static str; 1],
+    layer_count: u32,
+    head_count: u32,
+    parameter_count: u64,
+    chat_template: Option<&'a str>,
+    special_tokens: BTreeMap<String, u32>,
+    metadata: &'a Metadata,
+}
+
+fn camel_case(name: &str) -> String {
+    let mut words = name.split('_').map(String::from).collect::<Vec<_>>();
+    words.iter_mut().skip(1).filter_map(|word| word.get_mut(..1)).for_each(str::make_ascii_uppercase);
+    words.concat()
 }
 
 impl Model {
     pub(super) fn new(inner: Rc<models::Model<ActiveBackend>>) -> Self {
-        Self { embedder: Embedder::new(inner.clone()).into(), inner, draft: None }
+        Self {
+            embedder: Embedder::new(inner.clone()).into(),
+            scorer: Scorer::new(inner.clone()).into(),
+            inner,
+            draft: None,
+        }
     }
 
     fn tokens(&self) -> std::ops::Range<u32> {
@@ -58,6 +80,13 @@ impl Model {
             can_rewind: model.plan.can_rewind(),
             kind: model.kind(),
             quantization: &model.quantization,
+            inputs: ["text"],
+            layer_count: model.layer_count(),
+            head_count: model.head_count(),
+            parameter_count: model.parameter_count,
+            chat_template: model.chat_templates.default.as_deref(),
+            special_tokens: model.tokenizer.named_tokens().map(|(name, token)| (camel_case(name), token)).collect(),
+            metadata: &model.metadata,
         })
     }
 
@@ -91,6 +120,14 @@ impl Model {
         let request =
             serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "tokenizeChat: {cause}"))?;
         weft_chat::tokenize_chat(&self.inner.tokenizer, &self.inner.chat_templates, &request)
+    }
+
+    /// Returns a pair: the prompt that a chat would get, and the number of its tokens.
+    #[wasm_bindgen(js_name = renderChat)]
+    pub fn render_chat(&self, request: &str) -> Result<JsValue> {
+        let request = serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "the request: {cause}"))?;
+        let (text, tokens) = weft_chat::render_chat(&self.inner.tokenizer, &self.inner.chat_templates, &request)?;
+        Ok(js_sys::Array::of2(&text.into(), &tokens.len().into()).into())
     }
 
     pub fn detokenize(&self, tokens: &[u32], special: bool) -> Result<String> {

@@ -6,7 +6,7 @@ import { assertClose, weftError } from "../support/assertions.mjs";
 import { all, defaultChain, NO_END, only, rowsBefore } from "../support/chat.mjs";
 import { generate, loadTiny } from "../support/decoding.mjs";
 import { familyFile } from "../support/models/tiny-families.mjs";
-import { logSoftmax, ranked } from "../support/numbers.mjs";
+import { logSoftmax, ranked, sum } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
 const model = await loadTiny({ addBos: true });
@@ -20,6 +20,17 @@ test("a prompt is text with control tokens and one BOS, or token ids as they are
     ["A<|im_end|>", [256, 65, 257]],
     ["<|im_start|>A", [256, 65]],
     ["", [256]],
+    [null, [256]],
+    [[], [256]],
+    [
+      ["A", 7, "<|im_end|>"],
+      [256, 65, 7, 257],
+    ],
+    [
+      [7, "A"],
+      [7, 65],
+    ],
+    [{ prompt_string: "A" }, [256, 65]],
     [
       [65, 66],
       [65, 66],
@@ -60,19 +71,33 @@ test("logprobs come in the shape of OpenAI's completions, and not of its chat", 
     logprobs.token_logprobs,
     reply.map((token, index) => rows[index][token]),
   );
+  // The token itself is always listed beside the likeliest.
   assertClose(
-    logprobs.top_logprobs.flatMap(Object.values),
-    rows.map((row) => row[ranked(row)[0]]),
+    logprobs.top_logprobs.flatMap((top) => Object.values(top).sort((a, b) => b - a)),
+    rows.flatMap((row, index) => [...new Set([ranked(row)[0], reply[index]])].map((token) => row[token])),
   );
+});
+
+test("best_of returns the choices with the highest log-probability per token", async () => {
+  const mean = ({ logprobs }) => sum(logprobs.token_logprobs) / logprobs.tokens.length;
+  const { choices } = await complete({ prompt: ["a", "b"], n: 5, logprobs: 0 });
+  const best = (five) => five.sort((a, b) => mean(b) - mean(a)).slice(0, 2);
+  const expected = [...best(choices.slice(0, 5)), ...best(choices.slice(5))];
+  const reply = await complete({ prompt: ["a", "b"], n: 2, best_of: 5 });
+  assert.deepEqual(
+    reply.choices,
+    expected.map((choice, index) => ({ ...choice, index, logprobs: null })),
+  );
+  assert.equal(reply.usage.completion_tokens, 160);
 });
 
 test("what cannot be honoured is refused", async (t) => {
   for (const [code, fields, pattern] of [
     ["unsupported", { suffix: "end" }, /"suffix"/],
-    ["unsupported", { best_of: 2 }, /"best_of"/],
-    ["unsupported", { echo: true, logprobs: 0 }, /model\.score/],
+    ["unsupported", { prompt: { prompt_string: "a", multimodal_data: ["AAAA"] } }, /prompt\.multimodal_data/],
+    ["invalid-argument", { best_of: 2, stream: true }, /best_of above n/],
+    ["invalid-argument", { best_of: 2, n: 3 }, /best_of must be at least n/],
     ["invalid-argument", { prompt: undefined }, /prompt must be/],
-    ["invalid-argument", { prompt: [] }, /no tokens/],
     ["invalid-argument", { prompt: [301] }, /token 301/],
     ["invalid-argument", { prompt: ["a", null] }, /prompt\[1\]/],
     ["invalid-argument", { prompt: ["a", "b"], n: 65 }, /130 choices/],

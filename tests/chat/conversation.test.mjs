@@ -128,25 +128,40 @@ test("a template leaves out reasoning and its own switches, and nothing that onl
 });
 
 test("what a template has no place for is refused by its path, by tokenizeChat and by chat", async () => {
-  const calling = assistant("Yes", { tool_calls: [call("1", "f")] });
-  const tools = [{ type: "function", function: { name: "f" } }];
-  for (const [template, messages, pattern, more, code = "invalid-argument"] of [
-    [TEMPLATES.noCalls, [user("f"), calling], /messages\[1\]\.tool_calls\[0\]/],
-    [TEMPLATES.noResults, [calling, result("1", "Yes")], /messages\[1\], whose role is "tool"/],
+  for (const [template, messages, pattern, more] of [
     ["{{ messages[-1].content }}", [user("Yes"), user("Yes")], /messages\[0\]/],
     [each("{{ m.content[:9] }}"), [user("A long question")], /messages\[0\]/],
     [each("{{ m.content | replace('not ', '') }}"), [user("Do not go")], /messages\[0\]/],
     [each("{{ m.content if not m.content.startswith('#') }}"), [user("# Title")], /messages\[0\]/],
     [TEMPLATES.whole, [{ ...user("Look"), images: ["AAAA"] }], /messages\[0\]\.images/],
-    [TEMPLATES.whole, [assistant("", { function_call: { name: "f" } })], /messages\[0\]\.function_call/],
+    [TEMPLATES.whole, [assistant("", { audio: { id: "a" } })], /messages\[0\]\.audio/],
     [TEMPLATES.whole, [assistant("", { tool_calls: call("1", "f") })], /tool_calls is not an array/],
     [TEMPLATES.whole, [user("Hi")], /documents\[0\]/, { variables: { documents: [{ text: "Hi" }] } }],
-    [TEMPLATES.noCalls, [user("Call f")], /tools\[0\]/, { tools }, "unsupported"],
   ]) {
-    await assert.rejects(prompt(template, messages, more), weftError(code, pattern));
-    const request = { messages, chat_template: template, tools: more?.tools, chat_template_kwargs: more?.variables };
-    await assert.rejects(model.chat.completions.create(request), weftError(code, pattern));
+    await assert.rejects(prompt(template, messages, more), weftError("invalid-argument", pattern));
+    const request = { messages, chat_template: template, chat_template_kwargs: more?.variables };
+    await assert.rejects(model.chat.completions.create(request), weftError("invalid-argument", pattern));
   }
+});
+
+test("a template without tools gets them described, with calls and results as text", async () => {
+  const tools = [{ type: "function", function: { name: "f", description: "Finds" } }];
+  const messages = [user("Go"), assistant("Yes", { tool_calls: [call("1", "f")] }), result("1", "Found")];
+  const text = await prompt(TEMPLATES.noCalls, messages, { tools });
+  const written =
+    /^system:.*"Finds".*;user:Go;assistant:Yes\s+<tool_call>\n\{"name": "f", .*<\/tool_call>;user:.*Found.*;$/s;
+  assert.match(text, written);
+});
+
+test("parts stay a list for a template that reads more of them than their text", async () => {
+  const template = each("{% for part in m.content %}{{ part.source_lang_code }}:{{ part.text }}{% endfor %}");
+  assert.equal(await prompt(template, [user([{ type: "text", text: "Hei", source_lang_code: "nb" }])]), "nb:Hei;");
+  assert.equal(await prompt(each("{{ m.content[0].text }}"), [user("Hei")]), "Hei;");
+});
+
+test("a system and a developer message go together where a template takes one", async () => {
+  const messages = [system("A"), { role: "developer", content: "B" }, user("C")];
+  assert.equal(await prompt(TEMPLATES.strictSystem, messages), "system:A\n\nB;user:C;");
 });
 
 test("a tool's parameter may be named like a keyword that the template filters out", async () => {

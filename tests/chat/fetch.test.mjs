@@ -41,21 +41,29 @@ test("a stream is server-sent events, and ends in [DONE] or in an error", async 
 
 test("failures have OpenAI's statuses and bodies", async (t) => {
   const model = await loadFor(t, FILES.llama(), { context: { contextSize: 16 } });
-  async function assertFails(path, init, status, code, pattern) {
+  async function assertFails(path, init, status, code, pattern, param = null) {
     const response = await model.fetch(path, init);
     const { message, ...error } = (await response.json()).error;
-    assert.deepEqual([response.status, error], [status, { type: "invalid_request_error", param: null, code }]);
+    assert.deepEqual([response.status, error], [status, { type: "invalid_request_error", param, code }]);
     assert.match(message, pattern);
   }
   await assertFails("/v1/responses", post({}), 404, "unknown_url", /\/v1\/responses.*\/chat\/completions/);
   await assertFails("/v1/completions", undefined, 405, "method_not_allowed", /POST, not GET/);
   await assertFails("/v1/completions", { method: "POST", body: "{" }, 400, "invalid-argument", /not JSON/);
   await assertFails("/v1/completions", post(null), 400, "invalid-argument", /plain object/);
-  await assertFails("/v1/embeddings", post({ input: 1 }), 400, "invalid-argument", /input/);
-  await assertFails("/v1/completions", post({ prompt: "a", suffix: "b" }), 400, "unsupported", /suffix/);
-  await assertFails("/v1/completions", post({ prompt: "A".repeat(20) }), 400, "context_length_exceeded", /20.*16/);
+  await assertFails("/v1/embeddings", post({ input: 1 }), 400, "invalid-argument", /input/, "input");
+  await assertFails("/v1/completions", post({ prompt: "a", suffix: "b" }), 400, "unsupported", /suffix/, "suffix");
+  await assertFails(
+    "/v1/completions",
+    post({ prompt: "A".repeat(20) }),
+    400,
+    "context_length_exceeded",
+    /20.*16/,
+    "prompt",
+  );
   await model.dispose();
   await assertFails("/v1/completions", post({ prompt: "a" }), 410, "disposed", /disposed/);
+  await assertFails("/health", undefined, 410, "disposed", /disposed/);
 });
 
 test("an abort, or cancelling the body, stops the generation", { timeout: 120_000 }, async (t) => {

@@ -258,13 +258,16 @@ fn xml_tells_strings_from_other_values_by_the_schema() {
 
 #[test]
 fn what_cannot_be_honoured_is_refused() {
-    let with = |parameters| json!({ "tools": [tool("f", parameters)] });
+    let strict = |mut tool: Json| {
+        tool["function"]["strict"] = true.into();
+        tool
+    };
+    let with = |parameters| json!({ "tools": [strict(tool("f", parameters))] });
     let slow = json!({ "type": "string", "pattern": "^(x|a{900000000})$" });
-    let wordy = |number| tool(&format!("f{number}"), json!({ "properties": { "a".repeat(250_000): {} } }));
+    let wordy = |number| strict(tool(&format!("f{number}"), json!({ "properties": { "a".repeat(250_000): {} } })));
     let named = json!({ "type": "function", "function": { "name": "g" } });
     let begun = json!([{ "role": "assistant", "content": "{" }]);
     for (template, request, code, words) in [
-        ("{{ tools }}", json!({ "tools": tools() }), Unsupported, "tool formats"),
         (QWEN, json!({ "tools": [{ "type": "web_search" }] }), Unsupported, "tools[0]"),
         (QWEN, json!({ "tools": [tool("a b", Json::Null)] }), InvalidArgument, "tools[0].function.name"),
         (QWEN, json!({ "tools": [tool("f", Json::Null), tool("f", Json::Null)] }), InvalidArgument, "two tools"),
@@ -274,10 +277,9 @@ fn what_cannot_be_honoured_is_refused() {
         // That "x" can be written without the closing tag is plain at once. Of the other option it is not.
         (QWEN_XML, with(json!({ "properties": { "a": slow } })), InvalidArgument, "too many expressions"),
         (QWEN, with(json!({ "type": "string" })), InvalidArgument, "must describe an object"),
-        (QWEN, with(json!({ "not": {} })), Unsupported, "the tool \"f\""),
+        (QWEN, with(json!({ "not": {} })), InvalidArgument, "the tool \"f\""),
         (LFM, with(json!({ "properties": { "a=b": {} } })), Unsupported, "a property named \"a=b\""),
         (GEMMA, with(json!({ "properties": { "a": { "const": "<|\"|>" } } })), Unsupported, "the value"),
-        (QWEN_XML, with(json!({ "anyOf": [{ "required": ["a"] }, { "required": ["b"] }] })), Unsupported, "a choice"),
         (
             QWEN,
             json!({ "tools": [{ "type": "function", "function": { "input_schema": {} } }] }),
@@ -294,18 +296,7 @@ fn what_cannot_be_honoured_is_refused() {
         (QWEN, json!({ "tools": tools(), "tool_choice": named }), InvalidArgument, "names \"g\""),
         (QWEN, json!({ "tool_choice": "any" }), InvalidArgument, "tool_choice must be"),
         (QWEN, json!({ "response_format": "json" }), InvalidArgument, "response_format.type"),
-        (
-            QWEN,
-            json!({ "response_format": { "type": "json_schema", "json_schema": {} } }),
-            InvalidArgument,
-            "no schema",
-        ),
-        (
-            QWEN,
-            json!({ "response_format": { "type": "json_object", "schema": {} } }),
-            InvalidArgument,
-            "no field \"schema\"",
-        ),
+        (QWEN, json!({ "response_format": { "type": "json_object", "shape": {} } }), InvalidArgument, "\"shape\""),
     ] {
         assert_fails(format(&vocabulary(&[]), template, request), code, words);
     }

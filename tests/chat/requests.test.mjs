@@ -30,19 +30,22 @@ const first = async (fields) => (await ask(fields)).choices[0];
 
 test("a reply has OpenAI's shape, and llama.cpp's default samplers", async () => {
   const expected = await generate(model, prompt, [NO_END, ...defaultChain(1)], 40);
-  const { id, created, timings, ...reply } = await ask({ ignore_eos: true, cache_prompt: false });
+  const { id, created, timings, system_fingerprint, ...reply } = await ask({ ignore_eos: true, cache_prompt: false });
   const message = { role: "assistant", content: await model.detokenize(expected), refusal: null };
   assert.deepEqual(reply, {
     object: "chat.completion",
     model: "tiny",
+    service_tier: "default",
     choices: [{ index: 0, message, logprobs: null, finish_reason: "length" }],
     usage: {
       prompt_tokens: prompt.length,
       completion_tokens: 40,
       total_tokens: prompt.length + 40,
       prompt_tokens_details: { cached_tokens: 0 },
+      completion_tokens_details: { reasoning_tokens: 0 },
     },
   });
+  assert.match(system_fingerprint, /^weft-\d.*-cpu-\w+-F32$/);
   assert.match(id, /^chatcmpl-\w{24}$/);
   assert.ok(Math.abs(created - Date.now() / 1000) < 600);
   assert.deepEqual([timings.prompt_n, timings.predicted_n, timings.parallel_n], [prompt.length, 40, 1]);
@@ -56,6 +59,14 @@ test("each sampler field reaches its sampler", async () => {
   for (const [fields, ...chain] of [
     [{ temperature: 0 }, { type: "top-k", k: 1 }],
     [{ temperature: 2 }, { type: "temperature", value: 2 }],
+    [
+      { dynatemp_range: 0.9, dynatemp_exponent: 9 },
+      { type: "temperature", value: 1, range: 0.9, exponent: 9 },
+    ],
+    [
+      { top_p: 0.01, min_keep: 3 },
+      { type: "top-p", p: 0.01, minKeep: 3 },
+    ],
     [{ top_k: 3 }, { type: "top-k", k: 3 }],
     [{ top_p: 0.5 }, { type: "top-p", p: 0.5 }],
     [{ min_p: 0.3 }, { type: "min-p", p: 0.3 }],
@@ -224,6 +235,54 @@ test("fields whose values ask for nothing are accepted", async () => {
   assert.deepEqual(await first({ ...idle, ...more }), await first({}));
 });
 
+test("llama.cpp's spellings mean the same as OpenAI's", async () => {
+  const same = async (theirs, ours) => assert.deepEqual((await ask(theirs)).choices, (await ask(ours)).choices);
+  await same(
+    { max_tokens: null, n_predict: 5, n_cmpl: 2, n_probs: 2 },
+    { max_tokens: 5, n: 2, logprobs: true, top_logprobs: 2 },
+  );
+  const samplers = ["temperature", "top_p", "typ_p", "top_k", "top_n_sigma"];
+  await same({ samplers: "tpyks" }, { samplers });
+  await same({ samplers: ["temp", "nucleus", "typical-p", "top-k", "top-n-sigma"] }, { samplers });
+  const logit_bias = { 264: 9, 65: 9, 66: false };
+  await same(
+    {
+      logit_bias: [
+        [" theA", 9],
+        ["B", false],
+      ],
+    },
+    { logit_bias },
+  );
+  await same({ logit_bias: { " the": 9, 65: 4, A: 5, B: false } }, { logit_bias });
+  const json_schema = { enum: ["a", "b"] };
+  await same({ response_format: { type: "json_object", schema: json_schema } }, { json_schema });
+  await same({ id_slot: 0, n_keep: -1, n_cache_reuse: 256, mirostat_tau: 5, lora: [], t_max_predict_ms: 0 }, {});
+
+  const closed = await model.tokenizeChat(messages, { ending: "none" });
+  assert.equal((await ask({ add_generation_prompt: false })).usage.prompt_tokens, closed.length);
+  const both = ask({ add_generation_prompt: true, continue_final_message: true });
+  await assert.rejects(both, { code: "invalid-argument", param: "add_generation_prompt" });
+});
+
+test("post_sampling_probs gives what the samplers have left, and changes no reply", async () => {
+  const fields = { top_k: 3, top_p: 1, min_p: 0, temperature: 0.5, n_probs: 5, ignore_eos: true, max_tokens: 6 };
+  const choice = await first({ ...fields, post_sampling_probs: true });
+  assert.deepEqual(idsOf(choice), idsOf(await first(fields)));
+  const rows = await rowsBefore(model, prompt, idsOf(choice));
+  for (const [index, { id, prob, top_probs }] of choice.logprobs.content.entries()) {
+    const best = ranked(rows[index])
+      .filter((token) => token !== END)
+      .slice(0, 3);
+    const expected = logSoftmax(best.map((token) => 2 * rows[index][token])).map(Math.exp);
+    assert.deepEqual(
+      top_probs.map(({ id }) => id),
+      best,
+    );
+    assertClose([prob, ...top_probs.map(({ prob }) => prob)], [expected[best.indexOf(id)], ...expected]);
+  }
+});
+
 test("what cannot be honoured is refused by name", async () => {
   const cyclic = {};
   cyclic.self = cyclic;
@@ -232,8 +291,10 @@ test("what cannot be honoured is refused by name", async () => {
     ["unsupported", { constructor: 1 }, /"constructor"/],
     ["unsupported", { mirostat: 2 }, /"mirostat".*other than as 0/],
     ["unsupported", { modalities: ["text", "audio"] }, /"modalities"/],
-    ["unsupported", { stream_options: { pace: 1 } }, /"pace"/],
-    ["unsupported", { reasoning_effort: "high" }, /reasoning_effort/],
+    ["unsupported", { stream_options: { pace: 1 } }, /"stream_options.pace"/],
+    ["unsupported", { samplers: ["top_k", "adaptive-p"] }, /samplers\[1\] is adaptive_p/],
+    ["unsupported", { samplers: "ki" }, /samplers\[1\] is infill/],
+    ["invalid-argument", { reasoning_effort: "lots" }, /reasoning_effort/],
     ["unsupported", { messages: [user([{ type: "image_url", image_url: {} }])] }, /image_url/],
     ["invalid-argument", { messages: undefined }, /messages must be an array/],
     ["invalid-argument", { messages: [] }, /messages is empty/],
@@ -246,7 +307,7 @@ test("what cannot be honoured is refused by name", async () => {
     ["invalid-argument", { max_completion_tokens: 3 }, /is 3, but max_tokens is 40/],
     ["invalid-argument", { top_logprobs: 2 }, /needs logprobs/],
     ["invalid-argument", { stop: [""] }, /stop\[0\]/],
-    ["invalid-argument", { stop: times(65, String) }, /at most 64/],
+    ["invalid-argument", { stop: times(65, String) }, /limit is 64/],
     ["invalid-argument", { stream: "yes" }, /stream must be true or false/],
     ["invalid-argument", { logit_bias: { 9999: 1 } }, /token 9999/],
     ["invalid-argument", { logit_bias: [3] }, /logit_bias\[0\]/],

@@ -148,7 +148,10 @@ fn openai_messages_take_the_shape_that_templates_expect() {
     ] });
     for (template, expected) in [
         ("{{ messages[0].tool_calls[0].function.arguments | tojson }}", r#"{"x": 1}"#),
-        ("{{ '=' + messages[0].tool_calls[0].function.arguments }}", r#"={"x":1}"#),
+        (
+            "{% for m in messages if m.tool_calls %}{{ '=' + m.tool_calls[0].function.arguments }}{% endfor %}",
+            r#"={"x":1}"#,
+        ),
         ("{% for m in messages if m.content is not none %}({{ m.content }}){% endfor %}", "(a)"),
         ("({{ messages[0].content }}) {{ 'tool_calls' in messages[1] }} {{ tools is none }}", "() False True"),
     ] {

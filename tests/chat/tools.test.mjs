@@ -2,8 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { weftError } from "../support/assertions.mjs";
-import { END, idsOf, user } from "../support/chat.mjs";
+import { all, END, idsOf, user } from "../support/chat.mjs";
 import { loadTiny } from "../support/decoding.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
 import { tinyVocabulary } from "../support/models/vocabulary.mjs";
@@ -19,6 +18,13 @@ const FORMATS = {
   "Llama 3": ['<|start_header_id|>"parameters": ', ["<|python_tag|>"]],
   LFM2: ["<|tool_call_start|>", ["<|tool_call_start|>", "<|tool_call_end|>"]],
   "Gemma 4": ['<|tool_call><|"|>', ["<|tool_call>", "<tool_call|>", '<|"|>']],
+  "Granite 3": ["<|tool_call|>", ["<|tool_call|>"]],
+  "Phi-4-mini": ["<|tool|><|/tool|>", ["<|tool_call|>", "<|/tool_call|>"]],
+  "Mistral Nemo": ["[TOOL_CALLS]", ["[TOOL_CALLS]"]],
+  Ministral: ["[TOOL_CALLS][ARGS]", ["[TOOL_CALLS]", "[ARGS]"]],
+  "DeepSeek-R1": ["<｜tool▁calls▁begin｜>```json", ["<｜tool▁calls▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"]],
+  MiniCPM5: ["<function name=<param name=", ["<function", "</function>", "<param", "</param>"]],
+  "a template without one": ["", ["<tool_call>", "</tool_call>"]],
 };
 
 /** The markers become control tokens, from 280 on. */
@@ -27,16 +33,28 @@ function fileWith(signs, markers) {
   vocabulary["tokenizer.ggml.tokens"].splice(280, markers.length, ...markers);
   vocabulary["tokenizer.ggml.token_type"].fill(3, 280, 280 + markers.length);
   const template = `{# ${signs} #}{{ tools | map(attribute='function.name') | list if tools }}
-    {%- for message in messages %}{{ message.content }}{{ message.tool_calls }}\n{% endfor %}`;
-  return untiedFile({ metadata: { ...vocabulary, "tokenizer.chat_template": template } });
+    {%- for message in messages %}{{ message.content }}\n{% endfor %}`;
+  return untiedFile({ trainedContext: 4096, metadata: { ...vocabulary, "tokenizer.chat_template": template } });
 }
 
 for (const [name, [signs, markers]] of Object.entries(FORMATS)) {
-  test(`a call in ${name}'s format fits its schema, with the markers as tokens and as text`, async (t) => {
+  test(`a call in the format of ${name} fits its schema, with the markers as tokens and as text`, async (t) => {
     const model = await loadFor(t, fileWith(signs, markers));
     const biased = (bias) => Object.fromEntries(markers.map((_, index) => [280 + index, bias]));
     await assertForcedCall(model, { seed: 1, logit_bias: biased(100) });
     await assertForcedCall(model, { seed: 2, logit_bias: biased(-100) });
+  });
+
+  test(`a call in the format of ${name} can be sent back, wherever it was cut short`, async (t) => {
+    const model = await loadFor(t, fileWith(signs, markers));
+    const request = { messages: [user("Hi")], tools: TOOLS.slice(0, 1), tool_choice: "required", seed: 1 };
+    let cutCalls = 0;
+    for (let max_tokens = 0; max_tokens < 120; max_tokens += 7) {
+      const [{ message, finish_reason }] = (await model.chat.completions.create({ ...request, max_tokens })).choices;
+      if (message.tool_calls && finish_reason === "length") cutCalls++;
+      await model.chat.completions.create({ ...request, messages: [user("Hi"), message, user("On")], max_tokens: 0 });
+    }
+    assert.ok(cutCalls > 2);
   });
 }
 
@@ -55,10 +73,21 @@ test('under "auto" a call that the model begins is held to its schema, and under
   assert.equal(idsOf(refrained).filter((token) => token !== 280).length, 5);
 });
 
-test("tools are refused where the template's format is unknown", async (t) => {
-  const model = await loadFor(t, untiedFile());
-  const request = { messages: [user("Hi")], tools: TOOLS };
-  await assert.rejects(model.chat.completions.create(request), weftError("unsupported", /tool formats/));
+test("a reply says what its tools were not held to, and a strict tool is refused for it", async (t) => {
+  const model = await loadFor(t, fileWith(...FORMATS.Qwen));
+  const parameters = { properties: { to: { type: "array", uniqueItems: true } } };
+  const ask = (strict, fields) => {
+    const tools = [TOOLS[1], { type: "function", function: { name: "mail", parameters, strict } }];
+    return model.chat.completions.create({ messages: [user("Hi")], tools, max_tokens: 1, ...fields });
+  };
+  const { unenforced } = await ask(false);
+  assert.deepEqual(
+    unenforced.map(({ tool, path }) => [tool, path]),
+    [["mail", "#/properties/to/uniqueItems"]],
+  );
+  assert.deepEqual((await all(await ask(false, { stream: true })))[0].unenforced, unenforced);
+  await assert.rejects(ask(true), { code: "unsupported", param: "tools[1].function.parameters" });
+  assert.equal((await ask(true, { tool_choice: "none" })).unenforced, undefined);
 });
 
 test("even a random model's replies fit their schemas", async (t) => {

@@ -12,6 +12,7 @@ import { loadModel } from "weft-llm";
 import { startServer } from "../../scripts/server.mjs";
 import { assertClose } from "../support/assertions.mjs";
 import { freshRow, generate } from "../support/decoding.mjs";
+import { exampleServerFor } from "../support/example-server.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
 import { logSoftmax, ranked, times } from "../support/numbers.mjs";
 import "../support/private-cache.mjs";
@@ -52,6 +53,17 @@ test("chat answers two turns, and evaluates only the new tokens of the second", 
     stdout,
   );
   assert.ok(Number(reused) > first && second < 20, stdout);
+});
+
+test("server answers on loopback, and goes on after a client has hung up", async (t) => {
+  const url = await exampleServerFor(t, TINY);
+  assert.match(url, /^http:\/\/127\.0\.0\.1:/);
+  const request = { prompt: PROMPT, seed: 1 };
+  const post = (fields) =>
+    fetch(`${url}/v1/completions`, { method: "POST", body: JSON.stringify({ ...request, ...fields }) });
+  await (await post({ stream: true, max_tokens: -1, ignore_eos: true })).body.cancel();
+  assert.deepEqual((await (await post()).json()).choices, (await model.completions.create(request)).choices);
+  assert.equal((await fetch(`${url}/nothing`)).status, 404);
 });
 
 test("parallel gives each sequence the continuation that it would have had alone", async () => {

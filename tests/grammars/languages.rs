@@ -50,20 +50,19 @@ fn bad_schemas_are_refused_with_the_cause() {
     for (schema, code, words) in [
         (json!({ "properties": { "a": { "maxLenght": 3 } } }), InvalidArgument, "#/properties/a has \"maxLenght\""),
         (json!({ "items": { "uniqueItems": true } }), Unsupported, "#/items uses \"uniqueItems\""),
-        (json!({ "type": "integer", "not": { "const": 1 } }), Unsupported, "\"not\""),
+        (json!({ "contains": { "const": 1 } }), Unsupported, "\"contains\""),
         (json!({ "type": "text" }), InvalidArgument, "#/type must be"),
         (json!({ "minimum": long }), InvalidArgument, "#/minimum must be"),
         (json!({ "minimum": 1e300, "multipleOf": 3 }), Unsupported, "over 15 digits"),
         (json!({ "multipleOf": 0 }), InvalidArgument, "positive"),
         (json!({ "allOf": [{ "multipleOf": 65536 }, { "multipleOf": 65537 }] }), Unsupported, "to combine"),
         (json!({ "required": "a" }), InvalidArgument, "list of strings"),
-        (json!({ "format": "colour" }), Unsupported, "the formats are"),
-        (json!({ "pattern": "(?=a)" }), Unsupported, "look-around"),
+        (json!({ "format": "colour" }), Unsupported, "no known syntax"),
+        (json!({ "pattern": r"(a)\1" }), Unsupported, "backreference"),
         (json!({ "pattern": "[a" }), InvalidArgument, "#/pattern does not parse"),
         (json!({ "$ref": "#/$defs/a" }), InvalidArgument, "does not have"),
         (json!({ "$ref": "other.json" }), Unsupported, "other.json"),
         (json!({ "properties": { "a": { "$ref": "#/properties/a" } } }), InvalidArgument, "back to itself"),
-        (json!({ "oneOf": [{ "type": "number" }, { "minimum": 1 }] }), Unsupported, "anyOf would work"),
         (json!({ "type": "string", "minLength": 2, "maxLength": 1 }), InvalidArgument, "no value fits"),
         (
             json!({ "type": "object", "additionalProperties": { "$ref": "#" }, "minProperties": 1 }),
@@ -81,6 +80,7 @@ fn bad_schemas_are_refused_with_the_cause() {
 #[test]
 fn regular_expressions_match_from_end_to_end() {
     check(Language::Regex(r"^\d+/(é|日本)?$"), &["12/", "1/日本"], &["a1/", "1/éé", "٣/", ""]);
+    check(Language::Regex(r"a\b."), &["a-"], &["ab"]);
     check(Language::Regex(""), &[""], &["a"]);
     check(Language::Regex("a(?<stop>b)c\\\n"), &["abc\n"], &["ab"]);
     check(Language::Regex("<.*"), &["<a"], &["<|other|>"]);
@@ -88,7 +88,6 @@ fn regular_expressions_match_from_end_to_end() {
         ("a)(b", InvalidArgument, "does not parse: unopened group"),
         ("a\\", InvalidArgument, "incomplete escape"),
         (r"(a)\1", Unsupported, "backreferences"),
-        (r"a\b", Unsupported, "word boundary"),
         (r"[^\s\S]", InvalidArgument, "no text fits"),
     ] {
         assert_fails(vocabulary(&[]).compiler.compile(Language::Regex(source)), code, words);

@@ -1,5 +1,6 @@
 //! Schemas, regular expressions and GBNF, as masks of tokens.
 
+mod generators;
 mod languages;
 mod limits;
 mod values;

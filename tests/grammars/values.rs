@@ -2,7 +2,7 @@
 //! cases to remember. `schemas` draws thousands more, and has ajv judge them.
 
 use super::languages::check_schema;
-use crate::support::replies::{FORMATS, GEMMA, LFM, QWEN_XML, format};
+use crate::support::replies::{FORMATS, GEMMA, LFM, MINICPM, MINISTRAL, QWEN_XML, format};
 use crate::support::{accepts, encode, vocabulary};
 use serde_json::{Map, Value as Json, json};
 use weft_grammar::{Language, Matcher};
@@ -154,6 +154,8 @@ fn a_key_counts_once_in_each_tool_format() {
             }
             LFM => "<|tool_call_start|>[f(x=1, Y=2)]<|tool_call_end|>",
             GEMMA => "<|tool_call>call:f{x:1,<|\"|>Y<|\"|>:2}<tool_call|>",
+            MINISTRAL => r#"[TOOL_CALLS]f[ARGS]{"x": 1, "Y": 2}"#,
+            MINICPM => r#"<function name="f"><param name="x">1</param><param name="Y">2</param></function>"#,
             _ if template.contains("header") => r#"{"name": "f", "parameters": {"x": 1, "Y": 2}}"#,
             _ => {
                 "Say {\"x\":1,\"x\": <tool_call>\n{\"name\": \"f\", \"arguments\": {\"x\": 1, \"Y\": 2}}\n</tool_call>"
@@ -180,10 +182,10 @@ fn counts_of_items_are_exact() {
     }
 }
 
-/// `tests/reference/tool_formats.rs` goes on to 2,000.
+/// `tests/reference/schemas.rs` goes on to 2,000.
 #[test]
 fn the_grammars_of_random_schemas_agree_with_ajv() {
-    crate::support::schemas::check_random_schemas(0..60);
+    crate::support::schemas::judge("tests/support/schemas/random.mjs", &["0", "60"]);
 }
 
 /// A compiler keeps the tokens that could repeat a key, and they differ between these two kinds of object.

@@ -15,7 +15,8 @@ import { paddedModel } from "../support/models/padded.mjs";
 import { familyFile } from "../support/models/tiny-families.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
-import { someTokens } from "../support/numbers.mjs";
+import { tinyVocabulary } from "../support/models/vocabulary.mjs";
+import { someTokens, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { deviceFor } from "../support/workers.mjs";
 
@@ -35,6 +36,25 @@ test("a model of 2.5 GB gives llama.cpp's logits, from weights that lie past 2 G
     return weights.map((weight) => upper.lastIndexOf(Buffer.from(Float32Array.of(weight).buffer)) >= 0);
   };
   assert.deepEqual(await inEngine(liePast2Gib, firstWeights), Array(2 * 9 + 1).fill(true));
+});
+
+test("a tensor above 2 GiB loads, and is read from its first row to its last", async (t) => {
+  const [width, vocabSize] = [1056, 2 ** 19];
+  const small = tinyModel({ width, layers: 1 });
+  const [embeddings, ...others] = small.tensors;
+  // The small model's rows are at both ends, with zeros between them.
+  const data = new Float32Array(width * vocabSize);
+  for (const start of [0, data.length - embeddings.data.length]) data.set(embeddings.data, start);
+  const metadata = { ...small.metadata, ...tinyVocabulary(vocabSize) };
+  const parts = ggufParts({ metadata, tensors: [{ ...embeddings, shape: [width, vocabSize], data }, ...others] });
+  const inPieces = (part) =>
+    times(Math.ceil(part.length / 2 ** 24), (at) => part.subarray(at * 2 ** 24, (at + 1) * 2 ** 24));
+  const server = await partsServer(t, { "m.gguf": parts.flatMap(inPieces) });
+  const model = await loadFor(t, `${server.url}/m.gguf`, { cache: false, threads: 2 });
+
+  const [, expected] = await rawRows(await loadFor(t, new Blob(ggufParts(small))), [1, 300]);
+  const [, row] = await rawRows(model, [1, vocabSize - 1]);
+  for (const end of [row.subarray(0, 301), row.subarray(-301)]) assertClose(end, expected);
 });
 
 const TEXT = "hello there, Århus 🧵 and the thing ".repeat(8);

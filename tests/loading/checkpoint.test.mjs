@@ -16,7 +16,7 @@ const CHAT = [{ role: "user", content: "hello 42 thing" }];
 async function assertSameModel(t, gguf, checkpoint, options) {
   const expected = await loadFor(t, new Blob([writeGguf(gguf)]));
   const actual = await loadFor(t, asFiles(checkpoint), options);
-  assert.deepEqual({ ...actual.info, name: "tiny" }, expected.info);
+  assert.deepEqual({ ...actual.info, name: "tiny", metadata: {} }, { ...expected.info, metadata: {} });
   const tokens = await expected.tokenizeChat(CHAT);
   assert.deepEqual(await actual.tokenizeChat(CHAT), tokens);
 

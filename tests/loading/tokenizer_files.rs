@@ -56,8 +56,7 @@ fn splitting_rules_get_their_gguf_names() {
     for (file, name) in [
         (gpt2(), "gpt-2"),
         (changed(gpt2(), "pre_tokenizer", json!({ "type": "Sequence", "pretokenizers": digits })), "smollm"),
-        (changed(split_by(llama3), "model.ignore_merges", json!(true)), "llama-bpe"),
-        (split_by(llama3), "smaug-bpe"),
+        (split_by(llama3), "llama-bpe"),
         (changed(split_by(&llama3.replace("{1,3}", "")), "normalizer", json!({ "type": "NFC" })), "qwen2"),
     ] {
         assert_eq!(read(&file, None).unwrap().require::<&str>("tokenizer.ggml.pre").unwrap(), name);
@@ -106,10 +105,10 @@ fn an_end_token_that_is_no_integer_is_refused() {
         manifest("", &files, Vec::new(), weft::models::find_converter)
             .map(|manifest| load(&manifest.metadata).end_tokens().to_vec())
     };
-    for (ids, expected) in [(json!(2), &[2][..]), (json!([2, 1]), &[1, 2]), (json!(-1), &[]), (Json::Null, &[])] {
+    for (ids, expected) in [(json!(2), &[2][..]), (json!([2, 1.0]), &[1, 2]), (json!(-1), &[]), (Json::Null, &[])] {
         assert_eq!(end_tokens(ids).unwrap(), expected);
     }
-    for ids in [json!("2"), json!(2.0), json!([1, "2"])] {
+    for ids in [json!("2"), json!(2.5), json!([1, "2"])] {
         assert_fails(end_tokens(ids), Code::InvalidModel, "eos_token_id");
     }
 }

@@ -11,8 +11,7 @@ import {
   filesOf,
   sentenceTransformers,
 } from "../support/models/checkpoints/index.mjs";
-import { buffer, WIDTH } from "../support/models/checkpoints/layouts.mjs";
-import { matrix } from "../support/models/families/parts.mjs";
+import { buffer } from "../support/models/checkpoints/layouts.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
 const { "llama-linear": llama, "llama-llama3": llama3, qwen3, gemma3, gpt2 } = DECODERS;
@@ -35,7 +34,6 @@ const REFUSALS = {
     [set(qwen3, { quantization_config: { quant_method: "awq" } }), /quantization_config.*awq/],
     [set(qwen3, { hidden_act: "relu" }), /activation "relu"/],
     [set(qwen3, { use_sliding_window: true, layer_types: null, max_window_layers: 1 }), /use_sliding_window/],
-    [adding(qwen3, matrix("score", WIDTH, 1)), /score\.weight/],
     [set(llama, { partial_rotary_factor: 0.5 }), /partial_rotary_factor to 0\.5/],
     [scaled(llama, { type: "longrope" }), /"longrope"/],
     [scaled(llama, { type: "yarn", beta_fast: 16 }), /beta_fast to 16/],
@@ -47,7 +45,6 @@ const REFUSALS = {
     [set(gpt2, { scale_attn_by_inverse_layer_idx: true }), /scale_attn_by_inverse_layer_idx/],
     [set(bert, { position_embedding_type: "relative_key" }), /position_embedding_type to "relative_key"/],
     [set(bert, { is_decoder: true }), /is_decoder/],
-    [adding(bert, matrix("classifier", WIDTH, 9)), /classifier\.weight/],
     [bertClassifier(["entailment", "neutral", "contradiction"]), /3 labels/],
     [modules(MEAN, "Dense"), /sentence_transformers\.models\.Dense/],
     [modules(MEAN, "Normalize", "Pooling"), /Pooling in a place/],
@@ -66,7 +63,6 @@ const REFUSALS = {
     [set(llama, { rope_interleaved: true }), /rope_interleaved/],
     [set(llama, { embedding_multiplier: 12, residual_multiplier: 0.2 }), /embedding_multiplier/],
     [scaled(llama, { type: "yarn", long_mscale: 1.2 }), /long_mscale/],
-    [set(DECODERS["llama-biases"], { mlp_bias: false }), /ffn_gate\.bias.*mlp_bias/],
     [set(gpt2, { num_attention_heads: 2 }), /num_attention_heads to 2/],
     [modules({ pooling_mode_max_tokens: true }), /pooling "max"/],
     [modules({ ...MEAN, pooling_mode_cls_token: true }), /pooling "mean and cls"/],

@@ -6,7 +6,6 @@ import { assertClose, weftError } from "../support/assertions.mjs";
 import { freshRow } from "../support/decoding.mjs";
 import { asFiles } from "../support/files.mjs";
 import { DECODERS, EMBEDDERS, filesOf } from "../support/models/checkpoints/index.mjs";
-import { head } from "../support/models/checkpoints/layouts.mjs";
 import { float } from "../support/models/gguf.mjs";
 import { familyFile } from "../support/models/tiny-families.mjs";
 import { logSoftmax, ranked } from "../support/numbers.mjs";
@@ -137,9 +136,4 @@ test("a generation setting that Weft lacks refuses replies by name, and nothing 
 test("Gemma 3 has the form of GELU that its checkpoint states", async (t) => {
   const rowWith = async (hidden_activation) => freshRow(await loadWith(t, DECODERS.gemma3, { hidden_activation }), [1]);
   assert.notDeepEqual(await rowWith("gelu"), await rowWith("gelu_pytorch_tanh"));
-});
-
-test("a tied output matrix that differs from the embeddings is refused", async (t) => {
-  const checkpoint = { ...DECODERS.qwen3, tensors: [...DECODERS.qwen3.tensors, head] };
-  await assert.rejects(loadWith(t, checkpoint), weftError("unsupported", /tie_word_embeddings/));
 });

@@ -2,27 +2,22 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync, readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { REF } from "../../../shared/tools/oracle.mjs";
 import { loadTiny } from "../support/decoding.mjs";
 import { asOpenAiSends, randomConversation } from "../support/random-conversation.mjs";
 import { CONVERSATIONS, SYSTEM_MESSAGES, TOOLS, VARIABLES, WORDS } from "./support/conversations.mjs";
+import { withPackages } from "./support/python.mjs";
 
 const TEMPLATES = ["templates", "newer-templates"].flatMap((name) => {
   const folder = new URL(`../../../shared/data/${name}/`, import.meta.url);
   return readdirSync(folder).map((file) => [file, readFileSync(new URL(file, folder), "utf8")]);
 });
-const JINJA = "jinja2==3.1.6";
-const packages = join(REF, JINJA.replace("==", "-"));
-if (!existsSync(join(packages, "jinja2"))) {
-  execFileSync("python3", ["-m", "pip", "install", "--quiet", "--target", packages, JINJA]);
-}
+const env = withPackages("jinja2==3.1.6");
 
 function renderInPython(cases) {
-  const options = { input: JSON.stringify(cases), env: { ...process.env, PYTHONPATH: packages }, maxBuffer: Infinity };
+  const options = { input: JSON.stringify(cases), env, maxBuffer: Infinity };
   return JSON.parse(execFileSync("python3", [fileURLToPath(new URL("support/render.py", import.meta.url))], options));
 }
 
@@ -99,7 +94,7 @@ for (const [file, template] of TEMPLATES) {
     assert.ok(whole >= 16);
     for (const [index, { name, words, variables }] of CASES.entries()) {
       const text = await renderInWeft(template, variables);
-      if (expected[index] === null || isWhole(words, expected[index])) assert.equal(text, expected[index], name);
+      if (isWhole(words, expected[index])) assert.equal(text, expected[index], name);
       else assert.ok(text === null || isWhole(words, text), name);
     }
     t.diagnostic(`${CASES.length} cases, of which jinja2 renders ${whole} whole`);

@@ -54,6 +54,38 @@ test("GPT-2 with Qwen's steps and added tokens", async (t) => {
   await assertAgrees(t, await fromHub(GPT2), 50300, { edit });
 });
 
+const CASED_WORD = String.raw`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+#|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*#`;
+const CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+const SPACES = String.raw`\s*[\r\n]+|\s+(?!\S)|\s+`;
+
+/** The publishers' patterns, by the names that GGUF has for them. */
+const RULES = {
+  "gpt-4o": [
+    String.raw`${CASED_WORD.replaceAll("#", `${CONTRACTION}?`)}|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|${SPACES}`,
+  ],
+  tekken: [String.raw`${CASED_WORD.replaceAll("#", "")}|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|${SPACES}`],
+  minicpm5: [
+    String.raw`\p{N}{1,3}`,
+    String.raw`${CONTRACTION}|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}+| ?[^\s\p{L}\p{N}]+[\r\n]*|${SPACES}`,
+  ],
+};
+
+const takeRule = (name) => (json) => {
+  const splits = RULES[name].map((Regex) => ({
+    type: "Split",
+    pattern: { Regex },
+    behavior: "Isolated",
+    invert: false,
+  }));
+  json.pre_tokenizer = { type: "Sequence", pretokenizers: [...splits, { ...json.pre_tokenizer, use_regex: false }] };
+  json.model.ignore_merges = name !== "gpt-4o";
+};
+
+for (const name of Object.keys(RULES)) {
+  test(`GPT-2 with the rule ${name}`, async (t) =>
+    assertAgrees(t, await fromHub(GPT2), 50257, { edit: takeRule(name) }));
+}
+
 test("BERT with other settings and added tokens", async (t) => {
   function edit(json) {
     Object.assign(json.normalizer, { lowercase: true, strip_accents: false, handle_chinese_chars: false });
@@ -90,6 +122,12 @@ for (const [name, source, publisher, edit] of [
   ["GPT-2", vocabularyPath("gpt-2"), () => fromHub(GPT2)],
   ["GPT-2 without a rule", relabelled("gpt-2", { [PRE]: undefined }), () => fromHub(GPT2)],
   ["GPT-2 with Qwen's rule", relabelled("gpt-2", { [PRE]: "qwen2" }), () => fromHub(GPT2), takeQwensSteps],
+  ...["gpt-4o", "minicpm5"].map((rule) => [
+    `GPT-2 with the rule ${rule}`,
+    relabelled("gpt-2", { [PRE]: rule }),
+    () => fromHub(GPT2),
+    takeRule(rule),
+  ]),
   ["SmolLM2", modelPath("q4_0"), () => fromHub("HuggingFaceTB/SmolLM2-135M-Instruct")],
 ]) {
   test(`${name} from a GGUF file`, async (t) => assertGgufAgrees(t, source, await publisher(), { edit }));

@@ -1,11 +1,10 @@
 //! What published templates write for a reply is allowed by the grammar and read back by the parser.
 
-use crate::support::Vocabulary;
 use crate::support::replies::{Reply, check_reply};
-use crate::support::{self, schemas};
+use crate::support::{self, Vocabulary};
 use serde_json::{Value as Json, json};
 use weft_chat::{ChatTemplates, ReplyFormat, prepare_chat, tokenize_chat};
-use weft_core::error::{Code, Result};
+use weft_core::error::Result;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/templates");
 const MARKERS: &str =
@@ -21,8 +20,6 @@ const WRITING_CALLS: [(&str, &str, bool, bool); 6] = [
     ("meta-llama-Llama-3.2-3B-Instruct", "<|eot_id|>", false, false),
     ("google-gemma-4-31B-it", "<|tool_response>", true, true),
 ];
-/// These list the tools, but expect the calls of earlier turns in the content.
-const LFM: [&str; 2] = ["LFM2-8B-A1B", "LFM2.5-Instruct"];
 
 fn template(name: &str) -> ChatTemplates {
     ChatTemplates { default: Some(std::fs::read_to_string(format!("{FOLDER}/{name}.jinja")).unwrap()), tool_use: None }
@@ -96,30 +93,53 @@ fn replies_are_read_as_their_templates_write_them() {
     }
 }
 
+/// These templates close their reasoning, or end a turn, in ways of their own. So their calls are cut out by the markers.
 #[test]
-fn lfm_is_recognised_and_the_other_formats_are_refused() {
+fn calls_are_read_as_the_other_families_write_them() {
+    let plan =
+        json!({ "text": " \"日本\" <a> & {b: [c]},\n😀", "days": null, "exact": true, "stops": [{ "at": "it's" }] });
+    let reply = Reply { calls: vec![("plan".into(), plan.clone()), ("now".into(), json!({}))], ..Reply::default() };
     let tokenizer = support::vocabulary(&[]);
-    let files = Vec::from_iter(std::fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path()));
-    let names = Vec::from_iter(files.iter().map(|file| file.file_stem().unwrap().to_str().unwrap()));
-    assert!(LFM.iter().all(|name| names.contains(name)) && names.len() > LFM.len() + WRITING_CALLS.len(), "{names:?}");
-    for name in names {
-        let prepared = prepare(&tokenizer, name, &request("auto"));
-        if LFM.contains(&name) {
-            let reply =
-                Reply { calls: vec![("plan".into(), json!({ "text": "a", "exact": true }))], ..Reply::default() };
-            let text = r#"<|tool_call_start|>[plan(text="a", exact=True)]<|tool_call_end|>"#;
-            check_reply(&tokenizer, &prepared.unwrap().1, text, &reply);
-        } else if WRITING_CALLS.iter().all(|&(known, ..)| known != name) {
-            assert_eq!(prepared.err().map(|error| error.code), Some(Code::Unsupported), "{name}");
-        }
+    for (name, opener, closer) in [
+        ("mistralai-Ministral-3-14B-Reasoning-2512", "[TOOL_CALLS]plan", "{}"),
+        ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"),
+        ("openbmb-MiniCPM5-1B", "<function name=\"plan", "</function>"),
+        ("../newer-templates/lfm2_2_5", "<|tool_call_start|>", "<|tool_call_end|>"),
+    ] {
+        let mut request = request("auto");
+        request["variables"]["enable_thinking"] = false.into();
+        let (_, format) = prepare(&tokenizer, name, &request).unwrap();
+        let calls = reply.calls.iter().map(|(name, arguments)| {
+            json!({ "type": "function", "function": { "name": name, "arguments": arguments.to_string() } })
+        });
+        let turn = json!({ "role": "assistant", "content": null, "tool_calls": Vec::from_iter(calls) });
+        request["messages"].as_array_mut().unwrap().push(turn);
+        request["ending"] = "none".into();
+        let whole = tokenize_chat(&tokenizer, &template(name), &serde_json::from_value(request).unwrap()).unwrap();
+        let whole = tokenizer.decode(&whole, true).unwrap();
+        let written =
+            whole.rfind(opener).zip(whole.rfind(closer)).map(|(start, end)| &whole[start..end + closer.len()]);
+        check_reply(&tokenizer, &format, written.unwrap_or_else(|| panic!("{name}: {whole}")), &reply);
     }
 }
 
-/// `tests/grammars/values.rs` runs the first of these.
+/// These templates write no calls, or add an id that the model does not. The calls are as in the models' cards.
 #[test]
-fn the_grammars_of_2000_random_schemas_agree_with_ajv() {
-    std::thread::scope(|scope| {
-        scope.spawn(|| schemas::check_random_schemas(0..1000));
-        schemas::check_random_schemas(1000..2000);
-    });
+fn each_other_template_has_its_family_s_format_or_the_plain_one() {
+    const JSON: &str = r#"{"name": "plan", "arguments": {"text": "a", "exact": true}}"#;
+    let plain = format!("<tool_call>\n{JSON}\n</tool_call>");
+    let python = r#"<|tool_call_start|>[plan(text="a", exact=True)]<|tool_call_end|>"#;
+    let tokenizer = support::vocabulary(&[]);
+    let reply = Reply { calls: vec![("plan".into(), json!({ "text": "a", "exact": true }))], ..Reply::default() };
+    for (name, text) in [
+        ("LFM2-8B-A1B", python),
+        ("LFM2.5-Instruct", python),
+        ("ibm-granite-granite-3.3-2B-Instruct", &format!("<|tool_call|>[{JSON}]")),
+        ("mistralai-Mistral-Nemo-Instruct-2407", &format!("[TOOL_CALLS][{JSON}]")),
+        ("HuggingFaceTB-SmolLM3-3B", &plain),
+        ("google-gemma-2-2b-it", &plain),
+        ("microsoft-Phi-3.5-mini-instruct", &plain),
+    ] {
+        check_reply(&tokenizer, &prepare(&tokenizer, name, &request("required")).unwrap().1, text, &reply);
+    }
 }

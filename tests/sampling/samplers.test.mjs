@@ -32,6 +32,17 @@ const CHAINS = [
   ...[0.5, 2, -1].map((n) => [{ type: "top-n-sigma", n }]),
   ...[undefined, 0.02, 0.6].map((threshold) => [{ type: "xtc", probability: 1, threshold }]),
   [{ type: "xtc", probability: 0, threshold: 0.02 }],
+  ...["top-p", "typical"].map((type) => [{ type, p: 0.1, minKeep: 6 }]),
+  [{ type: "min-p", p: 0.5, minKeep: 6 }],
+  [
+    { type: "top-k", k: 8 },
+    { type: "xtc", probability: 1, minKeep: 6 },
+  ],
+  [{ type: "temperature", value: 1, range: 0.5 }],
+  [
+    { type: "top-k", k: 8 },
+    { type: "temperature", value: 0.5, range: 1, exponent: 2 },
+  ],
   [{ type: "penalties" }],
   [{ type: "penalties", repeat: 1.5 }],
   [{ type: "penalties", lastN: 7, repeat: 1.2, frequency: 0.3, presence: -0.4 }],

@@ -45,6 +45,23 @@ test("what people paste names a model, which is stored once however it is spelt"
     ["m-Q4_K_M", "main", page, `${page}/`, `${page}/tree/main`, " hf://owner/repo\n", `${hubs.main}/owner/repo`],
     ["m-Q8_0", "main", "hf.co/owner/repo:q8_0", "hf:owner/repo@main:Q8_0"],
     ["m-Q8_0", "main", `${page}?show_file_info=m-Q8_0.gguf`, `${hubs.main}/owner/repo/blob/main/m-Q8_0.gguf`],
+    ["m-Q4_K_M", "main", `${page}.git`, "git@hf.co:owner/repo", "hf://models/owner/repo", `git clone ${page}`],
+    ["m-Q4_K_M", "main", "hf download owner/repo", "llama-server -hf owner/repo", "ollama run hf.co/owner/repo"],
+    ["m-Q8_0", "main", "owner/repo:Q8_0", "./build/bin/llama-cli -c 99 -hf owner/repo:Q8_0 --jinja"],
+    ["m-Q8_0", "main", "docker model run hf.co/owner/repo:Q8_0", "ollama run huggingface.co/owner/repo:q8_0"],
+    [
+      "m-Q8_0",
+      "main",
+      "hf.co/owner/repo:m-Q8_0.gguf",
+      "llama-cli \\\n --hf-repo owner/repo \\\n --hf-file m-Q8_0.gguf",
+    ],
+    ["m-Q8_0", "main", `${page}/raw/main/m-Q8_0.gguf`, "huggingface-cli download owner/repo m-Q8_0.gguf --local-dir ."],
+    [
+      "m-Q8_0",
+      "refs/pr/7",
+      "hf:owner/repo@refs/pr/7/m-Q8_0.gguf",
+      "hf download owner/repo m-Q8_0.gguf --revision refs/pr/7",
+    ],
     ["sub/my m", "main", new URL(`${page}/blob/main/sub/my%20m.gguf#top`), "hf:owner/repo/sub/my m.gguf"],
     ["sub/my m", "refs/pr/7", `${page}/tree/refs%2Fpr%2F7/sub`, "hf:owner/repo@refs/pr/7/sub"],
   ];
@@ -61,6 +78,16 @@ test("what people paste names a model, which is stored once however it is spelt"
     await modelCache.delete(sources[0]);
     assert.deepEqual(await modelCache.list(), []);
   }
+});
+
+test("a bare name is a path, and a command's token is never kept", async (t) => {
+  await assert.rejects(loadFor(t, "owner/repo"), {
+    code: "invalid-argument",
+    message: /on the hub is hf:owner\/repo$/,
+  });
+  await assert.rejects(loadFor(t, "hf download owner/repo --token secret"), ({ message }) => {
+    return /option headers/.test(message) && !message.includes("secret");
+  });
 });
 
 test("a file's own address on the public hub is checked against the listing", async (t) => {

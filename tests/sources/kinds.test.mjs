@@ -9,7 +9,7 @@ import { rawRows } from "../support/decoding.mjs";
 import { mockHub } from "../support/downloads/mock-hub.mjs";
 import { asFiles, inFolder } from "../support/files.mjs";
 import { checkpointOf } from "../support/models/checkpoint.mjs";
-import { writeGguf } from "../support/models/gguf.mjs";
+import { readGguf, writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
 
@@ -66,7 +66,15 @@ test("a checkpoint loads from", async (t) => {
 
 test("info and runtime describe what was loaded", async (t) => {
   const { info, runtime } = await loadFor(t, new Blob([gguf]), { simd: "simd128", threads: 2 });
+  const { metadata, tensors } = readGguf(gguf);
   assert.deepEqual(info, {
+    inputs: ["text"],
+    layerCount: 2,
+    headCount: 4,
+    parameterCount: tensors.reduce((count, { data }) => count + data.length, 0),
+    chatTemplate: metadata["tokenizer.chat_template"],
+    specialTokens: { bos: 256, eos: 257 },
+    metadata: Object.fromEntries(Object.entries(metadata).filter(([, value]) => !Array.isArray(value))),
     name: "tiny",
     architecture: "llama",
     vocabSize: 301,

@@ -12,8 +12,17 @@ pub const QWEN_XML: &str = "{# <tool_call><function=<parameter= </think> #}";
 pub const LLAMA: &str = r#"{# <|start_header_id|> "parameters":  #}"#;
 pub const LFM: &str = "{# <|tool_call_start|> #}";
 pub const GEMMA: &str = r#"{# <|tool_call> <|"|> <channel|> #}"#;
-pub const FORMATS: [(&str, &str); 5] =
-    [("Qwen", QWEN), ("Qwen3.5", QWEN_XML), ("Llama 3", LLAMA), ("LFM2", LFM), ("Gemma 4", GEMMA)];
+pub const MINISTRAL: &str = "{# [TOOL_CALLS] [ARGS] #}";
+pub const MINICPM: &str = "{# <function name= <param name= #}";
+pub const FORMATS: [(&str, &str); 7] = [
+    ("Qwen", QWEN),
+    ("Qwen3.5", QWEN_XML),
+    ("Llama 3", LLAMA),
+    ("LFM2", LFM),
+    ("Gemma 4", GEMMA),
+    ("Ministral", MINISTRAL),
+    ("MiniCPM5", MINICPM),
+];
 
 pub fn format(tokenizer: &Vocabulary, template: &str, mut request: Json) -> Result<ReplyFormat> {
     request.as_object_mut().unwrap().entry("messages").or_insert(json!([{ "role": "user", "content": "<think>" }]));

@@ -11,10 +11,10 @@ function withProbabilities(candidates) {
   return candidates.map((candidate, index) => ({ ...candidate, p: Math.exp(logprobs[index]) }));
 }
 
-function shortestPrefix(candidates, isEnough) {
+function shortestPrefix(candidates, isEnough, minKeep = 0) {
   let mass = 0;
   const last = candidates.findIndex(({ p }) => isEnough((mass += p)));
-  return last < 0 ? candidates : candidates.slice(0, last + 1);
+  return last < 0 ? candidates : candidates.slice(0, Math.max(last + 1, minKeep));
 }
 
 /** The longest ending of `tokens` that also occurs earlier, followed by `token`. */
@@ -30,16 +30,22 @@ function longestRepeat(tokens, token) {
 /** Each takes the candidates, likeliest first and with probabilities. */
 const DEFINITIONS = {
   "logit-bias": (all, { bias }) => adjust(all, ({ token, logit }) => logit + (bias[token] ?? 0)),
-  temperature: (all, { value }) => (value > 0 ? adjust(all, ({ logit }) => logit / value) : all.slice(0, 1)),
   "top-k": (all, { k }) => (k > 0 ? all.slice(0, k) : all),
-  "top-p": (all, { p }) => (p < 1 ? shortestPrefix(all, (mass) => mass >= p) : all),
-  "min-p": (all, { p }) => all.filter((candidate) => candidate.p >= p * all[0].p),
+  "top-p": (all, { p, minKeep }) => (p < 1 ? shortestPrefix(all, (mass) => mass >= p, minKeep) : all),
+  "min-p": (all, { p, minKeep = 0 }) => all.filter((candidate, rank) => candidate.p >= p * all[0].p || rank < minKeep),
 
-  typical(all, { p }) {
+  temperature(all, { value, range = 0, exponent = 1 }) {
+    const [least, most] = [Math.max(0, value - range), value + range];
+    const unsureness = -sum(all.map(({ p }) => p * Math.log(p))) / Math.log(all.length);
+    if (range > 0) value = least + (most - least) * unsureness ** exponent;
+    return value > 0 ? adjust(all, ({ logit }) => logit / value) : all.slice(0, 1);
+  },
+
+  typical(all, { p, minKeep }) {
     const entropy = -sum(all.map(({ p }) => p * Math.log(p)));
     const distance = ({ p }) => Math.abs(-Math.log(p) - entropy);
     const nearestFirst = all.toSorted((a, b) => distance(a) - distance(b));
-    return p < 1 ? shortestPrefix(nearestFirst, (mass) => mass > p) : all;
+    return p < 1 ? shortestPrefix(nearestFirst, (mass) => mass > p, minKeep) : all;
   },
 
   "top-n-sigma"(all, { n }) {
@@ -49,9 +55,9 @@ const DEFINITIONS = {
   },
 
   /** This definition holds only for a `probability` of 0 or 1. */
-  xtc(all, { probability, threshold = 0.1 }) {
+  xtc(all, { probability, threshold = 0.1, minKeep = 0 }) {
     const leastLikely = all.findLastIndex(({ p }) => p >= threshold);
-    return probability === 1 ? all.slice(Math.max(0, leastLikely)) : all;
+    return probability === 1 && all.length - leastLikely >= minKeep ? all.slice(Math.max(0, leastLikely)) : all;
   },
 
   penalties(all, { lastN = 64, repeat = 1, frequency = 0, presence = 0 }, { history }) {

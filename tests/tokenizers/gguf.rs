@@ -203,7 +203,7 @@ fn end_tokens_come_from_ids_and_spellings() {
 fn unusable_metadata_is_explained() {
     let bpe = |key, value| Tokenizer::new(&with(small_byte_level("smollm"), key, value));
     assert_fails(bpe("tokenizer.ggml.model", Value::from("t5")), Code::Unsupported, "t5");
-    assert_fails(bpe("tokenizer.ggml.pre", "tekken".into()), Code::Unsupported, "tekken");
+    assert_fails(bpe("tokenizer.ggml.pre", "chameleon".into()), Code::Unsupported, "chameleon");
     assert_fails(bpe("tokenizer.ggml.token_type", vec![1].into()), Code::InvalidModel, "1 token types");
     assert_fails(bpe("tokenizer.ggml.tokens", strings(&[]).into()), Code::InvalidModel, "empty");
     let few_scores = with(small_sentencepiece(), "tokenizer.ggml.scores", vec![0.0]);

@@ -1,19 +1,21 @@
 //! From a conversation to tokens through the model's chat template, and from the model's reply back to its parts.
 //!
 //! `prompt` renders a request with the engine in `jinja`. `reply` constrains and parses what the model writes. Both
-//! know the `markers` of reasoning and tool calls.
+//! know the `markers` of reasoning, and the `tool_formats`.
 
 mod jinja;
 mod markers;
 mod prompt;
 mod reply;
 mod request;
+mod tool_formats;
 
 pub use markers::ReasoningMarkers;
-pub use reply::{ReplyFormat, ReplyOptions, ReplyParser, ReplyPart};
+pub use reply::{ReplyFormat, ReplyOptions, ReplyParser, ReplyPart, Unenforced};
 pub use request::{ChatRequest, Ending};
 
-use prompt::Renderer;
+use prompt::{RenderedPrompt, Renderer};
+use tool_formats::TemplateTools;
 use weft_core::error::{Result, error};
 use weft_formats::Metadata;
 use weft_grammar::GrammarCompiler;
@@ -29,36 +31,65 @@ pub struct ChatTemplates {
 
 impl ChatTemplates {
     pub fn new(metadata: &Metadata) -> Result<Self> {
-        let named = |key: &str| metadata.get::<&str>(key).map(|template| template.map(String::from));
+        // An empty file or key stands for none.
+        let named = |key: &str| {
+            metadata.get::<&str>(key).map(|found| found.filter(|it| !it.trim().is_empty()).map(String::from))
+        };
         Ok(Self { default: named("tokenizer.chat_template")?, tool_use: named("tokenizer.chat_template.tool_use")? })
     }
 
-    fn choose<'a>(&'a self, request: &'a ChatRequest) -> Result<&'a str> {
-        let has_tools = request.tools.as_ref().is_some_and(|tools| !tools.is_empty());
-        let own = self.tool_use.as_deref().filter(|_| has_tools).or(self.default.as_deref());
-        request.template.as_deref().or(own).ok_or_else(|| {
-            error!(
-                Unsupported,
-                "the model has no chat template; pass one as `chat_template`, or to tokenizeChat as `template`"
-            )
-        })
+    /// Renders a request with the template that suits it. `reads_reply` is as for [`Renderer::prompt`].
+    fn render<'a>(
+        &'a self,
+        tokenizer: &Tokenizer,
+        request: &'a ChatRequest,
+        reads_reply: bool,
+    ) -> Result<(RenderedPrompt, &'a str, TemplateTools)> {
+        let own = self.tool_use.as_deref().filter(|_| request.has_tools()).or(self.default.as_deref());
+        let mut template = request.template.as_deref().or(own).ok_or_else(|| {
+            let way_out = "pass one as `chat_template`, or to tokenizeChat as `template`";
+            error!(Unsupported, "the model has no chat template; {way_out}").at("chat_template")
+        })?;
+        jinja::check_size(template)?;
+        let has_calls = request.messages.iter().any(|message| message["tool_calls"].is_array());
+        let tools = if request.has_tools() || has_calls { TemplateTools::of(template) } else { TemplateTools::PLAIN };
+        // A template for tools in an unknown format would only contradict the one that Weft describes.
+        if let Some(default) =
+            self.default.as_deref().filter(|_| reads_reply && !tools.is_native && request.template.is_none())
+        {
+            template = default;
+            jinja::check_size(template)?;
+        }
+        Renderer::new(tokenizer, template, tools, request).prompt(reads_reply).map(|prompt| (prompt, template, tools))
     }
 }
 
 /// The prompt for a conversation. All of the conversation is in it, or the request is refused. Control tokens come from
 /// the template alone, and what a user or a tool wrote never becomes a marker either.
 pub fn tokenize_chat(tokenizer: &Tokenizer, templates: &ChatTemplates, request: &ChatRequest) -> Result<Vec<u32>> {
-    Ok(Renderer::new(tokenizer, templates.choose(request)?, request)?.prompt()?.tokens(tokenizer))
+    Ok(templates.render(tokenizer, request, false)?.0.tokens(tokenizer))
 }
 
-/// The tokens of [`tokenize_chat`], and how to constrain and read what the model makes of them.
+/// The prompt of [`prepare_chat`], as its text and its tokens.
+pub fn render_chat(
+    tokenizer: &Tokenizer,
+    templates: &ChatTemplates,
+    request: &ChatRequest,
+) -> Result<(String, Vec<u32>)> {
+    let (prompt, ..) = templates.render(tokenizer, request, true)?;
+    let tokens = prompt.tokens(tokenizer);
+    Ok((prompt.text, tokens))
+}
+
+/// A prompt, and how to constrain and read what the model makes of it. It is that of [`tokenize_chat`], unless the
+/// template has a format for tools that Weft cannot read.
 pub fn prepare_chat(
     compiler: &GrammarCompiler,
     templates: &ChatTemplates,
     request: &ChatRequest,
     options: &ReplyOptions,
 ) -> Result<(Vec<u32>, ReplyFormat)> {
-    let (tokenizer, template) = (compiler.tokenizer(), templates.choose(request)?);
-    let prompt = Renderer::new(tokenizer, template, request)?.prompt()?;
-    Ok((prompt.tokens(tokenizer), ReplyFormat::new(compiler, template, request, &prompt.text, options)?))
+    let (prompt, template, tools) = templates.render(compiler.tokenizer(), request, true)?;
+    let format = ReplyFormat::new(compiler, (template, tools.format), request, &prompt.text, options)?;
+    Ok((prompt.tokens(compiler.tokenizer()), format))
 }

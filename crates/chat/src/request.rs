@@ -31,6 +31,10 @@ pub enum Ending {
 }
 
 impl ChatRequest {
+    pub fn has_tools(&self) -> bool {
+        self.tools.as_ref().is_some_and(|tools| !tools.is_empty())
+    }
+
     /// Whether a new turn is opened, in which the model is not to reason.
     pub fn forbids_reasoning(&self) -> bool {
         let switch = self.variables.as_ref().and_then(|variables| variables.get("enable_thinking"));

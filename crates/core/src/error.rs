@@ -35,11 +35,22 @@ impl Code {
 pub struct Error {
     pub code: Code,
     pub message: String,
+    /// The path of the request's field that is at fault, such as `tools[1].function.parameters`.
+    pub param: Option<Box<str>>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
+    pub fn new(code: Code, message: fmt::Arguments<'_>) -> Self {
+        Self { code, message: fmt::format(message), param: None }
+    }
+
+    /// Blames a field of the request, unless the error already names one.
+    pub fn at(self, param: &str) -> Self {
+        Self { param: self.param.or_else(|| Some(param.into())), ..self }
+    }
+
     /// Puts the name of what the error is about before its message.
     pub fn about(self, name: &str) -> Self {
         Self { message: format!("{name}: {}", self.message), ..self }
@@ -57,9 +68,9 @@ impl std::error::Error for Error {}
 /// Errors are thrown as plain objects, so that the worker can take any JavaScript `Error` from the module for a trap.
 #[cfg(target_arch = "wasm32")]
 impl From<Error> for wasm_bindgen::JsValue {
-    fn from(Error { code, message }: Error) -> Self {
-        let failure = js_sys::Object::new();
-        for (key, text) in [("code", code.name()), ("message", &message)] {
+    fn from(Error { code, message, param }: Error) -> Self {
+        let (failure, param) = (js_sys::Object::new(), param.as_deref().map(|param| ("param", param)));
+        for (key, text) in [("code", code.name()), ("message", &message)].into_iter().chain(param) {
             js_sys::Reflect::set(&failure, &key.into(), &text.into()).expect("a new object takes any property");
         }
         failure.into()
@@ -70,7 +81,7 @@ impl From<Error> for wasm_bindgen::JsValue {
 #[macro_export]
 macro_rules! error {
     ($code:ident, $($message:tt)+) => {
-        $crate::error::Error { code: $crate::error::Code::$code, message: format!($($message)+) }
+        $crate::error::Error::new($crate::error::Code::$code, format_args!($($message)+))
     };
 }
 

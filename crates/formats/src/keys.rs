@@ -1,6 +1,8 @@
 //! Metadata keys of Weft's own, for what a checkpoint can say and a GGUF file cannot, and the numbers that GGUF's keys
 //! take as values.
 
+/// Set for every checkpoint.
+pub const FROM_CHECKPOINT: &str = "weft.from_checkpoint";
 /// Set where a checkpoint's heads rotate dimension i with i + d/2, though the family's GGUF files have them reordered.
 pub const ROTATES_HALVES: &str = "weft.rotates_halves";
 /// Whether a checkpoint's GELU is the one with the error function, or else the tanh approximation.
@@ -23,6 +25,10 @@ pub mod tokenizer {
     pub const METASPACE: &str = "weft.tokenizer.metaspace";
     /// Whether a run of characters that the vocabulary lacks is one unknown token.
     pub const FUSES_UNKNOWN: &str = "weft.tokenizer.fuses_unknown";
+    /// Whether a word that is a token skips merging.
+    pub const IGNORES_MERGES: &str = "weft.tokenizer.ignores_merges";
+    /// Followed by a name such as "pad": the token that the tokenizer's settings have as `pad_token`.
+    pub const NAMED: &str = "weft.tokenizer.named.";
     /// The tokens that a checkpoint's settings end a generation with.
     pub const END_TOKENS: &str = "weft.end_token_ids";
 

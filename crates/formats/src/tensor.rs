@@ -14,6 +14,9 @@ pub struct TensorInfo {
     pub file: usize,
     pub offset: u64,
     pub layout: TensorLayout,
+    /// GGUF's id of its type, if Weft lacks that. Then `kind` means nothing, and the model loads only if it can do
+    /// without the tensor.
+    pub unknown_type: Option<u32>,
 }
 
 /// How a checkpoint's tensor differs from its form in GGUF. The loader makes up for it.
@@ -56,7 +59,12 @@ impl TensorInfo {
             file: 0,
             offset,
             layout: TensorLayout::Plain,
+            unknown_type: None,
         })
+    }
+
+    pub fn require_known_type(&self) -> Result<()> {
+        self.unknown_type.map_or(Ok(()), |id| TensorType::from_id(id, &self.name).map(drop))
     }
 
     pub fn bytes(&self) -> u64 {

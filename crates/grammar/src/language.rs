@@ -4,7 +4,7 @@ use crate::gbnf;
 use crate::regex::{Escaping, Pattern};
 use crate::rules::{RuleSet, Symbol};
 use crate::schema::Schema;
-use crate::values::notation::Notation;
+use crate::values::notation::{KeyOrder, Notation};
 use serde_json::Value as Json;
 use weft_core::error::Result;
 
@@ -20,7 +20,9 @@ impl Language<'_> {
     /// Adds the language's rules, and returns the symbol that derives its texts.
     pub fn add_to(self, rules: &mut RuleSet) -> Result<Symbol> {
         match self {
-            Self::JsonSchema(json) => Schema::new(json, "the schema")?.add_to(rules, Notation::Json),
+            Self::JsonSchema(json) => {
+                Schema::new(json, "the schema")?.whole("")?.add_to(rules, Notation::Json, KeyOrder::Listed)
+            }
             Self::Regex(source) => {
                 let regex = Pattern::whole(source)?.to_regex(&mut rules.regexes, Escaping::Raw)?;
                 Ok(rules.terminal(regex))

@@ -16,8 +16,8 @@ mod schema;
 mod values;
 
 pub use language::Language;
-pub use matching::{CompileOptions, Grammar, GrammarCompiler, JsonExtractor, Matcher, TokenSet};
+pub use matching::{CompileOptions, Grammar, GrammarCompiler, JsonExtractor, Matcher, TokenSet, Verbatim};
 pub use regex::{Escaping, Regex, UNBOUNDED};
 pub use rules::{RuleSet, Symbol};
-pub use schema::Schema;
+pub use schema::{LeftOut, Schema};
 pub use values::notation;

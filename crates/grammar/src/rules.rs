@@ -84,6 +84,10 @@ impl RuleSet {
         self.grammar.add_rule_ext(symbol, condition, parts.chain(last).collect()).expect("the states match");
     }
 
+    pub(super) fn note_uncounted(&mut self, keys: UncountedKeys) {
+        self.uncounted_keys = self.uncounted_keys.max(keys);
+    }
+
     pub fn terminal(&mut self, regex: Regex) -> Symbol {
         *self.known_terminals.entry(regex).or_insert_with(|| {
             let symbol = self.grammar.fresh_symbol_ext("t", Default::default());

@@ -8,6 +8,7 @@
 //! bytes that it prints as, such as ` cat`.
 
 mod algorithm;
+mod named_tokens;
 mod normalizer;
 mod post_processor;
 mod pre_tokenizer;

@@ -27,7 +27,7 @@ impl PostProcessor {
         let existing = |token| (token < vocabulary.size()).then_some(token);
         match (metadata.require("tokenizer.ggml.model")?, algorithm) {
             _ if vocabulary.is_from_json => {}
-            (_, Algorithm::ByteLevel(byte_level)) => adds_bos = adds_bos.or(Some(byte_level.is_llama3)),
+            (_, Algorithm::ByteLevel(byte_level)) => adds_bos = adds_bos.or(Some(byte_level.adds_bos)),
             // Early files of Gemma 4 say that BOS is not added, and the model fails without it.
             ("gemma4", _) => adds_bos = Some(true),
             (_, Algorithm::SentencePiece(_)) => {

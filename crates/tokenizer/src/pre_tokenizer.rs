@@ -1,7 +1,7 @@
 //! Splits a text into the words that are encoded one by one. Publishers state this as a regular expression with
 //! look-ahead. Each scanner here stands for one such expression, and needs no backtracking.
 
-use crate::unicode::{Category, category};
+use crate::unicode::{Category, CharClass, category};
 use unicode_categories::UnicodeCategories;
 
 /// Merging takes some 50 bytes for each byte of a word, so a longer word than this is merged in parts.
@@ -16,6 +16,9 @@ pub const LLAMA3: &[Scanner] = &[|text| llama3_word(text, 3, is_letter)];
 pub const QWEN2: &[Scanner] = &[|text| llama3_word(text, 1, is_letter)];
 pub const QWEN35: &[Scanner] =
     &[|text| llama3_word(text, 1, |c| matches!(category(c), Category::Letter | Category::Mark))];
+pub const GPT4O: &[Scanner] = &[|text| cased_word(text, 3, true)];
+pub const TEKKEN: &[Scanner] = &[|text| cased_word(text, 1, false)];
+pub const MINICPM5: &[Scanner] = &[three_numbers_or_gap, |text| llama3_word(text, 3, is_letter)];
 pub const FALCON: &[Scanner] =
     &[|text| run_or_gap(text, |c| c == '`' || is_punctuation_or_operator(c)), gpt2_word, three_digits];
 /// The pre-tokenizer that llama.cpp calls "default".
@@ -51,7 +54,7 @@ pub fn for_each_word(text: &str, scanners: &[Scanner], visit: &mut impl FnMut(&s
 
 /// A contraction, a run of letters, of numbers or of symbols with one space before it, or a run of whitespace.
 fn gpt2_word(text: &str) -> usize {
-    if let Some(len) = contraction(text, |a, b| a == b) {
+    if let Some(len) = contraction(text, false) {
         return len;
     }
     let space = usize::from(text.starts_with(' '));
@@ -67,12 +70,11 @@ fn gpt2_word(text: &str) -> usize {
 /// A contraction, up to `max_numbers` numbers, letters with one other character before them, symbols with the newlines
 /// after them, or a run of whitespace. `in_word` says what counts as a letter.
 fn llama3_word(text: &str, max_numbers: usize, in_word: fn(char) -> bool) -> usize {
-    if let Some(len) = contraction(text, str::eq_ignore_ascii_case) {
+    if let Some(len) = contraction(text, true) {
         return len;
     }
-    let numbers: usize = text.chars().take(max_numbers).take_while(|&c| is_number(c)).map(char::len_utf8).sum();
-    if numbers > 0 {
-        return numbers;
+    if text.starts_with(is_number) {
+        return numbers(text, max_numbers);
     }
     let first = text.ceil_char_boundary(1);
     if !text.starts_with(is_newline) {
@@ -81,12 +83,49 @@ fn llama3_word(text: &str, max_numbers: usize, in_word: fn(char) -> bool) -> usi
             return first + letters;
         }
     }
+    symbols_or_spaces(text, in_word, is_newline)
+}
+
+/// Like [`llama3_word`], but a capital after a small letter starts a new word, and a contraction stays with its word.
+fn cased_word(text: &str, max_numbers: usize, has_contractions: bool) -> usize {
+    static CAPITAL: CharClass = CharClass::new(r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]");
+    static SMALL: CharClass = CharClass::new(r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]");
+    if text.starts_with(is_number) {
+        return numbers(text, max_numbers);
+    }
+    // Letters without case, and marks, count as both.
+    let is_capital = |c: char| if c.is_ascii() { c.is_ascii_uppercase() } else { CAPITAL.contains(c) };
+    let is_small = |c: char| if c.is_ascii() { c.is_ascii_lowercase() } else { SMALL.contains(c) };
+    let capitals_end = |start: usize| start + run(&text[start..], is_capital);
+    let small_end = |start: usize| {
+        let end = capitals_end(start);
+        let end = end + run(&text[end..], is_small);
+        text[start..end].rfind(is_small).map(|last| text.ceil_char_boundary(start + last + 1))
+    };
+    let start = if text.starts_with(|c| is_letter(c) || is_newline(c)) { 0 } else { text.ceil_char_boundary(1) };
+    let letters = small_end(start).or_else(|| small_end(0)).or(Some(capitals_end(start)).filter(|&end| end > start));
+    match letters {
+        Some(end) => end + contraction(&text[end..], true).filter(|_| has_contractions).unwrap_or(0),
+        None => symbols_or_spaces(text, is_letter, |c| is_newline(c) || c == '/'),
+    }
+}
+
+/// Symbols with one space before them and all that `follows` after them, or else a run of whitespace.
+fn symbols_or_spaces(text: &str, in_word: fn(char) -> bool, follows: fn(char) -> bool) -> usize {
     let space = usize::from(text.starts_with(' '));
     let symbols = run(&text[space..], |c| !in_word(c) && !matches!(category(c), Category::Number | Category::Space));
     if symbols > 0 {
-        return space + symbols + run(&text[space + symbols..], is_newline);
+        return space + symbols + run(&text[space + symbols..], follows);
     }
     text[..run(text, char::is_whitespace)].rfind(is_newline).map_or_else(|| spaces(text), |newline| newline + 1)
+}
+
+fn numbers(text: &str, most: usize) -> usize {
+    text.chars().take(most).take_while(|&c| is_number(c)).map(char::len_utf8).sum()
+}
+
+fn three_numbers_or_gap(text: &str) -> usize {
+    if text.starts_with(is_number) { numbers(text, 3) } else { run(text, |c| !is_number(c)) }
 }
 
 /// Three digits, or the text before the next three.
@@ -98,10 +137,15 @@ fn three_digits(text: &str) -> usize {
 }
 
 /// The length of an ending such as `'ll` at the start of the text.
-fn contraction(text: &str, equal: fn(&str, &str) -> bool) -> Option<usize> {
+fn contraction(text: &str, ignores_case: bool) -> Option<usize> {
     let rest = text.strip_prefix('\'')?;
-    let follows = |suffix: &&str| rest.get(..suffix.len()).is_some_and(|start| equal(start, suffix));
-    ["s", "t", "re", "ve", "m", "ll", "d"].into_iter().find(follows).map(|suffix| 1 + suffix.len())
+    let follows = |suffix: &&str| {
+        rest.get(..suffix.len())
+            .is_some_and(|start| start == *suffix || ignores_case && start.eq_ignore_ascii_case(suffix))
+    };
+    // To Unicode's case folding, the long s is an s.
+    let mut suffixes = ["s", "t", "re", "ve", "m", "ll", "d"].into_iter().chain(ignores_case.then_some("ſ"));
+    suffixes.find(follows).map(|suffix| 1 + suffix.len())
 }
 
 /// A run of whitespace leaves its last character to the word that follows.

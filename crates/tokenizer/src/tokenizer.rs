@@ -1,11 +1,13 @@
 //! The tokenizer that a model's metadata describes.
 
 use crate::algorithm::{Algorithm, EncodeBuffers};
+use crate::named_tokens::named_tokens;
 use crate::normalizer::Normalizer;
 use crate::post_processor::PostProcessor;
 use crate::special_tokens::{ParseSpecial, SpecialTokens, TokenMatch};
 use crate::string_table::StringTable;
 use crate::vocabulary::Vocabulary;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use weft_core::error::{Result, ensure, error};
@@ -37,6 +39,7 @@ pub struct Tokenizer {
     post_processor: PostProcessor,
     pieces: Rc<StringTable>,
     end_tokens: Vec<u32>,
+    named_tokens: BTreeMap<String, u32>,
 }
 
 impl Tokenizer {
@@ -48,6 +51,7 @@ impl Tokenizer {
         let [specials, normalized_specials] = SpecialTokens::new(metadata, &vocabulary, &normalizer)?;
         let pieces = algorithm.pieces(&vocabulary).into();
         Ok(Self {
+            named_tokens: named_tokens(metadata, &vocabulary, &post_processor),
             vocabulary,
             specials,
             normalizer,
@@ -69,6 +73,11 @@ impl Tokenizer {
 
     pub fn eos(&self) -> Option<u32> {
         self.post_processor.eos
+    }
+
+    /// The tokens that the model's files name, such as "bos", "pad" and "fim_prefix".
+    pub fn named_tokens(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.named_tokens.iter().map(|(name, &token)| (name.as_str(), token))
     }
 
     /// The token that stands between the two texts of a pair.

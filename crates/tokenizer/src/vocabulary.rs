@@ -128,6 +128,14 @@ impl Vocabulary {
         Ok(metadata.get(&format!("tokenizer.ggml.{role}_token_id"))?.filter(|&token| token < self.size()))
     }
 
+    /// The fill-in-the-middle tokens that are known only by their spellings, once those have been marked.
+    pub fn infill_tokens(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        let find = |spelling| self.find(spelling).filter(|&token| self.kind(token) == TokenKind::Control);
+        let found = INFILL_ROLES.map(|(role, spellings, _)| Some(role).zip(spellings.split(' ').find_map(find)));
+        // Without the first of them, a "[PAD]" is only padding.
+        found.into_iter().flatten().filter(move |_| found[0].is_some())
+    }
+
     /// Returns the end-of-generation set, ascending, and corrects the kinds of tokens known by their spelling.
     pub fn mark_end_tokens(&mut self, metadata: &Metadata, eos: Option<u32>) -> Result<Vec<u32>> {
         let mut ends = Vec::from_iter(eos);

@@ -2,7 +2,7 @@
 
 import { identityOf, parseUrl, withoutCredentials } from "../sources/credentials.js";
 import type { Locate } from "../sources/file.js";
-import { parseHubName } from "../sources/hub.js";
+import { parseHubName } from "../sources/hub-name.js";
 
 export interface Address {
   /** A name as it was given, or an absolute URL, without credentials. */

@@ -55,7 +55,7 @@ const FOLDER_NAME = /^[0-9a-f]{16}-[0-9a-f]{8}$/;
 export const partName = ({ id }: FileRecord, offset: number): string => `${id}.${offset}`;
 export const newId = (): string => randomHex(4);
 /** Whether a file is one of a checkpoint's small text files, and not weights. */
-export const isDocument = (path: string): boolean => /\.(json|jinja)$/.test(path);
+export const isDocument = (path: string): boolean => /\.(json|jinja|txt)$/.test(path);
 /** An edition names one stored version of a whole model. It changes whenever any of its files is replaced. */
 export const editionOf = ({ files }: ModelRecord): string => files.map(({ id }) => id).join();
 

@@ -86,7 +86,7 @@ export class Channel {
       case "result":
         return this.#settle(reply.id, false)?.resolve(reply.value as never);
       case "error":
-        return this.#settle(reply.id, false)?.reject(new WeftError(reply.code, reply.message));
+        return this.#settle(reply.id, false)?.reject(new WeftError(reply.code, reply.message, { param: reply.param }));
       case "fatal":
         return this.#onCrash(new WeftError("internal", `the model's worker failed: ${reply.message}`));
       case "event":

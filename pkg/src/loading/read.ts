@@ -9,6 +9,7 @@ import { WeftError } from "../shared/errors.js";
 import { notify } from "../shared/job.js";
 import type { ModelSource, Progress } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
+import { isBareName } from "../sources/hub-name.js";
 import { parseHeaders } from "../sources/request.js";
 import type { SourceOptions } from "../sources/resolve.js";
 import { Attempt, type CachePlan, type Consume, Outdated, readFromCache, readFromSource } from "./attempt.js";
@@ -32,6 +33,8 @@ class Recovery {
   failedUpdate?: WeftError;
   /** Whether the last attempt resumed from bytes that an earlier download had left. */
   resumed = false;
+  /** Whether a checkpoint has turned out to have an output matrix of its own, although its config ties it. */
+  unties = false;
   #restarts = 0;
   #unreadable = 0;
 
@@ -49,6 +52,7 @@ class Recovery {
 
   /** Takes note of a failure, and throws it unless another attempt may do better. */
   after(error: WeftError): void {
+    if (error.param === "tie_word_embeddings" && !this.unties) return void (this.unties = true);
     if (error instanceof Unreadable) this.#unreadable++;
     if (error instanceof Damaged) this.outdated = new Outdated(this.outdated?.edition ?? "", { damaged: error.file });
     if (error instanceof Outdated) {
@@ -84,6 +88,13 @@ function watch({ signal, onProgress }: ReadingOptions): Observer & { end: (reaso
   return { signal: controller.signal, report, end };
 }
 
+/** "owner/repo" is read as a path or a relative URL. If there is no model there, the hub was probably meant. */
+function withHint(error: unknown, source: ModelSource): unknown {
+  if (!(error instanceof WeftError) || typeof source !== "string" || !isBareName(source)) return error;
+  if (!["invalid-argument", "download-failed", "invalid-model"].includes(error.code)) return error;
+  return new WeftError(error.code, `${error.message}; a model on the hub is hf:${source}`, { cause: error });
+}
+
 /** Calls `consume` once for each attempt at reading the source, and resolves to its first result. */
 export async function readSource<T>(
   platform: Platform,
@@ -109,6 +120,15 @@ export async function readSource<T>(
     return { replacesIf: required ? ["changed", "alike"] : ["changed"], notes: [], isDownload: required };
   }
 
+  const consumeOnce: Consume<T> = (reading) =>
+    consume({
+      ...reading,
+      async open() {
+        const { readers, checkpoint } = await reading.open();
+        return { readers, checkpoint: checkpoint && { ...checkpoint, unties: recovery.unties } };
+      },
+    });
+
   async function readOnce(): Promise<T> {
     const { outdated, canFallBack, avoidsCache } = recovery;
     const claim = { signal, report, patient: !canFallBack, outdated: outdated?.edition };
@@ -126,8 +146,8 @@ export async function readSource<T>(
       if (required && download?.failure) throw download.failure;
     };
     const attempt = new Attempt(source, sourceOptions, (progress) => (requireStoring(), report(progress)));
-    if (place instanceof StoredModel) return readFromCache(attempt, place, planFor(place), consume);
-    const result = await readFromSource(attempt, download, consume);
+    if (place instanceof StoredModel) return readFromCache(attempt, place, planFor(place), consumeOnce);
+    const result = await readFromSource(attempt, download, consumeOnce);
     requireStoring();
     return result;
   }
@@ -142,6 +162,8 @@ export async function readSource<T>(
         recovery.after(error);
       }
     }
+  } catch (error) {
+    throw withHint(error, source);
   } finally {
     end();
   }

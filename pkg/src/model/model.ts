@@ -2,7 +2,8 @@
 
 import type { Engine } from "../engine/engine.js";
 import { openAiCalls, type OpenAiCalls } from "../openai/calls.js";
-import { fetchFrom } from "../openai/fetch.js";
+import { sum } from "../openai/usage.js";
+import { fetchFrom } from "../server/fetch.js";
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { jobOptions } from "../shared/job.js";
@@ -16,6 +17,9 @@ import { bufferSizes, modelSizes } from "./vector-size.js";
 
 /** As for the outputs of a decode. */
 const MAX_EMBEDDING_BYTES = 2 ** 30;
+
+/** Calls of `score` take turns on one context, so that each can reuse the others' prompts. No handle has this id. */
+const SCORING_CONTEXT = -1;
 
 /** The options of `model.perplexity`. */
 export interface PerplexityOptions extends api.ChunkOptions {
@@ -34,6 +38,11 @@ function chunking({ window, chunks }: api.ChunkOptions) {
   return { window: check.optionalInteger("window", window), chunks: check.optionalInteger("chunks", chunks, 1) };
 }
 
+function deeplyFrozen<T>(value: T): T {
+  if (typeof value === "object" && value !== null) Object.values(value).forEach(deeplyFrozen);
+  return Object.freeze(value);
+}
+
 /** A loaded model, which runs in a worker of its own. `loadModel` makes one, and `dispose` frees it. */
 export class Model implements AsyncDisposable {
   // A tag of its own keeps Vue from wrapping an object in a proxy, through which private fields cannot be read.
@@ -48,7 +57,7 @@ export class Model implements AsyncDisposable {
   readonly completions: OpenAiCalls["completions"];
   /** OpenAI's `embeddings.create`, which turns texts into vectors. */
   readonly embeddings: OpenAiCalls["embeddings"];
-  /** Answers OpenAI's routes in process, for `new OpenAI({ fetch: model.fetch })` and its like. */
+  /** Answers OpenAI's and llama.cpp's routes in process, for `new OpenAI({ fetch: model.fetch })` and its like. */
   readonly fetch: typeof globalThis.fetch;
   readonly #engine: Engine;
   readonly #vocabulary: Vocabulary;
@@ -61,20 +70,21 @@ export class Model implements AsyncDisposable {
     { info, tokenTable, sampling }: ModelDescription,
     context: ContextSizes,
   ) {
-    this.info = Object.freeze({ ...info, endTokens: Object.freeze(info.endTokens) });
+    this.info = deeplyFrozen(info);
     this.runtime = runtime;
     this.#engine = engine;
     this.#vocabulary = new Vocabulary(tokenTable);
     this.#contextOptions = context;
-    const calls = openAiCalls({
+    const served = {
       channel: engine.channel,
       info: this.info,
+      runtime,
       vocabulary: this.#vocabulary,
       context,
       sampling,
-    });
-    ({ chat: this.chat, completions: this.completions, embeddings: this.embeddings } = calls);
-    this.fetch = fetchFrom(calls, info.name);
+    };
+    ({ chat: this.chat, completions: this.completions, embeddings: this.embeddings } = openAiCalls(served));
+    this.fetch = fetchFrom(served);
     if (info.embeddingSize > 0) modelSizes.set(this.info, info.embeddingSize);
   }
 
@@ -89,7 +99,7 @@ export class Model implements AsyncDisposable {
   }
 
   /** Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. */
-  async tokenizeChat(messages: readonly api.ChatMessage[], options?: api.ChatTemplateOptions): Promise<number[]> {
+  async tokenizeChat(messages: readonly api.AnyMessage[], options?: api.ChatTemplateOptions): Promise<number[]> {
     const checked = check.options(options, ["tools", "ending", "template", "variables"]);
     check.oneOf("ending", checked.ending, ["new-turn", "continue", "none"]);
     const request = toJson("the conversation", conversation(messages, checked));
@@ -138,7 +148,7 @@ export class Model implements AsyncDisposable {
     if (!check.isList(documents)) check.refuse("the documents", "an array", documents);
     const texts = Array.from(documents, (text, index) => boundedText(`document ${index}`, text));
     const { channel } = this.#engine;
-    const scores = await channel.call(
+    const [scores] = await channel.call(
       "rerank",
       [boundedText("the query", query), texts, this.#contextOptions],
       jobOptions(options),
@@ -146,7 +156,7 @@ export class Model implements AsyncDisposable {
     return Array.from(scores, (score, index) => ({ index, score })).sort((a, b) => b.score - a.score);
   }
 
-  /** Gives the log-probability of each continuation of a prompt. The prompt is evaluated only once. */
+  /** Gives the log-probability of each continuation of a prompt. What earlier calls have evaluated is reused. */
   async score(
     prompt: api.TextInput,
     continuations: readonly api.TextInput[],
@@ -156,8 +166,14 @@ export class Model implements AsyncDisposable {
     const texts = Array.from(continuations, (text, index) => textInput(`continuation ${index}`, text));
     const { channel } = this.#engine;
     const given = textInput("the prompt", prompt);
-    const scores = await channel.call("score", [given, texts, this.#contextOptions], jobOptions(options));
-    return scores.map((score) => ({ ...score, quantization: this.info.quantization }));
+    const job = { ...jobOptions(options), context: SCORING_CONTEXT };
+    return (await channel.call("score", [given, texts, this.#contextOptions], job)).map((tokens) => ({
+      logprob: sum(tokens.map(({ logprob }) => logprob)),
+      tokenCount: tokens.length,
+      isGreedy: tokens.every(({ isGreedy }) => isGreedy),
+      tokens,
+      quantization: this.info.quantization,
+    }));
   }
 
   /** Measures the model's perplexity on a text and, with a `baseline`, its KL divergence from that model. */

@@ -1,80 +1,106 @@
 // `chat.completions.create`: the fields that only a chat has, and the shapes of its chunks and its reply.
 
 import * as check from "../shared/check.js";
-import { WeftError } from "../shared/errors.js";
-import type { DeltaEvent, Scored } from "../shared/events.js";
+import type { DeltaEvent } from "../shared/events.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
 import { conversation } from "../shared/texts.js";
-import type { JobOptions } from "../shared/types.js";
-import type { Vocabulary } from "../shared/vocabulary.js";
-import { checkRequest, MAX_TOP_LOGPROBS, type RouteFields, type ServedModel } from "./request.js";
+import type { ChatTemplateOptions, JobOptions } from "../shared/types.js";
+import { readTools, withToolCalls } from "./functions.js";
+import { tokenLogprob } from "./logprobs.js";
+import * as common from "./request.js";
 import { type ChunkFormat, collect, randomId, startStream } from "./stream.js";
 import type * as api from "./types.js";
 
 type ChatChunkChoice = api.ChatCompletionChunk["choices"][number];
+type ChatFields = Fields<api.ChatCompletionRequest>;
 
-function routeFields(fields: Fields<api.ChatCompletionRequest>): RouteFields {
-  const effort = fields.string("reasoning_effort");
-  if (effort !== undefined && effort !== "none") {
-    throw new WeftError("unsupported", 'reasoning_effort can only be "none"; see also chat_template_kwargs');
+const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+
+/** Templates differ in what they call the switch for reasoning. Some also read the effort itself. */
+function readVariables(fields: ChatFields): Record<string, unknown> {
+  const [effort, given] = [fields.take("reasoning_effort"), fields.take("chat_template_kwargs")];
+  const variables = check.record("chat_template_kwargs", given);
+  if (effort === undefined) return variables;
+  if (check.oneOf("reasoning_effort", effort, EFFORTS) === "none") {
+    return { thinking: false, ...variables, enable_thinking: false };
   }
-  const variables = check.record("chat_template_kwargs", fields.take("chat_template_kwargs"));
-  const tools = fields.take("tools");
-  if (tools !== undefined && !Array.isArray(tools)) check.refuse("tools", "an array", tools);
-  const chat = conversation(fields.take("messages")!, {
+  const isOn = variables.enable_thinking ?? true;
+  return { enable_thinking: isOn, thinking: isOn, reasoning_effort: effort, ...variables };
+}
+
+function readEnding(fields: ChatFields): ChatTemplateOptions["ending"] {
+  const continues = fields.flag("continue_final_message");
+  const opensTurn = fields.flag("add_generation_prompt", !continues);
+  if (continues && opensTurn) check.refuseField("add_generation_prompt", "cannot go with continue_final_message");
+  return continues ? "continue" : opensTurn ? "new-turn" : "none";
+}
+
+/** Reads all of a chat's request. `chat` is the part that makes its prompt. */
+export async function checkChat(model: common.ServedModel, request: api.ChatCompletionRequest) {
+  const fields = new Fields(request);
+  const { tools, choice, isParallel, isOlderForm } = readTools(fields);
+  const chat = conversation(withToolCalls(fields.take("messages")!), {
     tools,
-    ending: fields.flag("continue_final_message") ? "continue" : "new-turn",
+    ending: readEnding(fields),
     template: fields.string("chat_template"),
-    variables: effort ? { ...variables, enable_thinking: false } : variables,
+    variables: readVariables(fields),
   });
-
-  const [logprobs, top] = [fields.flag("logprobs"), fields.integer("top_logprobs", 0, MAX_TOP_LOGPROBS) ?? 0];
-  if (top > 0 && !logprobs) throw new WeftError("invalid-argument", "top_logprobs needs logprobs: true");
-  const [newer, older] = [fields.integer("max_completion_tokens", -1), fields.integer("max_tokens", -1)];
-  if (newer !== undefined && older !== undefined && newer !== older) {
-    throw new WeftError("invalid-argument", `max_completion_tokens is ${newer}, but max_tokens is ${older}`);
-  }
-  return {
+  const [logprobs, top] = [fields.flag("logprobs"), fields.integer("top_logprobs", 0, common.MAX_TOP_LOGPROBS) ?? 0];
+  if (top > 0 && !logprobs) check.refuseField("top_logprobs", "needs logprobs: true");
+  const isRaw =
+    check.oneOf("reasoning_format", fields.take("reasoning_format"), ["auto", "deepseek", "none"]) === "none";
+  const own = {
     input: { chat },
-    tools: { tool_choice: fields.take("tool_choice"), parallel_tool_calls: fields.flag("parallel_tool_calls", true) },
-    maxTokens: newer ?? older,
-    topLogprobs: logprobs ? top : undefined,
+    reply: { tool_choice: choice, parallel_tool_calls: isParallel, raw_reasoning: isRaw },
+    n: common.readChoiceCount(fields),
+    maxTokens: common.readMaxTokens(fields),
+    topLogprobs: common.readProbabilityCount(fields, logprobs ? top : undefined),
   };
+  const hasLogprobs = own.topLogprobs !== undefined;
+  return { ...(await common.checkRequest(fields, own, model)), chat, hasLogprobs, isRaw, isOlderForm };
 }
 
-function chatDelta({ reasoning, content, calls }: DeltaEvent["delta"]): api.ChatDelta {
+type CheckedChat = Awaited<ReturnType<typeof checkChat>>;
+
+function chatDelta({ reasoning, content, calls }: DeltaEvent["delta"], { isRaw, isOlderForm }: CheckedChat) {
   const delta: api.ChatDelta = {};
-  if (reasoning) delta.reasoning_content = reasoning;
-  if (content) delta.content = content;
-  if (calls.length > 0) {
-    delta.tool_calls = calls.map(({ index, name, ...text }) =>
-      name === null
-        ? { index, function: text }
-        : { index, id: randomId("call_"), type: "function", function: { name, ...text } },
-    );
-  }
-  return delta;
+  if (reasoning && !isRaw) delta.reasoning_content = reasoning;
+  if (content || (reasoning && isRaw)) delta.content = isRaw ? reasoning + content : content;
+  const parts = calls.map(({ index, name, ...text }) =>
+    name === null
+      ? { index, function: text }
+      : { index, id: randomId("call_"), type: "function" as const, function: { name, ...text } },
+  );
+  if (parts.length === 0) return delta;
+  if (!isOlderForm) return { ...delta, tool_calls: parts };
+  return { ...delta, function_call: { ...parts[0].function, arguments: calls.map((call) => call.arguments).join("") } };
 }
 
-function chunkFormat(vocabulary: Vocabulary): ChunkFormat<"chat.completion.chunk", ChatChunkChoice> {
-  const described = ([id, logprob]: Scored): api.TopLogprob => {
-    return { id, token: vocabulary.textOf(id), bytes: Array.from(vocabulary.bytesOf(id, true)), logprob };
-  };
+function chunkFormat(
+  { vocabulary, info }: common.ServedModel,
+  checked: CheckedChat,
+): ChunkFormat<"chat.completion.chunk", ChatChunkChoice> {
+  const empty = (index: number) => ({ index, delta: {}, logprobs: null, finish_reason: null });
   return {
     object: "chat.completion.chunk",
     idPrefix: "chatcmpl-",
-    opening: (index) => ({ index, delta: { role: "assistant", content: "" }, logprobs: null, finish_reason: null }),
+    header: { service_tier: "default" },
+    empty,
+    opening: (index) => ({ ...empty(index), delta: { role: "assistant", content: "" } }),
     delta: ({ choice, delta, logprobs }) => ({
-      index: choice,
-      delta: chatDelta(delta),
-      logprobs: logprobs && {
-        content: [{ ...described(logprobs.drawn), top_logprobs: logprobs.top.map(described) }],
-        refusal: null,
-      },
-      finish_reason: null,
+      ...empty(choice),
+      delta: chatDelta(delta, checked),
+      logprobs:
+        logprobs && !info.endTokens.includes(logprobs.drawn[0])
+          ? { content: [tokenLogprob(vocabulary, logprobs, checked.reportsCandidates)], refusal: null }
+          : null,
     }),
-    closing: (index, reason) => ({ index, delta: {}, logprobs: null, finish_reason: reason }),
+    closing: ({ choice, reason, stop }) => ({
+      ...empty(choice),
+      finish_reason: reason === "tool_calls" && checked.isOlderForm ? "function_call" : reason,
+      ...(stop !== null && { stop_reason: stop }),
+    }),
   };
 }
 
@@ -86,6 +112,8 @@ function message(deltas: api.ChatDelta[]): api.AssistantMessage {
     calls[index] ??= { id: id!, type: "function", function: { name: part.name!, arguments: "" } };
     calls[index].function.arguments += part.arguments;
   }
+  const older = deltas.flatMap((delta) => delta.function_call ?? []);
+  const olderCall = { name: older.at(0)?.name ?? "", arguments: older.map((part) => part.arguments).join("") };
   const [content, reasoning] = [joined("content"), joined("reasoning_content")];
   return {
     role: "assistant",
@@ -93,28 +121,30 @@ function message(deltas: api.ChatDelta[]): api.AssistantMessage {
     refusal: null,
     ...(reasoning && { reasoning_content: reasoning }),
     ...(calls.length > 0 && { content: content || null, tool_calls: calls }),
+    ...(older.length > 0 && { content: content || null, function_call: olderCall }),
   };
 }
 
 export async function createChatCompletion(
-  model: ServedModel,
+  model: common.ServedModel,
   request: api.ChatCompletionRequest,
   options?: JobOptions,
 ): Promise<api.ChatCompletion | AsyncIterable<api.ChatCompletionChunk>> {
-  const [job, fields] = [jobOptions(options), new Fields("the request", request)];
-  const own = routeFields(fields);
-  const checked = checkRequest(fields, own, model);
-  const stream = await startStream(model, checked, chunkFormat(model.vocabulary), job);
+  const job = jobOptions(options);
+  const checked = await checkChat(model, request);
+  const stream = await startStream(model, checked, chunkFormat(model, checked), job);
   if (checked.streams) return stream;
 
-  const reply = await collect(stream, (parts, index) => ({
-    index,
-    message: message(parts.map(({ delta }) => delta)),
-    logprobs:
-      own.topLogprobs === undefined
-        ? null
-        : { content: parts.flatMap(({ logprobs }) => logprobs?.content ?? []), refusal: null },
-    finish_reason: parts.at(-1)!.finish_reason!,
-  }));
+  const reply = await collect(stream, (parts, index) => {
+    const { finish_reason, stop_reason } = parts.at(-1)!;
+    const content = parts.flatMap(({ logprobs }) => logprobs?.content ?? []);
+    return {
+      index,
+      message: message(parts.map(({ delta }) => delta)),
+      logprobs: checked.hasLogprobs ? { content, refusal: null } : null,
+      finish_reason: finish_reason!,
+      ...(stop_reason !== undefined && { stop_reason }),
+    };
+  });
   return { ...reply, object: "chat.completion" };
 }

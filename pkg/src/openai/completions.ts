@@ -1,70 +1,84 @@
 // `completions.create`: the fields that only a completion has, and the shapes of its chunks and its reply.
 
-import { WeftError } from "../shared/errors.js";
+import * as check from "../shared/check.js";
+import type { Logprobs } from "../shared/events.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
-import { textInput } from "../shared/texts.js";
 import type { JobOptions } from "../shared/types.js";
 import { textDecoder, type Vocabulary } from "../shared/vocabulary.js";
-import { checkRequest, MAX_TOP_LOGPROBS, type ServedModel } from "./request.js";
+import { inLogarithms } from "./logprobs.js";
+import { promptText, readPrompts } from "./prompts.js";
+import * as common from "./request.js";
 import { type ChunkFormat, collect, startStream } from "./stream.js";
 import type * as api from "./types.js";
+import { sum } from "./usage.js";
 
 type CompletionChunkChoice = api.CompletionChunk["choices"][number];
-type Prompt = { string: string } | { tokens: number[] };
 
 /** This is OpenAI's default too. */
 const DEFAULT_MAX_TOKENS = 16;
 
-function readPrompts(given: unknown): Prompt[] {
-  const one = (name: string, prompt: unknown): Prompt => {
-    const text = textInput(name, prompt);
-    return typeof text === "string" ? { string: text } : { tokens: Array.from(text) };
-  };
-  const isSeveral = Array.isArray(given) && given.length > 0 && typeof given[0] !== "number";
-  return isSeveral ? Array.from(given, (prompt, index) => one(`prompt[${index}]`, prompt)) : [one("prompt", given)];
-}
-
-function textOf(prompt: Prompt, vocabulary: Vocabulary): string {
-  if ("string" in prompt) return prompt.string;
+/** Counts where each token starts in a text. The text itself cannot tell, as it may be held back for a stop string. */
+function offsetCounter(vocabulary: Vocabulary, offset: number, spellsControl: boolean): (token: number) => number {
   const decoder = textDecoder();
-  const texts = prompt.tokens.map((token) => decoder.decode(vocabulary.bytesOf(token, true), { stream: true }));
-  return texts.join("") + decoder.decode();
+  return (token) => {
+    const start = offset;
+    offset += decoder.decode(vocabulary.bytesOf(token, spellsControl), { stream: true }).length;
+    return start;
+  };
 }
 
-/** With `echo`, each choice starts with the text that this function gives for its index. */
-function chunkFormat(
-  vocabulary: Vocabulary,
-  echo?: (index: number) => string,
-): ChunkFormat<"text_completion", CompletionChunkChoice> {
-  // Text may be held back for a stop string, so offsets are counted from the tokens.
-  const cursors: { offset: number; decoder: TextDecoder }[] = [];
-  const advance = (choice: number, token: number) => {
-    const cursor = (cursors[choice] ??= { offset: 0, decoder: textDecoder() });
-    const { offset } = cursor;
-    cursor.offset += cursor.decoder.decode(vocabulary.bytesOf(token, false), { stream: true }).length;
-    return offset;
+function listed(vocabulary: Vocabulary, all: Logprobs[], offsets: number[]): api.CompletionLogprobs {
+  // Tokens that are parts of characters all have the key U+FFFD. In reverse order, the likeliest is written last and
+  // stays. As at OpenAI, the token itself is always among them.
+  const byText = ({ drawn, top }: Logprobs) =>
+    Object.fromEntries([...top, drawn].toReversed().map(([id, logprob]) => [vocabulary.textOf(id), logprob]));
+  return {
+    tokens: all.map(({ drawn }) => vocabulary.textOf(drawn[0])),
+    token_logprobs: all.map(({ drawn }) => drawn[1]),
+    top_logprobs: all.map(byText),
+    text_offset: offsets,
   };
+}
+
+function promptLogprobs(vocabulary: Vocabulary, text: string, first: number, others: Logprobs[]) {
+  const tokens = [first, ...others.map(({ drawn }) => drawn[0])];
+  // The tokenizer may have put BOS or a space before the text.
+  const added = vocabulary.spell(tokens).length - text.length;
+  const offsets = tokens.map(offsetCounter(vocabulary, -added, true)).map((offset) => Math.max(0, offset));
+  const logprobs = listed(vocabulary, others, offsets);
+  // Nothing predicts the first token. OpenAI has null there too, although its types do not say so.
+  logprobs.tokens.unshift(vocabulary.textOf(first));
+  logprobs.token_logprobs.unshift(null as never);
+  logprobs.top_logprobs.unshift(null as never);
+  return logprobs;
+}
+
+function chunkFormat(
+  { vocabulary, info }: common.ServedModel,
+  { reportsCandidates }: common.CheckedRequest,
+  echoed: ((index: number) => string) | undefined,
+  reportsEnd: boolean,
+): ChunkFormat<"text_completion", CompletionChunkChoice> {
+  const empty = (index: number) => ({ index, text: "", logprobs: null, finish_reason: null });
+  const counters: ((token: number) => number)[] = [];
   return {
     object: "text_completion",
     idPrefix: "cmpl-",
-    opening: (index) => echo && { index, text: echo(index), logprobs: null, finish_reason: null },
-    delta: ({ choice, delta, logprobs }) => ({
-      index: choice,
-      text: delta.content,
-      logprobs: logprobs && {
-        tokens: [vocabulary.textOf(logprobs.drawn[0])],
-        token_logprobs: [logprobs.drawn[1]],
-        // Tokens that are parts of characters all have the key U+FFFD. In reverse order, the likeliest is written last
-        // and stays.
-        top_logprobs: [
-          Object.fromEntries(logprobs.top.toReversed().map(([id, logprob]) => [vocabulary.textOf(id), logprob])),
-        ],
-        text_offset: [advance(choice, logprobs.drawn[0])],
-      },
-      finish_reason: null,
+    empty,
+    opening: (index) => echoed && { ...empty(index), text: echoed(index) },
+    prompt: ({ choice, first, logprobs }) => ({
+      ...empty(choice),
+      logprobs: promptLogprobs(vocabulary, echoed!(choice), first, logprobs),
     }),
-    closing: (index, reason) => ({ index, text: "", logprobs: null, finish_reason: reason }),
+    delta({ choice, delta, logprobs }) {
+      const part = { ...empty(choice), text: delta.content };
+      if (!logprobs || (!reportsEnd && info.endTokens.includes(logprobs.drawn[0]))) return part;
+      const offsetOf = (counters[choice] ??= offsetCounter(vocabulary, echoed?.(choice).length ?? 0, false));
+      const offsets = [offsetOf(logprobs.drawn[0])];
+      return { ...part, logprobs: listed(vocabulary, [inLogarithms(logprobs, reportsCandidates)], offsets) };
+    },
+    closing: ({ choice, reason }) => ({ ...empty(choice), finish_reason: reason as "stop" | "length" }),
   };
 }
 
@@ -78,28 +92,53 @@ function joinLogprobs(parts: CompletionChunkChoice[]): api.CompletionLogprobs {
   };
 }
 
+/** Of each prompt's `tried` choices, keeps the `n` with the highest log-probability per generated token. */
+function best<T extends { parts: CompletionChunkChoice[] }>(choices: T[], tried: number, n: number): T[] {
+  const merit = ({ parts }: T) => {
+    // Only a prompt's part starts with null.
+    const generated = parts.flatMap(({ logprobs }) => logprobs?.token_logprobs[0] ?? []);
+    return sum(generated) / Math.max(1, generated.length);
+  };
+  const ranked = (start: number) => choices.slice(start, start + tried).sort((a, b) => merit(b) - merit(a));
+  return choices.flatMap((_, index) => (index % tried === 0 ? ranked(index).slice(0, n) : []));
+}
+
 export async function createCompletion(
-  model: ServedModel,
+  model: common.ServedModel,
   request: api.CompletionRequest,
   options?: JobOptions,
 ): Promise<api.Completion | AsyncIterable<api.CompletionChunk>> {
-  const [job, fields] = [jobOptions(options), new Fields("the request", request)];
-  const prompts = readPrompts(fields.take("prompt"));
-  const [topLogprobs, echoes] = [fields.integer("logprobs", 0, MAX_TOP_LOGPROBS), fields.flag("echo")];
-  if (echoes && topLogprobs !== undefined) {
-    throw new WeftError("unsupported", "echo cannot go with logprobs; model.score gives a text's log-probability");
-  }
-  const maxTokens = fields.integer("max_tokens", -1) ?? DEFAULT_MAX_TOKENS;
-  const checked = checkRequest(fields, { input: { prompts }, maxTokens, topLogprobs }, model);
-  const echo = (index: number) => textOf(prompts[Math.floor(index / checked.n)], model.vocabulary);
-  const stream = await startStream(model, checked, chunkFormat(model.vocabulary, echoes ? echo : undefined), job);
+  const [job, fields] = [jobOptions(options), new Fields(request)];
+  const [n, echoes] = [common.readChoiceCount(fields), fields.flag("echo")];
+  const top = common.readProbabilityCount(fields, fields.integer("logprobs", 0, common.MAX_TOP_LOGPROBS));
+  // Clients send a `best_of` of 1 whatever their `n` is.
+  const bestOf = fields.integer("best_of", 1) ?? 1;
+  if (bestOf > 1 && bestOf < n) check.refuse("best_of", `at least n, which is ${n}`, bestOf);
+  const tried = Math.max(n, bestOf);
+  if (tried > n && fields.has("stream", [false])) check.refuseField("best_of", "above n cannot be streamed");
+  const maxTokens = common.readMaxTokens(fields) ?? DEFAULT_MAX_TOKENS;
+  // A prompt of null is OpenAI's way to start a new document. One that is left out is a mistake.
+  const prompts = await readPrompts(fields.take("prompt") ?? (request?.prompt === null ? "" : undefined), model);
+
+  // Harnesses take the last entry to be the generated token, so with `echo` an end token must have one.
+  const scoresPrompt = echoes && top !== undefined;
+  const reportsSteps = scoresPrompt || tried > n;
+  const topLogprobs = tried > n ? (top ?? 0) : top;
+  const own = { input: { prompts }, n: tried, maxTokens, topLogprobs, scoresPrompt, reportsSteps };
+  const checked = await common.checkRequest(fields, own, model);
+  const texts: string[] = [];
+  const echoed = (choice: number, index = Math.floor(choice / tried)) =>
+    (texts[index] ??= promptText(prompts[index], model));
+  const format = chunkFormat(model, checked, echoes ? echoed : undefined, reportsSteps);
+  const stream = await startStream(model, checked, format, job);
   if (checked.streams) return stream;
 
-  const reply = await collect(stream, (parts, index) => ({
+  const reply = await collect(stream, (parts) => ({ parts }));
+  const choices = (tried > n ? best(reply.choices, tried, n) : reply.choices).map(({ parts }, index) => ({
     index,
     text: parts.map(({ text }) => text).join(""),
-    logprobs: topLogprobs === undefined ? null : joinLogprobs(parts),
+    logprobs: top === undefined ? null : joinLogprobs(parts),
     finish_reason: parts.at(-1)!.finish_reason!,
   }));
-  return { ...reply, object: "text_completion" };
+  return { ...reply, object: "text_completion", choices };
 }

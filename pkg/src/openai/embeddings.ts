@@ -1,6 +1,7 @@
 // `embeddings.create`: its request and its reply.
 
 import * as check from "../shared/check.js";
+import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
 import { boundedText, textInput } from "../shared/texts.js";
 import type { JobOptions, TextInput } from "../shared/types.js";
@@ -23,6 +24,8 @@ export interface EmbeddingRequest {
   prompt_name?: string | null;
   /** Whether vectors get length 1. Default: they do, unless the model's similarity needs their lengths. */
   normalize?: boolean | null;
+  /** llama.cpp's `normalize`: -1 for none, 0 to fill 16-bit integers, or the p of the p-norm that becomes 1. */
+  embd_normalize?: number | null;
   /** "auto" cuts a text at the model's own length, such as its `max_seq_length`. Default "disabled", which refuses it. */
   truncation?: "auto" | "disabled" | null;
   /** `model` and `user` are accepted for the sake of OpenAI's clients, and ignored. */
@@ -45,6 +48,14 @@ export interface CreateEmbeddings {
   (request: EmbeddingRequest, options?: JobOptions): Promise<EmbeddingResponse<number[] | string>>;
 }
 
+/** Scales a vector as llama.cpp's `embd_normalize` does. Dividing by the largest number first keeps powers finite. */
+function scale(vector: Float32Array, p: number): void {
+  const largest = vector.reduce((most, x) => Math.max(most, Math.abs(x)), 0);
+  if (largest === 0) return;
+  const norm = p === 0 ? 1 / 32760 : vector.reduce((sum, x) => sum + Math.abs(x / largest) ** p, 0) ** (1 / p);
+  vector.forEach((x, index) => (vector[index] = x / (largest * norm)));
+}
+
 function base64({ buffer, byteOffset, byteLength }: Float32Array): string {
   return btoa(Array.from(new Uint8Array(buffer, byteOffset, byteLength), (byte) => String.fromCharCode(byte)).join(""));
 }
@@ -55,38 +66,29 @@ export async function createEmbeddings(
   request: EmbeddingRequest,
   options?: JobOptions,
 ): Promise<EmbeddingResponse<number[] | string>> {
-  const fields = [
-    "input",
-    "encoding_format",
-    "dimensions",
-    "pooling",
-    "prompt_name",
-    "normalize",
-    "truncation",
-    "model",
-    "user",
-  ] as const;
-  const { input, encoding_format, dimensions, pooling, prompt_name, normalize, truncation } = check.options(
-    check.record("the request", request),
-    fields,
-  );
-  const format = check.oneOf("encoding_format", encoding_format ?? undefined, ["float", "base64"]);
+  const fields = new Fields(request);
+  const [input, pooling, promptName] = [fields.take("input"), fields.take("pooling"), fields.take("prompt_name")];
+  const format = check.oneOf("encoding_format", fields.take("encoding_format"), ["float", "base64"]);
+  const [normalize, norm] = [fields.take("normalize"), fields.integer("embd_normalize", -1)];
+  if (normalize !== undefined && norm !== undefined) check.refuseField("embd_normalize", "cannot go with normalize");
   const settings = {
-    dimensions: check.optionalInteger("dimensions", dimensions ?? undefined, 1),
-    pooling: pooling == null ? undefined : check.oneOf("pooling", pooling, ["mean", "cls", "last"]),
-    promptName: prompt_name == null ? undefined : boundedText("prompt_name", prompt_name),
-    normalize: normalize == null ? undefined : check.flag("normalize", normalize),
-    truncates: check.oneOf("truncation", truncation ?? undefined, ["disabled", "auto"]) === "auto",
+    dimensions: fields.integer("dimensions", 1),
+    pooling: pooling === undefined ? undefined : check.oneOf("pooling", pooling, ["mean", "cls", "last"]),
+    promptName: promptName === undefined ? undefined : boundedText("prompt_name", promptName),
+    normalize: norm !== undefined ? false : normalize === undefined ? undefined : check.flag("normalize", normalize),
+    truncates: check.oneOf("truncation", fields.take("truncation"), ["disabled", "auto"]) === "auto",
   };
+  fields.refuseRest("invalid-argument");
   const inputs =
     Array.isArray(input) && typeof input[0] !== "number"
-      ? Array.from(input, (text, index) => textInput(`input ${index}`, text))
-      : [textInput("the input", input)];
+      ? Array.from(input, (text, index) => textInput(`input[${index}]`, text))
+      : [textInput("input", input)];
 
   const { vectors, tokens } = await channel.call("embed", [inputs, settings, context], jobOptions(options));
   const size = vectors.length / inputs.length;
   const data = inputs.map((_, index) => {
     const vector = vectors.subarray(index * size, (index + 1) * size);
+    if (norm !== undefined && norm >= 0) scale(vector, norm);
     return { object: "embedding" as const, index, embedding: format === "float" ? Array.from(vector) : base64(vector) };
   });
   return { object: "list", model: info.name, data, usage: { prompt_tokens: tokens, total_tokens: tokens } };

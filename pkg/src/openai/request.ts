@@ -1,15 +1,14 @@
 // Checks the fields that chats and completions have in common, and builds the engine's request.
 
 import type { Channel } from "../engine/channel.js";
-import { readChain } from "../sampling/request.js";
+import { readChain, readSettings, type SamplerSettings } from "../sampling/request.js";
 import * as check from "../shared/check.js";
-import { WeftError } from "../shared/errors.js";
 import { Fields } from "../shared/fields.js";
 import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
 import { toJson } from "../shared/texts.js";
-import type { ModelInfo } from "../shared/types.js";
+import type { ModelInfo, Runtime } from "../shared/types.js";
 import type { Vocabulary } from "../shared/vocabulary.js";
-import type { GenerationFields, ResponseFormat } from "./types.js";
+import type { GenerationFields, ResponseFormat, ToolChoice } from "./types.js";
 
 export const MAX_TOP_LOGPROBS = 100;
 const MAX_CHOICES = 128;
@@ -20,35 +19,64 @@ const MAX_STOP_LENGTH = 1024;
 export interface ServedModel {
   channel: Channel;
   info: ModelInfo;
+  runtime: Runtime;
   vocabulary: Vocabulary;
   context: ContextSizes;
   /** The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens". */
   sampling: Readonly<Record<string, unknown>>;
 }
 
-/** The fields that a chat and a completion each read in their own way. */
+/** The fields that each route reads in its own way. */
 export interface RouteFields {
   input: { chat: object } | { prompts: object[] };
-  tools?: { tool_choice: unknown; parallel_tool_calls: boolean | undefined };
+  /** More of the engine's `ReplyOptions`. */
+  reply?: { tool_choice: unknown; parallel_tool_calls: boolean; raw_reasoning: boolean };
+  /** The number of choices for each prompt. */
+  n: number;
   /** With -1 there is no limit. With undefined, the model's file may set one. */
   maxTokens: number | undefined;
   topLogprobs: number | undefined;
+  scoresPrompt?: boolean;
+  /** Whether each token needs an event, even an end token or one that adds no text yet. */
+  reportsSteps?: boolean;
 }
 
 export interface CheckedRequest {
   /** The engine's `Request`, as JSON. */
   json: string;
   chain: EncodedChain;
-  /** The number of choices for each prompt. */
   n: number;
+  /** The samplers' fields and the limits on the reply, with their defaults. */
+  settings: SamplerSettings & { n_predict: number; stop: string[]; ignore_eos: boolean };
   streams: boolean;
   includesUsage: boolean;
+  reportsProgress: boolean;
+  timesEachToken: boolean;
+  /** Whether the events have probabilities after the samplers, in place of log-probabilities. */
+  reportsCandidates: boolean;
+}
+
+export function readChoiceCount(fields: Fields<GenerationFields>): number {
+  return fields.integerByAnyName(["n", "n_cmpl"], 1, MAX_CHOICES) ?? 1;
+}
+
+export function readMaxTokens(fields: Fields<GenerationFields>): number | undefined {
+  return fields.integerByAnyName(["max_completion_tokens", "max_tokens", "n_predict"], -1);
+}
+
+/** llama.cpp's way to ask for log-probabilities, in which 0 asks for none. */
+export function readProbabilityCount(fields: Fields<GenerationFields>, otherwise?: number): number | undefined {
+  const count = fields.integer("n_probs", 0, MAX_TOP_LOGPROBS) || undefined;
+  if (count && otherwise && count !== otherwise) {
+    check.refuseField("n_probs", `is ${count}, but OpenAI's field for the same asks for ${otherwise}`);
+  }
+  return count ?? otherwise;
 }
 
 function stopStrings(given: GenerationFields["stop"]): string[] {
   const list = typeof given === "string" ? [given] : (given ?? []);
   if (!check.isList(list)) check.refuse("stop", "a string or a list of them", list);
-  if (list.length > MAX_STOPS) check.refuse("the length of stop", `at most ${MAX_STOPS}`, list.length);
+  if (list.length > MAX_STOPS) check.refuseField("stop", `has ${list.length} strings; the limit is ${MAX_STOPS}`);
   return Array.from(list, (stop, index) => {
     if (typeof stop === "string" && stop.length > 0 && stop.length <= MAX_STOP_LENGTH) return stop;
     return check.refuse(`stop[${index}]`, `a string of 1 to ${MAX_STOP_LENGTH} characters`, stop);
@@ -63,44 +91,64 @@ function responseFormat(fields: Fields<GenerationFields>): ResponseFormat | unde
   if (gbnf) formats.push({ type: "gbnf", gbnf });
   if (schema !== undefined) formats.push({ type: "json_schema", json_schema: { schema } });
   if (formats.length <= 1) return formats.at(0);
-  throw new WeftError("invalid-argument", "only one of response_format, grammar and json_schema can be given");
+  return check.refuseField(
+    gbnf ? "grammar" : "json_schema",
+    "is one too many: give only one of response_format, grammar and json_schema",
+  );
 }
 
 /** Reads the common fields, and refuses any field that is left unread after that. */
-export function checkRequest(
+export async function checkRequest(
   fields: Fields<GenerationFields>,
-  { input, tools, maxTokens, topLogprobs }: RouteFields,
+  { input, reply, n, maxTokens, topLogprobs, scoresPrompt, reportsSteps }: RouteFields,
   model: ServedModel,
-): CheckedRequest {
-  const [n, prompts] = [fields.integer("n", 1, MAX_CHOICES) ?? 1, "prompts" in input ? input.prompts.length : 1];
-  if (n * prompts > MAX_CHOICES) {
-    throw new WeftError("invalid-argument", `the request makes ${n * prompts} choices; the limit is ${MAX_CHOICES}`);
+): Promise<CheckedRequest> {
+  const choices = n * ("prompts" in input ? input.prompts.length : 1);
+  if (choices > MAX_CHOICES) {
+    check.refuseField(n > 1 ? "n" : "prompt", `makes ${choices} choices in all; the limit is ${MAX_CHOICES}`);
   }
   const [format, ignoresEnd] = [responseFormat(fields), fields.flag("ignore_eos")];
-  const forcesCall = tools?.tool_choice === "required" || typeof tools?.tool_choice === "object";
-  if (ignoresEnd && (format || forcesCall)) {
+  if (ignoresEnd && (format || forcesCall(reply?.tool_choice))) {
     const reason = format ? "a response_format" : "a forced tool_choice";
-    throw new WeftError("invalid-argument", `ignore_eos cannot go with ${reason}, which needs an end`);
+    check.refuseField("ignore_eos", `cannot go with ${reason}, which needs an end`);
   }
-  const settings = {
-    n,
-    maxTokens: maxTokens === -1 ? undefined : (maxTokens ?? (model.sampling.max_new_tokens as number | undefined)),
-    topLogprobs,
-    reusesPrefixes: fields.flag("cache_prompt", true),
-    speculates: fields.flag("speculate", true),
-  };
-  const [reply, stops] = [{ response_format: format, ...tools }, stopStrings(fields.take("stop"))];
-  // Stop strings are ignored for JSON, which they would leave invalid. Its grammar ends the reply instead.
-  const stop = format?.type === "json_object" || format?.type === "json_schema" ? [] : stops;
-  const streamOptions = new Fields("stream_options", fields.take("stream_options"));
-  const checked = {
-    json: toJson("the request", { input, reply, stop, settings }),
-    chain: readChain(fields, model, ignoresEnd),
-    n,
-    streams: fields.flag("stream"),
-    includesUsage: streamOptions.flag("include_usage"),
+  const streamOptions = new Fields(fields.take("stream_options"), "stream_options");
+  const streams = fields.flag("stream");
+  const reports = {
+    includesUsage: streamOptions.flag("include_usage") && streams,
+    reportsProgress: fields.flag("return_progress") && streams,
+    timesEachToken: fields.flag("timings_per_token") && streams,
+    reportsCandidates: fields.flag("post_sampling_probs") && topLogprobs !== undefined,
   };
   streamOptions.refuseRest();
+
+  const limit = maxTokens ?? (model.sampling.max_new_tokens as number | undefined) ?? -1;
+  const stops = stopStrings(fields.take("stop"));
+  const json = toJson("the request", {
+    input,
+    reply: { response_format: format, ...reply },
+    // Stop strings are ignored for JSON, which they would leave invalid. Its grammar ends the reply instead.
+    stop: format?.type === "json_object" || format?.type === "json_schema" ? [] : stops,
+    settings: {
+      n,
+      maxTokens: limit === -1 ? undefined : limit,
+      topLogprobs,
+      scoresPrompt,
+      reportsCandidates: reports.reportsCandidates,
+      reportsSteps: reportsSteps || reports.timesEachToken,
+      reusesPrefixes: fields.flag("cache_prompt", true),
+      speculates: fields.flag("speculate", true),
+    },
+  });
+  const settings = { ...readSettings(fields, model), n_predict: limit, stop: stops, ignore_eos: ignoresEnd };
+  const tokenize = (text: string) => model.channel.call("tokenize", [text, false, false]);
+  const chain = await readChain(fields, settings, model, { ignoresEnd, tokenize });
   fields.refuseRest();
-  return checked;
+  return { json, chain, n, settings, streams, ...reports };
+}
+
+function forcesCall(given: unknown): boolean {
+  const choice = given as ToolChoice | undefined;
+  if (typeof choice !== "object") return choice === "required";
+  return choice.type !== "allowed_tools" || choice.allowed_tools?.mode === "required";
 }

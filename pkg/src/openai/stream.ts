@@ -2,77 +2,115 @@
 // as the size of the context bounds how many chunks can pile up.
 
 import { WeftError } from "../shared/errors.js";
-import type { ChoiceStats, DeltaEvent, GenerationEvent } from "../shared/events.js";
+import type * as events from "../shared/events.js";
 import { randomHex } from "../shared/hex.js";
-import type { FinishReason, JobOptions } from "../shared/types.js";
+import type { JobOptions } from "../shared/types.js";
 import type { CheckedRequest, ServedModel } from "./request.js";
-import type { ReplyHeader, Timings, Usage } from "./types.js";
+import type { ChunkExtras, ReplyHeader, Timings, Usage } from "./types.js";
+import { sum, usageAndTimings } from "./usage.js";
 
-/** How a chat or a completion writes the first chunk of a choice, each of its deltas, and its last chunk. */
+/** How a route writes the parts of a choice. Where it returns nothing, no chunk is sent. */
 export interface ChunkFormat<Name, Choice> {
   object: Name;
   idPrefix: string;
-  opening(index: number): Choice | undefined;
-  delta(event: DeltaEvent): Choice;
-  closing(index: number, reason: FinishReason): Choice;
+  /** What each chunk has beside the header that all routes share. */
+  header?: object;
+  opening(index: number, promptLength: number): Choice | undefined;
+  /** A part that adds nothing, for a chunk that only reports progress. */
+  empty(index: number): Choice;
+  prompt?(event: events.PromptEvent): Choice;
+  delta(event: events.DeltaEvent): Choice | undefined;
+  closing(event: events.FinishedEvent): Choice;
 }
 
-export interface Chunk<Name, Choice> extends ReplyHeader {
+export interface Chunk<Name, Choice> extends ReplyHeader, ChunkExtras {
   object: Name;
   choices: Choice[];
-  usage?: Usage;
-  timings?: Timings;
 }
+
+/** The build puts the version of package.json here. */
+declare const WEFT_VERSION: string;
 
 export const randomId = (prefix: string): string => prefix + randomHex(12);
 
 /** Starts generating, and resolves to the stream once the worker has accepted the request. */
 export function startStream<Name, Choice>(
-  { channel, info, context }: ServedModel,
-  { json, chain, n, streams, includesUsage }: CheckedRequest,
+  { channel, info, runtime, context }: ServedModel,
+  { json, chain, n, streams, includesUsage, reportsProgress, timesEachToken }: CheckedRequest,
   format: ChunkFormat<Name, Choice>,
   { signal, onProgress }: JobOptions,
 ): Promise<AsyncIterable<Chunk<Name, Choice>>> {
+  signal?.throwIfAborted();
   const stopper = new AbortController();
   let output: ReadableStreamDefaultController<Chunk<Name, Choice>>;
   const chunks = new ReadableStream<Chunk<Name, Choice>>({
     start: (controller) => (output = controller),
     cancel: () => stopper.abort(),
   });
-  const created = Math.floor(Date.now() / 1000);
-  const header = { id: randomId(format.idPrefix), object: format.object, created, model: info.name };
-  const send = (choices: Choice[], more?: object) => output.enqueue({ ...header, choices, ...more });
+  const header = {
+    id: randomId(format.idPrefix),
+    object: format.object,
+    created: Math.floor(Date.now() / 1000),
+    model: info.name,
+    system_fingerprint: ["weft", WEFT_VERSION, runtime.backend, runtime.simd, info.quantization].join("-"),
+    ...format.header,
+    ...(includesUsage && { usage: null }),
+  };
+  const send = (choices: (Choice | undefined)[], more?: object) => {
+    if (!choices.includes(undefined)) output.enqueue({ ...header, choices: choices as Choice[], ...more });
+  };
 
   let promptLengths: number[];
   let unfinished: number;
-  const [choiceStats, evaluated] = [[] as ChoiceStats[], [] as number[]];
+  const lengthOf = (choice: number) => promptLengths[Math.floor(choice / n)];
+  const [choiceStats, evaluated, startedAt] = [[] as events.ChoiceStats[], [] as number[], performance.now()];
+
+  function accept(accepted: events.Accepted): void {
+    ({ promptLengths } = accepted);
+    unfinished = promptLengths.length * n;
+    for (let index = 0; index < unfinished; index++) {
+      const { unenforced } = accepted;
+      send([format.opening(index, lengthOf(index))], index === 0 && unenforced.length > 0 ? { unenforced } : {});
+    }
+  }
+
+  function progress({ choice, done, reused }: events.ProgressEvent): void {
+    if (choice % n !== 0 || done <= evaluated[choice]) return;
+    // As in llama.cpp, the first report is of the cache alone.
+    for (const processed of !reportsProgress ? [] : choice in evaluated ? [done] : [reused, done]) {
+      const time_ms = processed === reused ? 0 : Math.round(performance.now() - startedAt);
+      send([format.empty(choice)], { prompt_progress: { total: lengthOf(choice), cache: reused, processed, time_ms } });
+    }
+    evaluated[choice] = done;
+    return onProgress?.({ stage: "evaluate", done: sum(evaluated), total: sum(promptLengths) });
+  }
+
+  function finish(event: events.FinishedEvent): void {
+    choiceStats[event.choice] = event.stats;
+    const closing = [format.closing(event)];
+    if (--unfinished > 0) return send(closing);
+    const { usage, timings } = usageAndTimings(promptLengths, choiceStats);
+    if (streams && !includesUsage) return send(closing, { timings });
+    send(closing);
+    send([], { usage, timings });
+  }
 
   return new Promise((resolve, reject) => {
-    function onEvent(event: GenerationEvent): void {
+    function onEvent(event: events.GenerationEvent): void {
       switch (event.type) {
         case "accepted":
-          ({ promptLengths } = event);
-          unfinished = promptLengths.length * n;
-          for (let index = 0; index < unfinished; index++) {
-            const opening = format.opening(index);
-            if (opening) send([opening]);
-          }
+          accept(event);
           return resolve(readOnce(chunks, signal, generation));
         case "progress":
-          if (event.choice % n !== 0) return;
-          evaluated[event.choice] = Math.max(evaluated[event.choice] ?? 0, event.done);
-          return onProgress?.({ stage: "evaluate", done: sum(evaluated), total: sum(promptLengths) });
-        case "delta":
-          return send([format.delta(event)]);
-        case "finished": {
-          choiceStats[event.choice] = event.stats;
-          const closing = [format.closing(event.choice, event.reason)];
-          if (--unfinished > 0) return send(closing);
-          const { usage, timings } = usageAndTimings(promptLengths, choiceStats);
-          if (streams && !includesUsage) return send(closing, { timings });
-          send(closing);
-          return send([], { usage, timings });
+          return progress(event);
+        case "prompt":
+          return send([format.prompt?.(event)]);
+        case "delta": {
+          const soFar = timesEachToken && event.step && usageAndTimings([lengthOf(event.choice)], [event.step[1]]);
+          return send([format.delta(event)], soFar ? { timings: soFar.timings } : {});
         }
+        case "finished":
+          return finish(event);
       }
     }
 
@@ -127,56 +165,10 @@ export async function collect<ChunkChoice extends { index: number }, Choice>(
   stream: AsyncIterable<Chunk<unknown, ChunkChoice>>,
   join: (parts: ChunkChoice[], index: number) => Choice,
 ): Promise<ReplyHeader & { choices: Choice[]; usage: Usage; timings: Timings }> {
-  const parts: ChunkChoice[][] = [];
-  let last;
-  for await (last of stream) {
-    for (const part of last.choices) (parts[part.index] ??= []).push(part);
+  const [parts, whole] = [[] as ChunkChoice[][], {}];
+  for await (const chunk of stream) {
+    for (const part of chunk.choices) (parts[part.index] ??= []).push(part);
+    Object.assign(whole, chunk);
   }
-  return { ...(last as Required<Chunk<unknown, ChunkChoice>>), choices: parts.map(join) };
-}
-
-const sum = (numbers: number[]): number => numbers.reduce((a, b) => a + b, 0);
-
-const perSecond = (count: number, ms: number): number => (ms > 0 ? (1000 * count) / ms : 0);
-
-/** The time that lies in at least one of the spans. Choices may run together, or one after another. */
-function unionLength(spans: [start: number, end: number][]): number {
-  let [total, reached] = [0, -Infinity];
-  for (const [start, end] of spans.sort(([a], [b]) => a - b)) {
-    total += Math.max(0, end - Math.max(start, reached));
-    reached = Math.max(reached, end);
-  }
-  return total;
-}
-
-/** Adds up the statistics of a request's choices. */
-function usageAndTimings(promptLengths: number[], choiceStats: ChoiceStats[]): { usage: Usage; timings: Timings } {
-  const total = (key: keyof ChoiceStats) => sum(choiceStats.map((stats) => stats[key]));
-  const [prompt, generated, evaluated] = [sum(promptLengths), total("generated"), total("evaluated")];
-  // Only each prompt's first choice counts. The others reuse what it evaluated, which is no hit in the prompt cache.
-  const cached = sum(
-    promptLengths.map((_, index) => choiceStats[(index * choiceStats.length) / promptLengths.length].reused),
-  );
-  const promptMs = unionLength(choiceStats.map(({ startedAt, firstAt }) => [startedAt, firstAt]));
-  const predictedMs = unionLength(choiceStats.map(({ firstAt, lastAt }) => [firstAt, lastAt]));
-  return {
-    usage: {
-      prompt_tokens: prompt,
-      completion_tokens: generated,
-      total_tokens: prompt + generated,
-      prompt_tokens_details: { cached_tokens: cached },
-    },
-    timings: {
-      cache_n: cached,
-      prompt_n: evaluated,
-      prompt_ms: promptMs,
-      prompt_per_second: perSecond(evaluated, promptMs),
-      predicted_n: generated,
-      predicted_ms: predictedMs,
-      predicted_per_second: perSecond(generated - choiceStats.length, predictedMs),
-      draft_n: total("drafted"),
-      draft_n_accepted: total("accepted"),
-      parallel_n: Math.max(...choiceStats.map(({ parallel }) => parallel)),
-    },
-  };
+  return { ...(whole as ReplyHeader & { usage: Usage; timings: Timings }), choices: parts.map(join) };
 }

@@ -19,15 +19,6 @@ const FIELDS = {
   mirostat: "mirostat",
 };
 
-/** Other names that llama.cpp takes in a sequence of samplers, once hyphens are underscores. */
-const ALIASES = new Map([
-  ["temp", "temperature"],
-  ["nucleus", "top_p"],
-  ["typ", "typ_p"],
-  ["typical", "typ_p"],
-  ["typical_p", "typ_p"],
-]);
-
 export function setDefaults(fields: Fields<SamplingFields>, sampling: ModelDescription["sampling"]): void {
   // The engine says under this key what else a checkpoint asks for, such as beam search.
   if (typeof sampling.unsupported === "string" && !fields.has("samplers")) {
@@ -36,8 +27,7 @@ export function setDefaults(fields: Fields<SamplingFields>, sampling: ModelDescr
   const set = (field: string, key: string, value: unknown) =>
     fields.setDefault(field, value, `the model's general.sampling.${key}, its default for ${field},`);
   for (const [key, field] of Object.entries(FIELDS)) set(field, key, sampling[key]);
-  if (typeof sampling.sequence !== "string" || sampling.sequence === "") return;
-  const names = sampling.sequence.replaceAll("-", "_").split(";");
-  const samplers = names.map((name) => ALIASES.get(name) ?? name);
-  set("samplers", "sequence", samplers);
+  if (typeof sampling.sequence === "string" && sampling.sequence) {
+    set("samplers", "sequence", sampling.sequence.split(";"));
+  }
 }

@@ -1,16 +1,17 @@
 // From a request's flat fields to a sampler chain.
 
 import * as check from "../shared/check.js";
-import { WeftError } from "../shared/errors.js";
 import type { Fields } from "../shared/fields.js";
 import type { EncodedChain, ModelDescription } from "../shared/protocol.js";
+import { readBiases, type Tokenize } from "./biases.js";
 import { encodeSamplers, type UncheckedSampler } from "./chain.js";
 import { setDefaults } from "./defaults.js";
+import { readOrder } from "./order.js";
 import type { Sampler, SamplerName, SamplingFields } from "./types.js";
 
 type Field = keyof SamplingFields;
 
-/** In llama.cpp's order: each sampler's type in a chain, and the request's name for each of its fields. */
+/** Each sampler's type in a chain, and the request's name for each of its fields. */
 const SAMPLERS: Record<SamplerName, [Sampler["type"], Record<string, Field>]> = {
   penalties: [
     "penalties",
@@ -28,23 +29,35 @@ const SAMPLERS: Record<SamplerName, [Sampler["type"], Record<string, Field>]> = 
   ],
   top_n_sigma: ["top-n-sigma", { n: "top_n_sigma" }],
   top_k: ["top-k", { k: "top_k" }],
-  typ_p: ["typical", { p: "typical_p" }],
-  top_p: ["top-p", { p: "top_p" }],
-  min_p: ["min-p", { p: "min_p" }],
-  xtc: ["xtc", { probability: "xtc_probability", threshold: "xtc_threshold" }],
-  temperature: ["temperature", { value: "temperature" }],
+  typ_p: ["typical", { p: "typical_p", minKeep: "min_keep" }],
+  top_p: ["top-p", { p: "top_p", minKeep: "min_keep" }],
+  min_p: ["min-p", { p: "min_p", minKeep: "min_keep" }],
+  xtc: ["xtc", { probability: "xtc_probability", threshold: "xtc_threshold", minKeep: "min_keep" }],
+  temperature: ["temperature", { value: "temperature", range: "dynatemp_range", exponent: "dynatemp_exponent" }],
 };
 
-/** llama.cpp's defaults for the fields that a chain requires. */
+/** The defaults of llama.cpp's server. */
 const DEFAULTS: SamplingFields = {
+  repeat_penalty: 1,
+  frequency_penalty: 0,
+  presence_penalty: 0,
+  repeat_last_n: 64,
   dry_multiplier: 0,
+  dry_base: 1.75,
+  dry_allowed_length: 2,
+  dry_penalty_last_n: 64,
+  dry_sequence_breakers: ["\n", ":", '"', "*"],
   top_n_sigma: -1,
   top_k: 40,
   typical_p: 1,
   top_p: 0.95,
   min_p: 0.05,
   xtc_probability: 0,
+  xtc_threshold: 0.1,
+  min_keep: 0,
   temperature: 0.8,
+  dynatemp_range: 0,
+  dynatemp_exponent: 1,
 };
 
 /**
@@ -58,6 +71,7 @@ const NARROWER: Partial<Record<Field, [number, number]>> = {
   top_p: [0, 1],
   min_p: [0, 1],
   temperature: [0, Infinity],
+  dynatemp_range: [0, Infinity],
 };
 
 /** The fields that turn a sampler on, each with its sampler and the values that leave it off. */
@@ -73,60 +87,50 @@ const SWITCHES: [Field, SamplerName, ...number[]][] = [
   ["min_p", "min_p", 0],
   ["xtc_probability", "xtc", 0],
   ["temperature", "temperature", 1],
+  ["dynatemp_range", "temperature", 0],
 ];
 
-function readSampler(request: Fields<SamplingFields>, name: SamplerName): UncheckedSampler {
-  const [type, names] = SAMPLERS[name];
-  const sampler = { type, fields: {} as Record<string, unknown>, labels: {} as Record<string, string> };
-  for (const [key, field] of Object.entries(names)) {
-    const bounds = NARROWER[field];
-    sampler.fields[key] = (bounds ? request.number(field, ...bounds) : request.take(field)) ?? DEFAULTS[field];
-    sampler.labels[key] = request.label(field);
-  }
-  return sampler;
-}
+type Model = Pick<ModelDescription, "info" | "sampling">;
 
-function biases(given: SamplingFields["logit_bias"], banned: readonly number[]): UncheckedSampler[] {
-  const pairs: unknown[] = Array.isArray(given) ? given : Object.entries(check.record("logit_bias", given ?? {}));
-  const entries = pairs.map((pair, index) => {
-    if (!Array.isArray(pair) || pair.length !== 2) check.refuse(`logit_bias[${index}]`, "a token and a bias", pair);
-    const [token, bias] = pair as [number, number | false];
-    if (bias !== false && typeof bias !== "number") check.refuse(`logit_bias of ${token}`, "a number or false", bias);
-    return [token, bias === false ? -Infinity : bias] as const;
-  });
-  entries.push(...banned.map((token) => [token, -Infinity] as const));
-  // As in llama.cpp, the biases of a token that is named twice add up.
-  const bias = new Map<string, number>();
-  for (const [token, amount] of entries) bias.set(`${token}`, (bias.get(`${token}`) ?? 0) + amount);
-  return bias.size > 0 ? [{ type: "logit-bias", fields: { bias: Object.fromEntries(bias) } }] : [];
-}
+/** What the samplers' fields come to: the request's own, or else the model's, or else llama.cpp's defaults. */
+export type SamplerSettings = Record<string, unknown> & { samplers: SamplerName[]; seed: number };
 
-export function readChain(
-  fields: Fields<SamplingFields>,
-  { info, sampling }: Pick<ModelDescription, "info" | "sampling">,
-  ignoresEnd: boolean,
-): EncodedChain {
+export function readSettings(fields: Fields<SamplingFields>, { sampling }: Model): SamplerSettings {
   const asked = SWITCHES.filter(([field, , ...off]) => fields.has(field, off));
   setDefaults(fields, sampling);
+  const values = (Object.keys(DEFAULTS) as Field[]).map((field) => {
+    const bounds = NARROWER[field];
+    return [field, (bounds ? fields.number(field, ...bounds) : fields.take(field)) ?? DEFAULTS[field]] as const;
+  });
+  const samplers = readOrder(fields.label("samplers"), fields.take("samplers"));
+  const [idle, lacking] = asked.find(([, name]) => !samplers.includes(name)) ?? [];
+  if (idle) check.refuseField(idle, `has no effect, since ${fields.label("samplers")} leaves out "${lacking}"`);
+  // OpenAI's seeds have 64 bits and a sign.
+  return { ...Object.fromEntries(values), samplers, seed: fields.integer("seed", -(2 ** 63), 2 ** 63) ?? -1 };
+}
+
+/** Takes its fields at once. It only waits if `logit_bias` has texts to tokenize. */
+export async function readChain(
+  fields: Fields<SamplingFields>,
+  settings: SamplerSettings,
+  { info, sampling }: Model,
+  { ignoresEnd, tokenize }: { ignoresEnd: boolean; tokenize: Tokenize },
+): Promise<EncodedChain> {
+  const seed = settings.seed === -1 ? undefined : Number(BigInt.asUintN(53, BigInt(settings.seed)));
+  const sampler = (name: SamplerName): UncheckedSampler => {
+    const [type, names] = SAMPLERS[name];
+    const each = <T>(of: (field: Field) => T) =>
+      Object.fromEntries(Object.entries(names).map(([key, field]) => [key, of(field)]));
+    const values = each((field) => settings[field]);
+    return {
+      type,
+      fields: name === "xtc" ? { ...values, seed } : values,
+      labels: each((field) => fields.label(field)),
+    };
+  };
   // Like an end token that is out of range, such an id in a file bans nothing.
   const suppressed = ((sampling.suppress_tokens ?? []) as number[]).filter((id) => id >= 0 && id < info.vocabSize);
   const banned = [...suppressed, ...(ignoresEnd ? info.endTokens : [])];
-  const names = Object.keys(SAMPLERS) as SamplerName[];
-  const samplers = names.map((name) => readSampler(fields, name));
-  const order = fields.take("samplers") ?? names;
-  if (!check.isList(order) || order.length > 4 * names.length) check.refuse("samplers", "a short array", order);
-  const [idle, lacking] = asked.find(([, name]) => !Array.from(order).includes(name)) ?? [];
-  if (idle) {
-    const message = `${idle} has no effect, since ${fields.label("samplers")} leaves out "${lacking}"`;
-    throw new WeftError("invalid-argument", message);
-  }
-  const inOrder = Array.from(order, (name, index) => {
-    return samplers[names.indexOf(check.oneOf(`${fields.label("samplers")}[${index}]`, name, names))];
-  });
-
-  // OpenAI's seeds have 64 bits and a sign.
-  const given = fields.integer("seed", -(2 ** 63), 2 ** 63) ?? -1;
-  const seed = given === -1 ? undefined : Number(BigInt.asUintN(53, BigInt(given)));
-  samplers[names.indexOf("xtc")].fields.seed = seed;
-  return encodeSamplers([...biases(fields.take("logit_bias"), banned), ...inOrder, { type: "dist", fields: { seed } }]);
+  const biases = await readBiases(fields.take("logit_bias"), banned, tokenize);
+  return encodeSamplers([...biases, ...settings.samplers.map(sampler), { type: "dist", fields: { seed } }]);
 }

@@ -19,10 +19,10 @@ export type Sampler =
     }
   | { type: "grammar"; jsonSchema?: object; regex?: string; gbnf?: string; start?: number }
   | { type: "top-k"; k: number }
-  | { type: "top-p" | "min-p" | "typical"; p: number }
+  | { type: "top-p" | "min-p" | "typical"; p: number; minKeep?: number }
   | { type: "top-n-sigma"; n: number }
-  | { type: "xtc"; probability: number; threshold?: number; seed?: number }
-  | { type: "temperature"; value: number }
+  | { type: "xtc"; probability: number; threshold?: number; minKeep?: number; seed?: number }
+  | { type: "temperature"; value: number; range?: number; exponent?: number }
   | { type: "greedy" }
   | { type: "dist"; seed?: number };
 
@@ -33,6 +33,9 @@ export type SamplerName =
 export interface SamplingFields {
   /** Default 0.8. With 0, the likeliest token is taken. */
   temperature?: number | null;
+  /** Lets the temperature move this far either way: up where the model is unsure, down where it is sure. */
+  dynatemp_range?: number | null;
+  dynatemp_exponent?: number | null;
   /** Default 40; 0 is off. */
   top_k?: number | null;
   /** Default 0.95; 1 is off. */
@@ -53,10 +56,12 @@ export interface SamplingFields {
   dry_sequence_breakers?: readonly string[] | null;
   xtc_probability?: number | null;
   xtc_threshold?: number | null;
-  /** Which samplers run, in order. */
-  samplers?: readonly SamplerName[] | null;
-  /** By token id. `false` bans the token. */
-  logit_bias?: Record<number, number | false> | readonly (readonly [number, number | false])[] | null;
+  /** The fewest tokens that `typical_p`, `top_p`, `min_p` and XTC each leave. */
+  min_keep?: number | null;
+  /** Which samplers run, in order: their names, or a string of llama.cpp's letters for them. */
+  samplers?: readonly SamplerName[] | string | null;
+  /** By token id, or by a text, which stands for each of its tokens. `false` bans them. */
+  logit_bias?: Record<number | string, number | false> | readonly (readonly [number | string, number | false])[] | null;
   /** Bans the end tokens. */
   ignore_eos?: boolean | null;
   /** Choice `i` draws with `seed + i`. Absent, -1 or llama.cpp's 4294967295: random. */

@@ -39,7 +39,12 @@ export function refuse(
   value: unknown,
   code: WeftErrorCode = "invalid-argument",
 ): never {
-  throw new WeftError(code, `${name} must be ${expected}, but is ${describe(value)}`);
+  return refuseField(name, `must be ${expected}, but is ${describe(value)}`, code);
+}
+
+/** `name` is either a field's path, which the error keeps as its `param`, or a phrase such as "the text". */
+export function refuseField(name: string, problem: string, code: WeftErrorCode = "invalid-argument"): never {
+  throw new WeftError(code, `${name} ${problem}`, { param: name.includes(" ") ? null : name });
 }
 
 export function integer(name: string, value: unknown, min = 0, code?: WeftErrorCode): number {

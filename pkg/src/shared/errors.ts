@@ -22,10 +22,13 @@ export type WeftErrorCode =
 export class WeftError extends Error {
   override readonly name = "WeftError";
   readonly code: WeftErrorCode;
+  /** The path of the request's field that is at fault, such as "tools[0].function.name", if one is. */
+  readonly param: string | null;
 
-  constructor(code: WeftErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: WeftErrorCode, message: string, options?: ErrorOptions & { param?: string | null }) {
     super(message, options);
     this.code = code;
+    this.param = options?.param ?? null;
   }
 }
 

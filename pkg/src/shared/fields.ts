@@ -1,30 +1,11 @@
-// Reads the fields of an OpenAI request, and refuses those that Weft cannot honour.
+// Reads the fields of a request, and refuses those that Weft cannot honour.
 
 import * as check from "./check.js";
-import { WeftError } from "./errors.js";
+import { WeftError, type WeftErrorCode } from "./errors.js";
+import { HINTS, UNSUPPORTED } from "./ignored-fields.js";
 
-/** Fields that label a request for a provider's records, and ask nothing of the reply. */
-const LABELS = ["model", "user", "metadata", "safety_identifier", "prompt_cache_key"];
-
-/** What Weft cannot do, with the values that do not ask for it. Clients send some of these unprompted. */
-const NEUTRAL: Record<string, unknown[]> = {
-  store: [false],
-  service_tier: ["auto", "default"],
-  modalities: [["text"]],
-  verbosity: ["medium"],
-  best_of: [1],
-  suffix: [""],
-  include_obfuscation: [false],
-  mirostat: [0],
-  dynatemp_range: [0],
-  min_keep: [0, 1],
-  n_probs: [0],
-};
-
-function isNeutral(name: string, value: unknown): boolean {
-  const same = (a: unknown, b: unknown): boolean =>
-    Array.isArray(a) && Array.isArray(b) ? a.length === b.length && a.every((item, i) => item === b[i]) : a === b;
-  return Object.hasOwn(NEUTRAL, name) && NEUTRAL[name].some((neutral) => same(neutral, value));
+function same(a: unknown, b: unknown): boolean {
+  return Array.isArray(a) && Array.isArray(b) ? a.length === b.length && a.every((item, i) => item === b[i]) : a === b;
 }
 
 /** Reads a request field by field, so that what is left in the end can be refused. As for OpenAI, null is absence. */
@@ -33,8 +14,12 @@ export class Fields<T extends object> {
   /** For each default that was filled in, where it came from, so that an error does not blame the caller. */
   readonly #origins = new Map<string, string>();
 
-  constructor(name: string, request: T | undefined) {
-    const given = Object.entries(check.record(name, request));
+  readonly #prefix: string;
+
+  /** `path` is the field that holds these, unless they are the request's own. */
+  constructor(request: T | undefined, path?: string) {
+    this.#prefix = path ? `${path}.` : "";
+    const given = Object.entries(check.record(path ?? "the request", request));
     this.#unread = new Map(given.filter(([, value]) => value !== undefined && value !== null));
   }
 
@@ -50,7 +35,7 @@ export class Fields<T extends object> {
 
   /** The name that an error message gives to a field. */
   label(name: string): string {
-    return this.#origins.get(name) ?? name;
+    return this.#origins.get(name) ?? this.#prefix + name;
   }
 
   /** Takes a field without checking its value. */
@@ -61,12 +46,12 @@ export class Fields<T extends object> {
   }
 
   flag(name: keyof T & string, absent = false): boolean {
-    return check.flag(name, this.take(name), absent);
+    return check.flag(this.label(name), this.take(name), absent);
   }
 
   string(name: keyof T & string): string | undefined {
     const value = this.take(name);
-    return value === undefined ? value : check.string(name, value);
+    return value === undefined ? value : check.string(this.label(name), value);
   }
 
   number(name: keyof T & string, min: number, max: number): number | undefined {
@@ -81,12 +66,22 @@ export class Fields<T extends object> {
     return check.refuse(this.label(name), `an integer from ${min} to ${max}`, value);
   }
 
-  refuseRest(): void {
+  /** Reads an integer that has several names. Those that are given must agree. */
+  integerByAnyName(names: readonly (keyof T & string)[], min: number, max?: number): number | undefined {
+    const given = names.filter((name) => this.has(name)).map((name) => [name, this.integer(name, min, max)] as const);
+    const [first, other] = [given.at(0), given.find(([, value]) => value !== given[0][1])];
+    if (first && other) check.refuseField(first[0], `is ${first[1]}, but ${other[0]} is ${other[1]}`);
+    return first?.[1];
+  }
+
+  refuseRest(code: WeftErrorCode = "unsupported"): void {
     for (const [name, value] of this.#unread) {
-      if (LABELS.includes(name) || isNeutral(name, value)) continue;
-      const only = Object.hasOwn(NEUTRAL, name) ? `, other than as ${JSON.stringify(NEUTRAL[name][0])}` : "";
-      const field = this.#origins.get(name) ?? `the field "${name}"`;
-      throw new WeftError("unsupported", `${field} is not supported here${only}`);
+      const [wayOut, ...neutral] = UNSUPPORTED.get(name) ?? ["leave it out"];
+      if (HINTS.has(name) || neutral.some((one) => same(one, value))) continue;
+      const only = neutral.length > 0 ? `, other than as ${JSON.stringify(neutral[0])}` : "";
+      const param = this.#prefix + name;
+      const field = this.#origins.get(name) ?? `the field "${param}"`;
+      throw new WeftError(code, `${field} is not supported here${only}: ${wayOut}`, { param });
     }
   }
 }

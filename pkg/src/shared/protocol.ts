@@ -13,7 +13,7 @@ export type WorkerReply =
   | { kind: "result"; id: number; value: unknown }
   | { kind: "progress"; id: number; done: number; total: number }
   | { kind: "event"; id: number; event: unknown }
-  | { kind: "error"; id: number; code: WeftErrorCode; message: string }
+  | { kind: "error"; id: number; code: WeftErrorCode; message: string; param?: string }
   /** The worker's memory can no longer be trusted. */
   | { kind: "fatal"; message: string };
 
@@ -58,6 +58,8 @@ export interface Checkpoint {
   name: string;
   /** The text of each small file, such as config.json, by name. */
   documents: Record<string, string>;
+  /** Overrules `tie_word_embeddings`, once a load has found that the two matrices differ. */
+  unties?: boolean;
 }
 
 /** A string or token ids, after `textInput` has checked it. */

@@ -3,7 +3,7 @@
 import * as check from "./check.js";
 import { messageOf, WeftError } from "./errors.js";
 import type { CheckedText } from "./protocol.js";
-import type { ChatMessage, ChatTemplateOptions } from "./types.js";
+import type { AnyMessage, ChatTemplateOptions } from "./types.js";
 
 /** The longest text, in UTF-16 code units. Tokenizing takes some tens of bytes of memory for each, at worst. */
 const MAX_TEXT_LENGTH = 2 ** 25;
@@ -11,7 +11,7 @@ const MAX_TEXT_LENGTH = 2 ** 25;
 export function boundedText(name: string, text: unknown): string {
   const { length } = check.string(name, text);
   if (length <= MAX_TEXT_LENGTH) return text as string;
-  throw new WeftError("invalid-argument", `${name} has ${length} characters; the limit is ${MAX_TEXT_LENGTH}`);
+  return check.refuseField(name, `has ${length} characters; the limit is ${MAX_TEXT_LENGTH}`);
 }
 
 export function textInput(name: string, text: unknown): CheckedText {
@@ -37,11 +37,11 @@ export function toJson(name: string, value: object): string {
 /**
  * Checks messages, and builds the engine's `ChatRequest`. `now` is the local time, for templates that print the date.
  */
-export function conversation(messages: readonly ChatMessage[], options: ChatTemplateOptions): object {
-  if (!check.isList(messages)) check.refuse("the messages", "an array", messages);
+export function conversation(messages: readonly AnyMessage[], options: ChatTemplateOptions): object {
+  if (!check.isList(messages)) check.refuse("messages", "an array", messages);
   Array.from(messages).forEach((message, index) => {
-    const { role, content } = check.record(`message ${index}`, message);
-    if (content === undefined && role !== "assistant") check.refuse(`the content of message ${index}`, "text", content);
+    const { role, content } = check.record(`messages[${index}]`, message);
+    if (content === undefined && role !== "assistant") check.refuse(`messages[${index}].content`, "text", content);
   });
   return { messages, ...options, now: Date.now() / 1000 - 60 * new Date().getTimezoneOffset() };
 }

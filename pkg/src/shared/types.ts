@@ -48,6 +48,19 @@ export interface ModelInfo {
   readonly kind: "decoder" | "encoder" | "reranker" | "vocabulary";
   /** The weights' type as loaded, such as "Q4_K_M". "Q8_0+F16" names the layers' type and then the vocabulary's. */
   readonly quantization: string;
+  /** What a prompt can hold. */
+  readonly inputs: readonly ("text" | "image" | "audio")[];
+  readonly layerCount: number;
+  /** The query heads of an attention layer; the most, if layers differ. */
+  readonly headCount: number;
+  /** How many numbers the loaded weights hold. A table that serves for input and output counts once. */
+  readonly parameterCount: number;
+  /** The model's own Jinja template. */
+  readonly chatTemplate: string | null;
+  /** The tokens that the model's files name: "bos", "eos", "eot", "pad", "sep", "mask", "fimPrefix" and so on. */
+  readonly specialTokens: Readonly<Record<string, number>>;
+  /** GGUF's keys, without the vocabulary's long lists. A checkpoint's settings come under the same names. */
+  readonly metadata: Readonly<Record<string, unknown>>;
 }
 
 /** How a model runs on this machine. */
@@ -72,20 +85,48 @@ export interface ChatMessage {
   name?: string;
   /** What an assistant thought before it answered. */
   reasoning_content?: string;
+  /** What an assistant said in place of an answer. */
+  refusal?: string | null;
   tool_calls?: readonly { id?: string; type?: "function"; function: { name: string; arguments: string | object } }[];
   /** In a message of the role "tool", the id of the call that it answers. */
   tool_call_id?: string;
 }
 
+/** A `ChatMessage`, or whatever else OpenAI's types allow. Parts that are not text, and custom calls, are refused. */
+export type AnyMessage =
+  | ChatMessage
+  | (Omit<ChatMessage, "content" | "tool_calls"> & {
+      content?: string | null | readonly { type: string; refusal?: string }[];
+      tool_calls?: readonly { type: "function" | "custom" }[];
+      function_call?: { name: string; arguments: string } | null;
+    });
+
 /** A function that the model may call. Its `parameters` are a JSON Schema. */
 export interface ChatTool {
   type: "function";
-  function: { name: string; description?: string; parameters?: object };
+  function: {
+    name: string;
+    description?: string;
+    parameters?: object;
+    /** Refuses a schema that cannot be enforced in full, and keeps the arguments in the schema's order. */
+    strict?: boolean | null;
+  };
+}
+
+/** A `ChatTool`, or one of OpenAI's custom tools, which are refused. */
+export type AnyTool = ChatTool | { type: "custom"; custom: object };
+
+/** A part of a tool's schema that its calls are not held to. */
+export interface Unenforced {
+  tool: string;
+  /** Where in the tool's `parameters` it is. */
+  path: string;
+  reason: string;
 }
 
 /** How `model.tokenizeChat` renders a conversation. */
 export interface ChatTemplateOptions {
-  tools?: readonly ChatTool[];
+  tools?: readonly AnyTool[];
   /**
    * "new-turn" (default) opens the assistant's turn, "continue" leaves the last message open, and "none" adds nothing.
    */
@@ -111,13 +152,16 @@ export interface ContextStats {
 }
 
 /** Why a reply ended: at an end token or a stop string, at a limit on its length, or to call tools. */
-export type FinishReason = "stop" | "length" | "tool_calls";
+export type FinishReason = "stop" | "length" | "tool_calls" | "function_call";
 
 /** How likely one continuation is, from `model.score`. */
 export interface Score {
   /** The sum of its tokens' log-probabilities, in nats. */
   logprob: number;
   tokenCount: number;
+  /** Whether each of its tokens was the likeliest for its place, so that greedy decoding would write it. */
+  isGreedy: boolean;
+  tokens: { id: number; logprob: number; isGreedy: boolean }[];
   /** The model's `info.quantization`. */
   quantization: string;
 }

@@ -32,6 +32,13 @@ export class Vocabulary {
     return this.#decoder.decode(this.bytesOf(token, true));
   }
 
+  /** The text of several tokens, with control tokens spelt out and any leading space kept. */
+  spell(tokens: Iterable<number>): string {
+    const decoder = textDecoder();
+    const texts = Array.from(tokens, (token) => decoder.decode(this.bytesOf(token, true), { stream: true }));
+    return texts.join("") + decoder.decode();
+  }
+
   equals(other: Vocabulary): boolean {
     const same = (a: Uint8Array | Uint32Array, b: typeof a) => a.length === b.length && a.every((x, i) => x === b[i]);
     return same(this.#offsets, other.#offsets) && same(this.#bytes, other.#bytes);

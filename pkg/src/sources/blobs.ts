@@ -40,7 +40,7 @@ function modelFolder(paths: string[]): string {
   // A file in no folder was dropped beside the folders, so "" is not their parent.
   const isInside = (path: string, folder: string) => (folder ? path.startsWith(folder) : folderOf(path) === "");
   const outermost = folders.filter((inner) => !folders.some((outer) => outer !== inner && isInside(inner, outer)));
-  const weights = paths.filter((path) => path.endsWith(".safetensors") || isGgufModel(path));
+  const weights = paths.filter((path) => /\.safetensors$/i.test(path) || isGgufModel(path));
   const models = outermost.flatMap((folder) => {
     const file = weights.find((path) => isInside(path, folder));
     return file === undefined ? [] : { folder, name: folder || file };

@@ -17,7 +17,9 @@ export const WEIGHTS = "model.safetensors";
 export const INDEX = "model.safetensors.index.json";
 export const ADAPTERS = ["adapter_model.safetensors", "adapter_model.bin"];
 
-const REQUIRED = ["config.json", "tokenizer.json"];
+const TOKENIZER = "tokenizer.json";
+/** What older checkpoints have in its place. */
+const VOCABULARIES = ["vocab.txt", "vocab.json"];
 const OPTIONAL = [
   "tokenizer_config.json",
   "special_tokens_map.json",
@@ -36,11 +38,11 @@ export const OPTIONAL_FILES = [...OPTIONAL, ...WITH_MODULES, ...ADAPTERS];
 
 /** Whether a path is a folder, or one of a checkpoint's files, which stands for its folder. */
 export function namesCheckpoint(path: string): boolean {
-  return /(\/|\.safetensors|\.safetensors\.index\.json|\bconfig\.json)$/.test(path);
+  return /(\/|\.safetensors|\.safetensors\.index\.json|\bconfig\.json)$/i.test(path);
 }
 
 export function namedWeights(path: string): string | undefined {
-  return /[^/]*\.safetensors(\.index\.json)?$/.exec(path)?.[0];
+  return /[^/]*\.safetensors(\.index\.json)?$/i.exec(path)?.[0];
 }
 
 /** A name that a model's own files give must not lead out of its folder. */
@@ -58,7 +60,9 @@ function moduleSettings(modules: string): string[] {
 
 function shardNames(indexName: string, index: string): string[] {
   try {
-    const names = new Set(Object.values((JSON.parse(index) as { weight_map: Record<string, string> }).weight_map));
+    // Python writes numbers that JSON lacks.
+    const json = index.replace(/("(?:[^"\\]|\\.)*")|-?Infinity|NaN/g, (_, text?: string) => text ?? "null");
+    const names = new Set(Object.values((JSON.parse(json) as { weight_map: Record<string, string> }).weight_map));
     if (names.size === 0) throw new Error("its weight_map is empty");
     for (const name of names)
       if (name.includes("/") || name.includes("\\")) throw new Error(`${name} is in another folder`);
@@ -100,10 +104,12 @@ export async function readCheckpoint(
     });
   }
 
-  const reads = [refuseAdapter(folder, inspector), read(REQUIRED, false), read(OPTIONAL, true)];
+  const reads = [refuseAdapter(folder, inspector), read(["config.json"], false), read([TOKENIZER, ...OPTIONAL], true)];
   // The reads run at once but fail in this order, so that a lone adapter is not reported as a missing config.
   for (const pending of reads) pending.catch(() => {});
   for (const pending of reads) await pending;
+  if (!(TOKENIZER in documents)) await read([...VOCABULARIES, "merges.txt", "added_tokens.json"], true);
+  if (![TOKENIZER, ...VOCABULARIES].some((name) => name in documents)) lacks(folder, TOKENIZER);
   const { "modules.json": modules, "config.json": config, [INDEX]: index } = documents;
   if (modules !== undefined) await read([...WITH_MODULES, ...moduleSettings(modules)], true);
 

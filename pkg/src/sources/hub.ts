@@ -1,77 +1,13 @@
-// Models on the Hugging Face hub: the ways in which people name them, and the listing that gives their files.
+// Models on the Hugging Face hub: the listing that gives their files.
 
-import { WeftError } from "../shared/errors.js";
 import { readWhole, textOf } from "./bytes.js";
 import { namedWeights, namesCheckpoint } from "./checkpoint.js";
-import { displayUrl, parseUrl, withoutCredentials } from "./credentials.js";
+import { displayUrl } from "./credentials.js";
 import { type Folder, MissingFile, type ModelFile } from "./file.js";
 import { chooseGguf, partNames } from "./gguf.js";
 import { encodePath, httpFile, type HttpOptions, type Listing } from "./http.js";
+import type { HubName } from "./hub-name.js";
 import { request, retrying } from "./request.js";
-
-const PUBLIC_HUB = "https://huggingface.co";
-const PUBLIC_PREFIX = /^(https?:\/\/)?(www\.)?(huggingface|hf)\.co\//i;
-
-const REPO = String.raw`(?<repo>\w[\w.-]*/\w[\w.-]*)`;
-/** Only "refs/pr/…" and "refs/convert/…" have plain slashes. In other revisions they are written %2F, as on the hub. */
-const REVISION = String.raw`(?<revision>refs/(?:pr|convert)/\w+|\w[^/:]*)`;
-const TAG = String.raw`:(?<tag>[\w.-]+)`;
-const NAME = new RegExp(`^hf:(?://)?${REPO}(?:@${REVISION})?(?:${TAG}|/(?<path>.*))?$`);
-const PAGE = new RegExp(`^${REPO}(?:${TAG}|/?|/(?<view>tree|blob|resolve)/${REVISION}(?:/(?<path>.*))?)$`);
-
-export interface HubName {
-  /** The hub's absolute URL, without a final slash. */
-  hubUrl: string;
-  repo: string;
-  revision: string;
-  /** The quantisation that picks a GGUF file, in capitals, such as "Q4_K_M". */
-  tag?: string;
-  /** A file or folder in the repo, or "" for the whole repo. */
-  path: string;
-}
-
-type Groups = Partial<Record<"repo" | "revision" | "tag" | "view" | "path", string>>;
-
-function decode(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
-
-function fromPage(text: string, hubUrl: string): Groups | undefined {
-  const publicPrefix = PUBLIC_PREFIX.exec(text)?.[0];
-  const prefix = publicPrefix ?? `${hubUrl}/`;
-  if (!text.startsWith(prefix)) return undefined;
-  const [, route, query] = /^([^?#]*)\??([^#]*)/.exec(text.slice(prefix.length))!;
-  const groups: Groups | undefined = PAGE.exec(route)?.groups;
-  // A private hub's host may also serve plain files and folders, whose paths look like "owner/repo".
-  if (!publicPrefix && !groups?.view && /(\/|\.(gguf|safetensors|json))$/i.test(route)) return undefined;
-  // A download address is fetched as it stands, unless it is the very one that its "hf:" name would lead to.
-  if (groups?.view === "resolve" && (hubUrl !== PUBLIC_HUB || !/^(download=true)?$/.test(query))) return undefined;
-  // The hub's own list of a repo's GGUF files links to each as "?show_file_info=NAME".
-  return groups && { ...groups, path: new URLSearchParams(query).get("show_file_info") ?? decode(groups.path ?? "") };
-}
-
-/** Parses an "hf:" name, or the address of a page on the hub. Returns undefined for any other source. */
-export function parseHubName(source: string | URL, hub: string | URL = PUBLIC_HUB): HubName | undefined {
-  const text = String(source).trim();
-  const { protocol, host, pathname } = parseUrl(hub, globalThis.location?.href);
-  const hubUrl = `${protocol}//${host}${pathname.replace(/\/$/, "")}`;
-  const groups: Groups | undefined = text.startsWith("hf:")
-    ? (NAME.exec(withoutCredentials(text))?.groups ?? {})
-    : fromPage(text, hubUrl);
-  if (!groups) return undefined;
-  const { repo, revision = "main", tag, path = "" } = groups;
-  if (repo === undefined || path.split("/").includes("..")) {
-    const forms =
-      "hf:owner/repo, hf:owner/repo:Q4_K_M or hf:owner/repo/file.gguf, with an optional @revision after repo";
-    throw new WeftError("invalid-argument", `${withoutCredentials(text)} is not of the form ${forms}`);
-  }
-  // "latest" is what Ollama calls the default.
-  return { hubUrl, repo, revision: decode(revision), tag: tag === "latest" ? undefined : tag?.toUpperCase(), path };
-}
 
 const MAX_LISTING_PAGES = 50;
 

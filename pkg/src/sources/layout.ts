@@ -36,8 +36,13 @@ async function readDocument(
   }
 }
 
+/** The name that a file has in the listing. `transformers` finds it in any case on macOS and Windows. */
+function asListed({ names }: Folder, name: string): string {
+  return names?.includes(name) ? name : (names?.find((other) => other.toLowerCase() === name.toLowerCase()) ?? name);
+}
+
 async function hasFile(folder: Folder, name: string): Promise<boolean> {
-  if (folder.names) return folder.names.includes(name);
+  if (folder.names) return folder.names.includes(asListed(folder, name));
   try {
     await folder.file(name).upstream!.find();
     return true;
@@ -50,14 +55,15 @@ async function hasFile(folder: Folder, name: string): Promise<boolean> {
 /** Decides between a GGUF file and a checkpoint, and names the files that hold the weights. */
 export async function layOut(folder: Folder, inspector: FolderInspector): Promise<Omit<ModelFiles, "documents">> {
   const { named, names } = folder;
-  if (!named && names && !names.includes(INDEX) && !names.includes(WEIGHTS)) {
+  if (!named && names && !names.includes(INDEX) && !names.includes(asListed(folder, WEIGHTS))) {
     if (ggufNames(folder).length > 0) return { files: chooseGguf(folder) };
     const mayNameWeights = names.includes("config.json") && names.some((name) => /^[^/]*\.safetensors$/.test(name));
     if (!mayNameWeights && !ADAPTERS.some((name) => names.includes(name))) {
       lacks(folder, `GGUF file, ${WEIGHTS} or ${INDEX}`);
     }
   }
-  const { checkpoint, weights } = await readCheckpoint(folder, inspector);
+  const { checkpoint, weights: wanted } = await readCheckpoint(folder, inspector);
+  const weights = wanted.map((name) => asListed(folder, name));
   const missing = weights.find((name) => names?.includes(name) === false);
   // The index may be newer than the listing.
   if (missing) throw new StartOver(`there is no ${missing} in ${folder.name}`, { code: "invalid-model" });

@@ -24,12 +24,8 @@ function unreadable(path: string | URL, cause: unknown): never {
     // The error is given no cause, since the cause would quote the address with its credentials.
     throw new WeftError("invalid-argument", `cannot read ${shown}: it is neither a file nor an http(s) address`);
   }
-  const hint =
-    /^[\w-]+\/[\w.-]+$/.test(String(path)) && !/\.gguf$/i.test(String(path))
-      ? `; a model on the hub is hf:${String(path)}`
-      : "";
   const Failure = (cause as NodeJS.ErrnoException).code === "ENOENT" ? MissingFile : WeftError;
-  throw new Failure("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}${hint}`, { cause });
+  throw new Failure("invalid-argument", `cannot read ${String(path)}: ${messageOf(cause)}`, { cause });
 }
 
 /** Makes an ETag of a file's status, which changes whenever the file is written or replaced. */

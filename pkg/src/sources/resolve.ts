@@ -8,7 +8,8 @@ import { parseUrl } from "./credentials.js";
 import type { Locate, SourceLocation } from "./file.js";
 import { partUrls } from "./gguf.js";
 import { httpFile, httpFolder, type HttpOptions } from "./http.js";
-import { locateOnHub, parseHubName } from "./hub.js";
+import { locateOnHub } from "./hub.js";
+import { parseHubName } from "./hub-name.js";
 import { type ModelFiles, readLayout } from "./layout.js";
 
 export interface SourceOptions extends HttpOptions {

@@ -20,7 +20,7 @@ const runs = new Handles<Perplexity>();
 export const evaluationMethods = {
   score(call: Call, prompt: CheckedText, continuations: CheckedText[], options: ContextSizes) {
     requireHeap("the texts", prompt.length + totalLength(continuations));
-    return drive<Omit<Score, "quantization">[]>(call, model.score(prompt, continuations, options, call.report));
+    return drive<Score["tokens"][]>(call, model.score(prompt, continuations, options, call.report));
   },
 
   imatrix(call: Call, text: CheckedText, options: WindowOptions) {
@@ -70,6 +70,6 @@ export const evaluationMethods = {
 
   rerank(call: Call, query: string, documents: string[], context: ContextSizes) {
     requireHeap("the documents", totalLength(documents) + documents.length * query.length);
-    return drive<Float32Array>(call, model.rerank(query, documents, context, call.report));
+    return drive<[scores: Float32Array, tokens: number]>(call, model.rerank(query, documents, context, call.report));
   },
 };

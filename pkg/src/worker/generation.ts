@@ -1,7 +1,7 @@
 // Feeds requests to the engine's scheduler, and runs it for as long as there are any.
 
 import { Generation } from "../../bindings/weft.js";
-import type { ChoiceEvent, GenerationEvent } from "../shared/events.js";
+import type { Accepted, ChoiceEvent, GenerationEvent } from "../shared/events.js";
 import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
 import { ABORTED, type Call, drive, nextTurn } from "./call.js";
 import { requireHeap } from "./instance.js";
@@ -51,18 +51,21 @@ async function run(generation: Generation): Promise<void> {
 }
 
 export const generationMethods = {
+  /** The sizes of the context that requests share, with the defaults filled in. */
+  generationSizes: (_: Call, options: ContextSizes) => Generation.sizes(model, options) as Required<ContextSizes>,
+
   /** Each of the request's prompts gets `n` choices. */
   generate(call: Call, request: string, chain: EncodedChain, n: number, options: ContextSizes): Promise<void> {
     const [scheduler, id] = [(generation ??= new Generation(model, options)), nextId++];
     requireHeap("the request", request.length * Math.ceil(n / PROMPT_COPIES_PER_CHECK));
-    const promptLengths = Array.from(scheduler.submit(model, id, request, chain));
-    call.emit({ type: "accepted", promptLengths } satisfies GenerationEvent);
+    const accepted = scheduler.submit(model, id, request, chain) as Accepted;
+    call.emit({ type: "accepted", ...accepted } satisfies GenerationEvent);
     call.onAbort = () => {
       scheduler.cancel(id);
       fail(id, ABORTED);
     };
     return new Promise((resolve, reject) => {
-      requests.set(id, { call, unfinished: promptLengths.length * n, resolve, reject });
+      requests.set(id, { call, unfinished: accepted.promptLengths.length * n, resolve, reject });
       if (!isRunning) void run(scheduler);
     });
   },

@@ -5,7 +5,7 @@ import type { Checkpoint, ModelDescription, TokenTable } from "../shared/protoco
 import type { ModelInfo } from "../shared/types.js";
 import type { Call } from "./call.js";
 import { awaitGpu, paceUpload } from "./gpu.js";
-import { requireHeap } from "./instance.js";
+import { requireHeap, totalLength } from "./instance.js";
 
 /** The most heap that each byte of a header or a tokenizer.json takes, with the tokenizer that is built from it. */
 const HEAP_PER_HEADER_BYTE = 8;
@@ -44,7 +44,8 @@ export const modelMethods = {
 
   /** Allocates the weights, and returns the offset at which they end in each file. */
   async beginLoad(call: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
-    if (checkpoint) requireHeap("tokenizer.json", checkpoint.documents["tokenizer.json"].length, HEAP_PER_HEADER_BYTE);
+    if (checkpoint)
+      requireHeap("the tokenizer", totalLength(Object.values(checkpoint.documents)), HEAP_PER_HEADER_BYTE);
     const read = headers!;
     headers = undefined;
     loader = checkpoint ? read.loadCheckpoint(checkpoint, quantize) : read.loadGguf();
@@ -98,6 +99,12 @@ export const modelMethods = {
   tokenizeChat(_: Call, request: string) {
     requireHeap("the conversation", request.length);
     return model.tokenizeChat(request);
+  },
+
+  /** The prompt that a chat would get, and the number of its tokens. */
+  renderChat(_: Call, request: string) {
+    requireHeap("the conversation", request.length);
+    return model.renderChat(request) as [text: string, tokenCount: number];
   },
 
   detokenize(_: Call, tokens: Uint32Array, special: boolean) {

@@ -75,16 +75,11 @@ const EMBEDDER: TensorNames = TensorNames {
     wrappers: &["bert."],
     layers: "encoder.layer.",
     modules: &[MODULES],
-    // In a checkpoint, `cls` holds the heads that were used for pre-training.
-    unused: &["embeddings.position_ids", "embeddings.token_type_ids", "pooler.", "cls."],
     layout: |_| TensorLayout::Plain,
 };
 
-const RERANKER: TensorNames = TensorNames {
-    modules: &[MODULES, &[("pooler.dense", "cls"), ("classifier", "cls.output")]],
-    unused: &["embeddings.position_ids", "embeddings.token_type_ids"],
-    ..EMBEDDER
-};
+const RERANKER: TensorNames =
+    TensorNames { modules: &[MODULES, &[("pooler.dense", "cls"), ("classifier", "cls.output")]], ..EMBEDDER };
 
 fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
     config.refuse_unless("position_embedding_type", "absolute")?;

@@ -73,7 +73,6 @@ const NAMES: TensorNames = TensorNames {
     wrappers: &["model.", "language_model.", "model."],
     layers: "layers.",
     modules: &[MODULES, llama::MODULES],
-    unused: &["vision_tower.", "multi_modal_projector."],
     layout: |module| if module.ends_with("norm") { TensorLayout::MinusOne } else { TensorLayout::Plain },
 };
 

@@ -26,19 +26,11 @@ fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     for layer in g.layers()? {
         let attention = if gemma3::is_windowed(g, layer)? { windowed } else { global };
         let kv_layer = &mut kv_layers[usize::from(attention.window.is_some())];
-        let normed = x.rms_norm("attn_norm")?;
-        let queries = normed.linear("attn_q")?;
-        let keys_and_values = if layer < layers_with_kv {
+        let has_kv = layer < layers_with_kv;
+        if has_kv {
             *kv_layer = Some(g.add_kv_layer(attention)?);
-            let keys = normed.linear("attn_k")?;
-            // A layer without a matrix for its values makes them from its keys.
-            let own_values = g.has("attn_v.weight").then(|| normed.linear("attn_v")).transpose()?;
-            let values = own_values.as_ref().unwrap_or(&keys).rms_norm_each(attention.head_size, None)?;
-            Some([keys, values])
-        } else {
-            ["attn_k", "attn_k_norm", "attn_v"].into_iter().for_each(|module| g.ignore(module));
-            None
-        };
+        }
+        let (queries, keys_and_values) = project(g, &x.rms_norm("attn_norm")?, attention, has_kv)?;
         let kv_layer = kv_layer
             .ok_or_else(|| error!(InvalidModel, "layer {layer} has no earlier layer to share keys and values with"))?;
         let attended = queries.attend(keys_and_values, kv_layer, attention)?;
@@ -55,6 +47,29 @@ fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
         }
     }
     gemma3::norm_and_lm_head(g, x)
+}
+
+/// A layer's queries and, unless it shares an earlier layer's, its keys and values.
+fn project<'g>(
+    g: &Graph<'g>,
+    x: &Tensor<'g>,
+    attention: AttentionConfig,
+    has_kv: bool,
+) -> Result<(Tensor<'g>, Option<[Tensor<'g>; 2]>)> {
+    let (heads, is_fused) = (g.heads(attention)?, g.has("attn_qkv.weight"));
+    if !has_kv {
+        ["attn_k", "attn_k_norm", "attn_v"].into_iter().for_each(|module| g.ignore(module));
+        let queries = x.linear(if is_fused { "attn_qkv" } else { "attn_q" })?;
+        return Ok((if is_fused { queries.columns(0, heads.queries * heads.size)? } else { queries }, None));
+    }
+    if is_fused || g.has("attn_v.weight") {
+        let [queries, keys, values] = x.queries_keys_values(heads)?;
+        return Ok((queries, Some([keys, values.rms_norm_each(heads.size, None)?])));
+    }
+    // A layer without a matrix for its values makes them from its keys.
+    let (queries, keys) = (x.linear("attn_q")?, x.linear("attn_k")?);
+    let values = keys.rms_norm_each(heads.size, None)?;
+    Ok((queries, Some([keys, values])))
 }
 
 /// `[entry][layer][width]`: the sum of a row that is learned for each token, and of a projection of the entry's input.

@@ -55,8 +55,6 @@ const NAMES: TensorNames = TensorNames {
         ("mlp.c_fc", "ffn_up"),
         ("mlp.c_proj", "ffn_down"),
     ]],
-    // These hold the causal mask, and the score that masked positions get.
-    unused: &["attn.bias", "attn.masked_bias"],
     layout: |module| match module {
         "attn_qkv" | "attn_output" | "ffn_up" | "ffn_down" => TensorLayout::Transposed,
         _ => TensorLayout::Plain,

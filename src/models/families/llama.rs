@@ -52,13 +52,8 @@ pub const MODULES: ModuleNames = &[
     ("mlp.down_proj", "ffn_down"),
 ];
 
-const NAMES: TensorNames = TensorNames {
-    wrappers: &["model."],
-    layers: "layers.",
-    modules: &[MODULES],
-    unused: &["rotary_emb.", "self_attn.rotary_emb."],
-    layout: |_| TensorLayout::Plain,
-};
+const NAMES: TensorNames =
+    TensorNames { wrappers: &["model."], layers: "layers.", modules: &[MODULES], layout: |_| TensorLayout::Plain };
 
 fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
     keys.metadata.set(ROTATES_HALVES, true);

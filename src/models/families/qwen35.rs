@@ -33,7 +33,10 @@ fn multi_token_head<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
 }
 
 fn gated_attention<'g>(g: &Graph<'g>, x: &Tensor<'g>, attention: AttentionConfig) -> Result<Tensor<'g>> {
-    let [queries_and_gates, keys, values] = [x.linear("attn_q")?, x.linear("attn_k")?, x.linear("attn_v")?];
+    let mut heads = g.heads(attention)?;
+    // Each query is followed by a gate of its size.
+    heads.queries *= 2;
+    let [queries_and_gates, keys, values] = x.queries_keys_values(heads)?;
     let [queries, gates] = queries_and_gates.deinterleave(attention.head_size)?;
     let attended = queries.attend(Some([keys, values]), g.add_kv_layer(attention)?, attention)?;
     gates.gate(Sigmoid, &attended)?.linear("attn_output")

@@ -97,6 +97,7 @@ impl<'a> TensorRegistry<'a> {
     ) -> Result<(TensorUsage, usize)> {
         let Some(&index) = self.by_name.get(name) else { bail!(InvalidModel, "tensor {name} is missing") };
         let tensor = &self.tensors[index];
+        tensor.require_known_type()?;
         let (found, expected) = ([tensor.columns, tensor.rows], [columns, rows.unwrap_or(tensor.rows)]);
         ensure!(found == expected, InvalidModel, "tensor {name} has shape {found:?} where {expected:?} is expected");
         let usable = tensor.kind.is_float()

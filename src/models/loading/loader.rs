@@ -2,6 +2,7 @@
 //! forgotten, so a file is never in memory as a whole.
 
 use super::fingerprint;
+use super::kept_metadata::{public_metadata, sampling_defaults};
 use super::quantization::{Quantize, Sensitivity};
 use super::tensors::{TensorToLoad, in_weight_order, to_vector, transpose};
 use super::tied_weights::TiedWeightsCheck;
@@ -15,7 +16,7 @@ use weft_chat::ChatTemplates;
 use weft_core::backend::{Backend, ROW_RUN};
 use weft_core::error::{Result, bail, ensure, error};
 use weft_core::plan::Plan;
-use weft_formats::{Manifest, Metadata, TensorInfo, TensorLayout};
+use weft_formats::{Manifest, TensorInfo, TensorLayout};
 use weft_grammar::GrammarCompiler;
 use weft_tokenizer::Tokenizer;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -58,18 +59,6 @@ fn plans_of(manifest: &Manifest, vocab_size: usize, constants: &Constants) -> Re
     }
     let family = families::named(manifest.metadata.require("general.architecture")?)?;
     build_plan(family.forward, family.multi_token_head, manifest, vocab_size, constants)
-}
-
-/// Picks out the keys of [`Model::sampling`].
-fn sampling_defaults(metadata: &Metadata) -> Metadata {
-    let mut defaults = Metadata::default();
-    for (key, value) in metadata.iter() {
-        let suppressed = key.strip_prefix("tokenizer.ggml.").filter(|&name| name == "suppress_tokens");
-        if let Some(name) = key.strip_prefix("general.sampling.").or(suppressed) {
-            defaults.set(name, value.clone());
-        }
-    }
-    defaults
 }
 
 impl<B: Backend> Loader<B> {
@@ -269,6 +258,8 @@ impl<B: Backend> Loader<B> {
             name: self.name,
             architecture: architecture.into(),
             quantization: self.quantization,
+            parameter_count: self.tensors.iter().map(TensorToLoad::parameter_count).sum(),
+            metadata: public_metadata(metadata),
             head: self.head,
             sentence_transformers: self.sentence_transformers,
             sampling: sampling_defaults(metadata),

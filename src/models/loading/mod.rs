@@ -1,6 +1,7 @@
 //! Gets a model's weights from its files into a back end, as the bytes arrive.
 
 mod fingerprint;
+mod kept_metadata;
 mod loader;
 mod quantization;
 mod tensors;

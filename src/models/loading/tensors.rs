@@ -29,6 +29,12 @@ impl TensorToLoad {
         self.usage.role != TensorRole::Duplicate && !self.usage.only_drafts
     }
 
+    /// Constants, such as RoPE's factors, are not learned.
+    pub fn parameter_count(&self) -> u64 {
+        let is_learned = self.is_in_fingerprint() && self.usage.role != TensorRole::Constant;
+        u64::from(is_learned) * self.info.rows as u64 * self.info.columns as u64
+    }
+
     /// How many rows must have arrived before any of them can be stored.
     pub fn rows_per_run(&self) -> usize {
         if self.is_vector() || self.info.layout == TensorLayout::Transposed { self.info.rows } else { ROW_RUN }

@@ -1,7 +1,7 @@
-//! A checkpoint may tie its output matrix to its embeddings, and still save both. If they differ, `transformers` takes
-//! one or the other depending on its version, so neither answer can be trusted, and the model is refused.
+//! A checkpoint may tie its output matrix to its embeddings, and still save both. They are nearly always the same, so
+//! only one is kept. If they turn out to differ, the package loads again with both, as `transformers` would use them.
 
-use weft_core::error::{Result, ensure};
+use weft_core::error::{Result, error};
 use weft_formats::TensorInfo;
 use weft_formats::keys::TIED_OUTPUT;
 use weft_quant::widen_floats;
@@ -38,11 +38,8 @@ impl TiedWeightsCheck {
     }
 
     pub fn check(&self) -> Result<()> {
-        ensure!(
-            self.hashes[0].digest() == self.hashes[1].digest(),
-            Unsupported,
-            "config.json has tie_word_embeddings, but lm_head.weight differs from the embeddings; set it to false"
-        );
-        Ok(())
+        let differ = || error!(Unsupported, "lm_head.weight differs from the embeddings that it is tied to");
+        let agree = self.hashes[0].digest() == self.hashes[1].digest();
+        agree.then_some(()).ok_or_else(|| differ().at("tie_word_embeddings"))
     }
 }

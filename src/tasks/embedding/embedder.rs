@@ -117,13 +117,14 @@ impl<B: Backend> Embedder<B> {
 
     /// Returns each document's relevance to the query: a cross-encoder's logit or its sigmoid, or the probability that
     /// a decoder gives to "yes".
+    /// The number of tokens that were read comes with them.
     pub async fn rerank(
         &self,
         query: String,
         documents: Vec<String>,
         context: ContextOptions,
         report: ReportProgress<'_>,
-    ) -> Result<Vec<f32>> {
+    ) -> Result<(Vec<f32>, usize)> {
         let model = &self.model;
         model.require_weights()?;
         let (pooling, yes_label) = match model.head {
@@ -157,6 +158,6 @@ impl<B: Backend> Embedder<B> {
         batcher
             .run(&self.idle, OutputSelection { pooling, skipped: 0, classifies: true, separator }, report, &mut score)
             .await?;
-        Ok(scores)
+        Ok((scores, batcher.total()))
     }
 }

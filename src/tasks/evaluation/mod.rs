@@ -1,5 +1,6 @@
 //! Measures a model on a given text: the scores of continuations, perplexity, KL divergence and the importance matrix.
 
+mod branches;
 mod divergence;
 mod imatrix;
 mod perplexity;
@@ -8,4 +9,4 @@ mod windows;
 
 pub use imatrix::imatrix;
 pub use perplexity::{BaselineLogits, Perplexity};
-pub use score::score;
+pub use score::Scorer;

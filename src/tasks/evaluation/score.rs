@@ -1,171 +1,199 @@
 //! The log-probabilities of several continuations of one prompt. The prompt is decoded once, in sequence 0, and each
-//! continuation goes on in a copy of it.
+//! continuation goes on in a copy of it. The context stays, so the next prompt is only decoded from where it differs.
 
+use super::branches::{Branch, branches};
 use crate::batch::{Batch, Entry, Output, Request};
 use crate::context::{Context, ContextOptions, MAX_CONTEXT_SIZE, MAX_SEQUENCES};
 use crate::models::Model;
+use crate::tasks::prefix_cache::{MIN_SHARED_TOKENS, PrefixCache};
 use crate::tasks::progress::{ProgressSink, ReportProgress};
-use crate::tasks::text::{Text, common_prefix_length, encode};
+use crate::tasks::text::Text;
 use serde::Serialize;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use weft_core::Input;
 use weft_core::backend::Backend;
-use weft_core::error::{Result, ensure};
-use weft_core::pause::pause;
-use weft_tokenizer::Tokenizer;
+use weft_core::error::{Code, Result};
 
 /// How many continuations share a batch, unless `sequences` says otherwise.
 const DEFAULT_PARALLEL: usize = 4;
+/// How many prompts are kept for later calls.
+const KEPT_PROMPTS: usize = 4;
+/// A context only takes memory for the cells that it uses. With room to spare, a longer prompt seldom needs a new one.
+const MIN_CONTEXT_SIZE: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Score {
-    pub logprob: f64,
-    pub token_count: usize,
+pub struct ScoredToken {
+    pub id: u32,
+    pub logprob: f32,
+    /// Whether it was the likeliest token for its place.
+    pub is_greedy: bool,
 }
 
-/// A continuation as a branch off the prompt: its `tokens` follow the prompt's first `shared` tokens.
-struct Branch {
-    shared: usize,
-    tokens: Vec<u32>,
-    /// How many of `tokens` still belong to the prompt, and are not scored.
-    unscored: usize,
-}
-
-impl Branch {
-    /// Two strings are tokenised together, and the branch forks where those tokens differ from the prompt's own. A
-    /// token that spans the boundary thus belongs to the continuation.
-    fn new(tokenizer: &Tokenizer, prompt: &Text, prompt_tokens: &[u32], continuation: &Text) -> Result<Self> {
-        let (Text::String(prompt), Text::String(continuation)) = (prompt, continuation) else {
-            return Ok(Self {
-                shared: prompt_tokens.len(),
-                tokens: continuation.tokens(tokenizer, false)?,
-                unscored: 0,
-            });
-        };
-        let joined = encode(tokenizer, &format!("{prompt}{continuation}"), true);
-        let shared = common_prefix_length(&joined, prompt_tokens);
-        Ok(Self { shared, tokens: joined[shared..].to_vec(), unscored: 0 })
-    }
-
-    /// Moves the fork back to an earlier token of the prompt.
-    fn fork_at(&mut self, shared: usize, prompt_tokens: &[u32]) {
-        self.tokens.splice(0..0, prompt_tokens[shared..self.shared].iter().copied());
-        (self.shared, self.unscored) = (shared, self.shared - shared);
-    }
-
-    fn text_length(&self) -> usize {
-        self.shared + self.tokens.len()
-    }
-
-    /// How many entries the branch takes. Its last token is only scored, never decoded.
-    fn entries(&self) -> usize {
-        self.tokens.len().saturating_sub(1)
-    }
-}
-
-/// Scores each continuation. Up to `options.sequences` of them share a batch. Without a `context_size`, the context is
-/// sized to fit.
-pub async fn score<B: Backend>(
+pub struct Scorer<B: Backend> {
     model: Rc<Model<B>>,
-    prompt: Text,
-    continuations: Vec<Text>,
-    options: ContextOptions,
-    report: ReportProgress<'_>,
-) -> Result<Vec<Score>> {
-    model.require_generation()?;
-    let prompt_tokens = prompt.tokens(&model.tokenizer, true)?;
-    let mut branches = Vec::new();
-    for continuation in &continuations {
-        branches.push(Branch::new(&model.tokenizer, &prompt, &prompt_tokens, continuation)?);
-        pause().await;
-    }
-    let mut scores: Vec<_> =
-        branches.iter().map(|branch| Score { logprob: 0.0, token_count: branch.tokens.len() }).collect();
-    if !model.plan.can_rewind() {
-        // A recurrent state can only be copied whole, so all branches must fork at the same token.
-        let scored = branches.iter_mut().filter(|branch| !branch.tokens.is_empty()).collect::<Vec<_>>();
-        let earliest = scored.iter().map(|branch| branch.shared).filter(|&shared| shared > 0).min().unwrap_or(0);
-        scored.into_iter().filter(|b| b.shared > 0).for_each(|branch| branch.fork_at(earliest, &prompt_tokens));
-    }
-    // The branches are sorted by where they fork. Nearly all do so at the prompt's end, and so are simply appended.
-    let mut waiting: Vec<(usize, &Branch)> = Vec::new();
-    for (index, branch) in branches.iter().enumerate().filter(|(_, branch)| !branch.tokens.is_empty()) {
-        waiting.insert(waiting.partition_point(|(_, other)| other.shared <= branch.shared), (index, branch));
-    }
-    let Some((index, first)) = waiting.first() else { return Ok(scores) };
-    ensure!(
-        first.shared > 0,
-        InvalidArgument,
-        "no whole token of the prompt comes before continuation {index}, so nothing predicts it"
-    );
+    /// A call takes this for as long as it runs, and only puts it back if it succeeds.
+    idle: Cell<Option<Box<Workspace<B>>>>,
+}
 
-    let parallel = options.sequences.unwrap_or(DEFAULT_PARALLEL).clamp(1, MAX_SEQUENCES - 1);
-    let (prefix_length, longest) =
-        (prefix_length_of(&waiting), branches.iter().map(Branch::entries).max().unwrap_or(0));
-    let size = options
-        .context_size
-        .unwrap_or(longest.saturating_mul(parallel).saturating_add(prefix_length).min(MAX_CONTEXT_SIZE));
-    // LongRoPE rotates the prompt differently in a long text and in a short one, so each group decodes it for itself.
-    let limit = model.plan.long_above.unwrap_or(usize::MAX);
-    let (short, long): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|(_, branch)| branch.text_length() <= limit);
-    let entries = branches.iter().map(|branch| branch.entries() as u64).sum::<u64>();
-    let (mut done, total) = (0, entries + (prefix_length_of(&short) + prefix_length_of(&long)) as u64);
-    let options = ContextOptions { context_size: Some(size), sequences: Some(1 + parallel), ..options };
-    let mut context = Context::new(model, options)?;
+/// Of the context's sequences, the prompt has the first, the continuations the next `parallel`, and `prefixes` the rest.
+struct Workspace<B: Backend> {
+    context: Context<B>,
+    parallel: usize,
+    prefixes: PrefixCache,
+}
 
-    for waiting in [short, long] {
-        let Some((_, first)) = waiting.first() else { continue };
-        let (prefix_length, length) = (prefix_length_of(&waiting), first.text_length());
-        context.kv_cache.keep(None);
-        context.kv_cache.expect_length(0, length);
+/// One call's work and its results.
+struct Scoring<'a> {
+    batch: Batch,
+    /// For each log-probability that the batch asks for: its continuation, and its token.
+    targets: VecDeque<(usize, u32)>,
+    /// The tokens of each continuation.
+    scores: Vec<Vec<ScoredToken>>,
+    report: ReportProgress<'a>,
+    done: u64,
+    total: u64,
+}
 
-        // The prompt's entries score each continuation's first token. `owners` lists the continuation that each
-        // log-probability of the batch belongs to.
-        let firsts = waiting.iter().filter(|(_, branch)| branch.unscored == 0);
-        let (mut batch, mut owners) = (Batch::default(), VecDeque::from_iter(firsts.clone().map(|&(index, _)| index)));
-        let mut firsts = firsts.map(|(_, branch)| branch).peekable();
-        for (count, &token) in (1..=prefix_length).zip(&prompt_tokens) {
-            let targets: Vec<_> = std::iter::from_fn(|| firsts.next_if(|branch| branch.shared == count))
-                .map(|branch| Request::Logprob(branch.tokens[0]))
-                .collect();
-            batch.push(Entry { requests: &targets, ..Entry::new(token) });
+impl<B: Backend> Scorer<B> {
+    pub fn new(model: Rc<Model<B>>) -> Self {
+        Self { model, idle: Cell::new(None) }
+    }
+
+    /// Scores each continuation. Up to `options.sequences` of them share a batch. Without a `context_size`, the context
+    /// is sized to fit.
+    pub async fn score(
+        &self,
+        prompt: Text,
+        continuations: Vec<Text>,
+        options: ContextOptions,
+        report: ReportProgress<'_>,
+    ) -> Result<Vec<Vec<ScoredToken>>> {
+        let Model { plan, tokenizer, .. } = &*self.model;
+        self.model.require_generation()?;
+        let (prompt, branches) = branches(tokenizer, &prompt, &continuations, plan.can_rewind()).await?;
+        let (prompt, scores) =
+            (Vec::from_iter(prompt.into_iter().map(Input::Token)), vec![Vec::new(); continuations.len()]);
+        let Some(longest) = branches.iter().map(Branch::entries).max() else { return Ok(scores) };
+
+        let parallel = options.sequences.unwrap_or(DEFAULT_PARALLEL).clamp(1, MAX_SEQUENCES - 1 - KEPT_PROMPTS);
+        let needed = longest.saturating_mul(parallel).saturating_add(prompt.len()).min(MAX_CONTEXT_SIZE);
+        let size = options.context_size.unwrap_or(needed.next_power_of_two().max(MIN_CONTEXT_SIZE));
+        let mut workspace = match self.idle.take().filter(|idle| idle.context.kv_cache.capacity() >= size) {
+            Some(idle) => idle,
+            None => {
+                Workspace::new(self.model.clone(), parallel, ContextOptions { context_size: Some(size), ..options })?
+            }
+        };
+
+        // LongRoPE rotates the prompt differently in a long text and in a short one, so each group decodes it for itself.
+        let limit = plan.long_above.unwrap_or(usize::MAX);
+        let groups: [Vec<_>; 2] = branches.iter().partition::<Vec<_>, _>(|branch| branch.text_length() <= limit).into();
+        let prompts = groups.iter().filter_map(|group| group.last()).map(|last| last.shared);
+        let total = branches.iter().map(Branch::entries).chain(prompts).map(|count| count as u64).sum();
+        let mut scoring = Scoring { batch: Batch::default(), targets: VecDeque::new(), scores, report, done: 0, total };
+        for group in groups.iter().filter(|group| !group.is_empty()) {
+            workspace.read_prompt(&prompt, group, &mut scoring).await?;
+            workspace.read_branches(group, &mut scoring).await?;
         }
-        let mut waiting = waiting.iter().filter(|(_, branch)| branch.entries() > 0).peekable();
-        while !batch.is_empty() {
-            let mut sink = ProgressSink::new(report, done, total, |_, output| {
-                if let (Output::Logprob(logprob), Some(owner)) = (output, owners.pop_front()) {
-                    scores[owner].logprob += f64::from(logprob);
-                }
-            });
-            context.decode(&batch, &mut sink).await?;
-            done += batch.len() as u64;
+        self.idle.set(Some(workspace));
+        Ok(scoring.scores)
+    }
+}
 
-            batch.clear();
-            context.kv_cache.keep(Some(0));
-            for sequence in 1..=parallel {
-                let fits = |branch: &Branch| batch.is_empty() || prefix_length + batch.len() + branch.entries() <= size;
-                let Some(&(index, branch)) = waiting.next_if(|(_, branch)| fits(branch)) else {
-                    break;
-                };
-                context.kv_cache.copy(0, sequence, 0..branch.shared as u32)?;
-                context.kv_cache.expect_length(sequence, length);
-                for (next, pair) in (1..).zip(branch.tokens.windows(2)) {
-                    let target = (next >= branch.unscored).then_some(Request::Logprob(pair[1]));
-                    batch.push(Entry {
-                        sequences: &[sequence as u32],
-                        requests: target.as_slice(),
-                        ..Entry::new(pair[0])
-                    });
-                    owners.extend(target.map(|_| index));
-                }
+impl Scoring<'_> {
+    /// Adds an entry that scores these tokens, each for its continuation.
+    fn push(&mut self, input: Input, sequence: usize, targets: &[(usize, u32)]) {
+        let likeliest = (!targets.is_empty()).then_some(Request::Top(1));
+        let requests =
+            Vec::from_iter(likeliest.into_iter().chain(targets.iter().map(|&(_, token)| Request::Logprob(token))));
+        self.batch.push(Entry { sequences: &[sequence as u32], requests: &requests, ..Entry::new(input) });
+        self.targets.extend(targets);
+    }
+}
+
+impl<B: Backend> Workspace<B> {
+    fn new(model: Rc<Model<B>>, parallel: usize, options: ContextOptions) -> Result<Box<Self>> {
+        let kept = 1 + parallel..1 + parallel + KEPT_PROMPTS;
+        let context = Context::new(model, ContextOptions { sequences: Some(kept.end), ..options })?;
+        Ok(Self { prefixes: PrefixCache::new(kept, context.plan.can_rewind()), context, parallel }.into())
+    }
+
+    /// Brings sequence 0 up to the last fork. The entry before each fork scores that branch's first token.
+    async fn read_prompt(&mut self, prompt: &[Input], branches: &[&Branch], scoring: &mut Scoring<'_>) -> Result<()> {
+        let (prompt, reusable) = (&prompt[..branches[branches.len() - 1].shared], branches[0].shared - 1);
+        let found = self.prefixes.find(&prompt[..reusable], std::iter::empty());
+        self.context.kv_cache.clear(0);
+        self.prefixes.restore(&mut self.context.kv_cache, &found, 0);
+        self.context.kv_cache.expect_length(0, branches[0].text_length());
+        scoring.total -= found.reusable as u64;
+
+        // A model that cannot rewind needs snapshots: where this prompt parts from an earlier one, and before its end.
+        let can_rewind = self.context.plan.can_rewind();
+        let is_snapshot =
+            |length| length >= found.reusable + MIN_SHARED_TOKENS && [found.matched, reusable].contains(&length);
+        let mut firsts = branches.iter().filter(|branch| branch.unscored == 0).peekable();
+        for (length, input) in (1..).zip(prompt).skip(found.reusable) {
+            let forking = std::iter::from_fn(|| firsts.next_if(|branch| branch.shared == length));
+            scoring.push(input.clone(), 0, &Vec::from_iter(forking.map(|branch| (branch.index, branch.tokens[0]))));
+            let is_kept = if can_rewind { length == prompt.len() } else { is_snapshot(length) };
+            if is_kept || length == prompt.len() {
+                self.decode(scoring).await?;
+            }
+            if is_kept {
+                self.prefixes.insert(&mut self.context.kv_cache, (0, &prompt[..length]));
             }
         }
+        Ok(())
     }
-    Ok(scores)
-}
 
-/// How many of the prompt's tokens these branches need. They must be sorted by where they fork.
-fn prefix_length_of(branches: &[(usize, &Branch)]) -> usize {
-    branches.last().map_or(0, |(_, branch)| branch.shared)
+    async fn read_branches(&mut self, branches: &[&Branch], scoring: &mut Scoring<'_>) -> Result<()> {
+        let room = self.context.kv_cache.capacity().saturating_sub(branches[branches.len() - 1].shared);
+        let mut waiting = branches.iter().filter(|branch| branch.entries() > 0).peekable();
+        while waiting.peek().is_some() {
+            for sequence in 1..=self.parallel {
+                let len = scoring.batch.len();
+                let Some(branch) = waiting.next_if(|branch| len == 0 || len + branch.entries() <= room) else { break };
+                self.context.kv_cache.copy(0, sequence, 0..branch.shared as u32)?;
+                self.context.kv_cache.expect_length(sequence, branches[0].text_length());
+                for (next, pair) in (1..).zip(branch.tokens.windows(2)) {
+                    let target = (next >= branch.unscored).then_some((branch.index, pair[1]));
+                    scoring.push(pair[0].into(), sequence, target.as_slice());
+                }
+            }
+            self.decode(scoring).await?;
+            (1..=self.parallel).for_each(|sequence| self.context.kv_cache.clear(sequence));
+        }
+        Ok(())
+    }
+
+    /// Decodes the batch and empties it. Kept prompts give way if cells or memory are short.
+    async fn decode(&mut self, scoring: &mut Scoring<'_>) -> Result<()> {
+        let Scoring { batch, targets, scores, report, done, total } = scoring;
+        self.prefixes.free_cells(&mut self.context.kv_cache, batch.len());
+        let (mut results, mut likeliest) = (Vec::new(), 0);
+        loop {
+            let mut sink = ProgressSink::new(*report, *done, *total, |_, output| match output {
+                Output::Top(top) => likeliest = top[0].token,
+                Output::Logprob(logprob) => results.push((logprob, likeliest)),
+                _ => {}
+            });
+            match self.context.decode(batch, &mut sink).await {
+                Err(error)
+                    if error.code == Code::OutOfMemory && self.prefixes.evict_all(&mut self.context.kv_cache) =>
+                {
+                    results.clear()
+                }
+                outcome => break outcome?,
+            }
+        }
+        for ((index, id), (logprob, likeliest)) in targets.drain(..).zip(results) {
+            scores[index].push(ScoredToken { id, logprob, is_greedy: id == likeliest });
+        }
+        *done += batch.len() as u64;
+        batch.clear();
+        Ok(())
+    }
 }

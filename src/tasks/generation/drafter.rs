@@ -6,12 +6,12 @@
 
 use super::cost_model::DraftCost;
 use super::draft_account::{Verdict, could_pay};
-use super::prefix_cache::{copy_sequence, truncate};
 use super::slots::Slot;
 use crate::batch::{Batch, Entry, Output, Request, Sink};
 use crate::context::{Context, ContextOptions};
 use crate::models::Model;
 use crate::sampling::Sampler;
+use crate::tasks::prefix_cache::{copy_sequence, truncate};
 use std::ops::Range;
 use std::rc::Rc;
 use weft_core::backend::{Allocations, Backend};

@@ -1,6 +1,7 @@
 //! The events by which a request follows its choices. `pkg/src/shared/events.ts` has the same shapes.
 
 use serde::Serialize;
+use weft_chat::Unenforced;
 use weft_core::error::Result;
 
 pub type RequestId = u32;
@@ -8,22 +9,33 @@ pub type RequestId = u32;
 /// Receives the events of all requests. After an error, a request gets no more.
 pub type Listener<'a> = &'a dyn Fn(RequestId, Result<Event>);
 
+/// What a request is told as it is queued.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    pub prompt_lengths: Vec<usize>,
+    pub unenforced: Vec<Unenforced>,
+}
+
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Event {
-    /// The first `done` tokens of the prompt are in the KV cache.
-    Progress {
-        choice: usize,
-        done: usize,
-    },
+    /// The first `done` tokens of the prompt are in the KV cache, of which `reused` were there before.
+    Progress { choice: usize, done: usize, reused: usize },
+    /// The prompt's first token, and the log-probabilities of the others. It comes before the choice's first delta.
+    Prompt { choice: usize, first: u32, logprobs: Vec<Logprobs> },
     Delta {
         choice: usize,
         delta: ReplyDelta,
         logprobs: Option<Logprobs>,
+        /// The token, and the work up to it, if the request wants to hear of each.
+        step: Option<(u32, ChoiceStats)>,
     },
     Finished {
         choice: usize,
         reason: FinishReason,
+        /// The stop string that ended it, if one did.
+        stop: Option<String>,
         stats: ChoiceStats,
     },
 }
@@ -51,8 +63,8 @@ pub struct CallDelta {
     pub arguments: String,
 }
 
-/// The drawn token and the likeliest ones, each with its log-probability.
-#[derive(Debug, Serialize)]
+/// A token and the likeliest ones for its place, each with its log-probability.
+#[derive(Clone, Debug, Serialize)]
 pub struct Logprobs {
     pub drawn: (u32, f32),
     pub top: Vec<(u32, f32)>,
@@ -74,7 +86,9 @@ pub struct ChoiceStats {
     pub reused: usize,
     /// How many tokens of the prompt were decoded for this choice.
     pub evaluated: usize,
+    /// How many tokens were generated, of which `reasoned` belong to the reasoning or its markers.
     pub generated: usize,
+    pub reasoned: usize,
     /// How many tokens were drafted, of which `accepted` were right.
     pub drafted: usize,
     pub accepted: usize,

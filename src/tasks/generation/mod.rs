@@ -9,7 +9,7 @@ mod cost_model;
 mod draft_account;
 mod drafter;
 mod event;
-mod prefix_cache;
+mod prompt_logprobs;
 mod prompt_lookup;
 mod queue;
 mod reasoning;
@@ -20,7 +20,7 @@ mod slots;
 mod step;
 mod stop_strings;
 
-pub use event::{Event, RequestId};
+pub use event::{Accepted, Event, RequestId};
 pub use queue::RequestQueue;
 pub use request::{GenerationRequest, PromptSource};
 pub use scheduler::Scheduler;

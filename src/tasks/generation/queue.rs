@@ -2,7 +2,7 @@
 //! step.
 
 use super::choice::Choice;
-use super::event::RequestId;
+use super::event::{Accepted, RequestId};
 use super::request::GenerationRequest;
 use crate::models::Model;
 use crate::sampling::Chain;
@@ -23,17 +23,17 @@ impl RequestQueue {
         Self { context_size, waiting: RefCell::default(), cancelled: RefCell::default() }
     }
 
-    /// Queues a request's choices, and returns the length of each prompt. `id` must never have been used.
+    /// Queues a request's choices. `id` must never have been used.
     pub fn submit<B>(
         &self,
         model: &Model<B>,
         id: RequestId,
         request: GenerationRequest,
         chain: &Chain,
-    ) -> Result<Vec<usize>> {
-        let (choices, lengths) = request.into_choices(id, chain, model, self.context_size)?;
+    ) -> Result<Accepted> {
+        let (choices, accepted) = request.into_choices(id, chain, model, self.context_size)?;
         self.waiting.borrow_mut().extend(choices);
-        Ok(lengths)
+        Ok(accepted)
     }
 
     pub fn cancel(&self, id: RequestId) {

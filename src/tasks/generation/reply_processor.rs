@@ -28,8 +28,13 @@ impl ReplyProcessor {
         self.suppressor.as_mut()?.take_forced()
     }
 
-    pub fn has_stopped(&self) -> bool {
-        self.stops.has_stopped()
+    /// The stop string that has ended the reply.
+    pub fn stop(&self) -> Option<&str> {
+        self.stops.found()
+    }
+
+    pub fn is_reasoning(&self) -> bool {
+        self.parser.is_reasoning()
     }
 
     pub fn has_calls(&self) -> bool {
@@ -38,9 +43,11 @@ impl ReplyProcessor {
 
     /// Returns what the next token adds to the reply.
     pub fn read(&mut self, tokenizer: &Tokenizer, token: u32) -> ReplyDelta {
-        if tokenizer.is_control(token) && self.stops.contains(tokenizer.piece(token, true)) {
+        if tokenizer.is_control(token)
+            && let Some(index) = self.stops.position(tokenizer.piece(token, true))
+        {
             let rest = self.finish();
-            self.stops.stop();
+            self.stops.stop(index);
             return rest;
         }
         let piece = self.format.piece(tokenizer, token);
@@ -51,7 +58,7 @@ impl ReplyProcessor {
 
     /// Ends the reply, and returns the text that was withheld in case more would follow.
     pub fn finish(&mut self) -> ReplyDelta {
-        if self.has_stopped() {
+        if self.stop().is_some() {
             return ReplyDelta::default();
         }
         let parts = self.parser.finish();
@@ -64,7 +71,7 @@ impl ReplyProcessor {
         let mut delta = ReplyDelta::default();
         for part in parts {
             match part {
-                _ if self.has_stopped() => break,
+                _ if self.stop().is_some() => break,
                 // The token that opened a forbidden block may also have held the start of its text.
                 ReplyPart::Reasoning(_) if self.suppressor.is_some() => {}
                 ReplyPart::Reasoning(text) => delta.reasoning.push_str(&text),

@@ -35,12 +35,17 @@ impl<B: Backend> Scheduler<B> {
     /// Opens a context with `options.sequences` slots. A `draft` must have the model's vocabulary.
     pub fn new(model: Rc<Model<B>>, draft: Option<Rc<Model<B>>>, options: ContextOptions) -> Result<Self> {
         model.require_generation()?;
-        let count = options.sequences.unwrap_or(DEFAULT_SLOTS).clamp(1, MAX_SLOTS);
+        let count = Self::slot_count(&options);
         let sequences = Some(Slots::sequence_count(count, &model.plan));
         let context = Context::new(model, ContextOptions { sequences, ..options })?;
         let (queue, slots) = (Rc::new(RequestQueue::new(context.kv_cache.capacity())), Slots::new(count, &context));
         let drafter = Drafter::open(&context, draft, 2 * count)?;
         Ok(Self { context, queue, slots, step: Step::default(), cost_model: CostModel::default(), drafter })
+    }
+
+    /// How many choices run at once.
+    pub fn slot_count(options: &ContextOptions) -> usize {
+        options.sequences.unwrap_or(DEFAULT_SLOTS).clamp(1, MAX_SLOTS)
     }
 
     pub fn queue(&self) -> Rc<RequestQueue> {

@@ -4,12 +4,12 @@
 //! Of the context's sequences, each slot has two: its own, and a backup. The prefix cache has the rest.
 
 use super::choice::Choice;
-use super::prefix_cache::{CachedPrefix, PrefixCache};
+use super::prompt_logprobs::LogprobCache;
 use super::prompt_lookup::MAX_DRAFT;
 use crate::context::{Context, MAX_SEQUENCES};
 use crate::kv_cache::KvCache;
 use crate::sampling::Chain;
-use crate::tasks::text::common_prefix_length;
+use crate::tasks::prefix_cache::{CachedPrefix, MIN_SHARED_TOKENS, PrefixCache};
 use std::collections::VecDeque;
 use weft_core::backend::Backend;
 use weft_core::plan::Plan;
@@ -25,8 +25,6 @@ const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 const MIN_SNAPSHOTS: usize = 3;
 /// A choice starts only if every slot can then grow by this many tokens, so that it is not preempted straight away.
 const HEADROOM: usize = 32;
-/// A shorter common prefix is quicker to decode again than to wait for, or to take a snapshot of.
-const MIN_SHARED_TOKENS: usize = 16;
 
 /// A running choice, and the sequence that serves it.
 pub struct Slot {
@@ -93,6 +91,7 @@ pub struct Slots {
     /// The slots in use, the oldest first.
     pub running: Vec<Slot>,
     pub prefix_cache: PrefixCache,
+    logprob_cache: LogprobCache,
     /// The sequences of the free slots.
     unused: Vec<usize>,
     /// A flag for each cell, with which `cells_needed` counts shared cells once.
@@ -113,6 +112,7 @@ impl Slots {
                 2 * count..context.kv_cache.sequences().len(),
                 context.model.plan.can_rewind(),
             ),
+            logprob_cache: LogprobCache::default(),
             unused: (0..2 * count).step_by(2).rev().collect(),
             seen: vec![false; context.kv_cache.capacity()],
         }
@@ -133,7 +133,12 @@ impl Slots {
     /// while a running slot is still decoding a prefix that it can then reuse.
     pub fn admit<B: Backend>(&mut self, context: &mut Context<B>, waiting: &mut VecDeque<Choice>, now: f64) {
         let (can_rewind, mut index) = (context.model.plan.can_rewind(), 0);
-        while let (Some(&sequence), Some(choice)) = (self.unused.last(), waiting.get(index)) {
+        while let (Some(&sequence), Some(choice)) = (self.unused.last(), waiting.get_mut(index)) {
+            if let Some(logprobs) = choice.prompt_logprobs.as_mut().filter(|_| choice.settings.reuses_prefixes) {
+                let running = self.running.iter().filter_map(|slot| slot.choice.prompt_logprobs.as_ref());
+                logprobs.inherit(self.logprob_cache.iter().chain(running));
+            }
+            let choice = &*choice;
             let found = self.prefix_cache.find(choice.reusable(), self.running.iter().map(Slot::cached_prefix));
             if let Some((other, common)) = self.slot_to_wait_for(choice, found.reusable) {
                 if !can_rewind && !other.choice.snapshots.contains(&common) {
@@ -161,7 +166,7 @@ impl Slots {
 
             self.unused.pop();
             let choice = &mut self.running.last_mut().expect("just pushed").choice;
-            context.set_chain(sequence, Some(choice.chain()));
+            context.set_chain(sequence, Some(choice.attach_chain()));
             if choice.stats.started_at.is_none() {
                 (choice.stats.started_at, choice.stats.reused) = (Some(now), found.reusable);
             }
@@ -175,7 +180,8 @@ impl Slots {
     /// Frees the slots whose choices are over.
     pub fn retire<B: Backend>(&mut self, context: &mut Context<B>, is_over: impl Fn(&Choice) -> bool) {
         while let Some(index) = self.running.iter().position(|slot| is_over(&slot.choice)) {
-            self.release(context, index);
+            let logprobs = self.release(context, index).prompt_logprobs;
+            logprobs.into_iter().for_each(|logprobs| self.logprob_cache.insert(logprobs));
         }
     }
 
@@ -193,7 +199,7 @@ impl Slots {
     /// `reusable` is how much the choice could reuse now.
     fn slot_to_wait_for(&mut self, choice: &Choice, reusable: usize) -> Option<(&mut Slot, usize)> {
         self.running.iter_mut().find_map(|slot| {
-            let common = common_prefix_length(&slot.choice.inputs, choice.reusable());
+            let common = choice.reusable_after(&slot.choice);
             let is_worth_it = common >= reusable + MIN_SHARED_TOKENS || slot.choice.snapshots.contains(&common);
             (common > slot.cached.max(reusable) && is_worth_it).then_some((slot, common))
         })

@@ -2,13 +2,13 @@
 
 use super::choice::SampledToken;
 use super::cost_model::{CostModel, DraftCost};
-use super::event::Listener;
-use super::prefix_cache::{copy_sequence, truncate};
+use super::event::{Listener, Logprobs};
 use super::prompt_lookup::MAX_DRAFT;
 use super::slots::{Draft, Slot, Slots};
 use crate::batch::{Batch, Entry, Output, Request, Sink};
 use crate::context::Context;
 use crate::kv_cache::KvCache;
+use crate::tasks::prefix_cache::{copy_sequence, truncate};
 use std::mem::take;
 use weft_core::Input;
 use weft_core::backend::Backend;
@@ -38,8 +38,10 @@ impl Sink for SampledTokens {
                 (sampled.token, sampled.logprob) = (token, logprob.unwrap_or_default())
             }
             Output::Top(top) => sampled.top = top.iter().map(|candidate| (candidate.token, candidate.logit)).collect(),
+            Output::Logprob(logprob) => sampled.logprob = logprob,
+            Output::Candidates { candidates, .. } => sampled.candidates = candidates.into(),
             Output::Embedding(hidden) => *state = Some(hidden.into()),
-            _ => {}
+            Output::Logits(_) => {}
         }
         Ok(())
     }
@@ -51,6 +53,8 @@ pub struct Step {
     pub scheduled: Vec<ScheduledSlot>,
     pub sampled: SampledTokens,
     pub draft_cost: DraftCost,
+    /// Those of the entry that is being added.
+    requests: Vec<Request>,
 }
 
 impl Step {
@@ -137,15 +141,27 @@ impl Step {
         let inputs =
             choice.inputs[*cached..][..pending].iter().cloned().chain(draft.tokens.iter().copied().map(Input::Token));
         let keeps_states = keeps_states && choice.settings.speculates && choice.account.is_solvent();
-        // The drawn token's log-probability is computed only along with the top tokens, so at least one is asked for.
-        let top = choice.settings.top_logprobs.map(|count| count.max(1));
-        let all_requests = [Request::Embedding, Request::Logits, Request::Top(top.unwrap_or_default())];
+        let top = choice.settings.top_logprobs.filter(|_| !choice.settings.reports_candidates);
         for (length, input) in (cached + 1..).zip(inputs) {
-            let (has_state, samples) =
-                (keeps_states && length + Draft::MAX_STATES > choice.inputs.len(), length >= choice.inputs.len());
-            let requests =
-                &all_requests[usize::from(!has_state)..if samples { 2 + usize::from(top.is_some()) } else { 1 }];
-            self.batch.push(Entry { sequences: &[slot.sequence as u32], requests, ..Entry::new(input) });
+            let (samples, has_state) =
+                (length >= choice.inputs.len(), keeps_states && length + Draft::MAX_STATES > choice.inputs.len());
+            let target = choice.prompt_logprobs.as_ref().and_then(|logprobs| logprobs.target(length - 1));
+            // The drawn token's log-probability is computed only along with the top tokens, so at least one is asked for.
+            let top =
+                top.map(|count| count.max(samples.into())).filter(|&count| count > 0 && (samples || target.is_some()));
+            let wanted = [
+                has_state.then_some(Request::Embedding),
+                samples.then_some(Request::Logits),
+                target.map(Request::Logprob),
+                top.map(Request::Top),
+            ];
+            self.requests.clear();
+            self.requests.extend(wanted.into_iter().flatten());
+            self.batch.push(Entry {
+                sequences: &[slot.sequence as u32],
+                requests: &self.requests,
+                ..Entry::new(input)
+            });
         }
     }
 
@@ -166,6 +182,14 @@ impl Step {
             choice.stats.drafted += drafted;
             if !choice.has_begun() {
                 choice.report_progress(pending, slot.cached, listener);
+            }
+            if let Some(logprobs) = &mut choice.prompt_logprobs {
+                for (index, (sampled, _)) in (before..slot.cached).zip(&mut self.sampled.0[first_entry..]) {
+                    let Some(token) = logprobs.target(index) else { continue };
+                    logprobs
+                        .known
+                        .push(Logprobs { drawn: (token, sampled.logprob), top: take(&mut sampled.top) }.into());
+                }
             }
 
             // A token is accepted for as long as all guesses before it were right, so the draft never changes the

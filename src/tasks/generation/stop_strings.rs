@@ -7,25 +7,27 @@ pub struct StopStrings {
     strings: Rc<[String]>,
     /// The end of the text so far, which is withheld because a stop string could start there.
     withheld: String,
-    has_stopped: bool,
+    /// The index of the one that has been found.
+    found: Option<usize>,
 }
 
 impl StopStrings {
     pub fn new(strings: Rc<[String]>) -> Self {
-        Self { strings, withheld: String::new(), has_stopped: false }
+        Self { strings, withheld: String::new(), found: None }
     }
 
-    pub fn has_stopped(&self) -> bool {
-        self.has_stopped
+    /// The stop string that has been found.
+    pub fn found(&self) -> Option<&str> {
+        self.found.map(|index| &*self.strings[index])
     }
 
-    /// Whether one of the stop strings is exactly `spelling`.
-    pub fn contains(&self, spelling: &[u8]) -> bool {
-        self.strings.iter().any(|stop| stop.as_bytes() == spelling)
+    /// The index of the stop string that is exactly `spelling`.
+    pub fn position(&self, spelling: &[u8]) -> Option<usize> {
+        self.strings.iter().position(|stop| stop.as_bytes() == spelling)
     }
 
-    pub fn stop(&mut self) {
-        self.has_stopped = true;
+    pub fn stop(&mut self, index: usize) {
+        self.found = Some(index);
         self.withheld.clear();
     }
 
@@ -33,10 +35,14 @@ impl StopStrings {
     /// string that ends first counts, so the result does not depend on where the pieces were cut.
     pub fn push(&mut self, text: &str, out: &mut String) {
         self.withheld.push_str(text);
-        let found = self.strings.iter().filter_map(|stop| self.withheld.find(stop).map(|at| (at + stop.len(), at)));
-        if let Some((_, start)) = found.min() {
+        let found = self
+            .strings
+            .iter()
+            .zip(0..)
+            .filter_map(|(stop, index)| self.withheld.find(stop).map(|at| (at + stop.len(), at, index)));
+        if let Some((_, start, index)) = found.min() {
             out.push_str(&self.withheld[..start]);
-            return self.stop();
+            return self.stop(index);
         }
         let could_stop = |&at: &usize| self.strings.iter().any(|stop| stop.starts_with(&self.withheld[at..]));
         let certain = self.withheld.char_indices().map(|(at, _)| at).find(could_stop).unwrap_or(self.withheld.len());
@@ -70,12 +76,12 @@ mod tests {
 
             let (mut stops, mut text) = (StopStrings::new(strings.into()), String::new());
             for piece in &pieces {
-                if !stops.has_stopped() {
+                if stops.found().is_none() {
                     stops.push(piece, &mut text);
                 }
             }
             stops.flush(&mut text);
-            assert_eq!((text, stops.has_stopped()), (expected, has_stopped));
+            assert_eq!((text, stops.found().is_some()), (expected, has_stopped));
         }
     }
 }

@@ -54,6 +54,7 @@ const SPELLINGS = "<s> </s> <unk> <bos> <table> <think> <|endoftext|> <|im_end|>
 const REQUESTS = requestsFor([
   wikitext.slice(0, 50_000),
   "사랑 소리 Cafe\u0301 Kyo\u0304to",
+  "camelCaseHTTPServer's I'LL don'T it'ſ a/b/\n//c  1234567  ǅǅa 中A中AA \u0301AB \u0301\u0301a !\u0301A ʰA",
   `${"x".repeat(100)} ${"x".repeat(101)} a▁b`,
   `a${" ".repeat(40)}b${"\n".repeat(40)}\t\t c`,
   ...randomTexts(3000, { spellings: SPELLINGS }),

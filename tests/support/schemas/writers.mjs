@@ -38,6 +38,8 @@ function gemma(value, json) {
 const each = (value, write) => Object.entries(value).map(([key, item]) => write(key, item));
 const bare = (value, json) => (typeof value === "string" ? value : python(value, json));
 
+export const XML_FORMATS = ["Qwen3.5", "MiniCPM5"];
+
 /** A call of `f` in each format, given its arguments and a function that writes JSON. */
 export const CALLS = {
   Qwen: (value, json) => `<tool_call>\n{"name": "f", "arguments": ${json(value)}}\n</tool_call>`,
@@ -49,4 +51,10 @@ export const CALLS = {
   LFM2: (value, json) =>
     `<|tool_call_start|>[f(${each(value, (key, item) => `${key}=${python(item, json)}`).join(", ")})]<|tool_call_end|>`,
   "Gemma 4": (value, json) => `<|tool_call>call:f${gemma(value, json)}<tool_call|>`,
+  Ministral: (value, json) => `[TOOL_CALLS]f[ARGS]${json(value)}`,
+  MiniCPM5: (value, json) => {
+    const guarded = (item) =>
+      typeof item === "string" && /[<&\n]/.test(item) ? `<![CDATA[${item}]]>` : bare(item, json);
+    return `<function name="f">${each(value, (key, item) => `<param name="${key}">${guarded(item)}</param>`).join("")}</function>`;
+  },
 };

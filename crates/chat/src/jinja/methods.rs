@@ -1,13 +1,26 @@
 //! Python's methods of strings, lists and maps. minijinja charges little fuel for them, and only once they are done, so
 //! here each call pays in advance.
 
-use super::python;
+use super::limits::failure;
 use super::python::WHITESPACE;
+use super::{python, strings};
 use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
 
 pub fn call(state: &mut State, value: &Value, method: &str, arguments: &[Value]) -> Result<Value, Error> {
     state.consume_fuel(most_bytes(state, value, method, arguments)? / 64)?;
+    if let Some(result) = value.as_str().and_then(|text| strings::call(state, text, method, arguments).transpose()) {
+        return result;
+    }
+    match (value.kind(), method, arguments) {
+        // No template can change a list or a map, so a copy may as well be the same one.
+        (ValueKind::Map | ValueKind::Seq, "copy", []) => return Ok(value.clone()),
+        (ValueKind::Seq, "index", [wanted]) => {
+            let index = value.try_iter()?.position(|item| item == *wanted);
+            return index.map(Value::from).ok_or_else(|| failure("the value is not in the list"));
+        }
+        _ => {}
+    }
     let whitespace = (arguments.is_empty() && method.ends_with("strip")).then(|| [Value::from(WHITESPACE)]);
     let arguments = whitespace.as_ref().map_or(arguments, |whitespace| whitespace);
     minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments)
@@ -26,10 +39,11 @@ fn most_bytes(state: &State, value: &Value, method: &str, arguments: &[Value]) -
     let text = value.as_str().unwrap_or_default();
     let more = match method {
         "strip" | "lstrip" | "rstrip" => own.saturating_mul(given) / 16,
-        "split" | "splitlines" => {
+        "split" | "rsplit" | "splitlines" => {
             let pieces = match arguments.first().and_then(Value::as_str) {
                 Some(separator) => text.matches(separator).count(),
-                None => text.matches(char::is_whitespace).count(),
+                None if arguments.iter().any(Value::is_kwargs) => text.len(),
+                None => text.matches(|c| WHITESPACE.contains(c)).count(),
             };
             pieces as u64 * size_of::<Value>() as u64
         }

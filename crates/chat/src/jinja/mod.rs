@@ -1,10 +1,13 @@
 //! Jinja as Python's `transformers` sets it up, since that is what templates are written against.
 
+mod arguments;
+mod filters;
 mod limits;
 mod methods;
 mod nesting;
 mod python;
 mod source;
+mod strings;
 mod tags;
 mod tojson;
 
@@ -12,8 +15,9 @@ pub use source::check_size;
 
 use limits::{failure, pay_for_escaping};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Kwargs, ValueKind};
+use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
+use serde_json::Value as Json;
 use std::fmt::Write;
 use tojson::tojson;
 use weft_core::error::{Result, ensure, error};
@@ -29,6 +33,7 @@ const MAX_LOOKBACK_FUEL: u64 = 12_000_000;
 /// A template may write this much, and 16 times what it is given.
 const BASE_OUTPUT_BYTES: usize = 4 << 20;
 
+#[derive(Default)]
 pub struct RenderSettings {
     /// Local time in seconds since the epoch.
     pub now: f64,
@@ -38,7 +43,9 @@ pub struct RenderSettings {
     pub stand_ins: Vec<char>,
 }
 
-pub fn render(template: &str, variables: Value, settings: RenderSettings) -> Result<String> {
+/// An error's `param` is "messages" if the template has failed on its variables, so that others might do.
+pub fn render(template: &str, variables: &Json, settings: RenderSettings) -> Result<String> {
+    let variables = to_value(variables);
     let source = source::prepare(template)?;
     let most_bytes = settings.input_bytes.saturating_mul(16).saturating_add(BASE_OUTPUT_BYTES);
     let text =
@@ -50,7 +57,7 @@ pub fn render(template: &str, variables: Value, settings: RenderSettings) -> Res
                     error!(InvalidArgument, "the chat template does not parse at line {line}: {reason}")
                 }
                 ErrorKind::OutOfFuel => error!(InvalidArgument, "the chat template takes too much time or memory; if the conversation has over a thousand messages, shorten it"),
-                _ => error!(InvalidArgument, "the chat template failed at line {line}: {reason}"),
+                _ => error!(InvalidArgument, "the chat template failed at line {line}: {reason}").at("messages"),
             }
         })?;
     ensure!(text.len() <= most_bytes, InvalidArgument, "the chat template writes too much: {} bytes", text.len());
@@ -65,13 +72,21 @@ fn environment<'source>(settings: RenderSettings) -> Result<Environment<'source>
     environment.set_fuel(Some(BASE_FUEL + input_bytes as u64 + lookback));
     environment.set_unknown_method_callback(methods::call);
     environment.set_formatter(|output, state, value| Ok(output.write_str(&python::text(state, value)?)?));
-    environment.add_filter("string", python::text);
-    environment.add_filter("trim", python::trim);
+    environment.add_filter("builtin_int", minijinja::filters::int);
+    environment.add_filter("builtin_float", minijinja::filters::float);
+    for name in filters::NAMES.split(' ') {
+        environment.add_filter(name, move |state: &mut State, value: &Value, arguments: Rest<ValueOrKwargs>| {
+            filters::call(name, state, value, &arguments.into_values())
+        });
+    }
+    // It would lay values out in another way than Python's.
+    environment.remove_filter("pprint");
+    environment.add_function("joiner", minijinja_contrib::globals::joiner);
     environment.add_filter(nesting::FILTER, nesting::check);
     environment.add_function("raise_exception", |message: String| Err::<Value, _>(failure(message)));
     environment.add_function("strftime_now", move |state: &State, format: &str| strftime(state, now, format));
-    environment.add_filter("tojson", move |state: &State, value: &Value, options: Kwargs| {
-        tojson(state, value, &options, &stand_ins)
+    environment.add_filter("tojson", move |state: &State, value: &Value, arguments: Rest<ValueOrKwargs>| {
+        tojson(state, value, &arguments.into_values(), &stand_ins)
     });
     // Unlike minijinja, Python counts strings and maps as sequences, and cannot iterate over None.
     environment.add_test("sequence", |value: &Value| value.is_undefined() || value.len().is_some());
@@ -86,4 +101,15 @@ fn strftime(state: &State, seconds: f64, format: &str) -> Result<String, Error> 
     let mut text = String::new();
     write!(text, "{}", time.format(format)).map_err(|_| failure(format!("\"{format}\" is not a time format")))?;
     Ok(text)
+}
+
+fn to_value(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::from(()),
+        Json::Bool(flag) => Value::from(*flag),
+        Json::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Value::from),
+        Json::String(text) => text.as_str().into(),
+        Json::Array(items) => Vec::from_iter(items.iter().map(to_value)).into(),
+        Json::Object(fields) => Value::from_pairs(fields.iter().map(|(key, value)| (key.clone(), to_value(value)))),
+    }
 }

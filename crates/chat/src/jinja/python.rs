@@ -69,9 +69,8 @@ pub fn float(number: f64) -> String {
 pub const WHITESPACE: &str = "\t\n\x0b\x0c\r\x1c\x1d\x1e\x1f \u{85}\u{a0}\u{1680}\u{2000}\u{2001}\u{2002}\u{2003}\u{2004}\
     \u{2005}\u{2006}\u{2007}\u{2008}\u{2009}\u{200a}\u{2028}\u{2029}\u{202f}\u{205f}\u{3000}";
 
-pub fn trim(state: &State, value: &Value, characters: Option<&str>) -> Result<String, Error> {
-    let text = text(state, value)?;
+pub fn trim<'t>(state: &State, text: &'t str, characters: &str) -> Result<&'t str, Error> {
     // At worst, each character of the text is looked for in all of `characters`.
-    state.consume_fuel(text.len() as u64 * characters.map_or(0, str::len) as u64 / 1024)?;
-    Ok(text.trim_matches(|c| characters.unwrap_or(WHITESPACE).contains(c)).into())
+    state.consume_fuel(text.len() as u64 * characters.len().saturating_sub(WHITESPACE.len()) as u64 / 1024)?;
+    Ok(text.trim_matches(|c| characters.contains(c)))
 }

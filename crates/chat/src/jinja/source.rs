@@ -21,6 +21,7 @@ pub fn prepare(template: &str) -> Result<String> {
     let (mut elifs, mut in_bindings) = (0, 0);
     // Python's Jinja reads every kind of line break as \n, even in a string.
     let template = template.replace("\r\n", "\n").replace('\r', "\n");
+    let template = tags::rewrite(&template, |tag| Ok(Some(without_long_escapes(tag.inside))))?;
     tags::rewrite(&template, |tag| {
         let operators = count_operators(tag);
         ensure!(
@@ -49,6 +50,20 @@ pub fn prepare(template: &str) -> Result<String> {
         );
         Ok(nesting::guard(tag))
     })
+}
+
+/// minijinja does not know escapes such as `\U0001F600`, so those become their characters.
+fn without_long_escapes(mut rest: &str) -> String {
+    let mut code = String::new();
+    while let Some((before, after)) = rest.split_once('\\') {
+        let number = after.get(..9).and_then(|escape| u32::from_str_radix(escape.strip_prefix('U')?, 16).ok());
+        let long = number.and_then(char::from_u32).filter(|c| !c.is_ascii());
+        let len = if long.is_some() { 9 } else { after.chars().next().map_or(0, char::len_utf8) };
+        code += before;
+        code += &long.map_or_else(|| format!("\\{}", &after[..len]), String::from);
+        rest = &after[len..];
+    }
+    code + rest
 }
 
 fn count_operators(tag: &Tag<'_>) -> usize {

@@ -1,28 +1,29 @@
 //! The `tojson` filter of `transformers`, which is Python's `json.dumps`. minijinja's own escapes HTML and lacks its
 //! options, and a model notices every changed byte.
 
+use super::arguments::{bind, is_true};
 use super::limits::{MAX_DEPTH, failure, pay_for_escaping};
 use super::python;
-use minijinja::value::{Kwargs, ValueKind};
+use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
 
 const MAX_INDENT: usize = 64;
 
-pub fn tojson(state: &State, value: &Value, options: &Kwargs, stand_ins: &[char]) -> Result<String, Error> {
-    let indent = match options.get::<Option<Value>>("indent")? {
+pub fn tojson(state: &State, value: &Value, arguments: &[Value], stand_ins: &[char]) -> Result<String, Error> {
+    let [ensure_ascii, indent, separators, sort_keys] =
+        bind(arguments, ["ensure_ascii", "indent", "separators", "sort_keys"])?;
+    let indent = match indent {
         Some(text) if text.kind() == ValueKind::String => Some(text.to_string()),
         Some(width) => Some(" ".repeat(usize::try_from(width)?.min(MAX_INDENT))),
         None => None,
     };
-    let (comma, colon) = match options.get::<Option<Value>>("separators")? {
+    let (comma, colon) = match separators {
         Some(pair) => {
             (python::text(state, &pair.get_item_by_index(0)?)?, python::text(state, &pair.get_item_by_index(1)?)?)
         }
         None => (if indent.is_some() { "," } else { ", " }.into(), ": ".into()),
     };
-    let ensure_ascii = options.get::<Option<bool>>("ensure_ascii")?.unwrap_or(false);
-    let sort_keys = options.get::<Option<bool>>("sort_keys")?.unwrap_or(false);
-    options.assert_all_used()?;
+    let (ensure_ascii, sort_keys) = (is_true(&ensure_ascii), is_true(&sort_keys));
 
     let mut json = String::new();
     JsonEncoder { state, indent, comma, colon, ensure_ascii, sort_keys, stand_ins }.value(value, 0, &mut json)?;
@@ -69,7 +70,11 @@ impl JsonEncoder<'_, '_, '_> {
             self.write(if index > 0 { &self.comma } else { "" }, json)?;
             self.new_line(depth + 1, json)?;
             if is_map {
-                self.string(&python::text(self.state, item)?, json)?;
+                let mut key = item.as_str().unwrap_or_default().into();
+                if item.kind() != ValueKind::String {
+                    self.value(item, depth + 1, &mut key)?;
+                }
+                self.string(&key, json)?;
                 self.write(&self.colon, json)?;
                 self.value(&container.get_item(item)?, depth + 1, json)?;
             } else {

@@ -3,6 +3,7 @@
 //! Looking for each text in the prompt would not do, since a dropped "Yes" may well occur elsewhere. So the template is
 //! rendered once more, with a numbered label around each text. Each label must come out, and its text with it.
 
+use super::content;
 use super::signals::{TemplateSignals, leading_tag, reasoning_len};
 use serde_json::Value as Json;
 use std::rc::Rc;
@@ -17,27 +18,28 @@ pub enum FieldKind {
     System,
     TextBesideCalls,
     Call,
+    Result,
     Name,
     Tool,
+    /// Any other content.
+    Text,
     Other,
 }
 
 /// A field of the request.
 pub struct RequestField {
     pub kind: FieldKind,
-    description: String,
+    path: String,
+    /// The role of the message whose content it is, if it is one.
+    role: Option<String>,
 }
 
 impl RequestField {
     pub fn refusal(&self) -> Error {
-        let Self { kind, description } = self;
-        match kind {
-            FieldKind::Tool => error!(
-                Unsupported,
-                "the chat template leaves out {description}; take a model with one of the tool formats that Weft knows"
-            ),
-            _ => error!(InvalidArgument, "the chat template leaves out or changes {description}"),
-        }
+        let (path, role) =
+            (&self.path, self.role.as_ref().map(|role| format!(", whose role is {role}")).unwrap_or_default());
+        let way_out = "put its text into a user's message, or pass another template";
+        error!(InvalidArgument, "the chat template leaves out or changes {path}{role}; {way_out}").at(path)
     }
 }
 
@@ -103,14 +105,15 @@ impl<'a> LossCheck<'a> {
         let role = message["role"].clone();
         let kind = match role.as_str() {
             Some("system" | "developer") => FieldKind::System,
+            Some("tool") => FieldKind::Result,
             _ if message["tool_calls"].is_array() => FieldKind::TextBesideCalls,
-            _ => FieldKind::Other,
+            _ => FieldKind::Text,
         };
-        if let Json::String(content) = &mut message["content"] {
+        let field = RequestField { kind, path: path.into(), role: Some(role.to_string()) }.into();
+        for (index, text) in content::texts(&mut message["content"]).enumerate() {
             // Templates leave out earlier reasoning on purpose.
-            let answer = content.split_off(if role == "assistant" { reasoning_len(content) } else { 0 });
-            let field = RequestField { kind, description: format!("{path}, whose role is {role}") };
-            *content += &self.labelled(&answer, &field.into());
+            let answer = text.split_off(if role == "assistant" && index == 0 { reasoning_len(text) } else { 0 });
+            *text += &self.labelled(&answer, &field);
         }
         for (index, call) in items(message, "tool_calls").enumerate() {
             for key in ["name", "arguments"] {
@@ -125,9 +128,9 @@ impl<'a> LossCheck<'a> {
         }
     }
 
-    fn label(&mut self, value: Option<&mut Json>, kind: FieldKind, description: String) {
+    fn label(&mut self, value: Option<&mut Json>, kind: FieldKind, path: String) {
         if let Some(value) = value.filter(|value| !value.is_null()) {
-            self.label_leaves(value, &RequestField { kind, description }.into());
+            self.label_leaves(value, &RequestField { kind, path, role: None }.into());
         }
     }
 

@@ -2,13 +2,14 @@
 
 use super::loss::{FieldKind, LossCheck, RequestField, survives};
 use super::rendered::RenderedPrompt;
-use super::repairs::Repairs;
+use super::repairs::{Repair, Repairs};
 use super::signals::TemplateSignals;
 use super::stand_ins::{Hiding, StandIns};
-use super::variables::{MessageForm, template_variables};
+use super::variables::{template_variables, wants_parts};
+use super::{content, rearranging};
 use crate::jinja;
 use crate::request::{ChatRequest, Ending};
-use minijinja::Value;
+use crate::tool_formats::TemplateTools;
 use serde_json::Value as Json;
 use std::rc::Rc;
 use weft_core::error::{Error, Result, error};
@@ -18,6 +19,7 @@ pub struct Renderer<'a> {
     tokenizer: &'a Tokenizer,
     template: &'a str,
     signals: TemplateSignals<'a>,
+    tools: TemplateTools,
     request: &'a ChatRequest,
 }
 
@@ -46,17 +48,20 @@ impl RenderProblem {
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(tokenizer: &'a Tokenizer, template: &'a str, request: &'a ChatRequest) -> Result<Self> {
-        jinja::check_size(template).map(|()| Self {
-            tokenizer,
-            template,
-            signals: TemplateSignals::of(template),
-            request,
-        })
+    pub fn new(tokenizer: &'a Tokenizer, template: &'a str, tools: TemplateTools, request: &'a ChatRequest) -> Self {
+        Self { tokenizer, template, signals: TemplateSignals::of(template), tools, request }
     }
 
-    pub fn prompt(&self) -> Result<RenderedPrompt> {
-        let mut prompt = self.with_any_repairs(Repairs::default()).map_err(|problem| match problem {
+    /// If Weft `reads_reply`, the model must call tools in a format that Weft knows, even where the template has another.
+    pub fn prompt(&self, reads_reply: bool) -> Result<RenderedPrompt> {
+        let mut repairs = Repairs::default();
+        if reads_reply && self.request.has_tools() && !self.tools.is_native {
+            repairs = repairs.with(Repair::DescribeTools, self.tools);
+        }
+        if wants_parts(self.request, self.template) {
+            repairs = repairs.with(Repair::KeepParts, self.tools);
+        }
+        let mut prompt = self.with_any_repairs(repairs).map_err(|problem| match problem {
             RenderProblem::Failed(error) => error,
             RenderProblem::Lost(field) => field.refusal(),
         })?;
@@ -66,38 +71,64 @@ impl<'a> Renderer<'a> {
         Ok(prompt)
     }
 
-    /// Renders with these repairs, and then with more for as long as that may help.
-    fn with_any_repairs(&self, repairs: Repairs) -> Result<RenderedPrompt, RenderProblem> {
-        self.in_any_form(repairs).or_else(|problem| {
-            match repairs.with_one_more(problem.lost_kind(), &self.request.messages, self.template) {
-                Some(more) => self.with_any_repairs(more).map_err(|later| problem.or(later)),
-                None => Err(problem),
+    /// Adds repairs until the template takes the conversation, and then drops those that made no difference.
+    fn with_any_repairs(&self, fixed: Repairs) -> Result<RenderedPrompt, RenderProblem> {
+        let all = |added: &[Repair]| added.iter().fold(fixed, |repairs, &repair| repairs.with(repair, self.tools));
+        let (mut added, mut earlier) = (Vec::new(), None::<RenderProblem>);
+        let mut prompt = loop {
+            let problem = match self.in_any_form(all(&added)) {
+                Ok(prompt) => break prompt,
+                Err(problem) => problem,
+            };
+            let next = self.next_repair(all(&added), &problem);
+            // Inserting turns is a poor guess where a template only wants its arguments as text.
+            if next == Some(Repair::Alternate)
+                && let Ok(prompt) = self.in_any_form(all(&added).with(Repair::KeepArguments, self.tools))
+            {
+                added.push(Repair::KeepArguments);
+                break prompt;
             }
-        })
+            let problem = if let Some(earlier) = earlier { earlier.or(problem) } else { problem };
+            let Some(next) = next else { return Err(problem) };
+            added.push(next);
+            earlier = Some(problem);
+        };
+        for repair in added[..added.len().saturating_sub(1)].to_vec() {
+            let fewer = Vec::from_iter(added.iter().copied().filter(|&other| other != repair));
+            if let Ok(plainer) = self.in_any_form(all(&fewer)) {
+                (prompt, added) = (plainer, fewer);
+            }
+        }
+        Ok(prompt)
     }
 
-    /// Renders the messages in the form that suits the template.
+    /// The first repair that could help with a problem, and that changes anything in this conversation.
+    fn next_repair(&self, repairs: Repairs, problem: &RenderProblem) -> Option<Repair> {
+        if matches!(problem, RenderProblem::Failed(error) if error.param.as_deref() != Some("messages")) {
+            return None;
+        }
+        let repaired = |repairs| {
+            let mut variables = template_variables(self.request, self.template, repairs).ok()?;
+            rearranging::apply(&mut variables, repairs, self.template, self.tools.format);
+            Some(variables)
+        };
+        let before = repaired(repairs)?;
+        let mut untried =
+            Repair::candidates(problem.lost_kind()).iter().copied().filter(|&repair| !repairs.has(repair));
+        untried.find(|&repair| repaired(repairs.with(repair, self.tools)).is_some_and(|after| after != before))
+    }
+
     fn in_any_form(&self, repairs: Repairs) -> Result<RenderedPrompt, RenderProblem> {
-        let (messages, mut form) = (&self.request.messages, MessageForm { parses_arguments: true, keeps_null: false });
-        // Most templates expect a tool call's arguments as an object, but some concatenate them.
-        let prompt = self.attempt(repairs, form).or_else(|problem| {
-            form.parses_arguments = false;
-            let has_calls = messages.iter().any(|message| message["tool_calls"].is_array());
-            match problem {
-                RenderProblem::Failed(_) if has_calls => self.attempt(repairs, form).map_err(|later| problem.or(later)),
-                _ => Err(problem),
-            }
-        })?;
+        let prompt = self.attempt(repairs)?;
         // Given null for a content, most templates fail or print "None", but some rightly leave out a turn.
-        let has_null = messages.iter().any(|message| message["content"].is_null());
-        let with_null =
-            has_null.then(|| self.attempt(repairs, MessageForm { keeps_null: true, ..form }).ok()).flatten();
+        let has_null = self.request.messages.iter().any(|message| message["content"].is_null());
+        let with_null = has_null.then(|| self.attempt(repairs.with(Repair::KeepNull, self.tools)).ok()).flatten();
         Ok(with_null.filter(|with_null| with_null.text.len() < prompt.text.len()).unwrap_or(prompt))
     }
 
     /// Renders up to three times: with all brackets hidden, with labels to see what is lost, and with only tags hidden.
-    fn attempt(&self, repairs: Repairs, form: MessageForm) -> Result<RenderedPrompt, RenderProblem> {
-        let variables = template_variables(self.request, self.template, form)?;
+    fn attempt(&self, repairs: Repairs) -> Result<RenderedPrompt, RenderProblem> {
+        let variables = template_variables(self.request, self.template, repairs)?;
         let serialized = variables.to_string();
         let mut stand_ins = StandIns::new(self.tokenizer, &self.signals, [self.template, &serialized]);
         let [cut, open, close] =
@@ -141,22 +172,25 @@ impl<'a> Renderer<'a> {
         settings: jinja::RenderSettings,
     ) -> Result<String> {
         let continues = self.request.ending == Ending::Continue;
-        if let Json::Array(messages) = &mut variables["messages"] {
-            if let Some(Json::String(content)) = messages.last_mut().map(|last| &mut last["content"]) {
-                content.extend([cut, ' '].into_iter().filter(|_| continues));
-            }
-            repairs.apply(messages, self.template);
+        if let Some(last) = variables["messages"].as_array_mut().and_then(|all| all.last_mut()).filter(|_| continues) {
+            content::texts(&mut last["content"]).last().into_iter().for_each(|text| text.extend([cut, ' ']));
         }
-        let text = jinja::render(self.template, self.with_defaults(to_value(&variables)), settings)?;
+        rearranging::apply(&mut variables, repairs, self.template, self.tools.format);
+        self.add_special_tokens(&mut variables);
+        let text = jinja::render(self.template, &variables, settings)?;
         if continues { up_to(&text, cut).map(String::from) } else { Ok(text) }
     }
 
-    fn with_defaults(&self, variables: Value) -> Value {
-        let spelling = |token: Option<u32>| {
-            String::from_utf8_lossy(token.map_or(&[], |token| self.tokenizer.piece(token, true))).into_owned()
-        };
-        let defaults = [("bos_token", spelling(self.tokenizer.bos())), ("eos_token", spelling(self.tokenizer.eos()))];
-        minijinja::value::merge_maps([Value::from_pairs(defaults), variables])
+    /// `transformers` passes the spelling of each token that the tokenizer names, such as `eos_token`.
+    fn add_special_tokens(&self, variables: &mut Json) {
+        let named = self.tokenizer.named_tokens().map(|(name, token)| (name, self.tokenizer.piece(token, true)));
+        // As in llama.cpp, these two are empty where the model has none.
+        for (name, spelling) in named.chain([("bos", &[][..]), ("eos", &[])]) {
+            let name = format!("{name}_token");
+            if variables.get(&name).is_none() {
+                variables[name] = String::from_utf8_lossy(spelling).into();
+            }
+        }
     }
 }
 
@@ -166,15 +200,4 @@ fn up_to(text: &str, mark: char) -> Result<&str> {
     let (before, after) = text.rsplit_once(mark).ok_or_else(dropped)?;
     // A template that trimmed that space would have trimmed the message's own.
     Ok(if after.starts_with(' ') { before } else { before.trim_end() })
-}
-
-fn to_value(json: &Json) -> Value {
-    match json {
-        Json::Null => Value::from(()),
-        Json::Bool(flag) => Value::from(*flag),
-        Json::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Value::from),
-        Json::String(text) => text.as_str().into(),
-        Json::Array(items) => Vec::from_iter(items.iter().map(to_value)).into(),
-        Json::Object(fields) => Value::from_pairs(fields.iter().map(|(key, value)| (key.clone(), to_value(value)))),
-    }
 }

@@ -1,20 +1,15 @@
 //! From a request in OpenAI's shape to the variables that a template expects.
 
+use super::arguments;
+use super::repairs::{Repair, Repairs};
 use crate::request::{ChatRequest, Ending};
-use serde_json::Value as Json;
-use weft_core::error::{Result, bail, ensure};
+use serde_json::{Value as Json, json};
+use weft_core::error::{Result, bail, ensure, error};
 
 /// Clients and templates have three names for one field.
 const REASONING_KEYS: [&str; 3] = ["reasoning_content", "reasoning", "thinking"];
-
-/// Where templates differ in what they expect of a message.
-#[derive(Clone, Copy)]
-pub struct MessageForm {
-    /// Whether the arguments of a tool call become an object. OpenAI sends them as a string of JSON.
-    pub parses_arguments: bool,
-    /// Whether a content of null stays null, or else becomes an empty string.
-    pub keeps_null: bool,
-}
+/// Each is looked for in the whole template.
+const MAX_PART_KEYS: usize = 64;
 
 /// The names for a role and a field that a template knows, where messages may use others.
 struct TemplateNames {
@@ -24,17 +19,39 @@ struct TemplateNames {
 
 impl TemplateNames {
     fn of(template: &str) -> Self {
-        let quotes = |name: &str| [format!("'{name}'"), format!("\"{name}\"")].iter().any(|it| template.contains(it));
-        let reads = |key: &&str| quotes(key) || template.contains(&format!(".{key}"));
-        Self { has_developer: quotes("developer"), reasoning: REASONING_KEYS.into_iter().find(reads) }
+        let reasoning = REASONING_KEYS.into_iter().find(|key| reads(template, key));
+        Self { has_developer: quotes(template, "developer"), reasoning }
     }
 }
 
+fn quotes(template: &str, name: &str) -> bool {
+    template.contains(&format!("'{name}'")) || template.contains(&format!("\"{name}\""))
+}
+
+/// Whether a template seems to look up this key in anything.
+pub fn reads(template: &str, key: &str) -> bool {
+    quotes(template, key) || template.contains(&format!(".{key}"))
+}
+
+/// Whether a part of some content has a further key that the template reads, such as a language to translate from.
+pub fn wants_parts(request: &ChatRequest, template: &str) -> bool {
+    let parts = request.messages.iter().filter_map(|message| message["content"].as_array()).flatten();
+    let keys = rustc_hash::FxHashSet::from_iter(parts.filter_map(Json::as_object).flat_map(|part| part.keys()));
+    let mut further =
+        keys.into_iter().filter(|key| !["type", "text", "refusal"].contains(&key.as_str())).take(MAX_PART_KEYS);
+    further.any(|key| reads(template, key)) && reads(template, "text")
+}
+
 /// The variables that a template is rendered with.
-pub fn template_variables(request: &ChatRequest, template: &str, form: MessageForm) -> Result<Json> {
-    ensure!(!request.messages.is_empty(), InvalidArgument, "messages is empty");
+pub fn template_variables(request: &ChatRequest, template: &str, repairs: Repairs) -> Result<Json> {
+    if request.messages.is_empty() {
+        return Err(error!(InvalidArgument, "messages is empty").at("messages"));
+    }
     let names = TemplateNames::of(template);
-    let messages = request.messages.iter().enumerate().map(|(index, message)| normalize(message, index, &names, form));
+    let messages = request.messages.iter().enumerate().map(|(index, message)| {
+        let path = format!("messages[{index}]");
+        normalize(message, &path, &names, repairs).map_err(|error| error.at(&path))
+    });
     let mut variables = request.variables.clone().unwrap_or_default();
     for name in ["messages", "add_generation_prompt"] {
         ensure!(
@@ -56,16 +73,22 @@ pub fn template_variables(request: &ChatRequest, template: &str, form: MessageFo
 }
 
 /// Turns a message as OpenAI's clients send it into one as the template expects it.
-fn normalize(message: &Json, index: usize, names: &TemplateNames, form: MessageForm) -> Result<Json> {
-    ensure!(message["role"].is_string(), InvalidArgument, "messages[{index}] has no role");
+fn normalize(message: &Json, path: &str, names: &TemplateNames, repairs: Repairs) -> Result<Json> {
+    ensure!(message["role"].is_string(), InvalidArgument, "{path} has no role");
     let mut message = message.clone();
+    // Clients send null for what a message lacks, while templates test for the key.
+    message
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|key, value| !value.is_null() || key == "content"));
     // "developer" is OpenAI's newer name for the system role.
     if message["role"] == "developer" && !names.has_developer {
         message["role"] = "system".into();
     }
-    message["content"] = match texts(&message, index)? {
-        Some(texts) => texts.join("\n").into(),
-        None if form.keeps_null => Json::Null,
+    message["content"] = match parts(&message, path)? {
+        Some(parts) if repairs.has(Repair::KeepParts) && message["content"].is_array() => parts.into(),
+        Some(parts) => Vec::from_iter(parts.iter().filter_map(|part| part["text"].as_str())).join("\n").into(),
+        None if repairs.has(Repair::KeepNull) => Json::Null,
         None => "".into(),
     };
     if let Some(key) = names.reasoning.filter(|&key| message[key].is_null())
@@ -76,60 +99,59 @@ fn normalize(message: &Json, index: usize, names: &TemplateNames, form: MessageF
 
     match message.get_mut("tool_calls") {
         Some(Json::Array(calls)) if !calls.is_empty() => {
-            let arguments = calls.iter_mut().filter_map(|call| call.get_mut("function")?.get_mut("arguments"));
-            arguments.filter(|_| form.parses_arguments).for_each(parse_arguments);
+            for (index, call) in calls.iter_mut().enumerate() {
+                ensure!(
+                    call["type"] != "custom",
+                    Unsupported,
+                    "{path}.tool_calls[{index}] calls a custom tool; use a function"
+                );
+                let given = call.get_mut("function").and_then(|function| function.get_mut("arguments"));
+                if let Some(given) = given.filter(|_| !repairs.has(Repair::KeepArguments)) {
+                    arguments::parse(given, repairs.has(Repair::CloseArguments));
+                }
+            }
         }
-        // Clients send null or an empty list for no calls, while templates test for the key.
-        Some(Json::Array(_) | Json::Null) => {
-            _ = message.as_object_mut().map(|fields| fields.shift_remove("tool_calls"))
-        }
-        Some(_) => bail!(InvalidArgument, "messages[{index}].tool_calls is not an array"),
+        Some(Json::Array(_)) => _ = message.as_object_mut().map(|fields| fields.shift_remove("tool_calls")),
+        Some(_) => bail!(InvalidArgument, "{path}.tool_calls is not an array"),
         None => {}
     }
     Ok(message)
 }
 
-/// The content's parts, and an assistant's `refusal`, which OpenAI gives in place of a content.
-fn texts(message: &Json, index: usize) -> Result<Option<Vec<&str>>> {
-    let mut texts = match &message["content"] {
+/// The content as parts of text, with an assistant's `refusal`, which OpenAI gives in place of a content.
+fn parts(message: &Json, path: &str) -> Result<Option<Vec<Json>>> {
+    let mut parts = match &message["content"] {
         Json::Null => None,
-        Json::String(text) => Some(vec![text.as_str()]),
-        Json::Array(parts) => Some(parts.iter().map(|part| text_of(part, index)).collect::<Result<_>>()?),
-        _ => bail!(InvalidArgument, "messages[{index}].content is not a string, null or an array of text parts"),
+        Json::String(text) => Some(vec![text_part(text)]),
+        Json::Array(parts) => {
+            let checked = parts.iter().enumerate().map(|(index, part)| {
+                let path = format!("{path}.content[{index}]");
+                checked_part(part, &path).map_err(|error| error.at(&path))
+            });
+            Some(checked.collect::<Result<_>>()?)
+        }
+        _ => bail!(InvalidArgument, "{path}.content is not a string, null or an array of text parts"),
     };
     if let Some(refusal) = message["refusal"].as_str() {
-        texts.get_or_insert_default().push(refusal);
+        parts.get_or_insert_default().push(text_part(refusal));
     }
-    texts.iter_mut().for_each(|texts| texts.retain(|text| !text.is_empty()));
-    Ok(texts)
+    parts.iter_mut().for_each(|parts| parts.retain(|part| part["text"] != ""));
+    Ok(parts)
 }
 
-fn text_of(part: &Json, index: usize) -> Result<&str> {
-    match (part["type"].as_str(), part["text"].as_str()) {
-        (Some("text"), Some(text)) => Ok(text),
-        (Some("text") | None, _) => bail!(InvalidArgument, "messages[{index}] has a part without a type or a text"),
-        (Some(kind), _) => {
-            bail!(Unsupported, "messages[{index}] has a part of type \"{kind}\"; only text is supported")
-        }
-    }
+fn text_part(text: &str) -> Json {
+    json!({ "type": "text", "text": text })
 }
 
-/// Arguments stay a string if they are no object, or if parsing would round an integer.
-fn parse_arguments(arguments: &mut Json) {
-    let Some(text) = arguments.as_str() else { return };
-    let has_long_integer = || text.split(|c: char| !c.is_ascii_digit() && c != '-').any(|run| run.len() >= 20);
-    if let Ok(parsed @ Json::Object(_)) = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })
-        && !(has_huge_float(&parsed) && has_long_integer())
-    {
-        *arguments = parsed;
-    }
-}
-
-/// Whether a value has a float as large as those that integers beyond 64 bits are parsed as.
-fn has_huge_float(value: &Json) -> bool {
-    match value {
-        Json::Array(items) => items.iter().any(has_huge_float),
-        Json::Object(fields) => fields.values().any(has_huge_float),
-        _ => value.is_f64() && value.as_f64().is_some_and(|number| number.abs() >= i64::MAX as f64),
+fn checked_part(part: &Json, path: &str) -> Result<Json> {
+    let kind = part["type"].as_str().unwrap_or_default();
+    match (kind, part[kind].as_str()) {
+        ("text", Some(_)) => Ok(part.clone()),
+        ("refusal", Some(refusal)) => Ok(text_part(refusal)),
+        ("text" | "refusal" | "", _) => bail!(InvalidArgument, "{path} lacks its type or its text"),
+        _ => bail!(
+            Unsupported,
+            "{path} is of the type \"{kind}\", and the model reads only text; send that in its place"
+        ),
     }
 }

@@ -7,11 +7,15 @@
 mod arguments;
 mod format;
 mod grammar;
+mod literals;
 mod options;
 mod parser;
 mod pending;
 mod structure;
+mod tools;
+mod xml;
 
 pub use format::ReplyFormat;
 pub use options::ReplyOptions;
 pub use parser::{ReplyParser, ReplyPart};
+pub use tools::Unenforced;

@@ -1,10 +1,10 @@
 //! Takes a reply apart as it arrives. However its bytes are cut, the parts add up to the same.
 
 use super::arguments::ArgumentsParser;
-use super::options::ToolChoice;
 use super::pending::PendingText;
 use super::structure::{ReplyStructure, ToolCalls};
-use crate::markers::is_in_name;
+use super::tools::ToolChoice;
+use crate::tool_formats::is_in_name;
 use std::rc::Rc;
 use weft_grammar::JsonExtractor;
 
@@ -43,8 +43,7 @@ enum ParserState {
     Content,
     BeforeName,
     Name,
-    /// Within a call's arguments. The number is the index of its tool.
-    Arguments(ArgumentsParser, Option<usize>),
+    Arguments(ArgumentsParser),
 }
 
 impl ReplyParser {
@@ -55,10 +54,23 @@ impl ReplyParser {
     /// Takes the reply's next bytes, and returns the parts that are certain by now.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<ReplyPart> {
         self.pending.push(bytes);
-        while let Some(state) = self.advance() {
+        loop {
+            let is_at_reasoning =
+                self.is_reasoning() || matches!(self.state, ParserState::Start | ParserState::AfterReasoning);
+            let (parts, len) = (self.parts.len(), self.pending.text().len());
+            let next = self.advance();
+            if is_at_reasoning && self.structure.has_raw_reasoning {
+                let taken = self.pending.taken(len - self.pending.text().len());
+                self.parts.splice(parts.., (!taken.is_empty()).then(|| ReplyPart::Reasoning(taken.into())));
+            }
+            let Some(state) = next else { return std::mem::take(&mut self.parts) };
             self.state = state;
         }
-        std::mem::take(&mut self.parts)
+    }
+
+    /// Whether the reply is between the markers of its reasoning.
+    pub fn is_reasoning(&self) -> bool {
+        matches!(self.state, ParserState::ReasoningStart | ParserState::Reasoning)
     }
 
     /// Ends the reply, and releases the text that was held back in case it began a marker. The arguments of an
@@ -89,7 +101,12 @@ impl ReplyParser {
             },
             ParserState::ReasoningStart => self.skip(spaces).then_some(ParserState::Reasoning),
             ParserState::Reasoning => {
-                self.text_before(markers?.close, ReplyPart::Reasoning).then_some(ParserState::AfterReasoning)
+                let interruptions = calls.iter().flat_map(|calls| &calls.interruptions).map(String::as_str);
+                let ends = Vec::from_iter(interruptions.chain([markers?.close]));
+                if self.text_before(&ends, ReplyPart::Reasoning)? != markers?.close {
+                    return Some(ParserState::BeforeName);
+                }
+                self.pending.through(markers?.close).map(|_| ParserState::AfterReasoning)
             }
             ParserState::AfterReasoning if structure.is_exact => {
                 self.pending.accept(0, &[markers?.gap]).map(|_| ParserState::AnswerStart)
@@ -103,7 +120,8 @@ impl ReplyParser {
             },
             ParserState::Content => match calls.filter(|calls| !calls.opens_only_answers) {
                 Some(calls) => {
-                    self.text_before(calls.openers[0], ReplyPart::Content).then_some(ParserState::BeforeName)
+                    let opener = self.text_before(&calls.openers, ReplyPart::Content)?;
+                    self.pending.through(opener).map(|_| ParserState::BeforeName)
                 }
                 None => {
                     self.emit(self.pending.text().len(), ReplyPart::Content);
@@ -112,10 +130,9 @@ impl ReplyParser {
             },
             ParserState::BeforeName => self.pending.through(calls?.format.before_name).map(|_| ParserState::Name),
             ParserState::Name => self.name(calls?),
-            ParserState::Arguments(arguments, tool) => {
+            ParserState::Arguments(arguments) => {
                 let mut json = String::new();
-                let is_done =
-                    arguments.read(&mut self.pending, tool.and_then(|index| calls?.tools.get(index)), &mut json);
+                let is_done = arguments.read(&mut self.pending, &mut json);
                 self.parts.extend((!json.is_empty()).then_some(ReplyPart::Arguments(json)));
                 is_done.then_some(ParserState::BeforeName)
             }
@@ -132,23 +149,27 @@ impl ReplyParser {
         self.parts.extend((len > 0).then(|| part(self.pending.take(len).into())));
     }
 
-    /// Emits the text up to a marker, without the whitespace before that, and tells whether the marker has come.
-    fn text_before(&mut self, marker: &str, part: fn(String) -> ReplyPart) -> bool {
-        let (len, is_found) = self.pending.before(marker);
+    /// Emits the text up to the first of some markers, without the whitespace before that. Returns the marker once it has
+    /// come.
+    fn text_before<'m>(&mut self, markers: &[&'m str], part: fn(String) -> ReplyPart) -> Option<&'m str> {
+        let ((len, is_found), marker) = markers
+            .iter()
+            .map(|&marker| (self.pending.before(marker), marker))
+            .min_by_key(|&((len, is_found), _)| (len, !is_found))?;
         let trimmed = self.pending.text()[..len].trim_end_matches(PADDING).len();
         self.emit(if self.pending.is_finished && !is_found { len } else { trimmed }, part);
-        is_found && self.pending.through(marker).is_some()
+        is_found.then_some(marker)
     }
 
     fn name(&mut self, calls: &ToolCalls) -> Option<ParserState> {
         let head = self.pending.through(calls.format.after_name)?;
         let name = head.rsplit(|c| !is_in_name(c)).next().unwrap_or_default();
-        let tool = calls.tools.iter().position(|tool| tool.name == name);
+        let schema = calls.tools.iter().find(|tool| tool.name == name).map(|tool| tool.parameters.clone());
         self.parts.push(ReplyPart::Call { name: name.into() });
         let mut json = String::new();
-        let arguments = ArgumentsParser::new(calls.format.notation, &mut json);
+        let arguments = ArgumentsParser::new(calls.format.notation, schema, &mut json);
         self.parts.extend((!json.is_empty()).then_some(ReplyPart::Arguments(json)));
-        Some(ParserState::Arguments(arguments, tool))
+        Some(ParserState::Arguments(arguments))
     }
 }
 

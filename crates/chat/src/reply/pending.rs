@@ -11,6 +11,11 @@ pub struct PendingText {
 }
 
 impl PendingText {
+    /// A text that is all there.
+    pub fn whole(text: &str) -> Self {
+        Self { text: text.into(), is_finished: true, ..Self::default() }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.text.drain(..std::mem::take(&mut self.read));
         self.bytes.extend(bytes);
@@ -27,7 +32,7 @@ impl PendingText {
 
     pub fn take(&mut self, len: usize) -> &str {
         self.read += len;
-        &self.text[self.read - len..self.read]
+        self.taken(len)
     }
 
     /// Takes one of the markers if it comes next, after `padding` bytes, and tells whether it did. Returns `None` while
@@ -47,9 +52,13 @@ impl PendingText {
         if let Some(start) = text.find(marker) {
             return (start, true);
         }
-        let continued_content =
-            (1..marker.len()).rev().find(|&len| !self.is_finished && text.ends_with(&marker[..len]));
-        (text.len() - continued_content.unwrap_or(0), false)
+        let is_begun = |&len: &usize| !self.is_finished && marker.get(..len).is_some_and(|start| text.ends_with(start));
+        (text.len() - (1..marker.len()).rev().find(is_begun).unwrap_or(0), false)
+    }
+
+    /// The last `len` bytes that were taken, since the last `push`.
+    pub fn taken(&self, len: usize) -> &str {
+        &self.text[self.read - len..self.read]
     }
 
     /// Takes the text before the marker and the marker, once that has come.

@@ -1,14 +1,15 @@
 //! What a reply may consist of, given its request and its template. The grammar and the parser both follow this.
 
-use super::options;
-use super::options::{ReplyOptions, Tool, ToolChoice};
-use crate::markers::{REASONING_MARKERS, ReasoningMarkers, TOOL_FORMAT_NAMES, ToolFormat};
+use super::options::ReplyOptions;
+use super::tools::{Callable, Tool, ToolChoice};
+use crate::markers::{REASONING_MARKERS, ReasoningMarkers};
 use crate::request::{ChatRequest, Ending};
+use crate::tool_formats::ToolFormat;
 use serde_json::Value as Json;
-use weft_core::error::{Result, error};
+use weft_core::error::Result;
 use weft_tokenizer::Tokenizer;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ReplyStructure {
     pub reasoning: Option<Reasoning>,
     pub calls: Option<ToolCalls>,
@@ -17,6 +18,7 @@ pub struct ReplyStructure {
     pub is_content_json: bool,
     /// Whether one space at the start is the tokenizer's, which puts it before each text, and no part of the reply.
     pub drops_space: bool,
+    pub has_raw_reasoning: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -26,11 +28,18 @@ pub struct Reasoning {
     pub is_open: bool,
 }
 
+#[derive(Clone)]
 pub struct ToolCalls {
     pub format: &'static ToolFormat,
     pub openers: Vec<&'static str>,
     /// Whether a call can only be the whole answer.
     pub opens_only_answers: bool,
+    /// The texts up to a tool's name that also begin a call within reasoning, which models do not always close first. An
+    /// opener alone may only be a mention.
+    pub interruptions: Vec<String>,
+    /// What free text cannot hold: the openers, and the markers that are control tokens.
+    pub reserved: Vec<&'static str>,
+    /// The tools that may be called.
     pub tools: Vec<Tool>,
     pub choice: ToolChoice,
     pub is_parallel: bool,
@@ -60,29 +69,36 @@ impl Reasoning {
 }
 
 impl ToolCalls {
-    pub fn new(template: &str, tools: &[Json], options: &ReplyOptions, has_language: bool) -> Result<Option<Self>> {
-        let tools = options::tools(tools)?;
-        let choice = options::tool_choice(options.tool_choice.as_ref(), &tools)?;
-        if tools.is_empty() {
-            return Ok(None);
-        }
-        let unknown = || {
-            error!(Unsupported, "the chat template has none of the tool formats that Weft knows: {TOOL_FORMAT_NAMES}")
-        };
-        let format = ToolFormat::of(template).ok_or_else(unknown)?;
+    pub fn new(
+        tokenizer: &Tokenizer,
+        format: &'static ToolFormat,
+        request: &ChatRequest,
+        options: &ReplyOptions,
+        has_language: bool,
+    ) -> Result<Option<Self>> {
+        let Callable { tools, choice, is_parallel } =
+            Callable::new(request.tools.as_deref().unwrap_or_default(), options)?;
         // An answer in JSON could begin like Llama's bare call.
         let is_ambiguous = |opener: &str| has_language && choice == ToolChoice::Auto && opener.starts_with('{');
-        Ok(Some(Self {
+        let marked = if format.opens_only_answers { &[] } else { format.openers };
+        let interruptions = marked.iter().filter(|_| choice != ToolChoice::None);
+        let is_control =
+            |marker: &&str| tokenizer.single_token(marker).is_some_and(|token| tokenizer.is_control(token));
+        Ok(request.has_tools().then(|| Self {
             format,
             openers: format.openers.iter().copied().filter(|opener| !is_ambiguous(opener)).collect(),
             opens_only_answers: format.opens_only_answers || has_language,
+            interruptions: interruptions
+                .flat_map(|opener| format.firsts.iter().map(move |first| [opener, *first, format.before_name].concat()))
+                .collect(),
+            reserved: format.tokens.iter().copied().filter(is_control).chain(marked.iter().copied()).collect(),
             tools,
             choice,
-            is_parallel: options.parallel_tool_calls.unwrap_or(true),
+            is_parallel,
         }))
     }
 
     pub fn are_forced(&self) -> bool {
-        matches!(self.choice, ToolChoice::Required | ToolChoice::Named(_))
+        self.choice == ToolChoice::Required
     }
 }

@@ -3,7 +3,7 @@
 //! Four interleaved rows make a *quad*, and four quads a *panel*, which is what a kernel takes. A matrix lies as
 //! `[quad of the panel][panel][quad_bytes]`: the first quads of all panels, then the second ones, and so on. Generation
 //! thus reads four long *streams* at once, which gets one core more bandwidth than a single stream does. The low bits
-//! of a split matrix follow in four more streams.
+//! of a split matrix follow each stream. Each stream is an allocation of its own, as none can be above 2 GiB in wasm.
 
 use super::kernels::{BoundKernels, kernels_for};
 use super::panel::{MatrixKernels, PANEL, Panel, QUADS};
@@ -24,8 +24,8 @@ pub struct PackedMatrix {
     pub(super) bounds: Option<BoundKernels>,
     /// The bytes of a quad, and of its low bits.
     quad_bytes: [usize; 2],
-    /// The packed bytes, held as vectors for their alignment. It is empty until the first rows arrive.
-    quads: Vec<v128>,
+    /// The packed bytes, held as vectors for their alignment. They are empty until the first rows arrive.
+    streams: [Vec<v128>; QUADS],
 }
 
 impl PackedMatrix {
@@ -33,27 +33,27 @@ impl PackedMatrix {
     pub fn reserve(shape: WeightShape, processor: Processor, threads: usize) -> Option<Self> {
         let (kernels, bounds) = kernels_for(shape, processor, threads);
         let quad_bytes = (kernels.quad_bytes)(shape.columns);
-        let bytes = (shape.rows.div_ceil(PANEL) * QUADS) as u64 * (quad_bytes[0] + quad_bytes[1]) as u64;
-        let mut quads = Vec::new();
-        quads.try_reserve_exact(bytes.div_ceil(16).try_into().ok()?).ok()?;
-        Some(Self { shape, kernels, bounds, quad_bytes, quads })
+        let bytes = shape.rows.div_ceil(PANEL) as u64 * (quad_bytes[0] + quad_bytes[1]) as u64;
+        let mut streams = <[Vec<v128>; QUADS]>::default();
+        for stream in &mut streams {
+            stream.try_reserve_exact(bytes.div_ceil(16).try_into().ok()?).ok()?;
+        }
+        Some(Self { shape, kernels, bounds, quad_bytes, streams })
     }
 
     /// The first write to each page makes the system map it. That takes longer than packing, so the threads share it.
-    fn zero(&mut self, pool: &Pool) {
-        let spare = self.quads.spare_capacity_mut();
+    fn zero(stream: &mut Vec<v128>, pool: &Pool) {
+        let spare = stream.spare_capacity_mut();
         let len = spare.len();
         let tiles = Tiles::new(pool, spare, len, Partition::Columns { unit: PAGE / size_of::<v128>() });
         tiles.run(pool, |mut tile, _| tile.row(0).fill(MaybeUninit::new(ZERO)));
         // SAFETY: the tiles cover all that was spare.
-        unsafe { self.quads.set_len(self.quads.capacity()) }
+        unsafe { stream.set_len(stream.capacity()) }
     }
 
     /// Packs rows as a file stores them.
     pub fn write_rows(&mut self, pool: &Pool, first_row: usize, bytes: &[u8]) {
-        if self.quads.is_empty() {
-            self.zero(pool);
-        }
+        self.streams.iter_mut().filter(|stream| stream.is_empty()).for_each(|stream| Self::zero(stream, pool));
         let row_bytes = self.shape.kind.row_bytes(self.shape.columns);
         for (quad, rows) in (first_row / 4..).zip(bytes.chunks(4 * row_bytes)) {
             // A last quad is filled up with rows that it has already; nobody reads their outputs.
@@ -61,7 +61,7 @@ impl PackedMatrix {
             let places = self.places(quad);
             (self.kernels.pack)(
                 rows,
-                cast_slice_mut(&mut self.quads).get_disjoint_mut(places).expect("they lie apart"),
+                cast_slice_mut(&mut self.streams[quad % QUADS]).get_disjoint_mut(places).expect("they lie apart"),
             );
         }
     }
@@ -71,21 +71,21 @@ impl PackedMatrix {
         (self.kernels.read_row)(&self.panels(row / PANEL, 1), row % PANEL, out);
     }
 
-    /// The bytes of the quad that holds rows `4 * quad` to `4 * quad + 3`, and those of its low bits.
+    /// Within their stream, the bytes of the quad that holds rows `4 * quad` to `4 * quad + 3`, and those of its low bits.
     #[inline(always)]
     fn places(&self, quad: usize) -> [Range<usize>; 2] {
         let (panels, [bytes, low_bytes]) = (self.shape.rows.div_ceil(PANEL), self.quad_bytes);
-        let index = quad % QUADS * panels + quad / QUADS;
-        let (start, low_start) = (index * bytes, QUADS * panels * bytes + index * low_bytes);
+        let (start, low_start) = (quad / QUADS * bytes, panels * bytes + quad / QUADS * low_bytes);
         [start..start + bytes, low_start..low_start + low_bytes]
     }
 
     /// Any four quads as if they were a panel, and the rest of `count` panels after each in its stream.
     #[inline(always)]
     pub(super) fn gather(&self, quads: [usize; QUADS], count: usize) -> Panel<'_> {
-        let (mut panel, bytes) = (Panel::default(), cast_slice(&self.quads));
-        let stream = |place: Range<usize>| &bytes[place.start..][..count * place.len()];
+        let mut panel = Panel::default();
         unroll!(INDEX in [0, 1, 2, 3] {
+            let bytes = cast_slice(&self.streams[quads[INDEX] % QUADS]);
+            let stream = |place: Range<usize>| &bytes[place.start..][..count * place.len()];
             let [place, low_place] = self.places(quads[INDEX]);
             (panel.quads[INDEX], panel.low_bits[INDEX]) = (stream(place), stream(low_place));
         });

@@ -102,31 +102,41 @@ impl<'a> Candidates<'a> {
         self.truncate(k);
     }
 
-    pub fn top_p(&mut self, p: f64) {
+    /// This and the other filters with a `min_keep` leave at least so many tokens, if there are that many.
+    pub fn top_p(&mut self, p: f64, min_keep: usize) {
         self.normalise();
         // The tokens below this probability together hold less than the `1 - p` that is dropped anyway.
         let negligible = ((1.0 - p) / (2 * self.0.len()) as f64) as f32;
-        self.retain(|candidate| candidate.probability >= negligible);
-        self.keep_until(likelier_first, |mass| mass >= p);
+        self.retain(|candidate| candidate.probability >= negligible || min_keep > 1);
+        self.keep_until(likelier_first, |mass| mass >= p, min_keep);
     }
 
-    pub fn typical(&mut self, p: f64) {
+    pub fn typical(&mut self, p: f64, min_keep: usize) {
         self.normalise();
         // A token's surprise exceeds the entropy by as much as its logit falls short of the mean logit.
         let mean = self.0.iter().map(|c| f64::from(c.probability) * f64::from(c.logit)).sum::<f64>() as f32;
         let distance = |candidate: &Candidate| (candidate.logit - mean).abs();
-        self.keep_until(|a, b| distance(a).total_cmp(&distance(b)).then(a.token.cmp(&b.token)), |mass| mass > p);
+        self.keep_until(
+            |a, b| distance(a).total_cmp(&distance(b)).then(a.token.cmp(&b.token)),
+            |mass| mass > p,
+            min_keep,
+        );
     }
 
     /// Keeps the shortest prefix, in `order`, whose probability mass is `enough`. It bisects, and so only has to
     /// partition the half in doubt.
-    fn keep_until(&mut self, order: impl Fn(&Candidate, &Candidate) -> Ordering + Copy, enough: impl Fn(f64) -> bool) {
+    fn keep_until(
+        &mut self,
+        order: impl Fn(&Candidate, &Candidate) -> Ordering + Copy,
+        enough: impl Fn(f64) -> bool,
+        min_keep: usize,
+    ) {
         let (mut too_few, mut sufficient, mut mass) = (0, self.0.len(), 0.0);
         while sufficient - too_few > 1 {
             let half = (sufficient - too_few) / 2;
             let (front, ..) = self.0[too_few..sufficient].select_nth_unstable_by(half, order);
             let with_front = mass + front.iter().map(|c| f64::from(c.probability)).sum::<f64>();
-            match enough(with_front) {
+            match enough(with_front) && too_few + half >= min_keep {
                 true => sufficient = too_few + half,
                 false => (too_few, mass) = (too_few + half, with_front),
             }
@@ -134,26 +144,42 @@ impl<'a> Candidates<'a> {
         self.truncate(sufficient);
     }
 
-    pub fn min_p(&mut self, p: f64) {
-        self.keep_within(-p.ln());
+    pub fn min_p(&mut self, p: f64, min_keep: usize) {
+        let bar = self.bar(-p.ln());
+        match min_keep > 1 && self.0.iter().filter(|candidate| candidate.logit >= bar).count() < min_keep {
+            true => self.top_k(min_keep),
+            false => self.retain(|candidate| candidate.logit >= bar),
+        }
     }
 
     pub fn top_n_sigma(&mut self, n: f64) {
         let (logits, count) = (self.0.iter().map(|c| f64::from(c.logit)), self.0.len() as f64);
         let mean = logits.clone().sum::<f64>() / count;
-        self.keep_within(n * (logits.map(|logit| (logit - mean).powi(2)).sum::<f64>() / count).sqrt());
-    }
-
-    fn keep_within(&mut self, distance: f64) {
-        let bar = (f64::from(self.highest_logit()) - distance) as f32;
+        let bar = self.bar(n * (logits.map(|logit| (logit - mean).powi(2)).sum::<f64>() / count).sqrt());
         self.retain(|candidate| candidate.logit >= bar);
     }
 
-    /// XTC: drops all tokens whose probability reaches `threshold`, except the least likely of them.
-    pub fn exclude_top_choices(&mut self, threshold: f32) {
+    /// The logit that lies so far below the highest.
+    fn bar(&self, distance: f64) -> f32 {
+        (f64::from(self.highest_logit()) - distance) as f32
+    }
+
+    /// XTC: drops all tokens whose probability reaches `threshold`, except the least likely of them. It does nothing if that
+    /// would leave too few.
+    pub fn exclude_top_choices(&mut self, threshold: f32, min_keep: usize) {
         self.normalise();
-        if let Some(last) = self.0.iter().copied().filter(|c| c.probability >= threshold).max_by(likelier_first) {
+        let top = self.0.iter().copied().filter(|c| c.probability >= threshold);
+        let left = self.0.len() + 1 - top.clone().count();
+        if let Some(last) = top.max_by(likelier_first).filter(|_| left >= min_keep) {
             self.retain(|candidate| likelier_first(candidate, &last).is_ge());
         }
+    }
+
+    /// The entropy as a share of the most that so many tokens can have, from 0 to 1.
+    pub fn relative_entropy(&mut self) -> f32 {
+        self.normalise();
+        let possible = self.0.iter().filter(|c| c.probability > 0.0);
+        let entropy: f64 = possible.map(|c| f64::from(-c.probability * c.probability.ln())).sum();
+        entropy as f32 / (self.0.len().max(2) as f32).ln()
     }
 }

@@ -1,6 +1,6 @@
 //! Typed access to a checkpoint's JSON settings, and the GGUF keys that they become.
 
-use super::json::{MAX_VALUES, parse};
+use super::json::parse_settings;
 use crate::{Metadata, Value, may_change_answers};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
@@ -29,7 +29,10 @@ pub struct Config {
 impl Config {
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self> {
         ensure!(bytes.len() <= MAX_BYTES, InvalidModel, "{file} is over the limit of {} MiB", MAX_BYTES >> 20);
-        Ok(Self { file: file.into(), settings: parse(file, bytes, MAX_VALUES)?, read: Rc::default() })
+        let Json::Object(settings) = parse_settings(file, bytes)? else {
+            bail!(InvalidModel, "cannot read {file}: it is not an object")
+        };
+        Ok(Self { file: file.into(), settings, read: Rc::default() })
     }
 
     /// Takes from `defaults` what is absent here.

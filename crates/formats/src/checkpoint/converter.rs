@@ -6,7 +6,7 @@ use super::tensor_names::TensorNames;
 use crate::TensorInfo;
 use crate::keys::EXACT_GELU;
 use serde_json::{Map, Value as Json};
-use weft_core::error::{Result, bail, ensure};
+use weft_core::error::{Result, bail};
 
 pub struct Converter {
     /// The values of `model_type` in `config.json` that it reads.
@@ -37,24 +37,19 @@ pub fn convert_common(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Resul
     Ok(())
 }
 
-/// Refuses a bias that the settings do not provide for. `transformers` would ignore it, and Weft's graph would add it.
-pub fn check_biases(config: &Config, architecture: &str, tensors: &[TensorInfo]) -> Result<()> {
+/// Drops each bias that the settings do not provide for. `transformers` ignores it, and Weft's graph would add it.
+pub fn drop_stray_biases(config: &Config, architecture: &str, tensors: &mut Vec<TensorInfo>) -> Result<()> {
     let [in_attention, in_mlp] = [config.get("attention_bias")?, config.get("mlp_bias")?].map(|set| set == Some(true));
-    for TensorInfo { name, .. } in tensors {
-        let module = name.strip_suffix(".bias").and_then(|path| path.rsplit('.').next());
-        let is_expected = match (architecture, module) {
+    tensors.retain(|TensorInfo { name, .. }| {
+        match (architecture, name.strip_suffix(".bias").and_then(|path| path.rsplit('.').next())) {
+            (_, None) => true,
             _ if name == "output.bias" => false,
             ("bert" | "gpt2", _) | ("qwen2", Some("attn_q" | "attn_k" | "attn_v")) => true,
             (_, Some("attn_q" | "attn_k" | "attn_v" | "attn_output")) => in_attention && architecture != "qwen2",
             (_, Some("ffn_gate" | "ffn_up" | "ffn_down")) => in_mlp && architecture == "llama",
-            _ => true,
-        };
-        ensure!(
-            is_expected,
-            Unsupported,
-            "the checkpoint has {name}, which a {architecture} model with its attention_bias and mlp_bias does not"
-        );
-    }
+            _ => false,
+        }
+    });
     Ok(())
 }
 

@@ -18,10 +18,10 @@ pub use safetensors::{Shard, read_header};
 pub use tensor_names::{ModuleNames, TensorNames};
 pub use tokenizer_json::read_vocabulary;
 
-use crate::keys::{TIED_OUTPUT, UNTIED, tokenizer as tokenizer_keys};
+use crate::keys::{FROM_CHECKPOINT, TIED_OUTPUT, UNTIED, tokenizer as tokenizer_keys};
 use crate::manifest::check_tensor_count;
 use crate::{Manifest, Metadata, TensorInfo, check_vocab_size};
-use weft_core::error::{Result, ensure};
+use weft_core::error::{Result, bail, ensure};
 
 /// The files that hold chat templates, and their GGUF keys. They overrule the templates in `tokenizer_config.json`.
 const TEMPLATE_FILES: [(&str, &str); 2] = [
@@ -60,14 +60,14 @@ pub fn manifest(name: &str, files: &Files, shards: Vec<Shard>, find: FindConvert
     }
     metadata.set(tokenizer_keys::END_TOKENS, end_tokens([&whole, &config, generation])?);
     for (path, key) in TEMPLATE_FILES {
-        if let Some(template) = files.get(path) {
+        if let Some(template) = files.get(path).filter(|text| !text.trim_ascii().is_empty()) {
             metadata.set(key, String::from_utf8_lossy(template).into_owned());
         }
     }
 
     let mut tensors = rename(shards, names)?;
-    converter::check_biases(&config, architecture, &tensors)?;
-    let tied = config.get("tie_word_embeddings")? == Some(true);
+    converter::drop_stray_biases(&config, architecture, &mut tensors)?;
+    let tied = config.get("tie_word_embeddings")? == Some(true) && !files.unties;
     if tied {
         tie(&mut tensors);
     }
@@ -75,6 +75,7 @@ pub fn manifest(name: &str, files: &Files, shards: Vec<Shard>, find: FindConvert
     generation::ignore(&whole);
     [&whole, &config].into_iter().try_for_each(Config::refuse_unread_settings)?;
     metadata.set(UNTIED, !tied);
+    metadata.set(FROM_CHECKPOINT, true);
     Ok(Manifest { metadata, tensors })
 }
 
@@ -91,7 +92,7 @@ fn end_tokens(configs: [&Config; 3]) -> Result<Vec<i32>> {
 
 fn rename(shards: Vec<Shard>, names: &TensorNames) -> Result<Vec<TensorInfo>> {
     check_tensor_count(shards.iter().map(Vec::len).sum())?;
-    let mut tensors = Vec::new();
+    let (mut tensors, first) = (Vec::new(), shards.iter().flatten().next().map(|tensor| tensor.name.clone()));
     for (file, shard) in shards.into_iter().enumerate() {
         for stored in shard {
             if let Some((name, layout)) = names.rename(&stored.name) {
@@ -99,7 +100,10 @@ fn rename(shards: Vec<Shard>, names: &TensorNames) -> Result<Vec<TensorInfo>> {
             }
         }
     }
-    Ok(tensors)
+    match first.filter(|_| tensors.is_empty()) {
+        Some(name) => bail!(InvalidModel, "none of the tensors, such as {name:.200}, belongs to config.json's model"),
+        None => Ok(tensors),
+    }
 }
 
 /// A tied matrix may have been saved under either of its names, or under both.

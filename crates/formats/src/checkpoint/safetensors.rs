@@ -26,7 +26,12 @@ pub struct StoredTensor {
 pub fn read_header(start: &[u8]) -> Result<Header<Shard>> {
     let Some((&length, rest @ [first, ..])) = start.split_first_chunk() else { return Ok(Header::Needs(9)) };
     let length = u64::from_le_bytes(length);
-    ensure!(*first == b'{', InvalidModel, "not a safetensors file: {}", describe_start(start));
+    ensure!(
+        *first == b'{' || first.is_ascii_whitespace(),
+        InvalidModel,
+        "not a safetensors file: {}",
+        describe_start(start)
+    );
     let (fits, limit) = (length <= MAX_HEADER_BYTES as u64, MAX_HEADER_BYTES >> 20);
     ensure!(fits, InvalidModel, "the safetensors header is damaged, or longer than the limit of {limit} MiB");
     let Some(table) = rest.get(..length as usize) else { return Ok(Header::Needs(8 + length as usize)) };

@@ -2,7 +2,7 @@
 
 use super::config::{ArchitectureKeys, Config};
 use super::files::Files;
-use super::json::{MAX_VALUES, parse};
+use super::json::parse_settings;
 use crate::keys::pipeline;
 use crate::keys::pooling_type;
 use serde_json::{Map, Value as Json, json};
@@ -23,7 +23,7 @@ const MODES: [(&str, &str); 6] = [
 
 /// The folders of the modules that `modules.json` lists, by their places in [`MODULES`].
 fn module_folders(modules: Option<&[u8]>) -> Result<Vec<String>> {
-    let modules: Json = parse("modules.json", modules.unwrap_or(b"[]"), MAX_VALUES)?;
+    let modules = parse_settings("modules.json", modules.unwrap_or(b"[]"))?;
     let mut folders = Vec::new();
     for module in modules.as_array().ok_or_else(|| error!(InvalidModel, "modules.json is not a list"))? {
         let class =

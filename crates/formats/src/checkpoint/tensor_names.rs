@@ -12,33 +12,26 @@ pub struct TensorNames {
     pub layers: &'static str,
     /// The lists of modules. Where two have the same path, the earlier one counts.
     pub modules: &'static [ModuleNames],
-    /// The starts of the paths that the model does not need: buffers, and heads or towers for other tasks.
-    pub unused: &'static [&'static str],
     /// The layout of a module's weight, by its GGUF name.
     pub layout: fn(&str) -> TensorLayout,
 }
 
 impl TensorNames {
-    /// A tensor's GGUF name and layout, or `None` if it is not needed. An unknown name stays as it is, to be refused
-    /// later.
+    /// A tensor's GGUF name and layout. Like `transformers`, Weft passes over a tensor that the model has no place for,
+    /// such as a buffer, or a head or a tower for another task.
     pub fn rename(&self, name: &str) -> Option<(String, TensorLayout)> {
         let path = self.wrappers.iter().fold(name, |path, wrapper| path.strip_prefix(wrapper).unwrap_or(path));
         let (layer, path) = match path.strip_prefix(self.layers).and_then(|rest| rest.split_once('.')) {
             Some((layer, path)) => (format!("blk.{layer}."), path),
             None => (String::new(), path),
         };
-        if self.unused.iter().any(|start| path.starts_with(start)) {
-            return None;
+        let (module, parameter) = path.rsplit_once('.')?;
+        let (_, module) = self.modules.iter().copied().flatten().find(|(theirs, _)| *theirs == module)?;
+        // "gamma" and "beta" are TensorFlow's names, which old BERT checkpoints still have.
+        match parameter {
+            "weight" | "gamma" => Some((format!("{layer}{module}.weight"), (self.layout)(module))),
+            "bias" | "beta" => Some((format!("{layer}{module}.bias"), TensorLayout::Plain)),
+            _ => None,
         }
-        let renamed = path.rsplit_once('.').and_then(|(module, parameter)| {
-            let (_, module) = self.modules.iter().copied().flatten().find(|(theirs, _)| *theirs == module)?;
-            // "gamma" and "beta" are TensorFlow's names, which old BERT checkpoints still have.
-            match parameter {
-                "weight" | "gamma" => Some((format!("{layer}{module}.weight"), (self.layout)(module))),
-                "bias" | "beta" => Some((format!("{layer}{module}.bias"), TensorLayout::Plain)),
-                _ => None,
-            }
-        });
-        Some(renamed.unwrap_or_else(|| (name.into(), TensorLayout::Plain)))
     }
 }

@@ -62,11 +62,14 @@ impl<'a> HeaderReader<'a> {
         let alignment = metadata.get("general.alignment")?.unwrap_or(DEFAULT_ALIGNMENT);
         ensure!(alignment.is_power_of_two(), InvalidModel, "general.alignment is {alignment}, not a power of two");
         let data_start = (self.at as u64).next_multiple_of(alignment.into());
-        let mut expected = 0;
+        // Of a tensor of an unknown type, it is only known that it has some bytes.
+        let (mut expected, mut is_exact) = (0, true);
         for tensor in &mut tensors {
             let TensorInfo { name, offset, .. } = &tensor;
-            ensure!(*offset == expected, InvalidModel, "tensor {name} has offset {offset} where {expected} is due");
-            expected = tensor.end().next_multiple_of(alignment.into());
+            let fits = *offset == expected || (*offset > expected && !is_exact);
+            ensure!(fits, InvalidModel, "tensor {name} has offset {offset} where {expected} is due");
+            is_exact = tensor.unknown_type.is_none();
+            expected = (if is_exact { tensor.end() } else { offset + 1 }).next_multiple_of(alignment.into());
             tensor.offset += data_start;
         }
         Ok(Manifest { metadata, tensors })
@@ -81,8 +84,10 @@ impl<'a> HeaderReader<'a> {
             "tensor {name} has {dimensions} dimensions; the limit is {MAX_DIMENSIONS}"
         );
         let shape = (0..dimensions).map(|_| self.u64()).collect::<Result<Vec<_>, _>>()?;
-        let kind = TensorType::from_id(self.u32()?, &name)?;
-        Ok(TensorInfo::new(name, kind, &shape, self.u64()?)?)
+        let id = self.u32()?;
+        let kind = TensorType::from_id(id, &name).ok();
+        let tensor = TensorInfo::new(name, kind.unwrap_or(TensorType::F32), &shape, self.u64()?)?;
+        Ok(TensorInfo { unknown_type: kind.is_none().then_some(id), ..tensor })
     }
 
     fn value(&mut self, key: &str) -> Result<Value, ReadError> {

@@ -37,7 +37,7 @@ impl JsonExtractor for Verbatim {
 
 /// The bytes that come between two keys, and those that end one, in any notation.
 const SEPARATORS: &[u8] = b",<";
-const KEY_ENDS: &[u8] = b"\"=:>\n";
+const KEY_ENDS: &[u8] = b"\"'=:>\n";
 
 /// The tokens of a vocabulary that could lead to a repeated key. No others need to be tried.
 pub struct RiskyTokens {
@@ -211,21 +211,26 @@ impl KeyReader {
     /// pattern may allow only a few keys.
     fn finds_new_key(self, parser: &mut ParserRecognizer<'_>) -> bool {
         // Gemma's quote comes first, since every key can be written within it and only some without.
-        let bytes = || std::iter::once(b'<').chain((0..=u8::MAX).filter(|&byte| byte != b'<'));
-        let (mut path, mut tried) = (vec![(self, bytes())], FxHashSet::default());
-        while let Some((reader, untried)) = path.last_mut() {
+        let bytes = || [b'<'].into_iter().chain((0..=u8::MAX).filter(|byte| !b"< ".contains(byte))).chain([b' ']);
+        let (mut path, mut tried) = (vec![(self, bytes(), false)], FxHashSet::default());
+        while let Some((reader, untried, has_way_on)) = path.last_mut() {
             let Some(byte) = untried.next() else {
                 path.pop();
                 parser.pop_bytes(usize::from(!path.is_empty()));
                 continue;
             };
-            if reader.state == KeyState::BeforeKey && byte.is_ascii_whitespace() || !parser.try_push_byte(byte) {
+            // Whitespace before a key leads nowhere new, except for a space that a tag must have.
+            let is_idle = reader.state == KeyState::BeforeKey && byte.is_ascii_whitespace();
+            if is_idle && (byte != b' ' || *has_way_on) || !parser.try_push_byte(byte) {
                 continue;
             }
+            *has_way_on = true;
             match reader.after(&[byte]) {
                 Some(next) if !next.may_repeat() => return true,
                 // Other escapes of the same characters lead to the same keys.
-                Some(next) if next.key == reader.key || tried.insert(next.key.clone()) => path.push((next, bytes())),
+                Some(next) if next.key == reader.key || tried.insert(next.key.clone()) => {
+                    path.push((next, bytes(), false))
+                }
                 _ => parser.pop_bytes(1),
             }
         }

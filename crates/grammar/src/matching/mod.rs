@@ -6,6 +6,6 @@ mod matcher;
 mod token_trie;
 
 pub use compiler::{CompileOptions, GrammarCompiler};
-pub use distinct_keys::JsonExtractor;
+pub use distinct_keys::{JsonExtractor, Verbatim};
 pub use llguidance::toktrie::SimpleVob as TokenSet;
 pub use matcher::{Grammar, Matcher};

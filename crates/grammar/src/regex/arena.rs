@@ -2,7 +2,8 @@
 
 use super::escaping::Digit::{Byte, Hex};
 use super::escaping::{
-    ALL, Digit, ESCAPED, Encoding, Escaping, Ranges, SHORT_ESCAPES, UNESCAPED, UTF8, UTF16, intersection, window,
+    ALL, Digit, ESCAPED, ESCAPED_IN_PYTHON, Encoding, Escaping, Ranges, SHORT_ESCAPES, UNESCAPED, UNESCAPED_IN_PYTHON,
+    UTF8, UTF16, intersection, window,
 };
 use crate::limits::too_complex;
 use llguidance::derivre;
@@ -82,6 +83,14 @@ impl RegexArena {
         self.repeat(regex, 0, 1)
     }
 
+    pub(super) fn is_nullable(&self, regex: Regex) -> bool {
+        self.builder.exprset().is_nullable(regex)
+    }
+
+    pub(super) fn surely_has_match(&self, regex: Regex) -> bool {
+        self.builder.exprset().is_positive(regex)
+    }
+
     /// The numbers with `decimals` digits after the point that are a multiple of `divisor` when read without the point.
     pub fn multiple_of(&mut self, divisor: u32, decimals: u32) -> Regex {
         self.make(Ast::MultipleOf(divisor, decimals))
@@ -118,23 +127,26 @@ impl RegexArena {
         }
         let regex = match escaping {
             Escaping::Raw => self.encoded(&key.0, &UTF8),
-            _ => self.json_class(&key.0, escaping),
+            _ => self.quoted_class(&key.0, escaping),
         };
         self.classes.insert(key, regex);
         regex
     }
 
-    fn json_class(&mut self, ranges: &[(u32, u32)], escaping: Escaping) -> Regex {
-        let mut escaped = intersection(ranges, ESCAPED);
+    fn quoted_class(&mut self, ranges: &[(u32, u32)], escaping: Escaping) -> Regex {
+        let is_python = escaping == Escaping::SingleQuoted;
+        let mut escaped = intersection(ranges, if is_python { ESCAPED_IN_PYTHON } else { ESCAPED });
         if escaping == Escaping::JsonValue && !escaped.is_empty() {
             escaped = ranges.into();
         }
         let has = |c: u8| escaped.iter().any(|&(start, end)| (start..=end).contains(&c.into()));
-        let letters = Vec::from_iter(SHORT_ESCAPES.iter().filter(|&&(c, _)| has(c)).map(|&(_, letter)| letter));
+        let short = SHORT_ESCAPES.iter().chain(is_python.then_some(&(b'\'', b'\'')));
+        let letters = Vec::from_iter(short.filter(|&&(c, _)| has(c)).map(|&(_, letter)| letter));
         let long = [self.text("u"), self.encoded(&escaped, &UTF16)];
         let escapes = [self.byte(&letters), self.sequence(&long)];
         let escape = [self.text("\\"), self.any_of(&escapes)];
-        let options = [self.encoded(&intersection(ranges, UNESCAPED), &UTF8), self.sequence(&escape)];
+        let plain = intersection(ranges, if is_python { UNESCAPED_IN_PYTHON } else { UNESCAPED });
+        let options = [self.encoded(&plain, &UTF8), self.sequence(&escape)];
         self.any_of(&options)
     }
 
@@ -150,7 +162,7 @@ impl RegexArena {
 
     /// Exactly this text, with each character in any form that `escaping` allows.
     pub fn escaped_text(&mut self, text: &str, escaping: Escaping) -> Regex {
-        let has_escape = |c: char| escaping != Escaping::Raw && (!(' '..='~').contains(&c) || c == '"' || c == '\\');
+        let has_escape = |c: char| escaping != Escaping::Raw && (!(' '..='~').contains(&c) || "\"'\\".contains(c));
         let mut parts = Vec::new();
         for run in text.split_inclusive(has_escape) {
             let last = run.chars().next_back().filter(|&c| has_escape(c));

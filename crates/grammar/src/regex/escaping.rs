@@ -12,6 +12,15 @@ pub enum Escaping {
     /// Like a key, but a class that has any escapes also has those that other serialisers use, such as `\/` and
     /// `\u003c`.
     JsonValue,
+    /// Between Python's single quotes, with JSON's escapes and `\'`. As in a key, a character always has the same forms.
+    SingleQuoted,
+}
+
+impl Escaping {
+    /// The nearest escaping in which one expression can be subtracted from another.
+    pub fn for_subtracting(self) -> Self {
+        if self == Self::JsonValue { Self::JsonKey } else { self }
+    }
 }
 
 /// Ranges of code points, with both ends included.
@@ -22,6 +31,9 @@ pub const ALL: &[(u32, u32)] = &[(0, 0xD7FF), (0xE000, 0x10FFFF)];
 pub const UNESCAPED: &[(u32, u32)] = &[(0x20, 0x21), (0x23, 0x5B), (0x5D, 0x10FFFF)];
 /// The characters that `JSON.stringify` or `json.dumps` escapes.
 pub const ESCAPED: &[(u32, u32)] = &[(0, 0x1F), (0x22, 0x22), (0x5C, 0x5C), (0x7F, 0x10FFFF)];
+/// Some templates escape nothing between single quotes, so their models write line breaks and apostrophes as they are.
+pub const UNESCAPED_IN_PYTHON: &[(u32, u32)] = &[(0x09, 0x0A), (0x20, 0x5B), (0x5D, 0x10FFFF)];
+pub const ESCAPED_IN_PYTHON: &[(u32, u32)] = &[(0, 0x1F), (0x22, 0x22), (0x27, 0x27), (0x5C, 0x5C), (0x7F, 0x10FFFF)];
 pub const SHORT_ESCAPES: [(u8, u8); 8] =
     [(b'"', b'"'), (b'\\', b'\\'), (b'/', b'/'), (8, b'b'), (12, b'f'), (b'\n', b'n'), (b'\r', b'r'), (b'\t', b't')];
 

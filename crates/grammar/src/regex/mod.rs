@@ -1,6 +1,7 @@
 //! Regular expressions: the patterns that users write, and the expressions over bytes that all terminals are made of.
 
 mod arena;
+mod assertions;
 mod dialect;
 mod escaping;
 mod pattern;

@@ -1,11 +1,12 @@
 //! The regular expressions that users write: a `regex` for a whole reply, or a schema's `pattern`.
 
-use super::arena::{FUEL, Regex, RegexArena, UNBOUNDED};
+use super::arena::{FUEL, Regex, RegexArena};
+use super::assertions::PatternBuilder;
 use super::dialect;
 use super::escaping::Escaping;
 use crate::limits::{MAX_SEQUENCE_ITEMS, check_size};
 use llguidance::derivre;
-use regex_syntax::hir::{Class, Hir, HirKind, Look};
+use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 use std::cell::RefCell;
 use weft_core::error::{Result, bail, ensure};
 
@@ -47,21 +48,12 @@ pub struct Pattern {
     hir: Hir,
     /// How errors name the pattern.
     what: String,
-    /// Whether a match may lie anywhere in a text.
-    is_search: bool,
+    /// Whether it came from ECMAScript's syntax, in whose translation groups stand for lookaround.
+    has_lookaround: bool,
+    /// Whether it is plain at once that some text matches. If not, one still may.
+    pub surely_has_match: bool,
     /// The automaton is built when the pattern is first tried on a text.
     automaton: RefCell<Option<derivre::Regex>>,
-}
-
-/// What lies on one side of a part of an expression.
-#[derive(Clone, Copy, PartialEq)]
-enum Side {
-    /// Other parts of the expression.
-    Inner,
-    /// The end of the text.
-    Anchored,
-    /// Any text, unless the part has an anchor on that side.
-    Open,
 }
 
 impl Pattern {
@@ -69,19 +61,26 @@ impl Pattern {
     pub fn whole(source: &str) -> Result<Self> {
         let what = "the regular expression";
         check(source, what, &mut ClassCounts::default())?;
-        Self::parse(&dialect::from_rust(source), what, false)
+        Self::parse(&dialect::from_rust(source), what)
     }
 
     /// For the texts in which a schema's `pattern` finds a match.
     pub fn search(source: &str, what: &str, classes: &mut ClassCounts) -> Result<Self> {
         check(source, what, classes)?;
-        Self::parse(&dialect::from_ecmascript(source), what, true)
+        let parsed = Self::parse(&dialect::from_ecmascript(source), what)?;
+        let any = Hir::repetition(Repetition { min: 0, max: None, greedy: true, sub: Hir::dot(Dot::AnyChar).into() });
+        let hir = Hir::concat(vec![Hir::look(Look::Start), any.clone(), parsed.hir, any]);
+        let pattern = Self { hir, has_lookaround: true, ..parsed };
+        // Only building it shows whether its assertions can be enforced, and whether they leave any text.
+        let mut regexes = RegexArena::default();
+        let is_possible = pattern.to_regex(&mut regexes, Escaping::Raw).map(|regex| regexes.surely_has_match(regex))?;
+        Ok(Self { surely_has_match: is_possible, ..pattern })
     }
 
-    /// `source` is in Rust's syntax, and within the limits.
-    pub fn parse(source: &str, what: &str, is_search: bool) -> Result<Self> {
+    /// For the texts that match from end to end. `source` is in Rust's syntax, and within the limits.
+    pub fn parse(source: &str, what: &str) -> Result<Self> {
         let cause = match regex_syntax::parse(source) {
-            Ok(hir) => return Ok(Self { hir, what: what.into(), is_search, automaton: None.into() }),
+            Ok(hir) => return Ok(Self::new(hir, what)),
             Err(cause) => cause.to_string(),
         };
         let cause = cause.rsplit("\nerror: ").next().unwrap_or_default();
@@ -89,9 +88,14 @@ impl Pattern {
         bail!(InvalidArgument, "{what} does not parse: {cause}")
     }
 
-    /// A quick proof that some text matches. If it returns false, one still may.
-    pub fn surely_has_match(&self) -> bool {
-        self.hir.properties().minimum_len().is_some()
+    /// For exactly these texts.
+    pub fn any_text_of<'t>(texts: impl Iterator<Item = &'t str>, what: &str) -> Self {
+        Self::new(Hir::alternation(texts.map(|text| Hir::literal(text.as_bytes())).collect()), what)
+    }
+
+    fn new(hir: Hir, what: &str) -> Self {
+        let surely_has_match = hir.properties().look_set().is_empty() && hir.properties().minimum_len().is_some();
+        Self { hir, what: what.into(), has_lookaround: false, surely_has_match, automaton: None.into() }
     }
 
     pub fn matches(&self, text: &str) -> Result<bool> {
@@ -114,64 +118,7 @@ impl Pattern {
 
     pub fn to_regex(&self, regexes: &mut RegexArena, escaping: Escaping) -> Result<Regex> {
         regexes.has_bare_patterns |= escaping == Escaping::Raw;
-        let side = if self.is_search { Side::Open } else { Side::Anchored };
-        self.parts(std::slice::from_ref(&self.hir), [side; 2], regexes, escaping)
-    }
-
-    /// The expression for a sequence of parts. `sides` says what lies before and after it.
-    fn parts(
-        &self,
-        mut parts: &[Hir],
-        mut sides: [Side; 2],
-        arena: &mut RegexArena,
-        escaping: Escaping,
-    ) -> Result<Regex> {
-        let is = |part: &Hir, anchor| *part.kind() == HirKind::Look(anchor);
-        while sides[0] != Side::Inner && parts.first().is_some_and(|part| is(part, Look::Start)) {
-            (parts, sides[0]) = (&parts[1..], Side::Anchored);
-        }
-        while sides[1] != Side::Inner && parts.last().is_some_and(|part| is(part, Look::End)) {
-            (parts, sides[1]) = (&parts[..parts.len() - 1], Side::Anchored);
-        }
-        let mut regexes = Vec::new();
-        for (index, part) in parts.iter().enumerate() {
-            let mut own = [Side::Inner; 2];
-            // A group with anchors in it takes over the sides that it touches.
-            if !part.properties().look_set().is_empty() && !matches!(part.kind(), HirKind::Repetition(_)) {
-                for side in (0..2).filter(|&side| index == [0, parts.len() - 1][side]) {
-                    own[side] = std::mem::replace(&mut sides[side], Side::Inner);
-                }
-            }
-            regexes.push(self.part(part, own, arena, escaping)?);
-        }
-        let [before, after] = sides.map(|side| (side == Side::Open).then(|| arena.any_text(escaping)));
-        Ok(arena.sequence(&Vec::from_iter(before.into_iter().chain(regexes).chain(after))))
-    }
-
-    fn part(&self, part: &Hir, sides: [Side; 2], arena: &mut RegexArena, escaping: Escaping) -> Result<Regex> {
-        arena.check_size()?;
-        let mut within = |part| self.parts(std::slice::from_ref(part), sides, arena, escaping);
-        Ok(match part.kind() {
-            HirKind::Empty => Regex::EMPTY_STRING,
-            HirKind::Literal(literal) => arena.escaped_text(&String::from_utf8_lossy(&literal.0), escaping),
-            HirKind::Class(Class::Unicode(class)) => arena
-                .class(&Vec::from_iter(class.iter().map(|range| (range.start().into(), range.end().into()))), escaping),
-            HirKind::Class(Class::Bytes(class)) => arena
-                .class(&Vec::from_iter(class.iter().map(|range| (range.start().into(), range.end().into()))), escaping),
-            HirKind::Look(_) => {
-                bail!(Unsupported, "{} has a word boundary, or a ^ or $ that is not at an end", self.what)
-            }
-            HirKind::Repetition(repetition) => {
-                let regex = within(&repetition.sub)?;
-                arena.repeat(regex, repetition.min, repetition.max.unwrap_or(UNBOUNDED))
-            }
-            HirKind::Capture(capture) => within(&capture.sub)?,
-            HirKind::Concat(parts) => self.parts(parts, sides, arena, escaping)?,
-            HirKind::Alternation(options) => {
-                let options = options.iter().map(within).collect::<Result<Vec<_>>>()?;
-                arena.any_of(&options)
-            }
-        })
+        PatternBuilder::build(&self.hir, self.has_lookaround, &self.what, regexes, escaping)
     }
 }
 

@@ -1,17 +1,33 @@
-//! The values of `format` for strings, as regular expressions. Each matches all that both its RFC and ajv-formats
-//! accept, and nothing that ajv-formats refuses.
+//! The values of `format`. A string's are regular expressions, each of which matches all that both its RFC and
+//! ajv-formats accept, and nothing that ajv-formats refuses. Those that ajv-formats lacks are pydantic's and OpenAPI's.
 
 const DATE: &str = "(?:[0-9]{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|\
     (?:0[13578]|1[02])-31)|(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)-02-29)";
 const OCTET: &str = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])";
 const HEX: &str = "[0-9a-fA-F]";
 
-pub const NAMES: &str = "date, time, date-time, duration, email, hostname, ipv4, ipv6, uri and uuid";
+/// The range of a format such as `int32` or `uint8`. `int` and `uint` have 64 bits.
+pub fn integers(format: &str) -> Option<(f64, f64)> {
+    let bits = format.strip_prefix("int").or(format.strip_prefix("uint"))?;
+    let count =
+        2f64.powi(if bits.is_empty() { 64 } else { bits.parse().ok().filter(|bits| (8..=128).contains(bits))? });
+    Some(if format.starts_with('u') { (0.0, count - 1.0) } else { (-count / 2.0, count / 2.0 - 1.0) })
+}
 
 /// The expressions of a format, or `None` if it is unknown. A text must match each of them from end to end.
 pub fn regexes(format: &str) -> Option<Vec<String>> {
-    let label = |inner: &str| format!("[a-zA-Z0-9](?:[a-zA-Z0-9-]{inner}[a-zA-Z0-9])?");
+    let uuid = |version: &str, variant: &str| {
+        format!("{HEX}{{8}}-{HEX}{{4}}-{version}{HEX}{{3}}-{variant}{HEX}{{3}}-{HEX}{{12}}")
+    };
+    let base64 = |more: &str| "(?:#{4})*(?:#{2}==|#{3}=)?".replace('#', &format!("[a-zA-Z0-9{more}]"));
+    let pointer = "(?:/(?:[^~/]|~[01])*)*";
+    let (v4_interface, v6_interface) = (
+        format!("{}(?:/(?:3[0-2]|[12]?[0-9]))?", ipv4()),
+        format!("{}(?:/(?:12[0-8]|1[01][0-9]|[1-9]?[0-9]))?", ipv6()),
+    );
     let regex = match format {
+        // These say how a value is kept or shown, and allow any.
+        "float" | "double" | "binary" | "password" => return Some(Vec::new()),
         "date" => DATE.into(),
         "time" => time(),
         "date-time" => format!("{DATE}[Tt ]{}", time()),
@@ -20,21 +36,40 @@ pub fn regexes(format: &str) -> Option<Vec<String>> {
             let (date, time) = (units(['Y', 'M', 'D']), units(['H', 'M', 'S']));
             format!("P(?:{date}(?:T{time})?|T{time}|#W)").replace('#', "[0-9]{1,20}")
         }
-        "email" => {
-            let (atom, label) = ("[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+", label("*"));
-            format!(r"{atom}(?:\.{atom})*@{label}(?:\.{label})+")
-        }
+        "email" => email(),
+        "name-email" => format!("{0}|(?:[a-zA-Z0-9_]+(?: [a-zA-Z0-9_]+)* )?<{0}>", email()),
         "hostname" => {
             let label = label("{0,61}");
             return Some(vec![format!(r"{label}(?:\.{label})*\.?"), r"[a-zA-Z0-9.-]{1,253}\.?".into()]);
         }
         "ipv4" => ipv4(),
         "ipv6" => ipv6(),
-        "uri" => uri(),
-        "uuid" => format!("(?i-u:urn:uuid:)?{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}"),
+        "ipvanyaddress" => format!("{}|{}", ipv4(), ipv6()),
+        "ipv4interface" => v4_interface,
+        "ipv6interface" => v6_interface,
+        "ipvanyinterface" => format!("{v4_interface}|{v6_interface}"),
+        "uri" | "url" => uri(false),
+        "uri-reference" => uri(true),
+        "uuid" => format!("(?i-u:urn:uuid:)?{}", uuid(HEX, HEX)),
+        "uuid1" | "uuid3" | "uuid4" | "uuid5" | "uuid6" | "uuid7" | "uuid8" => uuid(&format[4..], "[89abAB]"),
+        "byte" | "base64" => base64("+/"),
+        "base64url" => base64("_-"),
+        "path" => r"[^\x00]*".into(),
+        "json-pointer" => pointer.into(),
+        "relative-json-pointer" => format!("(?:0|[1-9][0-9]*)(?:#|{pointer})"),
         _ => return None,
     };
     Some(vec![regex])
+}
+
+/// A part of a host's name, whose inner characters repeat as `inner` says.
+fn label(inner: &str) -> String {
+    format!("[a-zA-Z0-9](?:[a-zA-Z0-9-]{inner}[a-zA-Z0-9])?")
+}
+
+fn email() -> String {
+    let (atom, label) = ("[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+", label("*"));
+    format!(r"{atom}(?:\.{atom})*@{label}(?:\.{label})+")
 }
 
 fn time() -> String {
@@ -73,12 +108,17 @@ fn ipv6() -> String {
 }
 
 /// RFC 3986, but for an empty path without an authority, which ajv-formats refuses.
-fn uri() -> String {
+fn uri(may_be_relative: bool) -> String {
     let plain = "a-zA-Z0-9._~!$&'()*+,;=-";
     let character = |more: &str| format!("(?:[{more}{plain}]|%{HEX}{{2}})");
     let (user, name, in_segment) = (character(":"), character(""), character(":@"));
     let (in_path, in_query) = (character(":@/"), character(":@/?"));
     let host = format!(r"(?:\[(?:{}|[vV]{HEX}+\.[:{plain}]+)\]|{name}*)", ipv6());
     let authority = format!("//(?:{user}*@)?{host}(?::[0-9]*)?(?:/{in_path}*)?");
-    format!(r"[a-zA-Z][a-zA-Z0-9+.-]*:(?:{authority}|/?{in_segment}{in_path}*|/)(?:\?{in_query}*)?(?:#{in_query}*)?")
+    let mut start = format!("[a-zA-Z][a-zA-Z0-9+.-]*:(?:{authority}|/?{in_segment}{in_path}*|/)");
+    if may_be_relative {
+        // A colon in the first segment would make that a scheme.
+        start += &format!("|{authority}|/(?:{in_segment}{in_path}*)?|(?:{}+(?:/{in_path}*)?)?", character("@"));
+    }
+    format!(r"(?:{start})(?:\?{in_query}*)?(?:#{in_query}*)?")
 }

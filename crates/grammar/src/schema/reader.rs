@@ -1,11 +1,13 @@
 //! Walks a schema, checks each subschema, and lists them with the root first.
 
 use super::formats;
-use super::subschema::{Count, Location, Subschema, SubschemaId, constraints};
+use super::keywords::constraints;
+use super::references::References;
+use super::shapes::Strings;
+use super::subschema::{self, ANYTHING, Count, LeftOut, Location, NOTHING, Subschema, SubschemaId, check_count};
 use crate::regex::{ClassCounts, Pattern};
-use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use weft_core::error::{Result, bail, ensure};
@@ -14,34 +16,32 @@ const MAX_DEPTH: usize = 32;
 const MAX_MEMBERS: usize = 1000;
 const MAX_OPTIONS: usize = 256;
 const MAX_PATTERN_PROPERTIES: usize = 16;
-const MAX_SUBSCHEMAS: usize = 20_000;
 
-pub fn read(json: &Json, what: &str) -> Result<Vec<Subschema>> {
+pub fn read(json: &Json, what: &str) -> Result<(Vec<Subschema>, Vec<LeftOut>)> {
     let mut reader = SchemaReader {
-        root: json,
+        references: References::new(json),
         subschemas: Vec::new(),
+        left_out: Vec::new(),
         ids: FxHashMap::default(),
         unread: VecDeque::new(),
         members: 0,
         classes: ClassCounts::default(),
-        formats: Vec::new(),
+        formats: FxHashMap::default(),
     };
-    reader.schema(json, Location { what, path: "#".into(), depth: 0, resource: json });
+    reader.schema(json, Location { what, path: "#".into(), depth: 0 });
+    reader.subschemas.extend([Subschema::default(), Subschema::of_types(&[])]);
     while let Some((id, json, location)) = reader.unread.pop_front() {
-        reader.subschemas[id] = reader.subschema(json, location)?;
-        ensure!(
-            reader.subschemas.len() <= MAX_SUBSCHEMAS,
-            InvalidArgument,
-            "{what} has more than {MAX_SUBSCHEMAS} parts"
-        );
+        reader.subschemas[id] = reader.subschema(json, location);
+        check_count(&reader.subschemas, what)?;
     }
     ensure!(!is_circular(&reader.subschemas), InvalidArgument, "{what} has a $ref that only leads back to itself");
-    Ok(reader.subschemas)
+    Ok((reader.subschemas, reader.left_out))
 }
 
 struct SchemaReader<'a> {
-    root: &'a Json,
+    references: References<'a>,
     subschemas: Vec<Subschema>,
+    left_out: Vec<LeftOut>,
     /// The id of each subschema by its address, which is the same for all references to it.
     ids: FxHashMap<*const Json, SubschemaId>,
     unread: VecDeque<(SubschemaId, &'a Json, Location<'a>)>,
@@ -49,88 +49,130 @@ struct SchemaReader<'a> {
     members: usize,
     classes: ClassCounts,
     /// The patterns of each `format` that has been met.
-    formats: Vec<(&'a Json, Vec<Rc<Pattern>>)>,
+    formats: FxHashMap<&'a str, Vec<Rc<Pattern>>>,
 }
 
 impl<'a> SchemaReader<'a> {
     fn add(&mut self, subschema: Subschema) -> SubschemaId {
-        self.subschemas.push(subschema);
-        self.subschemas.len() - 1
+        subschema::add(&mut self.subschemas, subschema)
     }
 
     /// Gives a subschema its id. It is read later, so that no chain of references can exhaust the stack.
     fn schema(&mut self, json: &'a Json, location: Location<'a>) -> SubschemaId {
         *self.ids.entry(json).or_insert_with(|| {
             self.unread.push_back((self.subschemas.len(), json, location));
-            self.subschemas.push(Subschema::default());
-            self.subschemas.len() - 1
+            subschema::add(&mut self.subschemas, Subschema::default())
         })
     }
 
-    fn subschema(&mut self, json: &'a Json, mut location: Location<'a>) -> Result<Subschema> {
+    fn subschema(&mut self, json: &'a Json, mut location: Location<'a>) -> Subschema {
         location.depth += 1;
-        check_depth(location.what, location.depth)?;
-        let given = match json {
-            Json::Bool(true) => return Ok(Subschema::default()),
-            Json::Bool(false) => return Ok(Subschema::of_types(&[])),
-            Json::Object(given) => given,
-            _ => return Err(location.must_be("an object or a boolean")),
+        let mut subschema = Subschema { path: location.path.clone(), ..Subschema::default() };
+        let given = match (json, check_depth(location.what, location.depth)) {
+            (Json::Bool(true), Ok(())) => return subschema,
+            (Json::Bool(false), Ok(())) => return Subschema::of_types(&[]),
+            (Json::Object(given), Ok(())) => given,
+            (_, depth) => {
+                let error = depth.err().unwrap_or_else(|| location.must_be("an object or a boolean"));
+                self.left_out.push(LeftOut { path: location.path, error });
+                return Subschema { is_loosened: true, ..subschema };
+            }
         };
-        if is_resource(json) {
-            location.resource = json;
-        }
-        let mut subschema = Subschema::default();
+        let mut failed = Vec::new();
         for (keyword, value) in constraints(given) {
-            let members = self.applicator(keyword, value, location.at(keyword))?;
-            if members.is_empty() {
-                subschema.has_constraints = true;
-                self.constraint(&mut subschema, given, keyword, value, &location)?;
+            if let Err(error) = self.keyword(&mut subschema, json, keyword, value, &location) {
+                self.left_out.push(LeftOut { path: location.at(keyword).path, error });
+                failed.push(keyword);
             }
-            subschema.all_of.extend(members);
         }
-        Ok(subschema)
+        subschema.is_loosened = !failed.is_empty();
+        // These hold for what other keywords leave over, which must not now be all.
+        if failed.iter().any(|keyword| ["properties", "patternProperties"].contains(keyword)) {
+            subschema.additional_properties = None;
+        }
+        if failed.iter().any(|keyword| ["prefixItems", "items"].contains(keyword)) {
+            subschema.items = None;
+        }
+        if json["nullable"] != true {
+            return subschema;
+        }
+        // OpenAPI's generators mean that null is allowed, whatever else the schema says.
+        Subschema::any_of(vec![self.add(subschema), self.add(Subschema::of_types(&["null"]))])
     }
 
-    /// The subschemas that a keyword such as `allOf` applies to the same value. For other keywords there are none.
-    fn applicator(&mut self, keyword: &str, value: &'a Json, location: Location<'a>) -> Result<Vec<SubschemaId>> {
-        let id = match keyword {
-            "allOf" => return self.list(value, location),
+    fn keyword(
+        &mut self,
+        subschema: &mut Subschema,
+        schema: &'a Json,
+        keyword: &str,
+        value: &'a Json,
+        parent: &Location<'a>,
+    ) -> Result<()> {
+        let (location, what) = (parent.at(keyword), parent.what);
+        let applied = match keyword {
+            "allOf" => Subschema::all_of(self.list(value, 1, location)?),
             "anyOf" | "oneOf" => {
-                let any_of = self.list(value, location)?;
-                self.add(Subschema { any_of, is_one_of: keyword == "oneOf", ..Subschema::default() })
+                Subschema { is_one_of: keyword == "oneOf", ..Subschema::any_of(self.list(value, 1, location)?) }
             }
-            "const" => self.constants(std::slice::from_ref(value), location.what, location.depth)?,
-            "enum" => {
-                let values = value.as_array().filter(|values| !values.is_empty());
-                self.constants(
-                    values.ok_or_else(|| location.must_be("a list of values"))?,
-                    location.what,
-                    location.depth,
-                )?
+            "not" => Subschema::not(self.schema(value, location)),
+            "if" => {
+                let condition = self.schema(value, location);
+                let [then, otherwise] =
+                    ["then", "else"].map(|branch| schema.get(branch).map(|json| self.schema(json, parent.at(branch))));
+                self.conditional(condition, then, otherwise)
             }
-            "$ref" => self.reference(value.as_str().ok_or_else(|| location.must_be("a string"))?, location)?,
-            _ => return Ok(Vec::new()),
+            "dependencies" | "dependentRequired" | "dependentSchemas" => self.dependencies(value, &location)?,
+            "const" => self.constants(std::slice::from_ref(value), what, location.depth)?,
+            "enum" => self.constants(
+                value.as_array().ok_or_else(|| location.must_be("a list of values"))?,
+                what,
+                location.depth,
+            )?,
+            "$ref" => {
+                let reference = value.as_str().ok_or_else(|| location.must_be("a string"))?;
+                let Some(target) = self.references.target(schema, reference) else {
+                    ensure!(
+                        reference.starts_with('#'),
+                        Unsupported,
+                        "{parent} refers to \"{reference}\", which is another document"
+                    );
+                    bail!(InvalidArgument, "{parent} refers to \"{reference}\", which it does not have")
+                };
+                subschema.all_of.push(self.schema(target, Location { what, path: reference.into(), depth: 0 }));
+                return Ok(());
+            }
+            _ => {
+                subschema.has_constraints = true;
+                return self.constraint(subschema, schema, keyword, value, parent);
+            }
         };
-        Ok(vec![id])
+        subschema.all_of.push(self.add(Subschema { path: parent.path.clone(), ..applied }));
+        Ok(())
     }
 
+    /// A keyword that says something of the value itself, or of its members.
     fn constraint(
         &mut self,
         subschema: &mut Subschema,
-        siblings: &Map<String, Json>,
+        schema: &'a Json,
         keyword: &str,
         value: &'a Json,
         parent: &Location<'a>,
     ) -> Result<()> {
         let location = parent.at(keyword);
-        let is_tuple = siblings.get("items").is_some_and(Json::is_array);
+        let is_tuple = schema["items"].is_array();
         match keyword {
             "prefixItems" if is_tuple => bail!(Unsupported, "{parent} says \"prefixItems\" in two ways at once"),
-            "additionalItems" if !is_tuple => bail!(InvalidArgument, "{location} has no effect unless items is a list"),
-            "items" if is_tuple => subschema.prefix_items = self.list(value, location)?,
-            "prefixItems" => subschema.prefix_items = self.list(value, location)?,
+            "items" if is_tuple => subschema.prefix_items = self.list(value, 0, location)?,
+            "prefixItems" => subschema.prefix_items = self.list(value, 0, location)?,
             "items" | "additionalItems" => subschema.items = Some(self.schema(value, location)),
+            "unevaluatedItems" => subschema.unevaluated_items = Some(self.schema(value, location)),
             "additionalProperties" => subschema.additional_properties = Some(self.schema(value, location)),
+            "unevaluatedProperties" => subschema.unevaluated_properties = Some(self.schema(value, location)),
+            "propertyNames" => {
+                let all_of = vec![self.schema(value, location)];
+                subschema.property_names = Some(self.add(Subschema { all_of, ..Subschema::of_types(&["string"]) }));
+            }
             "properties" => subschema.properties = self.properties(value, &location)?,
             "patternProperties" => {
                 for (source, id) in self.properties(value, &location)? {
@@ -143,25 +185,61 @@ impl<'a> SchemaReader<'a> {
             "pattern" => subschema
                 .patterns
                 .push(self.pattern(value.as_str().ok_or_else(|| location.must_be("a string"))?, &location)?),
-            "format" if value != "int32" && value != "int64" => {
-                subschema.patterns.extend(self.format(value, &location)?)
+            "format" | "contentEncoding" => {
+                let name = value.as_str().ok_or_else(|| location.must_be("a string"))?;
+                // Of the encodings, the others are only labels.
+                if keyword == "format" || name.starts_with("base64") {
+                    self.format(subschema, schema, name, &location)?;
+                }
             }
             "required" => {
-                let names =
-                    value.as_array().and_then(|names| names.iter().map(|n| n.as_str().map(Into::into)).collect());
-                subschema.required = names.ok_or_else(|| location.must_be("a list of strings"))?;
-                let is_unlisted = |name: &&String| siblings.get("properties").is_none_or(|all| all.get(name).is_none());
-                self.count_members(location.what, subschema.required.iter().filter(is_unlisted).count())?;
+                let names = names(value, &location)?;
+                self.count_members(
+                    location.what,
+                    names.iter().filter(|&name| schema["properties"].get(name).is_none()).count(),
+                )?;
+                subschema.required = names;
             }
-            _ => subschema.read(siblings, keyword, value, parent)?,
+            _ => subschema.read(schema, keyword, value, parent)?,
         }
         Ok(())
     }
 
-    fn list(&mut self, json: &'a Json, location: Location<'a>) -> Result<Vec<SubschemaId>> {
-        let items = json.as_array().filter(|items| (1..=MAX_OPTIONS).contains(&items.len()));
-        let items = items.ok_or_else(|| location.must_be(&format!("a list of 1 to {MAX_OPTIONS} schemas")))?;
+    fn list(&mut self, json: &'a Json, least: usize, location: Location<'a>) -> Result<Vec<SubschemaId>> {
+        let items = json.as_array().filter(|items| (least..=MAX_OPTIONS).contains(&items.len()));
+        let items = items.ok_or_else(|| location.must_be(&format!("a list of {least} to {MAX_OPTIONS} schemas")))?;
         Ok((0..).zip(items).map(|(index, item)| self.schema(item, location.at(index))).collect())
+    }
+
+    /// Either the condition and `then` fit, or the condition does not and `else` does.
+    fn conditional(
+        &mut self,
+        condition: SubschemaId,
+        then: Option<SubschemaId>,
+        otherwise: Option<SubschemaId>,
+    ) -> Subschema {
+        // Without a `then`, it does no harm if a value that fits `else` fits the condition too.
+        let fails = if then.is_some() { self.add(Subschema::not(condition)) } else { ANYTHING };
+        let branches = [[condition, then.unwrap_or(ANYTHING)], [fails, otherwise.unwrap_or(ANYTHING)]];
+        Subschema::any_of(branches.map(|parts| self.add(Subschema::all_of(parts.into()))).into())
+    }
+
+    /// Each property is either absent, or there with what depends on it.
+    fn dependencies(&mut self, json: &'a Json, location: &Location<'a>) -> Result<Subschema> {
+        let mut all_of = Vec::new();
+        for (name, dependent) in json.as_object().ok_or_else(|| location.must_be("an object"))? {
+            let mut present = Subschema { required: vec![name.clone()], ..Subschema::of_types(&["object"]) };
+            match dependent {
+                Json::Array(_) => present.required.extend(names(dependent, &location.at(name))?),
+                _ => present.all_of.push(self.schema(dependent, location.at(name))),
+            }
+            self.count_members(location.what, present.required.len())?;
+            let absent =
+                Subschema { has_constraints: true, properties: vec![(name.clone(), NOTHING)], ..Subschema::default() };
+            let either = Subschema::any_of(vec![self.add(absent), self.add(present)]);
+            all_of.push(self.add(either));
+        }
+        Ok(Subschema::all_of(all_of))
     }
 
     fn properties(&mut self, json: &'a Json, location: &Location<'a>) -> Result<Vec<(String, SubschemaId)>> {
@@ -174,25 +252,58 @@ impl<'a> SchemaReader<'a> {
         Pattern::search(source, &location.to_string(), &mut self.classes).map(Rc::new)
     }
 
-    fn format(&mut self, name: &'a Json, location: &Location<'_>) -> Result<Vec<Rc<Pattern>>> {
-        if let Some((_, patterns)) = self.formats.iter().find(|(known, _)| *known == name) {
-            return Ok(patterns.clone());
+    fn format(
+        &mut self,
+        subschema: &mut Subschema,
+        schema: &Json,
+        name: &'a str,
+        location: &Location<'_>,
+    ) -> Result<()> {
+        if let Some((min, max)) = formats::integers(name) {
+            subschema.numbers.narrow(min, max);
+            subschema.numbers.is_integer = true;
+            return Ok(());
         }
-        let Some(sources) = name.as_str().and_then(formats::regexes) else {
-            bail!(Unsupported, "{location} is {name}; the formats are {}", formats::NAMES);
-        };
-        let patterns = sources.iter().map(|source| Pattern::parse(source, &location.to_string(), false).map(Rc::new));
-        patterns.collect::<Result<Vec<_>>>().inspect(|patterns| self.formats.push((name, patterns.clone())))
+        // zod names its own formats, such as "ulid", and defines each by the patterns beside it.
+        let is_defined =
+            schema["allOf"].as_array().into_iter().flatten().chain([schema]).any(|part| part["pattern"].is_string());
+        // Only such a pattern says whether base64 has its padding.
+        if is_defined && name.starts_with("base64") {
+            return Ok(());
+        }
+        if !self.formats.contains_key(name) {
+            let Some(sources) = formats::regexes(name) else {
+                ensure!(
+                    is_defined,
+                    Unsupported,
+                    "{location} is \"{name}\", which has no known syntax and no pattern beside it"
+                );
+                return Ok(());
+            };
+            let patterns = sources.iter().map(|source| Pattern::parse(source, &location.to_string()).map(Rc::new));
+            self.formats.insert(name, patterns.collect::<Result<_>>()?);
+        }
+        // zod also calls a time without a zone "time", and only its pattern says so.
+        if let Some(source) = schema["pattern"].as_str().filter(|_| name.ends_with("time"))
+            && let Ok(own) = self.pattern(source, location)
+            && !(Strings { patterns: [&self.formats[name][..], &[own]].concat(), ..Strings::default() })
+                .have_any_but(&[])?
+                .0
+        {
+            return Ok(());
+        }
+        subschema.format.extend(self.formats[name].iter().cloned());
+        Ok(())
     }
 
     /// A subschema for any one of these values. An array or an object becomes a schema that only it fits.
-    fn constants(&mut self, values: &[Json], what: &str, depth: usize) -> Result<SubschemaId> {
+    fn constants(&mut self, values: &[Json], what: &str, depth: usize) -> Result<Subschema> {
         check_depth(what, depth)?;
         let (mut scalars, mut any_of) = (Vec::new(), Vec::new());
         for value in values {
             let mut member = |value| {
                 self.count_members(what, 1)?;
-                self.constants(std::slice::from_ref(value), what, depth + 1)
+                self.constants(std::slice::from_ref(value), what, depth + 1).map(|constant| self.add(constant))
             };
             let subschema = match value {
                 Json::Array(items) => Subschema {
@@ -214,30 +325,12 @@ impl<'a> SchemaReader<'a> {
             any_of.push(self.add(subschema));
             ensure!(any_of.len() <= MAX_MEMBERS, InvalidArgument, "{what} has more than {MAX_MEMBERS} properties");
         }
-        let scalars = self.add(Subschema { has_constraints: true, scalars: Some(scalars), ..Subschema::default() });
+        let scalars = Subschema { has_constraints: true, scalars: Some(scalars), ..Subschema::default() };
         if any_of.is_empty() {
             return Ok(scalars);
         }
-        any_of.push(scalars);
-        Ok(self.add(Subschema { any_of, ..Subschema::default() }))
-    }
-
-    fn reference(&mut self, reference: &str, from: Location<'a>) -> Result<SubschemaId> {
-        let what = from.what;
-        let Some(pointer) = reference.strip_prefix('#').filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
-            bail!(Unsupported, "{what} refers to \"{reference}\"; only references of the form #/… are supported");
-        };
-        // A reference starts at the nearest `$id`. But generators also write references there that start at the root.
-        for start in [from.resource, self.root] {
-            for pointer in [pointer.into(), percent_decode_str(pointer).decode_utf8_lossy()] {
-                let Some(target) = start.pointer(&pointer) else { continue };
-                let around = pointer.rmatch_indices('/').take(2 * MAX_DEPTH).map(|(end, _)| &pointer[..end]);
-                let resource = around.filter_map(|path| start.pointer(path)).find(|json| is_resource(json));
-                let location = Location { what, path: reference.into(), depth: 0, resource: resource.unwrap_or(start) };
-                return Ok(self.schema(target, location));
-            }
-        }
-        bail!(InvalidArgument, "{what} refers to \"{reference}\", which it does not have")
+        any_of.push(self.add(scalars));
+        Ok(Subschema::any_of(any_of))
     }
 
     fn count_members(&mut self, what: &str, count: usize) -> Result<()> {
@@ -247,8 +340,9 @@ impl<'a> SchemaReader<'a> {
     }
 }
 
-fn is_resource(json: &Json) -> bool {
-    json["$id"].as_str().is_some_and(|id| !id.starts_with('#'))
+fn names(json: &Json, location: &Location<'_>) -> Result<Vec<String>> {
+    let names = json.as_array().and_then(|names| names.iter().map(|name| name.as_str().map(Into::into)).collect());
+    names.ok_or_else(|| location.must_be("a list of strings"))
 }
 
 fn check_depth(what: &str, depth: usize) -> Result<()> {
@@ -259,7 +353,8 @@ fn check_depth(what: &str, depth: usize) -> Result<()> {
 /// Whether a subschema applies itself to the same value. This is Kahn's algorithm: it takes away the subschemas that no
 /// other applies, and only a cycle is left.
 fn is_circular(subschemas: &[Subschema]) -> bool {
-    let applied = |id: SubschemaId| subschemas[id].all_of.iter().chain(&subschemas[id].any_of);
+    let applied =
+        |id: SubschemaId| subschemas[id].all_of.iter().chain(&subschemas[id].any_of).chain(&subschemas[id].not);
     let mut users = vec![0; subschemas.len()];
     (0..subschemas.len()).flat_map(applied).for_each(|&id| users[id] += 1);
     let mut unused = Vec::from_iter((0..subschemas.len()).filter(|&id| users[id] == 0));

@@ -25,7 +25,7 @@ pub enum Shape {
 pub struct Strings {
     pub length: Count,
     pub patterns: Vec<Rc<Pattern>>,
-    /// Only keys have patterns that they must not match.
+    /// The patterns that they must not match.
     pub excluded: Vec<Rc<Pattern>>,
 }
 
@@ -33,6 +33,8 @@ pub struct Arrays {
     pub count: Count,
     pub prefix: Vec<UnionId>,
     pub rest: UnionId,
+    /// If no item may come twice: all the values that one can have.
+    pub distinct: Option<Vec<Json>>,
 }
 
 pub struct Objects {
@@ -64,8 +66,34 @@ impl Strings {
         Ok(self.length.contains(text.chars().count()))
     }
 
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self {
+            length: self.length.intersection(other.length),
+            patterns: [&self.patterns[..], &other.patterns].concat(),
+            excluded: [&self.excluded[..], &other.excluded].concat(),
+        }
+    }
+
+    /// Whether there is any such string other than these, and how much work it took to find out.
+    pub fn have_any_but(&self, texts: &[&str]) -> Result<(bool, usize)> {
+        let is_plain = self.length == Count::default() && self.excluded.is_empty() && texts.is_empty();
+        match &self.patterns[..] {
+            [] if self.excluded.is_empty() && (self.length.max > 0 || texts.is_empty()) => {
+                return Ok((self.length.min <= self.length.max, 0));
+            }
+            [pattern] if is_plain && pattern.surely_has_match => return Ok((true, 0)),
+            _ => {}
+        }
+        let mut arena = RegexArena::default();
+        let (all, texts) = (self.to_regex(&mut arena, Escaping::Raw)?, arena.any_text_of(texts));
+        let others = arena.except(all, texts);
+        let mut automaton = arena.into_automaton(others)?;
+        Ok((!automaton.always_empty(), automaton.cost() as usize / 8))
+    }
+
     /// The expression for these strings, without their quotes.
     pub fn to_regex(&self, arena: &mut RegexArena, escaping: Escaping) -> Result<Regex> {
+        let escaping = if self.excluded.is_empty() { escaping } else { escaping.for_subtracting() };
         let mut all = |patterns: &[Rc<Pattern>]| {
             patterns.iter().map(|pattern| pattern.to_regex(arena, escaping)).collect::<Result<Vec<_>>>()
         };

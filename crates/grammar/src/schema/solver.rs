@@ -5,13 +5,11 @@
 //! only so many lists, so a recursive schema comes to an end too.
 
 use super::numbers::Numbers;
-use super::shapes::{Arrays, Objects, Property, Shape, ShapeId, Strings, UnionId, has_scalar};
-use super::subschema::{Count, Subschema, SubschemaId};
-use crate::regex::{Escaping, RegexArena};
+use super::shapes::{Arrays, Shape, ShapeId, Strings, UnionId, has_scalar};
+use super::subschema::{Count, LeftOut, Subschema, SubschemaId};
 use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 use std::ops::Range;
-use std::rc::Rc;
 use weft_core::error::{Result, ensure, error};
 
 /// The options of `anyOf`s multiply. A unit of work is about one look at a subschema, and takes a few bytes.
@@ -19,24 +17,37 @@ const MAX_WORK: usize = 4_000_000;
 /// What it costs to keep a union or a shape.
 const WORK_TO_KEEP: usize = 16;
 
-/// Returns the shapes of each union, with the root's first, and the shapes themselves.
-pub fn solve(subschemas: &[Subschema], what: &str) -> Result<(Vec<Vec<ShapeId>>, Vec<Shape>)> {
+/// The parser remembers in 64 bits which values an array has had, and how many.
+const MAX_DISTINCT: usize = 56;
+
+pub struct Solution {
+    pub unions: Vec<Vec<ShapeId>>,
+    pub shapes: Vec<Shape>,
+    pub left_out: Vec<LeftOut>,
+    /// The subschemas whose `oneOf` has options that a value could fit together.
+    pub overlapping: Vec<SubschemaId>,
+}
+
+pub fn solve(subschemas: &[Subschema], what: &str) -> Result<Solution> {
     let mut solver = Solver { subschemas, what, ..Solver::default() };
     solver.union(vec![0])?;
     solver.expand_all()?;
     let (unions, shapes) = (solver.unions.len(), solver.shapes.len());
     let overlaps = solver.overlaps()?;
+    solver.list_distinct_items();
     solver.drop_impossible_shapes()?;
-    let is_exclusive = overlaps.into_iter().all(|union| solver.unions[union].is_empty());
-    ensure!(is_exclusive, Unsupported, "{what} has a oneOf whose options may overlap; anyOf would work");
-    ensure!(!solver.unions[0].is_empty(), InvalidArgument, "no value fits {what}");
+    let mut overlapping = Vec::new();
+    for (one_of, _) in overlaps.into_iter().filter(|&(_, union)| !solver.unions[union].is_empty()) {
+        add(&mut overlapping, one_of);
+    }
+    let left_out = solver.reachable_caveats();
     solver.unions.truncate(unions);
     solver.shapes.truncate(shapes);
-    Ok((solver.unions, solver.shapes))
+    Ok(Solution { unions: solver.unions, shapes: solver.shapes, left_out, overlapping })
 }
 
 #[derive(Default)]
-struct Solver<'a> {
+pub(super) struct Solver<'a> {
     subschemas: &'a [Subschema],
     what: &'a str,
     /// The subschemas of each union. The lists past the end of `unions` are still to be expanded.
@@ -45,20 +56,24 @@ struct Solver<'a> {
     unions: Vec<Vec<ShapeId>>,
     /// The shapes of each list of subschemas in which no option is left to choose.
     shape_ids: FxHashMap<Vec<SubschemaId>, Range<ShapeId>>,
-    shapes: Vec<Shape>,
-    /// The options of each `oneOf`, with the other subschemas that apply to the same value.
-    one_ofs: Vec<(&'a [SubschemaId], Vec<SubschemaId>)>,
+    pub shapes: Vec<Shape>,
+    /// Each `oneOf`, with the other subschemas that apply to the same value.
+    one_ofs: Vec<(SubschemaId, Vec<SubschemaId>)>,
+    /// The shapes that have `uniqueItems`, each with the subschema that says so.
+    unique_arrays: Vec<(ShapeId, &'a Subschema)>,
+    /// The shapes that let too much through.
+    caveats: Vec<(Range<ShapeId>, LeftOut)>,
     work: usize,
 }
 
 impl Solver<'_> {
-    fn spend(&mut self, work: usize) -> Result<()> {
+    pub fn spend(&mut self, work: usize) -> Result<()> {
         self.work = self.work.saturating_add(work);
         ensure!(self.work <= MAX_WORK, InvalidArgument, "{} combines its parts in too many ways", self.what);
         Ok(())
     }
 
-    fn union(&mut self, given: Vec<SubschemaId>) -> Result<UnionId> {
+    pub fn union(&mut self, given: Vec<SubschemaId>) -> Result<UnionId> {
         self.spend(1 + given.len())?;
         let mut list = Vec::new();
         given.into_iter().for_each(|id| add(&mut list, id));
@@ -79,7 +94,7 @@ impl Solver<'_> {
         Ok(())
     }
 
-    fn expand(&mut self, list: Vec<SubschemaId>) -> Result<Vec<ShapeId>> {
+    pub fn expand(&mut self, list: Vec<SubschemaId>) -> Result<Vec<ShapeId>> {
         // Each open list comes with how many of its subschemas have had their `allOf` and `anyOf` followed.
         let (subschemas, mut open, mut shapes) = (self.subschemas, vec![(list, 0)], Vec::new());
         while let Some((mut list, followed)) = open.pop() {
@@ -92,7 +107,7 @@ impl Solver<'_> {
             subschema.all_of.iter().for_each(|&id| add(&mut list, id));
             if subschema.is_one_of {
                 self.spend(list.len())?;
-                self.one_ofs.push((&subschema.any_of, list.clone()));
+                self.one_ofs.push((list[followed], list.clone()));
             }
             if subschema.any_of.is_empty() || subschema.any_of.iter().any(|option| list.contains(option)) {
                 open.push((list, followed + 1));
@@ -106,17 +121,18 @@ impl Solver<'_> {
         Ok(shapes)
     }
 
-    /// A `oneOf` is an `anyOf` where no value fits two options. Returns the unions that must be empty for that.
-    fn overlaps(&mut self) -> Result<Vec<UnionId>> {
+    /// For each `oneOf`, the unions of the values that fit two of its options.
+    fn overlaps(&mut self) -> Result<Vec<(SubschemaId, UnionId)>> {
         let mut overlaps = Vec::new();
-        for (options, list) in std::mem::take(&mut self.one_ofs) {
+        for (one_of, list) in std::mem::take(&mut self.one_ofs) {
+            let options = &self.subschemas[one_of].any_of;
             let alone = options.iter().map(|&option| self.union([&list[..], &[option]].concat()));
             let alone = alone.collect::<Result<Vec<_>>>()?;
             self.expand_all()?;
             for (a, b) in (0..options.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
                 self.spend(self.unions[alone[a]].len() * self.unions[alone[b]].len())?;
                 if !self.are_plainly_apart(alone[a], alone[b], true) {
-                    overlaps.push(self.union([&list[..], &[options[a], options[b]]].concat())?);
+                    overlaps.push((one_of, self.union([&list[..], &[options[a], options[b]]].concat())?));
                 }
             }
         }
@@ -141,12 +157,17 @@ impl Solver<'_> {
         if let Some(known) = self.shape_ids.get(&list) {
             return Ok(known.clone());
         }
-        let (all, first) = (self.subschemas, self.shapes.len());
-        let shapes = self.merge(&Vec::from_iter(list.iter().map(|&id| &all[id])))?;
+        let all = self.subschemas;
+        let subschemas = Vec::from_iter(list.iter().map(|&id| &all[id]));
+        let shapes = self.merge(&subschemas)?;
         self.spend(WORK_TO_KEEP * shapes.len())?;
+        let ids = self.shapes.len()..self.shapes.len() + shapes.len();
+        let array = shapes.iter().position(|shape| matches!(shape, Shape::Arrays(_))).map(|index| ids.start + index);
+        self.unique_arrays.extend(array.zip(subschemas.iter().copied().find(|subschema| subschema.has_unique_items)));
+        self.caveats.extend(subschemas.iter().find_map(|subschema| Some((ids.clone(), subschema.caveat.clone()?))));
         self.shapes.extend(shapes);
-        self.shape_ids.insert(list, first..self.shapes.len());
-        Ok(first..self.shapes.len())
+        self.shape_ids.insert(list, ids.clone());
+        Ok(ids)
     }
 
     /// The shapes of the values that fit all of these subschemas, whose `allOf`s and `anyOf`s have been followed.
@@ -158,16 +179,22 @@ impl Solver<'_> {
         let too_large =
             || error!(Unsupported, "{} has a multipleOf that is too large to combine with others", self.what);
         let numbers = numbers.ok_or_else(too_large)?;
-        let patterns = subschemas.iter().flat_map(|subschema| subschema.patterns.iter().cloned()).collect();
-        let strings =
-            Strings { length: count(subschemas, |subschema| subschema.length), patterns, excluded: Vec::new() };
+        let excludes_integers = subschemas.iter().any(|subschema| subschema.excludes_integers);
+        let mut strings = Strings { length: count(subschemas, |subschema| subschema.length), ..Strings::default() };
+        for Subschema { patterns, format, excluded, .. } in subschemas {
+            strings.patterns.extend(patterns.iter().chain(format).cloned());
+            strings.excluded.extend(excluded.iter().cloned());
+        }
 
         let enums = Vec::from_iter(subschemas.iter().filter_map(|subschema| subschema.scalars.as_deref()));
         let (words, mut scalars) = ([Json::Null, true.into(), false.into()], Vec::new());
         for value in enums.first().copied().unwrap_or(&words) {
             self.spend(1 + enums.iter().skip(1).map(|others| others.len() / 8).sum::<usize>())?;
             let fits = match value {
-                Json::Number(number) => allow("number") && number.as_f64().is_some_and(|n| numbers.contains(n)),
+                Json::Number(number) => {
+                    let fits = |number: f64| numbers.contains(number) && !(excludes_integers && number.fract() == 0.0);
+                    allow("number") && number.as_f64().is_some_and(fits)
+                }
                 Json::String(text) => allow("string") && strings.contains(text)?,
                 _ => allow(if value.is_null() { "null" } else { "boolean" }),
             };
@@ -178,7 +205,8 @@ impl Solver<'_> {
         }
         let mut shapes = Vec::from_iter((!scalars.is_empty()).then_some(Shape::Scalars(scalars)));
         if enums.is_empty() {
-            shapes.extend((allow("number") && !numbers.is_empty()).then_some(Shape::Numbers(numbers)));
+            let has_numbers = !(numbers.is_empty() || numbers.is_integer && excludes_integers);
+            shapes.extend((allow("number") && has_numbers).then_some(Shape::Numbers(numbers)));
             shapes.extend((allow("string") && self.has_any(&strings, &[])?).then_some(Shape::Strings(strings)));
             shapes.extend(allow("array").then(|| self.arrays(subschemas)).transpose()?);
             shapes.extend(allow("object").then(|| self.objects(subschemas)).transpose()?);
@@ -186,20 +214,10 @@ impl Solver<'_> {
         Ok(shapes)
     }
 
-    /// Whether `strings` has a member that is not the name of a listed property.
-    fn has_any(&mut self, strings: &Strings, listed: &[Property]) -> Result<bool> {
-        let is_plain = strings.length == Count::default() && strings.excluded.is_empty() && listed.is_empty();
-        match &strings.patterns[..] {
-            [] if strings.excluded.is_empty() => return Ok(strings.length.min <= strings.length.max),
-            [pattern] if is_plain && pattern.surely_has_match() => return Ok(true),
-            _ => {}
-        }
-        let mut arena = RegexArena::default();
-        let names = Vec::from_iter(listed.iter().map(|property| property.name.as_str()));
-        let (texts, names) = (strings.to_regex(&mut arena, Escaping::Raw)?, arena.any_text_of(&names));
-        let others = arena.except(texts, names);
-        let mut automaton = arena.into_automaton(others)?;
-        self.spend(automaton.cost() as usize / 8).map(|()| !automaton.always_empty())
+    /// Whether `strings` has a member other than these.
+    pub fn has_any(&mut self, strings: &Strings, but: &[&str]) -> Result<bool> {
+        let (has_any, work) = strings.have_any_but(but)?;
+        self.spend(work).map(|()| has_any)
     }
 
     fn arrays(&mut self, subschemas: &[&Subschema]) -> Result<Shape> {
@@ -217,55 +235,67 @@ impl Solver<'_> {
             count: count(subschemas, |subschema| subschema.item_count),
             prefix,
             rest: item(len)?,
+            distinct: None,
         }))
     }
 
-    fn objects(&mut self, subschemas: &[&Subschema]) -> Result<Shape> {
-        let names = subschemas.iter().flat_map(|subschema| subschema.properties.iter().map(|(name, _)| name));
-        let mut listed = Vec::<Property>::new();
-        for name in names.chain(subschemas.iter().flat_map(|subschema| &subschema.required)) {
-            self.spend(4 + name.len() / 4 + subschemas.len() + listed.len() / 8)?;
-            if listed.iter().any(|property| property.name == *name) {
+    /// `uniqueItems` can be enforced where the items have few values, as in a set of an `enum`.
+    fn list_distinct_items(&mut self) {
+        for (id, subschema) in std::mem::take(&mut self.unique_arrays) {
+            let Shape::Arrays(Arrays { count, prefix, rest, .. }) = &self.shapes[id] else { continue };
+            if count.max <= 1 {
                 continue;
             }
-            let mut applicable = Vec::new();
-            for subschema in subschemas {
-                let before = applicable.len();
-                applicable.extend(subschema.properties.iter().find(|(other, _)| other == name).map(|&(_, id)| id));
-                for (pattern, id) in &subschema.pattern_properties {
-                    applicable.extend(pattern.matches(name)?.then_some(id));
+            match (self.few_values(*rest).filter(|_| prefix.is_empty()), &mut self.shapes[id]) {
+                (Some(values), Shape::Arrays(arrays)) => {
+                    arrays.count.max = arrays.count.max.min(values.len() as u32);
+                    arrays.distinct = Some(values);
                 }
-                applicable.extend(subschema.additional_properties.filter(|_| applicable.len() == before));
+                _ => {
+                    let reason = format!("which can only be enforced on items with at most {MAX_DISTINCT} values");
+                    self.caveats.push((id..id + 1, subschema.caveat(self.what, "uniqueItems", &reason)));
+                }
             }
-            let is_required = subschemas.iter().any(|subschema| subschema.required.contains(name));
-            listed.push(Property { name: name.clone(), value: self.union(applicable)?, is_required });
         }
+    }
 
-        // Each pattern splits the other keys into those that it matches and those that it does not.
-        let mut sets = vec![Strings::default()];
-        for (pattern, _) in subschemas.iter().flat_map(|subschema| &subschema.pattern_properties) {
-            for keys in std::mem::take(&mut sets) {
-                let (mut matching, mut others) = (keys.clone(), keys);
-                matching.patterns.push(pattern.clone());
-                others.excluded.push(pattern.clone());
-                for keys in [matching, others] {
-                    sets.extend(self.has_any(&keys, &listed)?.then_some(keys));
+    fn few_values(&self, union: UnionId) -> Option<Vec<Json>> {
+        let mut values = Vec::new();
+        for &shape in &self.unions[union] {
+            let more = match &self.shapes[shape] {
+                Shape::Scalars(scalars) => scalars.get(..=MAX_DISTINCT).unwrap_or(scalars).into(),
+                Shape::Numbers(numbers @ Numbers { min, max, is_integer: true, .. })
+                    if max - min <= MAX_DISTINCT as f64 =>
+                {
+                    let integers = (0..=MAX_DISTINCT).map(|step| min.ceil() + step as f64);
+                    Vec::from_iter(integers.filter(|&integer| numbers.contains(integer)).map(Json::from))
                 }
+                _ => return None,
+            };
+            if more.len() > MAX_DISTINCT {
+                return None;
+            }
+            for value in more {
+                values.extend((!has_scalar(&values, &value)).then_some(value));
+            }
+            if values.len() > MAX_DISTINCT {
+                return None;
             }
         }
-        let mut unlisted = Vec::new();
-        for keys in sets {
-            let mut applicable = Vec::new();
-            for subschema in subschemas {
-                let before = applicable.len();
-                let matches =
-                    |(pattern, _): &&(_, SubschemaId)| keys.patterns.iter().any(|own| Rc::ptr_eq(own, pattern));
-                applicable.extend(subschema.pattern_properties.iter().filter(matches).map(|&(_, id)| id));
-                applicable.extend(subschema.additional_properties.filter(|_| applicable.len() == before));
+        Some(values)
+    }
+
+    /// The caveats of those shapes that a value of the whole schema can have, each once.
+    fn reachable_caveats(&mut self) -> Vec<LeftOut> {
+        let (mut is_reached, mut unions) = (vec![false; self.shapes.len()], vec![0]);
+        while let Some(union) = unions.pop() {
+            for &shape in self.unions[union].iter().filter(|&&shape| !std::mem::replace(&mut is_reached[shape], true)) {
+                unions.extend(self.shapes[shape].members());
             }
-            unlisted.push((keys, self.union(applicable)?));
         }
-        Ok(Shape::Objects(Objects { count: count(subschemas, |subschema| subschema.property_count), listed, unlisted }))
+        let mut paths = rustc_hash::FxHashSet::default();
+        let reached = self.caveats.drain(..).filter(|(shapes, _)| is_reached[shapes.clone()].contains(&true));
+        reached.map(|(_, caveat)| caveat).filter(|caveat| paths.insert(caveat.path.clone())).collect()
     }
 
     /// An object that requires itself, or a property that nothing fits, has no values.
@@ -293,6 +323,6 @@ fn add(list: &mut Vec<SubschemaId>, id: SubschemaId) {
     }
 }
 
-fn count(subschemas: &[&Subschema], of: fn(&Subschema) -> Count) -> Count {
+pub fn count(subschemas: &[&Subschema], of: fn(&Subschema) -> Count) -> Count {
     subschemas.iter().map(|subschema| of(subschema)).fold(Count::default(), Count::intersection)
 }

@@ -1,24 +1,40 @@
 //! One object or boolean within a schema, and the reading of those of its keywords that hold no further schema.
 
+use super::keywords::{is_unenforceable, nearest_constraint};
 use super::numbers::{MultipleOf, Numbers};
 use crate::regex::{Pattern, UNBOUNDED};
-use serde_json::{Map, Value as Json, json};
+use serde_json::Value as Json;
 use std::rc::Rc;
-use weft_core::error::{Error, Result, bail, error};
+use weft_core::error::{Error, Result, bail, ensure, error};
 
-const ANNOTATIONS: &str = "$schema $id id $anchor $comment $defs definitions title description default examples \
-    example deprecated readOnly writeOnly contentEncoding contentMediaType discriminator";
-const UNSUPPORTED: &str = "not if then else contains minContains maxContains uniqueItems propertyNames dependencies \
-    dependentRequired dependentSchemas unevaluatedItems unevaluatedProperties $dynamicRef $dynamicAnchor \
-    $recursiveRef $recursiveAnchor nullable";
+const MAX_SUBSCHEMAS: usize = 20_000;
 const TYPES: [&str; 7] = ["null", "boolean", "number", "integer", "string", "array", "object"];
 /// Larger counts are refused or clamped, since no reply is so long.
 const MAX_COUNT: f64 = 1e6;
 
 pub type SubschemaId = usize;
 
+/// Every list of subschemas starts with the root, and these.
+pub const ANYTHING: SubschemaId = 1;
+pub const NOTHING: SubschemaId = 2;
+
+/// A keyword that values are not held to.
+#[derive(Clone)]
+pub struct LeftOut {
+    /// Where it stands, such as `#/properties/to/pattern`.
+    pub path: String,
+    pub error: Error,
+}
+
 #[derive(Default)]
 pub struct Subschema {
+    /// Where it stands in the schema. Those that only restate others have no place of their own.
+    pub path: String,
+    /// Whether one of its keywords was left out.
+    pub is_loosened: bool,
+    /// Why it lets too much through. This only counts if some value of the whole schema can come to it.
+    pub caveat: Option<LeftOut>,
+
     /// Whether it says more than which other subschemas apply to the same value.
     pub has_constraints: bool,
     /// `integer` is listed as `number`, and noted in `numbers`.
@@ -26,26 +42,47 @@ pub struct Subschema {
     /// An `enum` of values that are neither arrays nor objects.
     pub scalars: Option<Vec<Json>>,
     pub numbers: Numbers,
+    /// Grammars cannot enforce this, but it shows that no integer fits.
+    pub excludes_integers: bool,
 
     pub length: Count,
     pub patterns: Vec<Rc<Pattern>>,
+    /// A format's patterns leave out some rare forms, so they cannot be negated as the others can.
+    pub format: Vec<Rc<Pattern>>,
+    pub excluded: Vec<Rc<Pattern>>,
 
     pub item_count: Count,
     pub prefix_items: Vec<SubschemaId>,
     pub items: Option<SubschemaId>,
+    pub unevaluated_items: Option<SubschemaId>,
+    pub has_unique_items: bool,
 
     pub property_count: Count,
     pub properties: Vec<(String, SubschemaId)>,
     pub pattern_properties: Vec<(Rc<Pattern>, SubschemaId)>,
     pub additional_properties: Option<SubschemaId>,
+    pub unevaluated_properties: Option<SubschemaId>,
+    pub property_names: Option<SubschemaId>,
     pub required: Vec<String>,
 
     /// The subschemas that must fit too: those of `allOf`, the target of a `$ref`, and one that is made for each
-    /// `anyOf`, `oneOf` and `enum`.
+    /// `anyOf`, `oneOf`, `not`, `if` and `enum`.
     pub all_of: Vec<SubschemaId>,
     pub any_of: Vec<SubschemaId>,
     /// Whether only one of `any_of` may fit.
     pub is_one_of: bool,
+    /// The subschema that must not fit. A subschema that has this says nothing else.
+    pub not: Option<SubschemaId>,
+}
+
+pub fn add(subschemas: &mut Vec<Subschema>, subschema: Subschema) -> SubschemaId {
+    subschemas.push(subschema);
+    subschemas.len() - 1
+}
+
+pub fn check_count(subschemas: &[Subschema], what: &str) -> Result<()> {
+    ensure!(subschemas.len() <= MAX_SUBSCHEMAS, InvalidArgument, "{what} has more than {MAX_SUBSCHEMAS} parts");
+    Ok(())
 }
 
 /// A range of lengths or counts, with both ends included.
@@ -88,8 +125,6 @@ pub struct Location<'a> {
     pub what: &'a str,
     pub path: String,
     pub depth: usize,
-    /// The nearest schema around it that has an `$id`, from which its references start.
-    pub resource: &'a Json,
 }
 
 impl Location<'_> {
@@ -108,22 +143,30 @@ impl std::fmt::Display for Location<'_> {
     }
 }
 
-/// The keywords that restrict a value, without annotations and without those whose value makes them void.
-pub fn constraints(schema: &Map<String, Json>) -> impl Iterator<Item = (&str, &Json)> {
-    schema.iter().map(|(keyword, value)| (keyword.as_str(), value)).filter(|&(keyword, value)| match keyword {
-        "uniqueItems" | "nullable" => *value != false,
-        "propertyNames" => *value != json!({ "type": "string" }),
-        // OpenAPI uses these to name the type that a number is kept in.
-        "format" => !matches!(value.as_str(), Some("float" | "double")),
-        // In draft 4 these are flags on `minimum` and `maximum`.
-        "exclusiveMinimum" | "exclusiveMaximum" => !value.is_boolean(),
-        _ => !keyword.starts_with("x-") && !ANNOTATIONS.split(' ').any(|name| name == keyword),
-    })
-}
-
 impl Subschema {
     pub fn of_types(types: &[&'static str]) -> Self {
         Self { has_constraints: true, types: Some(types.into()), ..Self::default() }
+    }
+
+    pub fn all_of(all_of: Vec<SubschemaId>) -> Self {
+        Self { all_of, ..Self::default() }
+    }
+
+    pub fn any_of(any_of: Vec<SubschemaId>) -> Self {
+        if any_of.is_empty() { Self::of_types(&[]) } else { Self { any_of, ..Self::default() } }
+    }
+
+    pub fn not(other: SubschemaId) -> Self {
+        Self { not: Some(other), ..Self::default() }
+    }
+
+    /// Notes that one of its keywords cannot be enforced, for a reason that starts with "which" or "where".
+    pub fn caveat(&self, what: &str, keyword: &str, reason: &str) -> LeftOut {
+        let path = &self.path;
+        LeftOut {
+            path: format!("{path}/{keyword}"),
+            error: error!(Unsupported, "{what} at {path} uses \"{keyword}\", {reason}"),
+        }
     }
 
     pub fn allows(&self, kind: &str) -> bool {
@@ -131,13 +174,7 @@ impl Subschema {
     }
 
     /// Takes in a keyword that holds no schema.
-    pub fn read(
-        &mut self,
-        siblings: &Map<String, Json>,
-        keyword: &str,
-        value: &Json,
-        parent: &Location<'_>,
-    ) -> Result<()> {
+    pub fn read(&mut self, siblings: &Json, keyword: &str, value: &Json, parent: &Location<'_>) -> Result<()> {
         let must_be = |expected| parent.at(keyword).must_be(expected);
         match keyword {
             "type" => {
@@ -175,16 +212,14 @@ impl Subschema {
                 self.numbers.multiple_of =
                     Some(multiple_of.ok_or_else(|| must_be("a positive number of at most 8 digits"))?);
             }
-            "format" => {
-                let (min, max) =
-                    if value == "int32" { (i32::MIN.into(), i32::MAX.into()) } else { (i64::MIN, i64::MAX) };
-                self.numbers.narrow(min as f64, max as f64);
-                self.numbers.is_integer = true;
-            }
-            _ if UNSUPPORTED.split(' ').any(|name| name == keyword) => {
+            "uniqueItems" => self.has_unique_items = value.as_bool().ok_or_else(|| must_be("true or false"))?,
+            _ if is_unenforceable(keyword) => {
                 bail!(Unsupported, "{parent} uses \"{keyword}\", which cannot be enforced")
             }
-            _ => bail!(InvalidArgument, "{parent} has \"{keyword}\", which is no keyword of JSON Schema"),
+            _ => {
+                let meant = nearest_constraint(keyword).unwrap_or_default();
+                bail!(InvalidArgument, "{parent} has \"{keyword}\", which JSON Schema spells \"{meant}\"")
+            }
         }
         Ok(())
     }

@@ -7,29 +7,34 @@ use crate::pre_tokenizer::Scanner;
 use crate::vocabulary::Vocabulary;
 use weft_core::error::{Result, error};
 use weft_formats::Metadata;
+use weft_formats::keys::tokenizer::IGNORES_MERGES;
 
-/// Each pre-tokenizer: its scanners, whether it [is Llama 3's](ByteLevel::is_llama3), and its names in
-/// `tokenizer.ggml.pre`.
-const PRE_TOKENIZERS: [(&[Scanner], bool, &str); 8] = [
+/// Each pre-tokenizer: its scanners, and its names in `tokenizer.ggml.pre`.
+const PRE_TOKENIZERS: [(&[Scanner], &str); 11] = [
     (
         pre_tokenizer::GPT2,
-        false,
         "gpt-2 phi-2 mpt olmo jais exaone4 granite-docling trillion gigachat a.x-4.0 mellum roberta-bpe jina-es jina-de \
         jina-v1-en jina-v2-es jina-v2-de jina-v2-code modern-bert",
     ),
-    (pre_tokenizer::STARCODER, false, "smollm starcoder refact command-r codeshell exaone minerva-7b"),
-    (pre_tokenizer::LLAMA3, true, "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 pixtral midm-2.0 jina-v5-nano"),
-    (pre_tokenizer::LLAMA3, false, "smaug-bpe dbrx glm4 chatglm-bpe"),
-    (pre_tokenizer::QWEN2, false, "qwen2 deepseek-r1-qwen stablelm2 megrez hunyuan kormo f2llmv2 solar-open grok-2"),
-    (pre_tokenizer::QWEN35, false, "qwen35"),
-    (pre_tokenizer::FALCON, false, "falcon"),
-    (pre_tokenizer::GENERIC, false, "default"),
+    (pre_tokenizer::STARCODER, "smollm starcoder refact command-r codeshell exaone minerva-7b"),
+    (pre_tokenizer::LLAMA3, LLAMA3_NAMES),
+    (pre_tokenizer::LLAMA3, "smaug-bpe dbrx glm4 chatglm-bpe"),
+    (pre_tokenizer::QWEN2, "qwen2 deepseek-r1-qwen stablelm2 megrez hunyuan kormo f2llmv2 solar-open grok-2"),
+    (pre_tokenizer::QWEN35, "qwen35"),
+    (pre_tokenizer::GPT4O, "gpt-4o llama4 kanana2 talkie minimax-m2"),
+    (pre_tokenizer::TEKKEN, "tekken"),
+    (pre_tokenizer::MINICPM5, "minicpm5"),
+    (pre_tokenizer::FALCON, "falcon"),
+    (pre_tokenizer::GENERIC, "default"),
 ];
+const LLAMA3_NAMES: &str = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 pixtral midm-2.0 jina-v5-nano";
 
 pub struct ByteLevel {
     scanners: &'static [Scanner],
-    /// In Llama 3's tokenizer, a word that is a token skips merging, and BOS is added by default.
-    pub is_llama3: bool,
+    /// Whether BOS is added where the file does not say.
+    pub adds_bos: bool,
+    /// Whether a word that is a token skips merging.
+    ignores_merges: bool,
     /// The symbol that each byte starts as, or `None` for a byte that is dropped before merging.
     byte_symbols: Vec<Option<u32>>,
     merges: MergeList,
@@ -53,9 +58,11 @@ pub fn pre_tokenizer_name<'m>(metadata: &'m Metadata, vocabulary: &Vocabulary) -
 
 impl ByteLevel {
     pub fn new(name: &str, metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
-        let rule = PRE_TOKENIZERS.into_iter().find(|(.., names)| names.split(' ').any(|known| known == name));
-        let (scanners, is_llama3, _) =
+        let rule = PRE_TOKENIZERS.into_iter().find(|(_, names)| names.split(' ').any(|known| known == name));
+        let (scanners, names) =
             rule.ok_or_else(|| error!(Unsupported, "the pre-tokenizer \"{name}\" is not supported"))?;
+        let adds_bos = matches!(names, LLAMA3_NAMES | "tekken");
+        let ignores_merges = metadata.get(IGNORES_MERGES)?.unwrap_or(adds_bos || name == "minicpm5");
         let merges = MergeList::new(metadata, vocabulary)?;
         // A GGUF file may name an unknown token that its publisher's BPE never gives.
         let unknown = vocabulary.named(metadata, "unknown")?.filter(|_| vocabulary.is_from_json);
@@ -63,7 +70,7 @@ impl ByteLevel {
             symbol if symbol >= vocabulary.size() => unknown,
             symbol => Some(symbol),
         };
-        Ok(Self { scanners, is_llama3, byte_symbols: LETTERS.iter().map(byte_symbol).collect(), merges })
+        Ok(Self { scanners, adds_bos, ignores_merges, byte_symbols: LETTERS.iter().map(byte_symbol).collect(), merges })
     }
 
     pub fn encode(
@@ -80,7 +87,7 @@ impl ByteLevel {
     }
 
     fn encode_word(&self, vocabulary: &Vocabulary, word: &str, merger: &mut Merger, tokens: &mut Vec<u32>) {
-        if self.is_llama3 {
+        if self.ignores_merges {
             // A letter takes at most two bytes.
             let mut spelling = String::with_capacity(2 * word.len());
             spelling.extend(word.bytes().map(|byte| LETTERS[usize::from(byte)]));

@@ -10,6 +10,9 @@ use weft_core::error::{Result, ensure};
 use weft_formats::Metadata;
 use weft_formats::keys::tokenizer as keys;
 
+/// Floats, or in some files integers.
+const SCORES: &str = "tokenizer.ggml.scores";
+
 /// How the order of merges is decided.
 enum Ranking {
     /// Neighbours merge if together they are a token. This holds each token's rank, from its score.
@@ -37,8 +40,11 @@ impl SentencePiece {
     /// For a GGUF file, which ranks tokens by SentencePiece's scores.
     pub fn by_scores(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
         let count = vocabulary.size() as usize;
-        let scores: Option<&[f32]> = metadata.get("tokenizer.ggml.scores")?;
-        let ranks = scores.map_or_else(|| vec![0; count], |scores| scores.iter().copied().map(rank).collect());
+        let ranks = match metadata.get::<&[i32]>(SCORES) {
+            Ok(None) => vec![0; count],
+            Ok(Some(scores)) => scores.iter().map(|&score| rank(score as f32)).collect(),
+            Err(_) => metadata.require::<&[f32]>(SCORES)?.iter().copied().map(rank).collect(),
+        };
         ensure!(ranks.len() >= count, InvalidModel, "the model has {count} tokens but {} token scores", ranks.len());
         let unknown = vocabulary.named(metadata, "unknown")?.or_else(|| vocabulary.find("<unk>"));
         Ok(Self { unknown, ..Self::new(Ranking::Scores(ranks), vocabulary) })

@@ -59,7 +59,7 @@ pub async fn check_all(optional: bool, only: &str, mut report: impl FnMut(Outcom
     for case in cases.into_iter().filter(is_wanted) {
         let name = case.name.clone();
         let outcome = check(&mut device, case).await;
-        report(outcome.map_err(|Error { code, message }| Error { code, message: format!("{name}: {message}") })?);
+        report(outcome.map_err(|error: Error| error.about(&name))?);
     }
     Ok(device.features)
 }

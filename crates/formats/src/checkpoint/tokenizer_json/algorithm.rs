@@ -8,9 +8,13 @@ use weft_core::error::{Result, bail, ensure};
 
 const GPT2_PATTERN: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
 const LLAMA3_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-const QWEN2_PATTERN: &str =
+pub const QWEN2_PATTERN: &str =
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const QWEN35_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const GPT4O_PATTERN: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const TEKKEN_PATTERN: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const MINICPM5_PATTERN: &str =
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}+| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const NUMBER_PATTERN: &str = r"\p{N}";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,19 +65,20 @@ fn byte_level(
     if last["use_regex"] != false {
         patterns.push(GPT2_PATTERN);
     }
-    let pre = match (&patterns[..], model.ignore_merges) {
-        ([GPT2_PATTERN], false) => "gpt-2",
-        ([NUMBER_PATTERN, GPT2_PATTERN], false) => "smollm",
-        ([LLAMA3_PATTERN], true) => "llama-bpe",
-        ([LLAMA3_PATTERN], false) => "smaug-bpe",
-        ([QWEN2_PATTERN], false) => "qwen2",
-        ([QWEN35_PATTERN], false) => "qwen35",
+    let pre = match patterns[..] {
+        [GPT2_PATTERN] => "gpt-2",
+        [NUMBER_PATTERN, GPT2_PATTERN] => "smollm",
+        [LLAMA3_PATTERN] => "llama-bpe",
+        [QWEN2_PATTERN] => "qwen2",
+        [QWEN35_PATTERN] => "qwen35",
+        [GPT4O_PATTERN] => "gpt-4o",
+        [TEKKEN_PATTERN] => "tekken",
+        [r"\p{N}{1,3}", MINICPM5_PATTERN] => "minicpm5",
         _ => {
-            let (patterns, option) =
-                (patterns.join(" and then "), if model.ignore_merges { " with ignore_merges" } else { "" });
-            bail!(Unsupported, "the pre-tokenizer that splits by \"{patterns}\"{option} is not supported")
+            bail!(Unsupported, "the pre-tokenizer that splits by \"{}\" is not supported", patterns.join(" and then "))
         }
     };
+    metadata.set(keys::IGNORES_MERGES, model.ignore_merges);
     metadata.set("tokenizer.ggml.model", "gpt2");
     metadata.set("tokenizer.ggml.pre", pre);
     metadata.set(keys::NFC, !normalizers.is_empty());

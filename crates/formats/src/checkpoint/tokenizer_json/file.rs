@@ -5,6 +5,9 @@ use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 use std::fmt;
 
+/// The most values in `tokenizer.json`. Gemma's has 1.9 million.
+pub const MAX_TOKENIZER_VALUES: usize = 1 << 22;
+
 #[derive(Deserialize)]
 pub struct TokenizerFile {
     pub model: TokenizerModel,
@@ -35,7 +38,7 @@ pub struct TokenizerModel {
     pub ignore_merges: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct AddedToken {
     pub id: u32,
     pub content: String,

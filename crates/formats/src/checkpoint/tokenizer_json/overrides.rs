@@ -12,6 +12,9 @@ const BERT_SETTINGS: [(&str, &str); 3] = [
     ("tokenize_chinese_chars", "handle_chinese_chars"),
 ];
 
+/// Gemma 4 names about twenty.
+const MAX_NAMED_TOKENS: usize = 256;
+
 pub fn apply(config: &Json, file: &mut TokenizerFile) -> Result<()> {
     ensure!(
         config["split_special_tokens"] != true,
@@ -34,6 +37,17 @@ pub fn name_tokens(map: Json, config: &mut Json) {
     {
         config.extend(map);
     }
+}
+
+/// A token in the config is its spelling, or an object that has it.
+pub fn spelling(token: &Json) -> Option<&str> {
+    token.as_str().or(token["content"].as_str())
+}
+
+/// The name and spelling of each token that the config names: "pad" for its `pad_token`.
+pub fn named_tokens(config: &Json) -> impl Iterator<Item = (&str, &str)> {
+    let entries = [config, &config["extra_special_tokens"]].into_iter().filter_map(Json::as_object).flatten();
+    entries.filter_map(|(key, token)| key.strip_suffix("_token").zip(spelling(token))).take(MAX_NAMED_TOKENS)
 }
 
 fn set_prefix_space(config: &Json, file: &mut TokenizerFile) -> Result<()> {

@@ -1,7 +1,9 @@
-//! BOS, EOS and SEP: which tokens they are, and which are added to a text.
+//! BOS, EOS and the other named tokens: which they are, and which are added to a text.
 
 use super::algorithm::{refuse, stages};
+use super::overrides::{named_tokens, spelling};
 use crate::Metadata;
+use crate::keys::tokenizer::NAMED;
 use serde_json::Value as Json;
 use weft_core::error::Result;
 
@@ -17,15 +19,22 @@ pub fn convert(
     let configured = |role: &str| {
         let token = &tokenizer_config[format!("{role}_token")];
         let numbered = model_config[format!("{role}_token_id")].as_u64().and_then(|id| u32::try_from(id).ok());
-        token.as_str().or(token["content"].as_str()).and_then(find).or(numbered)
+        spelling(token).and_then(find).or(numbered)
     };
-    let [opening, closing] = added_spellings(post_processor)?.map(|spelling| spelling.and_then(find));
+    let [opening, closing] = added_spellings(post_processor)?.map(|token| token.and_then(find));
     for (role, added) in [("bos", opening), ("eos", closing)] {
         if let Some(id) = added.or_else(|| configured(role)) {
             metadata.set(format!("tokenizer.ggml.{role}_token_id"), id);
+            // Unless the config says that there is none, the tokenizer's class names this token too.
+            if tokenizer_config.get(format!("{role}_token")).is_none() {
+                metadata.set(format!("{NAMED}{role}"), id);
+            }
         }
         let adds = tokenizer_config[format!("add_{role}_token")].as_bool().unwrap_or(added.is_some());
         metadata.set(format!("tokenizer.ggml.add_{role}_token"), adds);
+    }
+    for (name, id) in named_tokens(tokenizer_config).filter_map(|(name, token)| Some((name, find(token)?))) {
+        metadata.set(format!("{NAMED}{name}"), id);
     }
     if let Some(id) = configured("sep").or(closing) {
         metadata.set("tokenizer.ggml.seperator_token_id", id);

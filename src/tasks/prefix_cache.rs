@@ -13,6 +13,8 @@ use weft_core::error::Result;
 
 /// Eviction cuts this many tokens at a time from the end of a cached text.
 const EVICTION_TOKENS: usize = 32;
+/// A shorter common prefix is quicker to decode again than to wait for, or to take a snapshot of.
+pub const MIN_SHARED_TOKENS: usize = 16;
 
 pub fn copy_sequence(kv_cache: &mut KvCache, source: usize, target: usize) {
     expect_edit(kv_cache.copy(source, target, KvCache::EVERYTHING));

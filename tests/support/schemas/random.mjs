@@ -1,12 +1,13 @@
-// ajv's side of `mod.rs`, one line of JSON at a time: it prints a case, reads what the grammars made of it, and prints
-// its complaints. The arguments are the first seed, and the one after the last.
+// Holds the grammars of random schemas to ajv, in replies and in each tool format. Each valid text must be allowed and
+// read back, each invalid one refused, and a walk must end in a valid value. The arguments are the first seed, and the
+// one after the last.
 
-import { createInterface } from "node:readline";
 import { isDeepStrictEqual } from "node:util";
 import { seeded } from "../random.mjs";
 import { draw } from "./draw.mjs";
+import { conclude, tryGrammar } from "./grammars.mjs";
 import { ajv } from "./validate.mjs";
-import { CALLS, dumps } from "./writers.mjs";
+import { CALLS, dumps, XML_FORMATS } from "./writers.mjs";
 
 /** In XML, a string that spells another valid value is that value, and one with a bracket first may have to be. */
 function isAmbiguousInXml(value, fits) {
@@ -55,32 +56,36 @@ function drawCase(random) {
     const calls = isObject ? values : values.map((value) => ({ value }));
     for (const [name, write] of Object.entries(CALLS)) {
       // XML would take many a wrong value for a string, or the other way round.
-      const usable = calls.filter((call) => name !== "Qwen3.5" || (fits(call) && !isAmbiguousInXml(call, fits)));
+      const usable = calls.filter(
+        (call) => !XML_FORMATS.includes(name) || (fits(call) && !isAmbiguousInXml(call, fits)),
+      );
       targets[name] = target(isObject ? schema : wrapped, fits, usable, write);
     }
     return targets;
   }
 }
 
-/** `read` has the JSON that the parser made of each text, or null where the grammar refused it. */
-function* complaints({ fits, texts }, { read, walked, walk }) {
+function* complaintsOf({ fits, texts }, { refusal, read, walks }) {
+  if (refusal) return yield refusal;
   const same = (json, value) => isDeepStrictEqual(JSON.parse(json), JSON.parse(JSON.stringify(value)));
   for (const [index, { text, value, isValid }] of texts.entries()) {
     if (isValid !== (read[index] !== null)) yield `${isValid ? "forbids" : "allows"} ${text}`;
     else if (isValid && !same(read[index], value)) yield `reads ${text} as ${read[index]}`;
   }
-  if (walked === null) yield `does not end: ${walk.slice(0, 300)}`;
-  else if (!fits(JSON.parse(walked))) yield `a walk gives ${walked} from ${walk}`;
+  for (const { json, text } of walks) {
+    if (json === null) yield `does not end: ${text.slice(0, 300)}`;
+    else if (!fits(JSON.parse(json))) yield `a walk gives ${json} from ${text}`;
+  }
 }
 
-const answers = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+const complaints = [];
 for (let seed = Number(process.argv[2]); seed < Number(process.argv[3]); seed++) {
-  const targets = drawCase(seeded(seed));
-  console.log(JSON.stringify(targets));
-  const results = Object.entries(JSON.parse((await answers.next()).value));
-  const about = (name) => (complaint) => `seed ${seed}, ${name}, ${JSON.stringify(targets[name].schema)}: ${complaint}`;
-  console.log(
-    JSON.stringify(results.flatMap(([name, result]) => [...complaints(targets[name], result)].map(about(name)))),
-  );
+  for (const [format, target] of Object.entries(drawCase(seeded(seed)))) {
+    const { schema, texts } = target;
+    const result = await tryGrammar({ schema, format, texts: texts.map(({ text }) => text), walks: 1, seed });
+    for (const complaint of complaintsOf(target, result)) {
+      complaints.push(`seed ${seed}, ${format}, ${JSON.stringify(schema)}: ${complaint}`);
+    }
+  }
 }
-process.stdin.destroy();
+conclude(complaints);

@@ -1,4 +1,4 @@
-// `reasoning_effort: "none"`, on templates that have no switch for it.
+// Switching reasoning on and off, also on templates that have no switch for it, and how it is reported.
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
@@ -48,4 +48,22 @@ test("reasoning that the model opens is closed at once", async () => {
   const grammar = { response_format: { type: "regex", regex: "A{3}" }, logit_bias: { [OPEN]: 100, [CLOSE]: -100 } };
   const { message, finish_reason } = await ask({ ...grammar, ...OFF[0], max_tokens: 30 });
   assert.deepEqual([message.content, message.reasoning_content, finish_reason], ["AAA", undefined, "stop"]);
+});
+
+test("any other effort switches reasoning on, and reaches the template", async () => {
+  const chat_template = "{{ messages[0].content }}{{ '<think>' if enable_thinking and reasoning_effort == 'low' }}";
+  const reply = async (fields) => (await ask({ chat_template, logit_bias: only("A"), ...fields })).message;
+  assert.equal((await reply({})).reasoning_content, undefined);
+  assert.equal((await reply({ reasoning_effort: "low" })).reasoning_content, "A".repeat(12));
+});
+
+test("reasoning is counted, and with reasoning_format none it stays in the content", async () => {
+  const request = { messages, chat_template: "{{ messages[0].content }}{# </think> #}", seed: 1, max_tokens: 9 };
+  // Each token is banned once it is used, so they come in the order of their biases.
+  const fields = { logit_bias: { [OPEN]: 400, 65: 300, [CLOSE]: 200, 66: 100 }, presence_penalty: 1000, max_tokens: 4 };
+  const { choices, usage } = await model.chat.completions.create({ ...request, ...fields });
+  assert.deepEqual(choices[0].message, { role: "assistant", reasoning_content: "A", content: "B", refusal: null });
+  assert.deepEqual(usage.completion_tokens_details, { reasoning_tokens: 3 });
+  const raw = await ask({ ...request, ...fields, reasoning_format: "none" });
+  assert.deepEqual(raw.message, { role: "assistant", content: "<think>A</think>B", refusal: null });
 });

@@ -1,0 +1,112 @@
+// From a request of Anthropic's Messages API to a chat's.
+
+import type { ChatCompletionRequest } from "../openai/types.js";
+import * as check from "../shared/check.js";
+import { Fields } from "../shared/fields.js";
+import type { ChatMessage, ChatTool } from "../shared/types.js";
+
+type Block =
+  | { type: "text"; text: string }
+  | { type: "thinking"; thinking: string }
+  | { type: "tool_use"; id: string; name: string; input: object }
+  | { type: "tool_result"; tool_use_id: string; content?: Content; is_error?: boolean };
+type Content = string | Block[];
+
+export interface MessagesRequest {
+  messages: { role: string; content: Content }[];
+  system?: Content;
+  tools?: { type?: string | null; name: string; description?: string; input_schema: object; strict?: boolean }[];
+  tool_choice?: { type: "auto" | "any" | "none" | "tool"; name?: string; disable_parallel_tool_use?: boolean };
+  thinking?: { type: string };
+  output_config?: { effort?: ChatCompletionRequest["reasoning_effort"]; format?: { schema: object } | null };
+  cache_control?: object;
+  stop_sequences?: string[];
+  max_tokens?: number;
+  temperature?: number;
+  top_p?: number;
+  top_k?: number;
+  seed?: number;
+  stream?: boolean;
+}
+
+function listOf<T extends object>(path: string, list: T[] | undefined): T[] {
+  if (!Array.isArray(list)) check.refuse(path, "an array", list);
+  return list.map((item, index) => check.record(`${path}[${index}]`, item) as T);
+}
+
+function blocksOf(path: string, content: Content | undefined, types: Block["type"][]): Block[] {
+  const blocks: Block[] = typeof content === "string" ? [{ type: "text", text: content }] : listOf(path, content);
+  blocks.forEach(({ type }, index) => check.oneOf(`${path}[${index}].type`, type ?? null, types, "unsupported"));
+  return blocks;
+}
+
+const textsOf = (blocks: Block[]) =>
+  blocks.flatMap((block) => (block.type === "text" ? { type: block.type, text: block.text } : []));
+
+/** Each result of a tool becomes a message of its own, before the user's text. */
+function userMessages(path: string, content: Content): ChatMessage[] {
+  const blocks = blocksOf(path, content, ["text", "tool_result"]);
+  const results = blocks.flatMap((block, index): ChatMessage | [] => {
+    if (block.type !== "tool_result") return [];
+    const texts = textsOf(blocksOf(`${path}[${index}].content`, block.content ?? "", ["text"]));
+    const warning = block.is_error ? [{ type: "text" as const, text: "Error: " }] : [];
+    return { role: "tool", tool_call_id: block.tool_use_id, content: [...warning, ...texts] };
+  });
+  return results.length < blocks.length ? [...results, { role: "user", content: textsOf(blocks) }] : results;
+}
+
+function assistantMessage(path: string, content: Content): ChatMessage {
+  const blocks = blocksOf(path, content, ["text", "thinking", "tool_use"]);
+  const reasoning = blocks.map((block) => (block.type === "thinking" ? block.thinking : "")).join("");
+  const calls = blocks.flatMap((block) =>
+    block.type === "tool_use"
+      ? { id: block.id, type: "function" as const, function: { name: block.name, arguments: block.input } }
+      : [],
+  );
+  return {
+    role: "assistant",
+    content: textsOf(blocks),
+    ...(reasoning && { reasoning_content: reasoning }),
+    ...(calls.length > 0 && { tool_calls: calls }),
+  };
+}
+
+function toolsOf(tools: MessagesRequest["tools"] = []): ChatTool[] {
+  return listOf("tools", tools).map(({ type, name, description, input_schema, strict }, index) => {
+    check.oneOf(`tools[${index}].type`, type ?? undefined, ["custom"], "unsupported");
+    return { type: "function", function: { name, description, parameters: input_schema, strict } };
+  });
+}
+
+export function asChat(request: MessagesRequest): ChatCompletionRequest {
+  const fields = new Fields(request);
+  const system = fields.take("system");
+  const turns = listOf("messages", fields.take("messages")).flatMap(({ role, content }, index) => {
+    const isUsers = check.oneOf(`messages[${index}].role`, role ?? null, ["user", "assistant"]) === "user";
+    return (isUsers ? userMessages : assistantMessage)(`messages[${index}].content`, content);
+  });
+  const { type, name, disable_parallel_tool_use } = check.record("tool_choice", fields.take("tool_choice"));
+  const mode = check.oneOf("tool_choice.type", type, ["auto", "any", "none", "tool"]);
+  const { effort, format } = check.record("output_config", fields.take("output_config"));
+  const thinking = check.record("thinking", fields.take("thinking")).type;
+  const chat: ChatCompletionRequest = {
+    messages: [
+      ...(system ? [{ role: "system", content: textsOf(blocksOf("system", system, ["text"])) }] : []),
+      ...turns,
+    ],
+    // In this API, a last message of the assistant's is the start of the reply.
+    continue_final_message: turns.at(-1)?.role === "assistant",
+    tools: fields.has("tools") ? toolsOf(fields.take("tools")) : undefined,
+    tool_choice: mode === "tool" ? { type: "function", function: { name: name! } } : mode === "any" ? "required" : mode,
+    parallel_tool_calls: !disable_parallel_tool_use,
+    reasoning_effort: thinking === "disabled" ? "none" : (effort ?? (thinking === undefined ? undefined : "high")),
+    json_schema: format?.schema,
+    stop: fields.take("stop_sequences"),
+  };
+  const same = (["max_tokens", "temperature", "top_p", "top_k", "seed", "stream"] as const).map(
+    (name) => [name, fields.take(name)] as const,
+  );
+  fields.take("cache_control");
+  fields.refuseRest();
+  return { ...chat, ...Object.fromEntries(same) };
+}

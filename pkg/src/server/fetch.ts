@@ -1,0 +1,73 @@
+// The HTTP API, answered in process. Only the end of a URL's path counts, and nothing goes to the network.
+
+import { createChatCompletion } from "../openai/chat.js";
+import { createCompletion } from "../openai/completions.js";
+import type { ServedModel } from "../openai/request.js";
+import { messageOf, WeftError } from "../shared/errors.js";
+import type { JobOptions } from "../shared/types.js";
+import { countMessageTokens, createMessage } from "./anthropic.js";
+import { complete } from "./completion.js";
+import { health, modelCard, properties, tokenizerInfo } from "./facts.js";
+import { errorResponse, eventStream, type EventStyle, failureOf } from "./responses.js";
+import { applyTemplate, countInputTokens, detokenize, tokenize } from "./tokens.js";
+import { embedding, embeddings, rerank } from "./vectors.js";
+
+type Handler = (model: ServedModel, body: never, options: JobOptions) => object | Promise<object>;
+
+/** The first that fits is taken. A path's `{id}` may be any name, which as in a request stands for this model. */
+const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
+  ["POST", "/chat/completions", createChatCompletion],
+  ["POST", "/completions", createCompletion],
+  ["POST", "/embeddings", embeddings],
+  ["GET", "/models", (model) => ({ object: "list", data: [modelCard(model)] })],
+  ["POST", "/completion", complete, "llama.cpp"],
+  ["POST", "/embedding", embedding],
+  ["POST", "/rerank", rerank],
+  ["POST", "/reranking", rerank],
+  ["POST", "/tokenize", tokenize],
+  ["POST", "/detokenize", detokenize],
+  ["POST", "/apply-template", applyTemplate],
+  ["POST", "/chat/completions/input_tokens", countInputTokens],
+  ["GET", "/health", health],
+  ["GET", "/props", properties],
+  ["GET", "/tokenizer_info", tokenizerInfo],
+  ["POST", "/messages", createMessage, "anthropic"],
+  ["POST", "/messages/count_tokens", countMessageTokens, "anthropic"],
+  ["GET", "/models/{id}", modelCard],
+];
+
+function bodyOf(request: Request): Promise<unknown> {
+  return request.json().catch((cause: unknown) => {
+    throw new WeftError("invalid-argument", `the body is not JSON: ${messageOf(cause)}`);
+  });
+}
+
+export function fetchFrom(model: ServedModel): typeof fetch {
+  return async (input, init) => {
+    const request = new Request(input instanceof Request ? input : new URL(input, "http://weft.invalid"), init);
+    // The caller's signal is used, since in Node a Request's own signal stops following it once the Request is
+    // collected.
+    const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+    signal?.throwIfAborted();
+    const path = new URL(request.url).pathname.replace(/\/$/, "");
+    const route = ROUTES.find(([, end]) => path.endsWith(end) || path.replace(/[^/]+$/, "{id}").endsWith(end));
+    if (!route) {
+      const message = `there is no route ${path}, only ${ROUTES.map(([, end]) => end).join(", ")}`;
+      return errorResponse({ status: 404, code: "unknown_url", message }, "openai");
+    }
+    const [method, , handler, style = "openai"] = route;
+    if (request.method !== method) {
+      const message = `${path} takes ${method}, not ${request.method}`;
+      return errorResponse({ status: 405, code: "method_not_allowed", message }, style, { allow: method });
+    }
+    try {
+      const reply = await handler(model, (method === "POST" && (await bodyOf(request))) as never, { signal });
+      return Symbol.asyncIterator in reply
+        ? eventStream(reply as AsyncIterable<object>, style, signal)
+        : Response.json(reply);
+    } catch (error) {
+      signal?.throwIfAborted();
+      return errorResponse(failureOf(error), style);
+    }
+  };
+}

@@ -1,0 +1,53 @@
+// llama.cpp's routes for the tokenizer and the chat template. They also take vLLM's names, which harnesses send.
+
+import { checkChat } from "../openai/chat.js";
+import type { ServedModel } from "../openai/request.js";
+import type { ChatCompletionRequest } from "../openai/types.js";
+import * as check from "../shared/check.js";
+import { Fields } from "../shared/fields.js";
+import { boundedText, toJson } from "../shared/texts.js";
+
+type TokenizeRequest = Record<"content" | "prompt", string> &
+  Record<"add_special" | "add_special_tokens" | "parse_special" | "with_pieces", boolean>;
+
+export async function tokenize({ channel, vocabulary }: ServedModel, request: TokenizeRequest): Promise<object> {
+  const fields = new Fields(request);
+  const [name, adds] = fields.has("prompt")
+    ? (["prompt", fields.flag("add_special_tokens", true)] as const)
+    : (["content", fields.flag("add_special")] as const);
+  const text = boundedText(name, fields.take(name));
+  const [parses, wantsPieces] = [fields.flag("parse_special", true), fields.flag("with_pieces")];
+  fields.refuseRest();
+  const tokens = Array.from(await channel.call("tokenize", [text, adds, parses]));
+  const withPiece = (id: number) => {
+    const [text, bytes] = [vocabulary.textOf(id), Array.from(vocabulary.bytesOf(id, true))];
+    const isWhole = new TextEncoder().encode(text).join() === bytes.join();
+    return { id, piece: isWhole ? text : bytes };
+  };
+  return { tokens: wantsPieces ? tokens.map(withPiece) : tokens };
+}
+
+export function detokenize({ vocabulary }: ServedModel, request: { tokens: number[] }): object {
+  const fields = new Fields(request);
+  const text = vocabulary.spell(check.integers("tokens", fields.take("tokens")));
+  fields.refuseRest();
+  return { content: text, prompt: text };
+}
+
+export async function renderChat(model: ServedModel, request: ChatCompletionRequest) {
+  const { chat } = await checkChat(model, request);
+  const [text, tokenCount] = await model.channel.call("renderChat", [toJson("the request", chat)]);
+  return { text, tokenCount };
+}
+
+export async function applyTemplate(model: ServedModel, request: ChatCompletionRequest): Promise<object> {
+  const { text } = await renderChat(model, request);
+  // As in llama.cpp, the prompt leaves out a BOS that the tokenizer will add.
+  const [added] = await model.channel.call("tokenize", ["", true, false]);
+  const bos = added === model.info.bosToken ? model.vocabulary.textOf(added) : "";
+  return { prompt: text.startsWith(bos) ? text.slice(bos.length) : text };
+}
+
+export async function countInputTokens(model: ServedModel, request: ChatCompletionRequest): Promise<object> {
+  return { object: "response.input_tokens", input_tokens: (await renderChat(model, request)).tokenCount };
+}
