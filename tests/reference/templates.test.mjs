@@ -2,18 +2,14 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { loadTiny } from "../support/decoding.mjs";
 import { asOpenAiSends, randomConversation } from "../support/random-conversation.mjs";
 import { CONVERSATIONS, SYSTEM_MESSAGES, TOOLS, VARIABLES, WORDS } from "./support/conversations.mjs";
 import { withPackages } from "./support/python.mjs";
+import { TEMPLATES } from "./support/templates.mjs";
 
-const TEMPLATES = ["templates", "newer-templates"].flatMap((name) => {
-  const folder = new URL(`../../../shared/data/${name}/`, import.meta.url);
-  return readdirSync(folder).map((file) => [file, readFileSync(new URL(file, folder), "utf8")]);
-});
 const env = withPackages("jinja2==3.1.6");
 
 function renderInPython(cases) {

@@ -1,29 +1,20 @@
-// Each published template gets through a call, its result and the answer. TEMPLATES names a further folder of them.
+// Each published template gets through a call, its result and the answer.
 
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { after, test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { loadModel } from "weft-llm";
 import { user } from "../support/chat.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
 import { TOOLS } from "../support/schemas/forced-call.mjs";
 import { assertFits } from "../support/schemas/validate.mjs";
-
-const shared = ["templates", "newer-templates"].map((name) =>
-  fileURLToPath(new URL(`../../../shared/data/${name}`, import.meta.url)),
-);
-const files = shared
-  .concat(process.env.TEMPLATES ?? [])
-  .flatMap((folder) => readdirSync(folder).map((name) => join(folder, name)));
+import { TEMPLATES } from "./support/templates.mjs";
 
 const model = await loadModel(untiedFile({ trainedContext: 16_384 }), { threads: 1, context: { contextSize: 16_384 } });
 after(() => model.dispose());
 
-for (const file of files.filter((file) => file.endsWith(".jinja"))) {
-  test(file.split("/").slice(-2).join("/"), async () => {
-    const request = { chat_template: readFileSync(file, "utf8"), tools: TOOLS, reasoning_effort: "none", seed: 1 };
+for (const [name, chat_template] of TEMPLATES) {
+  test(name, async () => {
+    const request = { chat_template, tools: TOOLS, reasoning_effort: "none", seed: 1 };
     const ask = async (messages, fields) =>
       (await model.chat.completions.create({ ...request, messages, ...fields })).choices[0];
     const asked = [

@@ -2,6 +2,7 @@
 
 use super::arguments;
 use super::repairs::{Repair, Repairs};
+use crate::jinja;
 use crate::request::{ChatRequest, Ending};
 use serde_json::{Value as Json, json};
 use weft_core::error::{Result, bail, ensure, error};
@@ -68,6 +69,13 @@ pub fn template_variables(request: &ChatRequest, template: &str, repairs: Repair
     }
     for name in ["tools", "documents"] {
         variables.entry(name).or_insert(Json::Null);
+    }
+    // Firefunction's template cannot do without these two, which llama.cpp passes. Its tools are described elsewhere.
+    if repairs.has(Repair::FillTools) && template.contains("+ datetime") {
+        let settings = jinja::RenderSettings { now: request.now, ..Default::default() };
+        let today = jinja::render("{{ strftime_now('%b %d %Y') }}", &json!({}), settings)?;
+        variables.entry("datetime").or_insert(today.into());
+        variables.entry("functions").or_insert("".into());
     }
     Ok(variables.into())
 }
