@@ -65,9 +65,10 @@ fn formats_have_their_rare_forms() {
         ("uri", "https://me:pw@[::1]:65535/a%20b?q=/#top", "https://a/b c"),
         ("date-time", "1998-12-31t15:59:60.123-08:00", "1998-12-31T23:58:60Z"),
         ("time", "23:59:60Z", "10:00:59.99999999999999999Z"),
-        ("duration", "P1Y2DT31536000S", "P1YT"),
+        ("duration", "P1Y0M2DT31536000S", "P1Y2D"),
         ("email", "o'neil=x@a.b.c.d.e.f.g.xn--p1ai", "a..b@c.d"),
-        ("hostname", &format!("{}.example.", "a".repeat(63)), &*["a"; 128].join(".")),
+        ("hostname", &format!("{}.xn.example", "a".repeat(63)), &*["a"; 128].join(".")),
+        ("hostname", "xn-a.example", "a.XN--a"),
         ("ipv6", "::ffff:192.0.2.1", "1::2::3"),
         ("uuid", "00000000-0000-0000-0000-000000000000", "00000000"),
     ] {

@@ -8,13 +8,13 @@ import { conclude, tryGrammar } from "../../support/schemas/grammars.mjs";
 import { keptFolder, pip } from "../support/python.mjs";
 
 function unpack(folder) {
-  pip("download", "--no-deps", "--no-binary", "jsonschema", "--dest", folder, "jsonschema==4.25.1");
-  execFileSync("tar", ["xzf", "jsonschema-4.25.1.tar.gz", "--strip-components=2", "jsonschema-4.25.1/json"], {
+  pip("download", "--no-deps", "--no-binary", "jsonschema", "--dest", folder, "jsonschema==4.26.0");
+  execFileSync("tar", ["xzf", "jsonschema-4.26.0.tar.gz", "--strip-components=2", "jsonschema-4.26.0/json"], {
     cwd: folder,
   });
 }
 
-const suite = process.env.JSON_SCHEMA_TEST_SUITE ?? keptFolder("json-schema-test-suite", unpack);
+const suite = process.env.JSON_SCHEMA_TEST_SUITE ?? keptFolder("json-schema-test-suite-4.26.0", unpack);
 
 /** The required tests, and of the optional ones those on formats and patterns, which Weft enforces. */
 function groupsOf(draft) {

@@ -41,17 +41,21 @@ export function formats({ int, pick }) {
     return `${pick(["https", "file", "urn", "git+ssh", "X"])}:${rest}${maybe(`?q=${segment()}/?`)}${maybe("#top")}`;
   }
 
-  const units = (letters) => [...letters].map((letter) => maybe(pick([0, 36, 31536000]) + letter)).join("");
+  // RFC 3339 lets no unit in the middle be left out, although ajv-formats does.
+  const units = (letters) =>
+    [...letters.slice(int(letters.length), 1 + int(letters.length))]
+      .map((letter) => pick([0, 36, 31536000]) + letter)
+      .join("");
   return {
     date,
     time,
     "date-time": () => date() + pick(["T", "T", "t", " "]) + time(),
     duration: () => `P${pick([units("W"), units("YMD") + maybe(`T${units("HMS")}`)])}`,
     email: () => `${some("ab0.!#$%&'*+/=?^_`{|}~-", 1, 8)}@${times(1 + int(8), label).join(".")}`,
-    hostname: () => times(1 + int(9), label).join(".") + maybe("."),
+    hostname: () => times(1 + int(9), label).join("."),
     ipv4,
     ipv6,
     uri,
-    uuid: () => maybe("urn:uuid:") + [8, 4, 4, 4, pick([12, 12, 11])].map((digits) => hex(digits)).join("-"),
+    uuid: () => [8, 4, 4, 4, pick([12, 12, 11])].map((digits) => hex(digits)).join("-"),
   };
 }

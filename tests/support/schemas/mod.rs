@@ -60,7 +60,7 @@ fn try_out(tokenizer: &Tokenizer, format: &ReplyFormat, question: &Json) -> Json
 
 /// Picks tokens from the masks, leaning more and more towards closing what is open. Tells whether it came to the end.
 fn wander(tokenizer: &Tokenizer, matcher: &mut Matcher, tokens: &mut Vec<u32>, random: &mut fastrand::Rng) -> bool {
-    const FAVOURITES: [&[u8]; 4] = [b"\"]}),:=@", b"0123456789", b"\\ud-.e,a", b"ab"];
+    const FAVOURITES: [&[u8]; 4] = [b"\"']}),:=@", b"0123456789", b"\\ud-.e,a", b"ab"];
     let closers = ["<|\"|>", "\n</parameter>", "</param>", "]]></param>", "</function>", ">\n", "\">", ",1,"]
         .map(|closer| encode(tokenizer, closer));
     for step in 0..3000 {

@@ -193,6 +193,10 @@ fn escape(rest: &mut &str, in_class: bool) -> String {
         }
         ('c', ..) => (r"\\c".into(), 1),
         ('k', ..) if after.starts_with('<') => (r"\1".into(), 1),
+        // zod's emoji. Unicode 17 took out the pictographs that are no emoji, so this fits a validator of either version.
+        ('p', _, Some(inside)) if after.starts_with("{Extended_Pictographic}") => {
+            (r"[\p{Extended_Pictographic}&&\p{Emoji}]".into(), inside + 3)
+        }
         ('p' | 'P' | 'u' | 'x', _, Some(inside)) => (format!("\\{}", &rest[..inside + 3]), inside + 3),
         // Python's name for the end of the text.
         ('Z', ..) if !in_class => (r"\z".into(), 1),

@@ -1,5 +1,5 @@
-//! The values of `format`. A string's are regular expressions, each of which matches all that both its RFC and
-//! ajv-formats accept, and nothing that ajv-formats refuses. Those that ajv-formats lacks are pydantic's and OpenAPI's.
+//! The values of `format`. A string's are regular expressions, each of which matches what both its RFC and
+//! ajv-formats accept, and nothing that either refuses. Those that ajv-formats lacks are pydantic's and OpenAPI's.
 
 const DATE: &str = "(?:[0-9]{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|\
     (?:0[13578]|1[02])-31)|(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)-02-29)";
@@ -32,15 +32,17 @@ pub fn regexes(format: &str) -> Option<Vec<String>> {
         "time" => time(),
         "date-time" => format!("{DATE}[Tt ]{}", time()),
         "duration" => {
-            let units = |[a, b, c]: [char; 3]| format!("(?:#{a}(?:#{b})?(?:#{c})?|#{b}(?:#{c})?|#{c})");
+            let units = |[a, b, c]: [char; 3]| format!("(?:#{a}(?:#{b}(?:#{c})?)?|#{b}(?:#{c})?|#{c})");
             let (date, time) = (units(['Y', 'M', 'D']), units(['H', 'M', 'S']));
             format!("P(?:{date}(?:T{time})?|T{time}|#W)").replace('#', "[0-9]{1,20}")
         }
         "email" => email(),
         "name-email" => format!("{0}|(?:[a-zA-Z0-9_]+(?: [a-zA-Z0-9_]+)* )?<{0}>", email()),
         "hostname" => {
-            let label = label("{0,61}");
-            return Some(vec![format!(r"{label}(?:\.{label})*\.?"), r"[a-zA-Z0-9.-]{1,253}\.?".into()]);
+            // No expression can tell whether Punycode is valid, so no label may start with "xn--".
+            let plain = r"(?i-u:[a-wyz0-9]#|x(?:[a-mo-z0-9-]#|n(?:[a-z0-9]#|-[a-z0-9]#)?)?)".replace('#', "[a-z0-9-]*");
+            let [names, plain] = [label("{0,61}"), plain].map(|label| format!(r"{label}(?:\.{label})*"));
+            return Some(vec![names, plain, "[a-zA-Z0-9.-]{1,253}".into()]);
         }
         "ipv4" => ipv4(),
         "ipv6" => ipv6(),
@@ -50,7 +52,7 @@ pub fn regexes(format: &str) -> Option<Vec<String>> {
         "ipvanyinterface" => format!("{v4_interface}|{v6_interface}"),
         "uri" | "url" => uri(false),
         "uri-reference" => uri(true),
-        "uuid" => format!("(?i-u:urn:uuid:)?{}", uuid(HEX, HEX)),
+        "uuid" => uuid(HEX, HEX),
         "uuid1" | "uuid3" | "uuid4" | "uuid5" | "uuid6" | "uuid7" | "uuid8" => uuid(&format[4..], "[89abAB]"),
         "byte" | "base64" => base64("+/"),
         "base64url" => base64("_-"),
