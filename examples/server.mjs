@@ -11,6 +11,8 @@ const [source = "hf:HuggingFaceTB/SmolLM2-135M-Instruct", port = 8080, host = "1
 const model = await loadModel(source);
 
 async function answer(request, response) {
+  // Any web page can send a request to loopback, and the browser then names that page.
+  if (request.headers.origin) return response.writeHead(403).end();
   // A client that hangs up stops its generation.
   const gone = new AbortController();
   response.on("close", () => gone.abort());

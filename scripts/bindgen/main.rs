@@ -11,6 +11,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [module, folder] = arguments.as_slice() else {
         return Err("usage: weft-bindgen MODULE.wasm FOLDER".into());
     };
-    Bindgen::new().input_path(module).web(true)?.typescript(true).omit_default_module_path(true).generate(folder)?;
-    Ok(())
+    let mut output = Bindgen::new()
+        .input_path(module)
+        .web(true)?
+        .typescript(true)
+        .omit_default_module_path(true)
+        .generate_output()?;
+    // llguidance always exports its C API, which would keep the parts that Weft does not use in the download.
+    let exports = &mut output.wasm_mut().exports;
+    let unused: Vec<_> = exports.iter().filter(|export| export.name.starts_with("llg_")).map(|it| it.id()).collect();
+    unused.into_iter().for_each(|export| exports.delete(export));
+    Ok(output.emit(folder)?)
 }

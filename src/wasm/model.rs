@@ -69,6 +69,8 @@ impl Model {
 impl Model {
     pub fn info(&self) -> JsValue {
         let model = &self.inner;
+        let mut special_tokens = BTreeMap::new();
+        special_tokens.extend(model.tokenizer.named_tokens().map(|(name, token)| (camel_case(name), token)));
         to_js(&ModelInfo {
             name: &model.name,
             architecture: &model.architecture,
@@ -85,7 +87,7 @@ impl Model {
             head_count: model.head_count(),
             parameter_count: model.parameter_count,
             chat_template: model.chat_templates.default.as_deref(),
-            special_tokens: model.tokenizer.named_tokens().map(|(name, token)| (camel_case(name), token)).collect(),
+            special_tokens,
             metadata: &model.metadata,
         })
     }

@@ -62,12 +62,25 @@ test("a tool is called, and its result reaches the prompt", async () => {
   );
 });
 
+test("a message says what its tools are not held to", async () => {
+  const tools = [{ name: "tag", input_schema: { properties: { tags: { type: "array", uniqueItems: true } } } }];
+  for (const reply of [client.create({ ...request, tools }), client.stream({ ...request, tools }).finalMessage()]) {
+    assert.equal((await reply).unenforced[0].path, "#/properties/tags/uniqueItems");
+  }
+});
+
 test("what cannot be honoured is the client's own error, with the field's path", async () => {
   for (const [fields, message] of [
     [{ messages: [user([{ type: "image", source: {} }])] }, /messages\[0\]\.content\[0\]\.type/],
     [{ tools: [{ type: "web_search_20250305", name: "web_search" }] }, /tools\[0\]\.type/],
     [{ messages: [{ role: "tool", content: "" }] }, /messages\[0\]\.role/],
     [{ logit_bias: only("A") }, /logit_bias/],
+    [{ messages: [user([{ type: "text", text: 5 }])] }, /"param":"messages\[0\]"/],
+    [{ stop_sequences: [5] }, /"param":"stop_sequences\[0\]"/],
+    [{ tools: [{ name: "a b", input_schema: {} }] }, /"param":"tools\[0\]\.name"/],
+    [{ output_config: { format: { type: "json_schema" } } }, /output_config\.format\.schema/],
+    [{ output_config: { length: 1 } }, /output_config\.length/],
+    [{ thinking: { type: "deep" } }, /thinking\.type/],
   ]) {
     await assert.rejects(client.create({ ...request, ...fields }), { status: 400, message });
   }

@@ -48,6 +48,8 @@ test("failures have OpenAI's statuses and bodies", async (t) => {
     assert.match(message, pattern);
   }
   await assertFails("/v1/responses", post({}), 404, "unknown_url", /\/v1\/responses.*\/chat\/completions/);
+  await assertFails("//chat/completions", post({}), 400, "invalid-argument", /messages/, "messages");
+  await assertFails("/v1/models/owner/name", post({}), 405, "method_not_allowed", /GET, not POST/);
   await assertFails("/v1/completions", undefined, 405, "method_not_allowed", /POST, not GET/);
   await assertFails("/v1/completions", { method: "POST", body: "{" }, 400, "invalid-argument", /not JSON/);
   await assertFails("/v1/completions", post(null), 400, "invalid-argument", /plain object/);

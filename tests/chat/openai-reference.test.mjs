@@ -90,7 +90,7 @@ test("an error has the path of the field that is at fault", async (t) => {
     ["temperature", { temperature: -1 }],
     ["repeat_penalty", { repeat_penalty: 0 }],
     ["logit_bias", { logit_bias: { 9999: 1 } }],
-    ["functions", { functions: [], tools: TOOLS }],
+    ["functions", { functions: [{ name: "f" }], tools: TOOLS }],
   ]) {
     await assert.rejects(ask(fields), { param });
   }

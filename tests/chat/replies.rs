@@ -267,10 +267,14 @@ fn what_cannot_be_honoured_is_refused() {
     let wordy = |number| strict(tool(&format!("f{number}"), json!({ "properties": { "a".repeat(250_000): {} } })));
     let named = json!({ "type": "function", "function": { "name": "g" } });
     let begun = json!([{ "role": "assistant", "content": "{" }]);
+    let flat = json!({ "type": "function", "function": { "name": "f" }, "parameters": { "required": ["a"] } });
+    let quoted = json!({ "type": "function", "function": { "name": "f", "strict": "true" } });
     for (template, request, code, words) in [
         (QWEN, json!({ "tools": [{ "type": "web_search" }] }), Unsupported, "tools[0]"),
         (QWEN, json!({ "tools": [tool("a b", Json::Null)] }), InvalidArgument, "tools[0].function.name"),
         (QWEN, json!({ "tools": [tool("f", Json::Null), tool("f", Json::Null)] }), InvalidArgument, "two tools"),
+        (QWEN, json!({ "tools": [flat] }), InvalidArgument, "tools[0].parameters belongs in its function"),
+        (QWEN, json!({ "tools": [quoted] }), InvalidArgument, "strict must be true or false"),
         (QWEN, json!({ "tools": vec![tool("f", Json::Null); 129] }), InvalidArgument, "129 tools"),
         (QWEN, json!({ "tools": [tool(&"f".repeat(129), Json::Null)] }), InvalidArgument, "1 to 128 letters"),
         (QWEN, json!({ "tools": Vec::from_iter((0..20).map(wordy)) }), InvalidArgument, "over 4 MiB"),

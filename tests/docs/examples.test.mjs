@@ -64,6 +64,7 @@ test("server answers on loopback, and goes on after a client has hung up", async
   await (await post({ stream: true, max_tokens: -1, ignore_eos: true })).body.cancel();
   assert.deepEqual((await (await post()).json()).choices, (await model.completions.create(request)).choices);
   assert.equal((await fetch(`${url}/nothing`)).status, 404);
+  assert.equal((await fetch(`${url}/health`, { headers: { origin: "https://example.com" } })).status, 403);
 });
 
 test("parallel gives each sequence the continuation that it would have had alone", async () => {

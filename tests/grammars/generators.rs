@@ -37,6 +37,12 @@ fn a_format_with_its_own_pattern_is_held_to_that() {
 }
 
 #[test]
+fn an_unknown_format_only_labels_a_number_or_listed_values() {
+    check_schema(json!({ "type": "number", "format": "decimal" }), &["1.5"], &[r#""1.5""#]);
+    check_strings(json!({ "format": "enum", "enum": ["a"] }), &["a"], &["b"]);
+}
+
+#[test]
 fn patterns_have_the_odd_corners_of_ecmascript() {
     check_strings(json!({ "pattern": "^a{b}$" }), &["a{b}"], &["a", "ab"]);
     check_strings(json!({ "pattern": r"^[^\0]+$" }), &["0", "a"], &["", "a\0"]);

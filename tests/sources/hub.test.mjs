@@ -62,6 +62,17 @@ test("what people paste names a model, which is stored once however it is spelt"
       "hf:owner/repo@refs/pr/7/m-Q8_0.gguf",
       "hf download owner/repo m-Q8_0.gguf --revision refs/pr/7",
     ],
+    [
+      "m-Q8_0",
+      "main",
+      "hf:owner/repo/m-Q8_0.gguf",
+      'huggingface-cli download owner/repo --include "m-Q8_0.gguf" --local-dir ./',
+      "HF_HUB_ENABLE_HF_TRANSFER=1 hf download owner/repo --include='*Q8_0*' --revision main",
+      'hf download owner/repo --local-dir . --quiet "m-Q8_0.gguf"',
+      'llama-cli --hf-file m-Q8_0.gguf --hf-repo "owner/repo" -p "Hello there"',
+      "llama-cli --hf-repo owner/repo --model m-Q8_0.gguf",
+    ],
+    ["sub/my m", "main", "hf:owner/repo/sub/", "hf download owner/repo --include 'sub/*'"],
     ["sub/my m", "main", new URL(`${page}/blob/main/sub/my%20m.gguf#top`), "hf:owner/repo/sub/my m.gguf"],
     ["sub/my m", "refs/pr/7", `${page}/tree/refs%2Fpr%2F7/sub`, "hf:owner/repo@refs/pr/7/sub"],
   ];
@@ -88,6 +99,18 @@ test("a bare name is a path, and a command's token is never kept", async (t) => 
   await assert.rejects(loadFor(t, "hf download owner/repo --token secret"), ({ message }) => {
     return /option headers/.test(message) && !message.includes("secret");
   });
+});
+
+test("a command or a name that leads to no one model is refused", async (t) => {
+  for (const [source, message] of [
+    ["hf download owner/repo a.gguf b.gguf", /several files/],
+    ["hf download owner/repo --include 'm-Q?_0.gguf'", /several files/],
+    ["hf download owner/repo --exclude '*Q4*'", /--exclude/],
+    ["hf download owner/repo --repo-type dataset", /--repo-type/],
+    ["hf://datasets/owner/repo", /not of the form/],
+  ]) {
+    await assert.rejects(loadFor(t, source, { hubUrl: await mockHub(t, {}) }), { code: "invalid-argument", message });
+  }
 });
 
 test("a file's own address on the public hub is checked against the listing", async (t) => {

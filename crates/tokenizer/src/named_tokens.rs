@@ -7,7 +7,8 @@ use weft_formats::keys::tokenizer::NAMED;
 use weft_formats::{Metadata, Value};
 
 pub fn named_tokens(metadata: &Metadata, vocabulary: &Vocabulary, ends: &PostProcessor) -> BTreeMap<String, u32> {
-    let mut named = BTreeMap::from_iter(vocabulary.infill_tokens().map(|(role, token)| (name(role), token)));
+    let mut named = BTreeMap::new();
+    named.extend(vocabulary.infill_tokens().map(|(role, token)| (name(role), token)));
     for (key, value) in metadata.iter() {
         let in_gguf = key.strip_prefix("tokenizer.ggml.").and_then(|rest| rest.strip_suffix("_token_id"));
         let role = if vocabulary.is_from_json { key.strip_prefix(NAMED) } else { in_gguf };

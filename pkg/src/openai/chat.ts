@@ -49,7 +49,8 @@ export async function checkChat(model: common.ServedModel, request: api.ChatComp
   const [logprobs, top] = [fields.flag("logprobs"), fields.integer("top_logprobs", 0, common.MAX_TOP_LOGPROBS) ?? 0];
   if (top > 0 && !logprobs) check.refuseField("top_logprobs", "needs logprobs: true");
   const isRaw =
-    check.oneOf("reasoning_format", fields.take("reasoning_format"), ["auto", "deepseek", "none"]) === "none";
+    check.oneOf("reasoning_format", fields.take("reasoning_format"), ["auto", "deepseek", "none"], "unsupported") ===
+    "none";
   const own = {
     input: { chat },
     reply: { tool_choice: choice, parallel_tool_calls: isParallel, raw_reasoning: isRaw },

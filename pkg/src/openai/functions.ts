@@ -20,8 +20,8 @@ export function readTools(fields: Fields<ChatCompletionRequest>): ToolFields {
   for (const [name, list] of Object.entries({ tools, functions })) {
     if (list !== undefined && !Array.isArray(list)) check.refuse(name, "an array", list);
   }
-  if (!functions && !call) return { tools, choice, isParallel, isOlderForm: false };
-  if (tools || choice) {
+  if (!functions?.length && !call) return { tools, choice, isParallel, isOlderForm: false };
+  if (tools?.length || choice) {
     check.refuseField(functions ? "functions" : "function_call", "cannot go with tools or tool_choice; use only those");
   }
   return {

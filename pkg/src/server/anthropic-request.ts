@@ -2,6 +2,7 @@
 
 import type { ChatCompletionRequest } from "../openai/types.js";
 import * as check from "../shared/check.js";
+import { WeftError } from "../shared/errors.js";
 import { Fields } from "../shared/fields.js";
 import type { ChatMessage, ChatTool } from "../shared/types.js";
 
@@ -18,7 +19,10 @@ export interface MessagesRequest {
   tools?: { type?: string | null; name: string; description?: string; input_schema: object; strict?: boolean }[];
   tool_choice?: { type: "auto" | "any" | "none" | "tool"; name?: string; disable_parallel_tool_use?: boolean };
   thinking?: { type: string };
-  output_config?: { effort?: ChatCompletionRequest["reasoning_effort"]; format?: { schema: object } | null };
+  output_config?: {
+    effort?: ChatCompletionRequest["reasoning_effort"];
+    format?: { type: string; schema: object } | null;
+  };
   cache_control?: object;
   stop_sequences?: string[];
   max_tokens?: number;
@@ -78,17 +82,34 @@ function toolsOf(tools: MessagesRequest["tools"] = []): ChatTool[] {
   });
 }
 
-export function asChat(request: MessagesRequest): ChatCompletionRequest {
+function readOutputConfig(given: MessagesRequest["output_config"]) {
+  const fields = new Fields(given, "output_config");
+  const [effort, format] = [fields.take("effort"), fields.take("format")];
+  fields.refuseRest();
+  if (format) {
+    check.oneOf("output_config.format.type", format.type ?? null, ["json_schema"]);
+    if (!format.schema) check.refuse("output_config.format.schema", "a JSON Schema", format.schema);
+  }
+  return { effort, schema: format?.schema };
+}
+
+/** Returns the chat's request, and for each of its messages the path of the one that it came from. */
+function translate(request: MessagesRequest): [ChatCompletionRequest, string[]] {
   const fields = new Fields(request);
   const system = fields.take("system");
+  const origins = system ? ["system"] : [];
   const turns = listOf("messages", fields.take("messages")).flatMap(({ role, content }, index) => {
-    const isUsers = check.oneOf(`messages[${index}].role`, role ?? null, ["user", "assistant"]) === "user";
-    return (isUsers ? userMessages : assistantMessage)(`messages[${index}].content`, content);
+    const path = `messages[${index}]`;
+    const isUsers = check.oneOf(`${path}.role`, role ?? null, ["user", "assistant"]) === "user";
+    const messages = [(isUsers ? userMessages : assistantMessage)(`${path}.content`, content)].flat();
+    origins.push(...messages.map(() => path));
+    return messages;
   });
   const { type, name, disable_parallel_tool_use } = check.record("tool_choice", fields.take("tool_choice"));
   const mode = check.oneOf("tool_choice.type", type, ["auto", "any", "none", "tool"]);
-  const { effort, format } = check.record("output_config", fields.take("output_config"));
-  const thinking = check.record("thinking", fields.take("thinking")).type;
+  const { effort, schema } = readOutputConfig(fields.take("output_config"));
+  const kinds = ["enabled", "disabled", "adaptive", "between_tools"];
+  const thinking = check.oneOf("thinking.type", check.record("thinking", fields.take("thinking")).type, kinds);
   const chat: ChatCompletionRequest = {
     messages: [
       ...(system ? [{ role: "system", content: textsOf(blocksOf("system", system, ["text"])) }] : []),
@@ -100,7 +121,7 @@ export function asChat(request: MessagesRequest): ChatCompletionRequest {
     tool_choice: mode === "tool" ? { type: "function", function: { name: name! } } : mode === "any" ? "required" : mode,
     parallel_tool_calls: !disable_parallel_tool_use,
     reasoning_effort: thinking === "disabled" ? "none" : (effort ?? (thinking === undefined ? undefined : "high")),
-    json_schema: format?.schema,
+    json_schema: schema,
     stop: fields.take("stop_sequences"),
   };
   const same = (["max_tokens", "temperature", "top_p", "top_k", "seed", "stream"] as const).map(
@@ -108,5 +129,28 @@ export function asChat(request: MessagesRequest): ChatCompletionRequest {
   );
   fields.take("cache_control");
   fields.refuseRest();
-  return { ...chat, ...Object.fromEntries(same) };
+  return [{ ...chat, ...Object.fromEntries(same) }, origins];
+}
+
+function ownPath(path: string, origins: string[]): string {
+  return path
+    .replace(/^messages\[(\d+)].*/, (_, index) => origins[index])
+    .replace(/^stop\b/, "stop_sequences")
+    .replace(".function.parameters", ".input_schema")
+    .replace(/\.function\b/, "")
+    .replace(/^(json_schema|response_format).*/, "output_config.format.schema")
+    .replace("reasoning_effort", "output_config.effort");
+}
+
+/** Runs a request as a chat's. An error names the field that the client sent. */
+export async function asChat<T>(
+  request: MessagesRequest,
+  run: (chat: ChatCompletionRequest) => Promise<T>,
+): Promise<T> {
+  const [chat, origins] = translate(request);
+  return run(chat).catch((error: unknown) => {
+    if (!(error instanceof WeftError) || !error.param) throw error;
+    const param = ownPath(error.param, origins);
+    throw new WeftError(error.code, error.message.replace(error.param, param), { param });
+  });
 }

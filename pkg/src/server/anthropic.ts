@@ -19,9 +19,9 @@ function usageOf(usage: api.Usage | null | undefined): object {
   return { input_tokens, cache_read_input_tokens: cached, output_tokens: usage?.completion_tokens ?? 0 };
 }
 
-function emptyMessage({ id, model }: api.ReplyHeader): object {
+function emptyMessage({ id, model, unenforced }: api.ReplyHeader): object {
   const header = { id: id.replace("chatcmpl-", "msg_"), type: "message", role: "assistant", model };
-  return { ...header, content: [], ...ending(null, undefined), usage: usageOf(undefined) };
+  return { ...header, content: [], ...ending(null, undefined), usage: usageOf(undefined), unenforced };
 }
 
 /** A call that was cut short has no input that a program could act on. */
@@ -79,10 +79,12 @@ function eventWriter(): (chunk: api.ChatCompletionChunk) => object[] {
 }
 
 export async function createMessage(model: ServedModel, request: MessagesRequest, job: JobOptions): Promise<object> {
-  const reply = await createChatCompletion(model, { ...asChat(request), stream_options: { include_usage: true } }, job);
+  const reply = await asChat(request, (chat) =>
+    createChatCompletion(model, { ...chat, stream_options: { include_usage: true } }, job),
+  );
   return Symbol.asyncIterator in reply ? flatMapped(reply, eventWriter()) : wholeMessage(reply);
 }
 
 export async function countMessageTokens(model: ServedModel, request: MessagesRequest): Promise<object> {
-  return { input_tokens: (await renderChat(model, asChat(request))).tokenCount };
+  return { input_tokens: (await asChat(request, (chat) => renderChat(model, chat))).tokenCount };
 }

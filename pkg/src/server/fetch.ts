@@ -44,13 +44,17 @@ function bodyOf(request: Request): Promise<unknown> {
 
 export function fetchFrom(model: ServedModel): typeof fetch {
   return async (input, init) => {
-    const request = new Request(input instanceof Request ? input : new URL(input, "http://weft.invalid"), init);
+    // A base URL that ends in a slash makes a path that starts with two, which as a URL would name a host.
+    const url = typeof input === "string" ? input.replace(/^\/+/, "/") : input;
+    const request = new Request(url instanceof Request ? url : new URL(url, "http://weft.invalid"), init);
     // The caller's signal is used, since in Node a Request's own signal stops following it once the Request is
     // collected.
     const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
     signal?.throwIfAborted();
     const path = new URL(request.url).pathname.replace(/\/$/, "");
-    const route = ROUTES.find(([, end]) => path.endsWith(end) || path.replace(/[^/]+$/, "{id}").endsWith(end));
+    const route = ROUTES.find(
+      ([, end]) => path.endsWith(end) || path.replace(/\/models\/.+/, "/models/{id}").endsWith(end),
+    );
     if (!route) {
       const message = `there is no route ${path}, only ${ROUTES.map(([, end]) => end).join(", ")}`;
       return errorResponse({ status: 404, code: "unknown_url", message }, "openai");

@@ -2,24 +2,18 @@
 
 import { WeftError } from "../shared/errors.js";
 import { parseUrl, withoutCredentials } from "./credentials.js";
+import { parseCommand } from "./hub-command.js";
 
 const PUBLIC_HUB = "https://huggingface.co";
 const PUBLIC_PREFIX = /^(https?:\/\/)?(www\.)?(huggingface|hf)\.co\//i;
 
-const REPO = String.raw`(?<repo>\w[\w.-]*/\w[\w.-]*)`;
+const REPO = String.raw`(?!datasets/|spaces/)(?<repo>\w[\w.-]*/\w[\w.-]*)`;
 /** Only "refs/pr/…" and "refs/convert/…" have plain slashes. In other revisions they are written %2F, as on the hub. */
 const REVISION = String.raw`(?<revision>refs/(?:pr|convert)/\w+|\w[^/:]*)`;
 const TAG = String.raw`:(?<tag>[\w.-]+)`;
 const NAME = new RegExp(`^hf:(?://(?:models/)?)?${REPO}(?:@${REVISION})?(?:${TAG}|/(?<path>.*))?$`);
 const PAGE = new RegExp(`^${REPO}(?:${TAG}|/?|/(?<view>tree|blob|blame|raw|resolve)/${REVISION}(?:/(?<path>.*))?)$`);
-
-/** The commands that the hub's pages offer. Each has the model's name, and then perhaps that of a file. */
-const COMMANDS = [
-  /^(?:\S*llama[\w -]*?\s(?:.*\s)?)?(?:-hfr?|--hf-repo)\s+(\S+)(?:.*\s(?:-hff|--hf-file)\s+(\S+))?/s,
-  /^(?:hf|huggingface-cli) download\s+(\S+)(?:\s+(\w\S*))?/,
-  /^(?:ollama|docker model) (?:run|pull)\s+((?:hf|huggingface)\.co\/\S+)/,
-  /^(?:GIT_LFS_SKIP_SMUDGE=1 )?git clone\s+((?:https:\/\/|git@)(?:hf|huggingface)\.co[/:]\S+)/,
-];
+const GIT_ADDRESS = /^(?:git@(?:hf|huggingface)\.co:|https:\/\/(?:hf|huggingface)\.co\/(?=.*\.git$))(.+?)(?:\.git)?$/;
 
 export interface HubName {
   /** The hub's absolute URL, without a final slash. */
@@ -61,26 +55,25 @@ export function isBareName(text: string): boolean {
   return new RegExp(`^${REPO}$`).test(text) && !/\.(gguf|safetensors|json)$/i.test(text);
 }
 
-/** Rewrites a command, a Git address or llama.cpp's "owner/repo:Q8_0" as an "hf:" name or a page's address. */
-function withoutDressing(text: string): string {
-  const [, name, file] = COMMANDS.map((command) => command.exec(text)).find(Boolean) ?? [];
-  if (name === undefined) {
-    const [, repo] =
-      /^(?:git@(?:hf|huggingface)\.co:|https:\/\/(?:hf|huggingface)\.co\/(?=.*\.git$))(.+?)(?:\.git)?$/.exec(text) ??
-      [];
-    return repo ? `hf:${repo}` : new RegExp(`^${REPO}${TAG}$`).test(text) ? `hf:${text}` : text;
-  }
-  if (/\s(-hft|--(hf-)?token)\b/.test(text)) {
-    throw new WeftError("invalid-argument", "the command has a token; leave it out, and pass it in the option headers");
-  }
-  if (PUBLIC_PREFIX.test(name) || /^(git@|hf:)/.test(name)) return withoutDressing(name);
-  const revision = /\s--revision[= ](\S+)/.exec(text)?.[1];
-  return `hf:${file ? name.replace(/:.*/, "") : name}${revision ? `@${revision}` : ""}${file ? `/${file}` : ""}`;
+/** Rewrites a Git address, or llama.cpp's "owner/repo:Q8_0", as an "hf:" name. */
+function fromAddress(text: string): string {
+  const [, repo] = GIT_ADDRESS.exec(text) ?? [];
+  return repo ? `hf:${repo}` : new RegExp(`^${REPO}${TAG}$`).test(text) ? `hf:${text}` : text;
+}
+
+/** The "hf:" name or the address that a command leads to. Any other text stays as it is. */
+function fromCommand(text: string): string {
+  const target = parseCommand(text);
+  if (!target) return text;
+  const { name, revision, path } = target;
+  if (PUBLIC_PREFIX.test(name) || /^(git@|hf:)/.test(name)) return name;
+  const withRevision = revision ? name.replace(/:|$/, `@${encodeURIComponent(revision)}$&`) : name;
+  return `hf:${withRevision}${path ? `/${path}` : ""}`;
 }
 
 /** Parses an "hf:" name, or the address of a page on the hub. Returns undefined for any other source. */
 export function parseHubName(source: string | URL, hub: string | URL = PUBLIC_HUB): HubName | undefined {
-  const text = withoutDressing(String(source).trim());
+  const text = fromAddress(fromCommand(String(source).trim()));
   const { protocol, host, pathname } = parseUrl(hub, globalThis.location?.href);
   const hubUrl = `${protocol}//${host}${pathname.replace(/\/$/, "")}`;
   const groups: Groups | undefined = text.startsWith("hf:")

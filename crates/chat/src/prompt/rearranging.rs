@@ -9,9 +9,7 @@ use serde_json::{Value as Json, json};
 
 pub fn apply(variables: &mut Json, repairs: Repairs, template: &str, format: &ToolFormat) {
     let Json::Array(mut messages) = variables["messages"].take() else { return };
-    if !template.contains("tool_call_id") || repairs.has(Repair::WriteCalls) || repairs.has(Repair::QuoteResults) {
-        order_results(&mut messages);
-    }
+    order_results(&mut messages);
     if repairs.has(Repair::ShortenIds) {
         shorten_ids(&mut messages);
     }
@@ -60,8 +58,8 @@ fn append(message: &mut Json, gap: &str, text: Json) {
     message["content"] = content::join(message["content"].take(), gap, text);
 }
 
-/// Sorts tool results into the order of their calls. Without the ids, a model can only pair them by order, and clients
-/// send results as they finish.
+/// Sorts tool results into the order of their calls. Clients send results as they finish, and most templates print no
+/// ids, not even all that read them. Their models can only pair results and calls by order.
 fn order_results(messages: &mut [Json]) {
     for turn in messages.chunk_by_mut(|_, next| next["role"] == "tool") {
         let [asking, results @ ..] = turn else { continue };

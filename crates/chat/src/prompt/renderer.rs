@@ -93,7 +93,8 @@ impl<'a> Renderer<'a> {
             added.push(next);
             earlier = Some(problem);
         };
-        for repair in added[..added.len().saturating_sub(1)].to_vec() {
+        let all_but_last = added[..added.len().saturating_sub(1)].to_vec();
+        for repair in all_but_last {
             let fewer = Vec::from_iter(added.iter().copied().filter(|&other| other != repair));
             if let Ok(plainer) = self.in_any_form(all(&fewer)) {
                 (prompt, added) = (plainer, fewer);

@@ -127,10 +127,9 @@ fn loosen(compiler: &GrammarCompiler, calls: &mut ToolCalls, error: &Error) -> b
         }
     }
     if tools.iter().all(|tool| tool.can_be_loosened()) {
-        let mut sizes = Vec::from_iter(tools.iter().map(|tool| tool.size));
-        sizes.sort_unstable();
-        let larger = tools.iter_mut().filter(|tool| tool.size >= sizes[sizes.len() / 2]);
-        larger.for_each(|tool| tool.loosen(error.clone()));
+        for _ in 0..tools.len().div_ceil(2) {
+            tools.iter_mut().max_by_key(|tool| tool.size).into_iter().for_each(|tool| tool.loosen(error.clone()));
+        }
     }
     !tools.is_empty()
 }

@@ -12,6 +12,9 @@ use weft_grammar::{LeftOut, RuleSet, Schema, Symbol};
 
 const MAX_TOOLS: usize = 128;
 const MAX_NAME_BYTES: usize = 128;
+/// OpenAI's four, and those that only describe a tool, from `transformers`, Gemma and MCP.
+const FUNCTION_FIELDS: &[&str] =
+    &["name", "description", "parameters", "strict", "return", "response", "title", "outputSchema", "annotations"];
 
 #[derive(Clone)]
 pub struct Tool {
@@ -69,8 +72,15 @@ fn names(tools: &[Json]) -> Result<Vec<&str>> {
                 error!(Unsupported, "{path} is not of the type \"function\"; {way_out}").at(&format!("{path}.type"))
             );
         }
+        let is_misplaced = |key: &&str| !tool[*key].is_null() && tool["function"][*key] != tool[*key];
+        if let Some(key) = ["description", "parameters", "strict"].into_iter().find(is_misplaced) {
+            return Err(error!(InvalidArgument, "{path}.{key} belongs in its function").at(&format!("{path}.{key}")));
+        }
         let path = path + ".function";
-        only_fields(&path, &tool["function"], &["name", "description", "parameters", "strict", "response", "return"])?;
+        only_fields(&path, &tool["function"], FUNCTION_FIELDS)?;
+        if !matches!(tool["function"]["strict"], Json::Null | Json::Bool(_)) {
+            return Err(error!(InvalidArgument, "{path}.strict must be true or false").at(&(path + ".strict")));
+        }
         let (name, path) = (tool["function"]["name"].as_str().unwrap_or_default(), path + ".name");
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(is_in_name) {
             return Err(

@@ -1,21 +1,15 @@
 //! Compiles grammars for the vocabulary of one tokenizer.
 
 use super::distinct_keys::{DistinctKeys, JsonExtractor, RiskyTokens, Verbatim};
-use super::matcher;
 use super::matcher::{Compiled, Grammar};
+use super::token_parser::TokenParser;
 use super::token_trie::TokenTrie;
 use crate::language::Language;
-use crate::limits::{MAX_SEQUENCE_ITEMS, too_complex};
 use crate::rules::{RuleSet, Symbol, UncountedKeys};
-use llguidance::api::{GrammarInit, ParserLimits};
-use llguidance::{Logger, ParserFactory, TokenParser};
 use std::cell::OnceCell;
 use std::rc::Rc;
 use weft_core::error::{Result, ensure};
 use weft_tokenizer::Tokenizer;
-
-/// The fuel for finding the bytes that can begin a lexeme. It must last for the longest sequence of optional items.
-const FIRST_BYTES_FUEL: u64 = (MAX_SEQUENCE_ITEMS * MAX_SEQUENCE_ITEMS) as u64 + 1_000_000;
 
 /// Holds what all grammars of a vocabulary share. Each part is built on first use, so a compiler is free until then.
 pub struct GrammarCompiler {
@@ -69,14 +63,13 @@ impl GrammarCompiler {
             start = rules.sequence(&parts);
         }
 
-        let mut parser = parser(&trie.factory, rules, start)?;
-        parser.start_without_prompt();
-        let mut first_tokens = matcher::allowed(&mut parser, &text_tokens, &end_tokens)?;
+        let mut parser = TokenParser::new(&trie.factory, rules, start)?;
+        let mut first_tokens = parser.allowed(&text_tokens, &end_tokens)?;
         let mut after_space = None;
         if let Some(space) = space {
-            let parser = after_space.insert(parser.deep_clone());
-            parser.consume_token(space).map_err(too_complex)?;
-            let next = matcher::allowed(parser, &text_tokens, &end_tokens)?;
+            let parser = after_space.insert(parser.clone());
+            parser.consume(space)?;
+            let next = parser.allowed(&text_tokens, &end_tokens)?;
             ensure!(!next.is_zero(), InvalidArgument, "no text fits the grammar");
             let is_unspaced = |&token: &u32| !tokens.token(token).starts_with(b" ");
             next.iter().filter(is_unspaced).for_each(|token| first_tokens.allow_token(token));
@@ -91,21 +84,4 @@ impl GrammarCompiler {
         }
         TokenTrie::new(&self.tokenizer).map(|trie| self.trie.get_or_init(|| trie))
     }
-}
-
-fn parser(factory: &ParserFactory, rules: RuleSet, start: Symbol) -> Result<TokenParser> {
-    let has_bare_patterns = rules.regexes.has_bare_patterns;
-    let (grammar, lexemes) = rules.finish(start)?;
-    // llguidance tries each lexeme's first byte before it starts to count fuel, so that is tried here under a limit.
-    if has_bare_patterns {
-        let mut lexer = lexemes.to_regex_vec(&mut factory.limits().clone()).map_err(too_complex)?;
-        lexer.set_fuel(FIRST_BYTES_FUEL);
-        let start = lexer.initial_state(&lexemes.all_lexemes());
-        (0..=u8::MAX).for_each(|byte| _ = lexer.transition(start, byte));
-        lexer.get_error().map_or(Ok(()), |cause| Err(too_complex(cause)))?;
-    }
-    // By default llguidance tries the whole vocabulary on each large lexeme, though a reply may never come to that one.
-    let limits = ParserLimits { precompute_large_lexemes: false, ..factory.limits().clone() };
-    let source = GrammarInit::Internal(grammar, lexemes);
-    factory.create_parser_from_init_ext(source, Logger::new(0, 0), Default::default(), limits).map_err(too_complex)
 }

@@ -1,8 +1,7 @@
 //! A compiled grammar, and the matcher that finds which tokens it allows after some others.
 
 use super::distinct_keys::DistinctKeys;
-use crate::limits::too_complex;
-use llguidance::TokenParser;
+use super::token_parser::TokenParser;
 use llguidance::toktrie::SimpleVob as TokenSet;
 use std::fmt;
 use std::rc::Rc;
@@ -51,7 +50,7 @@ impl Matcher {
     fn starting_with(grammar: &Grammar, after_space: Option<&TokenParser>) -> Self {
         Self {
             grammar: grammar.clone(),
-            parser: after_space.unwrap_or(&grammar.0.parser).deep_clone(),
+            parser: after_space.unwrap_or(&grammar.0.parser).clone(),
             is_after_space: after_space.is_some(),
             tokens: Vec::new(),
             distinct_keys: grammar.0.distinct_keys.clone(),
@@ -66,7 +65,7 @@ impl Matcher {
 
     fn try_allowed_after(&mut self, tokens: &[u32]) -> Result<Result<TokenSet, usize>> {
         let Some(&first) = tokens.first() else { return Ok(Ok(self.grammar.0.first_tokens.clone())) };
-        let is_unspaced = !self.parser.token_env.tok_trie().token(first).starts_with(b" ");
+        let is_unspaced = !self.parser.trie().token(first).starts_with(b" ");
         let after_space = self.grammar.0.after_space.as_ref().filter(|_| is_unspaced);
         if after_space.is_some() != self.is_after_space {
             *self = Self::starting_with(&self.grammar, after_space);
@@ -74,13 +73,13 @@ impl Matcher {
         self.read(tokens)?;
         let (grammar, rest) = (&self.grammar.0, &tokens[self.tokens.len()..]);
         if rest.is_empty() {
-            let mut allowed = allowed(&mut self.parser, &grammar.text_tokens, &grammar.end_tokens)?;
+            let mut allowed = self.parser.allowed(&grammar.text_tokens, &grammar.end_tokens)?;
             if let Some(keys) = &self.distinct_keys {
-                keys.restrict(&mut self.parser.parser, &mut allowed);
+                keys.restrict(&mut self.parser.earley, &mut allowed);
             }
-            return check(&self.parser).map(|()| Ok(allowed));
+            return self.parser.check().map(|()| Ok(allowed));
         }
-        let is_complete = self.parser.is_accepting();
+        let is_complete = self.parser.earley.is_accepting();
         if let Some(misfit) = rest.iter().position(|token| !is_complete || !grammar.end_tokens.contains(token)) {
             return Ok(Err(self.tokens.len() + misfit));
         }
@@ -93,9 +92,7 @@ impl Matcher {
     fn read(&mut self, tokens: &[u32]) -> Result<()> {
         let common = self.tokens.iter().zip(tokens).take_while(|(read, given)| read == given).count();
         if common < self.tokens.len() {
-            self.parser.rollback(self.tokens.len() - common).map_err(too_complex)?;
-            // That cache is keyed by the number of an Earley row, which after a rollback can stand for another row.
-            self.parser.invalidate_bias_cache();
+            self.parser.roll_back(&self.tokens[common..])?;
             self.tokens.truncate(common);
             self.distinct_keys = self.grammar.0.distinct_keys.clone();
             if let Some(keys) = &mut self.distinct_keys {
@@ -103,36 +100,18 @@ impl Matcher {
             }
         }
         for &token in &tokens[common..] {
-            if !self.grammar.0.text_tokens.is_allowed(token)
-                || !self.parser.validate_token(token).map_err(too_complex)?
-            {
+            if !self.grammar.0.text_tokens.is_allowed(token) || !self.parser.accepts(token) {
                 break;
             }
             if let Some(keys) = &mut self.distinct_keys {
-                if !keys.allows(&mut self.parser.parser, token) {
+                if !keys.allows(&mut self.parser.earley, token) {
                     break;
                 }
                 keys.consume(token);
             }
-            self.parser.consume_token(token).map_err(too_complex)?;
+            self.parser.consume(token)?;
             self.tokens.push(token);
         }
-        check(&self.parser)
+        self.parser.check()
     }
-}
-
-fn check(parser: &TokenParser) -> Result<()> {
-    parser.parser.get_error().map_or(Ok(()), |error| Err(too_complex(error.message())))
-}
-
-/// The tokens that may come next. Unlike llguidance's own `compute_mask`, this leaves the parser usable where nothing
-/// can follow.
-pub(super) fn allowed(parser: &mut TokenParser, text_tokens: &TokenSet, end_tokens: &[u32]) -> Result<TokenSet> {
-    let mut allowed = parser.parser.compute_bias(&*parser.bias_computer, &[]);
-    check(parser)?;
-    allowed.and(text_tokens);
-    if parser.is_accepting() {
-        end_tokens.iter().for_each(|&token| allowed.allow_token(token));
-    }
-    Ok(allowed)
 }

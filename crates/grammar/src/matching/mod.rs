@@ -3,6 +3,7 @@
 mod compiler;
 mod distinct_keys;
 mod matcher;
+mod token_parser;
 mod token_trie;
 
 pub use compiler::{CompileOptions, GrammarCompiler};

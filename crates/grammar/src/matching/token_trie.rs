@@ -59,10 +59,12 @@ impl TokenTrie {
         let mut factory = ParserFactory::new(&environment, Default::default(), &SLICES.map(String::from))
             .map_err(|cause| error!(InvalidModel, "grammars cannot use this vocabulary: {cause}"))?;
         // The defaults are meant for a millisecond on a shared server. Here a slow token is better than a failure.
-        let limits = factory.quiet().limits_mut();
+        let limits = factory.limits_mut();
         limits.step_max_items = 2_000_000;
         limits.step_lexer_fuel = 2_000_000;
         limits.max_items_in_row = 20_000;
+        // By default the whole vocabulary is tried on each large lexeme, though a reply may never come to that one.
+        limits.precompute_large_lexemes = false;
         Ok(Self { factory, plain_tokens })
     }
 }

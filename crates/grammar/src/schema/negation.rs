@@ -79,7 +79,7 @@ impl WaysToFail<'_> {
         let caveat = self.own.1.caveat(
             self.what,
             keyword,
-            "which cannot be enforced under a not, an if or an overlapping oneOf",
+            "which cannot be enforced under a not, an if or a oneOf whose options overlap (in an anyOf it can)",
         );
         self.option(Subschema { caveat: Some(caveat), ..option });
     }

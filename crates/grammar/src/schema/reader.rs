@@ -273,8 +273,12 @@ impl<'a> SchemaReader<'a> {
         }
         if !self.formats.contains_key(name) {
             let Some(sources) = formats::regexes(name) else {
+                // Such a format only labels a number, or values that are listed anyway.
+                let is_label = ["number", "integer"].iter().any(|&kind| schema["type"] == kind)
+                    || schema["enum"].is_array()
+                    || name.is_empty();
                 ensure!(
-                    is_defined,
+                    is_defined || is_label,
                     Unsupported,
                     "{location} is \"{name}\", which has no known syntax and no pattern beside it"
                 );
