@@ -170,6 +170,20 @@ test("a system and a developer message go together where a template takes one", 
   assert.equal(await prompt(TEMPLATES.strictSystem, messages), "system:A\n\nB;user:C;");
 });
 
+test("a template that only sums up a tool's parameters is given what their references lead to", async () => {
+  const template = `{% macro show(schema) %}{% for name, it in (schema.properties or {}).items() %}
+    {{- name }}{{ '?' if it.nullable }}({{ show(it) }}){% endfor %}{% endmacro %}
+    {{- tools[0].function.name }}:{{ show(tools[0].function.parameters) }};${each(TURN)}`;
+  const place = { $ref: "#/$defs/Place" };
+  const parameters = {
+    properties: { from: place, to: { anyOf: [place, { type: "null" }] } },
+    $defs: { Place: { properties: { city: {}, near: place } } },
+  };
+  const tools = [{ type: "function", function: { name: "f", parameters } }];
+  assert.equal(await prompt(template, [user("Hi")], { tools }), "f:from(city()near())to?(city()near());user:Hi;");
+  assert.match(await prompt(TEMPLATES.whole, [user("Hi")], { tools }), /"from": {"\$ref"/);
+});
+
 test("a tool's parameter may be named like a keyword that the template filters out", async () => {
   const template = `{% set schema = tools[0].function.parameters %}{{ tools[0].function.name }}
     {%- for name in schema.properties if name not in ['type', 'description'] %} {{ name }}{{ '!' if name in schema.required }}

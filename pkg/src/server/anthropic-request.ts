@@ -108,8 +108,8 @@ function translate(request: MessagesRequest): [ChatCompletionRequest, string[]] 
   const { type, name, disable_parallel_tool_use } = check.record("tool_choice", fields.take("tool_choice"));
   const mode = check.oneOf("tool_choice.type", type, ["auto", "any", "none", "tool"]);
   const { effort, schema } = readOutputConfig(fields.take("output_config"));
-  const kinds = ["enabled", "disabled", "adaptive", "between_tools"];
-  const thinking = check.oneOf("thinking.type", check.record("thinking", fields.take("thinking")).type, kinds);
+  const thinking = check.record("thinking", fields.take("thinking")).type;
+  check.oneOf("thinking.type", thinking, ["enabled", "disabled", "adaptive", "between_tools"]);
   const chat: ChatCompletionRequest = {
     messages: [
       ...(system ? [{ role: "system", content: textsOf(blocksOf("system", system, ["text"])) }] : []),
@@ -134,7 +134,7 @@ function translate(request: MessagesRequest): [ChatCompletionRequest, string[]] 
 
 function ownPath(path: string, origins: string[]): string {
   return path
-    .replace(/^messages\[(\d+)].*/, (_, index) => origins[index])
+    .replace(/^messages\[(\d+)].*/, (_, index) => origins[Number(index)])
     .replace(/^stop\b/, "stop_sequences")
     .replace(".function.parameters", ".input_schema")
     .replace(/\.function\b/, "")

@@ -19,7 +19,7 @@ function usageOf(usage: api.Usage | null | undefined): object {
   return { input_tokens, cache_read_input_tokens: cached, output_tokens: usage?.completion_tokens ?? 0 };
 }
 
-function emptyMessage({ id, model, unenforced }: api.ReplyHeader): object {
+function emptyMessage({ id, model, unenforced }: api.ChatCompletion | api.ChatCompletionChunk): object {
   const header = { id: id.replace("chatcmpl-", "msg_"), type: "message", role: "assistant", model };
   return { ...header, content: [], ...ending(null, undefined), usage: usageOf(undefined), unenforced };
 }

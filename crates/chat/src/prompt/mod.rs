@@ -6,6 +6,7 @@
 
 mod arguments;
 mod content;
+mod definitions;
 mod loss;
 mod rearranging;
 mod rendered;

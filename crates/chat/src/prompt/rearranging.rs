@@ -1,9 +1,9 @@
 //! Makes the repairs that move text between messages. They come after `loss` has labelled that text, so it is still
 //! followed.
 
-use super::content;
 use super::repairs::{Repair, Repairs};
 use super::variables::reads;
+use super::{content, definitions};
 use crate::tool_formats::{ToolFormat, function_of, to_json};
 use serde_json::{Value as Json, json};
 
@@ -27,6 +27,9 @@ pub fn apply(variables: &mut Json, repairs: Repairs, template: &str, format: &To
     }
     if repairs.has(Repair::DescribeTools) {
         describe_tools(variables["tools"].take(), &mut messages, template, format);
+    }
+    if repairs.has(Repair::InlineDefinitions) {
+        definitions::inline(&mut variables["tools"]);
     }
     if repairs.has(Repair::FillTools) && template.contains("tools") {
         fill_tools(&mut variables["tools"]);

@@ -6,7 +6,7 @@ use super::repairs::{Repair, Repairs};
 use super::signals::TemplateSignals;
 use super::stand_ins::{Hiding, StandIns};
 use super::variables::{template_variables, wants_parts};
-use super::{content, rearranging};
+use super::{content, definitions, rearranging};
 use crate::jinja;
 use crate::request::{ChatRequest, Ending};
 use crate::tool_formats::TemplateTools;
@@ -65,6 +65,9 @@ impl<'a> Renderer<'a> {
             RenderProblem::Failed(error) => error,
             RenderProblem::Lost(field) => field.refusal(),
         })?;
+        if definitions::are_lost(self.request.tools.as_deref().unwrap_or_default(), &prompt.text) {
+            prompt = self.with_any_repairs(repairs.with(Repair::InlineDefinitions, self.tools)).unwrap_or(prompt);
+        }
         if self.request.forbids_reasoning() {
             prompt.close_reasoning();
         }

@@ -18,6 +18,8 @@ pub enum Repair {
     WrapParts,
     /// A tool gets the fields that OpenAI lets it leave out, and no tools become an empty list.
     FillTools,
+    /// The definitions in a tool's schema take the place of the references to them.
+    InlineDefinitions,
     /// The ids of calls get nine letters and digits, as Mistral's templates demand.
     ShortenIds,
     /// A speaker's name goes before the content.
