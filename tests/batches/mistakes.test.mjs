@@ -28,7 +28,7 @@ test("each mistake is named, and the context still holds what it held", async (t
     [() => context.setSampler(0, [{ type: "temperature", value: 1 }, { type: "top-k" }]), /sampler 1 .*`k`/],
     [() => context.setSampler(0, [{ type: "dist", seed: -1 }]), /left out for a random one/],
     [() => model.perplexity(Buffer.from("hello hello hello"), { window: 4 }), /decode these bytes first/],
-    [() => model.tokenizeChat([{ role: "user", text: "hello" }]), /the content of message 0/],
+    [() => model.tokenizeChat([{ role: "user", text: "hello" }]), /messages\[0\]\.content/],
     [() => model.tokenizeChat(user, { template: `{{ 1${"+1".repeat(10_000)} }}` }), /over 1000 operators/],
     [() => model.tokenizeChat(user, { template: `{{ 1${" or 1".repeat(10_000)} }}` }), /over 1000 operators/],
   ]) {

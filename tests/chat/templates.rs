@@ -125,6 +125,7 @@ fn jinja_behaves_as_in_transformers() {
         ),
         ("{% set a | replace('x', 'y', count=1) %}xx{% endset %}{% set b = a | list | reverse %}{{ b | join }}", "xy"),
         ("{{ ['é \u{a0}\u{200b}'] }}", r"['é \xa0\u200b']"),
+        (r"{{ 'a\n' | indent(4) }}b", "a\nb"),
         ("{{ 'a' is sequence }} {{ {} is sequence }} {{ none is iterable }}", "True True False"),
         (
             r#"{{ {'b': [1, 2.0, 1e-7, none], 'a': "<é'\n"} | tojson }}"#,

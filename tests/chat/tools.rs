@@ -110,3 +110,14 @@ fn a_call_in_xml_may_have_a_choice_of_required_arguments() {
     }
     assert!(!accepts(&tokenizer, format.grammar().unwrap(), &call("")));
 }
+
+#[test]
+fn a_template_that_only_mentions_a_known_format_is_not_taken_for_it() {
+    // As Apriel's does, it writes its calls as a list in another tag. The model is then shown the plain format.
+    let template = "<tool_call><function=<parameter={% for m in messages %}{{ m.content }}\
+        {% if m.tool_calls %}<tool_calls>{{ m.tool_calls | tojson }}</tool_calls>{% endif %}{% endfor %}";
+    let tokenizer = vocabulary(&[]);
+    let request = json!({ "tools": [tool("clock", Json::Null, false)], "tool_choice": "required" });
+    let format = format(&tokenizer, template, request).unwrap();
+    check_reply(&tokenizer, &format, &qwen_call("clock", "{}"), &called("clock", json!({})));
+}

@@ -20,7 +20,7 @@ const open = useSite();
 
 /** Under the system prompt "tell", this template fails with an error that lists all the messages that it was given. */
 const TELLING_TEMPLATE =
-  "{% if messages[0].content == 'tell' %}" +
+  "{% if messages[0].content.startswith('tell') %}" +
   "{{ raise_exception('(' ~ messages[1:] | map(attribute='content') | join('|') ~ ')') }}{% endif %}" +
   "{% for message in messages %}{{ message.content }};{% endfor %}{{ '\\n' }}";
 

@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { loadTiny } from "../support/decoding.mjs";
 import { asOpenAiSends, randomConversation } from "../support/random-conversation.mjs";
 import { CONVERSATIONS, SYSTEM_MESSAGES, TOOLS, VARIABLES, WORDS } from "./support/conversations.mjs";
+import { SMALL_TEMPLATES } from "./support/expressions.mjs";
 import { withPackages } from "./support/python.mjs";
 import { TEMPLATES } from "./support/templates.mjs";
 
@@ -30,6 +31,14 @@ async function renderInWeft(template, { messages, tools, add_generation_prompt: 
     return null;
   }
 }
+
+test("filters, methods and operators do what they do in jinja2", async () => {
+  const messages = [{ role: "user", content: "" }];
+  const expected = renderInPython(SMALL_TEMPLATES.map((template) => [template, { messages }]));
+  assert.ok(!expected.includes(null));
+  const actual = SMALL_TEMPLATES.map((template) => renderInWeft(template, { messages }));
+  assert.deepEqual(await Promise.all(actual), expected);
+});
 
 const CASES = Object.entries(CONVERSATIONS).flatMap(([name, turns]) =>
   SYSTEM_MESSAGES.flatMap((system) =>
