@@ -7,7 +7,7 @@ import { withFreshStarts } from "./builds.mjs";
 
 /**
  * The same machine code can be a third faster or slower for as long as a page lives, depending on where the JavaScript
- * engine happens to put it. So the rounds are spread over many pages.
+ * engine happens to put it and its stack frame. So the rounds are spread over many pages.
  */
 const ROUNDS_PER_LOAD = 4;
 

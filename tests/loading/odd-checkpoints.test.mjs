@@ -145,6 +145,10 @@ test("vocab.txt, or vocab.json with merges.txt, stands in for tokenizer.json", a
 
   const { vocab, merges } = JSON.parse(gpt2["tokenizer.json"]).model;
   const named = { "tokenizer_config.json": '{"eos_token": "<|im_end|>"}' };
-  const older = { "vocab.json": JSON.stringify(vocab), "merges.txt": `#version: 0.2\n${merges.join("\n")}\n` };
-  await assertSame(t, { ...without(gpt2, "tokenizer.json"), ...older, ...named }, { ...gpt2, ...named });
+  const older = { "vocab.json": JSON.stringify(vocab), "merges.txt": `#version: 0.2\n${merges.join(" \n")}\n` };
+  const files = { ...without(gpt2, "tokenizer.json"), ...older, ...named };
+  await assertSame(t, files, { ...gpt2, ...named });
+  for (const text of ["", older["merges.txt"].replaceAll("\n", "\r")]) {
+    await assert.rejects(loadFor(t, asFiles({ ...files, "merges.txt": text })), /merges.txt has no merges/);
+  }
 });

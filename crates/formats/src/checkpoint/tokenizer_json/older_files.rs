@@ -75,7 +75,11 @@ fn byte_level(files: &Files, config: &mut Json, pattern: Option<&str>) -> Result
     set_defaults(config, &[(if pattern.is_some() { "pad_token" } else { "bos_token" }, "<|endoftext|>")]);
     let split =
         pattern.map(|pattern| json!({ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated" }));
-    let merges = lines(files, "merges.txt")?.into_iter().filter(|line| !line.is_empty());
+    // No byte-level token has a space in it, so those around a merge mean nothing.
+    let lines = lines(files, "merges.txt")?;
+    let merges = lines.iter().map(|line| String::from(line.trim_ascii())).filter(|line| !line.is_empty());
+    let has_merges = merges.clone().any(|line| !line.starts_with("#version"));
+    ensure!(has_merges, InvalidModel, "merges.txt has no merges; each must be on a line that ends in a line feed");
     Ok(TokenizerFile {
         model: TokenizerModel {
             vocab: parse("vocab.json", files.require("vocab.json")?, MAX_TOKENIZER_VALUES)?,
