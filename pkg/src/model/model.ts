@@ -8,6 +8,7 @@ import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { jobOptions } from "../shared/job.js";
 import type { ContextSizes, ModelDescription } from "../shared/protocol.js";
+import { ranked } from "../shared/ranking.js";
 import { boundedText, conversation, textInput, toJson } from "../shared/texts.js";
 import type * as api from "../shared/types.js";
 import { Vocabulary } from "../shared/vocabulary.js";
@@ -153,7 +154,7 @@ export class Model implements AsyncDisposable {
       [boundedText("the query", query), texts, this.#contextOptions],
       jobOptions(options),
     );
-    return Array.from(scores, (score, index) => ({ index, score })).sort((a, b) => b.score - a.score);
+    return ranked(scores);
   }
 
   /** Gives the log-probability of each continuation of a prompt. What earlier calls have evaluated is reused. */

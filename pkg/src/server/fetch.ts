@@ -52,9 +52,8 @@ export function fetchFrom(model: ServedModel): typeof fetch {
     const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
     signal?.throwIfAborted();
     const path = new URL(request.url).pathname.replace(/\/$/, "");
-    const route = ROUTES.find(
-      ([, end]) => path.endsWith(end) || path.replace(/\/models\/.+/, "/models/{id}").endsWith(end),
-    );
+    const withId = path.replace(/\/models\/.+/, "/models/{id}");
+    const route = ROUTES.find(([, end]) => path.endsWith(end) || withId.endsWith(end));
     if (!route) {
       const message = `there is no route ${path}, only ${ROUTES.map(([, end]) => end).join(", ")}`;
       return errorResponse({ status: 404, code: "unknown_url", message }, "openai");

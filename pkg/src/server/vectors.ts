@@ -4,6 +4,7 @@ import { createEmbeddings, type EmbeddingRequest } from "../openai/embeddings.js
 import type { ServedModel } from "../openai/request.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
+import { ranked } from "../shared/ranking.js";
 import { boundedText } from "../shared/texts.js";
 import type { JobOptions } from "../shared/types.js";
 
@@ -34,12 +35,11 @@ export async function rerank(model: ServedModel, request: RerankRequest, options
   fields.refuseRest();
 
   const [scores, tokens] = await model.channel.call("rerank", [query, texts, model.context], options);
-  const best = Array.from(scores.keys())
-    .sort((a, b) => scores[b] - scores[a])
+  const best = ranked(scores)
     .slice(0, count)
-    .map((index) => ({
+    .map(({ index, score }) => ({
       index,
-      [name === "texts" ? "score" : "relevance_score"]: scores[index],
+      [name === "texts" ? "score" : "relevance_score"]: score,
       ...(returnsText && { text: texts[index] }),
     }));
   const usage = { prompt_tokens: tokens, total_tokens: tokens };

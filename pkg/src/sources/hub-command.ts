@@ -1,6 +1,6 @@
 // The shell commands that the hub's pages and model cards offer for getting a model.
 
-import { WeftError } from "../shared/errors.js";
+import { refuseField } from "../shared/check.js";
 
 /** What a command names: a repo in any spelling, and perhaps a revision and one file or folder of it. */
 export interface CommandTarget {
@@ -14,10 +14,6 @@ const NEUTRAL_OPTIONS = new Map([
   ...["--local-dir", "--local-dir-use-symlinks", "--cache-dir", "--max-workers"].map((name) => [name, true] as const),
   ...["--quiet", "--force-download", "--resume-download"].map((name) => [name, false] as const),
 ]);
-
-function refuse(reason: string): never {
-  throw new WeftError("invalid-argument", `the command ${reason}`);
-}
 
 /** Splits a command as a shell would, and `--option=value` too. */
 function wordsOf(command: string): string[] {
@@ -43,7 +39,8 @@ function fromDownload(words: string[]): CommandTarget {
     else if (word === "--include") patterns.push(...words.splice(0, 1));
     else if (word === "--repo-type" && words[0] === "model") words.shift();
     else if (NEUTRAL_OPTIONS.has(word)) words.splice(0, Number(NEUTRAL_OPTIONS.get(word)));
-    else if (word.startsWith("-")) refuse(`has ${word}, which Weft cannot follow; name the model as hf:owner/repo`);
+    else if (word.startsWith("-"))
+      refuseField("the command", `has ${word}, which Weft cannot follow; name the model as hf:owner/repo`);
     else operands.push(word);
   }
   const [name = "", ...files] = [...operands, ...patterns];
@@ -51,7 +48,7 @@ function fromDownload(words: string[]): CommandTarget {
   const [, tag] = /^\*[-.]?(\w+)(?:\*|\*?\.gguf)$/.exec(file) ?? [];
   const path = file.replace(/\/\*$/, "/");
   if (files.length > 1 || (!tag && /[*?[]/.test(path))) {
-    refuse(`names several files; name one, as in hf:${name}/file.gguf, or the whole of hf:${name}`);
+    refuseField("the command", `names several files; name one, as in hf:${name}/file.gguf, or the whole of hf:${name}`);
   }
   return tag ? { ...target, name: `${name}:${tag}` } : { ...target, name, path };
 }
@@ -74,6 +71,6 @@ export function parseCommand(text: string): CommandTarget | undefined {
   const words = all.slice(all.findIndex((word) => !/^[A-Z_]+=/.test(word)));
   if (words.length < 2) return undefined;
   const hasToken = all.some((word) => /^(-hft|--(hf-)?token|HF_TOKEN=.*)$/.test(word));
-  if (hasToken) refuse("has a token; leave it out, and pass it in the option headers");
+  if (hasToken) refuseField("the command", "has a token; leave it out, and pass it in the option headers");
   return targetOf(words);
 }

@@ -5,7 +5,7 @@
 //! for the text from its own start on. `a(?!b)[a-z]` thus becomes `a` followed by (`[a-z]` without `b.*`).
 
 use super::arena::{Regex, RegexArena, UNBOUNDED};
-use super::escaping::{ALL, Escaping};
+use super::escaping::Escaping;
 use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 use weft_core::error::{Error, Result, ensure, error};
 
@@ -75,7 +75,7 @@ impl<'a> PatternBuilder<'a> {
                 if is_behind {
                     return Err(self.unsupported("a lookbehind at the start of a group"));
                 }
-                let any = self.any_text();
+                let any = self.arena.any_text(self.escaping);
                 let ahead = self.before(sub, [any; 3])?;
                 return Ok([0, 1, 2].map(|side| self.narrow(rest[side], ahead[side], is_negated)));
             }
@@ -105,7 +105,7 @@ impl<'a> PatternBuilder<'a> {
             Look::WordAsciiNegate | Look::WordUnicodeNegate => false,
             _ => return Err(self.unsupported("an anchor for lines or for one side of a word")),
         };
-        let parts = [self.arena.class(WORD, self.escaping), self.any_text()];
+        let parts = [self.arena.class(WORD, self.escaping), self.arena.any_text(self.escaping)];
         let word_next = self.arena.sequence(&parts);
         Ok([0, 1, 2].map(|side| self.narrow(rest[side], word_next, (side == 1) == is_boundary)))
     }
@@ -128,7 +128,7 @@ impl<'a> PatternBuilder<'a> {
                 if !self.is_plain(sub) || !is_from_start && !self.reaches_over(seen, sub) {
                     return Err(self.unsupported("a lookbehind that reaches past another assertion"));
                 }
-                let ending = [self.any_text(), self.alone(sub)?];
+                let ending = [self.arena.any_text(self.escaping), self.alone(sub)?];
                 let ending = self.arena.sequence(&ending);
                 regex = self.narrow(regex, ending, is_negated);
             }
@@ -148,7 +148,8 @@ impl<'a> PatternBuilder<'a> {
             && word.properties().minimum_len() != Some(0)
             && rest == [Regex::EMPTY_STRING; 3]
         {
-            let (any, character, word) = (self.any_text(), self.alone(character)?, self.alone(word)?);
+            let (any, character, word) =
+                (self.arena.any_text(self.escaping), self.alone(character)?, self.alone(word)?);
             let all = self.arena.repeat(character, min, max.unwrap_or(UNBOUNDED));
             let with_word = self.arena.sequence(&[any, word, any]);
             return Ok([self.arena.except(all, with_word); 3]);
@@ -175,7 +176,7 @@ impl<'a> PatternBuilder<'a> {
         let not_empty = self.arena.except(regex, Regex::EMPTY_STRING);
         let mut options = vec![self.arena.sequence(&[not_empty, rest[1]])];
         if rest[1] != rest[2] {
-            let parts = [self.any_text(), self.arena.class(WORD, self.escaping)];
+            let parts = [self.arena.any_text(self.escaping), self.arena.class(WORD, self.escaping)];
             let word_last = self.arena.sequence(&parts);
             options = Vec::from_iter([1, 2].map(|side| {
                 let ending_so = self.narrow(not_empty, word_last, side == 2);
@@ -193,11 +194,6 @@ impl<'a> PatternBuilder<'a> {
 
     fn narrow(&mut self, regex: Regex, condition: Regex, is_negated: bool) -> Regex {
         if is_negated { self.arena.except(regex, condition) } else { self.arena.all_of(&[regex, condition]) }
-    }
-
-    fn any_text(&mut self) -> Regex {
-        let any = self.arena.class(ALL, self.escaping);
-        self.arena.repeat(any, 0, UNBOUNDED)
     }
 
     fn lookaround<'h>(&self, hir: &'h Hir) -> Option<Lookaround<'h>> {

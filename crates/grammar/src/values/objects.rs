@@ -140,8 +140,7 @@ impl ValueWriter<'_> {
         let is_bare = !name.is_empty() && !name.starts_with(' ') && name.chars().all(fits_bare_key);
         let bare = if is_bare { self.rules.regexes.text(name) } else { Regex::NO_MATCH };
         self.key(notation, bare, &|arena, quoting| {
-            let can_write = quoting.delimiter().is_none_or(|end| !name.contains(end));
-            Ok(if can_write { arena.escaped_text(name, quoting.escaping) } else { Regex::NO_MATCH })
+            Ok(if quoting.can_write(name) { arena.escaped_text(name, quoting.escaping) } else { Regex::NO_MATCH })
         })
     }
 

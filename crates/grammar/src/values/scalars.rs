@@ -33,6 +33,10 @@ impl Quoting {
     pub fn delimiter(self) -> Option<&'static str> {
         (self.escaping == Escaping::Raw).then(|| self.close.trim_start())
     }
+
+    pub fn can_write(self, text: &str) -> bool {
+        self.delimiter().is_none_or(|end| !text.contains(end))
+    }
 }
 
 impl ValueWriter<'_> {
@@ -47,7 +51,6 @@ impl ValueWriter<'_> {
 
     /// The expression for the strings of a shape, in any of these quotings.
     pub fn strings(&mut self, shape: &Shape, quotings: &[Quoting]) -> Result<Regex> {
-        let can_write = |quoting: &Quoting, text: &str| quoting.delimiter().is_none_or(|end| !text.contains(end));
         let mut options = Vec::new();
         for quoting @ &Quoting { escaping, .. } in quotings {
             let mut texts = Vec::new();
@@ -60,10 +63,10 @@ impl ValueWriter<'_> {
             for text in values.iter().filter_map(Json::as_str) {
                 let arena = &mut self.rules.regexes;
                 match escaping {
-                    _ if !quotings.iter().any(|quoting| can_write(quoting, text)) => {
+                    _ if !quotings.iter().any(|quoting| quoting.can_write(text)) => {
                         return Err(self.unsupported(&format!("the value {}", Json::from(text))));
                     }
-                    _ if !can_write(quoting, text) => {}
+                    _ if !quoting.can_write(text) => {}
                     Escaping::JsonValue if values.len() > LONG_ENUM => texts.extend(arena.as_serialized(text)),
                     Escaping::SingleQuoted if values.len() > LONG_ENUM => {
                         texts.push(arena.text(&text.replace('\\', r"\\").replace('\'', r"\'")));
