@@ -40,10 +40,12 @@ package() {
   cp "$2" pkg/dist/weft-simd128.wasm
   cp "$3" pkg/dist/weft-relaxed.wasm
 
-  local bundle=(esbuild --bundle --format=esm --target=es2022 --log-level=warning --outdir=pkg/dist)
+  node scripts/inline-worker.mjs
+  local bundle=(esbuild --bundle --target=es2022 --log-level=warning --outdir=pkg/dist)
   bundle+=("--define:WEFT_VERSION=$(node --print 'JSON.stringify(require("./package.json").version)')")
-  "${bundle[@]}" --minify-whitespace --minify-syntax browser=pkg/src/browser.ts worker=pkg/src/worker/browser.ts
-  "${bundle[@]}" --platform=node node=pkg/src/node.ts node-worker=pkg/src/worker/node.ts
+  "${bundle[@]}" --format=esm --minify browser=pkg/src/browser.ts
+  "${bundle[@]}" --format=iife --minify worker=pkg/src/worker/browser.ts
+  "${bundle[@]}" --format=esm --platform=node node=pkg/src/node.ts node-worker=pkg/src/worker/node.ts
   tsc
 }
 

@@ -52,7 +52,7 @@ fn batch(tokens: usize) -> Batch {
 
 fn report_model(device: &Rc<Device>, shape: SyntheticLlama, [prompt, generated]: [usize; 2]) -> Result<()> {
     let model = Rc::new(synthetic::model(device, shape)?);
-    let greedy = read_chain(r#"[{"type": "greedy"}]"#, &model.grammar_compiler)?;
+    let greedy = finish(read_chain(r#"[{"type": "greedy"}]"#, &model.grammar_compiler))?;
     let mut context = Context::new(model, ContextOptions::default())?;
     context.set_chain(0, Some(greedy));
 

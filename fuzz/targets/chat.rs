@@ -1,9 +1,9 @@
 //! Chat templates, and the replies that models write.
 
 use super::{Target, documents, pass_over};
-use crate::support::Vocabulary;
+use crate::support::{Vocabulary, tokenize_chat};
 use serde_json::{Value as Json, json};
-use weft_chat::{ChatRequest, ChatTemplates, ReplyFormat, ReplyPart, prepare_chat, tokenize_chat};
+use weft_chat::{ChatRequest, ChatTemplates, ReplyFormat, ReplyPart};
 use weft_core::error::Result;
 
 /// For each format of tool calls, a template with just the text by which Weft recognises that format.
@@ -50,8 +50,7 @@ pub fn with_tool(tokenizer: &Vocabulary, dialect: &str, parameters: &Json, choic
         ..ChatRequest::default()
     };
     let options = serde_json::from_value(json!({ "tool_choice": choice })).unwrap();
-    prepare_chat(&tokenizer.compiler, &templates(&format!("{dialect}{{{{ tools }}}}")), &request, &options)
-        .map(|(_, format)| format)
+    tokenizer.prepare(&templates(&format!("{dialect}{{{{ tools }}}}")), &request, &options).map(|(_, format)| format)
 }
 
 fn templates(template: &str) -> ChatTemplates {

@@ -8,20 +8,20 @@ use weft_core::error::Result;
 use weft_grammar::{Grammar, Language, Matcher};
 
 pub fn gbnf(tokenizer: &Vocabulary, input: &[u8]) -> Result<()> {
-    walk(&tokenizer.compiler.compile(Language::Gbnf(&String::from_utf8_lossy(input)))?)
+    walk(&tokenizer.compile(Language::Gbnf(&String::from_utf8_lossy(input)))?)
 }
 
 /// Tries the expression by itself, and as the `pattern` of a string in a tool call.
 pub fn regex(tokenizer: &Vocabulary, input: &[u8]) -> Result<()> {
     let regex = String::from_utf8_lossy(input);
-    walk(&tokenizer.compiler.compile(Language::Regex(&regex))?)?;
+    walk(&tokenizer.compile(Language::Regex(&regex))?)?;
     as_argument(tokenizer, json!({ "type": "string", "pattern": regex }), input.len())
 }
 
 /// Tries the schema by itself, and as an argument of a tool.
 pub fn schema(tokenizer: &Vocabulary, input: &[u8]) -> Result<()> {
     let schema = serde_json::from_slice(input).map_err(pass_over)?;
-    walk(&tokenizer.compiler.compile(Language::JsonSchema(&schema))?)?;
+    walk(&tokenizer.compile(Language::JsonSchema(&schema))?)?;
     as_argument(tokenizer, schema, input.len())
 }
 

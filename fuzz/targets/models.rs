@@ -75,13 +75,13 @@ fn use_tokenizer(compiler: &GrammarCompiler, text: &str) -> Result<()> {
     }
     // Few inputs try a grammar, because preparing a vocabulary for grammars takes longer than all the rest.
     if text.len().is_multiple_of(16) {
-        compiler.compile(Language::Regex(".*"))?;
+        finish(compiler.compile(Language::Regex(".*")))?;
     }
     Ok(())
 }
 
 fn use_model(model: Rc<Model<Cpu>>) -> Result<()> {
-    if model.kind() == ModelKind::Vocabulary { Ok(()) } else { decode(&mut open(model)?, 2) }
+    if model.traits().kind == ModelKind::Vocabulary { Ok(()) } else { decode(&mut open(model)?, 2) }
 }
 
 pub fn open(model: Rc<Model<Cpu>>) -> Result<Context<Cpu>> {
@@ -90,7 +90,7 @@ pub fn open(model: Rc<Model<Cpu>>) -> Result<Context<Cpu>> {
 
 pub fn decode(context: &mut Context<Cpu>, tokens: usize) -> Result<()> {
     let mut batch = Batch::default();
-    let requests: &[_] = match context.model.kind() {
+    let requests: &[_] = match context.model.traits().kind {
         ModelKind::Decoder => &[Request::Embedding, Request::Logits],
         _ => &[Request::Embedding],
     };

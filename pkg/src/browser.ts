@@ -5,6 +5,7 @@ import { sha1 } from "@noble/hashes/legacy.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 import { openBrowserStore } from "./cache/browser-store.js";
 import { startBrowserWorker } from "./engine/browser-worker.js";
+import { startInlineWorker } from "./engine/inline-worker.js";
 import { load } from "./loading/load.js";
 import { createModelCache, type ModelCache } from "./loading/model-cache.js";
 import type { LoadOptions } from "./loading/options.js";
@@ -33,8 +34,12 @@ function locateAsset(name: Asset, folder: string | URL | undefined): URL {
   return onPage(bundled[name].href);
 }
 
+/** A service worker has none, and neither has a shared worker in Chromium. */
+const hasWorkers = () => typeof Worker !== "undefined";
+
 const browser: Platform = {
-  startWorker: (events, assets) => startBrowserWorker(locateAsset("worker.js", assets), events),
+  startWorker: (events, assets) =>
+    hasWorkers() ? startBrowserWorker(locateAsset("worker.js", assets), events) : startInlineWorker(events),
 
   async compile(build, assets) {
     const response = await fetch(locateAsset(`weft-${build}.wasm`, assets));
@@ -56,6 +61,7 @@ const browser: Platform = {
   logicalCores: () => navigator.hardwareConcurrency || 1,
 
   obstacleToThreads() {
+    if (!hasWorkers()) return "no workers can be started here, so the model runs on the caller's thread";
     if (!globalThis.crossOriginIsolated) {
       return (
         "the page is not cross-origin isolated. For more threads, serve it with the headers " +

@@ -41,6 +41,17 @@ function locateModule(build: Runtime["simd"], assets: string | URL | undefined):
     : new URL("./weft-simd128.wasm", import.meta.url);
 }
 
+/** Most tools use the proxy that the environment names. Node's fetch does so only if it is told to. */
+function adviceOnProxy(): string | undefined {
+  const { env, execArgv } = process;
+  const name = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].find((name) => env[name]);
+  const hasSwitch = process.allowedNodeEnvironmentFlags.has("--use-env-proxy");
+  const isOn = env.NODE_USE_ENV_PROXY === "1" || [...execArgv, env.NODE_OPTIONS].join().includes("--use-env-proxy");
+  if (!name || (hasSwitch && isOn)) return undefined;
+  const fix = hasSwitch ? "set NODE_USE_ENV_PROXY=1" : "call undici's setGlobalDispatcher(new EnvHttpProxyAgent())";
+  return `${name} is set, which Node's fetch ignores unless you ${fix}`;
+}
+
 const node: Platform = {
   startWorker({ reply, crash }, assets) {
     const worker = createWorker(assets);
@@ -62,6 +73,7 @@ const node: Platform = {
   locate: locatePath,
   openStore: openDiskStore,
   createHash,
+  adviceOnConnection: adviceOnProxy,
   logicalCores: availableParallelism,
   obstacleToThreads: () => undefined,
 };

@@ -4,7 +4,7 @@ use super::outputs::Request;
 use std::ops::Range;
 use std::sync::Arc;
 use weft_core::error::{Result, ensure};
-use weft_core::heap::zeroed;
+use weft_core::heap::{self, growth, zeroed};
 use weft_core::plan::Plan;
 use weft_core::{Input, Vector};
 
@@ -62,6 +62,21 @@ struct StoredEntry {
 }
 
 impl Batch {
+    /// Makes room for more entries, each in one sequence, and for their requests.
+    pub fn reserve(&mut self, entries: usize, requests: usize) -> Result<()> {
+        self.reserve_lists([entries, entries, requests])
+    }
+
+    fn reserve_lists(&mut self, [entries, sequences, requests]: [usize; 3]) -> Result<()> {
+        let bytes =
+            growth(&self.entries, entries) + growth(&self.sequences, sequences) + growth(&self.requests, requests);
+        heap::require_growth(bytes, "the batch")?;
+        self.entries.reserve(entries);
+        self.sequences.reserve(sequences);
+        self.requests.reserve(requests);
+        Ok(())
+    }
+
     pub fn push(&mut self, entry: Entry<'_>) {
         let (first_sequence, first_request) = (self.sequences.len(), self.requests.len());
         self.sequences.extend(entry.sequences);
@@ -91,6 +106,7 @@ impl Batch {
             }
             let (sequences, rest) = rest.split_at(sequence_count as usize);
             let (requests, rest) = rest.split_at(2 * request_count as usize);
+            self.reserve_lists([1, sequence_count as usize, request_count as usize])?;
             let (first_sequence, first_request) = (self.sequences.len(), self.requests.len());
             self.sequences.extend(sequences);
             self.requests.extend(requests.as_chunks().0.iter().copied().map(Request::from_words));
@@ -109,6 +125,11 @@ impl Batch {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    /// How many places its entries take in their sequences.
+    pub fn places(&self) -> usize {
+        self.sequences.len()
     }
 
     pub fn is_empty(&self) -> bool {

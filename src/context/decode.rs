@@ -1,15 +1,17 @@
 //! A decode: the batch is placed in the KV cache, cut into passes, and each pass is run and its outputs delivered.
 
-use super::outputs::{Finished, Outputs, Stats};
+use super::outputs::{Answerer, Finished, Outputs, Stats};
 use crate::batch::{Batch, Sink};
 use crate::kv_cache::{KvCache, StateWriter};
 use crate::models::Model;
 use crate::sampling::{Chain, Row, Sampled};
 use serde::Deserialize;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, Limits, Pass, PassEntry, Session};
+use weft_core::backend::{Allocations, Backend, Limits, PASS, Pass, PassEntry, Session};
 use weft_core::error::{Result, bail, ensure};
+use weft_core::pause::pause;
 use weft_core::plan::Plan;
+use weft_core::{Input, heap};
 
 pub const MAX_CONTEXT_SIZE: usize = 1 << 20;
 pub const MAX_SEQUENCES: usize = 1024;
@@ -52,8 +54,8 @@ impl<B: Backend> Context<B> {
             ensure!((1..=limit).contains(&value), InvalidArgument, "{name} is {value}; it must be from 1 to {limit}");
             Ok(value)
         };
-        model.require_weights()?;
-        let size = options.context_size.unwrap_or(model.default_context_size());
+        model.traits().require_weights()?;
+        let size = options.context_size.unwrap_or(model.traits().default_context_size());
         let cells = bounded("contextSize", size, MAX_CONTEXT_SIZE)?;
         let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
         let micro_batch = bounded("microBatchSize", options.micro_batch_size.unwrap_or(128), i32::MAX as usize)?;
@@ -62,6 +64,7 @@ impl<B: Backend> Context<B> {
         // An encoder's tokens see those after them, so its batches cannot be cut.
         let pass_entries = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
         let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);
+        heap::require(2 * (pass_entries * size_of::<PassEntry>()) as u64, PASS)?;
         let (kv_cache, mut allocations) = (KvCache::new(plan.clone(), cells, sequences), Allocations::default());
         let limits = Limits { cells, states: kv_cache.most_states(), pass_entries, projected_rows };
         let session = model.backend.clone().open(plan.clone(), limits, &mut allocations)?;
@@ -89,8 +92,15 @@ impl<B: Backend> Context<B> {
         self.outputs.answerer.chains[sequence] = chain;
     }
 
+    /// Takes one step towards the masks that a sequence's chain needs after `inputs`, and returns whether they are ready.
+    pub fn prepare_masks(&mut self, sequence: usize, inputs: &[Input]) -> Result<bool> {
+        let Answerer { chains, sampler, .. } = &mut self.outputs.answerer;
+        let (position, Some(chain)) = (inputs.len() as u32, &chains[sequence]) else { return Ok(true) };
+        sampler.prepare_masks(chain, position, (0..position).rev().zip(inputs.iter().rev()), 1)
+    }
+
     /// Chooses from a row of the caller's, as `chain` would at the end of the sequence.
-    pub fn sample(&mut self, row: &[f32], chain: &Chain, sequence: usize) -> Result<u32> {
+    pub async fn sample(&mut self, row: &[f32], chain: &Chain, sequence: usize) -> Result<u32> {
         let (len, vocab_size) = (row.len(), self.model.plan.vocab_size);
         ensure!(
             len == vocab_size,
@@ -106,6 +116,9 @@ impl<B: Backend> Context<B> {
         }
         let position = self.kv_cache.range(sequence).map_or(0, |(_, last)| last + 1);
         let history = self.kv_cache.history(sequence, self.kv_cache.sequences()[sequence].len());
+        while !self.outputs.answerer.sampler.prepare_masks(chain, position, history.clone(), 1)? {
+            pause().await;
+        }
         match self.outputs.answerer.sampler.sample(chain, &mut Row::whole(row), position, history)? {
             Sampled::Token(token, _) => Ok(token),
             Sampled::Candidates(_) => {
@@ -117,7 +130,7 @@ impl<B: Backend> Context<B> {
     /// All or nothing: after an error, or if the future is dropped, the KV cache is as it was.
     pub async fn decode(&mut self, batch: &Batch, sink: &mut dyn Sink) -> Result<()> {
         if batch.entries().any(|entry| entry.needs_logits()) {
-            self.model.require_generation()?;
+            self.model.traits().require_generation()?;
         }
         self.decode_any(batch, sink).await
     }

@@ -103,7 +103,7 @@ impl Outputs {
                     sink.put(asker.index, Output::Embedding(state))?;
                 }
             }
-            if asker.entry.needs_logits() && !(session.reduces_on_device() && self.try_offload(output, done)?) {
+            if asker.entry.needs_logits() && !(session.reduces_on_device() && self.try_offload(output, done).await?) {
                 self.whole_rows.push(output);
                 asker.entry.sequences.iter().for_each(|&sequence| self.has_whole_row[sequence as usize] = true);
             }
@@ -126,6 +126,7 @@ impl Outputs {
         // A few rows at a time pass through the session's scratch, so the number of outputs never grows the heap.
         for outputs in self.whole_rows.chunks(self.projected_rows) {
             for (&output, logits) in outputs.iter().zip(session.project(outputs).await?) {
+                self.answerer.wait_for_masks(done.asker(output), done.kv_cache).await?;
                 self.answerer.answer(done.asker(output), Row::whole(logits), done.kv_cache, sink)?;
             }
             pause().await;
@@ -141,6 +142,7 @@ impl Outputs {
         done: Finished<'_>,
         sink: &mut dyn Sink,
     ) -> Result<bool> {
+        self.answerer.wait_for_masks(done.asker(output), done.kv_cache).await?;
         let (asker, Answerer { chains, sampler, .. }) = (done.asker(output), &mut self.answerer);
         let wants_more = asker.entry.requests.iter().any(|&one| one.needs_logits() && one != Request::Logits);
         let (&[sequence], false) = (asker.entry.sequences, wants_more) else { return Ok(false) };
@@ -156,12 +158,13 @@ impl Outputs {
     }
 
     /// Returns whether the device can make all that an entry wants of its row.
-    fn try_offload(&mut self, output: u32, done: Finished<'_>) -> Result<bool> {
+    async fn try_offload(&mut self, output: u32, done: Finished<'_>) -> Result<bool> {
         let Asker { entry, placed, .. } = done.asker(output);
         let must_wait = entry.sequences.iter().any(|&sequence| self.has_whole_row[sequence as usize]);
         if must_wait || self.answerer.has_raw_row(&entry) {
             return Ok(false);
         }
+        self.answerer.wait_for_masks(done.asker(output), done.kv_cache).await?;
         let requests = entry.requests.iter().copied();
         let targets =
             requests.clone().filter_map(|one| if let Request::Logprob(token) = one { Some(token) } else { None });
@@ -179,6 +182,18 @@ fn chains_of<'a>(chains: &'a [Option<Chain>], entry: &Entry<'a>) -> impl Iterato
 }
 
 impl Answerer {
+    /// Has the entry's grammars find their masks, with a pause after each step.
+    async fn wait_for_masks(&mut self, Asker { entry, placed, .. }: Asker<'_>, kv_cache: &KvCache) -> Result<()> {
+        for (_, chain) in chains_of(&self.chains, &entry).filter(|(_, chain)| chain.has_grammar()) {
+            let history = kv_cache.history(placed.sequence, placed.visible);
+            pause().await;
+            while !self.sampler.prepare_masks(chain, placed.position + 1, history.clone(), 1)? {
+                pause().await;
+            }
+        }
+        Ok(())
+    }
+
     fn answer(&mut self, asker: Asker<'_>, mut row: Row<'_>, kv_cache: &KvCache, sink: &mut dyn Sink) -> Result<()> {
         asker.require_finite(row.is_finite())?;
         let Asker { index, entry, placed } = asker;

@@ -4,6 +4,7 @@ use super::cache::{Cell, KvCache};
 use crate::batch::{Batch, Entry, MAX_POSITION};
 use weft_core::backend::{PassEntry, Session};
 use weft_core::error::{Result, bail, ensure};
+use weft_core::heap;
 
 /// A batch that the sequences hold for now. Dropping it, as an error or a cancelled future does, takes it out again.
 pub struct Appended<'a> {
@@ -37,6 +38,7 @@ impl KvCache {
     ) -> Result<Appended<'a>> {
         let cells = self.check_capacity(batch.len(), 0, "the batch")?;
         placed.clear();
+        heap::require_growth(self.growth(batch.len(), batch.places()) + heap::growth(placed, batch.len()), "the batch")?;
         self.states.mark();
         let mut appended = Appended { kv_cache: self, batch, entries: 0 };
         for entry in batch.entries() {

@@ -4,10 +4,10 @@ use super::recurrent::States;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
-use weft_core::Input;
 use weft_core::backend::PassEntry;
 use weft_core::error::{Result, ensure};
 use weft_core::plan::Plan;
+use weft_core::{Input, heap};
 use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Clone, Default)]
@@ -171,6 +171,20 @@ impl KvCache {
         Ok(used + needed)
     }
 
+    /// The most heap that it takes to add so many cells, and so many places in the sequences' lists.
+    pub(super) fn growth(&self, cells: usize, places: usize) -> u64 {
+        let more = cells.saturating_sub(self.free.len());
+        let outgrown = self.sequences.iter().filter(|list| list.len() + places > list.capacity());
+        let listed = outgrown.map(|list| list.len() as u64).reduce(|a, b| a + b).map_or(0, |len| len + places as u64);
+        // The counts and the free list grow with the cells, and take less than those.
+        2 * heap::growth(&self.cells, more) + 4 * size_of::<u32>() as u64 * listed
+    }
+
+    /// Makes sure of the heap for [`Self::copy`].
+    pub fn require_heap_to_copy(&self, source: usize) -> Result<()> {
+        heap::require(self.growth(0, self.sequences[source].len()), "the copy")
+    }
+
     /// Returns the new cell's number, which must be given to a sequence at once.
     pub(super) fn allocate(&mut self, cell: Cell) -> u32 {
         if let Some(Reverse(number)) = self.free.pop() {
@@ -179,6 +193,8 @@ impl KvCache {
         }
         self.cells.push(cell);
         self.references.push(0);
+        // So freeing a cell never allocates.
+        self.free.reserve(self.cells.len());
         self.cells.len() as u32 - 1
     }
 

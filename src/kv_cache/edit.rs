@@ -5,6 +5,7 @@ use crate::batch::MAX_POSITION;
 use std::ops::Range;
 use weft_core::backend::Session;
 use weft_core::error::{Result, ensure};
+use weft_core::heap;
 
 const NO_REWIND: &str =
     "the model has recurrent layers, whose state sums up a whole sequence (info.canRewind is false)";
@@ -84,6 +85,7 @@ impl KvCache {
         let shared = kept.len() - self.count_unshared(&cells[kept.clone()]);
         let dropped = self.count_unshared(&cells[indices.start..kept.start]);
         session.reserve(self.check_capacity(shared, dropped, "shifting tokens that other sequences share")?, 0)?;
+        heap::require(self.growth(shared, 0), "the shifted tokens")?;
 
         self.remove_indices(sequence, indices.start..kept.start);
         for index in indices.start..indices.start + kept.len() {

@@ -10,6 +10,7 @@
 use super::cache::{KvCache, Provenance};
 use weft_core::backend::{Pass, PassEntry, Session, Transition};
 use weft_core::error::Result;
+use weft_core::heap;
 
 impl KvCache {
     /// Finds the stale ones among a sequence's first `count` cells: the index of each, and the digest of those before it.
@@ -68,6 +69,10 @@ impl KvCache {
         session: &mut impl Session,
         pass_size: usize,
     ) -> Result<u64> {
+        if self.may_be_stale {
+            // This also covers the lists of the other sequences, which `ready` looks at next.
+            heap::require(4 * (self.used() * size_of::<(usize, u64)>()) as u64, "evaluating tokens again")?;
+        }
         let (mut stale, long) = (self.stale(sequence, count), self.is_long(sequence));
         // An old state may have been shifted past the learned positions. No entry can ever follow such a cell.
         let position = |index| self.cell(self.sequences[sequence][index]).position;

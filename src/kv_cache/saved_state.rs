@@ -12,7 +12,7 @@ use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut
 use half::f16;
 use weft_core::backend::Session;
 use weft_core::error::{Result, ensure, error};
-use weft_core::heap::zeroed;
+use weft_core::heap::{self, zeroed};
 use weft_core::plan::Plan;
 use weft_core::{Input, Vector};
 use xxhash_rust::xxh3::Xxh3Default;
@@ -156,6 +156,7 @@ impl KvCache {
         self.states.mark();
         let recurrent = (!cells.is_empty() && !self.plan.can_rewind()).then(|| self.states.unused());
         session.reserve(used, recurrent.map_or(0, |number| number as usize + 1))?;
+        heap::require(self.growth(cells.len(), cells.len()) + 2 * u64::from(header.cell_size), "the saved state")?;
 
         self.clear(sequence);
         self.states.set(sequence, recurrent);
@@ -233,8 +234,8 @@ fn read_cells(
     header: &Header,
     provenance: Provenance,
 ) -> Result<Vec<Cell>> {
-    let (mut cells, count) = (Vec::new(), header.cells);
-    cells.try_reserve_exact(count as usize).map_err(|_| error!(OutOfMemory, "cannot allocate {count} cells"))?;
+    heap::require(u64::from(header.cells) * size_of::<Cell>() as u64, "the saved state")?;
+    let (mut cells, count) = (Vec::with_capacity(header.cells as usize), header.cells);
     let (mut least_position, mut digest, mut is_edited, mut vector_at) = (0, 0u64, false, header.vectors_at(plan));
     for index in 0..count {
         let Record { position, token: marked, stamp } = read(state, header.record_at(index));

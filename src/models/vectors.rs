@@ -23,7 +23,7 @@ const LEAST_COLUMNS: usize = 256;
 impl<B: Backend> Model<B> {
     /// Gives `take` the index and the embedding of each token, which is what [`Op::InsertVectors`] would overwrite.
     pub async fn token_embeddings(&self, tokens: &[u32], take: impl FnMut(usize, &[f32])) -> Result<()> {
-        self.require_weights()?;
+        self.traits().require_weights()?;
         let last = self.plan.vocab_size as u32 - 1;
         for (index, token) in tokens.iter().enumerate() {
             ensure!(*token <= last, InvalidArgument, "tokens[{index}] is {token}, but tokens run from 0 to {last}");

@@ -2,6 +2,9 @@
 
 use super::constraint::Constraint;
 use super::dry::Dry;
+use super::history::History;
+use std::rc::Rc;
+use weft_core::error::Result;
 use weft_cpu::sampling::{Candidates, noise};
 use weft_grammar::Grammar;
 
@@ -9,7 +12,7 @@ use weft_grammar::Grammar;
 #[derive(Clone, Debug)]
 pub enum Stage {
     /// Tokens in ascending order, each with what to add to its logit.
-    Bias(Vec<(u32, f32)>),
+    Bias(Rc<[(u32, f32)]>),
     Penalties(Penalties),
     Dry(Dry),
     Grammar(Box<Constraint>),
@@ -121,6 +124,23 @@ impl Chain {
                 constraint.begin_decode(number);
             }
         }
+    }
+
+    pub fn has_grammar(&self) -> bool {
+        self.stages.iter().any(|stage| matches!(stage, Stage::Grammar(_)))
+    }
+
+    /// Takes one step towards the masks of its grammars for `position`, and returns whether they are ready. Sampling then
+    /// finds them. Without this it makes them itself, and cannot pause.
+    pub fn prepare_masks<'h>(&self, position: u32, history: &impl History<'h>, buffer: &mut [u32]) -> Result<bool> {
+        for stage in &self.stages {
+            if let Stage::Grammar(constraint) = stage
+                && !constraint.prepare(position, history.clone(), buffer)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The longest list of candidates that it can give as its result.

@@ -15,13 +15,19 @@ pub struct Constraint {
     /// The first position sampled in the decode that is under way. The batch's tokens from there on are a draft.
     first_sampled: Cell<Option<u32>>,
     /// Only a cache: it is rolled back or forward to whatever tokens the sequence holds.
-    matcher: RefCell<Option<Matcher>>,
+    matcher: RefCell<Matcher>,
 }
 
 impl Constraint {
     pub fn new(grammar: Grammar, start: Option<u32>) -> Self {
         let started_in = start.is_none().then_some(0);
-        Self { grammar, start: start.into(), started_in, first_sampled: None.into(), matcher: None.into() }
+        Self {
+            matcher: Matcher::new(&grammar).into(),
+            grammar,
+            start: start.into(),
+            started_in,
+            first_sampled: None.into(),
+        }
     }
 
     pub fn begin_decode(&mut self, number: u64) {
@@ -30,6 +36,13 @@ impl Constraint {
             self.started_in = Some(number);
             self.start.set(None);
         }
+    }
+
+    /// Takes one step of the work that [`Self::allowed`] will need, and returns whether none is left.
+    pub fn prepare<'h>(&self, position: u32, history: impl History<'h>, buffer: &mut [u32]) -> Result<bool> {
+        let start = self.start.get().unwrap_or(position);
+        let tokens = tokens_before_vectors(history.take_while(|&(position, _)| position >= start), buffer);
+        Ok(tokens.is_empty() || self.matcher.borrow_mut().step_towards(tokens)?.is_some())
     }
 
     /// The tokens that may stand at `position`, or `None` where the grammar does not apply.
@@ -47,21 +60,10 @@ impl Constraint {
             return Ok(None);
         }
         let mut read = history.take_while(|&(position, _)| position >= start);
-        let count = read.clone().count();
-        // A vector has no text, so it fits no grammar. The matcher gets the tokens before the first.
-        let mut token_count = count;
-        for (index, (_, input)) in (0..count).rev().zip(read.clone()) {
-            match input.token() {
-                Some(token) => buffer[index] = token,
-                None => token_count = index,
-            }
-        }
-
-        let mut matcher = self.matcher.borrow_mut();
-        let matcher = matcher.get_or_insert_with(|| Matcher::new(&self.grammar));
-        let misfit = match matcher.allowed_after(&buffer[..token_count])? {
-            Ok(allowed) if token_count == count => return Ok(Some(allowed)),
-            Ok(_) => token_count,
+        let (count, tokens) = (read.clone().count(), tokens_before_vectors(read.clone(), buffer));
+        let misfit = match self.matcher.borrow_mut().allowed_after(tokens)? {
+            Ok(allowed) if tokens.len() == count => return Ok(Some(allowed)),
+            Ok(_) => tokens.len(),
             Err(index) => index,
         };
         let (at, input) = read.nth(count - 1 - misfit).expect("it was counted");
@@ -76,6 +78,18 @@ impl Constraint {
         );
         Ok(None)
     }
+}
+
+/// Lists the tokens in their order. A vector has no text, so it fits no grammar, and the list ends before the first.
+fn tokens_before_vectors<'b, 'h>(read: impl History<'h>, buffer: &'b mut [u32]) -> &'b [u32] {
+    let mut count = read.clone().count();
+    for (index, (_, input)) in (0..count).rev().zip(read) {
+        match input.token() {
+            Some(token) => buffer[index] = token,
+            None => count = index,
+        }
+    }
+    &buffer[..count]
 }
 
 impl Clone for Constraint {

@@ -2,6 +2,9 @@
 //! would go on repeating.
 
 use std::rc::Rc;
+use weft_core::error::Result;
+use weft_core::heap::{self, zeroed};
+use weft_core::pause::pause;
 use weft_tokenizer::{StringTable, Tokenizer};
 
 #[derive(Clone, Debug)]
@@ -55,19 +58,25 @@ fn common_prefix_lengths(items: &[u32], out: &mut [u32]) {
 #[derive(Clone, Debug)]
 pub struct Breakers {
     /// For each token, whether its text contains a breaker.
-    is_breaker: Vec<bool>,
+    is_breaker: Rc<[bool]>,
     /// The breakers that are long enough to span tokens.
-    long: Vec<String>,
+    long: Rc<[String]>,
     pieces: Rc<StringTable>,
 }
 
 impl Breakers {
-    pub fn new(mut texts: Vec<String>, tokenizer: &Tokenizer) -> Self {
-        let pieces = tokenizer.pieces();
-        let is_breaker = (0..tokenizer.vocab_size() as u32).map(|token| last_end(&texts, pieces.get(token)).is_some());
-        let is_breaker = is_breaker.collect();
+    pub async fn new(mut texts: Vec<String>, tokenizer: &Tokenizer) -> Result<Self> {
+        let (pieces, size) = (tokenizer.pieces(), tokenizer.vocab_size());
+        let mut is_breaker = zeroed::<bool>(size as u64, "the breakers")?;
+        for (token, is_breaker) in (0u32..).zip(&mut is_breaker) {
+            *is_breaker = last_end(&texts, pieces.get(token)).is_some();
+            if token % 1024 == 1023 {
+                pause().await;
+            }
+        }
+        heap::require(size as u64, "the breakers")?;
         texts.retain(|text| text.len() > 1);
-        Self { is_breaker, long: texts, pieces }
+        Ok(Self { is_breaker: is_breaker.into(), long: texts.into(), pieces })
     }
 
     fn is_in(&self, input: u32) -> bool {

@@ -17,5 +17,5 @@ mod spec;
 pub use chain::{Chain, Selector};
 pub use offload::Offload;
 pub use row::Row;
-pub use sampler::{Sampled, Sampler};
+pub use sampler::{Sampled, Sampler, USUAL_MASK_STEPS};
 pub use spec::read_chain;

@@ -9,6 +9,9 @@ use weft_core::error::{Result, ensure};
 use weft_core::sampling::{Shortlist, Survivor};
 use weft_cpu::sampling::{Candidate, Candidates, noise};
 
+/// A grammar's usual masks take no more steps than this, even on the largest vocabularies.
+pub const USUAL_MASK_STEPS: usize = 8;
+
 pub enum Sampled<'a> {
     /// The token that the chain chose, and its logit before any sampler.
     Token(u32, f32),
@@ -48,6 +51,22 @@ impl Sampler {
         let mut candidates = gather(&mut self.candidates, row.likeliest());
         candidates.top_k(count);
         candidates.into_logprobs(row.log_sum_exp())
+    }
+
+    /// Takes up to `steps` steps of [`Chain::prepare_masks`], and returns whether the masks are ready.
+    pub fn prepare_masks<'h>(
+        &mut self,
+        chain: &Chain,
+        position: u32,
+        history: impl History<'h>,
+        steps: usize,
+    ) -> Result<bool> {
+        for _ in 0..steps {
+            if chain.prepare_masks(position, &history, &mut self.recent)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The shortlist of a chain for the token at `position`, if it has one. A row that is made for it must be the next to

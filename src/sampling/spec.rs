@@ -7,8 +7,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 use weft_core::error::{Error, Result, bail, ensure, error};
-use weft_grammar::{GrammarCompiler, Language};
+use weft_core::heap;
+use weft_grammar::{GrammarCompiler, Language, parse_schema};
 
 /// Some samplers hold a number for each token, so a chain's memory grows with its length.
 const MAX_SAMPLERS: usize = 64;
@@ -90,7 +92,8 @@ struct Unread {
 }
 
 /// Reads a chain from JSON. Samplers whose settings turn them off are left out.
-pub fn read_chain(json: &str, compiler: &GrammarCompiler) -> Result<Chain> {
+pub async fn read_chain(json: &str, compiler: &GrammarCompiler) -> Result<Chain> {
+    require_heap_for(json)?;
     let samplers: Vec<Unread> =
         serde_json::from_str(json).map_err(|cause| error!(InvalidArgument, "the sampler chain: {cause}"))?;
     let count = samplers.len();
@@ -99,6 +102,7 @@ pub fn read_chain(json: &str, compiler: &GrammarCompiler) -> Result<Chain> {
     let mut chain = Chain::default();
     for (index, Unread { kind, fields, labels }) in samplers.into_iter().enumerate() {
         ensure!(chain.selector.is_none(), InvalidArgument, "\"greedy\" and \"dist\" must come last in a chain");
+        require_heap_for(json)?;
         let checker = Checker { index, kind: &kind, labels };
         // With the type as the only key of an object, serde can tell which field an error is about.
         let tagged = Json::from_iter([(kind.clone(), if fields.is_null() { Map::new().into() } else { fields })]);
@@ -106,9 +110,15 @@ pub fn read_chain(json: &str, compiler: &GrammarCompiler) -> Result<Chain> {
             let field = cause.path().iter().nth(1).map(ToString::to_string);
             checker.refuse(field.as_deref(), in_plain_words(&cause.inner().to_string()))
         })?;
-        add(&mut chain, spec, &checker, compiler)?;
+        add(&mut chain, spec, &checker, compiler).await?;
     }
     Ok(chain)
+}
+
+/// All but a few bytes of a long chain are in texts or biases, which take less than other JSON.
+fn require_heap_for(json: &str) -> Result<()> {
+    let values = json.bytes().filter(|byte| b",[{".contains(byte)).count();
+    heap::require(4 * json.len() as u64 + 2 * heap::PER_JSON_BYTE * values as u64, "the sampler chain")
 }
 
 /// serde speaks of types in Rust's words, and JavaScript programmers read the errors.
@@ -127,18 +137,17 @@ fn in_plain_words(cause: &str) -> String {
     }
 }
 
-fn add(chain: &mut Chain, spec: Spec, check: &Checker<'_>, compiler: &GrammarCompiler) -> Result<()> {
+async fn add(chain: &mut Chain, spec: Spec, check: &Checker<'_>, compiler: &GrammarCompiler) -> Result<()> {
     let stage = match spec {
         Spec::Grammar { json_schema, regex, gbnf, start } => {
-            let schema = json_schema.map(|text| serde_json::from_str(&text)).transpose();
-            let schema = schema.map_err(|cause| error!(InvalidArgument, "the schema cannot be read: {cause}"))?;
+            let schema = json_schema.map(|text| parse_schema(&text, "the schema")).transpose()?;
             let language = match (&schema, &regex, &gbnf) {
                 (Some(schema), None, None) => Language::JsonSchema(schema),
                 (None, Some(regex), None) => Language::Regex(regex),
                 (None, None, Some(gbnf)) => Language::Gbnf(gbnf),
                 _ => bail!(InvalidArgument, "a grammar sampler takes exactly one of jsonSchema, regex and gbnf"),
             };
-            Some(Stage::Grammar(Constraint::new(compiler.compile(language)?, start).into()))
+            Some(Stage::Grammar(Constraint::new(compiler.compile(language).await?, start).into()))
         }
         Spec::LogitBias { bias } => {
             Some(Stage::Bias(biases(bias, compiler.tokenizer().vocab_size()).map_err(|error| error.at("logit_bias"))?))
@@ -162,7 +171,7 @@ fn add(chain: &mut Chain, spec: Spec, check: &Checker<'_>, compiler: &GrammarCom
                 let due = format_args!("must be at most {MAX_BREAKERS} texts, none of them empty");
                 return Err(check.refuse(Some("breakers"), due));
             }
-            let breakers = Breakers::new(texts, compiler.tokenizer());
+            let breakers = Breakers::new(texts, compiler.tokenizer()).await?;
             Some(Stage::Dry(Dry { multiplier, base, allowed_length, window, breakers }))
         }
         Spec::TopNSigma { n } => (check.within("n", n, -HUGE..=HUGE)? > 0.0).then_some(Stage::TopNSigma(n)),
@@ -202,7 +211,8 @@ fn add(chain: &mut Chain, spec: Spec, check: &Checker<'_>, compiler: &GrammarCom
 }
 
 /// Returns them by ascending token. Of two keys for one token, such as "7" and "07", the later counts.
-fn biases(given: Vec<(String, Option<f64>)>, vocab_size: usize) -> Result<Vec<(u32, f32)>> {
+fn biases(given: Vec<(String, Option<f64>)>, vocab_size: usize) -> Result<Rc<[(u32, f32)]>> {
+    heap::require(8 * vocab_size as u64 + 32 * given.len() as u64, "the biases")?;
     let mut by_token = vec![None; vocab_size];
     for (key, bias) in given {
         let bias = bias.unwrap_or(f64::NEG_INFINITY);

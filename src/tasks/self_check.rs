@@ -49,7 +49,7 @@ async fn run_model<B: Backend>(file: &[u8], backend: B) -> Result<(Vec<f32>, boo
     let mut loader = Loader::new(manifest, Quantize::Q4_0, backend)?;
     loader.write(0, 0, file)?;
     let mut context = Context::new(loader.finish()?.into(), ContextOptions::default())?;
-    let chain = read_chain(CHAIN, &context.model.grammar_compiler)?;
+    let chain = read_chain(CHAIN, &context.model.grammar_compiler).await?;
 
     let (mut logits, mut drawn) = (Vec::new(), None);
     let mut sink = ProgressSink::new(&|_, _| {}, 0, 0, |_, output| match output {
@@ -64,7 +64,7 @@ async fn run_model<B: Backend>(file: &[u8], backend: B) -> Result<(Vec<f32>, boo
     context.set_chain(0, Some(chain.clone()));
     context.decode(&step, &mut sink).await?;
 
-    let expected = context.sample(&logits[MODEL.vocab_size..], &chain, 0).ok();
+    let expected = context.sample(&logits[MODEL.vocab_size..], &chain, 0).await.ok();
     Ok((logits, drawn == expected))
 }
 

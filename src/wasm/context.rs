@@ -10,7 +10,7 @@ use super::task::Task;
 use super::values::{from_js, to_js};
 use crate::batch::Batch;
 use crate::context;
-use crate::sampling::{Chain, read_chain};
+use crate::sampling::read_chain;
 use js_sys::{Float32Array, Uint8Array};
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
@@ -30,10 +30,6 @@ impl Context {
         let context = self.context.borrow_mut();
         let sequence = context.kv_cache.check_sequence(sequence)?;
         Ok((context, sequence))
-    }
-
-    fn chain(&self, json: &str) -> Result<Chain> {
-        read_chain(json, &self.context.borrow().model.grammar_compiler)
     }
 }
 
@@ -83,14 +79,25 @@ impl Context {
     }
 
     #[wasm_bindgen(js_name = setSampler)]
-    pub fn set_sampler(&self, sequence: u32, chain: Option<String>) -> Result<()> {
-        let chain = chain.map(|chain| self.chain(&chain)).transpose()?;
-        self.with_sequence(sequence).map(|(mut context, sequence)| context.set_chain(sequence, chain))
+    pub fn set_sampler(&self, sequence: u32, json: Option<String>) -> Result<Task> {
+        let (context, (_, sequence)) = (self.context.clone(), self.with_sequence(sequence)?);
+        Ok(Task::new(async move {
+            let (mut context, mut chain) = (context.borrow_mut(), None);
+            if let Some(json) = json {
+                chain = Some(read_chain(&json, &context.model.grammar_compiler).await?);
+            }
+            context.set_chain(sequence, chain);
+            Ok(JsValue::NULL)
+        }))
     }
 
-    pub fn sample(&self, row: &[f32], chain: &str, sequence: u32) -> Result<u32> {
-        let chain = self.chain(chain)?;
-        self.with_sequence(sequence).and_then(|(mut context, sequence)| context.sample(row, &chain, sequence))
+    pub fn sample(&self, row: Vec<f32>, chain: String, sequence: u32) -> Result<Task> {
+        let (context, (_, sequence)) = (self.context.clone(), self.with_sequence(sequence)?);
+        Ok(Task::new(async move {
+            let mut context = context.borrow_mut();
+            let chain = read_chain(&chain, &context.model.grammar_compiler).await?;
+            Ok(context.sample(&row, &chain, sequence).await?.into())
+        }))
     }
 
     pub fn remove(&self, sequence: u32, from: u32, to: u32) -> Result<()> {
@@ -100,6 +107,7 @@ impl Context {
     pub fn copy(&self, source: u32, target: u32, from: u32, to: u32) -> Result<()> {
         let (mut context, source) = self.with_sequence(source)?;
         let target = context.kv_cache.check_sequence(target)?;
+        context.kv_cache.require_heap_to_copy(source)?;
         context.kv_cache.copy(source, target, from..to)
     }
 

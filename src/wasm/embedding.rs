@@ -1,24 +1,18 @@
 //! Bindings for embeddings of texts and of tokens, and for reranking.
 
+use super::backend::ActiveBackend;
 use super::model::Model;
 use super::task::{Task, reporter};
-use super::values::{from_js, text};
-use js_sys::{Array, Float32Array, Function};
+use super::values::from_js;
+use crate::tasks::embedding::{self, TextBatch};
+use js_sys::{Float32Array, Function};
+use std::cell::RefCell;
+use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use weft_core::error::Result;
 
 #[wasm_bindgen]
 impl Model {
-    /// Resolves to a pair: the embeddings, `[text][dimensions]`, and the number of tokens in the texts.
-    pub fn embed(&self, inputs: Vec<JsValue>, options: JsValue, context: JsValue, report: Function) -> Result<Task> {
-        let (embedder, inputs) = (self.embedder.clone(), inputs.into_iter().map(text).collect());
-        let (options, context) = (from_js("embeddings", options)?, from_js("the context's options", context)?);
-        Ok(Task::new(async move {
-            let embeddings = embedder.embed(inputs, options, context, &reporter(report)).await?;
-            Ok(Array::of2(&Float32Array::from(&*embeddings.vectors), &embeddings.tokens.into()).into())
-        }))
-    }
-
     /// Fills `out`, which is `[token][embeddingSize]`.
     #[wasm_bindgen(js_name = tokenEmbeddings)]
     pub fn token_embeddings(&self, tokens: Box<[u32]>, out: Float32Array) -> Task {
@@ -31,13 +25,52 @@ impl Model {
             Ok(JsValue::NULL)
         })
     }
+}
 
-    /// Resolves to a pair: the scores, and the number of tokens that were read.
-    pub fn rerank(&self, query: String, documents: Vec<String>, context: JsValue, report: Function) -> Result<Task> {
-        let (embedder, context) = (self.embedder.clone(), from_js("the context's options", context)?);
-        Ok(Task::new(async move {
-            let (scores, tokens) = embedder.rerank(query, documents, context, &reporter(report)).await?;
-            Ok(Array::of2(&Float32Array::from(&*scores), &tokens.into()).into())
-        }))
+#[wasm_bindgen]
+pub struct Reduction(embedding::Reduction);
+
+#[wasm_bindgen]
+impl Reduction {
+    #[wasm_bindgen(constructor)]
+    pub fn new(model: &Model, options: JsValue) -> Result<Reduction> {
+        embedding::Reduction::new(&model.inner, from_js("embeddings", options)?).map(Self)
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.size()
+    }
+}
+
+#[wasm_bindgen]
+pub struct TextBatcher {
+    batcher: Rc<RefCell<embedding::TextBatcher<ActiveBackend>>>,
+    next: TextBatch,
+}
+
+#[wasm_bindgen]
+impl TextBatcher {
+    #[wasm_bindgen(constructor)]
+    pub fn new(model: &Model) -> Self {
+        Self { batcher: Rc::new(embedding::TextBatcher::new(model.inner.clone()).into()), next: TextBatch::default() }
+    }
+
+    /// Adds a text to the next batch, and returns whether it had room.
+    pub fn add(&mut self, tokens: &[u32], skipped: usize, reduction: &Reduction) -> Result<bool> {
+        self.batcher.borrow().add(&mut self.next, (tokens, skipped), reduction.0)
+    }
+
+    /// Decodes that batch, and resolves to its texts' results, one after the other.
+    #[expect(clippy::await_holding_refcell_ref, reason = "the worker runs one batch at a time")]
+    pub fn run(&mut self, report: Function) -> Task {
+        let (batcher, batch) = (self.batcher.clone(), std::mem::take(&mut self.next));
+        Task::new(async move {
+            let results = batcher.borrow_mut().run(&batch, &reporter(report)).await?;
+            Ok(Float32Array::from(&*results).into())
+        })
+    }
+
+    pub fn rest(&self) {
+        self.batcher.borrow_mut().rest();
     }
 }

@@ -3,7 +3,8 @@
 use super::backend::ActiveBackend;
 use super::model::Model;
 use super::task::{Task, reporter};
-use super::values::{from_js, text, to_js};
+use super::values::{from_js, to_js};
+use crate::tasks::TokenLists;
 use crate::tasks::evaluation::{self, BaselineLogits};
 use js_sys::{Float32Array, Function, Uint8Array};
 use std::cell::RefCell;
@@ -13,24 +14,19 @@ use weft_core::error::Result;
 
 #[wasm_bindgen]
 impl Model {
-    pub fn score(
-        &self,
-        prompt: JsValue,
-        continuations: Vec<JsValue>,
-        options: JsValue,
-        report: Function,
-    ) -> Result<Task> {
+    /// Resolves to a `TokenScore` for each token of the continuations, which are `TokenLists`.
+    pub fn score(&self, prompt: Vec<u32>, continuations: Vec<u32>, options: JsValue, report: Function) -> Result<Task> {
         let (scorer, options) = (self.scorer.clone(), from_js("the context's options", options)?);
-        let continuations = continuations.into_iter().map(text).collect();
         Ok(Task::new(async move {
-            Ok(to_js(&scorer.score(text(prompt), continuations, options, &reporter(report)).await?))
+            let scores = scorer.score(&prompt, &TokenLists(continuations), options, &reporter(report)).await?;
+            Ok(Float32Array::from(scores.as_flattened()).into())
         }))
     }
 
-    pub fn imatrix(&self, input: JsValue, options: JsValue, report: Function) -> Result<Task> {
+    pub fn imatrix(&self, tokens: Vec<u32>, options: JsValue, report: Function) -> Result<Task> {
         let (model, options) = (self.inner.clone(), from_js("imatrix", options)?);
         Ok(Task::new(async move {
-            let file = evaluation::imatrix(model, text(input), options, &reporter(report)).await?;
+            let file = evaluation::imatrix(model, tokens, options, &reporter(report)).await?;
             Ok(Uint8Array::from(file.as_slice()).into())
         }))
     }
@@ -42,8 +38,8 @@ pub struct Perplexity(Rc<RefCell<evaluation::Perplexity<ActiveBackend>>>);
 #[wasm_bindgen]
 impl Perplexity {
     #[wasm_bindgen(constructor)]
-    pub fn new(model: &Model, input: JsValue, options: JsValue) -> Result<Perplexity> {
-        let run = evaluation::Perplexity::new(model.inner.clone(), text(input), from_js("perplexity", options)?)?;
+    pub fn new(model: &Model, tokens: Vec<u32>, options: JsValue) -> Result<Perplexity> {
+        let run = evaluation::Perplexity::new(model.inner.clone(), tokens, from_js("perplexity", options)?)?;
         Ok(Self(Rc::new(run.into())))
     }
 

@@ -3,16 +3,18 @@
 use super::backend::ActiveBackend;
 use super::model::Model;
 use super::task::{Task, now};
-use super::values::{from_js, to_js};
+use super::values::{from_js, from_json, to_js};
 use crate::context::ContextOptions;
 use crate::sampling::read_chain;
-use crate::tasks::generation::{Event, RequestId, RequestQueue, Scheduler};
+use crate::tasks::TokenLists;
+use crate::tasks::generation::{Event, GenerationRequest, Prompt, RequestId, RequestQueue, Scheduler};
 use js_sys::Function;
 use serde_json::json;
 use std::cell::RefCell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use weft_core::error::{Result, error};
+use weft_core::Input;
+use weft_core::error::Result;
 
 #[wasm_bindgen]
 pub struct Generation {
@@ -32,15 +34,32 @@ impl Generation {
     /// The `contextSize` and `sequences` that these options come to.
     pub fn sizes(model: &Model, options: JsValue) -> Result<JsValue> {
         let options: ContextOptions = from_js("the context's options", options)?;
-        let size = options.context_size.unwrap_or(model.inner.default_context_size());
+        let size = options.context_size.unwrap_or(model.inner.traits().default_context_size());
         Ok(to_js(&json!({ "contextSize": size, "sequences": Scheduler::<ActiveBackend>::slot_count(&options) })))
     }
 
-    /// Queues a request with its sampler chain, both as JSON. Returns its `Accepted`.
-    pub fn submit(&self, model: &Model, id: RequestId, request: &str, chain: &str) -> Result<JsValue> {
-        let request = serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "the request: {cause}"))?;
-        let chain = read_chain(chain, &model.inner.grammar_compiler)?;
-        self.queue.submit(&model.inner, id, request, &chain).map(|accepted| to_js(&accepted))
+    /// Queues a request, and resolves to what its calls of tools are not held to. `prompts` and `reply` are what
+    /// `Preprocessor.encodePrompts` has made. The chain and the settings are JSON too.
+    pub fn submit(
+        &self,
+        model: &Model,
+        id: RequestId,
+        prompts: Vec<u32>,
+        reply: &str,
+        chain: String,
+        settings: &str,
+    ) -> Result<Task> {
+        let prompt = |(tokens, snapshot_at): (&[u32], usize)| Prompt {
+            inputs: Rc::new(tokens.iter().copied().map(Input::Token).collect()),
+            snapshot_at: (snapshot_at > 0).then_some(snapshot_at),
+        };
+        let prompts = TokenLists(prompts).iter().map(prompt).collect();
+        let (reply, settings, queue, model) =
+            (from_json(reply)?, from_json(settings)?, self.queue.clone(), model.inner.clone());
+        Ok(Task::new(async move {
+            let chain = read_chain(&chain, &model.grammar_compiler).await?;
+            Ok(to_js(&queue.submit(&model, id, GenerationRequest { prompts, reply, chain, settings }).await?))
+        }))
     }
 
     pub fn cancel(&self, id: RequestId) {

@@ -5,7 +5,7 @@ use super::model::Model;
 use super::values::from_js;
 use crate::models;
 use crate::models::Quantize;
-use js_sys::Uint8Array;
+use js_sys::{Function, Uint8Array};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use wasm_bindgen::prelude::*;
@@ -136,7 +136,21 @@ impl Loader {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Model> {
-        Ok(Model::new(self.loader.finish()?.into()))
+    /// `write` gets the pieces of the header from which a text worker makes its `Preprocessor`.
+    pub fn finish(self, write: &Function) -> Result<Model> {
+        let (model, metadata) = self.loader.finish_with_metadata()?;
+        let (mut staging, mut filled) = (self.staging, 0);
+        let send = |piece: &[u8]| drop(write.call1(&JsValue::NULL, &Uint8Array::from(piece)));
+        model.preprocessor.write(metadata, &mut |bytes| {
+            for part in bytes.chunks(staging.len()) {
+                if filled + part.len() > staging.len() {
+                    send(&staging[..std::mem::take(&mut filled)]);
+                }
+                staging[filled..][..part.len()].copy_from_slice(part);
+                filled += part.len();
+            }
+        });
+        send(&staging[..filled]);
+        Ok(Model::new(model.into()))
     }
 }

@@ -8,6 +8,7 @@ mod evaluation;
 mod generation;
 mod loading;
 mod model;
+mod preprocessor;
 mod saved_state;
 mod task;
 mod values;
@@ -17,6 +18,8 @@ use wasm_bindgen::prelude::*;
 #[wasm_bindgen(start)]
 fn start() {
     console_error_panic_hook::set_once();
+    // A text worker checks nothing beforehand, since it can be thrown away. It must only tell this from other traps.
+    std::alloc::set_alloc_error_hook(|_| wasm_bindgen::throw_str("out of memory"));
 }
 
 /// Whether the heap could give this many more bytes.

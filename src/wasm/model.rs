@@ -1,24 +1,21 @@
-//! Bindings for a loaded model: its description and its tokenizer. Other files add the methods that run it.
+//! Bindings for a loaded model, and its description. Other files add the methods that run it.
 
 use super::backend::ActiveBackend;
+use super::preprocessor::Preprocessor;
 use super::values::to_js;
 use crate::models;
 use crate::models::ModelKind;
-use crate::tasks::embedding::Embedder;
 use crate::tasks::evaluation::Scorer;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use weft_core::error::{Result, error};
 use weft_formats::Metadata;
-use weft_tokenizer::EncodeOptions;
 
 #[wasm_bindgen]
 pub struct Model {
     pub(super) inner: Rc<models::Model<ActiveBackend>>,
     pub(super) draft: Option<Rc<models::Model<ActiveBackend>>>,
-    pub(super) embedder: Rc<Embedder<ActiveBackend>>,
     pub(super) scorer: Rc<Scorer<ActiveBackend>>,
 }
 
@@ -52,12 +49,7 @@ fn camel_case(name: &str) -> String {
 
 impl Model {
     pub(super) fn new(inner: Rc<models::Model<ActiveBackend>>) -> Self {
-        Self {
-            embedder: Embedder::new(inner.clone()).into(),
-            scorer: Scorer::new(inner.clone()).into(),
-            inner,
-            draft: None,
-        }
+        Self { scorer: Scorer::new(inner.clone()).into(), inner, draft: None }
     }
 
     fn tokens(&self) -> std::ops::Range<u32> {
@@ -72,21 +64,21 @@ impl Model {
         let mut special_tokens = BTreeMap::new();
         special_tokens.extend(model.tokenizer.named_tokens().map(|(name, token)| (camel_case(name), token)));
         to_js(&ModelInfo {
-            name: &model.name,
+            name: &model.traits().name,
             architecture: &model.architecture,
             vocab_size: model.plan.vocab_size,
             embedding_size: model.plan.embedding_size(),
-            trained_context_size: model.trained_context_size,
+            trained_context_size: model.traits().trained_context_size,
             bos_token: model.tokenizer.bos(),
             end_tokens: model.tokenizer.end_tokens(),
             can_rewind: model.plan.can_rewind(),
-            kind: model.kind(),
+            kind: model.traits().kind,
             quantization: &model.quantization,
             inputs: ["text"],
             layer_count: model.layer_count(),
             head_count: model.head_count(),
             parameter_count: model.parameter_count,
-            chat_template: model.chat_templates.default.as_deref(),
+            chat_template: model.preprocessor.chat_templates.default.as_deref(),
             special_tokens,
             metadata: &model.metadata,
         })
@@ -113,26 +105,7 @@ impl Model {
         self.tokens().filter(|&token| self.inner.tokenizer.is_control(token)).collect()
     }
 
-    pub fn tokenize(&self, text: &str, add_special: bool, parse_special: bool) -> Vec<u32> {
-        self.inner.tokenizer.encode(text, EncodeOptions { add_special, parse_special })
-    }
-
-    #[wasm_bindgen(js_name = tokenizeChat)]
-    pub fn tokenize_chat(&self, request: &str) -> Result<Vec<u32>> {
-        let request =
-            serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "tokenizeChat: {cause}"))?;
-        weft_chat::tokenize_chat(&self.inner.tokenizer, &self.inner.chat_templates, &request)
-    }
-
-    /// Returns a pair: the prompt that a chat would get, and the number of its tokens.
-    #[wasm_bindgen(js_name = renderChat)]
-    pub fn render_chat(&self, request: &str) -> Result<JsValue> {
-        let request = serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "the request: {cause}"))?;
-        let (text, tokens) = weft_chat::render_chat(&self.inner.tokenizer, &self.inner.chat_templates, &request)?;
-        Ok(js_sys::Array::of2(&text.into(), &tokens.len().into()).into())
-    }
-
-    pub fn detokenize(&self, tokens: &[u32], special: bool) -> Result<String> {
-        self.inner.tokenizer.decode(tokens, special)
+    pub fn preprocessor(&self) -> Preprocessor {
+        Preprocessor::beside_model(self.inner.preprocessor.clone())
     }
 }

@@ -18,6 +18,10 @@ pub fn from_js<T: DeserializeOwned>(what: &str, value: JsValue) -> Result<T> {
     })
 }
 
+pub fn from_json<T: DeserializeOwned>(request: &str) -> Result<T> {
+    serde_json::from_str(request).map_err(|cause| error!(InvalidArgument, "the request: {cause}"))
+}
+
 /// Takes a string, or a `Uint32Array` of token ids.
 pub fn text(value: JsValue) -> Text {
     value.as_string().map_or_else(|| Text::Tokens(value.unchecked_ref::<Uint32Array>().to_vec()), Text::String)

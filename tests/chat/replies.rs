@@ -4,8 +4,9 @@
 use crate::support::replies::{GEMMA, LFM, LLAMA, QWEN, QWEN_XML, Reply, check_reply, format, read};
 use crate::support::{Vocabulary, accepts, assert_fails, vocabulary};
 use serde_json::{Value as Json, json};
-use weft_chat::ReplyFormat;
+use weft_chat::{ReplyFormat, ReplySpec};
 use weft_core::error::Code::{InvalidArgument, Unsupported};
+use weft_core::pause::finish;
 use weft_formats::Metadata;
 use weft_grammar::Matcher;
 
@@ -110,7 +111,7 @@ fn a_sentencepiece_reply_does_not_begin_with_the_tokenizers_space() {
 
 #[test]
 fn broken_utf8_is_replaced_wherever_it_is_cut() {
-    let format = ReplyFormat::plain(&vocabulary(&[]).compiler, None).unwrap();
+    let format = finish(ReplyFormat::new(&vocabulary(&[]).compiler, ReplySpec::plain(None).unwrap())).unwrap();
     let bytes = b" a\xe6\x97\xa5\xff\xe6\x97b\xf0\x9f";
     assert_eq!(read(&format, bytes.chunks(1)).content, String::from_utf8_lossy(bytes));
 }

@@ -1,8 +1,8 @@
 //! From requests to prompts. The expected renderings are those of Python's jinja2 under the settings of `transformers`.
 
-use crate::support::{assert_fails, byte_level, load, spell, strings};
+use crate::support::{assert_fails, byte_level, load, spell, strings, tokenize_chat};
 use serde_json::{Value as Json, json};
-use weft_chat::{ChatTemplates, tokenize_chat};
+use weft_chat::ChatTemplates;
 use weft_core::error::{Code, Result};
 use weft_tokenizer::Tokenizer;
 

@@ -8,7 +8,7 @@ use weft_grammar::{Language, Matcher};
 #[track_caller]
 fn check(language: Language<'_>, fitting: &[&str], others: &[&str]) {
     let tokenizer = vocabulary(&[]);
-    let grammar = tokenizer.compiler.compile(language).unwrap();
+    let grammar = tokenizer.compile(language).unwrap();
     for text in fitting.iter().chain(others) {
         assert_eq!(accepts(&tokenizer, &grammar, text), fitting.contains(text), "{text:?}");
     }
@@ -73,7 +73,7 @@ fn bad_schemas_are_refused_with_the_cause() {
         (json!(false), InvalidArgument, "no value fits"),
         (json!([]), InvalidArgument, "must be an object"),
     ] {
-        assert_fails(vocabulary(&[]).compiler.compile(Language::JsonSchema(&schema)), code, words);
+        assert_fails(vocabulary(&[]).compile(Language::JsonSchema(&schema)), code, words);
     }
 }
 
@@ -90,7 +90,7 @@ fn regular_expressions_match_from_end_to_end() {
         (r"(a)\1", Unsupported, "backreferences"),
         (r"[^\s\S]", InvalidArgument, "no text fits"),
     ] {
-        assert_fails(vocabulary(&[]).compiler.compile(Language::Regex(source)), code, words);
+        assert_fails(vocabulary(&[]).compile(Language::Regex(source)), code, words);
     }
 }
 
@@ -112,7 +112,7 @@ fn gbnf_has_the_syntax_of_llama_cpp() {
         ("root ::= <[12]>", Unsupported, "names a token"),
         ("root ::= root", InvalidArgument, "no text fits"),
     ] {
-        assert_fails(vocabulary(&[]).compiler.compile(Language::Gbnf(source)), code, words);
+        assert_fails(vocabulary(&[]).compile(Language::Gbnf(source)), code, words);
     }
 }
 
@@ -165,7 +165,7 @@ fn gbnf_means_the_same_with_a_greedy_lexer() {
             (source, texts) = expression(&mut fastrand::Rng::with_seed(seed), 3, &texts);
             texts.push("c".into());
         }
-        let grammar = tokenizer.compiler.compile(Language::Gbnf(&format!("root ::= {source} | \"c\""))).unwrap();
+        let grammar = tokenizer.compile(Language::Gbnf(&format!("root ::= {source} | \"c\""))).unwrap();
         for text in &all {
             assert_eq!(accepts(&tokenizer, &grammar, text), texts.contains(text), "{text:?} in {source}");
         }
@@ -178,7 +178,7 @@ fn a_matcher_gives_the_same_masks_wherever_it_has_been() {
     let option =
         |name, kind| json!({ "type": "array", "prefixItems": [{ "const": name }, { "type": kind }], "items": false });
     let schema = json!({ "anyOf": [option(1, "string"), option(2, "array"), option(3, "integer")] });
-    let grammar = tokenizer.compiler.compile(Language::JsonSchema(&schema)).unwrap();
+    let grammar = tokenizer.compile(Language::JsonSchema(&schema)).unwrap();
     let mut walks = Vec::from_iter((0..20).filter_map(|_| wander(&tokenizer, &grammar, &mut random)));
     assert!(walks.len() >= 10, "only {} walks came to an end", walks.len());
     walks.push(encode(&tokenizer, "[1]<|stop|><|stop|>a"));
@@ -192,7 +192,7 @@ fn a_matcher_gives_the_same_masks_wherever_it_has_been() {
     // These two end in the same row and the same state of the lexer, yet differ in what may follow.
     let gbnf =
         "root ::= \"(\" [a-z]+ \")\" root? | \"[\" [a-z]+ \"]\" root?".replace("[a-z]+", "word") + " word ::= [a-z]+";
-    let mut matcher = Matcher::new(&tokenizer.compiler.compile(Language::Gbnf(&gbnf)).unwrap());
+    let mut matcher = Matcher::new(&tokenizer.compile(Language::Gbnf(&gbnf)).unwrap());
     for (text, closer) in [("(a", b')'), ("[a", b']')] {
         assert!(matcher.allowed_after(&encode(&tokenizer, text)).unwrap().unwrap().is_allowed(closer.into()));
     }

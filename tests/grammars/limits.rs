@@ -18,12 +18,16 @@ fn a_grammar_is_refused_by_its_counts() {
         (json!({ "minItems": 1_000_001 }), "a million"),
         (json!({ "multipleOf": 123_456_789 }), "8 digits"),
         (json!({ "pattern": r"\pL".repeat(2001) }), "2000 Unicode classes"),
-        (json!({ "pattern": format!("(?si:{})", "[a]".repeat(101)) }), "100 classes with the flag i"),
-        (json!({ "anyOf": vec![json!({ "pattern": "(?x)( ?i)[a]" }); 101] }), "100 classes with the flag i"),
+        (json!({ "pattern": format!("(?si:{})", r"[\S]".repeat(9)) }), "flag i, and over 8 classes"),
+        (json!({ "pattern": format!("(?x)( ?i){}", r"\pL".repeat(9)) }), "flag i, and over 8 classes"),
     ] {
-        assert_fails(tokenizer.compiler.compile(Language::JsonSchema(&schema)), InvalidArgument, words);
+        assert_fails(tokenizer.compile(Language::JsonSchema(&schema)), InvalidArgument, words);
     }
-    assert_fails(tokenizer.compiler.compile(Language::Gbnf("root ::= .{1000001}")), InvalidArgument, "to 1000000");
+    assert_fails(tokenizer.compile(Language::Gbnf("root ::= .{1000001}")), InvalidArgument, "to 1000000");
     let recursive = format!("root ::={}", " root?".repeat(2001));
-    assert_fails(tokenizer.compiler.compile(Language::Gbnf(&recursive)), InvalidArgument, "2000 parts in a row");
+    assert_fails(tokenizer.compile(Language::Gbnf(&recursive)), InvalidArgument, "2000 parts in a row");
+    let options = format!("root ::= {}", vec!["\"a\" root?"; 8001].join("|"));
+    assert_fails(tokenizer.compile(Language::Gbnf(&options)), InvalidArgument, "8000 options");
+    assert_fails(tokenizer.compile(Language::Regex(&"a?".repeat(2000))), InvalidArgument, "too complex");
+    tokenizer.compile(Language::Regex(&format!("(?i){}{}", "[a-z]".repeat(500), r"\pL".repeat(7)))).unwrap();
 }

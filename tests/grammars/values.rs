@@ -136,7 +136,7 @@ fn a_key_counts_once() {
     // Nor does the model get to where only a repeated key could follow.
     let few = json!({ "patternProperties": { "^(en|né)$": true }, "additionalProperties": false, "minProperties": 2 });
     let tokenizer = vocabulary(&[]);
-    let mut matcher = Matcher::new(&tokenizer.compiler.compile(Language::JsonSchema(&few)).unwrap());
+    let mut matcher = Matcher::new(&tokenizer.compile(Language::JsonSchema(&few)).unwrap());
     for (text, open, barred) in [(r#"{"né":1,""#, b'e', b'n'), (r#"{"en":1,"n\u00e9":2"#, b'}', b',')] {
         let allowed = matcher.allowed_after(&encode(&tokenizer, text)).unwrap().unwrap();
         assert!(allowed.is_allowed(open.into()) && !allowed.is_allowed(barred.into()), "{text}");
@@ -195,7 +195,7 @@ fn a_grammar_does_not_depend_on_those_compiled_before_it() {
     let few = json!({ "patternProperties": { "^(en|né)$": true }, "additionalProperties": false, "minProperties": 2 });
     let tokenizer = vocabulary(&[]);
     for (schema, allows_n) in [(json!({ "type": "object" }), true), (few, false)] {
-        let mut matcher = Matcher::new(&tokenizer.compiler.compile(Language::JsonSchema(&schema)).unwrap());
+        let mut matcher = Matcher::new(&tokenizer.compile(Language::JsonSchema(&schema)).unwrap());
         let allowed = matcher.allowed_after(&encode(&tokenizer, r#"{"né":1,""#)).unwrap().unwrap();
         assert_eq!(allowed.is_allowed(b'n'.into()), allows_n, "{schema}");
     }

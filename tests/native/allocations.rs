@@ -41,7 +41,7 @@ fn once_memory_has_grown_no_kind_of_decode_allocates() {
         { "type": "top-p", "fields": { "p": 0.9 } },
         { "type": "dist", "fields": { "seed": 1 } },
     ]);
-    context.set_chain(1, Some(read_chain(&samplers.to_string(), &context.model.grammar_compiler).unwrap()));
+    context.set_chain(1, Some(finish(read_chain(&samplers.to_string(), &context.model.grammar_compiler)).unwrap()));
     let mut mixed = batch(0..30, |index| index % 2);
     mixed.push(Entry {
         requests: &[Request::Top(5), Request::Logprob(1), Request::Logprob(2), Request::Embedding],

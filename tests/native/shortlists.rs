@@ -105,7 +105,7 @@ fn chains_draw_the_same_from_a_screened_row() {
             let [screened, whole] = [&[Request::Logits][..], &[Request::Logits, Request::Logprob(0)]].map(|requests| {
                 let (mut context, mut drawn) =
                     (Context::new(model.clone(), ContextOptions::default()).unwrap(), Drawn::default());
-                context.set_chain(0, Some(read_chain(&chain.to_string(), &model.grammar_compiler).unwrap()));
+                context.set_chain(0, Some(finish(read_chain(&chain.to_string(), &model.grammar_compiler)).unwrap()));
                 for token in 0..12 {
                     let mut batch = Batch::default();
                     batch.push(Entry { requests, ..Entry::new(token * 331) });

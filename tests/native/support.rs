@@ -5,6 +5,10 @@ use std::sync::{Arc, mpsc};
 use weft::batch::{Batch, Entry, Output, Request, Sink};
 use weft::context::{Context, ContextOptions};
 use weft::models::{Loader, Model, Quantize, SyntheticLlama};
+use weft::sampling::read_chain;
+use weft::tasks::generation::{GenerationRequest, Prompt};
+use weft_chat::ReplySpec;
+use weft_core::Input;
 use weft_core::backend::Backend;
 use weft_core::error::{Code, Result};
 pub use weft_core::pause::finish;
@@ -144,4 +148,15 @@ pub fn root_mean_square_error(a: &[f32], b: &[f32]) -> f32 {
 pub fn assert_fails<T>(result: Result<T>, code: Code, words: &str) {
     let Err(error) = result else { panic!("no error about {words}") };
     assert!(error.code == code && error.message.contains(words), "{error}");
+}
+
+/// A request for one greedy reply, with its log-probabilities.
+pub fn greedy_request(model: &Model<Cpu>, inputs: Vec<Input>, max_tokens: Option<usize>) -> GenerationRequest {
+    let choice = serde_json::json!({ "n": 1, "maxTokens": max_tokens, "topLogprobs": 0, "reusesPrefixes": true, "speculates": true });
+    GenerationRequest {
+        prompts: vec![Prompt { inputs: inputs.into(), snapshot_at: None }],
+        reply: ReplySpec::plain(None).unwrap(),
+        chain: finish(read_chain(r#"[{"type": "greedy"}]"#, &model.grammar_compiler)).unwrap(),
+        settings: serde_json::from_value(serde_json::json!({ "stop": [], "choice": choice })).unwrap(),
+    }
 }

@@ -1,13 +1,11 @@
 //! What the package cannot reach yet: rotary positions, and vectors in the prompts of the scheduler.
 
 use crate::support::*;
-use serde_json::json;
 use std::cell::RefCell;
 use weft::batch::{Batch, Entry, Request};
 use weft::context::{Context, ContextOptions};
 use weft::models::Quantize;
-use weft::sampling::read_chain;
-use weft::tasks::generation::{Event, GenerationRequest, PromptSource, Scheduler};
+use weft::tasks::generation::{Event, Scheduler};
 use weft_core::backend::Backend;
 use weft_core::error::{Code, Result};
 use weft_core::{Input, Vector};
@@ -83,12 +81,7 @@ fn a_prompt_is_reused_up_to_the_first_vector_that_differs() {
     };
     // Returns how many inputs were reused, and the reply's log-probabilities.
     let reply = |scheduler: &mut Scheduler<_>, id, inputs| {
-        let settings = json!({ "n": 1, "maxTokens": 4, "topLogprobs": 0, "reusesPrefixes": true, "speculates": true });
-        let request = json!({ "input": { "prompts": [] }, "reply": {}, "stop": [], "settings": settings });
-        let mut request: GenerationRequest = serde_json::from_value(request).unwrap();
-        request.source = PromptSource::Inputs(inputs);
-        let greedy = read_chain(r#"[{"type": "greedy"}]"#, &model.grammar_compiler).unwrap();
-        scheduler.queue().submit(&model, id, request, &greedy).unwrap();
+        finish(scheduler.queue().submit(&model, id, greedy_request(&model, inputs, Some(4)))).unwrap();
         let seen = RefCell::new((usize::MAX, Vec::new()));
         let listener = |_, event: Result<Event>| match event.unwrap() {
             Event::Delta { logprobs: Some(logprobs), .. } => seen.borrow_mut().1.push(logprobs.drawn),

@@ -1,9 +1,9 @@
 //! What published templates write for a reply is allowed by the grammar and read back by the parser.
 
 use crate::support::replies::{Reply, check_reply};
-use crate::support::{self, Vocabulary};
+use crate::support::{self, Vocabulary, tokenize_chat};
 use serde_json::{Value as Json, json};
-use weft_chat::{ChatTemplates, ReplyFormat, prepare_chat, tokenize_chat};
+use weft_chat::{ChatTemplates, ReplyFormat};
 use weft_core::error::Result;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/templates");
@@ -44,7 +44,7 @@ fn request(choice: &str) -> Json {
 
 fn prepare(tokenizer: &Vocabulary, name: &str, request: &Json) -> Result<(Vec<u32>, ReplyFormat)> {
     let (chat, options) = (serde_json::from_value(request.clone()), serde_json::from_value(request.clone()));
-    prepare_chat(&tokenizer.compiler, &template(name), &chat.unwrap(), &options.unwrap())
+    tokenizer.prepare(&template(name), &chat.unwrap(), &options.unwrap())
 }
 
 #[test]

@@ -149,7 +149,7 @@ const LIMITS = {
     /128 deep/,
   ],
   "groups of a regular expression": [(n) => ({ regex: `${"(".repeat(n)}a${")".repeat(n)}` }), 250, /nested/],
-  "optional parts of a regular expression": [(n) => ({ regex: "a?".repeat(n) }), 2000, /over 2000/],
+  "optional parts of a regular expression": [(n) => ({ regex: "a?b".repeat(n) }), 2000, /over 2000/],
   "rules that double": [
     (n) => ({ gbnf: `root ::= n0\n${rules(n, (next) => `${next} ${next}`)}\nn${n} ::= "b"` }),
     10,

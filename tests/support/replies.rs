@@ -2,7 +2,7 @@
 
 use super::vocabularies::{Vocabulary, accepts, encode};
 use serde_json::{Value as Json, json};
-use weft_chat::{ChatTemplates, ReplyFormat, ReplyPart, prepare_chat};
+use weft_chat::{ChatTemplates, ReplyFormat, ReplyPart};
 use weft_core::error::Result;
 use weft_tokenizer::Tokenizer;
 
@@ -30,7 +30,7 @@ pub fn format(tokenizer: &Vocabulary, template: &str, mut request: Json) -> Resu
     let template = "{{ tools }}{{ messages | map(attribute='content') | first }}:".to_owned() + template;
     let templates = ChatTemplates { default: Some(template), tool_use: None };
     let (chat, options) = (serde_json::from_value(request.clone()).unwrap(), serde_json::from_value(request).unwrap());
-    prepare_chat(&tokenizer.compiler, &templates, &chat, &options).map(|(_, format)| format)
+    tokenizer.prepare(&templates, &chat, &options).map(|(_, format)| format)
 }
 
 #[derive(Debug, Default, PartialEq)]

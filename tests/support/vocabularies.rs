@@ -1,8 +1,11 @@
 //! Small vocabularies, and ways to try a grammar on them.
 
 use std::ops::Deref;
+use weft_chat::{Budget, ChatRequest, ChatTemplates, ReplyFormat, ReplyOptions, prepare_chat};
+use weft_core::error::Result;
+use weft_core::pause::finish;
 use weft_formats::Metadata;
-use weft_grammar::{Grammar, GrammarCompiler, Matcher};
+use weft_grammar::{Grammar, GrammarCompiler, Language, Matcher};
 use weft_tokenizer::{EncodeOptions, Tokenizer};
 
 /// Bytes in the alphabet of byte-level vocabularies.
@@ -38,6 +41,21 @@ impl Vocabulary {
     pub fn new(metadata: &Metadata) -> Self {
         Self { compiler: GrammarCompiler::new(load(metadata).into()) }
     }
+
+    pub fn compile(&self, language: Language<'_>) -> Result<Grammar> {
+        finish(self.compiler.compile(language))
+    }
+
+    /// A chat's prompt, and the format of its reply.
+    pub fn prepare(
+        &self,
+        templates: &ChatTemplates,
+        chat: &ChatRequest,
+        options: &ReplyOptions,
+    ) -> Result<(Vec<u32>, ReplyFormat)> {
+        let (tokens, spec) = prepare_chat(self, templates, chat, options, &Budget::default())?;
+        Ok((tokens, finish(ReplyFormat::new(&self.compiler, spec))?))
+    }
 }
 
 impl Deref for Vocabulary {
@@ -62,6 +80,10 @@ pub fn vocabulary(markers: &[&str]) -> Vocabulary {
     metadata.set("tokenizer.ggml.token_type", types);
     metadata.set("tokenizer.ggml.eos_token_id", plain as u32);
     Vocabulary::new(&metadata)
+}
+
+pub fn tokenize_chat(tokenizer: &Tokenizer, templates: &ChatTemplates, chat: &ChatRequest) -> Result<Vec<u32>> {
+    weft_chat::tokenize_chat(tokenizer, templates, chat, &Budget::default())
 }
 
 pub fn encode(tokenizer: &Tokenizer, text: &str) -> Vec<u32> {

@@ -22,11 +22,7 @@ fn a_vocabulary_is_refused_by_its_size() {
     ] {
         assert_fails(Tokenizer::new(&metadata), InvalidModel, words);
     }
-    assert_fails(
-        Vocabulary::new(&long_tokens(4001, 1000)).compiler.compile(Language::Regex("a")),
-        Unsupported,
-        "4001000 bytes",
-    );
+    assert_fails(Vocabulary::new(&long_tokens(4001, 1000)).compile(Language::Regex("a")), Unsupported, "4001000 bytes");
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Checkpoints' tokenizers. The expected ids are what the `tokenizers` library 0.22.2 gives.
 
-use crate::support::{ADD, PARSE, PLAIN, assert_fails, load};
+use crate::support::{ADD, PARSE, PLAIN, assert_fails, load, tokenize_chat};
 use serde_json::{Map, Value as Json, json};
-use weft_chat::{ChatTemplates, tokenize_chat};
+use weft_chat::ChatTemplates;
 use weft_core::error::{Code, Result};
 use weft_formats::Metadata;
 use weft_formats::checkpoint::{Files, read_vocabulary};

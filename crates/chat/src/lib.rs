@@ -10,15 +10,15 @@ mod reply;
 mod request;
 mod tool_formats;
 
+pub use jinja::Budget;
 pub use markers::ReasoningMarkers;
-pub use reply::{ReplyFormat, ReplyOptions, ReplyParser, ReplyPart, Unenforced};
+pub use reply::{ReplyFormat, ReplyOptions, ReplyParser, ReplyPart, ReplySpec, Unenforced};
 pub use request::{ChatRequest, Ending};
 
 use prompt::{RenderedPrompt, Renderer};
 use tool_formats::TemplateTools;
 use weft_core::error::{Result, error};
 use weft_formats::Metadata;
-use weft_grammar::GrammarCompiler;
 use weft_tokenizer::Tokenizer;
 
 /// The chat templates in a model's file.
@@ -44,6 +44,7 @@ impl ChatTemplates {
         tokenizer: &Tokenizer,
         request: &'a ChatRequest,
         reads_reply: bool,
+        budget: &'a Budget,
     ) -> Result<(RenderedPrompt, &'a str, TemplateTools)> {
         let own = self.tool_use.as_deref().filter(|_| request.has_tools()).or(self.default.as_deref());
         let mut template = request.template.as_deref().or(own).ok_or_else(|| {
@@ -52,7 +53,8 @@ impl ChatTemplates {
         })?;
         jinja::check_size(template)?;
         let has_calls = request.messages.iter().any(|message| message["tool_calls"].is_array());
-        let tools = if request.has_tools() || has_calls { TemplateTools::of(template) } else { TemplateTools::PLAIN };
+        let tools =
+            if request.has_tools() || has_calls { TemplateTools::of(template, budget) } else { TemplateTools::PLAIN };
         // A template for tools in an unknown format would only contradict the one that Weft describes.
         if let Some(default) =
             self.default.as_deref().filter(|_| reads_reply && !tools.is_native && request.template.is_none())
@@ -60,14 +62,21 @@ impl ChatTemplates {
             template = default;
             jinja::check_size(template)?;
         }
-        Renderer::new(tokenizer, template, tools, request).prompt(reads_reply).map(|prompt| (prompt, template, tools))
+        Renderer::new(tokenizer, template, tools, request, budget)
+            .prompt(reads_reply)
+            .map(|prompt| (prompt, template, tools))
     }
 }
 
 /// The prompt for a conversation. All of the conversation is in it, or the request is refused. Control tokens come from
 /// the template alone, and what a user or a tool wrote never becomes a marker either.
-pub fn tokenize_chat(tokenizer: &Tokenizer, templates: &ChatTemplates, request: &ChatRequest) -> Result<Vec<u32>> {
-    Ok(templates.render(tokenizer, request, false)?.0.tokens(tokenizer))
+pub fn tokenize_chat(
+    tokenizer: &Tokenizer,
+    templates: &ChatTemplates,
+    request: &ChatRequest,
+    budget: &Budget,
+) -> Result<Vec<u32>> {
+    Ok(templates.render(tokenizer, request, false, budget)?.0.tokens(tokenizer))
 }
 
 /// The prompt of [`prepare_chat`], as its text and its tokens.
@@ -75,21 +84,23 @@ pub fn render_chat(
     tokenizer: &Tokenizer,
     templates: &ChatTemplates,
     request: &ChatRequest,
+    budget: &Budget,
 ) -> Result<(String, Vec<u32>)> {
-    let (prompt, ..) = templates.render(tokenizer, request, true)?;
+    let (prompt, ..) = templates.render(tokenizer, request, true, budget)?;
     let tokens = prompt.tokens(tokenizer);
     Ok((prompt.text, tokens))
 }
 
-/// A prompt, and how to constrain and read what the model makes of it. It is that of [`tokenize_chat`], unless the
-/// template has a format for tools that Weft cannot read.
+/// A prompt, and what its reply may consist of. It is that of [`tokenize_chat`], unless the template has a format for tools
+/// that Weft cannot read.
 pub fn prepare_chat(
-    compiler: &GrammarCompiler,
+    tokenizer: &Tokenizer,
     templates: &ChatTemplates,
     request: &ChatRequest,
     options: &ReplyOptions,
-) -> Result<(Vec<u32>, ReplyFormat)> {
-    let (prompt, template, tools) = templates.render(compiler.tokenizer(), request, true)?;
-    let format = ReplyFormat::new(compiler, (template, tools.format), request, &prompt.text, options)?;
-    Ok((prompt.tokens(compiler.tokenizer()), format))
+    budget: &Budget,
+) -> Result<(Vec<u32>, ReplySpec)> {
+    let (prompt, template, tools) = templates.render(tokenizer, request, true, budget)?;
+    let spec = ReplySpec::of_chat(tokenizer, (template, tools.format), request, &prompt.text, options)?;
+    Ok((prompt.tokens(tokenizer), spec))
 }

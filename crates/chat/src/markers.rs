@@ -10,7 +10,7 @@ pub struct ReasoningMarkers {
     pub tokens: [&'static str; 2],
 }
 
-pub const REASONING_MARKERS: [ReasoningMarkers; 3] = [
+pub static REASONING_MARKERS: [ReasoningMarkers; 3] = [
     ReasoningMarkers {
         open: "<|channel>thought\n",
         close: "<channel|>",

@@ -51,6 +51,12 @@ impl Error {
         Self { param: self.param.or_else(|| Some(param.into())), ..self }
     }
 
+    /// For a caller that goes on without whatever has failed. A lack of memory must not be passed over in that way, since
+    /// the result would then depend on what else is running.
+    pub fn unless_out_of_memory(self) -> Result<Self> {
+        if self.code == Code::OutOfMemory { Err(self) } else { Ok(self) }
+    }
+
     /// Puts the name of what the error is about before its message.
     pub fn about(self, name: &str) -> Self {
         Self { message: format!("{name}: {}", self.message), ..self }

@@ -135,7 +135,12 @@ impl Session for CpuSession {
     }
 
     fn collect_input_squares(&mut self) {
-        self.input_squares.resize(self.fused_ops.len(), InputSquares::default());
+        let columns = |fused_op: &FusedOp| match fused_op {
+            FusedOp::MatMuls { input, .. } => 4 * self.executor.values.width(*input),
+            FusedOp::Other(_) => 0,
+        };
+        let empty = |fused_op| InputSquares { sums: Vec::with_capacity(columns(fused_op)), rows: 0 };
+        self.input_squares = self.fused_ops.iter().map(empty).collect();
     }
 
     async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>> {

@@ -1,6 +1,7 @@
 //! The three ways in which a user states which texts are allowed.
 
 use crate::gbnf;
+use crate::limits::check_size;
 use crate::regex::{Escaping, Pattern};
 use crate::rules::{RuleSet, Symbol};
 use crate::schema::Schema;
@@ -17,17 +18,29 @@ pub enum Language<'a> {
 }
 
 impl Language<'_> {
+    /// Refuses a source that is too long to be worth reading.
+    pub fn check_size(self) -> Result<()> {
+        match self {
+            Self::JsonSchema(json) => check_size("the schema", json.to_string().len()),
+            Self::Regex(source) => check_size("the regular expression", source.len()),
+            Self::Gbnf(source) => check_size("the GBNF grammar", source.len()),
+        }
+    }
+
     /// Adds the language's rules, and returns the symbol that derives its texts.
-    pub fn add_to(self, rules: &mut RuleSet) -> Result<Symbol> {
+    pub async fn add_to(self, rules: &mut RuleSet) -> Result<Symbol> {
+        rules.next_step().await?;
         match self {
             Self::JsonSchema(json) => {
-                Schema::new(json, "the schema")?.whole("")?.add_to(rules, Notation::Json, KeyOrder::Listed)
+                Schema::new(json, "the schema").await?.whole("")?.add_to(rules, Notation::Json, KeyOrder::Listed).await
             }
             Self::Regex(source) => {
-                let regex = Pattern::whole(source)?.to_regex(&mut rules.regexes, Escaping::Raw)?;
+                let pattern = Pattern::whole(source)?;
+                rules.next_step().await?;
+                let regex = pattern.to_regex(&mut rules.regexes, Escaping::Raw)?;
                 Ok(rules.terminal(regex))
             }
-            Self::Gbnf(source) => gbnf::add_to(rules, source),
+            Self::Gbnf(source) => gbnf::add_to(rules, source).await,
         }
     }
 }

@@ -16,6 +16,7 @@ mod schema;
 mod values;
 
 pub use language::Language;
+pub use limits::parse_schema;
 pub use matching::{CompileOptions, Grammar, GrammarCompiler, JsonExtractor, Matcher, TokenSet, Verbatim};
 pub use regex::{Escaping, Regex, UNBOUNDED};
 pub use rules::{RuleSet, Symbol};

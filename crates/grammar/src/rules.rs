@@ -3,7 +3,7 @@
 //! Terminals are regular, and cheap to match. They are also greedy: one ends only where no terminal that began with it
 //! can take the next byte. So a terminal should run up to and including whatever delimits it.
 
-use crate::limits::too_complex;
+use crate::limits::{MAX_ROW_ITEMS, next_step, too_complex};
 use crate::regex::{Regex, RegexArena, UNBOUNDED};
 use llguidance::derivre::RegexAst;
 use llguidance::earley::lexerspec::LexerSpec;
@@ -15,6 +15,8 @@ pub type Symbol = SymIdx;
 
 /// llguidance numbers symbols in 16 bits, and adds one for each terminal that may be empty.
 const MAX_SYMBOLS: usize = 60_000;
+/// What llguidance keeps for a symbol and its rules.
+const BYTES_PER_SYMBOL: usize = 400;
 
 /// Whether a grammar has object keys that its rules cannot keep from repeating, so that the matcher must.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +37,8 @@ pub struct RuleSet {
     grammar: Grammar,
     terminals: Vec<(Regex, Symbol)>,
     known_terminals: FxHashMap<Regex, Symbol>,
+    /// The most options that the parser may have to list at one place of a text.
+    most_options: usize,
 }
 
 impl Default for RuleSet {
@@ -49,6 +53,7 @@ impl Default for RuleSet {
             grammar,
             terminals: Vec::new(),
             known_terminals: FxHashMap::from_iter([(Regex::EMPTY_STRING, empty)]),
+            most_options: 0,
         };
         rules.define(empty, &[]);
         rules
@@ -115,8 +120,13 @@ impl RuleSet {
 
     pub fn any_of(&mut self, options: &[Symbol]) -> Symbol {
         let symbol = self.symbol();
+        self.note_options(options.len());
         options.iter().for_each(|&option| self.define(symbol, &[option]));
         symbol
+    }
+
+    pub(super) fn note_options(&mut self, count: usize) {
+        self.most_options = self.most_options.max(count);
     }
 
     /// From `min` to `max` items. Counts are built from pairs, pairs of pairs and so on, so a million takes only some
@@ -154,19 +164,41 @@ impl RuleSet {
     pub fn check_size(&self) -> Result<()> {
         let fits = self.grammar.num_symbols() <= MAX_SYMBOLS;
         ensure!(fits, InvalidArgument, "the grammar is too complex: it has over {MAX_SYMBOLS} rules");
+        let fits = self.most_options <= MAX_ROW_ITEMS;
+        ensure!(fits, InvalidArgument, "the grammar is too complex: it has over {MAX_ROW_ITEMS} options");
         self.regexes.check_size()
     }
 
-    pub(super) fn finish(mut self, start: Symbol) -> Result<(Grammar, LexerSpec)> {
-        self.define(self.grammar.start(), &[start]);
+    /// Checks the grammar's size, and ends the current step.
+    pub async fn next_step(&mut self) -> Result<()> {
         self.check_size()?;
-        let mut lexer = LexerSpec::new().map_err(too_complex)?;
-        lexer.regex_builder = std::mem::take(&mut self.regexes.builder);
+        self.regexes.begin_step();
+        next_step(self.heap_bytes()).await
+    }
+
+    /// Like [`Self::next_step`], for a loop whose turns are too short to be a step each.
+    pub(super) async fn next_step_if_due(&mut self) -> Result<()> {
+        if self.regexes.step_cost() > 1000 { self.next_step().await } else { self.check_size() }
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.regexes.heap_bytes() + BYTES_PER_SYMBOL * self.grammar.num_symbols()
+    }
+
+    pub(super) async fn finish(mut self, start: Symbol) -> Result<(Grammar, LexerSpec)> {
+        self.define(self.grammar.start(), &[start]);
+        self.next_step().await?;
+        let (mut lexer, bytes) = (LexerSpec::new().map_err(too_complex)?, self.heap_bytes());
+        lexer.regex_builder = std::mem::take(&mut self.regexes).builder;
         lexer.setup_lexeme_class(RegexAst::NoMatch).map_err(too_complex)?;
-        for (regex, symbol) in std::mem::take(&mut self.terminals) {
-            let lexeme = lexer.add_greedy_lexeme(String::new(), RegexAst::ExprRef(regex), false, None, usize::MAX);
-            self.grammar.make_terminal(symbol, lexeme.map_err(too_complex)?, &lexer).map_err(too_complex)?;
+        // llguidance compares each lexeme with all before it.
+        for terminals in std::mem::take(&mut self.terminals).chunks(256) {
+            for &(regex, symbol) in terminals {
+                let lexeme = lexer.add_greedy_lexeme(String::new(), RegexAst::ExprRef(regex), false, None, usize::MAX);
+                self.grammar.make_terminal(symbol, lexeme.map_err(too_complex)?, &lexer).map_err(too_complex)?;
+            }
             self.check_size()?;
+            next_step(bytes).await?;
         }
         Ok((self.grammar, lexer))
     }

@@ -4,10 +4,19 @@ import { messageOf, WeftError } from "../shared/errors.js";
 import { pause } from "../shared/job.js";
 import type { Progress } from "../shared/types.js";
 import type { Address } from "./address.js";
-import { FolderWriter } from "./download.js";
-import { amountsOf, editionOf, type FolderContents, folderOf, measure, newRecord, readRecord } from "./format.js";
+import { FolderWriter } from "./folder-writer.js";
+import {
+  amountsOf,
+  editionOf,
+  type FolderContents,
+  folderOf,
+  measure,
+  newRecord,
+  readRecord,
+  Unreadable,
+} from "./format.js";
 import { scanStore } from "./scan.js";
-import type { Store } from "./store.js";
+import { NoStore, type Store } from "./store.js";
 import { StoredModel } from "./stored.js";
 
 const POLL_MS = 200;
@@ -29,25 +38,29 @@ export interface ClaimOptions extends Observer {
   patient: boolean;
 }
 
+function unreadable(cause: unknown): never {
+  throw cause instanceof NoStore ? cause : new Unreadable("the model cache", cause);
+}
+
 async function contentsOf(store: Store, folder: string): Promise<FolderContents | "damaged" | undefined> {
-  const { record } = (await readRecord(store, folder)) ?? {};
+  const { record } = (await readRecord(store, folder).catch(unreadable)) ?? {};
   if (record === "foreign") throw new Error("a later release of Weft has stored this one");
-  return typeof record === "object" ? measure(store, folder, record) : record;
+  return typeof record === "object" ? measure(store, folder, record).catch(unreadable) : record;
 }
 
 async function waitForFolder(store: Store, address: Address, claim: ClaimOptions): Promise<StoredModel | FolderWriter> {
   const serves = (contents: FolderContents | "damaged" | undefined): contents is FolderContents & { whole: true } =>
     typeof contents === "object" && contents.whole && editionOf(contents.record) !== claim.outdated;
   const identity = await folderOf(address);
-  // Without the lock, a folder may change while it is being read.
-  const look = (folder: string) => contentsOf(store, folder).catch(() => undefined);
-  const own = await look(identity);
+  const own = await contentsOf(store, identity);
   // A scan takes longer the more models there are, so it runs beside the load of a model that is already stored.
   if (serves(own)) return new StoredModel(store, identity, own, scanStore(store));
-  const folder = (await scanStore(store)).find(({ record }) => record?.identity === identity)?.folder ?? identity;
+  const folder =
+    (await scanStore(store).catch(unreadable)).find(({ record }) => record?.identity === identity)?.folder ?? identity;
 
   for (let [idle, done] = [0, 0]; idle < (claim.patient ? MAX_IDLE_POLLS : FEW_IDLE_POLLS); idle++) {
-    const seen = await look(folder);
+    // Without the lock, a folder may change while it is being read.
+    const seen = await contentsOf(store, folder).catch(() => undefined);
     if (serves(seen)) return new StoredModel(store, folder, seen);
     const unlock = await store.tryLock(folder);
     if (unlock) {
@@ -68,8 +81,8 @@ async function waitForFolder(store: Store, address: Address, claim: ClaimOptions
 }
 
 /**
- * Resolves to the stored model if it is whole, or else to its folder, locked for our download. If the cache can give
- * neither, it resolves to an error that says why.
+ * Resolves to the stored model if it is whole, or else to its folder, locked for our download. If the model cannot be
+ * stored, it resolves to an error that says why. It rejects with `Unreadable` if it cannot tell what is stored.
  */
 export async function claimModel(
   openStore: () => Promise<Store>,
@@ -77,9 +90,10 @@ export async function claimModel(
   claim: ClaimOptions,
 ): Promise<StoredModel | FolderWriter | WeftError> {
   try {
-    return await waitForFolder(await openStore(), address, claim);
+    return await waitForFolder(await openStore().catch(unreadable), address, claim);
   } catch (cause) {
     claim.signal.throwIfAborted();
+    if (cause instanceof Unreadable) throw cause;
     return new WeftError("unsupported", `there is nowhere to store the model: ${messageOf(cause)}`, { cause });
   }
 }

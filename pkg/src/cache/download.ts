@@ -1,168 +1,16 @@
 // Writes a download into the cache: what it reuses or resumes of earlier downloads, and what it leaves for later ones.
 
-import { messageOf, WeftError } from "../shared/errors.js";
-import { digest } from "../shared/hex.js";
+import { WeftError, type WeftErrorCode } from "../shared/errors.js";
 import type { Piece } from "../sources/bytes.js";
 import { OPTIONAL_FILES } from "../sources/checkpoint.js";
 import { StartOver } from "../sources/file.js";
 import type { FileCache, RemoteFile } from "../sources/http.js";
 import { isResumable } from "../sources/version.js";
-import {
-  Damaged,
-  type FileRecord,
-  type FolderContents,
-  isDocument,
-  type ModelRecord,
-  newId,
-  partName,
-  readChecked,
-  RECORD_NAME,
-  writeRecord,
-} from "./format.js";
-import type { Store, Unlock } from "./store.js";
+import type { FolderWriter } from "./folder-writer.js";
+import { Damaged, type FileRecord, isDocument, newId } from "./format.js";
 
-const PART_BYTES = 8 << 20;
-
-/**
- * Changes one model's folder while holding its lock. Changes are queued and never reject. The first that goes wrong
- * sets `failure` and removes all but the last whole version, and the load goes on without storing.
- */
-export class FolderWriter {
-  readonly record: ModelRecord;
-  /** Whether the folder had a record that could not be read. */
-  readonly lost: boolean;
-  /** The length of each file by its id, including the parts that are queued but not yet written. */
-  readonly #lengths: Map<string, number>;
-  failure?: WeftError;
-  readonly #store: Store;
-  readonly #folder: string;
-  /** The files of the whole version, as named by the record that was last written to the store. */
-  #saved: FileRecord[];
-  #unlock?: Unlock;
-  #changes = Promise.resolve();
-  #closed = false;
-
-  constructor(
-    store: Store,
-    folder: string,
-    contents: Pick<FolderContents, "record" | "lengths"> & { lost?: boolean },
-    unlock: Unlock,
-  ) {
-    this.#store = store;
-    this.#folder = folder;
-    this.record = contents.record;
-    this.lost = contents.lost ?? false;
-    this.#saved = contents.record.files;
-    this.#lengths = contents.lengths;
-    this.#unlock = unlock;
-    void this.#change(() => store.create(folder));
-  }
-
-  lengthOf(file: FileRecord): number {
-    return this.failure && !this.#saved.includes(file) ? 0 : (this.#lengths.get(file.id) ?? 0);
-  }
-
-  /** Resolves when the changes so far have been made, or have failed. */
-  get settled(): Promise<void> {
-    return this.#changes;
-  }
-
-  /** Yields as much of the file as is stored. */
-  read(file: FileRecord): AsyncGenerator<Piece> {
-    return readChecked(this.#store, this.#folder, file, this.lengthOf(file));
-  }
-
-  /** Passes chunks on, and appends them to the file. What has arrived is stored, even if the download then fails. */
-  async *append(file: FileRecord, chunks: AsyncIterable<Piece>): AsyncGenerator<Piece> {
-    let [part, filled] = [undefined as Piece | undefined, 0];
-    let writing = Promise.resolve();
-    const write = () => {
-      const [offset, bytes] = [this.lengthOf(file), part!.subarray(0, filled)];
-      this.#lengths.set(file.id, offset + filled);
-      [part, filled] = [undefined, 0];
-      writing = this.#change(async () => {
-        (file.parts ??= {})[offset] = await digest(bytes);
-        // The record goes first, since a part is of no use without its digest and its file's validators.
-        await this.#saveRecord();
-        await this.#store.write(this.#folder, partName(file, offset), bytes);
-      });
-    };
-    try {
-      for await (const chunk of chunks) {
-        for (let taken = 0; taken < chunk.length && !this.failure;) {
-          const bytes = chunk.subarray(taken, taken + PART_BYTES - filled);
-          (part ??= new Uint8Array(PART_BYTES)).set(bytes, filled);
-          taken += bytes.length;
-          filled += bytes.length;
-          if (filled === PART_BYTES) await writing.then(write);
-        }
-        yield chunk;
-      }
-    } finally {
-      if (filled > 0) await writing.then(write);
-    }
-  }
-
-  /** Changes the record, and then removes the parts of the files that it no longer names. */
-  update(fields: Partial<ModelRecord>): void {
-    Object.assign(this.record, fields);
-    void this.#change(async () => {
-      await this.#saveRecord();
-      await this.#removeAllBut([...this.#saved, ...this.record.files, ...this.record.pending]);
-    });
-  }
-
-  /** Removes a file's parts. The record goes on naming it, so a later load knows what it lacks. */
-  discard({ id }: FileRecord): void {
-    this.#lengths.set(id, 0);
-    const { files, pending } = this.record;
-    void this.#change(() => this.#removeAllBut([...files, ...pending].filter((file) => file.id !== id)));
-  }
-
-  remove(): void {
-    void this.#change(() => this.#store.remove(this.#folder));
-  }
-
-  /** Finishes the changes that were asked for, ignores later ones, and lets the next load have the folder. */
-  async close(): Promise<void> {
-    this.#closed = true;
-    await this.#changes;
-    await this.#release();
-  }
-
-  async #saveRecord(): Promise<void> {
-    const { files } = this.record;
-    await writeRecord(this.#store, this.#folder, this.record);
-    this.#saved = files;
-  }
-
-  async #removeAllBut(files: FileRecord[]): Promise<void> {
-    const ids = new Set(files.map(({ id }) => id));
-    for (const name of (await this.#store.sizes(this.#folder)).keys()) {
-      if (name !== RECORD_NAME && !ids.has(name.split(".")[0])) await this.#store.remove(this.#folder, name);
-    }
-  }
-
-  async #release(): Promise<void> {
-    const unlocked = this.#unlock?.();
-    this.#unlock = undefined;
-    await unlocked?.catch(() => {});
-  }
-
-  #change(change: () => Promise<void>): Promise<void> {
-    if (this.#closed) return this.#changes;
-    return (this.#changes = this.#changes.then(async () => {
-      try {
-        if (!this.failure) await change();
-      } catch (cause) {
-        this.failure = new WeftError("download-failed", `cannot store the model: ${messageOf(cause)}`, { cause });
-        const tidying = this.#saved.length > 0 ? this.#removeAllBut(this.#saved) : this.#store.remove(this.#folder);
-        await tidying.catch(() => {});
-        await this.#release();
-      }
-    }));
-  }
-}
+/** The errors with which a model is refused by its header. */
+const REFUSALS: readonly WeftErrorCode[] = ["unsupported", "out-of-memory", "invalid-argument"];
 
 /** What an earlier attempt of the same load has found wrong with the stored version. */
 export interface Doubts {
@@ -212,7 +60,9 @@ export class CachingDownload implements FileCache {
     yield* writer.read(file);
     if (!this.#reused.has(file)) {
       for await (const chunk of writer.append(file, remote.read(stored))) {
+        const isFirst = file.validators === undefined;
         file.validators = remote.validators;
+        if (isFirst && !isDocument(file.path)) writer.save();
         yield chunk;
       }
     }
@@ -239,9 +89,9 @@ export class CachingDownload implements FileCache {
   #isSpoiltBy(error: unknown): boolean {
     // One shard that has changed casts doubt on the others.
     if (error instanceof StartOver) return error.stale !== undefined && !isDocument(error.stale);
-    if (!(error instanceof WeftError) || error.code === "download-failed") return false;
+    if (!(error instanceof WeftError)) return false;
     // The header of a model that was refused is not worth keeping, but earlier loads' work is.
-    return error.code === "invalid-model" || !this.inherited;
+    return error.code === "invalid-model" || (REFUSALS.includes(error.code) && !this.inherited);
   }
 
   /** Small text files are never resumed: servers compress them, so a range of one comes with other validators. */

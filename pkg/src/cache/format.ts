@@ -9,7 +9,7 @@
 // once could not mix versions. Readers ignore fields that they do not know.
 
 import { messageOf } from "../shared/errors.js";
-import { digest, randomHex } from "../shared/hex.js";
+import { digest, randomHex } from "../shared/bytes.js";
 import type { Piece } from "../sources/bytes.js";
 import { withoutCredentials } from "../sources/credentials.js";
 import { StartOver } from "../sources/file.js";
@@ -94,6 +94,8 @@ export interface ParsedRecord {
   record: ModelRecord | "damaged" | "foreign";
   /** Whether the stored text may have credentials in it. */
   leaks: boolean;
+  /** Whether it is stored in version 1, which may have kept further copies of the model in other folders. */
+  isVersion1?: boolean;
 }
 
 async function parseRecord(bytes: Piece, folder: string): Promise<ParsedRecord> {
@@ -102,7 +104,7 @@ async function parseRecord(bytes: Piece, folder: string): Promise<ParsedRecord> 
     const { digest: stated, ...record } = JSON.parse(text) as (ModelRecord | ModelRecordV1) & { digest?: string };
     if (record.version === 1) {
       const upgraded = await upgrade(record, folder);
-      return { record: upgraded, leaks: upgraded.source !== record.source };
+      return { record: upgraded, leaks: upgraded.source !== record.source, isVersion1: true };
     }
     const isSound = stated === (await digest(JSON.stringify(record)));
     if (record.version > 2 && (isSound || stated === undefined)) return { record: "foreign", leaks: false };
@@ -128,6 +130,25 @@ export interface FolderContents {
   totalBytes: number;
   /** Whether the record has `files`, and all their parts are stored. */
   whole: boolean;
+  /** Whether the folder has files that the record does not name, as after a download that was killed. */
+  hasStrays: boolean;
+}
+
+/** Whether a file in a model's folder is the record, or a part of one of these files. */
+function belongsTo(files: FileRecord[]): (name: string) => boolean {
+  const ids = new Set(files.map(({ id }) => id));
+  return (name) => name === RECORD_NAME || ids.has(name.split(".")[0]);
+}
+
+export async function removeAllBut(store: Store, folder: string, files: FileRecord[]): Promise<void> {
+  const stays = belongsTo(files);
+  for (const name of (await store.sizes(folder)).keys()) if (!stays(name)) await store.remove(folder, name);
+}
+
+/** The record goes last, so that a removal that is cut short leaves a model that is listed, and can be deleted again. */
+export async function removeFolder(store: Store, folder: string): Promise<void> {
+  await removeAllBut(store, folder, []);
+  await store.remove(folder);
 }
 
 export async function measure(store: Store, folder: string, record: ModelRecord): Promise<FolderContents> {
@@ -141,7 +162,8 @@ export async function measure(store: Store, folder: string, record: ModelRecord)
   }
   const whole = files.length > 0 && files.every(({ id, size }) => lengths.get(id) === size);
   const [bytes, announced] = amountsOf(whole ? files : [...files, ...pending], lengths);
-  return { record, lengths, bytes, totalBytes: whole ? bytes : Math.max(announced, bytes + 1), whole };
+  const hasStrays = ![...sizes.keys()].every(belongsTo([...files, ...pending]));
+  return { record, lengths, bytes, totalBytes: whole ? bytes : Math.max(announced, bytes + 1), whole, hasStrays };
 }
 
 /** Returns the bytes that are stored, and the bytes expected in all. Of two files with one path, the later counts. */
@@ -162,9 +184,13 @@ export class Damaged extends StartOver {
 }
 
 /**
- * A stored file cannot be read. That proves no damage: it may have been deleted or replaced, or the failure may pass.
+ * Something stored cannot be read. That proves no damage: it may have been deleted or replaced, or the failure may pass.
  */
-export class Unreadable extends StartOver {}
+export class Unreadable extends StartOver {
+  constructor(what: string, cause: unknown) {
+    super(`cannot read ${what}: ${messageOf(cause)}`, { cause });
+  }
+}
 
 /** Reads a file's parts in order, each through `read`, until `length` bytes have passed. */
 async function* walk(
@@ -183,7 +209,7 @@ async function* walk(
     }
   } catch (cause) {
     if (cause instanceof Damaged) throw cause;
-    throw new Unreadable(`cannot read the stored ${file.path}: ${messageOf(cause)}`, { cause });
+    throw new Unreadable(`the stored ${file.path}`, cause);
   }
 }
 

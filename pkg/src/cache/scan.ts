@@ -1,12 +1,19 @@
 // Goes through all stored models, and removes the credentials and duplicates that version 1 of the format left.
 
-import { foldersOf, measure, type ModelRecord, readRecord, RECORD_NAME, writeRecord } from "./format.js";
+import { foldersOf, measure, type ModelRecord, readRecord, RECORD_NAME, removeFolder, writeRecord } from "./format.js";
 import { type Store, whileLocked } from "./store.js";
 
 export interface ScannedFolder {
   folder: string;
-  /** Absent if the record is damaged, or in the format of a later release. */
+  /** Absent if the record is damaged, is in the format of a later release, or could not be read. */
   record?: ModelRecord;
+  /** Why it could not be read. */
+  failure?: Error;
+}
+
+interface Copy {
+  folder: string;
+  record: ModelRecord;
 }
 
 async function scrub(store: Store, folder: string): Promise<void> {
@@ -22,7 +29,7 @@ async function scrub(store: Store, folder: string): Promise<void> {
  * Ranks the copies of a model, of which version 1 kept one for each signature: whole, then in its own folder, then
  * newest.
  */
-async function bestFirst(store: Store, copies: Required<ScannedFolder>[]): Promise<Required<ScannedFolder>[]> {
+async function bestFirst(store: Store, copies: Copy[]): Promise<Copy[]> {
   const ranked = [];
   for (const copy of copies) {
     const { folder, record } = copy;
@@ -37,17 +44,22 @@ async function bestFirst(store: Store, copies: Required<ScannedFolder>[]): Promi
 /** Returns one folder for each model. What cannot be tidied now, as in a read-only store, waits for the next scan. */
 export async function scanStore(store: Store): Promise<ScannedFolder[]> {
   const scanned: ScannedFolder[] = [];
-  const copies = new Map<string, Required<ScannedFolder>[]>();
+  const copies = new Map<string, Copy[]>();
   // Records are read one at a time, since a process may be allowed few open files.
   for (const folder of (await foldersOf(store)).sort()) {
-    const { record, leaks } = (await readRecord(store, folder).catch(() => undefined)) ?? {};
+    let failure: Error | undefined;
+    const read = () => readRecord(store, folder);
+    const { record, leaks } =
+      (await read()
+        .catch(read)
+        .catch((error: Error) => void (failure = error))) ?? {};
     if (leaks) await whileLocked(store, folder, () => scrub(store, folder));
-    if (typeof record !== "object") scanned.push({ folder });
+    if (typeof record !== "object") scanned.push({ folder, failure });
     else copies.set(record.identity, [...(copies.get(record.identity) ?? []), { folder, record }]);
   }
   for (const group of copies.values()) {
     const [best, ...spare] = group.length > 1 ? await bestFirst(store, group) : group;
-    for (const { folder } of spare) await whileLocked(store, folder, () => store.remove(folder));
+    for (const { folder } of spare) await whileLocked(store, folder, () => removeFolder(store, folder));
     scanned.push(best);
   }
   return scanned;

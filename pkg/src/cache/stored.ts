@@ -15,6 +15,7 @@ import {
   readChecked,
   readRecord,
   readUnchecked,
+  removeAllBut,
   writeRecord,
 } from "./format.js";
 import { type Store, whileLocked } from "./store.js";
@@ -35,15 +36,17 @@ export class StoredModel implements FileCache {
   readonly #store: Store;
   readonly #folder: string;
   readonly #record: ModelRecord;
+  readonly #hasStrays: boolean;
   readonly #cleanup?: Promise<unknown>;
   #audited = false;
   #amended = false;
 
   /** `cleanup` is work on the cache that runs beside the load. `close` waits for it. */
-  constructor(store: Store, folder: string, { record }: FolderContents, cleanup?: Promise<unknown>) {
+  constructor(store: Store, folder: string, { record, hasStrays }: FolderContents, cleanup?: Promise<unknown>) {
     this.#store = store;
     this.#folder = folder;
     this.#record = record;
+    this.#hasStrays = hasStrays;
     this.#cleanup = cleanup?.catch(() => {});
     this.edition = editionOf(record);
     this.whole = new Map(record.files.map(({ path, size }) => [path, { size }]));
@@ -113,15 +116,17 @@ export class StoredModel implements FileCache {
   }
 
   /**
-   * Saves what the load has learnt, if the same edition is still stored. If that fails, a later load learns it again.
+   * Saves what the load has learnt and removes stray files, if the same edition is still stored. If that fails, a later
+   * load does it.
    */
   async close(): Promise<void> {
     await this.#cleanup;
-    if (!this.#amended) return;
+    if (!this.#amended && !this.#hasStrays) return;
     await whileLocked(this.#store, this.#folder, async () => {
       const { record } = (await readRecord(this.#store, this.#folder)) ?? {};
       if (typeof record !== "object" || editionOf(record) !== this.edition) return;
-      await writeRecord(this.#store, this.#folder, { ...this.#record, pending: record.pending });
+      if (this.#amended) await writeRecord(this.#store, this.#folder, { ...this.#record, pending: record.pending });
+      if (this.#hasStrays) await removeAllBut(this.#store, this.#folder, [...record.files, ...record.pending]);
     });
   }
 }

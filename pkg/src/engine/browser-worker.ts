@@ -2,23 +2,49 @@
 
 import { messageOf, WeftError } from "../shared/errors.js";
 import type { WorkerReply } from "../shared/protocol.js";
-import type { WorkerEvents, WorkerHandle } from "./platform.js";
+import { LOST_ASSET, type WorkerEvents, type WorkerHandle } from "./platform.js";
 
-export function startBrowserWorker(script: URL, events: WorkerEvents): WorkerHandle {
-  return script.origin === location.origin ? start(script, events) : startFromCopy(script, events);
+interface PolicyFactory {
+  createPolicy(name: string, rules: { createScriptURL(url: string): string }): { createScriptURL(url: string): string };
 }
 
-function start(script: URL | string, { reply, crash }: WorkerEvents): WorkerHandle {
+/** Vouches for the address of the worker's script, on a page that demands Trusted Types. */
+let trust: ((url: string) => string) | undefined;
+
+function createTrust(): (url: string) => string {
+  try {
+    const { trustedTypes } = globalThis as { trustedTypes?: PolicyFactory };
+    const policy = trustedTypes?.createPolicy("weft-llm", { createScriptURL: (url) => url });
+    if (policy) return (url) => policy.createScriptURL(url);
+  } catch {
+    // The page allows only other policies. Its default policy may still take the address.
+  }
+  return (url) => url;
+}
+
+export function startBrowserWorker(script: URL, events: WorkerEvents): WorkerHandle {
+  // A sandboxed frame and a file have the origin "null", which is not even the same as itself.
+  const isSameOrigin = script.origin === self.origin && self.origin !== "null";
+  return isSameOrigin ? start(script.href, events) : startFromCopy(script, events);
+}
+
+function start(script: string, { reply, crash }: WorkerEvents): WorkerHandle {
   let worker: Worker;
   try {
-    worker = new Worker(script, { type: "module" });
+    worker = new Worker((trust ??= createTrust())(script));
   } catch (cause) {
-    throw new WeftError("unsupported", `cannot start a worker: ${messageOf(cause)}`, { cause });
+    const advice = messageOf(cause).includes("TrustedScriptURL") ? "; add weft-llm to the page's trusted-types" : "";
+    throw new WeftError("unsupported", `cannot start a worker: ${messageOf(cause)}${advice}`, { cause });
   }
   worker.onmessage = ({ data }: MessageEvent<WorkerReply>) => reply(data);
   worker.onmessageerror = () => crash("its message could not be read");
+  // A server that lacks the script may answer with a page, which does not parse.
   worker.onerror = ({ message }) =>
-    crash(message || "worker.js did not load (see assetsUrl, and the page's content security policy)");
+    crash(
+      message && !message.includes("SyntaxError")
+        ? message
+        : `worker.js did not load; the page's content security policy may forbid it, or ${LOST_ASSET}`,
+    );
   return {
     post: (request, transfer) => worker.postMessage(request, transfer),
     keepAlive() {},
@@ -48,7 +74,8 @@ function startFromCopy(script: URL, events: WorkerEvents): WorkerHandle {
   }
 
   copyAndStart().catch((error: unknown) => {
-    if (!signal.aborted) events.crash(`worker.js did not load (see assetsUrl): ${messageOf(error)}`);
+    if (!signal.aborted)
+      events.crash(`worker.js did not load: ${messageOf(error)}${error instanceof WeftError ? "" : `; ${LOST_ASSET}`}`);
   });
   return {
     post: (...message) => void (worker ? worker.post(...message) : early.push(message)),

@@ -1,11 +1,14 @@
 // The caller's end of the messages to and from one worker. `worker/serve.ts` is the other end.
 
 import { messageOf, WeftError } from "../shared/errors.js";
-import { notify } from "../shared/job.js";
+import { notify, onAbort } from "../shared/job.js";
 import type { WorkerReply } from "../shared/protocol.js";
 import type { JobOptions } from "../shared/types.js";
 import type { Methods } from "../worker/serve.js";
 import type { EnginePlatform, WorkerHandle } from "./platform.js";
+
+/** What the engine throws where an allocation fails that it has not made sure of. */
+const OUT_OF_MEMORY = "out of memory";
 
 type Arguments<K extends keyof Methods> = Methods[K] extends (call: never, ...args: infer A) => unknown ? A : never;
 type Result<K extends keyof Methods> = Awaited<ReturnType<Methods[K]>>;
@@ -14,6 +17,8 @@ export interface CallOptions extends JobOptions {
   /** The id of the context that the call is on. Calls with the same id run one after another. */
   context?: number;
   transfer?: Transferable[];
+  /** Is kept from being garbage-collected while the call is pending. */
+  owner?: object;
   /** Receives the events that the worker emits before its result. The call then needs a `signal`. */
   onEvent?: (event: never) => void;
 }
@@ -21,7 +26,7 @@ export interface CallOptions extends JobOptions {
 interface PendingCall extends CallOptions {
   resolve: (value: never) => void;
   reject: (reason: unknown) => void;
-  onAbort: () => void;
+  ignoreAbort: () => void;
   abortable: boolean;
 }
 
@@ -44,7 +49,7 @@ export class Channel {
 
   call<K extends keyof Methods>(method: K, args: Arguments<K>, options: CallOptions = {}): Promise<Result<K>> {
     return new Promise((resolve, reject) => {
-      const { signal, onProgress, onEvent, context, transfer = [] } = options;
+      const { signal, onProgress, onEvent, context, owner, transfer = [] } = options;
       if (this.#closed) throw this.#closed;
       signal?.throwIfAborted();
       const id = this.#nextId++;
@@ -57,9 +62,8 @@ export class Channel {
           cause,
         });
       }
-      const onAbort = () => this.#settle(id, true)?.reject(signal?.reason);
-      signal?.addEventListener("abort", onAbort);
-      this.#pending.set(id, { resolve, reject, signal, onProgress, onEvent, onAbort, context, abortable });
+      const ignoreAbort = onAbort(signal, () => this.#settle(id, true)?.reject(signal?.reason));
+      this.#pending.set(id, { resolve, reject, onProgress, onEvent, ignoreAbort, context, owner, abortable });
       this.#worker.keepAlive(true);
     });
   }
@@ -87,8 +91,10 @@ export class Channel {
         return this.#settle(reply.id, false)?.resolve(reply.value as never);
       case "error":
         return this.#settle(reply.id, false)?.reject(new WeftError(reply.code, reply.message, { param: reply.param }));
-      case "fatal":
-        return this.#onCrash(new WeftError("internal", `the model's worker failed: ${reply.message}`));
+      case "fatal": {
+        const code = reply.message === OUT_OF_MEMORY ? "out-of-memory" : "internal";
+        return this.#onCrash(new WeftError(code, `the model's worker failed: ${reply.message}`));
+      }
       case "event":
       case "progress": {
         const pending = this.#pending.get(reply.id);
@@ -103,7 +109,7 @@ export class Channel {
     const pending = this.#pending.get(id);
     if (!pending) return;
     this.#pending.delete(id);
-    pending.signal?.removeEventListener("abort", pending.onAbort);
+    pending.ignoreAbort();
     if (pending.abortable || aborted) this.#worker.post({ kind: "verdict", id, aborted }, []);
     this.#worker.keepAlive(this.#pending.size > 0);
     return pending;

@@ -5,7 +5,8 @@ import { messageOf, WeftError } from "../shared/errors.js";
 import type { Runtime } from "../shared/types.js";
 import { Channel } from "./channel.js";
 import { Helpers } from "./helpers.js";
-import type { EnginePlatform } from "./platform.js";
+import { type EnginePlatform, LOST_ASSET } from "./platform.js";
+import { TextWorker } from "./text-worker.js";
 
 export interface EngineOptions {
   backend: "auto" | "cpu" | "webgpu";
@@ -37,15 +38,16 @@ function compiledModule(
     platform.compile(simd, assets).catch((cause: unknown) => {
       modules.delete(key);
       const code = cause instanceof WebAssembly.CompileError ? "unsupported" : "download-failed";
-      throw new WeftError(code, `cannot load weft-${simd}.wasm (see assetsUrl): ${messageOf(cause)}`, { cause });
+      const advice = code === "download-failed" ? `; ${LOST_ASSET}` : "";
+      throw new WeftError(code, `cannot load weft-${simd}.wasm: ${messageOf(cause)}${advice}`, { cause });
     });
   modules.set(key, module);
   return module;
 }
 
 /**
- * One model's workers: the one that runs the engine, and helpers that share its memory. All are started from here,
- * so that a crash in any of them can end the rest, however blocked they are.
+ * One model's workers: the one that runs the engine, helpers that share its memory, and at times a text worker. All are
+ * started from here, so that a crash in any of them can end the rest, however blocked they are.
  */
 export class Engine {
   readonly channel: Channel;
@@ -57,6 +59,7 @@ export class Engine {
   readonly runtime: Promise<Runtime>;
   /** Whether the engine has acquired a GPU so far. */
   hasGpu = false;
+  readonly textWorker: TextWorker;
   readonly #helpers: Helpers;
   #ended?: Promise<void>;
 
@@ -68,6 +71,7 @@ export class Engine {
     const simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
     const notes = [...(options.notes ?? [])];
     const module = compiledModule(platform, simd, options.assets);
+    this.textWorker = new TextWorker(platform, options.assets, module);
     this.started = module.then((module) =>
       this.channel.call("start", [module, this.#helpers.expected(options.threads)]),
     );
@@ -86,7 +90,7 @@ export class Engine {
   /** Rejects all calls with `reason`, and ends the workers. */
   end(reason: WeftError): Promise<void> {
     if (this.#ended) return this.#ended;
-    const stopped = this.#helpers.stop(reason);
+    const stopped = Promise.all([this.#helpers.stop(reason), this.textWorker.close(reason)]);
     this.channel.close(reason);
     return (this.#ended = stopped.then(() => this.channel.terminate()));
   }

@@ -54,11 +54,12 @@ export class Helpers {
       return 1;
     }
     let joined = false;
-    const starts = Array.from({ length: threads - 1 }, async () => {
+    const starts = Array.from({ length: threads - 1 }, async (_, index) => {
       const onCrash = (error: WeftError) => (joined ? this.onCrash(error) : helper.close(error));
       const helper: Channel = new Channel(this.platform, this.assets, onCrash);
       this.#channels.push(helper);
       await this.#shareMemoryWith(helper);
+      if (index === 0) await this.#requireSharedGrowth(helper);
       await helper.call("help", [module]);
     });
     try {
@@ -87,6 +88,13 @@ export class Helpers {
       await helper.terminate();
     });
     await Promise.all(stops);
+  }
+
+  /** In Safari 26.2 a thread goes by the size that the memory had when it joined, and traps beyond it (WebKit bug 303387). */
+  async #requireSharedGrowth(helper: Channel): Promise<void> {
+    await helper.call("watchGrowth", []);
+    const sees = await helper.call("seesGrowth", [await this.engine.call("growMemory", [])]);
+    if (!sees) throw new Error("this browser's threads do not see their memory grow");
   }
 
   /**

@@ -3,6 +3,11 @@
 import type { WorkerReply, WorkerRequest } from "../shared/protocol.js";
 import type { Runtime } from "../shared/types.js";
 
+/** What to say of a file of the package that did not load. */
+export const LOST_ASSET =
+  'a bundler may have lost it: give Vite 6 or 7 optimizeDeps: { exclude: ["weft-llm"] }, or else serve a copy of ' +
+  "weft-llm/pkg/dist and pass its address as assetsUrl";
+
 export interface WorkerHandle {
   post(request: WorkerRequest, transfer: Transferable[]): void;
   /** Whether the worker should keep the process from exiting. */

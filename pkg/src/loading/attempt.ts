@@ -36,6 +36,8 @@ export class Attempt implements Observer {
   readonly signal: AbortSignal;
   /** The model's files, once the source has been opened. */
   files?: ModelFiles;
+  /** The bytes of the files that have ended without their server having stated a length. */
+  unsizedBytes = 0;
   readonly #stopper = new AbortController();
   #readers: PeekableReader[] = [];
 
@@ -53,7 +55,8 @@ export class Attempt implements Observer {
   };
 
   async open(options: Partial<SourceOptions>): ReturnType<Reading["open"]> {
-    const files = await resolveSource(this.source, { ...this.options, signal: this.signal, ...options });
+    const onUnsizedEnd = (bytes: number) => (this.unsizedBytes += bytes);
+    const files = await resolveSource(this.source, { ...this.options, signal: this.signal, onUnsizedEnd, ...options });
     this.signal.throwIfAborted();
     this.files = files;
     this.#readers = files.files.map((file) => new PeekableReader(file));
@@ -203,9 +206,30 @@ async function requireOneVersion(attempt: Attempt): Promise<void> {
   requireUnchanged(attempt, await attempt.compare(versionsOf(upstreams)));
 }
 
+/** A file did not load, and nothing shows that its download came to its real end. */
+export class CutShort extends StartOver {
+  constructor(
+    readonly bytes: number,
+    cause: WeftError,
+  ) {
+    super(cause.message, { code: cause.code, cause });
+  }
+}
+
+export interface SourcePlan {
+  /** Stores the model on the way. */
+  download?: CachingDownload;
+  notes: string[];
+  /** The `bytes` of the last `CutShort`. Files that end at the same place twice are really that short. */
+  cutShortAt?: number;
+}
+
 /** A mix of two versions may fail to load, or lack a file. If the source has changed, the load starts over. */
-async function explainSourceFailure(attempt: Attempt, error: unknown): Promise<never> {
+async function explainSourceFailure(attempt: Attempt, { cutShortAt }: SourcePlan, error: unknown): Promise<never> {
   const upstreams = upstreamsOf(attempt);
+  const { unsizedBytes } = attempt;
+  const isInvalid = error instanceof WeftError && error.code === "invalid-model" && !(error instanceof StartOver);
+  if (isInvalid && unsizedBytes > 0 && unsizedBytes !== cutShortAt) throw new CutShort(unsizedBytes, error);
   const mayBeMix = error instanceof WeftError && !(error instanceof StartOver || error instanceof Interruption);
   if (mayBeMix && upstreams.length > 1) {
     const over = new AbortController();
@@ -219,25 +243,21 @@ async function explainSourceFailure(attempt: Attempt, error: unknown): Promise<n
   throw error;
 }
 
-/** Reads a model from its source, and stores it on the way if there is a `download`. */
-export async function readFromSource<T>(
-  attempt: Attempt,
-  download: CachingDownload | undefined,
-  consume: Consume<T>,
-): Promise<T> {
-  const { signal, report } = attempt;
+/** Reads a model from its source. */
+export async function readFromSource<T>(attempt: Attempt, plan: SourcePlan, consume: Consume<T>): Promise<T> {
+  const [{ signal, report }, { download, notes }] = [attempt, plan];
   let checksum: string | undefined;
   try {
     const result = await consume({
       signal,
       report,
       stored: false,
-      notes: [],
+      notes,
       open: () => attempt.open({ fileCache: download }),
       confirm: (taken) => ((checksum = taken), requireOneVersion(attempt)),
     })
       .finally(() => attempt.close())
-      .catch((error: unknown) => explainSourceFailure(attempt, error));
+      .catch((error: unknown) => explainSourceFailure(attempt, plan, error));
     await download?.commit(
       upstreamsOf(attempt).map(({ path }) => path),
       checksum,

@@ -70,7 +70,8 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     const loaded = { engine, runtime, description, notes: [...reading.notes, ...runtime.notes] };
     if (mayLeaveGpu(engine) && description.info.kind !== "vocabulary") {
       // Creating a context compiles the model's shaders, so a failure shows while the CPU can still take over.
-      await (await modelOf(loaded).createContext({ contextSize: 16 })).dispose();
+      const { id } = await engine.channel.call("createContext", [{ contextSize: 16 }, []]);
+      await engine.channel.call("disposeContext", [id]);
     }
     return loaded;
   }

@@ -7,7 +7,9 @@ import type { CreateHash } from "../sources/version.js";
 
 export interface Platform extends EnginePlatform {
   locate: Locate;
-  /** Rejects where nothing can be stored. */
+  /** Rejects with `NoStore` where nothing can be stored. */
   openStore: () => Promise<Store>;
   createHash: CreateHash;
+  /** What to add to the error of a request that got no answer, if the platform has a likely cause. */
+  adviceOnConnection?: () => string | undefined;
 }

@@ -2,17 +2,18 @@
 
 import { addressOf } from "../cache/address.js";
 import { claimModel, type Observer } from "../cache/claim.js";
-import { CachingDownload, FolderWriter } from "../cache/download.js";
+import { CachingDownload } from "../cache/download.js";
+import { FolderWriter } from "../cache/folder-writer.js";
 import { Damaged, Unreadable } from "../cache/format.js";
 import { StoredModel } from "../cache/stored.js";
 import { WeftError } from "../shared/errors.js";
-import { notify } from "../shared/job.js";
+import { notify, onAbort } from "../shared/job.js";
 import type { ModelSource, Progress } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
 import { isBareName } from "../sources/hub-name.js";
 import { parseHeaders } from "../sources/request.js";
 import type { SourceOptions } from "../sources/resolve.js";
-import { Attempt, type CachePlan, type Consume, Outdated, readFromCache, readFromSource } from "./attempt.js";
+import { Attempt, type CachePlan, type Consume, CutShort, Outdated, readFromCache, readFromSource } from "./attempt.js";
 import type { DownloadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 
@@ -35,8 +36,10 @@ class Recovery {
   resumed = false;
   /** Whether a checkpoint has turned out to have an output matrix of its own, although its config ties it. */
   unties = false;
+  /** Where a file of unknown length ended in the last attempt, if the model then did not load. */
+  cutShortAt?: number;
   #restarts = 0;
-  #unreadable = 0;
+  #unreadable: Unreadable[] = [];
 
   /** A download is `strict`: it must store the present version, or fail. */
   constructor(readonly strict: boolean) {}
@@ -45,15 +48,20 @@ class Recovery {
     return !this.strict && !!this.outdated && !this.damage && !this.failedUpdate;
   }
 
-  /** Whether to bypass the cache. A stored model that twice could not be read is left as it is. */
-  get avoidsCache(): boolean {
-    return !this.strict && this.#unreadable > 1;
+  /** Why the cache is bypassed, if it is. A stored model that twice could not be read is left as it is. */
+  get cacheFailure(): string | undefined {
+    return this.strict ? undefined : this.#unreadable.at(1)?.message;
   }
 
   /** Takes note of a failure, and throws it unless another attempt may do better. */
   after(error: WeftError): void {
     if (error.param === "tie_word_embeddings" && !this.unties) return void (this.unties = true);
-    if (error instanceof Unreadable) this.#unreadable++;
+    if (error instanceof Unreadable) this.#unreadable.push(error);
+    if (error instanceof CutShort) {
+      // A download that gets further each time is not starting over.
+      if (error.bytes > (this.cutShortAt ?? 0)) this.#restarts--;
+      this.cutShortAt = error.bytes;
+    }
     if (error instanceof Damaged) this.outdated = new Outdated(this.outdated?.edition ?? "", { damaged: error.file });
     if (error instanceof Outdated) {
       // The first attempt at a new version does not count as a restart.
@@ -67,21 +75,21 @@ class Recovery {
       [this.failedUpdate, this.outdated, this.#restarts] = [error, undefined, 0];
       return;
     }
-    if (!this.damage) throw error;
-    throw new WeftError(error.code, `${this.damage}, and fetching it again failed: ${error.message}`, { cause: error });
+    const obstacle = this.damage ?? this.cacheFailure;
+    if (!obstacle) throw error;
+    throw new WeftError(error.code, `${obstacle}, and fetching it again failed: ${error.message}`, { cause: error });
   }
 }
 
 /** Makes a signal that aborts with the caller's, or when the caller's progress listener throws. */
 function watch({ signal, onProgress }: ReadingOptions): Observer & { end: (reason?: unknown) => void } {
   const controller = new AbortController();
-  const end = (reason?: unknown) => {
-    signal?.removeEventListener("abort", onAbort);
-    controller.abort(reason);
-  };
-  const onAbort = () => end(signal?.reason);
   signal?.throwIfAborted();
-  signal?.addEventListener("abort", onAbort);
+  const ignoreAbort = onAbort(signal, () => end(signal?.reason));
+  function end(reason?: unknown): void {
+    ignoreAbort();
+    controller.abort(reason);
+  }
   function report(progress: Progress): void {
     if (!controller.signal.aborted) notify(onProgress, progress, end);
   }
@@ -103,7 +111,7 @@ export async function readSource<T>(
   consume: Consume<T>,
 ): Promise<T> {
   const { hubUrl } = options;
-  const { locate, createHash } = platform;
+  const [{ locate, createHash }, advice] = [platform, platform.adviceOnConnection?.()];
   const required = options.cache === "required";
   const headers = parseHeaders(options.headers);
   const address = options.cache ? await addressOf(locate, source, hubUrl) : undefined;
@@ -130,9 +138,9 @@ export async function readSource<T>(
     });
 
   async function readOnce(): Promise<T> {
-    const { outdated, canFallBack, avoidsCache } = recovery;
+    const { outdated, canFallBack, cacheFailure, cutShortAt } = recovery;
     const claim = { signal, report, patient: !canFallBack, outdated: outdated?.edition };
-    const place = address && !avoidsCache ? await claimModel(platform.openStore, address, claim) : undefined;
+    const place = address && !cacheFailure ? await claimModel(platform.openStore, address, claim) : undefined;
     if (place instanceof WeftError && required) throw place;
     const download = place instanceof FolderWriter ? new CachingDownload(place, outdated?.doubts) : undefined;
     recovery.damage ??= download?.damage;
@@ -141,13 +149,14 @@ export async function readSource<T>(
     // The browser's HTTP cache is used only where ours is not available, and never for an address with credentials.
     const cache = place instanceof WeftError && !address!.hasCredentials ? "no-cache" : "no-store";
     const patience = canFallBack ? "short" : "full";
-    const sourceOptions: SourceOptions = { hubUrl, headers, signal, cache, patience, locate, createHash };
+    const sourceOptions: SourceOptions = { hubUrl, headers, signal, cache, patience, locate, createHash, advice };
     const requireStoring = () => {
       if (required && download?.failure) throw download.failure;
     };
     const attempt = new Attempt(source, sourceOptions, (progress) => (requireStoring(), report(progress)));
     if (place instanceof StoredModel) return readFromCache(attempt, place, planFor(place), consumeOnce);
-    const result = await readFromSource(attempt, download, consumeOnce);
+    const notes = cacheFailure ? [`The model was downloaded, and not stored: ${cacheFailure}.`] : [];
+    const result = await readFromSource(attempt, { download, notes, cutShortAt }, consumeOnce);
     requireStoring();
     return result;
   }

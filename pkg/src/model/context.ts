@@ -1,6 +1,7 @@
 // The public `Context`: one KV cache on a model, and the calls that decode into it.
 
 import type { Channel } from "../engine/channel.js";
+import { type EngineClient, whenCollected } from "../engine/client.js";
 import { encodeChain } from "../sampling/chain.js";
 import type { Sampler } from "../sampling/types.js";
 import * as check from "../shared/check.js";
@@ -22,29 +23,35 @@ export interface ContextOptions {
   samplers?: Record<number, readonly Sampler[]>;
 }
 
+/** It comes after the calls on the context that are still pending. */
+const free = (engine: EngineClient, id: number) => engine.call("disposeContext", [id], { context: id }).catch(() => {});
+
 /** All calls on a context and its memory run in the order made, so they need not be awaited one by one. */
 export class Context implements AsyncDisposable {
   readonly [Symbol.toStringTag] = "Context";
   readonly contextSize: number;
   readonly memory: Memory;
-  readonly #channel: Channel;
+  readonly #engine: EngineClient;
   readonly #id: number;
+  readonly #forget: () => void;
   #disposal?: Promise<void>;
 
   readonly #call: Channel["call"] = (method, args, options) =>
     this.#disposal
       ? Promise.reject(new WeftError("disposed", "the context is disposed"))
-      : this.#channel.call(method, args, { ...options, context: this.#id });
+      : this.#engine.call(method, args, { ...options, context: this.#id });
 
-  private constructor(channel: Channel, id: number, contextSize: number) {
-    this.#channel = channel;
+  private constructor(engine: EngineClient, id: number, contextSize: number) {
+    this.#engine = engine;
     this.#id = id;
     this.contextSize = contextSize;
+    // The memory holds this context too, through `#call`.
     this.memory = new Memory(this.#call, id);
+    this.#forget = whenCollected(this, free.bind(null, engine, id));
   }
 
   /** @internal */
-  static async create(channel: Channel, options?: ContextOptions): Promise<Context> {
+  static async create(engine: EngineClient, options?: ContextOptions): Promise<Context> {
     const { contextSize, sequences, microBatchSize, samplers } = check.options(options, [
       "contextSize",
       "sequences",
@@ -59,8 +66,8 @@ export class Context implements AsyncDisposable {
     const chains = Object.entries(check.record("samplers", samplers) as Record<string, Sampler[]>).map(
       ([seq, chain]) => [check.integer("a key of samplers", Number(seq)), encodeChain(chain)] as const,
     );
-    const { id, size } = await channel.call("createContext", [sizes, chains]);
-    return new Context(channel, id, size);
+    const { id, size } = await engine.call("createContext", [sizes, chains]);
+    return new Context(engine, id, size);
   }
 
   /**
@@ -94,8 +101,9 @@ export class Context implements AsyncDisposable {
   /** Frees the context's memory for other contexts. Pending calls reject with "disposed". Never rejects. */
   dispose(): Promise<void> {
     if (this.#disposal) return this.#disposal;
-    this.#channel.cancel(new WeftError("disposed", "the context was disposed"), this.#id);
-    return (this.#disposal = this.#call("disposeContext", [this.#id]).catch(() => {}));
+    this.#engine.cancel(new WeftError("disposed", "the context was disposed"), this.#id);
+    this.#forget();
+    return (this.#disposal = free(this.#engine, this.#id));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,5 +1,7 @@
 // The public `Model`: checks the arguments of each call, and passes it on to the model's worker.
 
+import { EngineClient } from "../engine/client.js";
+import { runTexts } from "../engine/embedding.js";
 import type { Engine } from "../engine/engine.js";
 import { openAiCalls, type OpenAiCalls } from "../openai/calls.js";
 import { sum } from "../openai/usage.js";
@@ -14,13 +16,11 @@ import type * as api from "../shared/types.js";
 import { Vocabulary } from "../shared/vocabulary.js";
 import { Context, type ContextOptions } from "./context.js";
 import { runPerplexity } from "./perplexity.js";
+import { score } from "./score.js";
 import { bufferSizes, modelSizes } from "./vector-size.js";
 
 /** As for the outputs of a decode. */
 const MAX_EMBEDDING_BYTES = 2 ** 30;
-
-/** Calls of `score` take turns on one context, so that each can reuse the others' prompts. No handle has this id. */
-const SCORING_CONTEXT = -1;
 
 /** The options of `model.perplexity`. */
 export interface PerplexityOptions extends api.ChunkOptions {
@@ -44,7 +44,7 @@ function deeplyFrozen<T>(value: T): T {
   return Object.freeze(value);
 }
 
-/** A loaded model, which runs in a worker of its own. `loadModel` makes one, and `dispose` frees it. */
+/** A loaded model, which runs in a worker of its own. `loadModel` makes one, and `dispose` frees it at once. */
 export class Model implements AsyncDisposable {
   // A tag of its own keeps Vue from wrapping an object in a proxy, through which private fields cannot be read.
   readonly [Symbol.toStringTag] = "Model";
@@ -60,7 +60,7 @@ export class Model implements AsyncDisposable {
   readonly embeddings: OpenAiCalls["embeddings"];
   /** Answers OpenAI's and llama.cpp's routes in process, for `new OpenAI({ fetch: model.fetch })` and its like. */
   readonly fetch: typeof globalThis.fetch;
-  readonly #engine: Engine;
+  readonly #engine: EngineClient;
   readonly #vocabulary: Vocabulary;
   readonly #contextOptions: ContextSizes;
 
@@ -68,16 +68,16 @@ export class Model implements AsyncDisposable {
   constructor(
     engine: Engine,
     runtime: api.Runtime,
-    { info, tokenTable, sampling }: ModelDescription,
+    { info, tokenTable, preprocessorHeader, sampling }: ModelDescription,
     context: ContextSizes,
   ) {
     this.info = deeplyFrozen(info);
     this.runtime = runtime;
-    this.#engine = engine;
+    this.#engine = new EngineClient(engine, preprocessorHeader);
     this.#vocabulary = new Vocabulary(tokenTable);
     this.#contextOptions = context;
     const served = {
-      channel: engine.channel,
+      engine: this.#engine,
       info: this.info,
       runtime,
       vocabulary: this.#vocabulary,
@@ -96,7 +96,7 @@ export class Model implements AsyncDisposable {
   async tokenize(text: string, options?: { addSpecial?: boolean; parseSpecial?: boolean }): Promise<number[]> {
     const { addSpecial, parseSpecial } = check.options(options, ["addSpecial", "parseSpecial"]);
     const flags = [check.flag("addSpecial", addSpecial, true), check.flag("parseSpecial", parseSpecial)] as const;
-    return Array.from(await this.#engine.channel.call("tokenize", [boundedText("the text", text), ...flags]));
+    return Array.from(await this.#engine.preprocess("tokenize", [boundedText("the text", text), ...flags]));
   }
 
   /** Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. */
@@ -104,13 +104,13 @@ export class Model implements AsyncDisposable {
     const checked = check.options(options, ["tools", "ending", "template", "variables"]);
     check.oneOf("ending", checked.ending, ["new-turn", "continue", "none"]);
     const request = toJson("the conversation", conversation(messages, checked));
-    return Array.from(await this.#engine.channel.call("tokenizeChat", [request]));
+    return Array.from(await this.#engine.preprocess("tokenizeChat", [request]));
   }
 
   /** Turns token ids into text. Control tokens are left out, unless `special` is set. */
   async detokenize(tokens: ArrayLike<number>, options?: { special?: boolean }): Promise<string> {
     const special = check.flag("special", check.options(options, ["special"]).special);
-    return this.#engine.channel.call("detokenize", [check.integers("tokens", tokens), special]);
+    return this.#engine.preprocess("detokenize", [check.integers("tokens", tokens), special]);
   }
 
   /**
@@ -134,27 +134,22 @@ export class Model implements AsyncDisposable {
       );
     }
     const out = new Float32Array(ids.length * size);
-    const vectors = await this.#engine.channel.call("tokenEmbeddings", [ids, out], { transfer: [out.buffer] });
+    const vectors = await this.#engine.call("tokenEmbeddings", [ids, out], { transfer: [out.buffer] });
     bufferSizes.set(vectors.buffer, size);
     return vectors;
   }
 
   /** Creates a context, which decodes batches and has a KV cache of its own. */
   createContext(options?: ContextOptions): Promise<Context> {
-    return Context.create(this.#engine.channel, options);
+    return Context.create(this.#engine, options);
   }
 
   /** Ranks documents by their relevance to a query, best first. The model must be a reranker (a cross-encoder). */
   async rerank(query: string, documents: readonly string[], options?: api.JobOptions): Promise<api.Ranked[]> {
     if (!check.isList(documents)) check.refuse("the documents", "an array", documents);
     const texts = Array.from(documents, (text, index) => boundedText(`document ${index}`, text));
-    const { channel } = this.#engine;
-    const [scores] = await channel.call(
-      "rerank",
-      [boundedText("the query", query), texts, this.#contextOptions],
-      jobOptions(options),
-    );
-    return ranked(scores);
+    const settings = { query: boundedText("the query", query), contextSize: this.#contextOptions.contextSize };
+    return ranked((await runTexts(this.#engine, texts, settings, jobOptions(options))).results);
   }
 
   /** Gives the log-probability of each continuation of a prompt. What earlier calls have evaluated is reused. */
@@ -165,10 +160,8 @@ export class Model implements AsyncDisposable {
   ): Promise<api.Score[]> {
     if (!check.isList(continuations)) check.refuse("the continuations", "an array", continuations);
     const texts = Array.from(continuations, (text, index) => textInput(`continuation ${index}`, text));
-    const { channel } = this.#engine;
     const given = textInput("the prompt", prompt);
-    const job = { ...jobOptions(options), context: SCORING_CONTEXT };
-    return (await channel.call("score", [given, texts, this.#contextOptions], job)).map((tokens) => ({
+    return (await score(this.#engine, given, texts, this.#contextOptions, jobOptions(options))).map((tokens) => ({
       logprob: sum(tokens.map(({ logprob }) => logprob)),
       tokenCount: tokens.length,
       isGreedy: tokens.every(({ isGreedy }) => isGreedy),
@@ -193,7 +186,7 @@ export class Model implements AsyncDisposable {
       throw new WeftError("invalid-argument", `the baseline and the model have different vocabularies (${sizes})`);
     }
     const windows = { ...chunking(rest), stride: check.optionalInteger("stride", stride) };
-    const subject = (model: Model) => ({ channel: model.#engine.channel, quantization: model.info.quantization });
+    const subject = (model: Model) => ({ engine: model.#engine, quantization: model.info.quantization });
     return runPerplexity(subject(this), baseline && subject(baseline), textInput("the text", text), windows, {
       signal: rest.signal,
       onProgress: rest.onProgress,
@@ -204,17 +197,16 @@ export class Model implements AsyncDisposable {
   /** Computes an importance matrix on a text, as a GGUF file that `llama-quantize --imatrix` reads. */
   async imatrix(text: api.TextInput, options?: api.ChunkOptions): Promise<Blob> {
     const { signal, onProgress, ...windows } = jobOptions(options, ["window", "chunks"]);
-    const file = await this.#engine.channel.call("imatrix", [textInput("the text", text), chunking(windows)], {
-      signal,
-      onProgress,
-    });
+    const [given, sizes] = [textInput("the text", text), chunking(windows)];
+    const tokens = await this.#engine.preprocess("encodeDocument", [given], signal);
+    const file = await this.#engine.call("imatrix", [tokens, sizes], { signal, onProgress, transfer: [tokens.buffer] });
     return new Blob([file], { type: "application/octet-stream" });
   }
 
   /** Ends the worker and its threads and frees all memory. Pending calls reject with "disposed". Never rejects. */
   dispose(): Promise<void> {
     modelSizes.delete(this.info);
-    return this.#engine.end(new WeftError("disposed", "the model is disposed"));
+    return this.#engine.dispose();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,7 +1,7 @@
 // Drives a perplexity measurement. A baseline runs in another worker, so this thread carries its rows of logits across,
 // one batch at a time.
 
-import type { Channel } from "../engine/channel.js";
+import type { EngineClient } from "../engine/client.js";
 import { WeftError } from "../shared/errors.js";
 import type { CheckedText, WindowOptions } from "../shared/protocol.js";
 import type { JobOptions, PerplexityEstimate, PerplexityResult } from "../shared/types.js";
@@ -11,43 +11,41 @@ export interface PerplexityListeners extends JobOptions {
 }
 
 interface MeasuredModel {
-  channel: Channel;
+  engine: EngineClient;
   quantization: string;
 }
 
 /** Equal vocabularies can still differ in their merges or about BOS, and rows would then be compared out of step. */
-async function checkSameTokens(channels: Channel[], text: string, signal: AbortSignal | undefined): Promise<void> {
-  const [ours, theirs] = await Promise.all(
-    channels.map((one) => one.call("tokenize", [text, true, false], { signal })),
-  );
+function checkSameTokens(ours: Uint32Array, theirs: Uint32Array): void {
   if (ours.length === theirs.length && ours.every((token, index) => token === theirs[index])) return;
   const counts = `${theirs.length} and ${ours.length} tokens`;
   throw new WeftError("invalid-argument", `the baseline and the model tokenize the text differently (${counts})`);
 }
 
 export async function runPerplexity(
-  { channel: model, quantization }: MeasuredModel,
+  { engine: model, quantization }: MeasuredModel,
   other: MeasuredModel | undefined,
   text: CheckedText,
   windows: WindowOptions,
   { signal, onProgress, onChunk }: PerplexityListeners,
 ): Promise<PerplexityResult> {
-  const baseline = other?.channel;
-  if (baseline && typeof text === "string") await checkSameTokens([model, baseline], text, signal);
-  const opened: { channel: Channel; id: number }[] = [];
+  const engines = other ? [model, other.engine] : [model];
+  const tokens = await Promise.all(engines.map((engine) => engine.preprocess("encodeDocument", [text], signal)));
+  if (other) checkSameTokens(tokens[0], tokens[1]);
+  const opened: { engine: EngineClient; id: number }[] = [];
   try {
-    const id = await model.call("openPerplexity", [text, windows], { signal });
-    opened.push({ channel: model, id });
-    if (baseline) {
-      opened.push({ channel: baseline, id: await baseline.call("openPerplexity", [text, windows], { signal }) });
+    for (const [index, engine] of engines.entries()) {
+      const options = { signal, transfer: [tokens[index].buffer] };
+      opened.push({ engine, id: await engine.call("openPerplexity", [tokens[index], windows, index > 0], options) });
     }
+    const { id } = opened[0];
     const reference = opened.at(1);
 
     const running: number[] = [];
     let rows: Float32Array<ArrayBuffer> | undefined;
     for (;;) {
       const rowsToTransfer = () => (rows ? [rows.buffer] : []);
-      const fromBaseline = await reference?.channel.call("advancePerplexity", [reference.id, rows, true], {
+      const fromBaseline = await reference?.engine.call("advancePerplexity", [reference.id, rows, true], {
         signal,
         context: reference.id,
         transfer: rowsToTransfer(),
@@ -74,6 +72,6 @@ export async function runPerplexity(
       return { ...result, divergence: { ...divergence, ...ofBaseline } };
     }
   } finally {
-    for (const { channel, id } of opened) channel.call("closePerplexity", [id], { context: id }).catch(() => {});
+    for (const { engine, id } of opened) engine.call("closePerplexity", [id], { context: id }).catch(() => {});
   }
 }

@@ -1,5 +1,6 @@
 // `embeddings.create`: its request and its reply.
 
+import { runTexts } from "../engine/embedding.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
@@ -62,7 +63,7 @@ function base64({ buffer, byteOffset, byteLength }: Float32Array): string {
 
 /** @internal */
 export async function createEmbeddings(
-  { channel, info, context }: ServedModel,
+  { engine, info, context }: ServedModel,
   request: EmbeddingRequest,
   options?: JobOptions,
 ): Promise<EmbeddingResponse<number[] | string>> {
@@ -77,6 +78,7 @@ export async function createEmbeddings(
     promptName: promptName === undefined ? undefined : boundedText("prompt_name", promptName),
     normalize: norm !== undefined ? false : normalize === undefined ? undefined : check.flag("normalize", normalize),
     truncates: check.oneOf("truncation", fields.take("truncation"), ["disabled", "auto"]) === "auto",
+    contextSize: context.contextSize,
   };
   fields.refuseRest("invalid-argument");
   const inputs =
@@ -84,10 +86,8 @@ export async function createEmbeddings(
       ? Array.from(input, (text, index) => textInput(`input[${index}]`, text))
       : [textInput("input", input)];
 
-  const { vectors, tokens } = await channel.call("embed", [inputs, settings, context], jobOptions(options));
-  const size = vectors.length / inputs.length;
-  const data = inputs.map((_, index) => {
-    const vector = vectors.subarray(index * size, (index + 1) * size);
+  const { results, tokens } = await runTexts(engine, inputs, settings, jobOptions(options));
+  const data = results.map((vector, index) => {
     if (norm !== undefined && norm >= 0) scale(vector, norm);
     return { object: "embedding" as const, index, embedding: format === "float" ? Array.from(vector) : base64(vector) };
   });

@@ -7,12 +7,12 @@ import type { ServedModel } from "./request.js";
 /** The engine's `Text`. */
 export type Prompt = { string: string } | { tokens: number[] };
 
-async function tokensOfMixture(path: string, pieces: unknown[], { channel }: ServedModel): Promise<number[]> {
+async function tokensOfMixture(path: string, pieces: unknown[], { engine }: ServedModel): Promise<number[]> {
   const tokens: number[][] = [];
   for (const [index, piece] of pieces.entries()) {
     const name = `${path}[${index}]`;
     if (typeof piece !== "string") tokens.push([check.integer(name, piece)]);
-    else tokens.push(Array.from(await channel.call("tokenize", [boundedText(name, piece), index === 0, true])));
+    else tokens.push(Array.from(await engine.preprocess("tokenize", [boundedText(name, piece), index === 0, true])));
   }
   return tokens.flat();
 }

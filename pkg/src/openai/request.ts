@@ -1,6 +1,6 @@
 // Checks the fields that chats and completions have in common, and builds the engine's request.
 
-import type { Channel } from "../engine/channel.js";
+import type { EngineClient } from "../engine/client.js";
 import { readChain, readSettings, type SamplerSettings } from "../sampling/request.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
@@ -17,7 +17,7 @@ const MAX_STOP_LENGTH = 1024;
 
 /** All that an OpenAI call needs of its model. */
 export interface ServedModel {
-  channel: Channel;
+  engine: EngineClient;
   info: ModelInfo;
   runtime: Runtime;
   vocabulary: Vocabulary;
@@ -42,8 +42,9 @@ export interface RouteFields {
 }
 
 export interface CheckedRequest {
-  /** The engine's `Request`, as JSON. */
-  json: string;
+  /** The engine's `PromptRequest` and its `GenerationSettings`, as JSON. */
+  promptRequest: string;
+  generationSettings: string;
   chain: EncodedChain;
   n: number;
   /** The samplers' fields and the limits on the reply, with their defaults. */
@@ -124,12 +125,12 @@ export async function checkRequest(
 
   const limit = maxTokens ?? (model.sampling.max_new_tokens as number | undefined) ?? -1;
   const stops = stopStrings(fields.take("stop"));
-  const json = toJson("the request", {
-    input,
-    reply: { response_format: format, ...reply },
+  const { contextSize } = model.context;
+  const promptRequest = toJson("the request", { input, reply: { response_format: format, ...reply }, contextSize });
+  const generationSettings = toJson("the request", {
     // Stop strings are ignored for JSON, which they would leave invalid. Its grammar ends the reply instead.
     stop: format?.type === "json_object" || format?.type === "json_schema" ? [] : stops,
-    settings: {
+    choice: {
       n,
       maxTokens: limit === -1 ? undefined : limit,
       topLogprobs,
@@ -141,10 +142,10 @@ export async function checkRequest(
     },
   });
   const settings = { ...readSettings(fields, model), n_predict: limit, stop: stops, ignore_eos: ignoresEnd };
-  const tokenize = (text: string) => model.channel.call("tokenize", [text, false, false]);
+  const tokenize = (text: string) => model.engine.preprocess("tokenize", [text, false, false]);
   const chain = await readChain(fields, settings, model, { ignoresEnd, tokenize });
   fields.refuseRest();
-  return { json, chain, n, settings, streams, ...reports };
+  return { promptRequest, generationSettings, chain, n, settings, streams, ...reports };
 }
 
 function forcesCall(given: unknown): boolean {

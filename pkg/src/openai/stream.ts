@@ -1,10 +1,12 @@
 // Turns a running request's events into chunks, and chunks into a whole reply. Generation never waits for the reader,
 // as the size of the context bounds how many chunks can pile up.
 
-import { WeftError } from "../shared/errors.js";
 import type * as events from "../shared/events.js";
-import { randomHex } from "../shared/hex.js";
+import { randomHex } from "../shared/bytes.js";
+import { onAbort } from "../shared/job.js";
+import { listsIn } from "../shared/token-lists.js";
 import type { JobOptions } from "../shared/types.js";
+import { ChunkQueue } from "./chunk-queue.js";
 import type { CheckedRequest, ServedModel } from "./request.js";
 import type { ChunkExtras, ReplyHeader, Timings, Usage } from "./types.js";
 import { sum, usageAndTimings } from "./usage.js";
@@ -34,19 +36,24 @@ declare const WEFT_VERSION: string;
 export const randomId = (prefix: string): string => prefix + randomHex(12);
 
 /** Starts generating, and resolves to the stream once the worker has accepted the request. */
-export function startStream<Name, Choice>(
-  { channel, info, runtime, context }: ServedModel,
-  { json, chain, n, streams, includesUsage, reportsProgress, timesEachToken }: CheckedRequest,
+export async function startStream<Name, Choice>(
+  { engine, info, runtime, context }: ServedModel,
+  {
+    promptRequest,
+    generationSettings,
+    chain,
+    n,
+    streams,
+    includesUsage,
+    reportsProgress,
+    timesEachToken,
+  }: CheckedRequest,
   format: ChunkFormat<Name, Choice>,
   { signal, onProgress }: JobOptions,
 ): Promise<AsyncIterable<Chunk<Name, Choice>>> {
+  const [prompts, reply] = await engine.preprocess("encodePrompts", [promptRequest], signal);
   signal?.throwIfAborted();
-  const stopper = new AbortController();
-  let output: ReadableStreamDefaultController<Chunk<Name, Choice>>;
-  const chunks = new ReadableStream<Chunk<Name, Choice>>({
-    start: (controller) => (output = controller),
-    cancel: () => stopper.abort(),
-  });
+  const [stopper, chunks] = [new AbortController(), new ChunkQueue<Chunk<Name, Choice>>()];
   const header = {
     id: randomId(format.idPrefix),
     object: format.object,
@@ -57,19 +64,16 @@ export function startStream<Name, Choice>(
     ...(includesUsage && { usage: null }),
   };
   const send = (choices: (Choice | undefined)[], more?: object) => {
-    if (!choices.includes(undefined)) output.enqueue({ ...header, choices: choices as Choice[], ...more });
+    if (!choices.includes(undefined)) chunks.push({ ...header, choices: choices as Choice[], ...more });
   };
 
-  let promptLengths: number[];
-  let unfinished: number;
+  const promptLengths = listsIn(prompts).map(({ tokens }) => tokens.length);
+  let unfinished = promptLengths.length * n;
   const lengthOf = (choice: number) => promptLengths[Math.floor(choice / n)];
   const [choiceStats, evaluated, startedAt] = [[] as events.ChoiceStats[], [] as number[], performance.now()];
 
-  function accept(accepted: events.Accepted): void {
-    ({ promptLengths } = accepted);
-    unfinished = promptLengths.length * n;
+  function accept({ unenforced }: events.AcceptedEvent): void {
     for (let index = 0; index < unfinished; index++) {
-      const { unenforced } = accepted;
       send([format.opening(index, lengthOf(index))], index === 0 && unenforced.length > 0 ? { unenforced } : {});
     }
   }
@@ -100,7 +104,7 @@ export function startStream<Name, Choice>(
       switch (event.type) {
         case "accepted":
           accept(event);
-          return resolve(readOnce(chunks, signal, generation));
+          return resolve(chunks.readOnce(signal, () => stopper.abort()));
         case "progress":
           return progress(event);
         case "prompt":
@@ -114,50 +118,13 @@ export function startStream<Name, Choice>(
       }
     }
 
-    const abort = () => stopper.abort(signal?.reason);
-    signal?.addEventListener("abort", abort);
-    const generation = channel.call("generate", [json, chain, n, context], { signal: stopper.signal, onEvent });
-    generation.catch(reject).finally(() => {
-      signal?.removeEventListener("abort", abort);
-      // After a failure the stream is closed, as an error would drop its unread chunks. `readOnce` throws after them.
-      if (stopper.signal.aborted) output.error(stopper.signal.reason);
-      else output.close();
-    });
+    const request = { prompts, reply, settings: generationSettings, chain, n };
+    const ignoreAbort = onAbort(signal, () => stopper.abort(signal?.reason));
+    const job = { signal: stopper.signal, onEvent, transfer: [prompts.buffer] };
+    const generation = engine.call("generate", [request, context], job).finally(ignoreAbort);
+    generation.catch(reject);
+    chunks.endWith(generation);
   });
-}
-
-/**
- * Iterates over the chunks, which Safari's ReadableStream cannot do itself. If `end` rejects, so does the last read.
- */
-function readOnce<T>(
-  chunks: ReadableStream<T>,
-  signal: AbortSignal | undefined,
-  end: Promise<unknown>,
-): AsyncIterable<T> {
-  return {
-    [Symbol.asyncIterator]() {
-      if (chunks.locked) throw new WeftError("invalid-state", "a stream can be read only once");
-      const reader = chunks.getReader();
-      let left = false;
-      return {
-        async next() {
-          const result = await reader.read();
-          if (result.done) {
-            if (!left) await end;
-            return { done: true, value: undefined };
-          }
-          // An abort must also stop a slow reader, which may still have chunks to read when the worker is long done.
-          signal?.throwIfAborted();
-          return result;
-        },
-        async return() {
-          left = true;
-          await reader.cancel().catch(() => {});
-          return { done: true, value: undefined };
-        },
-      };
-    },
-  };
 }
 
 /** Reads a stream to its end, and has `join` make each choice from its parts. */

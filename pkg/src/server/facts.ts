@@ -21,14 +21,14 @@ export function modelCard({ info }: ServedModel): object {
 }
 
 /** It asks the worker, so a model that is disposed or has failed is not healthy. */
-export async function health({ channel }: ServedModel): Promise<object> {
-  await channel.call("tokenize", ["", false, false]);
+export async function health({ engine }: ServedModel): Promise<object> {
+  await engine.call("ping", []);
   return { status: "ok" };
 }
 
 export async function properties(model: ServedModel): Promise<object> {
-  const { info, channel, context, sampling } = model;
-  const { contextSize, sequences } = await channel.call("generationSizes", [context]);
+  const { info, engine, context, sampling } = model;
+  const { contextSize, sequences } = await engine.call("generationSizes", [context]);
   // What the file asks for in vain is a matter for requests.
   const params = readSettings(new Fields({}), { info, sampling: { ...sampling, unsupported: undefined } });
   return {

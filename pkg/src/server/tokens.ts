@@ -10,7 +10,7 @@ import { boundedText, toJson } from "../shared/texts.js";
 type TokenizeRequest = Record<"content" | "prompt", string> &
   Record<"add_special" | "add_special_tokens" | "parse_special" | "with_pieces", boolean>;
 
-export async function tokenize({ channel, vocabulary }: ServedModel, request: TokenizeRequest): Promise<object> {
+export async function tokenize({ engine, vocabulary }: ServedModel, request: TokenizeRequest): Promise<object> {
   const fields = new Fields(request);
   const [name, adds] = fields.has("prompt")
     ? (["prompt", fields.flag("add_special_tokens", true)] as const)
@@ -18,7 +18,7 @@ export async function tokenize({ channel, vocabulary }: ServedModel, request: To
   const text = boundedText(name, fields.take(name));
   const [parses, wantsPieces] = [fields.flag("parse_special", true), fields.flag("with_pieces")];
   fields.refuseRest();
-  const tokens = Array.from(await channel.call("tokenize", [text, adds, parses]));
+  const tokens = Array.from(await engine.preprocess("tokenize", [text, adds, parses]));
   const withPiece = (id: number) => {
     const [text, bytes] = [vocabulary.textOf(id), Array.from(vocabulary.bytesOf(id, true))];
     const isWhole = new TextEncoder().encode(text).join() === bytes.join();
@@ -36,14 +36,14 @@ export function detokenize({ vocabulary }: ServedModel, request: { tokens: numbe
 
 export async function renderChat(model: ServedModel, request: ChatCompletionRequest) {
   const { chat } = await checkChat(model, request);
-  const [text, tokenCount] = await model.channel.call("renderChat", [toJson("the request", chat)]);
+  const [text, tokenCount] = await model.engine.preprocess("renderChat", [toJson("the request", chat)]);
   return { text, tokenCount };
 }
 
 export async function applyTemplate(model: ServedModel, request: ChatCompletionRequest): Promise<object> {
   const { text } = await renderChat(model, request);
   // As in llama.cpp, the prompt leaves out a BOS that the tokenizer will add.
-  const [added] = await model.channel.call("tokenize", ["", true, false]);
+  const [added] = await model.engine.preprocess("tokenize", ["", true, false]);
   const bos = added === model.info.bosToken ? model.vocabulary.textOf(added) : "";
   return { prompt: text.startsWith(bos) ? text.slice(bos.length) : text };
 }

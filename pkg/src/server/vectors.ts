@@ -1,5 +1,6 @@
 // llama.cpp's routes for embeddings and reranking.
 
+import { runTexts } from "../engine/embedding.js";
 import { createEmbeddings, type EmbeddingRequest } from "../openai/embeddings.js";
 import type { ServedModel } from "../openai/request.js";
 import * as check from "../shared/check.js";
@@ -34,8 +35,13 @@ export async function rerank(model: ServedModel, request: RerankRequest, options
   const [count, returnsText] = [fields.integer("top_n", 0), fields.flag("return_text")];
   fields.refuseRest();
 
-  const [scores, tokens] = await model.channel.call("rerank", [query, texts, model.context], options);
-  const best = ranked(scores)
+  const { results, tokens } = await runTexts(
+    model.engine,
+    texts,
+    { query, contextSize: model.context.contextSize },
+    options,
+  );
+  const best = ranked(results)
     .slice(0, count)
     .map(({ index, score }) => ({
       index,

@@ -67,10 +67,10 @@ export interface ChoiceStats {
 
 export type ChoiceEvent = ProgressEvent | PromptEvent | DeltaEvent | FinishedEvent;
 
-export interface Accepted {
-  promptLengths: number[];
+/** The first event of every request. */
+export interface AcceptedEvent {
+  type: "accepted";
   unenforced: Unenforced[];
 }
 
-/** The first event of every request is "accepted". */
-export type GenerationEvent = ({ type: "accepted" } & Accepted) | ChoiceEvent;
+export type GenerationEvent = AcceptedEvent | ChoiceEvent;

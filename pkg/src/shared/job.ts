@@ -27,13 +27,33 @@ export function notify<T>(listener: ((news: T) => unknown) | undefined, news: T,
   }
 }
 
+const abortHandlers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function runAbortHandlers(this: AbortSignal): void {
+  const handlers = abortHandlers.get(this)!;
+  handlers.forEach((handler) => handler());
+  handlers.clear();
+}
+
+/**
+ * Calls `handler` when the signal aborts, unless the function that this returns is called first. All handlers of a signal
+ * share one listener, since Node warns of more than ten and goes through them all to add one.
+ */
+export function onAbort(signal: AbortSignal | null | undefined, handler: () => void): () => void {
+  if (!signal || signal.aborted) return () => {};
+  const handlers = abortHandlers.get(signal) ?? new Set();
+  abortHandlers.set(signal, handlers.add(handler));
+  signal.addEventListener("abort", runAbortHandlers, { once: true });
+  return () => {
+    if (handlers.delete(handler) && handlers.size === 0) signal.removeEventListener("abort", runAbortHandlers);
+  };
+}
+
 /** Settles as `work` does, or with the signal's reason as soon as it aborts. The work itself goes on. */
 export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | null | undefined): Promise<T> {
   return new Promise((resolve, reject) => {
-    const onAbort = () => reject(signal?.reason as Error);
-    if (signal?.aborted) onAbort();
-    signal?.addEventListener("abort", onAbort);
-    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", onAbort));
+    if (signal?.aborted) reject(signal.reason as Error);
+    void work.then(resolve, reject).finally(onAbort(signal, () => reject(signal?.reason as Error)));
   });
 }
 
@@ -41,6 +61,5 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | null | 
 export function pause(milliseconds: number, signal: AbortSignal): Promise<void> {
   let timer: ReturnType<typeof setTimeout>;
   const elapsed = new Promise<void>((resolve) => (timer = setTimeout(resolve, milliseconds)));
-  // Each pause listens to a derived signal, since Node warns of a signal with over ten listeners.
-  return unlessAborted(elapsed, AbortSignal.any([signal])).finally(() => clearTimeout(timer));
+  return unlessAborted(elapsed, signal).finally(() => clearTimeout(timer));
 }

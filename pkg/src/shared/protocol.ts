@@ -1,6 +1,7 @@
 // The messages between the caller's thread and its workers, and the data that they carry.
 
 import type { WeftErrorCode } from "./errors.js";
+import type { TokenLists } from "./token-lists.js";
 import type { ModelInfo } from "./types.js";
 
 export type WorkerRequest =
@@ -40,6 +41,8 @@ export interface Decoded {
 export interface ModelDescription {
   info: ModelInfo;
   tokenTable: TokenTable;
+  /** What a text worker makes its preprocessor from. */
+  preprocessorHeader: Uint8Array<ArrayBuffer>;
   /**
    * The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens".
    */
@@ -64,6 +67,23 @@ export interface Checkpoint {
 
 /** A string or token ids, after `textInput` has checked it. */
 export type CheckedText = string | Uint32Array;
+
+export interface EmbedOptions {
+  pooling?: string;
+  dimensions?: number;
+  normalize?: boolean;
+}
+
+/** A chat or completion, once its prompts are tokens. The texts are JSON. */
+export interface GenerationRequest {
+  prompts: TokenLists;
+  /** The engine's `ReplySpec` and its `GenerationSettings`. */
+  reply: string;
+  settings: string;
+  chain: EncodedChain;
+  /** How many choices each prompt gets. */
+  n: number;
+}
 
 export interface WindowOptions {
   window?: number;

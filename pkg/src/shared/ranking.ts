@@ -3,6 +3,6 @@
 import type { Ranked } from "./types.js";
 
 /** The best comes first. Documents of equal scores keep their order. */
-export function ranked(scores: Float32Array): Ranked[] {
-  return Array.from(scores, (score, index) => ({ index, score })).sort((a, b) => b.score - a.score);
+export function ranked(scores: readonly Float32Array[]): Ranked[] {
+  return scores.map(([score], index) => ({ index, score })).sort((a, b) => b.score - a.score);
 }

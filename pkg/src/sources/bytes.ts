@@ -1,5 +1,6 @@
 // A file's bytes on their way in: cut into pieces for the worker, or read whole, and told from a placeholder.
 
+import { concatenate } from "../shared/bytes.js";
 import { WeftError } from "../shared/errors.js";
 
 /** A run of a file's bytes whose buffer nothing else uses, so it can be transferred to the worker without a copy. */
@@ -8,16 +9,6 @@ export type Piece = Uint8Array<ArrayBuffer>;
 /** Small chunks are gathered to this size, at which messages cost nothing and a slow download still shows progress. */
 const GATHERED_BYTES = 1 << 19;
 export const MAX_PIECE_BYTES = 4 << 20;
-
-export function concatenate(pieces: readonly Uint8Array[]): Piece {
-  const whole = new Uint8Array(pieces.reduce((total, { length }) => total + length, 0));
-  let filled = 0;
-  for (const piece of pieces) {
-    whole.set(piece, filled);
-    filled += piece.length;
-  }
-  return whole;
-}
 
 /** Iterates over a stream. Each read goes through `watch`, which may time it out or reword its failure. */
 export async function* chunksOf(

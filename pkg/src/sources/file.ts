@@ -1,7 +1,8 @@
 // What every kind of source comes down to: files and folders, the ways in which reading them fails, and a reader.
 
 import { WeftError, type WeftErrorCode } from "../shared/errors.js";
-import { concatenate, type Piece } from "./bytes.js";
+import { concatenate } from "../shared/bytes.js";
+import { type Piece } from "./bytes.js";
 import type { Likeness, Version } from "./version.js";
 
 /**

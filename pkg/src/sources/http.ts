@@ -1,7 +1,8 @@
 // Files and folders on a web server: downloads that resume, and probes that check a version without a download.
 // No request is conditional. From a page that would need a CORS preflight, which CDNs refuse.
 
-import { concatenate, isWebPage, type Piece, piecesOf, refusePlaceholder, SNIFFED_BYTES } from "./bytes.js";
+import { concatenate } from "../shared/bytes.js";
+import { isWebPage, type Piece, piecesOf, refusePlaceholder, SNIFFED_BYTES } from "./bytes.js";
 import { namedWeights } from "./checkpoint.js";
 import { displayUrl } from "./credentials.js";
 import { type Folder, MissingFile, type ModelFile, Refused, StartOver, type Upstream } from "./file.js";
@@ -9,6 +10,7 @@ import {
   Backoff,
   describeResponse,
   Interruption,
+  isEncoded,
   request,
   type RequestOptions,
   type RequestScope,
@@ -23,6 +25,7 @@ import {
   type Likeness,
   type ListedFile,
   needsSamples,
+  plainEtag,
   sampleOf,
   type Validators,
   type Version,
@@ -31,6 +34,8 @@ import {
 
 export interface ProbeOptions extends RequestOptions {
   createHash: CreateHash;
+  /** Called with the size of a file whose download has ended, if nothing shows that it was not cut. */
+  onUnsizedEnd?: (bytes: number) => void;
 }
 
 interface Excerpt {
@@ -95,6 +100,8 @@ async function probe(url: URL, options: ProbeOptions, known: Version): Promise<L
   return hasValidators(known.validators) ? "same" : "alike";
 }
 
+const MAX_FAILED_RANGES = 2;
+
 /** One version of a file on a server. However many requests it takes, its bytes are never mixed with another's. */
 export class RemoteFile implements Upstream {
   /** The validators of the first response, which all later responses must match. */
@@ -102,6 +109,13 @@ export class RemoteFile implements Upstream {
   /** The size and hashes of its bytes, once all of them have passed. */
   #hashed?: Version;
   #isCached = false;
+  /** Whether the latest response stated its length. Without one, a connection that is closed looks like the end. */
+  #isSized = false;
+  /**
+   * How many ranges in a row were answered, but gave no byte. An object store serves ranges of a compressed file as it is
+   * stored, and those cannot be decoded.
+   */
+  #failedRanges = 0;
 
   constructor(
     readonly url: URL,
@@ -137,14 +151,17 @@ export class RemoteFile implements Upstream {
   async *read(offset: number): AsyncGenerator<Piece> {
     const backoff = new Backoff(this.options);
     const startOver = (cause: unknown) => new StartOver((cause as Error).message, { cause });
-    while (!this.listed.sha256 || offset !== this.listed.size) {
+    for (let lastEnd; !this.listed.sha256 || offset !== this.listed.size;) {
       try {
         for await (const chunk of this.#readOnce(offset)) {
           offset += chunk.length;
           backoff.progressed();
           yield chunk;
         }
-        return;
+        if (this.#isSized || this.listed.size !== undefined) return;
+        // Any other file fails to load if it is cut. These must end at the same place twice.
+        if (!/\.(jinja|txt)$/.test(this.path) || lastEnd === offset) return this.options.onUnsizedEnd?.(offset);
+        [lastEnd, this.#failedRanges] = [offset, MAX_FAILED_RANGES];
       } catch (error) {
         if (offset > 0 && error instanceof MissingFile) throw startOver(error);
         await backoff.after(error);
@@ -180,18 +197,27 @@ export class RemoteFile implements Upstream {
 
   async *#readOnce(offset: number): AsyncGenerator<Piece> {
     const { size } = this.listed;
-    // A range cannot be empty. To learn whether a whole file is still the same, we ask for its last byte.
-    const asked = offset > 0 && offset === (size ?? this.validators?.length) ? offset - 1 : offset;
+    // A range cannot be empty. Where the file may be whole, we ask for its last byte, to learn if it is still the same.
+    const mayBeWhole = offset > 0 && offset === (size ?? this.validators?.length ?? offset);
+    const asked = this.#failedRanges >= MAX_FAILED_RANGES ? 0 : offset - Number(mayBeWhole);
     let [position, length] = [0, size];
     const body = request(this.url, this.options, { from: asked }, (response) => {
+      const { status, headers } = response;
       const [start, validators] = describeResponse(response, asked);
-      if (response.status === 416 || start > asked || !this.#matches(validators)) throw this.#changed();
+      if (status === 416 ? offset > (size ?? this.validators?.length ?? 0) : status === 206 && isEncoded(headers)) {
+        this.#failedRanges = MAX_FAILED_RANGES;
+        throw new Interruption(`cannot download ${displayUrl(this.url)}: its ranges are of a compressed copy`);
+      }
+      if (status === 416 || start > asked || !this.#matches(validators, offset)) throw this.#changed();
       // A server that ignores ranges starts at 0.
       position = start;
       // A server may also send less of a range than was asked for.
-      if (response.status === 206) length ??= validators.length;
+      if (status === 206) length ??= validators.length;
+      this.#failedRanges += Number(status === 206);
+      this.#isSized = status === 206 || headers.has("content-length");
     });
     for await (const chunk of body) {
+      if (asked > 0) this.#failedRanges = 0;
       if (position === 0 && size !== undefined) refusePlaceholder(displayUrl(this.url), chunk);
       const known = offset - position;
       position += chunk.length;
@@ -203,14 +229,15 @@ export class RemoteFile implements Upstream {
     throw new Interruption(`cannot download ${displayUrl(this.url)}: it ended early, after ${position} bytes`);
   }
 
-  #matches(now: Validators): boolean {
+  /** Whether a response has the same file as the first, of which `offset` bytes have arrived. */
+  #matches(now: Validators, offset: number): boolean {
     const before = (this.validators ??= now);
     // Each of the hub's CDNs has its own ETags, so a file with a listed hash is checked by that alone.
     if (this.listed.sha256) return true;
-    const sameLength = before.length === undefined || now.length === undefined || before.length === now.length;
-    return (
-      sameLength && before.etag === now.etag && (now.etag !== undefined || before.lastModified === now.lastModified)
-    );
+    // More bytes than a response's length show that it was compressed.
+    const sameLength = now.length === undefined || (before.length ?? -1) < offset || before.length === now.length;
+    const [was, is] = [before, now].map(plainEtag);
+    return sameLength && was === is && (is !== undefined || before.lastModified === now.lastModified);
   }
 
   #changed(): StartOver {

@@ -60,7 +60,9 @@ async function listFiles({ hubUrl, repo, revision }: HubName, options: HttpOptio
   throw new MissingFile("download-failed", `the list of the files in ${repo} is over ${MAX_LISTING_PAGES} pages long`);
 }
 
-export async function locateOnHub(name: HubName, options: HttpOptions): Promise<ModelFile[] | Folder> {
+export async function locateOnHub(name: HubName, given: HttpOptions): Promise<ModelFile[] | Folder> {
+  // The hub answers 404 to the pages of some hosts, such as workers.dev, which it knows by their referrer.
+  const options: HttpOptions = { ...given, referrerPolicy: "no-referrer" };
   const { hubUrl, repo, revision, tag, path } = name;
   const listing =
     options.fileCache?.whole ??

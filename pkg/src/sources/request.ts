@@ -8,6 +8,8 @@ import { MissingFile, Refused } from "./file.js";
 import type { Validators } from "./version.js";
 
 const FIRST_PAUSE_MS = 250;
+/** A limit on the rate lasts much longer, and a page may not be shown the header that says how long. */
+const FIRST_RATE_PAUSE_MS = 4000;
 
 /**
  * How long to keep trying. A wrong address should fail soon, while a download that is under way is worth waiting for,
@@ -28,10 +30,15 @@ export interface RetryOptions {
 export class Interruption extends WeftError {
   /** How long the server asked us to wait before the next try. */
   readonly seconds: number;
+  readonly isRateLimit: boolean;
 
-  constructor(message: string, { seconds = 0, ...options }: ErrorOptions & { seconds?: number } = {}) {
+  constructor(
+    message: string,
+    { seconds = 0, isRateLimit = false, ...options }: ErrorOptions & { seconds?: number; isRateLimit?: boolean } = {},
+  ) {
     super("download-failed", message, options);
     this.seconds = seconds;
+    this.isRateLimit = isRateLimit;
   }
 }
 
@@ -52,8 +59,10 @@ export class Backoff {
     if (!(error instanceof Interruption)) throw error;
     const { retriesAtFirst, retriesUnderWay, maxWaitSeconds } = PATIENCE[this.options.patience];
     if (this.#failures === (this.#underWay ? retriesUnderWay : retriesAtFirst)) throw error;
-    if (error.seconds > maxWaitSeconds) throw error;
-    await pause(Math.max(FIRST_PAUSE_MS << this.#failures++, error.seconds * 1000), this.options.signal);
+    const first = error.isRateLimit && error.seconds === 0 ? FIRST_RATE_PAUSE_MS : FIRST_PAUSE_MS;
+    const milliseconds = Math.max(first << this.#failures++, error.seconds * 1000);
+    if (milliseconds > maxWaitSeconds * 1000) throw error;
+    await pause(milliseconds, this.options.signal);
   }
 }
 
@@ -76,6 +85,9 @@ export interface RequestOptions extends RetryOptions {
   cache: RequestCache;
   /** Called for each response, whatever its status. */
   onAnswer?: () => void;
+  /** What to add to the error of a request that gets no response. */
+  advice?: string;
+  referrerPolicy?: ReferrerPolicy;
 }
 
 /** What a request asks for: the headers only, or a range of bytes. The default is a GET of the whole file. */
@@ -85,6 +97,9 @@ export interface RequestScope {
   length?: number;
 }
 
+/** Whether a response is known to be compressed. Another origin seldom shows that to a page. */
+export const isEncoded = (headers: Headers): boolean => !/^(identity)?$/.test(headers.get("content-encoding") ?? "");
+
 /**
  * Returns the offset in the file at which a response's body starts, and its validators. `asked` is the offset
  * requested.
@@ -92,7 +107,8 @@ export interface RequestScope {
 export function describeResponse({ status, headers }: Response, asked: number): [number, Validators] {
   const [, first, total] = /^bytes (\d+)-\d+\/(\d+)/.exec(headers.get("content-range") ?? "") ?? [];
   const start = status === 206 ? Number(first ?? asked) : 0;
-  const sent = headers.get("content-length");
+  // The length of a compressed response says nothing of the file's.
+  const sent = isEncoded(headers) ? null : headers.get("content-length");
   const length = total ? Number(total) : sent ? start + Number(sent) : undefined;
   return [
     start,
@@ -110,6 +126,8 @@ const ADVICE = new Map<string | number, string>([
   [429, "the server limits the rate of requests"],
 ]);
 
+const RATE_ADVICE = "; try again in five minutes, or send a token in an Authorization header";
+
 /** Reads Retry-After, or else the hub's own header, which looks like `RateLimit: "api";r=0;t=55`. */
 function secondsToWait({ status, headers }: Response): number {
   const after = headers.get("retry-after");
@@ -123,7 +141,8 @@ function statusError(url: URL, response: Response): WeftError {
   const message = `${displayUrl(url)} answered with status ${status}${advice ? `; ${advice}` : ""}`;
   if (status === 408 || status === 429 || status >= 500) {
     const seconds = secondsToWait(response);
-    return new Interruption(seconds ? `${message}; try again in ${seconds} s` : message, { seconds });
+    const wayOut = seconds ? `; try again in ${seconds} s` : status === 429 ? RATE_ADVICE : "";
+    return new Interruption(message + wayOut, { seconds, isRateLimit: status === 429 });
   }
   return new (status === 404 ? MissingFile : status === 403 ? Refused : WeftError)("download-failed", message);
 }
@@ -135,7 +154,7 @@ function statusError(url: URL, response: Response): WeftError {
  */
 async function fetchGuarded(
   url: URL,
-  { headers, cache, signal }: RequestOptions,
+  { headers, cache, signal, referrerPolicy }: RequestOptions,
   scope: RequestScope,
 ): Promise<Response> {
   const { method, from = 0, length } = scope;
@@ -149,6 +168,7 @@ async function fetchGuarded(
       method,
       redirect: guarded.length === sent.length ? "follow" : "manual",
       cache,
+      referrerPolicy,
       signal,
     });
     const location = response.status >= 300 && response.status < 400 && response.headers.get("location");
@@ -180,21 +200,22 @@ export async function* request(
   const { stallSeconds } = PATIENCE[options.patience];
   const stall = () => connection.abort(new Error(`nothing arrived for ${stallSeconds} s`));
   // Only the wait for the server counts, not the time that our reader takes.
-  async function inTime<T>(pending: Promise<T>): Promise<T> {
+  async function inTime<T>(pending: Promise<T>, advice?: string): Promise<T> {
     const timer = setTimeout(stall, stallSeconds * 1000);
     try {
       return await unlessAborted(pending, signal);
     } catch (cause) {
       options.signal.throwIfAborted();
       // The platform's error may hold the whole address in a field.
-      throw new Interruption(`cannot download ${displayUrl(url)}: ${messageOf(cause)}`, url.search ? {} : { cause });
+      const message = `cannot download ${displayUrl(url)}: ${messageOf(cause)}${advice ? `; ${advice}` : ""}`;
+      throw new Interruption(message, url.search ? {} : { cause });
     } finally {
       clearTimeout(timer);
     }
   }
 
   try {
-    const response = await inTime(fetchGuarded(url, { ...options, signal }, scope));
+    const response = await inTime(fetchGuarded(url, { ...options, signal }, scope), options.advice);
     options.onAnswer?.();
     // Status 416, for a range past the end, means that the file has shrunk. That is for `inspect` to say.
     if (!response.ok && !(response.status === 416 && scope.from)) throw statusError(url, response);

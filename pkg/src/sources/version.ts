@@ -1,7 +1,8 @@
 // What tells one version of a file from another, and how that is computed from the file's bytes as they pass.
 
 import { bytesToHex } from "@noble/hashes/utils.js";
-import { concatenate, type Piece } from "./bytes.js";
+import { concatenate } from "../shared/bytes.js";
+import { type Piece } from "./bytes.js";
 
 /** What the hub's listing says of a file. */
 export interface ListedFile {
@@ -60,11 +61,15 @@ export function needsSamples({ sha256, validators }: Version): boolean {
   return !(Math.abs(Date.now() - Date.parse(validators?.lastModified ?? "")) > RECENT_MS);
 }
 
+/** The ETag of the file itself. When they compress a response, nginx makes it weak, and Apache and Caddy add the coding. */
+export function plainEtag({ etag }: Validators): string | undefined {
+  return etag?.replace(/^W\/|-(gzip|br|zstd)(?="$)/g, "");
+}
+
 /** Whether a response has the known version of a file, as far as its headers tell. */
 export function agree({ validators: before = {}, size }: Version, now: Validators): boolean {
   const sameLength = before.length === undefined || [undefined, before.length, size].includes(now.length);
-  // A server that compresses a response makes its ETag weak.
-  const [was, is] = [before, now].map(({ etag }) => etag?.replace(/^W\//, ""));
+  const [was, is] = [before, now].map(plainEtag);
   if (was && is) return sameLength && was === is;
   return sameLength && (hasValidators(before) ? !!now.lastModified && before.lastModified === now.lastModified : true);
 }

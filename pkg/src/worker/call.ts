@@ -2,6 +2,7 @@
 
 import type { Task } from "../../bindings/weft.js";
 import type { WeftErrorCode } from "../shared/errors.js";
+import { Queue } from "../shared/queue.js";
 
 /** One call from the caller's thread. Each method of the worker gets it as its first argument. */
 export interface Call {
@@ -38,15 +39,28 @@ const SLICE_MS = 20;
 export const ABORTED = new Error("the call was aborted");
 
 let defer: (resume: () => void) => void;
+/** The tasks that are ready for their next slice. */
+const ready = new Queue<() => void>();
 
 /** Sets the platform's way to run a function after the messages that are waiting. */
 export function setScheduler(scheduler: typeof defer): void {
   defer = scheduler;
 }
 
+/** One task runs between two looks at the messages, however many are ready. */
+function resumeNext(): void {
+  ready.shift()!();
+  if (ready.length > 0) defer(resumeNext);
+}
+
+function resumeLater(resume: () => void): void {
+  ready.push(resume);
+  if (ready.length === 1) defer(resumeNext);
+}
+
 /** Lets the worker look at its messages. */
 export function nextTurn(): Promise<void> {
-  return new Promise((resume) => defer(resume));
+  return new Promise(resumeLater);
 }
 
 /** Runs one of the engine's tasks to its end, in slices of time. An abort frees the task, which cancels it. */
@@ -56,7 +70,7 @@ export async function drive<T>(call: Pick<Call, "aborted">, task: Task): Promise
     for (;;) {
       const result = task.advance(performance.now() + SLICE_MS) as T | undefined;
       if (result !== undefined) return result;
-      await new Promise<void>((resume) => task.waits(resume) || defer(resume));
+      await new Promise<void>((resume) => task.waits(resume) || resumeLater(resume));
       if (call.aborted) throw ABORTED;
     }
   } catch (error) {

@@ -4,27 +4,27 @@ import type { ContextStats } from "../shared/types.js";
 import { type Call, drive, Handles } from "./call.js";
 import { Collector } from "./collector.js";
 import { awaitGpu } from "./gpu.js";
-import { heapBytes, requireHeap } from "./instance.js";
+import { heapBytes, heapForText, requireHeap } from "./instance.js";
 import { model } from "./model.js";
-
-/** The engine keeps each entry, and the place that it got, which takes several times the bytes of its words. */
-const HEAP_PER_BATCH_BYTE = 12;
 
 const contexts = new Handles<Context>();
 
 /** A method of the engine's context that the caller's thread can use as it is. */
-function direct<
-  K extends "setSampler" | "sample" | "remove" | "copy" | "keep" | "shift" | "range" | "clear" | "restore",
->(name: K) {
+function direct<K extends "remove" | "keep" | "clear" | "copy" | "shift" | "range" | "restore">(name: K) {
   return (_: Call, id: number, ...args: Parameters<Context[K]>) =>
     Reflect.apply(Context.prototype[name], contexts.get(id), args) as ReturnType<Context[K]>;
+}
+
+function setSampler(call: Call, context: Context, seq: number, chain: EncodedChain | null): Promise<null> {
+  requireHeap("the sampler chain", heapForText(chain ?? ""));
+  return drive(call, context.setSampler(seq, chain));
 }
 
 export const contextMethods = {
   async createContext(call: Call, options: ContextSizes, chains: (readonly [number, EncodedChain])[]) {
     const context = new Context(model, options);
     try {
-      for (const [seq, chain] of chains) context.setSampler(seq, chain);
+      for (const [seq, chain] of chains) await setSampler(call, context, seq, chain);
       await awaitGpu(call);
     } catch (error) {
       context.free();
@@ -35,7 +35,7 @@ export const contextMethods = {
 
   async decode(call: Call, id: number, entries: number, words: Uint32Array, vectors: Float32Array) {
     const context = contexts.get(id);
-    requireHeap("the batch", words.byteLength, HEAP_PER_BATCH_BYTE);
+    requireHeap("the batch", words.byteLength);
     const collector = new Collector(call);
     await drive(call, context.decode(entries, words, vectors, collector));
     call.undo = () => context.retract();
@@ -54,8 +54,14 @@ export const contextMethods = {
   }),
   disposeContext: (_: Call, id: number) => contexts.free(id),
 
-  setSampler: direct("setSampler"),
-  sample: direct("sample"),
+  setSampler: (call: Call, id: number, seq: number, chain: EncodedChain | null) =>
+    setSampler(call, contexts.get(id), seq, chain),
+
+  sample(call: Call, id: number, row: Float32Array, chain: EncodedChain, seq: number) {
+    requireHeap("the logits", row.byteLength + heapForText(chain));
+    return drive<number>(call, contexts.get(id).sample(row, chain, seq));
+  },
+
   remove: direct("remove"),
   copy: direct("copy"),
   keep: direct("keep"),

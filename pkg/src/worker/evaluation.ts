@@ -1,38 +1,52 @@
-// The methods that run the model over whole texts: scores, perplexity, importance matrices, embeddings and reranking.
+// The methods that measure the model on texts: scores, perplexity and importance matrices.
 
 import { Perplexity } from "../../bindings/weft.js";
-import type { CheckedText, ContextSizes, WindowOptions } from "../shared/protocol.js";
-import type { Divergence, PerplexityEstimate, Score } from "../shared/types.js";
-import { type Call, drive, Handles } from "./call.js";
-import { requireHeap, totalLength } from "./instance.js";
+import type { ContextSizes, WindowOptions } from "../shared/protocol.js";
+import { Semaphore } from "../shared/queue.js";
+import type { TokenLists } from "../shared/token-lists.js";
+import type { Divergence, PerplexityEstimate } from "../shared/types.js";
+import { ABORTED, type Call, drive, Handles } from "./call.js";
+import { requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
-export interface EmbedOptions {
-  pooling?: string;
-  dimensions?: number;
-  promptName?: string;
-  normalize?: boolean;
-  truncates: boolean;
+/** Each run over a text has a context of its own. With two at once, a short one need not wait for a long one. */
+const turns = new Semaphore(2);
+const runs = new Handles<Perplexity>();
+/** The runs that hold a turn. A baseline's takes none, or two models that are each other's baseline could wait for ever. */
+const runsWithTurn = new Set<number>();
+
+function closePerplexity(id: number): void {
+  runs.free(id);
+  if (runsWithTurn.delete(id)) turns.release();
 }
 
-const runs = new Handles<Perplexity>();
-
 export const evaluationMethods = {
-  score(call: Call, prompt: CheckedText, continuations: CheckedText[], options: ContextSizes) {
-    requireHeap("the texts", prompt.length + totalLength(continuations));
-    return drive<Score["tokens"][]>(call, model.score(prompt, continuations, options, call.report));
+  /** Resolves to two numbers for each token of the continuations: its log-probability, and 1 if it is the likeliest. */
+  score(call: Call, prompt: Uint32Array, continuations: TokenLists, options: ContextSizes) {
+    requireHeap("the texts", prompt.byteLength + continuations.byteLength);
+    return drive<Float32Array>(call, model.score(prompt, continuations, options, call.report));
   },
 
-  imatrix(call: Call, text: CheckedText, options: WindowOptions) {
-    requireHeap("the text", text.length);
-    return drive<Uint8Array<ArrayBuffer>>(call, model.imatrix(text, options, call.report));
-  },
+  imatrix: (call: Call, tokens: Uint32Array, options: WindowOptions) =>
+    turns.run(() => {
+      if (call.aborted) throw ABORTED;
+      requireHeap("the text", tokens.byteLength);
+      return drive<Uint8Array<ArrayBuffer>>(call, model.imatrix(tokens, options, call.report));
+    }),
 
-  openPerplexity(call: Call, text: CheckedText, options: WindowOptions) {
-    requireHeap("the text", text.length);
-    const id = runs.add(new Perplexity(model, text, options));
-    call.undo = () => runs.free(id);
-    return id;
+  async openPerplexity(call: Call, tokens: Uint32Array, options: WindowOptions, isBaseline: boolean) {
+    if (!isBaseline) await turns.acquire();
+    try {
+      if (call.aborted) throw ABORTED;
+      requireHeap("the text", tokens.byteLength);
+      const id = runs.add(new Perplexity(model, tokens, options));
+      if (!isBaseline) runsWithTurn.add(id);
+      call.undo = () => closePerplexity(id);
+      return id;
+    } catch (error) {
+      if (!isBaseline) turns.release();
+      throw error;
+    }
   },
 
   /**
@@ -40,6 +54,7 @@ export const evaluationMethods = {
    * it.
    */
   async advancePerplexity(call: Call, id: number, rows: Float32Array<ArrayBuffer> | undefined, isBaseline: boolean) {
+    requireHeap("the batch", 0);
     const run = runs.get(id);
     if (isBaseline) rows ??= new Float32Array(run.baselineBufferSize());
     const estimate = await drive<PerplexityEstimate & { outputRows: number }>(
@@ -51,25 +66,5 @@ export const evaluationMethods = {
   },
 
   divergence: (_: Call, id: number) => runs.get(id).divergence() as Omit<Divergence, `baseline${string}`>,
-  closePerplexity: (_: Call, id: number) => runs.free(id),
-
-  async embed(call: Call, inputs: CheckedText[], options: EmbedOptions, context: ContextSizes) {
-    requireHeap("the input", totalLength(inputs));
-    const task = model.embed(inputs, options, context, call.report);
-    const [vectors, tokens] = await drive<[Float32Array<ArrayBuffer>, number]>(call, task);
-    call.transfer.push(vectors.buffer);
-    return { vectors, tokens };
-  },
-
-  async tokenEmbeddings(call: Call, tokens: Uint32Array, out: Float32Array<ArrayBuffer>) {
-    requireHeap("the tokens", tokens.length, tokens.BYTES_PER_ELEMENT);
-    await drive(call, model.tokenEmbeddings(tokens, out));
-    call.transfer.push(out.buffer);
-    return out;
-  },
-
-  rerank(call: Call, query: string, documents: string[], context: ContextSizes) {
-    requireHeap("the documents", totalLength(documents) + documents.length * query.length);
-    return drive<[scores: Float32Array, tokens: number]>(call, model.rerank(query, documents, context, call.report));
-  },
+  closePerplexity: (_: Call, id: number) => closePerplexity(id),
 };

@@ -1,41 +1,44 @@
 // Feeds requests to the engine's scheduler, and runs it for as long as there are any.
 
 import { Generation } from "../../bindings/weft.js";
-import type { Accepted, ChoiceEvent, GenerationEvent } from "../shared/events.js";
-import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
+import type { ChoiceEvent, GenerationEvent } from "../shared/events.js";
+import type { ContextSizes, GenerationRequest } from "../shared/protocol.js";
+import { Semaphore } from "../shared/queue.js";
+import { listsIn } from "../shared/token-lists.js";
+import type { Unenforced } from "../shared/types.js";
 import { ABORTED, type Call, drive, nextTurn } from "./call.js";
-import { requireHeap } from "./instance.js";
+import { heapForText, requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
 interface RunningRequest {
   call: Call;
-  unfinished: number;
-  resolve: () => void;
+  onFinishedChoice: () => void;
   reject: (reason: unknown) => void;
 }
 
-/** Each choice has a copy of its prompt. The heap that is required for tokenizing a prompt also holds this many. */
-const PROMPT_COPIES_PER_CHECK = 4;
+/** The engine is given this many choices more than it has slots, to choose from. All others wait here, outside its heap. */
+const WAITING_CHOICES = 64;
+/** A prompt of this many tokens takes about as much heap as a choice with a grammar, and so counts as one more. */
+const TOKENS_PER_CHOICE = 16_384;
+/** What the engine makes of a token of a prompt, and of a value in a request's JSON. */
+const HEAP_PER_TOKEN = 40;
+const HEAP_PER_JSON_VALUE = 192;
 
 const requests = new Map<number, RunningRequest>();
+let admission: Semaphore | undefined;
 let generation: Generation | undefined;
 let isRunning = false;
 let nextId = 0;
 
-function end(id: number): RunningRequest | undefined {
-  const request = requests.get(id);
-  requests.delete(id);
-  return request;
-}
-
 function forward(id: number, event: ChoiceEvent): void {
   const request = requests.get(id);
   request?.call.emit(event);
-  if (request && event.type === "finished" && --request.unfinished === 0) end(id)?.resolve();
+  if (event.type === "finished") request?.onFinishedChoice();
 }
 
 function fail(id: number, reason: unknown): void {
-  end(id)?.reject(reason);
+  requests.get(id)?.reject(reason);
+  requests.delete(id);
 }
 
 async function run(generation: Generation): Promise<void> {
@@ -50,23 +53,45 @@ async function run(generation: Generation): Promise<void> {
   isRunning = false;
 }
 
-export const generationMethods = {
-  /** The sizes of the context that requests share, with the defaults filled in. */
-  generationSizes: (_: Call, options: ContextSizes) => Generation.sizes(model, options) as Required<ContextSizes>,
+/** The sizes of the context that requests share, with the defaults filled in. */
+function sizesOf(options: ContextSizes): Required<ContextSizes> {
+  requireHeap("the request", 0);
+  return Generation.sizes(model, options) as Required<ContextSizes>;
+}
 
-  /** Each of the request's prompts gets `n` choices. */
-  generate(call: Call, request: string, chain: EncodedChain, n: number, options: ContextSizes): Promise<void> {
-    const [scheduler, id] = [(generation ??= new Generation(model, options)), nextId++];
-    requireHeap("the request", request.length * Math.ceil(n / PROMPT_COPIES_PER_CHECK));
-    const accepted = scheduler.submit(model, id, request, chain) as Accepted;
-    call.emit({ type: "accepted", ...accepted } satisfies GenerationEvent);
-    call.onAbort = () => {
-      scheduler.cancel(id);
-      fail(id, ABORTED);
-    };
-    return new Promise((resolve, reject) => {
-      requests.set(id, { call, unfinished: accepted.promptLengths.length * n, resolve, reject });
-      if (!isRunning) void run(scheduler);
-    });
+/** Hands a request to the engine, and resolves when its last choice has finished. */
+async function submit(call: Call, request: GenerationRequest, options: ContextSizes, onFinished: () => number) {
+  const { prompts, reply, chain, settings } = request;
+  const [scheduler, id] = [(generation ??= new Generation(model, options)), nextId++];
+  const values = reply.split(/[,[{]/).length;
+  const texts = heapForText(reply) + heapForText(chain) + heapForText(settings);
+  requireHeap("the request", HEAP_PER_TOKEN * prompts.length + HEAP_PER_JSON_VALUE * values + 2 * texts);
+  const unenforced = await drive<Unenforced[]>(call, scheduler.submit(model, id, prompts, reply, chain, settings));
+  call.emit({ type: "accepted", unenforced } satisfies GenerationEvent);
+  call.onAbort = () => {
+    scheduler.cancel(id);
+    fail(id, ABORTED);
+  };
+  return new Promise<void>((resolve, reject) => {
+    requests.set(id, { call, reject, onFinishedChoice: () => onFinished() === 0 && requests.delete(id) && resolve() });
+    if (!isRunning) void run(scheduler);
+  });
+}
+
+export const generationMethods = {
+  generationSizes: (_: Call, options: ContextSizes) => sizesOf(options),
+
+  async generate(call: Call, request: GenerationRequest, options: ContextSizes): Promise<void> {
+    const queue = (admission ??= new Semaphore(sizesOf(options).sequences + WAITING_CHOICES));
+    const weightOfPrompts = Math.floor(request.prompts.length / TOKENS_PER_CHOICE);
+    let unfinished = listsIn(request.prompts).length * request.n;
+    await queue.acquire(unfinished + weightOfPrompts);
+    try {
+      if (call.aborted) throw ABORTED;
+      requireHeap("the request", 0);
+      await submit(call, request, options, () => (queue.release(), --unfinished));
+    } finally {
+      queue.release(unfinished + weightOfPrompts);
+    }
   },
 };

@@ -12,6 +12,7 @@ const TIMED_READS = 5;
 const [MAP_READ, COPY_DST] = [1, 8];
 
 let backlog = 0;
+let device: GPUDevice | undefined;
 
 /** Waits for the GPU to catch up. It reports a lack of memory only then, so this follows each large allocation. */
 export const awaitGpu = (call: Call) => drive<null>(call, settleGpu());
@@ -43,6 +44,20 @@ async function readsQuickly(adapter: GPUAdapter): Promise<boolean> {
   }
 }
 
+/**
+ * wgpu asks for every limit that it knows of, and a browser refuses a device if it does not know one of them. So while `work`
+ * runs, requests name only the limits that their adapter lists.
+ */
+async function withKnownLimits(work: () => Promise<unknown>): Promise<void> {
+  // eslint-disable-next-line @typescript-eslint/unbound-method
+  const { requestDevice } = GPUAdapter.prototype;
+  GPUAdapter.prototype.requestDevice = async function (this: GPUAdapter, descriptor) {
+    const limits = Object.entries(descriptor?.requiredLimits ?? {}).filter(([name]) => name in this.limits);
+    return (device = await requestDevice.call(this, { ...descriptor, requiredLimits: Object.fromEntries(limits) }));
+  };
+  await work().finally(() => (GPUAdapter.prototype.requestDevice = requestDevice));
+}
+
 export const gpuMethods = {
   async takeGpu(call: Call, anyAdapter: boolean) {
     if (globalThis.isSecureContext === false) failCall("unsupported", "WebGPU needs HTTPS or localhost");
@@ -53,7 +68,7 @@ export const gpuMethods = {
       if (!anyAdapter && adapter && !adapter.info.isFallbackAdapter && !(await readsQuickly(adapter))) {
         failCall("unsupported", `reading from the GPU takes over ${MAX_READ_MS} ms here`);
       }
-      await drive(call, takeGpu(anyAdapter, adapter?.info.vendor === "apple"));
+      await withKnownLimits(() => drive(call, takeGpu(anyAdapter, adapter?.info.vendor === "apple")));
     } catch (error) {
       // A browser with incomplete WebGPU throws. No weights are loaded yet, so the engine can go on without a GPU.
       if (error instanceof Error) failCall("unsupported", `this browser's WebGPU failed: ${error.message}`);
@@ -65,4 +80,5 @@ export const gpuMethods = {
     }
   },
   watchGpu: (call: Call) => drive<never>(call, watchGpu()),
+  releaseGpu: () => device?.destroy(),
 };

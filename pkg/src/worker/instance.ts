@@ -1,9 +1,11 @@
 // The wasm instance, as the engine or as one of its helper threads, and its memory.
 
+import { hexToBytes } from "@noble/hashes/utils.js";
 import { canAllocate, expectThreads, help, initSync, stopHelpers } from "../../bindings/weft.js";
 import { messageOf } from "../shared/errors.js";
 import { type Call, failCall } from "./call.js";
 
+const PAGE_BYTES = 1 << 16;
 const PAGES_PER_MIB = 16;
 /** The initial memory holds the module's stack and its static data. */
 const INITIAL_MIB = 2;
@@ -11,7 +13,12 @@ const INITIAL_MIB = 2;
 const MAXIMA_MIB = [4096, 2048, 1024, 512, 256];
 const HELPER_STACK_BYTES = 256 << 10;
 
+/** A tiny wasm module on a shared memory, whose function sets the byte at an address by `memory.fill`. */
+const FILL_PROBE =
+  "0061736d0100000001050160017f00020b010165016d0203018080040302010007050101660000" + "0a0d010b00200041004101fc0b000b";
+
 let memory: WebAssembly.Memory;
+let fillByte: (address: number) => void;
 
 export function heapBytes(): number {
   return memory.buffer.byteLength;
@@ -33,26 +40,23 @@ function createMemory(): WebAssembly.Memory {
   return failCall("out-of-memory", `cannot reserve memory for a model: ${messageOf(failure)}`);
 }
 
-/** The most heap that the engine takes for each element of an input. The worst case is text without any spaces. */
-const HEAP_PER_ELEMENT = 64;
 const HEAP_PER_CALL = 1 << 20;
 
-export function totalLength(inputs: readonly ArrayLike<unknown>[]): number {
-  return inputs.reduce((total, input) => total + input.length, 0);
-}
+/** Whether the heap has room for a call that takes so many bytes for its input. */
+export const hasHeap = (bytes: number): boolean => canAllocate(HEAP_PER_CALL + bytes);
 
 /**
- * Refuses an input for which the heap may be too small. Parsing it makes many small allocations, and one that failed
- * would be a trap. The allocator is asked, since a device may stop the memory from growing long before its maximum.
+ * Refuses an input for which the heap may be too small. It is copied there before the engine could check anything, and a
+ * copy that failed would be a trap.
  */
-export function requireHeap(what: string, elements: number, bytesEach = HEAP_PER_ELEMENT): void {
-  const bytes = HEAP_PER_CALL + elements * bytesEach;
-  if (canAllocate(bytes)) return;
-  failCall(
-    "out-of-memory",
-    `${what} may take ${Math.ceil(bytes / 1e6)} MB, which the model's memory does not have left`,
-  );
+export function requireHeap(what: string, bytes: number): void {
+  if (hasHeap(bytes)) return;
+  const megabytes = Math.ceil((HEAP_PER_CALL + bytes) / 1e6);
+  failCall("out-of-memory", `${what} may take ${megabytes} MB, which the model's memory does not have left`);
 }
+
+/** A text is copied as UTF-8, into a buffer that may grow on the way. */
+export const heapForText = ({ length }: string): number => 4 * length;
 
 export const instanceMethods = {
   /** The weights' layout depends on the number of threads, and is chosen before the helpers have joined. */
@@ -74,11 +78,34 @@ export const instanceMethods = {
   memory: () => memory,
   takeMemory: (_: Call, shared: WebAssembly.Memory) => void (memory = shared),
 
+  /** A helper calls this, the engine `growMemory`, and the helper `seesGrowth` with what that has given. */
+  watchGrowth() {
+    const probe = new WebAssembly.Instance(new WebAssembly.Module(hexToBytes(FILL_PROBE)), { e: { m: memory } });
+    fillByte = probe.exports.f as typeof fillByte;
+  },
+  /** Returns the address of a new page, which the allocator will not use, or 0 if the memory cannot grow. */
+  growMemory() {
+    try {
+      return memory.grow(1) * PAGE_BYTES;
+    } catch {
+      return 0;
+    }
+  },
+  seesGrowth(_: Call, address: number) {
+    try {
+      if (address > 0) fillByte(address);
+      return true;
+    } catch {
+      return false;
+    }
+  },
+
   /** Makes this worker a helper thread. It answers once it has joined, and returns only at `stopHelpers`. */
   help(call: Call, module: WebAssembly.Module) {
     initSync({ module, memory, thread_stack_size: HELPER_STACK_BYTES });
     help(() => call.answer());
   },
   stopHelpers: () => stopHelpers(),
+  heapBytes,
   ping() {},
 };

@@ -1,11 +1,12 @@
-// The methods that load a model, and those of its tokenizer.
+// The methods that load a model.
 
 import { Headers, type Loader, type Model } from "../../bindings/weft.js";
+import { concatenate } from "../shared/bytes.js";
 import type { Checkpoint, ModelDescription, TokenTable } from "../shared/protocol.js";
 import type { ModelInfo } from "../shared/types.js";
 import type { Call } from "./call.js";
 import { awaitGpu, paceUpload } from "./gpu.js";
-import { requireHeap, totalLength } from "./instance.js";
+import { requireHeap } from "./instance.js";
 
 /** The most heap that each byte of a header or a tokenizer.json takes, with the tokenizer that is built from it. */
 const HEAP_PER_HEADER_BYTE = 8;
@@ -35,7 +36,7 @@ function takeLoader(): Loader {
 export const modelMethods = {
   /** Parses a header. Returns 0 if `start` holds all of it, or else the least number of bytes to try again with. */
   readHeader(_: Call, name: string, start: Uint8Array, isShard: boolean) {
-    requireHeap(`the header of ${name}`, start.length, HEAP_PER_HEADER_BYTE);
+    requireHeap(`the header of ${name}`, start.length * HEAP_PER_HEADER_BYTE);
     headers ??= new Headers();
     return isShard ? headers.readShard(name, start) : headers.readGguf(name, start);
   },
@@ -44,8 +45,8 @@ export const modelMethods = {
 
   /** Allocates the weights, and returns the offset at which they end in each file. */
   async beginLoad(call: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
-    if (checkpoint)
-      requireHeap("the tokenizer", totalLength(Object.values(checkpoint.documents)), HEAP_PER_HEADER_BYTE);
+    const characters = Object.values(checkpoint?.documents ?? {}).reduce((total, text) => total + text.length, 0);
+    requireHeap("the tokenizer", characters * HEAP_PER_HEADER_BYTE);
     const read = headers!;
     headers = undefined;
     loader = checkpoint ? read.loadCheckpoint(checkpoint, quantize) : read.loadGguf();
@@ -65,8 +66,11 @@ export const modelMethods = {
   discardWeights: () => loader!.discardWeights(),
 
   async finishLoad(call: Call): Promise<ModelDescription> {
-    model = takeLoader().finish();
+    const pieces: Uint8Array[] = [];
+    model = takeLoader().finish((piece: Uint8Array) => pieces.push(piece));
     await awaitGpu(call);
+    const preprocessorHeader = concatenate(pieces);
+    call.transfer.push(preprocessorHeader.buffer);
     const tokenTable = {
       bytes: model.pieceBytes(),
       lengths: model.pieceLengths(),
@@ -75,6 +79,7 @@ export const modelMethods = {
     return {
       info: model.info() as ModelInfo,
       tokenTable: tokenTable as TokenTable,
+      preprocessorHeader,
       sampling: model.sampling() as ModelDescription["sampling"],
     };
   },
@@ -89,26 +94,5 @@ export const modelMethods = {
   async finishDraft(call: Call) {
     takeLoader().finishAsDraft(model);
     await awaitGpu(call);
-  },
-
-  tokenize(_: Call, text: string, addSpecial: boolean, parseSpecial: boolean) {
-    requireHeap("the text", text.length);
-    return model.tokenize(text, addSpecial, parseSpecial);
-  },
-
-  tokenizeChat(_: Call, request: string) {
-    requireHeap("the conversation", request.length);
-    return model.tokenizeChat(request);
-  },
-
-  /** The prompt that a chat would get, and the number of its tokens. */
-  renderChat(_: Call, request: string) {
-    requireHeap("the conversation", request.length);
-    return model.renderChat(request) as [text: string, tokenCount: number];
-  },
-
-  detokenize(_: Call, tokens: Uint32Array, special: boolean) {
-    requireHeap("the text", tokens.length);
-    return model.detokenize(tokens, special);
   },
 };

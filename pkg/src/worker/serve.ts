@@ -4,18 +4,22 @@ import { messageOf } from "../shared/errors.js";
 import type { WorkerReply, WorkerRequest } from "../shared/protocol.js";
 import { ABORTED, type Call, isEngineError, setScheduler } from "./call.js";
 import { contextMethods } from "./contexts.js";
+import { embeddingMethods } from "./embedding.js";
 import { evaluationMethods } from "./evaluation.js";
 import { generationMethods } from "./generation.js";
 import { gpuMethods } from "./gpu.js";
 import { instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
+import { preprocessingMethods } from "./preprocessing.js";
 
 /** All that the caller's thread can ask of a worker. */
 const methods = {
   ...instanceMethods,
   ...gpuMethods,
   ...modelMethods,
+  ...preprocessingMethods,
   ...contextMethods,
+  ...embeddingMethods,
   ...evaluationMethods,
   ...generationMethods,
 };

@@ -8,15 +8,13 @@ use super::tensors::{TensorToLoad, in_weight_order, to_vector, transpose};
 use super::tied_weights::TiedWeightsCheck;
 use super::vocabularies::vocabulary_difference;
 use crate::models::graph::{Constants, Plans, TensorRole, TensorUsage, build_plan};
-use crate::models::sentence_transformers::SentenceTransformersConfig;
-use crate::models::{Model, TaskHead, families};
+use crate::models::{Model, ModelKind, ModelTraits, Preprocessor, TaskHead, families};
 use std::cell::OnceCell;
 use std::rc::Rc;
-use weft_chat::ChatTemplates;
 use weft_core::backend::{Backend, ROW_RUN};
 use weft_core::error::{Result, bail, ensure, error};
 use weft_core::plan::Plan;
-use weft_formats::{Manifest, TensorInfo, TensorLayout};
+use weft_formats::{Manifest, Metadata, TensorInfo, TensorLayout};
 use weft_grammar::GrammarCompiler;
 use weft_tokenizer::Tokenizer;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -25,11 +23,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 pub struct Loader<B> {
     backend: B,
     manifest: Manifest,
-    tokenizer: Rc<Tokenizer>,
-    name: String,
-    chat_templates: ChatTemplates,
+    preprocessor: Preprocessor,
     head: TaskHead,
-    sentence_transformers: SentenceTransformersConfig,
     quantization: String,
     tied_weights: Option<Box<TiedWeightsCheck>>,
     tensors: Vec<TensorToLoad>,
@@ -46,7 +41,6 @@ pub struct Loader<B> {
     /// Hashes all bytes that the fingerprint leaves out, for [`Self::checksum`].
     unread: Xxh3Default,
     discards_weights: bool,
-    predicts_tokens: bool,
     /// A multi-token head with damaged weights is left out, since no answer depends on it.
     is_head_sound: bool,
 }
@@ -59,6 +53,27 @@ fn plans_of(manifest: &Manifest, vocab_size: usize, constants: &Constants) -> Re
     }
     let family = families::named(manifest.metadata.require("general.architecture")?)?;
     build_plan(family.forward, family.multi_token_head, manifest, vocab_size, constants)
+}
+
+fn traits_of(metadata: &Metadata, architecture: &str, plan: &Plan, head: &TaskHead) -> Result<ModelTraits> {
+    let stated_size = metadata.get(&format!("{architecture}.context_length"))?.unwrap_or(0);
+    Ok(ModelTraits {
+        name: metadata.get("general.name")?.unwrap_or(architecture).into(),
+        kind: match plan.projection {
+            _ if plan.ops.is_empty() => ModelKind::Vocabulary,
+            None => ModelKind::Encoder,
+            Some(projection) if projection.classifies => ModelKind::Reranker,
+            Some(_) => ModelKind::Decoder,
+        },
+        can_rewind: plan.can_rewind(),
+        trained_context_size: plan.positions.map_or(stated_size, |positions| stated_size.min(positions as usize)),
+        positions: plan.positions,
+        rerank_template: if let TaskHead::YesNoReranker { template, .. } = head {
+            Some(template.clone())
+        } else {
+            None
+        },
+    })
 }
 
 impl<B: Backend> Loader<B> {
@@ -76,8 +91,8 @@ impl<B: Backend> Loader<B> {
         let (tokenizer, constants) = (Rc::new(Tokenizer::new(&manifest.metadata)?), Vec::new());
         let Plans { model: plan, usages, .. } = plans_of(&manifest, tokenizer.vocab_size(), &constants)?;
         let head = TaskHead::read(&manifest.metadata, architecture, &plan)?;
-        let name = manifest.metadata.get("general.name")?.unwrap_or(architecture).into();
-        let chat_templates = ChatTemplates::new(&manifest.metadata)?;
+        let traits = traits_of(&manifest.metadata, architecture, &plan, &head)?;
+        let preprocessor = Preprocessor::new(tokenizer, &manifest.metadata, traits)?;
 
         let needed = manifest.tensors.iter().zip(usages).filter(|(_, usage)| usage.role != TensorRole::Ignored);
         let pools = manifest.metadata.get(&format!("{architecture}.pooling_type"))?.unwrap_or(0u32) != 0;
@@ -105,15 +120,12 @@ impl<B: Backend> Loader<B> {
         let out_of_memory = |_| error!(OutOfMemory, "cannot allocate {} MB for loading", longest.div_ceil(1_000_000));
         partial.try_reserve_exact(longest.try_into().unwrap_or(usize::MAX)).map_err(out_of_memory)?;
         Ok(Self {
-            sentence_transformers: SentenceTransformersConfig::read(&manifest.metadata)?,
             quantization: quantize.name(&manifest.metadata, &tensors),
             tied_weights: TiedWeightsCheck::new(&manifest.tensors),
             backend,
             manifest,
-            name,
-            chat_templates,
+            preprocessor,
             head,
-            tokenizer,
             tensors,
             constants,
             tensor: 0,
@@ -124,18 +136,17 @@ impl<B: Backend> Loader<B> {
             unread: Xxh3Default::new(),
             discards_weights: false,
             is_head_sound: true,
-            predicts_tokens: plan.projection.is_some_and(|projection| !projection.classifies),
         })
     }
 
     /// Refuses a model that cannot guess ahead for `model`. Like all that the headers show, this is known before the weights
     /// are read.
     pub fn check_as_draft(&self, model: &Model<B>) -> Result<()> {
-        model.require_generation()?;
-        let name = &self.name;
-        ensure!(self.predicts_tokens, InvalidArgument, "{name} predicts no tokens");
-        let Some(difference) = vocabulary_difference(&self.tokenizer, &model.tokenizer) else { return Ok(()) };
-        bail!(InvalidArgument, "{name} has another vocabulary than {}: {difference}", model.name)
+        model.traits().require_generation()?;
+        let Preprocessor { tokenizer, model: ModelTraits { name, kind, .. }, .. } = &self.preprocessor;
+        ensure!(*kind == ModelKind::Decoder, InvalidArgument, "{name} predicts no tokens");
+        let Some(difference) = vocabulary_difference(tokenizer, &model.tokenizer) else { return Ok(()) };
+        bail!(InvalidArgument, "{name} has another vocabulary than {}: {difference}", model.traits().name)
     }
 
     /// A hash of all bytes so far, however they were cut into pieces. It also depends on the settings.
@@ -230,6 +241,11 @@ impl<B: Backend> Loader<B> {
     }
 
     pub fn finish(self) -> Result<Model<B>> {
+        self.finish_with_metadata().map(|(model, _)| model)
+    }
+
+    /// Also returns all of the files' metadata, of which the model keeps only a part.
+    pub fn finish_with_metadata(self) -> Result<(Model<B>, Metadata)> {
         ensure!(!self.discards_weights, Internal, "the weights were discarded");
         if let Some(TensorToLoad { info: TensorInfo { name, file, .. }, .. }) = self.tensors.get(self.tensor) {
             let size = self.end(*file);
@@ -240,34 +256,32 @@ impl<B: Backend> Loader<B> {
         }
         self.tied_weights.iter().try_for_each(|tied_weights| tied_weights.check())?;
         // The plan is built again, now that constants such as RoPE's factors have been read.
+        let tokenizer = self.preprocessor.tokenizer.clone();
         let Plans { model: plan, multi_token_head, .. } =
-            plans_of(&self.manifest, self.tokenizer.vocab_size(), &self.constants)?;
+            plans_of(&self.manifest, tokenizer.vocab_size(), &self.constants)?;
 
         let metadata = &self.manifest.metadata;
         let architecture: &str = metadata.require("general.architecture")?;
-        let stated_size = metadata.get(&format!("{architecture}.context_length"))?.unwrap_or(0);
         let first_fingerprint = self.fingerprint.digest();
         let fingerprint = fingerprint::revised(first_fingerprint, metadata, architecture, &plan);
-        Ok(Model {
-            trained_context_size: plan.positions.map_or(stated_size, |positions| stated_size.min(positions as usize)),
+        let model = Model {
             backend: self.backend.into(),
             plan: plan.into(),
             multi_token_head: multi_token_head.filter(|_| self.is_head_sound).map(Rc::new),
-            grammar_compiler: GrammarCompiler::new(self.tokenizer.clone()),
-            tokenizer: self.tokenizer,
-            name: self.name,
+            grammar_compiler: GrammarCompiler::new(tokenizer.clone()),
+            tokenizer,
+            preprocessor: self.preprocessor.into(),
             architecture: architecture.into(),
             quantization: self.quantization,
             parameter_count: self.tensors.iter().map(TensorToLoad::parameter_count).sum(),
             metadata: public_metadata(metadata),
             head: self.head,
-            sentence_transformers: self.sentence_transformers,
             sampling: sampling_defaults(metadata),
-            chat_templates: self.chat_templates,
             tensor_names: in_weight_order(&self.tensors).map(|tensor| tensor.info.name.clone()).collect(),
             fingerprint,
             first_fingerprint,
             embedding_index: OnceCell::new(),
-        })
+        };
+        Ok((model, self.manifest.metadata))
     }
 }

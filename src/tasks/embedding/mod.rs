@@ -1,7 +1,10 @@
 //! Embeddings and reranking: one vector, or one score, for each of many texts.
 
 mod batcher;
-mod embedder;
 mod input_encoder;
+mod inputs;
+mod reduction;
 
-pub use embedder::{EmbedOptions, Embedder};
+pub use batcher::{TextBatch, TextBatcher};
+pub use inputs::{InputOptions, encode_inputs, encode_pairs};
+pub use reduction::{EmbedOptions, Reduction};

@@ -2,6 +2,8 @@
 //! row of logits.
 
 use serde::Serialize;
+use weft_core::error::Result;
+use weft_core::heap::{self, zeroed};
 use weft_cpu::sampling::distribution::{divergence, likeliest};
 
 /// How many of the tokens with the largest divergence are reported.
@@ -31,7 +33,7 @@ pub struct TokenDivergence {
 
 pub struct DivergenceStats {
     /// A buffer for the baseline's current row of logits.
-    baseline: Vec<f32>,
+    baseline: Box<[f32]>,
     per_token: Vec<f32>,
     same_top: usize,
     /// The largest divergences so far, in descending order.
@@ -39,8 +41,16 @@ pub struct DivergenceStats {
 }
 
 impl DivergenceStats {
-    pub fn new(vocab_size: usize) -> Self {
-        Self { baseline: vec![0.0; vocab_size], per_token: Vec::new(), same_top: 0, worst: Vec::new() }
+    pub fn new(vocab_size: usize) -> Result<Self> {
+        let baseline = zeroed(vocab_size as u64, "the baseline's logits")?;
+        Ok(Self { baseline, per_token: Vec::new(), same_top: 0, worst: Vec::new() })
+    }
+
+    /// Makes room for so many more tokens.
+    pub fn reserve(&mut self, tokens: usize) -> Result<()> {
+        heap::require(heap::growth(&self.per_token, tokens), "the divergences")?;
+        self.per_token.reserve(tokens);
+        Ok(())
     }
 
     /// Compares the model's logits for one token with the baseline's, which `read_baseline` writes into a buffer.

@@ -7,6 +7,8 @@ mod perplexity;
 mod score;
 mod windows;
 
+pub use branches::encode_continuations;
 pub use imatrix::imatrix;
 pub use perplexity::{BaselineLogits, Perplexity};
 pub use score::Scorer;
+pub use windows::encode_document;

@@ -7,7 +7,6 @@ use crate::batch::{Batch, Entry, Output, Request};
 use crate::context::Context;
 use crate::models::Model;
 use crate::tasks::progress::{ProgressSink, ReportProgress};
-use crate::tasks::text::Text;
 use serde::Serialize;
 use std::rc::Rc;
 use weft_core::backend::Backend;
@@ -52,10 +51,10 @@ pub struct Perplexity<B: Backend> {
 }
 
 impl<B: Backend> Perplexity<B> {
-    pub fn new(model: Rc<Model<B>>, text: Text, options: WindowOptions) -> Result<Self> {
-        let windows = Windows::new(&model.tokenizer, text, options)?;
+    pub fn new(model: Rc<Model<B>>, tokens: Vec<u32>, options: WindowOptions) -> Result<Self> {
+        let windows = Windows::new(&model.tokenizer, tokens, options)?;
         let (divergence, context) =
-            (DivergenceStats::new(model.plan.vocab_size), Context::new(model, windows.context_options())?);
+            (DivergenceStats::new(model.plan.vocab_size)?, Context::new(model, windows.context_options())?);
         Ok(Self {
             context,
             windows,
@@ -90,6 +89,10 @@ impl<B: Backend> Perplexity<B> {
 
         context.kv_cache.expect_length(0, windows.size);
         batch.clear();
+        batch.reserve(end - first, 2 * (end - first))?;
+        if let BaselineLogits::Read(_) = baseline {
+            divergence.reserve(end - first)?;
+        }
         for position in first..end {
             let entry = Entry::new(*windows.token(window, position));
             let requests = [Request::Logprob(*windows.token(window, position + 1)), Request::Logits];

@@ -5,16 +5,15 @@ use super::branches::{Branch, branches};
 use crate::batch::{Batch, Entry, Output, Request};
 use crate::context::{Context, ContextOptions, MAX_CONTEXT_SIZE, MAX_SEQUENCES};
 use crate::models::Model;
+use crate::tasks::TokenLists;
 use crate::tasks::prefix_cache::{MIN_SHARED_TOKENS, PrefixCache};
 use crate::tasks::progress::{ProgressSink, ReportProgress};
-use crate::tasks::text::Text;
-use serde::Serialize;
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::rc::Rc;
-use weft_core::Input;
 use weft_core::backend::Backend;
 use weft_core::error::{Code, Result};
+use weft_core::heap::zeroed;
+use weft_core::{Input, heap};
 
 /// How many continuations share a batch, unless `sequences` says otherwise.
 const DEFAULT_PARALLEL: usize = 4;
@@ -23,14 +22,11 @@ const KEPT_PROMPTS: usize = 4;
 /// A context only takes memory for the cells that it uses. With room to spare, a longer prompt seldom needs a new one.
 const MIN_CONTEXT_SIZE: usize = 4096;
 
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ScoredToken {
-    pub id: u32,
-    pub logprob: f32,
-    /// Whether it was the likeliest token for its place.
-    pub is_greedy: bool,
-}
+/// The most heap that a call takes for each token of its texts, apart from its context and its batch.
+const HEAP_PER_TOKEN: u64 = 96;
+
+/// A token's log-probability, and 1 if it was the likeliest token for its place, or else 0.
+pub type TokenScore = [f32; 2];
 
 pub struct Scorer<B: Backend> {
     model: Rc<Model<B>>,
@@ -48,10 +44,9 @@ struct Workspace<B: Backend> {
 /// One call's work and its results.
 struct Scoring<'a> {
     batch: Batch,
-    /// For each log-probability that the batch asks for: its continuation, and its token.
-    targets: VecDeque<(usize, u32)>,
-    /// The tokens of each continuation.
-    scores: Vec<Vec<ScoredToken>>,
+    /// For each log-probability that the batch asks for: its place in `scores`, and its token.
+    targets: Vec<(usize, u32)>,
+    scores: Box<[TokenScore]>,
     report: ReportProgress<'a>,
     done: u64,
     total: u64,
@@ -62,20 +57,20 @@ impl<B: Backend> Scorer<B> {
         Self { model, idle: Cell::new(None) }
     }
 
-    /// Scores each continuation. Up to `options.sequences` of them share a batch. Without a `context_size`, the context
+    /// Scores the tokens of one continuation after the other. Up to `options.sequences` of them share a batch. Without a `context_size`, the context
     /// is sized to fit.
     pub async fn score(
         &self,
-        prompt: Text,
-        continuations: Vec<Text>,
+        prompt: &[u32],
+        continuations: &TokenLists,
         options: ContextOptions,
         report: ReportProgress<'_>,
-    ) -> Result<Vec<Vec<ScoredToken>>> {
-        let Model { plan, tokenizer, .. } = &*self.model;
-        self.model.require_generation()?;
-        let (prompt, branches) = branches(tokenizer, &prompt, &continuations, plan.can_rewind()).await?;
-        let (prompt, scores) =
-            (Vec::from_iter(prompt.into_iter().map(Input::Token)), vec![Vec::new(); continuations.len()]);
+    ) -> Result<Box<[TokenScore]>> {
+        let plan = &self.model.plan;
+        let scores = zeroed(continuations.iter().map(|(tokens, _)| tokens.len() as u64).sum(), "the scores")?;
+        heap::require(HEAP_PER_TOKEN * (prompt.len() + continuations.0.len()) as u64, "the texts")?;
+        let branches = branches(prompt, continuations, plan.can_rewind());
+        let prompt = Vec::from_iter(prompt.iter().copied().map(Input::Token));
         let Some(longest) = branches.iter().map(Branch::entries).max() else { return Ok(scores) };
 
         let parallel = options.sequences.unwrap_or(DEFAULT_PARALLEL).clamp(1, MAX_SEQUENCES - 1 - KEPT_PROMPTS);
@@ -93,7 +88,9 @@ impl<B: Backend> Scorer<B> {
         let groups: [Vec<_>; 2] = branches.iter().partition::<Vec<_>, _>(|branch| branch.text_length() <= limit).into();
         let prompts = groups.iter().filter_map(|group| group.last()).map(|last| last.shared);
         let total = branches.iter().map(Branch::entries).chain(prompts).map(|count| count as u64).sum();
-        let mut scoring = Scoring { batch: Batch::default(), targets: VecDeque::new(), scores, report, done: 0, total };
+        heap::require(HEAP_PER_TOKEN * (prompt.len() + scores.len()) as u64, "the texts")?;
+        let targets = Vec::with_capacity(scores.len());
+        let mut scoring = Scoring { batch: Batch::default(), targets, scores, report, done: 0, total };
         for group in groups.iter().filter(|group| !group.is_empty()) {
             workspace.read_prompt(&prompt, group, &mut scoring).await?;
             workspace.read_branches(group, &mut scoring).await?;
@@ -104,13 +101,15 @@ impl<B: Backend> Scorer<B> {
 }
 
 impl Scoring<'_> {
-    /// Adds an entry that scores these tokens, each for its continuation.
-    fn push(&mut self, input: Input, sequence: usize, targets: &[(usize, u32)]) {
+    /// Adds an entry that scores these tokens, each for its place in `scores`.
+    fn push(&mut self, input: Input, sequence: usize, targets: &[(usize, u32)]) -> Result<()> {
+        self.batch.reserve(1, 1 + targets.len())?;
         let likeliest = (!targets.is_empty()).then_some(Request::Top(1));
         let requests =
             Vec::from_iter(likeliest.into_iter().chain(targets.iter().map(|&(_, token)| Request::Logprob(token))));
         self.batch.push(Entry { sequences: &[sequence as u32], requests: &requests, ..Entry::new(input) });
         self.targets.extend(targets);
+        Ok(())
     }
 }
 
@@ -137,12 +136,17 @@ impl<B: Backend> Workspace<B> {
         let mut firsts = branches.iter().filter(|branch| branch.unscored == 0).peekable();
         for (length, input) in (1..).zip(prompt).skip(found.reusable) {
             let forking = std::iter::from_fn(|| firsts.next_if(|branch| branch.shared == length));
-            scoring.push(input.clone(), 0, &Vec::from_iter(forking.map(|branch| (branch.index, branch.tokens[0]))));
+            scoring.push(
+                input.clone(),
+                0,
+                &Vec::from_iter(forking.map(|branch| (branch.first_score, branch.tokens[0]))),
+            )?;
             let is_kept = if can_rewind { length == prompt.len() } else { is_snapshot(length) };
             if is_kept || length == prompt.len() {
                 self.decode(scoring).await?;
             }
             if is_kept {
+                heap::require(HEAP_PER_TOKEN * length as u64, "the prompt")?;
                 self.prefixes.insert(&mut self.context.kv_cache, (0, &prompt[..length]));
             }
         }
@@ -156,11 +160,13 @@ impl<B: Backend> Workspace<B> {
             for sequence in 1..=self.parallel {
                 let len = scoring.batch.len();
                 let Some(branch) = waiting.next_if(|branch| len == 0 || len + branch.entries() <= room) else { break };
+                self.context.kv_cache.require_heap_to_copy(0)?;
                 self.context.kv_cache.copy(0, sequence, 0..branch.shared as u32)?;
                 self.context.kv_cache.expect_length(sequence, branches[0].text_length());
                 for (next, pair) in (1..).zip(branch.tokens.windows(2)) {
-                    let target = (next >= branch.unscored).then_some((branch.index, pair[1]));
-                    scoring.push(pair[0].into(), sequence, target.as_slice());
+                    let target =
+                        usize::checked_sub(next, branch.unscored).map(|nth| (branch.first_score + nth, pair[1]));
+                    scoring.push(pair[0].into(), sequence, target.as_slice())?;
                 }
             }
             self.decode(scoring).await?;
@@ -173,25 +179,24 @@ impl<B: Backend> Workspace<B> {
     async fn decode(&mut self, scoring: &mut Scoring<'_>) -> Result<()> {
         let Scoring { batch, targets, scores, report, done, total } = scoring;
         self.prefixes.free_cells(&mut self.context.kv_cache, batch.len());
-        let (mut results, mut likeliest) = (Vec::new(), 0);
         loop {
+            // Outputs come in the order of their requests.
+            let (mut unanswered, mut likeliest) = (targets.iter(), 0);
             let mut sink = ProgressSink::new(*report, *done, *total, |_, output| match output {
                 Output::Top(top) => likeliest = top[0].token,
-                Output::Logprob(logprob) => results.push((logprob, likeliest)),
+                Output::Logprob(logprob) => {
+                    let &(place, token) = unanswered.next().expect("it was asked for");
+                    scores[place] = [logprob, (token == likeliest).into()];
+                }
                 _ => {}
             });
             match self.context.decode(batch, &mut sink).await {
                 Err(error)
-                    if error.code == Code::OutOfMemory && self.prefixes.evict_all(&mut self.context.kv_cache) =>
-                {
-                    results.clear()
-                }
+                    if error.code == Code::OutOfMemory && self.prefixes.evict_all(&mut self.context.kv_cache) => {}
                 outcome => break outcome?,
             }
         }
-        for ((index, id), (logprob, likeliest)) in targets.drain(..).zip(results) {
-            scores[index].push(ScoredToken { id, logprob, is_greedy: id == likeliest });
-        }
+        targets.clear();
         *done += batch.len() as u64;
         batch.clear();
         Ok(())

@@ -1,7 +1,7 @@
 //! Cuts a text into the windows that llama.cpp's evaluation tools use.
 
 use crate::context::{ContextOptions, MAX_CONTEXT_SIZE};
-use crate::tasks::text::Text;
+use crate::tasks::text::{Text, encode};
 use serde::Deserialize;
 use std::ops::Range;
 use weft_core::error::{Result, ensure};
@@ -25,10 +25,17 @@ pub struct Windows {
     pub count: usize,
 }
 
+/// The tokens of a whole text. The byte order mark and the final newline that an editor adds are not part of it.
+pub fn encode_document(tokenizer: &Tokenizer, text: &Text) -> Result<Vec<u32>> {
+    let Text::String(text) = text else { return text.tokens(tokenizer, true) };
+    let bare = text.strip_prefix('\u{feff}').unwrap_or(text);
+    Ok(encode(tokenizer, bare.strip_suffix('\n').unwrap_or(bare), true))
+}
+
 impl Windows {
     pub fn new(
         tokenizer: &Tokenizer,
-        mut text: Text,
+        tokens: Vec<u32>,
         WindowOptions { window, stride, chunks }: WindowOptions,
     ) -> Result<Self> {
         let size = window.unwrap_or(512);
@@ -46,12 +53,6 @@ impl Windows {
             );
         }
         ensure!(chunks != Some(0), InvalidArgument, "chunks is 0; it must be at least 1");
-        if let Text::String(text) = &mut text {
-            // The byte order mark and the final newline that an editor adds are not part of the text.
-            let bare = text.strip_prefix('\u{feff}').unwrap_or(text);
-            *text = bare.strip_suffix('\n').unwrap_or(bare).into();
-        }
-        let tokens = text.tokens(tokenizer, true)?;
         let len = tokens.len();
         ensure!(
             len >= size,

@@ -4,7 +4,7 @@
 use super::draft_account::DraftAccount;
 use super::event::{ChoiceStats, Event, FinishReason, Listener, Logprobs, ReplyDelta, RequestId};
 use super::prompt_logprobs::PromptLogprobs;
-use super::prompt_lookup::PromptLookup;
+use super::prompt_lookup::{MAX_DRAFT, PromptLookup};
 use super::reply_processor::ReplyProcessor;
 use crate::sampling::{Chain, Selector};
 use crate::tasks::text::common_prefix_length;
@@ -49,20 +49,18 @@ pub struct SampledToken {
 }
 
 pub struct Prompt {
-    pub inputs: Vec<Input>,
+    pub inputs: Rc<Vec<Input>>,
     /// For a model that cannot rewind: the length at which to take a snapshot, because the next request is likely to
     /// start with that many of the inputs.
     pub snapshot_at: Option<usize>,
-    /// Whether it is past the length from which LongRoPE takes its long factors.
-    pub is_long: bool,
 }
 
 pub struct Choice {
     pub request: RequestId,
     /// Its number among the choices of its request.
     index: usize,
-    /// The prompt, then the reply so far.
-    pub inputs: Vec<Input>,
+    /// The prompt, then the reply so far. The choices of one prompt share it until their first token.
+    pub inputs: Rc<Vec<Input>>,
     prompt_length: usize,
     /// The length that `inputs` may reach.
     limit: usize,
@@ -84,7 +82,7 @@ pub struct Choice {
 impl Choice {
     pub fn new(
         (request, index): (RequestId, usize),
-        Prompt { inputs, snapshot_at, is_long }: &Prompt,
+        (Prompt { inputs, snapshot_at }, is_long): (&Prompt, bool),
         chain: Rc<Chain>,
         processor: ReplyProcessor,
         settings: ChoiceSettings,
@@ -101,7 +99,7 @@ impl Choice {
             limit: inputs.len().saturating_add(settings.max_tokens.unwrap_or(usize::MAX)).min(max_length),
             chain,
             selector: None,
-            prompt_logprobs: top.map(|top| PromptLogprobs::new(inputs, top, *is_long)),
+            prompt_logprobs: top.map(|top| PromptLogprobs::new(inputs.clone(), top, is_long)),
             settings,
             snapshots: Vec::from_iter(snapshot_at.map(|length| length.min(inputs.len() - 1))),
             lookup: PromptLookup::default(),
@@ -115,6 +113,10 @@ impl Choice {
     /// The sampler chain of this choice. The choices of one prompt differ only in their seeds.
     pub fn chain(&self) -> Chain {
         self.chain.reseeded((self.index % self.settings.n) as u64)
+    }
+
+    pub fn has_grammar(&self) -> bool {
+        self.chain.has_grammar()
     }
 
     /// The chain for its sequence.
@@ -136,6 +138,16 @@ impl Choice {
         let both = self.prompt_logprobs.as_ref().zip(other.prompt_logprobs.as_ref());
         let scored = both.filter(|_| self.settings.reuses_prefixes).map_or(0, |(own, others)| own.in_common(others));
         scored.max(common_prefix_length(&other.inputs, self.reusable()))
+    }
+
+    /// The most heap that the scheduler takes for it in one step, apart from the decode and the grammar.
+    pub fn heap_per_step(&self, vocab_size: usize) -> u64 {
+        // Its inputs grow and go into the prefix cache, and its sequence is copied.
+        const PER_INPUT: u64 = 8 * size_of::<Input>() as u64;
+        const PER_LOGPROB: u64 = 24;
+        let listed = if self.settings.reports_candidates { vocab_size as u64 * (MAX_DRAFT as u64 + 1) } else { 0 };
+        let scored = self.prompt_logprobs.as_ref().and(self.settings.top_logprobs).map_or(0, |top| u64::from(top) + 4);
+        self.inputs.len() as u64 * (PER_INPUT + PER_LOGPROB * scored) + listed * size_of::<Candidate>() as u64
     }
 
     /// Whether the reply has a token yet.
@@ -169,7 +181,7 @@ impl Choice {
         let (drawn, forced) = (self.drawn(sampled), self.processor.take_forced());
         let token = forced.unwrap_or(drawn.drawn.0);
         let logprobs = self.settings.top_logprobs.filter(|_| forced.is_none()).map(|_| drawn);
-        self.inputs.push(token.into());
+        Rc::make_mut(&mut self.inputs).push(token.into());
         self.stats.generated += 1;
         if tokenizer.end_tokens().contains(&token) {
             self.emit_delta(

@@ -10,7 +10,7 @@ use super::slots::Slot;
 use crate::batch::{Batch, Entry, Output, Request, Sink};
 use crate::context::{Context, ContextOptions};
 use crate::models::Model;
-use crate::sampling::Sampler;
+use crate::sampling::{Sampler, USUAL_MASK_STEPS};
 use crate::tasks::prefix_cache::{copy_sequence, truncate};
 use std::ops::Range;
 use std::rc::Rc;
@@ -179,6 +179,9 @@ impl<B: Backend> Drafter<B> {
         };
         let Some(start) = start else { return false };
 
+        if self.batch.reserve(len - start, requests.len()).is_err() {
+            return false;
+        }
         let (kv_cache, starts_afresh) = (&mut self.context.kv_cache, start != held.end || held.is_empty());
         if starts_afresh {
             kv_cache.clear(*sequence);
@@ -275,8 +278,10 @@ impl Sink for Drawing<'_, '_> {
                 let position = (inputs.len() + guesses.len()) as u32;
                 let history = (0..position).rev().zip(inputs.iter().chain(&*guesses).rev());
                 let chain = slot.draft.chain.as_ref().expect("the slot was adopted");
-                // Where the chain fails, there is no guess. If it fails for the model too, that tells the request.
-                *drawn = self.sampler.guess(chain, self.row, position, history).ok();
+                // Where the chain is slow or fails, there is no guess. If it fails for the model too, that tells the request.
+                if self.sampler.prepare_masks(chain, position, history.clone(), USUAL_MASK_STEPS) == Ok(true) {
+                    *drawn = self.sampler.guess(chain, self.row, position, history).ok();
+                }
             }
             _ => {}
         }

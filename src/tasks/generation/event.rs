@@ -1,21 +1,12 @@
 //! The events by which a request follows its choices. `pkg/src/shared/events.ts` has the same shapes.
 
 use serde::Serialize;
-use weft_chat::Unenforced;
 use weft_core::error::Result;
 
 pub type RequestId = u32;
 
 /// Receives the events of all requests. After an error, a request gets no more.
 pub type Listener<'a> = &'a dyn Fn(RequestId, Result<Event>);
-
-/// What a request is told as it is queued.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Accepted {
-    pub prompt_lengths: Vec<usize>,
-    pub unenforced: Vec<Unenforced>,
-}
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]

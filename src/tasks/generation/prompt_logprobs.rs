@@ -13,7 +13,7 @@ use weft_core::Input;
 const MAX_KEPT: usize = 8;
 
 pub struct PromptLogprobs {
-    prompt: Rc<[Input]>,
+    prompt: Rc<Vec<Input>>,
     /// What else the numbers depend on: how many top tokens each lists, and whether LongRoPE takes its long factors.
     kind: (u32, bool),
     /// Those of the tokens from the second on, as far as they are known. Nothing predicts the first.
@@ -21,8 +21,8 @@ pub struct PromptLogprobs {
 }
 
 impl PromptLogprobs {
-    pub fn new(prompt: &[Input], top: u32, is_long: bool) -> Self {
-        Self { prompt: prompt.into(), kind: (top, is_long), known: Vec::new() }
+    pub fn new(prompt: Rc<Vec<Input>>, top: u32, is_long: bool) -> Self {
+        Self { prompt, kind: (top, is_long), known: Vec::new() }
     }
 
     /// The token whose log-probability the prompt's entry at this index has to give, if that is not known yet.

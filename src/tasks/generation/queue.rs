@@ -2,13 +2,13 @@
 //! step.
 
 use super::choice::Choice;
-use super::event::{Accepted, RequestId};
+use super::event::{Listener, RequestId};
 use super::request::GenerationRequest;
 use crate::models::Model;
-use crate::sampling::Chain;
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use weft_core::error::Result;
+use weft_chat::Unenforced;
+use weft_core::error::{Error, Result};
 
 pub struct RequestQueue {
     context_size: usize,
@@ -23,22 +23,27 @@ impl RequestQueue {
         Self { context_size, waiting: RefCell::default(), cancelled: RefCell::default() }
     }
 
-    /// Queues a request's choices. `id` must never have been used.
-    pub fn submit<B>(
+    /// Compiles a request's grammar, and queues its choices. `id` must never have been used. Returns what their calls of
+    /// tools are not held to.
+    pub async fn submit<B>(
         &self,
         model: &Model<B>,
         id: RequestId,
         request: GenerationRequest,
-        chain: &Chain,
-    ) -> Result<Accepted> {
-        let (choices, accepted) = request.into_choices(id, chain, model, self.context_size)?;
+    ) -> Result<Vec<Unenforced>> {
+        let (choices, unenforced) = request.into_choices(id, model, self.context_size).await?;
         self.waiting.borrow_mut().extend(choices);
-        Ok(accepted)
+        Ok(unenforced)
     }
 
     pub fn cancel(&self, id: RequestId) {
         self.waiting.borrow_mut().retain(|choice| choice.request != id);
         self.cancelled.borrow_mut().push(id);
+    }
+
+    pub(super) fn fail(&self, id: RequestId, error: Error, listener: Listener<'_>) {
+        self.cancel(id);
+        listener(id, Err(error));
     }
 
     pub(super) fn is_cancelled(&self, id: RequestId) -> bool {

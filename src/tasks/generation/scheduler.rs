@@ -1,20 +1,22 @@
-//! The generation loop: admit choices to slots, guess ahead, plan a step, decode it, and apply its outputs.
+//! The generation loop: admit choices to slots, find their masks, guess ahead, plan a step, decode it, and apply its outputs.
 
 use super::cost_model::CostModel;
 use super::drafter::{Drafter, Meter};
 use super::event::Listener;
 use super::queue::RequestQueue;
-use super::slots::{DEFAULT_SLOTS, MAX_SLOTS, Slot, Slots};
+use super::slots::{DEFAULT_SLOTS, MAX_SLOTS, MaskState, Slot, Slots};
 use super::step::{ScheduledSlot, Step};
 use crate::batch::Request;
 use crate::context::{Context, ContextOptions};
 use crate::models::Model;
+use crate::sampling::USUAL_MASK_STEPS;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
 use weft_core::backend::Backend;
 use weft_core::error::{Code, Error, Result};
+use weft_core::pause::pause;
 
 pub struct Scheduler<B: Backend> {
     context: Context<B>,
@@ -34,7 +36,7 @@ async fn unless<T>(is_wasted: impl Fn() -> bool, work: impl Future<Output = T>) 
 impl<B: Backend> Scheduler<B> {
     /// Opens a context with `options.sequences` slots. A `draft` must have the model's vocabulary.
     pub fn new(model: Rc<Model<B>>, draft: Option<Rc<Model<B>>>, options: ContextOptions) -> Result<Self> {
-        model.require_generation()?;
+        model.traits().require_generation()?;
         let count = Self::slot_count(&options);
         let sequences = Some(Slots::sequence_count(count, &model.plan));
         let context = Context::new(model, ContextOptions { sequences, ..options })?;
@@ -54,11 +56,14 @@ impl<B: Backend> Scheduler<B> {
 
     /// Generates until no request is left. `clock` is in milliseconds.
     pub async fn run(&mut self, clock: &dyn Fn() -> f64, listener: Listener<'_>) {
-        while let Some(spare) = self.admit(clock()) {
-            if self.guess(spare, clock).await.is_none() {
+        while let Some(spare) = self.admit(clock(), listener) {
+            if self.prepare_masks(listener).await.is_none() || self.guess(spare, clock).await.is_none() {
                 continue;
             }
             self.plan();
+            if self.step.batch.is_empty() {
+                continue;
+            }
             let start = clock();
             let outcome = self.decode().await;
             let (Self { context, slots, step, cost_model, .. }, now) = (&mut *self, clock());
@@ -78,13 +83,42 @@ impl<B: Backend> Scheduler<B> {
     }
 
     /// Frees finished slots and fills free ones. Returns how many cells are left for drafts, or `None` if all is done.
-    fn admit(&mut self, now: f64) -> Option<usize> {
+    fn admit(&mut self, now: f64, listener: Listener<'_>) -> Option<usize> {
         let Self { context, queue, slots, .. } = self;
         slots.retire(context, |choice| choice.is_finished || queue.is_cancelled(choice.request));
-        queue.cancelled.borrow_mut().clear();
-        let waiting = &mut queue.waiting.borrow_mut();
-        slots.admit(context, waiting, now);
-        (!slots.running.is_empty()).then(|| slots.preempt_to_fit(context, waiting))
+        loop {
+            queue.cancelled.borrow_mut().clear();
+            let mut waiting = queue.waiting.borrow_mut();
+            slots.admit(context, &mut waiting, now);
+            if !slots.running.is_empty() {
+                return Some(slots.preempt_to_fit(context, &mut waiting));
+            }
+            // Only a lack of memory keeps a choice from an idle context.
+            let (request, outcome) =
+                waiting.front().map(|next| (next.request, slots.require_heap(Some(next), context.plan.vocab_size)))?;
+            drop(waiting);
+            if let (Err(error), false) = (outcome, slots.prefix_cache.evict_all(&mut context.kv_cache)) {
+                queue.fail(request, error, listener);
+            }
+        }
+    }
+
+    /// Gives each slot's grammar the time that a mask usually takes. Returns `None` if a request has failed or is cancelled.
+    async fn prepare_masks(&mut self, listener: Listener<'_>) -> Option<()> {
+        let Self { context, queue, slots, .. } = self;
+        for Slot { choice, sequence, mask, .. } in slots.running.iter_mut().filter(|slot| slot.choice.has_grammar()) {
+            let was_unfinished = std::mem::replace(mask, MaskState::Unfinished) == MaskState::Unfinished;
+            for _ in 0..USUAL_MASK_STEPS {
+                pause().await;
+                (!queue.is_cancelled(choice.request)).then_some(())?;
+                let is_ready = context.prepare_masks(*sequence, &choice.inputs);
+                if is_ready.map_err(|error| queue.fail(choice.request, error, listener)).ok()? {
+                    *mask = if was_unfinished { MaskState::Late } else { MaskState::Ready };
+                    break;
+                }
+            }
+        }
+        Some(())
     }
 
     /// Gives the slots their drafts. Returns `None` as soon as one of them is cancelled.
@@ -120,7 +154,14 @@ impl<B: Backend> Scheduler<B> {
         let is_cancelled = |part: &ScheduledSlot| queue.is_cancelled(slots.running[part.slot].choice.request);
         let is_wasted =
             || scheduled.iter().all(is_cancelled) || scheduled.iter().any(|part| part.is_prompt && is_cancelled(part));
-        unless(is_wasted, context.decode(batch, sampled)).await
+        let vocab_size = context.plan.vocab_size;
+        let work = async {
+            slots.require_heap(None, vocab_size)?;
+            context.decode(batch, sampled).await?;
+            // Other calls may have taken the heap meanwhile, and the outputs have yet to be applied.
+            slots.require_heap(None, vocab_size).inspect_err(|_| context.retract(batch))
+        };
+        unless(is_wasted, work).await
     }
 
     /// A decode fails as a whole, and does not say for which slot. So the step's slots retry one by one, and a request
@@ -130,9 +171,7 @@ impl<B: Backend> Scheduler<B> {
             return;
         }
         if let [ScheduledSlot { slot, drafted: 0, .. }] = self.step.scheduled[..] {
-            let request = self.slots.running[slot].choice.request;
-            self.queue.cancel(request);
-            return listener(request, Err(error));
+            return self.queue.fail(self.slots.running[slot].choice.request, error, listener);
         }
         self.step.scheduled.iter().for_each(|part| self.slots.running[part.slot].retries_alone = true);
     }

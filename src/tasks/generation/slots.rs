@@ -12,6 +12,8 @@ use crate::sampling::Chain;
 use crate::tasks::prefix_cache::{CachedPrefix, MIN_SHARED_TOKENS, PrefixCache};
 use std::collections::VecDeque;
 use weft_core::backend::Backend;
+use weft_core::error::Result;
+use weft_core::heap;
 use weft_core::plan::Plan;
 
 /// How many choices run at once, unless `sequences` says otherwise.
@@ -35,7 +37,19 @@ pub struct Slot {
     /// Set after a step with this slot has failed. The slot then gets a step of its own, to show whether it was the
     /// cause.
     pub retries_alone: bool,
+    pub mask: MaskState,
     pub draft: Draft,
+}
+
+/// How far a slot's grammar has come with the mask for its next token.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MaskState {
+    /// It took no longer than usual, or there is no grammar.
+    Ready,
+    /// The slot sits out the step, so that a slow grammar holds up no other reply.
+    Unfinished,
+    /// It is ready, after some steps without the slot. Guesses would each take as long again.
+    Late,
 }
 
 /// A slot's guesses at its next tokens, and what a drafter needs to make them.
@@ -134,6 +148,9 @@ impl Slots {
     pub fn admit<B: Backend>(&mut self, context: &mut Context<B>, waiting: &mut VecDeque<Choice>, now: f64) {
         let (can_rewind, mut index) = (context.model.plan.can_rewind(), 0);
         while let (Some(&sequence), Some(choice)) = (self.unused.last(), waiting.get_mut(index)) {
+            if self.require_heap(Some(choice), context.plan.vocab_size).is_err() {
+                return;
+            }
             if let Some(logprobs) = choice.prompt_logprobs.as_mut().filter(|_| choice.settings.reuses_prefixes) {
                 let running = self.running.iter().filter_map(|slot| slot.choice.prompt_logprobs.as_ref());
                 logprobs.inherit(self.logprob_cache.iter().chain(running));
@@ -157,6 +174,7 @@ impl Slots {
                 sequence,
                 cached: found.reusable,
                 retries_alone: false,
+                mask: MaskState::Ready,
                 draft: Draft::default(),
             });
             if self.running.len() > 1 && self.cells_needed(&context.kv_cache) + headroom > context.kv_cache.capacity() {
@@ -177,6 +195,12 @@ impl Slots {
         }
     }
 
+    /// Makes sure of the heap for a step of the running choices, and perhaps of one more.
+    pub fn require_heap(&self, added: Option<&Choice>, vocab_size: usize) -> Result<()> {
+        let choices = self.running.iter().map(|slot| &slot.choice).chain(added);
+        heap::require(choices.map(|choice| choice.heap_per_step(vocab_size)).sum(), "the reply")
+    }
+
     /// Frees the slots whose choices are over.
     pub fn retire<B: Backend>(&mut self, context: &mut Context<B>, is_over: impl Fn(&Choice) -> bool) {
         while let Some(index) = self.running.iter().position(|slot| is_over(&slot.choice)) {
@@ -188,7 +212,9 @@ impl Slots {
     /// Frees a slot. Its sequence goes into the prefix cache, from where a preempted choice can resume.
     fn release<B: Backend>(&mut self, context: &mut Context<B>, index: usize) -> Choice {
         let slot = self.running.remove(index);
-        self.prefix_cache.insert(&mut context.kv_cache, slot.cached_prefix());
+        if heap::require(slot.choice.heap_per_step(0), "").is_ok() {
+            self.prefix_cache.insert(&mut context.kv_cache, slot.cached_prefix());
+        }
         context.kv_cache.clear(slot.sequence);
         context.set_chain(slot.sequence, None);
         self.unused.push(slot.sequence);

@@ -4,7 +4,7 @@ use super::choice::SampledToken;
 use super::cost_model::{CostModel, DraftCost};
 use super::event::{Listener, Logprobs};
 use super::prompt_lookup::MAX_DRAFT;
-use super::slots::{Draft, Slot, Slots};
+use super::slots::{Draft, MaskState, Slot, Slots};
 use crate::batch::{Batch, Entry, Output, Request, Sink};
 use crate::context::Context;
 use crate::kv_cache::KvCache;
@@ -73,7 +73,8 @@ impl Step {
         // A step with a prompt is full already, so a draft would save nothing.
         let may_draft = generating == count && !slots.iter().any(|slot| slot.retries_alone);
         for slot in slots {
-            let (is_ready, Slot { choice, draft, .. }) = (may_draft && slot.pending() == 1, slot);
+            let (is_ready, Slot { choice, draft, .. }) =
+                (may_draft && slot.pending() == 1 && slot.mask == MaskState::Ready, slot);
             // A draft that passed LongRoPE's limit would change the factors of the token before it.
             let to_limit = context.plan.long_above.and_then(|limit| limit.checked_sub(choice.inputs.len()));
             let room =
@@ -103,7 +104,10 @@ impl Step {
             tokens.truncate(tokens.iter().take_while(|token| !end_tokens.contains(token)).count());
         }
         let retrying = slots.iter().position(|slot| slot.retries_alone);
-        let eligible = || slots.iter().enumerate().filter(|&(index, _)| retrying.is_none_or(|only| index == only));
+        let takes_part = |&(index, slot): &(usize, &Slot)| {
+            slot.mask != MaskState::Unfinished && retrying.is_none_or(|only| index == only)
+        };
+        let eligible = || slots.iter().enumerate().filter(takes_part);
         for (index, slot) in eligible().filter(|(_, slot)| slot.is_generating()) {
             if !context.plan.can_rewind() && !slot.draft.tokens.is_empty() {
                 copy_sequence(&mut context.kv_cache, slot.sequence, slot.backup());

@@ -1,6 +1,7 @@
 //! Jinja as Python's `transformers` sets it up, since that is what templates are written against.
 
 mod arguments;
+mod budget;
 mod filters;
 mod limits;
 mod methods;
@@ -11,6 +12,7 @@ mod strings;
 mod tags;
 mod tojson;
 
+pub use budget::Budget;
 pub use source::check_size;
 
 use limits::{failure, pay_for_escaping};
@@ -44,32 +46,53 @@ pub struct RenderSettings {
 }
 
 /// An error's `param` is "messages" if the template has failed on its variables, so that others might do.
-pub fn render(template: &str, variables: &Json, settings: RenderSettings) -> Result<String> {
-    let variables = to_value(variables);
-    let source = source::prepare(template)?;
+pub fn render(template: &str, variables: &Json, settings: RenderSettings, budget: &Budget) -> Result<String> {
+    let too_much = || {
+        let way_out = "if the conversation has over a thousand messages, shorten it";
+        error!(InvalidArgument, "the chat template takes too much time or memory; {way_out}")
+    };
+    // Compiling the template and converting the variables take time too.
+    budget.spend(2 * template.len() as u64 + settings.input_bytes as u64 / 2);
+    if budget.is_spent() {
+        return Err(too_much());
+    }
+    let (source, input_bytes) = (source::prepare(template)?, settings.input_bytes as u64);
     let most_bytes = settings.input_bytes.saturating_mul(16).saturating_add(BASE_OUTPUT_BYTES);
-    let text =
-        environment(settings).and_then(|environment| environment.render_str(&source, variables)).map_err(|error| {
-            let reason = error.detail().map_or_else(|| error.kind().to_string(), String::from);
-            let line = error.line().unwrap_or(1);
-            match error.kind() {
-                ErrorKind::SyntaxError => {
-                    error!(InvalidArgument, "the chat template does not parse at line {line}: {reason}")
-                }
-                ErrorKind::OutOfFuel => error!(InvalidArgument, "the chat template takes too much time or memory; if the conversation has over a thousand messages, shorten it"),
-                _ => error!(InvalidArgument, "the chat template failed at line {line}: {reason}").at("messages"),
+    let lookback = (input_bytes * LOOKBACK_FUEL_PER_BYTE).min(MAX_LOOKBACK_FUEL);
+    let fuel = (BASE_FUEL + input_bytes + lookback).min(budget.available());
+    let rendered = environment(settings, fuel).and_then(|environment| {
+        let captured = environment.template_from_str(&source)?.render_captured(to_value(variables))?;
+        Ok((captured.state().fuel_levels().map_or(0, |(used, _)| used), captured.into_output()))
+    });
+    budget.spend(match &rendered {
+        Ok((used, _)) => *used,
+        Err(error) if error.kind() == ErrorKind::OutOfFuel => u64::MAX,
+        // A failure does not say how much it had used.
+        Err(_) => fuel / 2,
+    });
+    let (_, text) = rendered.map_err(|error| {
+        let reason = error.detail().map_or_else(|| error.kind().to_string(), String::from);
+        let line = error.line().unwrap_or(1);
+        match error.kind() {
+            ErrorKind::SyntaxError => {
+                error!(InvalidArgument, "the chat template does not parse at line {line}: {reason}")
             }
-        })?;
+            ErrorKind::OutOfFuel => too_much(),
+            _ => error!(InvalidArgument, "the chat template failed at line {line}: {reason}").at("messages"),
+        }
+    })?;
+    if !budget.spend_on_text(text.len()) {
+        return Err(too_much());
+    }
     ensure!(text.len() <= most_bytes, InvalidArgument, "the chat template writes too much: {} bytes", text.len());
     Ok(text)
 }
 
-fn environment<'source>(settings: RenderSettings) -> Result<Environment<'source>, Error> {
-    let RenderSettings { now, input_bytes, stand_ins } = settings;
+fn environment<'source>(settings: RenderSettings, fuel: u64) -> Result<Environment<'source>, Error> {
+    let RenderSettings { now, stand_ins, .. } = settings;
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-    let lookback = (input_bytes as u64 * LOOKBACK_FUEL_PER_BYTE).min(MAX_LOOKBACK_FUEL);
-    environment.set_fuel(Some(BASE_FUEL + input_bytes as u64 + lookback));
+    environment.set_fuel(Some(fuel));
     environment.set_unknown_method_callback(methods::call);
     environment.set_formatter(|output, state, value| Ok(output.write_str(&python::text(state, value)?)?));
     environment.add_filter("builtin_int", minijinja::filters::int);

@@ -21,6 +21,7 @@ pub struct Renderer<'a> {
     signals: TemplateSignals<'a>,
     tools: TemplateTools,
     request: &'a ChatRequest,
+    budget: &'a jinja::Budget,
 }
 
 /// Why an attempt gave no prompt.
@@ -48,8 +49,14 @@ impl RenderProblem {
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(tokenizer: &'a Tokenizer, template: &'a str, tools: TemplateTools, request: &'a ChatRequest) -> Self {
-        Self { tokenizer, template, signals: TemplateSignals::of(template), tools, request }
+    pub fn new(
+        tokenizer: &'a Tokenizer,
+        template: &'a str,
+        tools: TemplateTools,
+        request: &'a ChatRequest,
+        budget: &'a jinja::Budget,
+    ) -> Self {
+        Self { tokenizer, template, signals: TemplateSignals::of(template), tools, request, budget }
     }
 
     /// If Weft `reads_reply`, the model must call tools in a format that Weft knows, even where the template has another.
@@ -181,7 +188,7 @@ impl<'a> Renderer<'a> {
         }
         rearranging::apply(&mut variables, repairs, self.template, self.tools.format);
         self.add_special_tokens(&mut variables);
-        let text = jinja::render(self.template, &variables, settings)?;
+        let text = jinja::render(self.template, &variables, settings, self.budget)?;
         if continues { up_to(&text, cut).map(String::from) } else { Ok(text) }
     }
 

@@ -73,7 +73,7 @@ pub fn template_variables(request: &ChatRequest, template: &str, repairs: Repair
     // Firefunction's template cannot do without these two, which llama.cpp passes. Its tools are described elsewhere.
     if repairs.has(Repair::FillTools) && template.contains("+ datetime") {
         let settings = jinja::RenderSettings { now: request.now, ..Default::default() };
-        let today = jinja::render("{{ strftime_now('%b %d %Y') }}", &json!({}), settings)?;
+        let today = jinja::render("{{ strftime_now('%b %d %Y') }}", &json!({}), settings, &jinja::Budget::default())?;
         variables.entry("datetime").or_insert(today.into());
         variables.entry("functions").or_insert("".into());
     }

@@ -1,16 +1,14 @@
 //! The format of one request's replies: their structure, their compiled grammar, and the tokens of their markers.
 
-use super::options::ReplyOptions;
 use super::parser::ReplyParser;
-use super::structure::{Reasoning, ReplyStructure, ToolCalls, continued_content};
+use super::spec::{Reasoning, ReplySpec};
+use super::structure::{ReplyStructure, ToolCalls};
 use super::tools::{Tool, Unenforced};
 use super::{grammar, options};
 use crate::markers::ReasoningMarkers;
-use crate::request::ChatRequest;
 use crate::tool_formats::ToolFormat;
-use serde_json::Value as Json;
 use std::rc::Rc;
-use weft_core::error::{Code, Error, Result, error};
+use weft_core::error::{Code, Error, Result};
 use weft_grammar::{CompileOptions, Grammar, GrammarCompiler, Language, RuleSet, Verbatim};
 use weft_tokenizer::Tokenizer;
 
@@ -24,64 +22,54 @@ pub struct ReplyFormat {
 }
 
 impl ReplyFormat {
-    pub(crate) fn new(
-        compiler: &GrammarCompiler,
-        (template, tool_format): (&str, &'static ToolFormat),
-        request: &ChatRequest,
-        prompt: &str,
-        options: &ReplyOptions,
-    ) -> Result<Self> {
-        let tokenizer = compiler.tokenizer();
-        let language = options::response_language(options.response_format.as_ref())?;
-        let calls = ToolCalls::new(tokenizer, tool_format, request, options, language.is_some())?;
-        let is_exact = language.is_some() || calls.as_ref().is_some_and(ToolCalls::are_forced);
-        // A model without a token for the marker was not trained to reason so, and would only stray into it.
-        let is_possible = |reasoning: &Reasoning| {
-            reasoning.is_open || !is_exact || tokenizer.single_token(reasoning.markers.tokens[0]).is_some()
-        };
-        let reasoning = Reasoning::new(tokenizer, template, request, prompt).filter(is_possible);
-        let is_in_answer = continued_content(request).is_some() && reasoning.is_none();
-        if is_exact && is_in_answer {
-            let message =
-                "a message that is continued cannot be held to a response_format or a forced call; open a new turn";
-            return Err(error!(Unsupported, "{message}").at("continue_final_message"));
+    pub async fn new(compiler: &GrammarCompiler, spec: ReplySpec) -> Result<Self> {
+        let ReplySpec { response_format, reasoning, is_exact, drops_space, has_raw_reasoning, .. } = spec;
+        let language = options::response_language(response_format.as_ref())?;
+        if spec.is_plain {
+            return Self::plain(compiler, language).await;
         }
-        let is_content_json = matches!(language, Some(Language::JsonSchema(_)));
-        let drops_space = tokenizer.adds_space() && continued_content(request).is_none();
-        let has_raw_reasoning = options.raw_reasoning;
+        let (is_content_json, calls) = (matches!(language, Some(Language::JsonSchema(_))), None);
         let mut structure =
             ReplyStructure { reasoning, calls, is_exact, is_content_json, drops_space, has_raw_reasoning };
+        if let Some((callable, format)) = spec.tools {
+            let format = ToolFormat::numbered(format);
+            structure.calls = Some(ToolCalls::new(compiler.tokenizer(), format, callable, language.is_some()).await?);
+        }
         loop {
-            let outcome = Self::compile(compiler, structure.clone().into(), language);
+            let outcome = Self::compile(compiler, structure.clone().into(), language).await;
             let error = outcome.as_ref().err().filter(|error| may_be_due_to_tools(error));
-            if !error.zip(structure.calls.as_mut()).is_some_and(|(error, calls)| loosen(compiler, calls, error)) {
+            let Some((error, calls)) = error.zip(structure.calls.as_mut()) else { return outcome };
+            if !loosen(compiler, calls, error).await? {
                 return outcome;
             }
         }
     }
 
-    fn compile(
+    async fn compile(
         compiler: &GrammarCompiler,
         structure: Rc<ReplyStructure>,
         language: Option<Language<'_>>,
     ) -> Result<Self> {
         let (tokenizer, &ReplyStructure { reasoning, is_exact, drops_space, .. }) = (compiler.tokenizer(), &*structure);
-        let spellings = reasoning.iter().flat_map(|reasoning| &reasoning.markers.tokens);
+        let spellings = reasoning.iter().flat_map(|reasoning| &reasoning.markers().tokens);
         let spellings = spellings.chain(structure.calls.iter().flat_map(|calls| calls.format.tokens));
         let tokens = spellings.filter_map(|spelling| tokenizer.single_token(spelling));
         let markers = Vec::from_iter(tokens.filter(|token| !tokenizer.end_tokens().contains(token)));
         let extractor = &ReplyParser::new(structure.clone());
         // Where the answer is not exact, the grammar takes spaces at its start anyway.
         let compile_options = CompileOptions { markers: &markers, extractor, drops_space: drops_space && is_exact };
-        let compile = |(rules, start)| compiler.compile_rules(rules, start, compile_options);
-        let grammar = grammar::rules(&structure, language)?.map(compile).transpose()?;
-        Ok(Self { structure, grammar, markers })
+        let mut compiled = None;
+        if let Some((rules, start)) = grammar::rules(&structure, language).await? {
+            compiled = Some(compiler.compile_rules(rules, start, compile_options).await?);
+        }
+        Ok(Self { structure, grammar: compiled, markers })
     }
 
-    /// The format of a reply that is nothing but text, as in `completions`.
-    pub fn plain(compiler: &GrammarCompiler, response_format: Option<&Json>) -> Result<Self> {
-        let grammar = options::response_language(response_format)?.map(|language| compiler.compile(language));
-        let grammar = grammar.transpose().map_err(|error| error.at("response_format"))?;
+    async fn plain(compiler: &GrammarCompiler, language: Option<Language<'_>>) -> Result<Self> {
+        let mut grammar = None;
+        if let Some(language) = language {
+            grammar = Some(compiler.compile(language).await.map_err(|error| error.at("response_format"))?);
+        }
         Ok(Self { structure: Rc::default(), grammar, markers: Vec::new() })
     }
 
@@ -97,7 +85,7 @@ impl ReplyFormat {
 
     /// The markers of the reasoning that the reply may begin with.
     pub fn reasoning_markers(&self) -> Option<&'static ReasoningMarkers> {
-        self.structure.reasoning.map(|reasoning| reasoning.markers)
+        self.structure.reasoning.map(Reasoning::markers)
     }
 
     /// The bytes to give the parser for a token. Of the control tokens, only this format's markers have any.
@@ -116,20 +104,24 @@ fn may_be_due_to_tools(error: &Error) -> bool {
 
 /// After the grammar has failed, gives up the schemas that fail by themselves. If there are none, the tools are too much
 /// together, and the larger half goes. Returns whether anything was left to give up.
-fn loosen(compiler: &GrammarCompiler, calls: &mut ToolCalls, error: &Error) -> bool {
+async fn loosen(compiler: &GrammarCompiler, calls: &mut ToolCalls, error: &Error) -> Result<bool> {
     let mut tools = Vec::from_iter(calls.tools.iter_mut().filter(|tool| tool.can_be_loosened()));
     for tool in &mut tools {
         let (mut rules, options) =
             (RuleSet::default(), CompileOptions { markers: &[], extractor: &Verbatim, drops_space: false });
-        let start = tool.add_to(&mut rules, calls.format.notation);
-        if let Err(error) = start.and_then(|start| compiler.compile_rules(rules, start, options)) {
-            tool.loosen(error);
+        let failure = match tool.add_to(&mut rules, calls.format.notation).await {
+            Ok(start) => compiler.compile_rules(rules, start, options).await.err(),
+            Err(error) => Some(error),
+        };
+        if let Some(error) = failure {
+            tool.loosen(error).await?;
         }
     }
     if tools.iter().all(|tool| tool.can_be_loosened()) {
         for _ in 0..tools.len().div_ceil(2) {
-            tools.iter_mut().max_by_key(|tool| tool.size).into_iter().for_each(|tool| tool.loosen(error.clone()));
+            let largest = tools.iter_mut().max_by_key(|tool| tool.size).expect("there are tools");
+            largest.loosen(error.clone()).await?;
         }
     }
-    !tools.is_empty()
+    Ok(!tools.is_empty())
 }

@@ -1,17 +1,21 @@
 //! The grammar of a whole reply.
 
-use super::structure::{Reasoning, ReplyStructure, ToolCalls};
+use super::spec::Reasoning;
+use super::structure::{ReplyStructure, ToolCalls};
 use super::tools::ToolChoice;
 use weft_core::error::Result;
 use weft_grammar::{Escaping, Language, Regex, RuleSet, Symbol, UNBOUNDED};
 
 /// The rules with their start symbol, or `None` where any text will do.
-pub fn rules(structure: &ReplyStructure, language: Option<Language<'_>>) -> Result<Option<(RuleSet, Symbol)>> {
-    let mut rules = RuleSet::default();
-    let content = language.map(|language| language.add_to(&mut rules)).transpose();
-    let content = content.map_err(|error| error.at("response_format"))?;
+pub async fn rules(structure: &ReplyStructure, language: Option<Language<'_>>) -> Result<Option<(RuleSet, Symbol)>> {
+    let (mut rules, mut content, mut from_name) = (RuleSet::default(), None, None);
+    if let Some(language) = language {
+        content = Some(language.add_to(&mut rules).await.map_err(|error| error.at("response_format"))?);
+    }
     let callable = structure.calls.as_ref().filter(|calls| calls.choice != ToolChoice::None);
-    let from_name = callable.map(|calls| calls_from_name(&mut rules, calls)).transpose()?;
+    if let Some(calls) = callable {
+        from_name = Some(calls_from_name(&mut rules, calls).await?);
+    }
     let mut answers = Vec::new();
     let lead = match (&structure.calls, content) {
         (None, None) => return Ok(None),
@@ -34,7 +38,8 @@ pub fn rules(structure: &ReplyStructure, language: Option<Language<'_>>) -> Resu
         answers.push(rules.sequence(&parts));
     }
     let answer = rules.any_of(&answers);
-    let Some(Reasoning { markers, is_open }) = structure.reasoning else { return Ok(Some((rules, answer))) };
+    let Some(reasoning) = structure.reasoning else { return Ok(Some((rules, answer))) };
+    let (markers, is_open) = (reasoning.markers(), reasoning.is_open);
 
     let (padding, gap) =
         if structure.is_exact { (Regex::EMPTY_STRING, markers.gap) } else { (padding(&mut rules), "") };
@@ -63,7 +68,7 @@ fn padding(rules: &mut RuleSet) -> Regex {
 /// Text that begins neither reasoning nor a call.
 fn free_text(rules: &mut RuleSet, calls: &ToolCalls, reasoning: Option<Reasoning>) -> Regex {
     let mut starts = if calls.opens_only_answers { calls.openers.clone() } else { Vec::new() };
-    starts.extend(reasoning.filter(|reasoning| !reasoning.is_open).map(|reasoning| reasoning.markers.open));
+    starts.extend(reasoning.filter(|reasoning| !reasoning.is_open).map(|reasoning| reasoning.markers().open));
     let (padding, arena) = (padding(rules), &mut rules.regexes);
     let parts = [padding, arena.any_text_of(&starts), arena.any_text(Escaping::Raw)];
     let (unmarked, opened) = (arena.text_without(&calls.reserved), arena.sequence(&parts));
@@ -71,10 +76,11 @@ fn free_text(rules: &mut RuleSet, calls: &ToolCalls, reasoning: Option<Reasoning
 }
 
 /// The calls of a turn, from the first tool's name on.
-fn calls_from_name(rules: &mut RuleSet, calls: &ToolCalls) -> Result<Symbol> {
+async fn calls_from_name(rules: &mut RuleSet, calls: &ToolCalls) -> Result<Symbol> {
     let (format, call) = (calls.format, rules.symbol());
     for tool in &calls.tools {
-        let parts = [rules.literal(&[&tool.name, format.after_name].concat()), tool.add_to(rules, format.notation)?];
+        let parts =
+            [rules.literal(&[&tool.name, format.after_name].concat()), tool.add_to(rules, format.notation).await?];
         rules.define(call, &parts);
     }
     let mut parts = vec![call];

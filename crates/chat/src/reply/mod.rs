@@ -1,4 +1,4 @@
-//! A reply consists of reasoning, and then text or tool calls. One `structure` gives both the `grammar` that holds the
+//! A reply consists of reasoning, and then text or tool calls. A request's `spec` becomes one `structure`, which gives both the `grammar` that holds the
 //! model to that and the `parser` that takes the reply apart.
 //!
 //! Both see only text. A marker that is a control token counts as its spelling, so it makes no difference to them
@@ -11,6 +11,7 @@ mod literals;
 mod options;
 mod parser;
 mod pending;
+mod spec;
 mod structure;
 mod tools;
 mod xml;
@@ -18,4 +19,5 @@ mod xml;
 pub use format::ReplyFormat;
 pub use options::ReplyOptions;
 pub use parser::{ReplyParser, ReplyPart};
+pub use spec::ReplySpec;
 pub use tools::Unenforced;

@@ -83,7 +83,7 @@ impl ReplyParser {
     /// Returns the next state, or `None` if more text is needed.
     fn advance(&mut self) -> Option<ParserState> {
         let structure = self.structure.clone();
-        let markers = structure.reasoning.map(|reasoning| reasoning.markers);
+        let markers = structure.reasoning.map(|reasoning| reasoning.markers());
         let calls = structure.calls.as_ref().filter(|calls| calls.choice != ToolChoice::None);
         let spaces = self.pending.text().len() - self.pending.text().trim_start_matches(PADDING).len();
         let padding = if structure.is_exact { 0 } else { spaces };

@@ -1,11 +1,8 @@
 //! What a reply may consist of, given its request and its template. The grammar and the parser both follow this.
 
-use super::options::ReplyOptions;
+use super::spec::Reasoning;
 use super::tools::{Callable, Tool, ToolChoice};
-use crate::markers::{REASONING_MARKERS, ReasoningMarkers};
-use crate::request::{ChatRequest, Ending};
 use crate::tool_formats::ToolFormat;
-use serde_json::Value as Json;
 use weft_core::error::Result;
 use weft_tokenizer::Tokenizer;
 
@@ -19,13 +16,6 @@ pub struct ReplyStructure {
     /// Whether one space at the start is the tokenizer's, which puts it before each text, and no part of the reply.
     pub drops_space: bool,
     pub has_raw_reasoning: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Reasoning {
-    pub markers: &'static ReasoningMarkers,
-    /// Whether the prompt has opened the reasoning already.
-    pub is_open: bool,
 }
 
 #[derive(Clone)]
@@ -45,46 +35,25 @@ pub struct ToolCalls {
     pub is_parallel: bool,
 }
 
-/// The content that the reply continues, if any.
-pub fn continued_content(request: &ChatRequest) -> Option<&Json> {
-    let content = &request.messages.last().filter(|_| request.ending == Ending::Continue)?["content"];
-    (!content.is_null() && *content != "").then_some(content)
-}
-
-impl Reasoning {
-    /// Returns `None` if the model does not reason, or the prompt is past the reasoning.
-    pub fn new(tokenizer: &Tokenizer, template: &str, request: &ChatRequest, prompt: &str) -> Option<Self> {
-        let prompt = prompt.trim_end();
-        let is_opened = |markers: &ReasoningMarkers| prompt.ends_with(markers.open.trim_end());
-        let in_template =
-            REASONING_MARKERS.iter().find(|markers| template.contains(markers.close) || is_opened(markers));
-        let in_vocabulary = || REASONING_MARKERS.iter().find(|markers| tokenizer.single_token(markers.close).is_some());
-        let markers = in_template.or_else(in_vocabulary)?;
-        if let Some(content) = continued_content(request).map(Json::to_string) {
-            let is_open = content.contains(markers.tokens[0]) && !content.contains(markers.close);
-            return is_open.then_some(Self { markers, is_open });
-        }
-        (!prompt.ends_with(markers.close)).then(|| Self { markers, is_open: is_opened(markers) })
-    }
-}
-
 impl ToolCalls {
-    pub fn new(
+    /// Reads the tools' schemas.
+    pub async fn new(
         tokenizer: &Tokenizer,
         format: &'static ToolFormat,
-        request: &ChatRequest,
-        options: &ReplyOptions,
+        Callable { tools: unread, choice, is_parallel }: Callable,
         has_language: bool,
-    ) -> Result<Option<Self>> {
-        let Callable { tools, choice, is_parallel } =
-            Callable::new(request.tools.as_deref().unwrap_or_default(), options)?;
+    ) -> Result<Self> {
+        let mut tools = Vec::new();
+        for tool in unread {
+            tools.push(Tool::new(tool).await?);
+        }
         // An answer in JSON could begin like Llama's bare call.
         let is_ambiguous = |opener: &str| has_language && choice == ToolChoice::Auto && opener.starts_with('{');
         let marked = if format.opens_only_answers { &[] } else { format.openers };
         let interruptions = marked.iter().filter(|_| choice != ToolChoice::None);
         let is_control =
             |marker: &&str| tokenizer.single_token(marker).is_some_and(|token| tokenizer.is_control(token));
-        Ok(request.has_tools().then(|| Self {
+        Ok(Self {
             format,
             openers: format.openers.iter().copied().filter(|opener| !is_ambiguous(opener)).collect(),
             opens_only_answers: format.opens_only_answers || has_language,
@@ -95,7 +64,7 @@ impl ToolCalls {
             tools,
             choice,
             is_parallel,
-        }))
+        })
     }
 
     pub fn are_forced(&self) -> bool {

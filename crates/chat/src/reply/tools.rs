@@ -3,12 +3,12 @@
 
 use super::options::{ReplyOptions, only_fields};
 use crate::tool_formats::is_in_name;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 use std::rc::Rc;
 use weft_core::error::{Error, Result, bail, ensure, error};
 use weft_grammar::notation::{KeyOrder, Notation};
-use weft_grammar::{LeftOut, RuleSet, Schema, Symbol};
+use weft_grammar::{LeftOut, RuleSet, Schema, Symbol, parse_schema};
 
 const MAX_TOOLS: usize = 128;
 const MAX_NAME_BYTES: usize = 128;
@@ -27,6 +27,15 @@ pub struct Tool {
     pub size: usize,
 }
 
+/// A tool whose schema is still JSON text.
+#[derive(Serialize, Deserialize)]
+pub struct UnreadTool {
+    name: String,
+    parameters: String,
+    index: usize,
+    is_strict: bool,
+}
+
 /// A part of a tool's schema that its calls are not held to.
 #[derive(Clone, Debug, Serialize)]
 pub struct Unenforced {
@@ -35,7 +44,7 @@ pub struct Unenforced {
     pub reason: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToolChoice {
     None,
     Auto,
@@ -43,8 +52,9 @@ pub enum ToolChoice {
 }
 
 /// What `tool_choice` and `parallel_tool_calls` come to.
+#[derive(Serialize, Deserialize)]
 pub struct Callable {
-    pub tools: Vec<Tool>,
+    pub tools: Vec<UnreadTool>,
     pub choice: ToolChoice,
     pub is_parallel: bool,
 }
@@ -54,10 +64,14 @@ impl Callable {
         let names = names(given).map_err(|error| error.at("tools"))?;
         let tool_choice = options.tool_choice.as_ref().unwrap_or(&Json::Null);
         let (choice, indices) = chosen(tool_choice, &names).map_err(|error| error.at("tool_choice"))?;
-        let tools = indices.into_iter().map(|index| Tool::new(&given[index]["function"], names[index], index));
+        let tools = indices.into_iter().map(|index| {
+            let function = &given[index]["function"];
+            let (parameters, is_strict) = (function["parameters"].to_string(), function["strict"] == true);
+            UnreadTool { name: names[index].into(), parameters, index, is_strict }
+        });
         // A function that is named is called once.
         let is_parallel = options.parallel_tool_calls.unwrap_or(true) && tool_choice["type"] != "function";
-        Ok(Self { tools: tools.collect::<Result<_>>()?, choice, is_parallel })
+        Ok(Self { tools: tools.collect(), choice, is_parallel })
     }
 }
 
@@ -129,23 +143,22 @@ fn chosen(given: &Json, names: &[&str]) -> Result<(ToolChoice, Vec<usize>)> {
 }
 
 impl Tool {
-    fn new(function: &Json, name: &str, index: usize) -> Result<Self> {
-        let (given, is_strict) = (&function["parameters"], function["strict"] == true);
-        let schema = read_schema(given, &format!("the schema of the tool \"{name}\""));
+    pub async fn new(UnreadTool { name, parameters: given, index, is_strict }: UnreadTool) -> Result<Self> {
+        let schema = read_schema(&given, &format!("the schema of the tool \"{name}\"")).await;
         let schema =
             if is_strict { schema.and_then(|schema| schema.whole(", or set strict to false")) } else { schema };
         let (size, parameters) = match schema {
-            Ok(schema) => (given.to_string().len(), schema),
+            Ok(schema) => (given.len(), schema),
             Err(error) if is_strict => return Err(blame(error, index)),
-            Err(error) => (0, any_arguments(error)),
+            Err(error) => (0, any_arguments(error).await?),
         };
-        Ok(Self { name: name.into(), parameters: parameters.into(), index, is_strict, size })
+        Ok(Self { name, parameters: parameters.into(), index, is_strict, size })
     }
 
     /// Adds the rules for its arguments. As at OpenAI, only a strict tool's come in their listed order.
-    pub fn add_to(&self, rules: &mut RuleSet, notation: Notation) -> Result<Symbol> {
+    pub async fn add_to(&self, rules: &mut RuleSet, notation: Notation) -> Result<Symbol> {
         let order = if self.is_strict { KeyOrder::Listed } else { KeyOrder::Any };
-        self.parameters.add_to(rules, notation, order).map_err(|error| blame(error, self.index))
+        self.parameters.add_to(rules, notation, order).await.map_err(|error| blame(error, self.index))
     }
 
     pub fn can_be_loosened(&self) -> bool {
@@ -153,8 +166,9 @@ impl Tool {
     }
 
     /// Lets it take any arguments, since its schema has failed with this error.
-    pub fn loosen(&mut self, error: Error) {
-        (self.parameters, self.size) = (any_arguments(error).into(), 0);
+    pub async fn loosen(&mut self, error: Error) -> Result<()> {
+        (self.parameters, self.size) = (any_arguments(error).await?.into(), 0);
+        Ok(())
     }
 
     pub fn unenforced(&self) -> impl Iterator<Item = Unenforced> {
@@ -170,23 +184,25 @@ fn blame(error: Error, index: usize) -> Error {
     error.at(&format!("tools[{index}].function.parameters"))
 }
 
-fn read_schema(given: &Json, what: &str) -> Result<Schema> {
+async fn read_schema(given: &str, what: &str) -> Result<Schema> {
+    let given = parse_schema(given, what)?;
     let is_object = |kind: &Json| {
         kind.is_null() || kind == "object" || kind.as_array().is_some_and(|all| all.contains(&"object".into()))
     };
     let mut schema = match given {
         // As at OpenAI, a function without `parameters` takes none.
         Json::Null => Map::from_iter([("additionalProperties".into(), false.into())]),
-        Json::Object(schema) if is_object(&given["type"]) => schema.clone(),
+        Json::Object(schema) if schema.get("type").is_none_or(is_object) => schema,
         _ => bail!(InvalidArgument, "{what} must describe an object"),
     };
     schema.insert("type".into(), "object".into());
     schema.shift_remove("nullable");
-    Schema::new(&schema.into(), what)
+    Schema::new(&schema.into(), what).await
 }
 
-fn any_arguments(error: Error) -> Schema {
-    let mut schema = Schema::new(&json!({ "type": "object" }), "any arguments").expect("it is a schema");
+async fn any_arguments(error: Error) -> Result<Schema> {
+    let error = error.unless_out_of_memory()?;
+    let mut schema = Schema::new(&json!({ "type": "object" }), "any arguments").await?;
     schema.left_out.push(LeftOut { path: "#".into(), error });
-    schema
+    Ok(schema)
 }

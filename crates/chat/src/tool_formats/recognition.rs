@@ -21,14 +21,15 @@ pub struct TemplateTools {
 impl TemplateTools {
     pub const PLAIN: Self = Self { format: &PLAIN, is_native: false };
 
-    pub fn of(template: &str) -> Self {
+    pub fn of(template: &str, budget: &jinja::Budget) -> Self {
         let is_signed = |format: &ToolFormat| {
             format.signatures.iter().any(|parts| parts.iter().all(|part| template.contains(part)))
         };
         let arguments = json!({ "probe_key": VALUE });
         // Most templates expect the arguments as an object, but some concatenate them.
-        let written =
-            [arguments.clone(), arguments.to_string().into()].into_iter().find_map(|given| write_call(template, given));
+        let written = [arguments.clone(), arguments.to_string().into()]
+            .into_iter()
+            .find_map(|given| write_call(template, given, budget));
         let is_written = |format: &ToolFormat, written: &str| {
             // An id may stand between the name and the arguments.
             let head = squeeze(&[format.openers[0], format.firsts[0], format.before_name, NAME].concat());
@@ -44,7 +45,7 @@ impl TemplateTools {
 }
 
 /// What a template makes of a conversation with one call, unless it fails or leaves that call out.
-fn write_call(template: &str, arguments: Json) -> Option<String> {
+fn write_call(template: &str, arguments: Json, budget: &jinja::Budget) -> Option<String> {
     let properties = json!({ "probe_key": { "type": "string", "description": "A key" } });
     let parameters = json!({ "type": "object", "properties": properties, "required": ["probe_key"] });
     let call = json!({ "id": ID, "type": "function", "function": { "name": NAME, "arguments": arguments } });
@@ -59,7 +60,7 @@ fn write_call(template: &str, arguments: Json) -> Option<String> {
         "bos_token": "",
         "eos_token": "",
     });
-    let text = jinja::render(template, &variables, jinja::RenderSettings::default()).ok()?;
+    let text = jinja::render(template, &variables, jinja::RenderSettings::default(), budget).ok()?;
     text.contains(VALUE).then(|| squeeze(&text))
 }
 

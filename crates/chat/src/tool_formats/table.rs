@@ -21,6 +21,17 @@ pub struct ToolFormat {
     pub tokens: &'static [&'static str],
 }
 
+impl ToolFormat {
+    /// Names a format in plain data.
+    pub fn number(&self) -> usize {
+        TOOL_FORMATS.iter().position(|format| std::ptr::eq(format, self)).unwrap_or(TOOL_FORMATS.len())
+    }
+
+    pub fn numbered(number: usize) -> &'static Self {
+        TOOL_FORMATS.get(number).unwrap_or(&PLAIN)
+    }
+}
+
 /// JSON between two tags, as Hermes, Qwen2.5, Qwen3, SmolLM3 and Granite 4 have it. Most other models have seen it too, so
 /// it is also the format for templates without one of their own.
 pub(super) const PLAIN: ToolFormat = ToolFormat {

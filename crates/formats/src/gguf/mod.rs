@@ -7,4 +7,4 @@ mod write;
 
 pub use read::read_header;
 pub use split::Parts;
-pub use write::Writer;
+pub use write::{Writer, write_metadata};

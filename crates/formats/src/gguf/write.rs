@@ -11,37 +11,50 @@ const VERSION: u32 = 3;
 pub struct Writer {
     pub metadata: Metadata,
     tensor_count: u64,
-    table: ByteWriter,
-    data: ByteWriter,
+    table: Vec<u8>,
+    data: Vec<u8>,
 }
 
 impl Writer {
     /// `shape` starts with the row length.
     pub fn add_tensor(&mut self, name: &str, kind: TensorType, shape: &[usize], data: &[u8]) {
         self.tensor_count += 1;
-        self.table.string(name).u32(shape.len() as u32);
+        let mut table = ByteWriter(&mut |bytes| self.table.extend_from_slice(bytes));
+        table.string(name).u32(shape.len() as u32);
         for &size in shape {
-            self.table.u64(size as u64);
+            table.u64(size as u64);
         }
-        self.table.u32(kind as u32).u64(self.data.0.len() as u64);
-        self.data.raw(data).align();
+        table.u32(kind as u32).u64(self.data.len() as u64);
+        self.data.extend_from_slice(data);
+        align(&mut self.data);
     }
 
     pub fn finish(self) -> Vec<u8> {
-        let mut file = ByteWriter::default();
-        file.raw(MAGIC).u32(VERSION).u64(self.tensor_count).u64(self.metadata.iter().len() as u64);
-        for (key, value) in self.metadata.iter() {
-            file.string(key).value(value);
-        }
-        file.raw(&self.table.0).align().raw(&self.data.0);
-        file.0
+        let mut file = Vec::new();
+        write_metadata(&self.metadata, self.tensor_count, &mut |bytes| file.extend_from_slice(bytes));
+        file.extend(self.table);
+        align(&mut file);
+        file.extend(self.data);
+        file
     }
 }
 
-#[derive(Default)]
-struct ByteWriter(Vec<u8>);
+/// Gives `out` the start of a file, a few bytes at a time. Without tensors, that is a whole header.
+pub fn write_metadata(metadata: &Metadata, tensor_count: u64, out: &mut dyn FnMut(&[u8])) {
+    let mut file = ByteWriter(out);
+    file.raw(MAGIC).u32(VERSION).u64(tensor_count).u64(metadata.iter().len() as u64);
+    for (key, value) in metadata.iter() {
+        file.string(key).value(value);
+    }
+}
 
-impl ByteWriter {
+fn align(bytes: &mut Vec<u8>) {
+    bytes.resize(bytes.len().next_multiple_of(DEFAULT_ALIGNMENT as usize), 0);
+}
+
+struct ByteWriter<'a>(&'a mut dyn FnMut(&[u8]));
+
+impl ByteWriter<'_> {
     fn value(&mut self, value: &Value) -> &mut Self {
         match value {
             // llama.cpp insists on u32 for counts and sizes.
@@ -75,12 +88,7 @@ impl ByteWriter {
     }
 
     fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend_from_slice(bytes);
-        self
-    }
-
-    fn align(&mut self) -> &mut Self {
-        self.0.resize(self.0.len().next_multiple_of(DEFAULT_ALIGNMENT as usize), 0);
+        (self.0)(bytes);
         self
     }
 }

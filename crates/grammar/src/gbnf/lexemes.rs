@@ -6,7 +6,7 @@
 
 use super::followers::followers;
 use super::syntax::{Node, NodeId};
-use crate::limits::too_complex;
+use crate::limits::{STEP_FUEL, next_step, too_complex};
 use llguidance::derivre::raw::RelevanceCache;
 use llguidance::derivre::{ExprRef, RegexAst as Ast, RegexBuilder};
 use std::ops::RangeInclusive;
@@ -18,12 +18,12 @@ const FUEL: u64 = 2_000_000;
 
 /// Takes the nodes that could be lexemes, and returns for each node whether it is one. A text that must be split
 /// becomes a sequence of its characters.
-pub fn choose(nodes: &mut Vec<Node>, mut is_lexeme: Vec<bool>) -> Result<Vec<bool>> {
+pub async fn choose(nodes: &mut Vec<Node>, mut is_lexeme: Vec<bool>) -> Result<Vec<bool>> {
     let mut fuel = FUEL;
     for round in 0.. {
         let splittable = |&id: &NodeId| is_lexeme[id] && !is_character(&nodes[id]);
         let greedy = match round < MAX_ROUNDS {
-            true => overrunning(nodes, &is_lexeme, &mut fuel)?,
+            true => overrunning(nodes, &is_lexeme, &mut fuel).await?,
             false => None,
         };
         let greedy =
@@ -49,7 +49,8 @@ fn is_character(node: &Node) -> bool {
 }
 
 /// The lexemes that could match on past the end of a lexeme, into what follows that. `None` if the fuel does not last.
-fn overrunning(nodes: &[Node], is_lexeme: &[bool], fuel: &mut u64) -> Result<Option<Vec<NodeId>>> {
+async fn overrunning(nodes: &[Node], is_lexeme: &[bool], fuel: &mut u64) -> Result<Option<Vec<NodeId>>> {
+    next_step(size_of_val(nodes)).await?;
     let mut order = Vec::new();
     children_first(nodes, 0, &mut vec![false; nodes.len()], &mut order);
     let Some(followers) = followers(nodes, is_lexeme, &order) else { return Ok(None) };
@@ -58,6 +59,7 @@ fn overrunning(nodes: &[Node], is_lexeme: &[bool], fuel: &mut u64) -> Result<Opt
     let (mut builder, mut known) = (RegexBuilder::new(), vec![None; nodes.len()]);
     let (mut regexes, mut endings) = (Vec::new(), Vec::new());
     for &id in &lexemes {
+        next_step(builder.exprset().num_bytes()).await?;
         let regex = Ast::ExprRef(regex(nodes, id, &mut builder, &mut known)?);
         let not_empty = Ast::And(vec![regex.clone(), Ast::Not(Ast::EmptyString.into())]);
         endings.push(Ast::Concat(vec![not_empty, Ast::ByteSet(followers[id].unwrap_or_default().0.into())]));
@@ -70,8 +72,9 @@ fn overrunning(nodes: &[Node], is_lexeme: &[bool], fuel: &mut u64) -> Result<Opt
 
     let (mut regexes, mut relevance, mut found) = (builder.into_exprset(), RelevanceCache::new(), Vec::new());
     for (id, overrun) in lexemes.into_iter().zip(overruns).filter(|&(id, _)| !is_character(&nodes[id])) {
-        let cost_before = regexes.cost();
-        let Ok(is_possible) = relevance.is_non_empty_limited(&mut regexes, overrun, *fuel) else { return Ok(None) };
+        next_step(regexes.num_bytes() + relevance.num_bytes()).await?;
+        let (cost_before, step_fuel) = (regexes.cost(), STEP_FUEL.min(*fuel));
+        let Ok(is_possible) = relevance.is_non_empty_limited(&mut regexes, overrun, step_fuel) else { return Ok(None) };
         *fuel = fuel.saturating_sub(regexes.cost() - cost_before);
         found.extend(is_possible.then_some(id));
     }

@@ -4,27 +4,33 @@ mod followers;
 mod lexemes;
 mod syntax;
 
-use crate::limits::{MAX_SEQUENCE_ITEMS, check_size};
+use crate::limits::{MAX_SEQUENCE_ITEMS, check_size, next_step, require_step};
 use crate::regex::{Regex, UNBOUNDED};
 use crate::rules::{RuleSet, Symbol};
 use syntax::{MAX_DEPTH, Node, NodeId};
 use weft_core::error::{Result, ensure};
 
+/// Each character may become a node, and that node a symbol.
+const HEAP_PER_BYTE: usize = 64;
+
 /// Adds the grammar's rules, and returns the symbol for its rule `root`.
-pub fn add_to(rules: &mut RuleSet, source: &str) -> Result<Symbol> {
+pub async fn add_to(rules: &mut RuleSet, source: &str) -> Result<Symbol> {
     check_size("the GBNF grammar", source.len())?;
+    require_step(HEAP_PER_BYTE * source.len())?;
     let mut nodes = syntax::parse(source)?;
     rules.regexes.has_bare_patterns = true;
     let mut visits = vec![Visit::NotYet; nodes.len()];
     visit(&nodes, 0, 1, &mut visits)?;
     let is_regular = visits.into_iter().map(|visit| matches!(visit, Visit::Regular { .. })).collect();
-    let is_lexeme = lexemes::choose(&mut nodes, is_regular)?;
+    let is_lexeme = lexemes::choose(&mut nodes, is_regular).await?;
+    next_step(HEAP_PER_BYTE * nodes.len()).await?;
     GbnfWriter {
         rules,
         symbols: vec![None; nodes.len()],
         known_regexes: vec![None; nodes.len()],
         nodes: &nodes,
         is_lexeme,
+        options: 0,
     }
     .symbol(0)
 }
@@ -81,6 +87,8 @@ struct GbnfWriter<'a> {
     is_lexeme: Vec<bool>,
     symbols: Vec<Option<Symbol>>,
     known_regexes: Vec<Option<Regex>>,
+    /// The options of all rules so far. Rules may begin with one another, so the parser may have to list them all at once.
+    options: usize,
 }
 
 impl GbnfWriter<'_> {
@@ -97,7 +105,11 @@ impl GbnfWriter<'_> {
         let symbol = *self.symbols[id].insert(self.rules.symbol());
         let children = nodes[id].children().iter().map(|&child| self.symbol(child)).collect::<Result<Vec<_>>>()?;
         match nodes[id] {
-            Node::Alternatives(_) => children.iter().for_each(|&child| self.rules.define(symbol, &[child])),
+            Node::Alternatives(_) => {
+                self.options += children.len();
+                self.rules.note_options(self.options);
+                children.iter().for_each(|&child| self.rules.define(symbol, &[child]));
+            }
             Node::Repeat(_, min, max) => {
                 let repeated = self.rules.repeat(children[0], min, max.unwrap_or(UNBOUNDED));
                 self.rules.define(symbol, &[repeated]);

@@ -6,15 +6,18 @@ use super::token_parser::TokenParser;
 use super::token_trie::TokenTrie;
 use crate::language::Language;
 use crate::rules::{RuleSet, Symbol, UncountedKeys};
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use weft_core::error::{Result, ensure};
+use weft_core::pause::pause;
 use weft_tokenizer::Tokenizer;
 
 /// Holds what all grammars of a vocabulary share. Each part is built on first use, so a compiler is free until then.
 pub struct GrammarCompiler {
     tokenizer: Rc<Tokenizer>,
-    trie: OnceCell<TokenTrie>,
+    trie: OnceCell<Rc<TokenTrie>>,
+    /// Whether some call is building the trie. The others wait for that one.
+    is_building: Cell<bool>,
     /// The tokens that could repeat a key: where an object's keys are endless, and where they are limited.
     risky_tokens: [OnceCell<Rc<RiskyTokens>>; 2],
 }
@@ -32,7 +35,7 @@ pub struct CompileOptions<'a> {
 
 impl GrammarCompiler {
     pub fn new(tokenizer: Rc<Tokenizer>) -> Self {
-        Self { tokenizer, trie: OnceCell::new(), risky_tokens: Default::default() }
+        Self { tokenizer, trie: OnceCell::new(), is_building: false.into(), risky_tokens: Default::default() }
     }
 
     pub fn tokenizer(&self) -> &Tokenizer {
@@ -40,48 +43,69 @@ impl GrammarCompiler {
     }
 
     /// The grammar of a text that belongs to the language as a whole.
-    pub fn compile(&self, language: Language<'_>) -> Result<Grammar> {
+    pub async fn compile(&self, language: Language<'_>) -> Result<Grammar> {
         let mut rules = RuleSet::default();
-        let start = language.add_to(&mut rules)?;
+        let start = language.add_to(&mut rules).await?;
         self.compile_rules(rules, start, CompileOptions { markers: &[], extractor: &Verbatim, drops_space: false })
+            .await
     }
 
     /// The grammar of the texts that `start` derives.
-    pub fn compile_rules(&self, mut rules: RuleSet, mut start: Symbol, options: CompileOptions<'_>) -> Result<Grammar> {
-        let trie = self.trie()?;
-        let (vocabulary, end_tokens) = (trie.factory.tok_env(), Vec::from(self.tokenizer.end_tokens()));
-        let (tokens, mut text_tokens) = (vocabulary.tok_trie(), trie.plain_tokens.clone());
+    pub async fn compile_rules(
+        &self,
+        mut rules: RuleSet,
+        mut start: Symbol,
+        options: CompileOptions<'_>,
+    ) -> Result<Grammar> {
+        let (trie, end_tokens) = (self.trie().await?, Vec::from(self.tokenizer.end_tokens()));
+        rules.next_step().await?;
+        let mut text_tokens = trie.plain_tokens.clone();
         options.markers.iter().for_each(|&token| text_tokens.allow_token(token));
         let distinct_keys = (rules.uncounted_keys != UncountedKeys::None).then(|| {
             let are_limited = rules.uncounted_keys == UncountedKeys::Limited;
-            let find = || RiskyTokens::new(vocabulary, are_limited).into();
+            let find = || RiskyTokens::new(trie, are_limited).into();
             DistinctKeys::new(self.risky_tokens[usize::from(are_limited)].get_or_init(find).clone(), options.extractor)
         });
-        let space = tokens.token_id(b" ").filter(|_| options.drops_space);
-        if space.is_some() {
+        if options.drops_space {
             let parts = [rules.literal(" "), start];
             start = rules.sequence(&parts);
         }
 
-        let mut parser = TokenParser::new(&trie.factory, rules, start)?;
-        let mut first_tokens = parser.allowed(&text_tokens, &end_tokens)?;
+        let mut parser = TokenParser::new(trie.clone(), rules, start).await?;
+        let mut first_tokens = parser.wait_for_allowed(&text_tokens, &end_tokens).await?;
         let mut after_space = None;
-        if let Some(space) = space {
-            let parser = after_space.insert(parser.clone());
-            parser.consume(space)?;
-            let next = parser.allowed(&text_tokens, &end_tokens)?;
+        if options.drops_space {
+            let parser = after_space.insert(parser.try_clone()?);
+            ensure!(!first_tokens.is_zero(), InvalidArgument, "no text fits the grammar");
+            parser.consume(b" ")?;
+            let next = parser.wait_for_allowed(&text_tokens, &end_tokens).await?;
             ensure!(!next.is_zero(), InvalidArgument, "no text fits the grammar");
-            let is_unspaced = |&token: &u32| !tokens.token(token).starts_with(b" ");
+            let is_unspaced = |&token: &u32| !trie.token(token).starts_with(b" ");
             next.iter().filter(is_unspaced).for_each(|token| first_tokens.allow_token(token));
         }
         ensure!(!first_tokens.is_zero(), InvalidArgument, "no text fits the grammar");
         Ok(Grammar(Compiled { parser, after_space, first_tokens, text_tokens, end_tokens, distinct_keys }.into()))
     }
 
-    fn trie(&self) -> Result<&TokenTrie> {
+    async fn trie(&self) -> Result<&Rc<TokenTrie>> {
+        while self.is_building.get() {
+            pause().await;
+        }
         if let Some(trie) = self.trie.get() {
             return Ok(trie);
         }
-        TokenTrie::new(&self.tokenizer).map(|trie| self.trie.get_or_init(|| trie))
+        self.is_building.set(true);
+        // If this call is aborted or fails, the next one starts again.
+        let _done = ClearOnDrop(&self.is_building);
+        let trie = TokenTrie::new(&self.tokenizer).await?;
+        Ok(self.trie.get_or_init(|| trie.into()))
+    }
+}
+
+struct ClearOnDrop<'a>(&'a Cell<bool>);
+
+impl Drop for ClearOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.set(false);
     }
 }

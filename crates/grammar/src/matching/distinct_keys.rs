@@ -3,8 +3,9 @@
 //! `JSON.parse` would drop the first value, and a small model would go on repeating the key. The rules themselves keep
 //! track of the keys that a schema lists, so only a grammar that allows other keys pays for this.
 
+use super::token_trie::TokenTrie;
 use llguidance::earley::{Parser, ParserRecognizer};
-use llguidance::toktrie::{Recognizer, SimpleVob, TokEnv};
+use llguidance::toktrie::{Recognizer, SimpleVob};
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
 
@@ -41,7 +42,7 @@ const KEY_ENDS: &[u8] = b"\"'=:>\n";
 
 /// The tokens of a vocabulary that could lead to a repeated key. No others need to be tried.
 pub struct RiskyTokens {
-    vocabulary: TokEnv,
+    trie: Rc<TokenTrie>,
     /// Whether an object can run out of new keys. Then any token may lead to a dead end.
     are_limited: bool,
     /// Where keys are endless, these are only the few tokens that could end a key.
@@ -51,8 +52,7 @@ pub struct RiskyTokens {
 }
 
 impl RiskyTokens {
-    pub fn new(vocabulary: &TokEnv, are_limited: bool) -> Self {
-        let trie = vocabulary.tok_trie();
+    pub fn new(trie: &Rc<TokenTrie>, are_limited: bool) -> Self {
         let separates = |&token: &u32| {
             let bytes = trie.token(token);
             let separator = bytes.iter().position(|byte| SEPARATORS.contains(byte));
@@ -61,7 +61,7 @@ impl RiskyTokens {
         let is_risky = |&token: &u32| are_limited || may_end_key(trie.token(token));
         let all = Vec::from_iter((0..trie.vocab_size() as u32).filter(is_risky));
         let separating = all.iter().copied().filter(separates).collect();
-        Self { vocabulary: vocabulary.clone(), are_limited, all, separating }
+        Self { trie: trie.clone(), are_limited, all, separating }
     }
 }
 
@@ -85,12 +85,12 @@ impl DistinctKeys {
     }
 
     pub fn consume(&mut self, token: u32) {
-        self.reader.read(self.risky.vocabulary.tok_trie().token(token));
+        self.reader.read(self.risky.trie.token(token));
     }
 
     /// Whether a token that the parser allows neither repeats a key nor leaves only keys that would.
     pub fn allows(&self, parser: &mut Parser, token: u32) -> bool {
-        let bytes = self.risky.vocabulary.tok_trie().token(token);
+        let bytes = self.risky.trie.token(token);
         let Some(reader) = self.reader.after(bytes) else { return false };
         !self.risky.are_limited
             || !reader.may_repeat()
@@ -102,14 +102,15 @@ impl DistinctKeys {
             })
     }
 
-    /// Takes from `allowed` the tokens that [`Self::allows`] refuses. To try one takes a copy of the reader, so only
-    /// those are tried that could go wrong here.
-    pub fn restrict(&self, parser: &mut Parser, allowed: &mut SimpleVob) {
-        let mut doubtful = self.risky.separating.to_vec();
+    /// Those of `allowed` that [`Self::allows`] may refuse. To try a token takes a copy of the reader, so only those are
+    /// listed that could go wrong here.
+    pub fn doubtful(&self, allowed: &SimpleVob) -> Vec<u32> {
+        let mut doubtful =
+            Vec::from_iter(self.risky.separating.iter().copied().filter(|&token| allowed.is_allowed(token)));
         if self.risky.are_limited || self.reader.may_repeat() {
             let is_doubtful = |byte| self.reader.after(&[byte as u8]).is_none_or(|reader| reader.may_repeat());
             let first_bytes: [bool; 256] = std::array::from_fn(is_doubtful);
-            let trie = self.risky.vocabulary.tok_trie();
+            let trie = &self.risky.trie;
             let may_go_wrong = |&&token: &&u32| {
                 allowed.is_allowed(token)
                     && trie.token(token).first().is_some_and(|&byte| first_bytes[usize::from(byte)])
@@ -118,11 +119,7 @@ impl DistinctKeys {
                 doubtful.extend(self.risky.all.iter().filter(may_go_wrong));
             }
         }
-        for token in doubtful {
-            if allowed.is_allowed(token) && !self.allows(parser, token) {
-                allowed.disallow_token(token);
-            }
-        }
+        doubtful
     }
 }
 

@@ -7,6 +7,9 @@ use std::fmt;
 use std::rc::Rc;
 use weft_core::error::Result;
 
+/// What it costs to read or try a whole token, in the units of a step.
+const WORK_PER_TOKEN: usize = 100;
+
 /// A grammar that is compiled for one vocabulary. Clones are cheap.
 #[derive(Clone)]
 pub struct Grammar(pub(super) Rc<Compiled>);
@@ -31,87 +34,131 @@ impl fmt::Debug for Grammar {
     }
 }
 
+/// The tokens that may come next, or else the index of the first given token that does not fit.
+pub type Verdict = Result<TokenSet, usize>;
+
 /// A grammar's state after some tokens. That state is only a cache: any tokens may be given next.
 pub struct Matcher {
     grammar: Grammar,
+    /// Absent until it is needed, and after an error, since a parser that has run into a limit stays broken.
+    reading: Option<Box<Reading>>,
+}
+
+struct Reading {
     parser: TokenParser,
     /// Whether `parser` is a copy of the grammar's `after_space`.
     is_after_space: bool,
     /// The tokens that the parser has read.
     tokens: Vec<u32>,
     distinct_keys: Option<DistinctKeys>,
+    /// What the parser allows after `tokens`, once that is known, and those of them that may yet repeat a key.
+    allowed: Option<(TokenSet, Vec<u32>)>,
 }
 
 impl Matcher {
     pub fn new(grammar: &Grammar) -> Self {
-        Self::starting_with(grammar, None)
+        Self { grammar: grammar.clone(), reading: None }
     }
 
-    fn starting_with(grammar: &Grammar, after_space: Option<&TokenParser>) -> Self {
-        Self {
-            grammar: grammar.clone(),
-            parser: after_space.unwrap_or(&grammar.0.parser).clone(),
-            is_after_space: after_space.is_some(),
-            tokens: Vec::new(),
-            distinct_keys: grammar.0.distinct_keys.clone(),
-        }
-    }
-
-    /// The tokens that may follow `tokens`, or else the index of the first of `tokens` that does not fit.
-    pub fn allowed_after(&mut self, tokens: &[u32]) -> Result<Result<TokenSet, usize>> {
-        // A parser that has run into a limit stays broken.
-        self.try_allowed_after(tokens).inspect_err(|_| *self = Self::new(&self.grammar))
-    }
-
-    fn try_allowed_after(&mut self, tokens: &[u32]) -> Result<Result<TokenSet, usize>> {
-        let Some(&first) = tokens.first() else { return Ok(Ok(self.grammar.0.first_tokens.clone())) };
-        let is_unspaced = !self.parser.trie().token(first).starts_with(b" ");
-        let after_space = self.grammar.0.after_space.as_ref().filter(|_| is_unspaced);
-        if after_space.is_some() != self.is_after_space {
-            *self = Self::starting_with(&self.grammar, after_space);
-        }
-        self.read(tokens)?;
-        let (grammar, rest) = (&self.grammar.0, &tokens[self.tokens.len()..]);
-        if rest.is_empty() {
-            let mut allowed = self.parser.allowed(&grammar.text_tokens, &grammar.end_tokens)?;
-            if let Some(keys) = &self.distinct_keys {
-                keys.restrict(&mut self.parser.earley, &mut allowed);
+    /// Takes as many steps as it needs, without a pause.
+    pub fn allowed_after(&mut self, tokens: &[u32]) -> Result<Verdict> {
+        loop {
+            if let Some(verdict) = self.step_towards(tokens)? {
+                return Ok(verdict);
             }
-            return self.parser.check().map(|()| Ok(allowed));
         }
-        let is_complete = self.parser.earley.is_accepting();
-        if let Some(misfit) = rest.iter().position(|token| !is_complete || !grammar.end_tokens.contains(token)) {
-            return Ok(Err(self.tokens.len() + misfit));
-        }
-        let mut ends = TokenSet::alloc(grammar.text_tokens.len());
-        grammar.end_tokens.iter().for_each(|&token| ends.allow_token(token));
-        Ok(Ok(ends))
     }
 
-    /// Rolls back to where `tokens` differ from those read before, and reads on for as long as they fit.
-    fn read(&mut self, tokens: &[u32]) -> Result<()> {
+    /// Takes one step towards [`Self::allowed_after`], and returns its verdict if that was the last.
+    pub fn step_towards(&mut self, tokens: &[u32]) -> Result<Option<Verdict>> {
+        let grammar = &*self.grammar.0;
+        let Some(&first) = tokens.first() else { return Ok(Some(Ok(grammar.first_tokens.clone()))) };
+        let after_space = grammar.after_space.as_ref().filter(|parser| !parser.trie.token(first).starts_with(b" "));
+        let mut reading = match self.reading.take().filter(|reading| reading.is_after_space == after_space.is_some()) {
+            Some(reading) => reading,
+            None => Box::new(Reading {
+                parser: after_space.unwrap_or(&grammar.parser).try_clone()?,
+                is_after_space: after_space.is_some(),
+                tokens: Vec::new(),
+                distinct_keys: grammar.distinct_keys.clone(),
+                allowed: None,
+            }),
+        };
+        let verdict = reading.step_towards(grammar, tokens)?;
+        reading.parser.check()?;
+        self.reading = Some(reading);
+        Ok(verdict)
+    }
+}
+
+impl Reading {
+    fn step_towards(&mut self, grammar: &Compiled, tokens: &[u32]) -> Result<Option<Verdict>> {
+        let mut step = self.parser.begin_step()?;
+        if self.tokens != tokens {
+            self.parser.abandon_mask();
+            self.roll_back_to(grammar, tokens)?;
+        }
+        while let Some(&token) = tokens.get(self.tokens.len()) {
+            if !self.read(grammar, token)? {
+                return Ok(Some(self.verdict_on_rest(grammar, &tokens[self.tokens.len()..])));
+            } else if !step.count(&self.parser.earley, WORK_PER_TOKEN) {
+                return Ok(None);
+            }
+        }
+
+        if self.allowed.is_none() {
+            let Some(allowed) = self.parser.allowed(&mut step, &grammar.text_tokens, &grammar.end_tokens)? else {
+                return Ok(None);
+            };
+            let doubtful = self.distinct_keys.as_ref().map_or(Vec::new(), |keys| keys.doubtful(&allowed));
+            self.allowed = Some((allowed, doubtful));
+        }
+        let (allowed, doubtful) = self.allowed.as_mut().expect("it was just found");
+        while let Some((keys, token)) = self.distinct_keys.as_ref().zip(doubtful.pop()) {
+            allowed.set(token as usize, allowed.is_allowed(token) && keys.allows(&mut self.parser.earley, token));
+            if !step.count(&self.parser.earley, WORK_PER_TOKEN) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Ok(allowed.clone())))
+    }
+
+    /// Goes back to where `tokens` differ from those read before.
+    fn roll_back_to(&mut self, grammar: &Compiled, tokens: &[u32]) -> Result<()> {
         let common = self.tokens.iter().zip(tokens).take_while(|(read, given)| read == given).count();
         if common < self.tokens.len() {
             self.parser.roll_back(&self.tokens[common..])?;
             self.tokens.truncate(common);
-            self.distinct_keys = self.grammar.0.distinct_keys.clone();
+            (self.distinct_keys, self.allowed) = (grammar.distinct_keys.clone(), None);
             if let Some(keys) = &mut self.distinct_keys {
                 self.tokens.iter().for_each(|&token| keys.consume(token));
             }
         }
-        for &token in &tokens[common..] {
-            if !self.grammar.0.text_tokens.is_allowed(token) || !self.parser.accepts(token) {
-                break;
-            }
-            if let Some(keys) = &mut self.distinct_keys {
-                if !keys.allows(&mut self.parser.earley, token) {
-                    break;
-                }
-                keys.consume(token);
-            }
-            self.parser.consume(token)?;
+        Ok(())
+    }
+
+    /// Reads a token if it fits, and returns whether it did.
+    fn read(&mut self, grammar: &Compiled, token: u32) -> Result<bool> {
+        let fits = grammar.text_tokens.is_allowed(token)
+            && self.parser.accepts(token)
+            && self.distinct_keys.as_ref().is_none_or(|keys| keys.allows(&mut self.parser.earley, token));
+        if fits {
+            self.distinct_keys.iter_mut().for_each(|keys| keys.consume(token));
+            self.parser.consume(grammar.parser.trie.token(token))?;
             self.tokens.push(token);
+            self.allowed = None;
         }
-        self.parser.check()
+        Ok(fits)
+    }
+
+    /// After a whole text, only end tokens may follow.
+    fn verdict_on_rest(&mut self, grammar: &Compiled, rest: &[u32]) -> Verdict {
+        let is_complete = self.parser.earley.is_accepting();
+        if let Some(misfit) = rest.iter().position(|token| !is_complete || !grammar.end_tokens.contains(token)) {
+            return Err(self.tokens.len() + misfit);
+        }
+        let mut ends = TokenSet::alloc(grammar.text_tokens.len());
+        grammar.end_tokens.iter().for_each(|&token| ends.allow_token(token));
+        Ok(ends)
     }
 }

@@ -5,7 +5,7 @@ use super::escaping::{
     ALL, Digit, ESCAPED, ESCAPED_IN_PYTHON, Encoding, Escaping, Ranges, SHORT_ESCAPES, UNESCAPED, UNESCAPED_IN_PYTHON,
     UTF8, UTF16, intersection, window,
 };
-use crate::limits::too_complex;
+use crate::limits::{STEP_FUEL, too_complex};
 use llguidance::derivre;
 use llguidance::derivre::{ExprRef, RegexAst as Ast, RegexBuilder};
 use rustc_hash::FxHashMap;
@@ -16,9 +16,8 @@ pub type Regex = ExprRef;
 /// The `max` of a repetition that has none.
 pub const UNBOUNDED: u32 = u32::MAX;
 
-/// The most work that one grammar's expressions may take, in derivre's units. It does some ten thousand in a
-/// millisecond.
-pub(super) const FUEL: u64 = 4_000_000;
+/// The most work that one grammar's expressions may take, over all steps.
+const FUEL: u64 = 4_000_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
 /// Builds expressions and owns them. A [`Regex`] is only an index into its arena.
@@ -31,6 +30,8 @@ pub struct RegexArena {
     /// first.
     pub(crate) has_bare_patterns: bool,
     text_bytes: usize,
+    /// The work that had been done when the current step began.
+    cost_before_step: u64,
 }
 
 fn asts(regexes: &[Regex]) -> Vec<Ast> {
@@ -107,13 +108,25 @@ impl RegexArena {
     pub fn check_size(&self) -> Result<()> {
         let fits = self.text_bytes <= MAX_TEXT_BYTES;
         ensure!(fits, InvalidArgument, "the grammar is too complex: it has over 4 MiB of text");
-        let fits = self.builder.exprset().cost() <= FUEL;
+        let fits = self.builder.exprset().cost() <= FUEL.min(self.cost_before_step + STEP_FUEL);
         ensure!(fits, InvalidArgument, "the grammar is too complex: its regular expressions are too large");
         Ok(())
     }
 
+    pub(crate) fn step_cost(&self) -> u64 {
+        self.builder.exprset().cost() - self.cost_before_step
+    }
+
+    pub(crate) fn begin_step(&mut self) {
+        self.cost_before_step = self.builder.exprset().cost();
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.builder.exprset().num_bytes()
+    }
+
     pub(crate) fn into_automaton(self, regex: Regex) -> Result<derivre::Regex> {
-        self.builder.into_regex_limited(regex, FUEL).map_err(too_complex)
+        self.builder.into_regex_limited(regex, STEP_FUEL).map_err(too_complex)
     }
 }
 

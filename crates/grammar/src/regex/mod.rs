@@ -2,6 +2,7 @@
 
 mod arena;
 mod assertions;
+mod case_folding;
 mod dialect;
 mod escaping;
 mod pattern;

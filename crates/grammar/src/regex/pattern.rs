@@ -1,10 +1,10 @@
 //! The regular expressions that users write: a `regex` for a whole reply, or a schema's `pattern`.
 
-use super::arena::{FUEL, Regex, RegexArena};
+use super::arena::{Regex, RegexArena};
 use super::assertions::PatternBuilder;
-use super::dialect;
 use super::escaping::Escaping;
-use crate::limits::{MAX_SEQUENCE_ITEMS, check_size};
+use super::{case_folding, dialect};
+use crate::limits::{MAX_SEQUENCE_ITEMS, STEP_FUEL, check_size, require_step};
 use llguidance::derivre;
 use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 use std::cell::RefCell;
@@ -12,37 +12,13 @@ use weft_core::error::{Result, bail, ensure};
 
 /// Each Unicode class is built from a table of hundreds of ranges.
 const MAX_UNICODE_CLASSES: usize = 2000;
-/// To ignore case in a class, the parser goes through all of its characters, which can be a million.
-const MAX_CASELESS_CLASSES: usize = 100;
+/// The parser's syntax trees take this much for a byte of source, and for a Unicode class.
+const HEAP_PER_BYTE: usize = 128;
+const HEAP_PER_CLASS: usize = 4096;
 
-/// Counts the costly classes in all the expressions of a schema.
+/// Counts the Unicode classes in all the expressions of a schema.
 #[derive(Default)]
-pub struct ClassCounts {
-    unicode: usize,
-    caseless: usize,
-}
-
-impl ClassCounts {
-    fn count(&mut self, source: &str, what: &str) -> Result<()> {
-        let count = |signs: &[&str]| signs.iter().map(|&sign| source.matches(sign).count()).sum::<usize>();
-        let has_i = |flags: &str| flags.chars().take_while(|&c| !":)<-".contains(c)).any(|flag| flag == 'i');
-        self.unicode += count(&["\\p", "\\P"]);
-        if source.split('?').skip(1).zip(source.split('?')).any(|(after, before)| opens_group(before) && has_i(after)) {
-            self.caseless += count(&["\\p", "\\P", "[", "&&", "--", "~~"]);
-        }
-        ensure!(
-            self.unicode <= MAX_UNICODE_CLASSES && self.caseless <= MAX_CASELESS_CLASSES,
-            InvalidArgument,
-            "{what} goes over the limit of {MAX_UNICODE_CLASSES} Unicode classes, or {MAX_CASELESS_CLASSES} classes with the flag i"
-        );
-        Ok(())
-    }
-}
-
-/// Whether a `?` after this text may set the flags of a group. With the flag `x`, whitespace may precede the `?`.
-fn opens_group(text: &str) -> bool {
-    text.ends_with(|c: char| c == '(' || c.is_whitespace())
-}
+pub struct ClassCounts(usize);
 
 pub struct Pattern {
     hir: Hir,
@@ -79,6 +55,7 @@ impl Pattern {
 
     /// For the texts that match from end to end. `source` is in Rust's syntax, and within the limits.
     pub fn parse(source: &str, what: &str) -> Result<Self> {
+        case_folding::check(source, what)?;
         let cause = match regex_syntax::parse(source) {
             Ok(hir) => return Ok(Self::new(hir, what)),
             Err(cause) => cause.to_string(),
@@ -110,7 +87,7 @@ impl Pattern {
         };
         let mut state = automaton.initial_state();
         for byte in text.bytes() {
-            ensure!(automaton.cost() <= FUEL, InvalidArgument, "{} takes too much work to match", self.what);
+            ensure!(automaton.cost() <= STEP_FUEL, InvalidArgument, "{} takes too much work to match", self.what);
             state = automaton.transition(state, byte);
         }
         Ok(automaton.is_accepting(state))
@@ -124,8 +101,11 @@ impl Pattern {
 
 fn check(source: &str, what: &str, classes: &mut ClassCounts) -> Result<()> {
     check_size(what, source.len())?;
-    classes.count(source, what)?;
+    let unicode = source.matches("\\p").count() + source.matches("\\P").count();
+    classes.0 += unicode;
+    let fits = classes.0 <= MAX_UNICODE_CLASSES;
+    ensure!(fits, InvalidArgument, "{what} goes over the limit of {MAX_UNICODE_CLASSES} Unicode classes");
     let fits = source.matches(['(', '?', '*', '{']).count() <= MAX_SEQUENCE_ITEMS;
     ensure!(fits, InvalidArgument, "{what} has over {MAX_SEQUENCE_ITEMS} groups and repetitions");
-    Ok(())
+    require_step(HEAP_PER_BYTE * source.len() + HEAP_PER_CLASS * unicode)
 }

@@ -20,7 +20,7 @@ mod unevaluated;
 pub(super) use subschema::Count;
 pub use subschema::LeftOut;
 
-use crate::limits::check_size;
+use crate::limits::{check_size, next_step};
 use negation::Negations;
 use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
@@ -40,19 +40,21 @@ pub struct Schema {
 
 impl Schema {
     /// A schema with all that can be enforced of it.
-    pub fn new(json: &Json, what: &str) -> Result<Self> {
+    pub async fn new(json: &Json, what: &str) -> Result<Self> {
         check_size(what, json.to_string().len())?;
-        let (mut subschemas, mut left_out) = reader::read(json, what)?;
+        let (mut subschemas, mut left_out) = reader::read(json, what).await?;
+        next_step(subschema::heap_bytes(&subschemas)).await?;
         unevaluated::restate(&mut subschemas, what);
         let mut negations = Negations::default();
         loop {
             negations.restate(&mut subschemas, what)?;
-            let Solution { unions, shapes, left_out: unsolved, overlapping } = solver::solve(&subschemas, what)?;
+            let Solution { unions, shapes, left_out: unsolved, overlapping } = solver::solve(&subschemas, what).await?;
             if overlapping.is_empty() {
                 ensure!(!unions[0].is_empty(), InvalidArgument, "no value fits {what}");
                 left_out.extend(unsolved);
                 return Ok(Self { what: what.into(), unions, shapes, left_out });
             }
+            next_step(subschema::heap_bytes(&subschemas)).await?;
             overlapping.into_iter().for_each(|one_of| negation::make_exclusive(&mut subschemas, one_of));
         }
     }

@@ -5,6 +5,7 @@ use super::keywords::constraints;
 use super::references::References;
 use super::shapes::Strings;
 use super::subschema::{self, ANYTHING, Count, LeftOut, Location, NOTHING, Subschema, SubschemaId, check_count};
+use crate::limits::next_step;
 use crate::regex::{ClassCounts, Pattern};
 use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
@@ -17,7 +18,7 @@ const MAX_MEMBERS: usize = 1000;
 const MAX_OPTIONS: usize = 256;
 const MAX_PATTERN_PROPERTIES: usize = 16;
 
-pub fn read(json: &Json, what: &str) -> Result<(Vec<Subschema>, Vec<LeftOut>)> {
+pub async fn read(json: &Json, what: &str) -> Result<(Vec<Subschema>, Vec<LeftOut>)> {
     let mut reader = SchemaReader {
         references: References::new(json),
         subschemas: Vec::new(),
@@ -31,7 +32,8 @@ pub fn read(json: &Json, what: &str) -> Result<(Vec<Subschema>, Vec<LeftOut>)> {
     reader.schema(json, Location { what, path: "#".into(), depth: 0 });
     reader.subschemas.extend([Subschema::default(), Subschema::of_types(&[])]);
     while let Some((id, json, location)) = reader.unread.pop_front() {
-        reader.subschemas[id] = reader.subschema(json, location);
+        next_step(subschema::heap_bytes(&reader.subschemas)).await?;
+        reader.subschemas[id] = reader.subschema(json, location)?;
         check_count(&reader.subschemas, what)?;
     }
     ensure!(!is_circular(&reader.subschemas), InvalidArgument, "{what} has a $ref that only leads back to itself");
@@ -65,23 +67,23 @@ impl<'a> SchemaReader<'a> {
         })
     }
 
-    fn subschema(&mut self, json: &'a Json, mut location: Location<'a>) -> Subschema {
+    fn subschema(&mut self, json: &'a Json, mut location: Location<'a>) -> Result<Subschema> {
         location.depth += 1;
         let mut subschema = Subschema { path: location.path.clone(), ..Subschema::default() };
         let given = match (json, check_depth(location.what, location.depth)) {
-            (Json::Bool(true), Ok(())) => return subschema,
-            (Json::Bool(false), Ok(())) => return Subschema::of_types(&[]),
+            (Json::Bool(true), Ok(())) => return Ok(subschema),
+            (Json::Bool(false), Ok(())) => return Ok(Subschema::of_types(&[])),
             (Json::Object(given), Ok(())) => given,
             (_, depth) => {
                 let error = depth.err().unwrap_or_else(|| location.must_be("an object or a boolean"));
                 self.left_out.push(LeftOut { path: location.path, error });
-                return Subschema { is_loosened: true, ..subschema };
+                return Ok(Subschema { is_loosened: true, ..subschema });
             }
         };
         let mut failed = Vec::new();
         for (keyword, value) in constraints(given) {
             if let Err(error) = self.keyword(&mut subschema, json, keyword, value, &location) {
-                self.left_out.push(LeftOut { path: location.at(keyword).path, error });
+                self.left_out.push(LeftOut { path: location.at(keyword).path, error: error.unless_out_of_memory()? });
                 failed.push(keyword);
             }
         }
@@ -94,10 +96,10 @@ impl<'a> SchemaReader<'a> {
             subschema.items = None;
         }
         if json["nullable"] != true {
-            return subschema;
+            return Ok(subschema);
         }
         // OpenAPI's generators mean that null is allowed, whatever else the schema says.
-        Subschema::any_of(vec![self.add(subschema), self.add(Subschema::of_types(&["null"]))])
+        Ok(Subschema::any_of(vec![self.add(subschema), self.add(Subschema::of_types(&["null"]))]))
     }
 
     fn keyword(

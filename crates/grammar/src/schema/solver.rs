@@ -7,6 +7,7 @@
 use super::numbers::Numbers;
 use super::shapes::{Arrays, Shape, ShapeId, Strings, UnionId, has_scalar};
 use super::subschema::{Count, LeftOut, Subschema, SubschemaId};
+use crate::limits::next_step;
 use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 use std::ops::Range;
@@ -16,6 +17,9 @@ use weft_core::error::{Result, ensure, error};
 const MAX_WORK: usize = 4_000_000;
 /// What it costs to keep a union or a shape.
 const WORK_TO_KEEP: usize = 16;
+const WORK_PER_STEP: usize = 20_000;
+/// The most that a unit of work adds to the solver's tables.
+const BYTES_PER_WORK: usize = 4;
 
 /// The parser remembers in 64 bits which values an array has had, and how many.
 const MAX_DISTINCT: usize = 56;
@@ -28,12 +32,12 @@ pub struct Solution {
     pub overlapping: Vec<SubschemaId>,
 }
 
-pub fn solve(subschemas: &[Subschema], what: &str) -> Result<Solution> {
+pub async fn solve(subschemas: &[Subschema], what: &str) -> Result<Solution> {
     let mut solver = Solver { subschemas, what, ..Solver::default() };
     solver.union(vec![0])?;
-    solver.expand_all()?;
+    solver.expand_all().await?;
     let (unions, shapes) = (solver.unions.len(), solver.shapes.len());
-    let overlaps = solver.overlaps()?;
+    let overlaps = solver.overlaps().await?;
     solver.list_distinct_items();
     solver.drop_impossible_shapes()?;
     let mut overlapping = Vec::new();
@@ -64,7 +68,13 @@ pub(super) struct Solver<'a> {
     /// The shapes that let too much through.
     caveats: Vec<(Range<ShapeId>, LeftOut)>,
     work: usize,
+    /// The work at which the current step ends.
+    end_of_step: usize,
 }
+
+/// Lists of subschemas in which options are left to choose. Each comes with how many of its subschemas have had their
+/// `allOf` and `anyOf` followed.
+type OpenLists = Vec<(Vec<SubschemaId>, usize)>;
 
 impl Solver<'_> {
     pub fn spend(&mut self, work: usize) -> Result<()> {
@@ -85,58 +95,73 @@ impl Solver<'_> {
         self.spend(WORK_TO_KEEP).map(|()| self.lists.len() - 1)
     }
 
-    fn expand_all(&mut self) -> Result<()> {
+    async fn next_step_if_due(&mut self) -> Result<()> {
+        if self.work >= self.end_of_step {
+            self.end_of_step = self.work + WORK_PER_STEP;
+            next_step(BYTES_PER_WORK * self.work).await?;
+        }
+        Ok(())
+    }
+
+    async fn expand_all(&mut self) -> Result<()> {
         while let Some(list) = self.lists.get_mut(self.unions.len()) {
-            let list = std::mem::take(list);
-            let shapes = self.expand(list)?;
+            let (mut open, mut shapes) = (vec![(std::mem::take(list), 0)], Vec::new());
+            while self.follow(&mut open, &mut shapes)? {
+                self.next_step_if_due().await?;
+            }
             self.unions.push(shapes);
         }
         Ok(())
     }
 
+    /// The shapes of a list that is needed at once.
     pub fn expand(&mut self, list: Vec<SubschemaId>) -> Result<Vec<ShapeId>> {
-        // Each open list comes with how many of its subschemas have had their `allOf` and `anyOf` followed.
-        let (subschemas, mut open, mut shapes) = (self.subschemas, vec![(list, 0)], Vec::new());
-        while let Some((mut list, followed)) = open.pop() {
-            let Some(subschema) = list.get(followed).map(|&id| &subschemas[id]) else {
-                list.retain(|&id| subschemas[id].has_constraints);
-                shapes.extend(self.shapes_of(list)?);
-                continue;
-            };
-            self.spend(1 + (subschema.all_of.len() + subschema.any_of.len() / 8) * (1 + list.len()))?;
-            subschema.all_of.iter().for_each(|&id| add(&mut list, id));
-            if subschema.is_one_of {
-                self.spend(list.len())?;
-                self.one_ofs.push((list[followed], list.clone()));
-            }
-            if subschema.any_of.is_empty() || subschema.any_of.iter().any(|option| list.contains(option)) {
-                open.push((list, followed + 1));
-            } else {
-                self.spend(subschema.any_of.len() * list.len())?;
-                open.extend(
-                    subschema.any_of.iter().rev().map(|&option| ([&list[..], &[option]].concat(), followed + 1)),
-                );
-            }
-        }
+        let (mut open, mut shapes) = (vec![(list, 0)], Vec::new());
+        while self.follow(&mut open, &mut shapes)? {}
         Ok(shapes)
     }
 
+    /// Follows one more subschema of the last open list, or adds its shapes if none is left. Returns false if no list is
+    /// open.
+    fn follow(&mut self, open: &mut OpenLists, shapes: &mut Vec<ShapeId>) -> Result<bool> {
+        let (subschemas, Some((mut list, followed))) = (self.subschemas, open.pop()) else { return Ok(false) };
+        let Some(subschema) = list.get(followed).map(|&id| &subschemas[id]) else {
+            list.retain(|&id| subschemas[id].has_constraints);
+            shapes.extend(self.shapes_of(list)?);
+            return Ok(true);
+        };
+        self.spend(1 + (subschema.all_of.len() + subschema.any_of.len() / 8) * (1 + list.len()))?;
+        subschema.all_of.iter().for_each(|&id| add(&mut list, id));
+        if subschema.is_one_of {
+            self.spend(list.len())?;
+            self.one_ofs.push((list[followed], list.clone()));
+        }
+        if subschema.any_of.is_empty() || subschema.any_of.iter().any(|option| list.contains(option)) {
+            open.push((list, followed + 1));
+        } else {
+            self.spend(subschema.any_of.len() * list.len())?;
+            open.extend(subschema.any_of.iter().rev().map(|&option| ([&list[..], &[option]].concat(), followed + 1)));
+        }
+        Ok(true)
+    }
+
     /// For each `oneOf`, the unions of the values that fit two of its options.
-    fn overlaps(&mut self) -> Result<Vec<(SubschemaId, UnionId)>> {
+    async fn overlaps(&mut self) -> Result<Vec<(SubschemaId, UnionId)>> {
         let mut overlaps = Vec::new();
         for (one_of, list) in std::mem::take(&mut self.one_ofs) {
             let options = &self.subschemas[one_of].any_of;
             let alone = options.iter().map(|&option| self.union([&list[..], &[option]].concat()));
             let alone = alone.collect::<Result<Vec<_>>>()?;
-            self.expand_all()?;
+            self.expand_all().await?;
             for (a, b) in (0..options.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
                 self.spend(self.unions[alone[a]].len() * self.unions[alone[b]].len())?;
                 if !self.are_plainly_apart(alone[a], alone[b], true) {
                     overlaps.push((one_of, self.union([&list[..], &[options[a], options[b]]].concat())?));
                 }
+                self.next_step_if_due().await?;
             }
         }
-        self.expand_all().map(|()| overlaps)
+        self.expand_all().await.map(|()| overlaps)
     }
 
     /// Whether two unions differ in a constant, or in that of a required property. This quick test spares most pairs of

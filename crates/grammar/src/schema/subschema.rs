@@ -80,6 +80,10 @@ pub fn add(subschemas: &mut Vec<Subschema>, subschema: Subschema) -> SubschemaId
     subschemas.len() - 1
 }
 
+pub fn heap_bytes(subschemas: &[Subschema]) -> usize {
+    size_of_val(subschemas)
+}
+
 pub fn check_count(subschemas: &[Subschema], what: &str) -> Result<()> {
     ensure!(subschemas.len() <= MAX_SUBSCHEMAS, InvalidArgument, "{what} has more than {MAX_SUBSCHEMAS} parts");
     Ok(())

@@ -23,17 +23,17 @@ fn fits_bare_key(c: char) -> bool {
 
 impl ValueWriter<'_> {
     /// The arguments of a tool call, in a notation other than JSON.
-    pub fn arguments(&mut self) -> Result<Symbol> {
+    pub async fn arguments(&mut self) -> Result<Symbol> {
         let (schema, mut options) = (self.schema, Vec::new());
         for shape in schema.shapes_of(0) {
             if let Shape::Objects(objects) = shape {
-                options.push(self.object(objects, true)?);
+                options.push(self.object(objects, true).await?);
             }
         }
         Ok(self.rules.any_of(&options))
     }
 
-    pub fn object(&mut self, objects: &Objects, is_arguments: bool) -> Result<Symbol> {
+    pub async fn object(&mut self, objects: &Objects, is_arguments: bool) -> Result<Symbol> {
         let notation = if is_arguments || self.notation == Notation::Gemma { self.notation } else { Notation::Json };
         let [open, comma, close] = match notation {
             Notation::Xml(tags) => [self.rules.empty, self.rules.empty, self.rules.literal(tags.end)],
@@ -43,7 +43,7 @@ impl ValueWriter<'_> {
                 self.punctuation(true, if notation == Notation::Python { ")" } else { "}" }, false),
             ],
         };
-        let members = self.members(objects, notation)?;
+        let members = self.members(objects, notation).await?;
         let required = members.required.len() as u32;
         let others = objects.count.after(required);
         if members.unlisted.is_some() && others.max > 1 {
@@ -60,7 +60,7 @@ impl ValueWriter<'_> {
         Ok(self.rules.sequence(&[open, list, close]))
     }
 
-    fn members(&mut self, objects: &Objects, notation: Notation) -> Result<Members> {
+    async fn members(&mut self, objects: &Objects, notation: Notation) -> Result<Members> {
         let mut listed = Vec::from_iter(objects.listed.iter().filter(|property| self.has_values(property.value)));
         // Gemma's template sorts the properties, so that is how its models write them.
         if notation == Notation::Gemma {
@@ -72,34 +72,34 @@ impl ValueWriter<'_> {
             if key == Regex::NO_MATCH {
                 return Err(self.unsupported(&format!("a property named {}", serde_json::Value::from(&*property.name))));
             }
-            let member = self.member(key, property.value, notation)?;
+            let member = self.member(key, property.value, notation).await?;
             if property.is_required { &mut members.required } else { &mut members.optional }.push(member);
         }
         let mut unlisted = Vec::new();
         for (keys, value) in &objects.unlisted {
             if self.has_values(*value) {
                 let key = self.unlisted_key(keys, &objects.listed, notation)?;
-                unlisted.push(self.member(key, *value, notation)?);
+                unlisted.push(self.member(key, *value, notation).await?);
             }
         }
         members.unlisted = (!unlisted.is_empty()).then(|| self.rules.any_of(&unlisted));
         Ok(members)
     }
 
-    fn member(&mut self, key: Regex, value: UnionId, notation: Notation) -> Result<Symbol> {
-        self.rules.check_size()?;
+    async fn member(&mut self, key: Regex, value: UnionId, notation: Notation) -> Result<Symbol> {
+        self.rules.next_step().await?;
         let [colon, value] = match notation {
             Notation::Json => [self.punctuation(true, ":", true), self.value(value)],
             Notation::Gemma => [self.punctuation(false, ":", true), self.value(value)],
             Notation::Python => [self.punctuation(false, "=", true), self.value(value)],
-            Notation::Xml(tags) => [self.rules.empty, self.xml_value(value, tags)?],
+            Notation::Xml(tags) => [self.rules.empty, self.xml_value(value, tags).await?],
         };
         let key = self.rules.terminal(key);
         Ok(self.rules.sequence(&[key, colon, value]))
     }
 
     /// An argument's value in XML, with its closing tag.
-    fn xml_value(&mut self, union: UnionId, tags: &XmlTags) -> Result<Symbol> {
+    async fn xml_value(&mut self, union: UnionId, tags: &XmlTags) -> Result<Symbol> {
         let (schema, symbol) = (self.schema, self.rules.symbol());
         let (values, all_strings) = (XmlValues { schema, union }, Shape::Strings(Strings::default()));
         let is_any_text = values.include_all_strings();
@@ -115,10 +115,14 @@ impl ValueWriter<'_> {
             let parts = match if is_any_text { &all_strings } else { &schema.shapes[id] } {
                 Shape::Arrays(_) | Shape::Objects(_) => [self.symbol(id), self.rules.terminal_of(&[end, gap])],
                 shape => {
-                    let (unquoted, bare) = (self.unquoted(shape, false)?, self.strings(shape, &quotings[..1]));
+                    let (unquoted, bare) =
+                        (self.unquoted(shape, false).await?, self.strings(shape, &quotings[..1]).await);
                     // Only CDATA can hold a constant with the closing tag.
                     let (bare, wrapped) = match tags.cdata {
-                        Some(_) => (bare.unwrap_or(Regex::NO_MATCH), self.strings(shape, &quotings[1..])?),
+                        Some(_) => (
+                            bare.or_else(|error| error.unless_out_of_memory().map(|_| Regex::NO_MATCH))?,
+                            self.strings(shape, &quotings[1..]).await?,
+                        ),
                         None => (bare?, Regex::NO_MATCH),
                     };
                     let arena = &mut self.rules.regexes;

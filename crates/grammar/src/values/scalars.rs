@@ -50,7 +50,7 @@ impl ValueWriter<'_> {
     }
 
     /// The expression for the strings of a shape, in any of these quotings.
-    pub fn strings(&mut self, shape: &Shape, quotings: &[Quoting]) -> Result<Regex> {
+    pub async fn strings(&mut self, shape: &Shape, quotings: &[Quoting]) -> Result<Regex> {
         let mut options = Vec::new();
         for quoting @ &Quoting { escaping, .. } in quotings {
             let mut texts = Vec::new();
@@ -73,7 +73,7 @@ impl ValueWriter<'_> {
                     }
                     _ => texts.push(arena.escaped_text(text, escaping)),
                 }
-                self.rules.check_size()?;
+                self.rules.next_step_if_due().await?;
             }
             let text = self.rules.regexes.any_of(&texts);
             options.push(self.quoted(text, *quoting, true));
@@ -104,7 +104,7 @@ impl ValueWriter<'_> {
 
     /// The expression for the numbers, booleans and null of a shape. Templates print the last two as Python does,
     /// wherever they do not write JSON.
-    pub fn unquoted(&mut self, shape: &Shape, is_json: bool) -> Result<Regex> {
+    pub async fn unquoted(&mut self, shape: &Shape, is_json: bool) -> Result<Regex> {
         let mut options = Vec::new();
         if let Shape::Numbers(numbers) = shape {
             options.push(self.number(*numbers)?);
@@ -118,7 +118,7 @@ impl ValueWriter<'_> {
                 Some(number) => numbers::constant(arena, &mut self.number_fragments, number),
                 None => arena.any_text_of(&[&json, python]),
             });
-            self.rules.check_size()?;
+            self.rules.next_step_if_due().await?;
         }
         Ok(self.rules.regexes.any_of(&options))
     }

@@ -17,7 +17,8 @@ const MAX_LEVELS: u32 = 26;
 
 impl Schema {
     /// Adds the rules for the texts that fit the schema, and returns their symbol.
-    pub fn add_to(&self, rules: &mut RuleSet, notation: Notation, order: KeyOrder) -> Result<Symbol> {
+    pub async fn add_to(&self, rules: &mut RuleSet, notation: Notation, order: KeyOrder) -> Result<Symbol> {
+        rules.next_step().await?;
         let levels = self.levels();
         let mut writer = ValueWriter {
             space: space(&mut rules.regexes, 1),
@@ -30,13 +31,13 @@ impl Schema {
             numbers: Vec::new(),
             number_fragments: Default::default(),
         };
-        let root = if notation == Notation::Json { writer.value(0) } else { writer.arguments()? };
+        let root = if notation == Notation::Json { writer.value(0) } else { writer.arguments().await? };
         // Shapes wait in a list, since a recursive schema nests them without end.
         while let Some((shape, symbol)) = writer.unwritten.pop() {
             writer.space = space(&mut writer.rules.regexes, levels[shape]);
-            let body = writer.shape(&self.shapes[shape])?;
+            let body = writer.shape(&self.shapes[shape]).await?;
             writer.rules.define(symbol, &[body]);
-            writer.rules.check_size()?;
+            writer.rules.next_step().await?;
         }
         Ok(root)
     }
@@ -101,17 +102,19 @@ impl ValueWriter<'_> {
         })
     }
 
-    fn shape(&mut self, shape: &Shape) -> Result<Symbol> {
+    async fn shape(&mut self, shape: &Shape) -> Result<Symbol> {
         match shape {
-            Shape::Arrays(arrays) => self.array(arrays),
-            Shape::Objects(objects) => self.object(objects, false),
-            _ => {
-                let is_json = self.notation != Notation::Gemma && !self.notation.has_python_values();
-                let options = [self.unquoted(shape, is_json)?, self.strings(shape, self.quotings())?];
-                let regex = self.rules.regexes.any_of(&options);
-                Ok(self.rules.terminal(regex))
-            }
+            Shape::Arrays(arrays) => self.array(arrays).await,
+            Shape::Objects(objects) => self.object(objects, false).await,
+            _ => self.scalar(shape).await,
         }
+    }
+
+    async fn scalar(&mut self, shape: &Shape) -> Result<Symbol> {
+        let is_json = self.notation != Notation::Gemma && !self.notation.has_python_values();
+        let options = [self.unquoted(shape, is_json).await?, self.strings(shape, self.quotings()).await?];
+        let regex = self.rules.regexes.any_of(&options);
+        Ok(self.rules.terminal(regex))
     }
 
     /// A bracket, comma or colon, with the whitespace on those sides of it that lie within the value.
@@ -122,12 +125,14 @@ impl ValueWriter<'_> {
         self.rules.terminal_of(&[before, punctuation, after])
     }
 
-    fn array(&mut self, arrays: &Arrays) -> Result<Symbol> {
+    async fn array(&mut self, arrays: &Arrays) -> Result<Symbol> {
         let [open, comma, close] =
             [self.punctuation(false, "[", true), self.punctuation(true, ",", true), self.punctuation(true, "]", false)];
         if let Some(values) = arrays.distinct.as_ref().filter(|values| !values.is_empty()) {
-            let optional =
-                values.iter().map(|value| self.shape(&Shape::Scalars(vec![value.clone()]))).collect::<Result<_>>()?;
+            let mut optional = Vec::new();
+            for value in values {
+                optional.push(self.scalar(&Shape::Scalars(vec![value.clone()])).await?);
+            }
             let members = Members { required: Vec::new(), optional, unlisted: None };
             let rest = members.in_any_order(self.rules, KeyOrder::Any, arrays.count, [comma, close]);
             return Ok(self.rules.sequence(&[open, rest]));

@@ -1,4 +1,4 @@
-// Random ids and short digests, in hexadecimal.
+// Bytes: joined, hashed and drawn at random.
 
 import { bytesToHex } from "@noble/hashes/utils.js";
 
@@ -8,4 +8,14 @@ export const randomHex = (bytes: number): string => bytesToHex(crypto.getRandomV
 export async function digest(content: Uint8Array<ArrayBuffer> | string, bytes = 8): Promise<string> {
   const data = typeof content === "string" ? new TextEncoder().encode(content) : content;
   return bytesToHex(new Uint8Array(await crypto.subtle.digest("SHA-256", data), 0, bytes));
+}
+
+export function concatenate(pieces: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
+  const whole = new Uint8Array(pieces.reduce((total, { length }) => total + length, 0));
+  let filled = 0;
+  for (const piece of pieces) {
+    whole.set(piece, filled);
+    filled += piece.length;
+  }
+  return whole;
 }

@@ -1,0 +1,131 @@
+// Embeddings and reranking. The texts of all calls wait in one queue, and share batches on one context.
+
+import { Reduction, TextBatcher } from "../../bindings/weft.js";
+import type { EmbedOptions } from "../shared/protocol.js";
+import { Queue } from "../shared/queue.js";
+import { listsIn, tokenCount, type TokenList, type TokenLists } from "../shared/token-lists.js";
+import { ABORTED, type Call, drive, isEngineError, nextTurn } from "./call.js";
+import { requireHeap } from "./instance.js";
+import { model } from "./model.js";
+
+interface Job {
+  call: Call;
+  texts: TokenList[];
+  reduction: Reduction;
+  /** `[text][reduction.size()]` */
+  results: Float32Array<ArrayBuffer>;
+  doneTexts: number;
+  doneTokens: number;
+  totalTokens: number;
+  /** Set after a batch with this job has failed. It then gets batches of its own, to show whether it was the cause. */
+  retriesAlone: boolean;
+  resolve: () => void;
+  reject: (reason: unknown) => void;
+}
+
+/** A job's texts in one batch. */
+interface Share {
+  job: Job;
+  texts: TokenList[];
+}
+
+const waiting = new Queue<Job>();
+let batcher: TextBatcher | undefined;
+let isRunning = false;
+
+/** Adds as many of a job's next texts as the batch has room for. It throws only if not even an empty batch has. */
+function addTexts(batcher: TextBatcher, job: Job, isFirst: boolean): TokenList[] {
+  let end = job.doneTexts;
+  try {
+    for (; end < job.texts.length; end++) {
+      const { tokens, number } = job.texts[end];
+      requireHeap("the text", tokens.byteLength);
+      if (!batcher.add(tokens, number, job.reduction)) break;
+    }
+  } catch (error) {
+    if (!isEngineError(error) || (isFirst && end === job.doneTexts)) throw error;
+  }
+  return job.texts.slice(job.doneTexts, end);
+}
+
+/** Fills the next batch from the front of the queue. */
+function takeBatch(batcher: TextBatcher): Share[] {
+  const shares: Share[] = [];
+  for (let job; (job = waiting.peek()) && !(job.retriesAlone && shares.length > 0);) {
+    try {
+      if (job.call.aborted) throw ABORTED;
+      const texts = addTexts(batcher, job, shares.length === 0);
+      if (texts.length === 0) break;
+      shares.push({ job, texts });
+    } catch (error) {
+      job.reject(error);
+    }
+    waiting.shift();
+    if (job.retriesAlone) break;
+  }
+  return shares;
+}
+
+/** A job with more texts goes to the back of the queue, so that a long one holds up no other. */
+async function runBatch(batcher: TextBatcher, shares: Share[]): Promise<void> {
+  const [{ job: first }] = shares;
+  const report = (done: number) => shares.length === 1 && first.call.report(first.doneTokens + done, first.totalTokens);
+  const wanted = {
+    get aborted() {
+      return shares.every(({ job }) => job.call.aborted);
+    },
+  };
+  let results: Float32Array;
+  try {
+    results = await drive<Float32Array>(wanted, batcher.run(report));
+  } catch (error) {
+    if (shares.length === 1 || !isEngineError(error)) return shares.forEach(({ job }) => job.reject(error));
+    return shares.forEach(({ job }) => waiting.push(Object.assign(job, { retriesAlone: true })));
+  }
+  for (const { job, texts } of shares) {
+    const size = job.reduction.size();
+    job.results.set(results.subarray(0, texts.length * size), job.doneTexts * size);
+    results = results.subarray(texts.length * size);
+    job.doneTexts += texts.length;
+    job.doneTokens += tokenCount(texts);
+    if (shares.length > 1) job.call.report(job.doneTokens, job.totalTokens);
+    if (job.doneTexts === job.texts.length) job.resolve();
+    else waiting.push(job);
+  }
+}
+
+async function run(batcher: TextBatcher): Promise<void> {
+  isRunning = true;
+  while (waiting.length > 0) {
+    // Waiting one turn lets calls that were made together share a batch.
+    await nextTurn();
+    const shares = takeBatch(batcher);
+    if (shares.length > 0) await runBatch(batcher, shares);
+  }
+  batcher.rest();
+  isRunning = false;
+}
+
+export const embeddingMethods = {
+  /** Resolves to the embedding or the score of one text after the other. */
+  async embed(call: Call, lists: TokenLists, options: EmbedOptions) {
+    requireHeap("the input", 0);
+    const [texts, reduction] = [listsIn(lists), new Reduction(model, options)];
+    const results = new Float32Array(texts.length * reduction.size());
+    await new Promise<void>((resolve, reject) => {
+      if (texts.length === 0) return resolve();
+      const progress = { doneTexts: 0, doneTokens: 0, totalTokens: tokenCount(texts), retriesAlone: false };
+      waiting.push({ call, texts, reduction, results, ...progress, resolve, reject });
+      if (!isRunning) void run((batcher ??= new TextBatcher(model)));
+    }).finally(() => reduction.free());
+    call.transfer.push(results.buffer);
+    return results;
+  },
+
+  async tokenEmbeddings(call: Call, tokens: Uint32Array, out: Float32Array<ArrayBuffer>) {
+    requireHeap("the tokens", tokens.byteLength);
+    await drive(call, model.tokenEmbeddings(tokens, out));
+    call.transfer.push(out.buffer);
+    return out;
+  },
+};

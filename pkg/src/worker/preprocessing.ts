@@ -1,0 +1,48 @@
+// The methods that turn texts into tokens, in the model's worker and in a text worker.
+
+import { Preprocessor } from "../../bindings/weft.js";
+import type { Call } from "./call.js";
+import { hasHeap, heapForText, requireHeap } from "./instance.js";
+import { model } from "./model.js";
+
+export type Preprocessing = Omit<Preprocessor, "free" | typeof Symbol.dispose>;
+
+/** The most heap for a character: of a text without any spaces, and of JSON that is copied for each way to render it. */
+const HEAP_PER_CHARACTER = { text: 192, request: 768 };
+const READS_ONLY_TEXT: readonly (keyof Preprocessing)[] = [
+  "tokenize",
+  "detokenize",
+  "encodeDocument",
+  "encodeContinuations",
+];
+
+let preprocessor: Preprocessor | undefined;
+
+function run(call: Call, method: keyof Preprocessing, args: unknown[]): unknown {
+  const result: unknown = Reflect.apply(preprocessor![method], preprocessor, args);
+  for (const part of [result].flat()) if (part instanceof Uint32Array) call.transfer.push(part.buffer as ArrayBuffer);
+  return result;
+}
+
+export const preprocessingMethods = {
+  /** Gives undefined where the model's worker cannot spare the time or the memory. */
+  preprocess(call: Call, method: keyof Preprocessing, args: unknown[], size: number) {
+    const bytes = READS_ONLY_TEXT.includes(method)
+      ? size * HEAP_PER_CHARACTER.text
+      : size * HEAP_PER_CHARACTER.request + Preprocessor.briefHeapBytes();
+    if (!hasHeap(bytes)) return undefined;
+    preprocessor ??= model.preprocessor();
+    return run(call, method, args);
+  },
+
+  /** Makes this worker a text worker. */
+  openPreprocessor(_: Call, header: Uint8Array) {
+    requireHeap("the vocabulary", header.length);
+    preprocessor = new Preprocessor(header);
+  },
+
+  preprocessAlone(call: Call, method: keyof Preprocessing, args: unknown[]) {
+    requireHeap("the text", typeof args[0] === "string" ? heapForText(args[0]) : 0);
+    return run(call, method, args);
+  },
+};
