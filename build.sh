@@ -4,7 +4,7 @@
 # ./build.sh site       builds the package, and the pages into www/dist
 # ./build.sh serve      builds, and serves the pages
 # ./build.sh test       builds, lints and tests
-# ./build.sh test-slow  builds, and runs the other tests: packaging in three browsers, and large memories
+# ./build.sh test-slow  builds, and runs the other tests: packaging, three browsers, Arm, large memories and failures
 # ./build.sh bench      builds, and compares Weft's speed with its peers' on the GGUF files that follow
 # ./build.sh notices    rewrites THIRD-PARTY.txt, after a change of dependencies
 # Each installs what it lacks.
@@ -106,6 +106,8 @@ case ${1:-build} in
     need_rust
     need_chromium
     need_firefox_and_webkit
+    need_nginx
+    need_arm_emulator
     test_in_node tests/{large,packaging}/*.test.mjs
     ;;
   bench)

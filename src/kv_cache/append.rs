@@ -38,7 +38,10 @@ impl KvCache {
     ) -> Result<Appended<'a>> {
         let cells = self.check_capacity(batch.len(), 0, "the batch")?;
         placed.clear();
-        heap::require_growth(self.growth(batch.len(), batch.places()) + heap::growth(placed, batch.len()), "the batch")?;
+        heap::require_growth(
+            self.growth(batch.len(), batch.places()) + heap::growth(placed, batch.len()),
+            "the batch",
+        )?;
         self.states.mark();
         let mut appended = Appended { kv_cache: self, batch, entries: 0 };
         for entry in batch.entries() {

@@ -4,7 +4,6 @@ import assert from "node:assert/strict";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { startServer } from "../../scripts/server.mjs";
 import { launchChromium } from "../support/browser/chromium.mjs";
 import { fileServer, largeGguf } from "../support/downloads/cache.mjs";
 import { mockHub, serveFor } from "../support/downloads/mock-hub.mjs";
@@ -12,13 +11,10 @@ import { siteFor, VALIDATORS } from "../support/downloads/mock-site.mjs";
 import { checkpoint, gguf as sampleGguf, signed } from "../support/downloads/sample-models.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
+import { startHost, STORES } from "../support/storage/tabs.mjs";
 
 const gguf = largeGguf();
-const mounts = {
-  "/weft": join(import.meta.dirname, "../../pkg/dist"),
-  "/index.html": join(import.meta.dirname, "../support/browser/blank.html"),
-};
-const [host, browser] = await Promise.all([startServer({ mounts }), launchChromium()]);
+const [host, browser] = await Promise.all([startHost(), launchChromium()]);
 after(() => Promise.all([host.close(), browser.close()]));
 
 async function openTab(context) {
@@ -33,41 +29,7 @@ async function openTab(context) {
       await model.dispose();
       return [...outputs.getLogitsIth(-1)];
     };
-    // The store's files as the browser holds them, by "folder/name".
-    const hasFileSystem = "createWritable" in FileSystemFileHandle.prototype;
-    const root = async () =>
-      (await navigator.storage.getDirectory()).getDirectoryHandle("weft-models", { create: true });
-    window.readStore = async () => {
-      const files = {};
-      if (hasFileSystem) {
-        for await (const folder of (await root()).values()) {
-          for await (const file of folder.values())
-            files[`${folder.name}/${file.name}`] = await (await file.getFile()).bytes();
-        }
-        return files;
-      }
-      const cache = await caches.open("weft-models");
-      for (const request of await cache.keys()) {
-        const { pathname, search } = new URL(request.url);
-        if (search) files[`${pathname.slice(1)}/${search.slice(1)}`] = await (await cache.match(request)).bytes();
-      }
-      return files;
-    };
-    window.writeStore = async (path, bytes) => {
-      const [folder, name] = path.split("/");
-      if (hasFileSystem) {
-        const parent = await (await root()).getDirectoryHandle(folder, { create: true });
-        return new Blob([bytes])
-          .stream()
-          .pipeTo(await (await parent.getFileHandle(name, { create: true })).createWritable());
-      }
-      const cache = await caches.open("weft-models");
-      await cache.put(`https://weft.invalid/${folder}?`, new Response());
-      await cache.put(
-        `https://weft.invalid/${folder}?${name}`,
-        new Response(bytes, { headers: { "content-length": bytes.length } }),
-      );
-    };
+    Object.assign(window, await import("/storage/page-store.mjs"));
   });
   return page;
 }
@@ -91,11 +53,6 @@ async function heldLoad(context, { url }) {
   while ((await list(tab))[0].bytes < STORED) await tab.waitForTimeout(20);
   return { tab, row };
 }
-
-const STORES = {
-  "the private file system": () => {},
-  "the Cache API": () => delete FileSystemFileHandle.prototype.createWritable,
-};
 
 for (const [name, prepare] of Object.entries(STORES)) {
   test(`in Chromium with ${name},`, async (t) => {
@@ -198,7 +155,7 @@ for (const [name, prepare] of Object.entries(STORES)) {
       await devtools.send("Storage.overrideQuotaForOrigin", { origin: host.url, quotaSize: 12 << 20 });
       assert.deepEqual(await rowOf(tab, server.url), row);
       assert.deepEqual(server.starts, [0]);
-      await assert.rejects(download, /cannot store the model.*quota/i);
+      await assert.rejects(download, /cannot store the model: this site's storage quota is full/);
       assert.deepEqual(await list(tab), []);
       assert.ok((await tab.evaluate(() => navigator.storage.estimate())).usage < 1 << 16);
       assert.deepEqual(await rowOf(tab, server.url), row);
@@ -206,7 +163,7 @@ for (const [name, prepare] of Object.entries(STORES)) {
   });
 }
 
-test("in Chromium, a hub's redirect takes no headers to its CDN, and the hash is checked", async (t) => {
+test("in Chromium, a hub's redirect takes no headers to its CDN, no referrer is sent, and the hash is checked", async (t) => {
   const [right, wrong] = [1, 2].map((seed) => writeGguf(tinyModel({ seed })));
   const [atHub, atCdn] = [[], []];
   /** Sets CORS headers that allow everything. If the request is a preflight, answers it and returns a truthy value. */
@@ -228,6 +185,7 @@ test("in Chromium, a hub's redirect takes no headers to its CDN, and the hash is
   const row = await rowOf(tab, "hf:owner/repo", { hubUrl, headers: { authorization: "secret", "x-key": "secret" } });
   assert.equal(atCdn.length, 2);
   assert.doesNotMatch(JSON.stringify(atCdn), /secret/);
+  assert.ok([...atHub, ...atCdn].every(({ referer }) => referer === undefined));
   assert.ok(atHub[0]["x-key"] && atHub.every(({ authorization }) => authorization));
   assert.deepEqual(row, await rowOf(tab, `${cdn}/m.gguf`));
 });

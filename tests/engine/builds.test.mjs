@@ -9,13 +9,11 @@ import { fileURLToPath } from "node:url";
 import { startServer } from "../../scripts/server.mjs";
 import { assertMeanDivergence } from "../support/answers/measures.mjs";
 import { rowsOf } from "../support/answers/recorded.mjs";
-import { isRecorded, recordedLogits, TOKENS } from "../support/answers/tensor-types.mjs";
+import { isRecorded, MAX_DIVERGENCE, recordedLogits, TOKENS } from "../support/answers/tensor-types.mjs";
 import { launchChromium } from "../support/browser/chromium.mjs";
 import { TYPES, writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 
-/** llama.cpp rounds activations to the type of float weights, and to 8 bits for the rest. */
-const MAX_DIVERGENCE = { F32: 1e-6, F16: 1e-6, BF16: 1e-4 };
 const RECORDED = TOKENS.map((_, position) => isRecorded(position));
 
 /** Runs in Node or in a page. Decodes the tokens in batches of `piece`, and returns the flagged rows. */
@@ -140,6 +138,31 @@ test("when a helper thread cannot start, the model runs on one thread and says w
   const { runtime, logits } = await inPage(isolated, "Q4_0", job({ threads: 4 }), breakThirdWorker);
   assert.equal(runtime.threads, 1);
   assert.match(runtime.notes.join(), /a helper thread did not start/);
+  assert.deepEqual(logits, (await BUILDS.relaxed("Q4_0", job({ threads: 1 }))).logits);
+});
+
+test("where threads do not see their memory grow, as in Safari 26.2, the model runs on one and says why", async () => {
+  /** Such a thread traps at a `memory.fill` beyond the size that the memory had when its instance was made. */
+  function keepSizeStale() {
+    WebAssembly.Instance = new Proxy(WebAssembly.Instance, {
+      construct(Instance, [module, imports]) {
+        const [instance, size] = [new Instance(module, imports), imports.e?.m.buffer.byteLength];
+        const trap = new WebAssembly.RuntimeError("Out of bounds memory access");
+        const f = (address) => {
+          if (address >= size) throw trap;
+        };
+        return size ? { exports: { f } } : instance;
+      },
+    });
+  }
+  const asSafari = (page) =>
+    page.route("**/worker.js", async (route) => {
+      const response = await route.fetch();
+      await route.fulfill({ response, body: `(${keepSizeStale})();${await response.text()}` });
+    });
+  const { runtime, logits } = await inPage(isolated, "Q4_0", job({ threads: 4 }), asSafari);
+  assert.equal(runtime.threads, 1);
+  assert.match(runtime.notes.join(), /threads do not see their memory grow/);
   assert.deepEqual(logits, (await BUILDS.relaxed("Q4_0", job({ threads: 1 }))).logits);
 });
 

@@ -10,6 +10,7 @@ import { freshRow } from "../support/decoding.mjs";
 import { cacheFor, rowsOf } from "../support/downloads/cache.mjs";
 import { partsServer } from "../support/downloads/mock-site.mjs";
 import { asFiles } from "../support/files.mjs";
+import { loadCramped } from "../support/heap.mjs";
 import { checkpointOf } from "../support/models/checkpoint.mjs";
 import { ggufParts } from "../support/models/gguf.mjs";
 import { paddedModel } from "../support/models/padded.mjs";
@@ -84,16 +85,7 @@ test("wherever memory ends, a load is refused before its weights or gives a mode
   }
 });
 
-/** Loads a model in a small memory. `leave(bytes)` fills its heap until only so many bytes are free. */
-async function crampedModel(t, file) {
-  const { assetsUrl, inEngine } = await deviceFor(t, { stopsAt: 64 * MIB });
-  function fill({ wasm }, bytes) {
-    const spared = wasm.__wbindgen_malloc(bytes, 1);
-    while (wasm.canAllocate(8192)) wasm.__wbindgen_malloc(8192, 1);
-    wasm.__wbindgen_free(spared, bytes, 1);
-  }
-  return { model: await loadFor(t, file, { assetsUrl }), leave: (bytes) => inEngine(fill, bytes) };
-}
+const crampedModel = (t, file) => loadCramped(t, file, 64 * MIB);
 
 test("a context that has grown as far as memory allows leaves the model in working order", async (t) => {
   const { model, leave } = await crampedModel(t, tinyFile({ layers: 16, keyHeads: 4, vocabSize: 20_000 }));
@@ -104,9 +96,10 @@ test("a context that has grown as far as memory allows leaves the model in worki
     for (let seq = 0; seq < 64; seq++) await context.decode(Batch.from(someTokens(64), { seq }));
   }
   await assert.rejects(grow, weftError("out-of-memory", /keys and values/));
-  await assert.rejects(model.tokenize("x".repeat(1e6)), weftError("out-of-memory", /the text/));
+  // A text worker has a memory of its own, which stops at the same size.
+  await assert.rejects(model.tokenize("x".repeat(1e7)), weftError("out-of-memory", /the text/));
   const grammar = [{ type: "grammar", regex: "a+" }];
-  await assert.rejects(context.setSampler(0, grammar), weftError("out-of-memory", /first grammar/));
+  await assert.rejects(context.setSampler(0, grammar), weftError("out-of-memory", /grammar/));
   assert.equal((await model.tokenize(" the".repeat(1000))).length, 1000);
   await context.memory.clear();
   assert.deepEqual((await context.decode(Batch.from([1, 2]))).getLogits(), expected);

@@ -3,15 +3,13 @@
 // WebDriver.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { firefox, webkit } from "playwright-core";
 import puppeteer from "puppeteer-core";
 import { launchChromium } from "../support/browser/chromium.mjs";
-import { start } from "./commands.mjs";
+import { freePort, start } from "./commands.mjs";
 
 const PATIENCE_MS = 120_000;
 
@@ -47,14 +45,6 @@ function driven(browser) {
     },
     close: () => browser.close(),
   };
-}
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }
 
 async function launchWebKitGtk(program, env) {

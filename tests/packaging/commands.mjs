@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -18,10 +19,18 @@ const ENVIRONMENT = {
   npm_config_update_notifier: "false",
 };
 
-/** Resolves to `{ stdout, stderr }`. */
+/** Resolves to `{ stdout, stderr }`. The time limit only turns a hang into a failure. */
 export function run(cwd, command, ...args) {
   const failed = (error) => assert.fail(error.message + error.stdout);
-  return promisify(execFile)(command, args, { cwd, env: ENVIRONMENT }).catch(failed);
+  return promisify(execFile)(command, args, { cwd, env: ENVIRONMENT, maxBuffer: 2 ** 26, timeout: 600_000 }).catch(failed);
+}
+
+export async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
 }
 
 /** Starts a command that goes on running. `stop` also ends all that it has started. */

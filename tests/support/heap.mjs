@@ -51,3 +51,24 @@ export async function loadWatched(t, source, options) {
   }
   return { model, liveBytes, costOf, inEngine };
 }
+
+/** Runs in the engine's worker. It frees what it took before, and then takes all but `bytes` of the free memory. */
+function leaveFree(engine, bytes) {
+  const { wasm } = engine;
+  for (const block of engine.ballast?.splice(0) ?? []) wasm.__wbindgen_free(...block);
+  if (!wasm.canAllocate(bytes)) return;
+  const take = (size) => [wasm.__wbindgen_malloc(size, 1), size, 1];
+  const spared = take(bytes + 1);
+  engine.ballast = [];
+  for (let size = 1 << 24; size >= 1; size >>= 2) while (wasm.canAllocate(size)) engine.ballast.push(take(size));
+  wasm.__wbindgen_free(...spared);
+}
+
+/** Loads a model in a memory that stops growing at `stopsAt`. After `leave(bytes)`, only so much of its heap is free. */
+export async function loadCramped(t, source, stopsAt, options) {
+  const { assetsUrl, inEngine } = await deviceFor(t, { stopsAt });
+  const model = await loadFor(t, source, { ...options, assetsUrl });
+  // The answer to a call shows that the worker has freed what earlier ones held.
+  const leave = (bytes) => model.tokenize("").then(() => inEngine(leaveFree, Math.min(bytes, stopsAt)));
+  return { model, leave };
+}

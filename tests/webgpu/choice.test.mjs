@@ -30,6 +30,10 @@ test("by default, hardware is taken and no threads are started; Apple's is spare
   assert.deepEqual(await load(page, undefined), ON_GPU);
 });
 
+test("a browser that knows fewer limits than wgpu, as Chrome before 146 does, gets the GPU", async (t) => {
+  assert.deepEqual(await load(await site.page(t, { hardware: "nvidia", isOld: true }), "auto"), ON_GPU);
+});
+
 for (const [adapter, pose, reason] of [
   ["a software adapter", {}, /only a software adapter/],
   ["no adapter", { noAdapter: true }, /no adapter/],

@@ -14,6 +14,7 @@ mod sampling;
 mod session;
 mod shaders;
 mod shifts;
+mod source;
 mod weights;
 
 pub use device::{Commands, Device, DeviceOptions, Features};

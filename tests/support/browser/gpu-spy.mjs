@@ -6,8 +6,8 @@
  *
  * `pose`: `hardware` is the vendor that the adapter claims, `noAdapter` offers none, `lacks` is a method of devices to
  * take away, `miscompile` is a text and its replacement in shaders, `memory` is how many more bytes of buffers the GPU
- * can hold, `readMs` delays each read, `idle` drops dispatches, `lose` loses the device, and `stopsClock`
- * holds the worker's time at 0.
+ * can hold, `readMs` delays each read, `idle` drops dispatches, `lose` loses the device, `stopsClock`
+ * holds the worker's time at 0, and `isOld` knows no limits for single stages.
  */
 export function spyOnGpu(pose) {
   const counts = { adapters: 0, submits: 0, dispatches: 0, reads: 0, bytesRead: 0, pipelines: 0, bindGroups: 0 };
@@ -22,6 +22,7 @@ export function spyOnGpu(pose) {
   }
   const count = (type, name, counter) => wrap(type, name, (call) => (counts[counter]++, call()));
   const { GPU, GPUAdapter, GPUAdapterInfo, GPUBuffer, GPUComputePassEncoder, GPUDevice, GPUQueue } = globalThis;
+  const { GPUSupportedLimits } = globalThis;
 
   count(GPUQueue, "submit", "submits");
   wrap(GPUComputePassEncoder, "dispatchWorkgroups", (call) => (counts.dispatches++, pose.idle || call()));
@@ -31,7 +32,13 @@ export function spyOnGpu(pose) {
   if (pose.stopsClock) wrap(Performance, "now", () => 0);
 
   wrap(GPU, "requestAdapter", async (call) => (counts.adapters++, pose.noAdapter ? null : call()));
-  wrap(GPUAdapter, "requestDevice", async (call) => (device = await call()));
+  const unknownLimits = Object.keys(GPUSupportedLimits.prototype).filter((name) => pose.isOld && name.match(/In\w+Stage$/));
+  for (const name of unknownLimits) delete GPUSupportedLimits.prototype[name];
+  wrap(GPUAdapter, "requestDevice", async (call, { requiredLimits = {} } = {}) => {
+    const unknown = unknownLimits.find((name) => requiredLimits[name] !== undefined);
+    if (unknown) throw new DOMException(`The limit "${unknown}" is not recognized.`, "OperationError");
+    return (device = await call());
+  });
   // Many adapters lack shader-f16, so all tests run without it.
   wrap(globalThis.GPUSupportedFeatures, "has", (call, name) => name !== "shader-f16" && call());
   if (pose.hardware) {

@@ -2,8 +2,8 @@
 
 /** The times for which a request waits on a silent server. */
 const STALLS_MS = [5000, 10_000, 30_000];
-/** How long a load waits for the server to say whether a stored model is current. This timer runs as usual. */
-const CHECK_MS = 1800;
+/** These run as usual: the waits for a version check, for more bytes of a part, and for more work for a text worker. */
+const UNHURRIED_MS = [1800, 900, 60_000];
 
 /** For a test in which a fault would show as a wait without end. The limit only turns that hang into a failure. */
 export const HANG_LIMIT = { timeout: 60_000 };
@@ -19,7 +19,7 @@ export function hurry(t, { onPause } = {}) {
   const waits = new Map();
   globalThis.setTimeout = (callback, delay, ...rest) => {
     const caller = new Error().stack.split("\n")[2];
-    if (!caller.includes("pkg/dist") || delay === CHECK_MS) return setTimeout(callback, delay, ...rest);
+    if (!caller.includes("pkg/dist") || UNHURRIED_MS.includes(delay)) return setTimeout(callback, delay, ...rest);
     if (!STALLS_MS.includes(delay)) return (pauses.push(delay), setTimeout(onPause ?? callback));
     const timer = setTimeout(() => {}, delay);
     waits.set(timer, callback);

@@ -12,12 +12,12 @@ const SLICE: usize = 8192;
 const SLICE_RECORD_BYTES: usize = 4 * (2 + 256);
 const CANDIDATE_BYTES: usize = 8;
 
-const SOURCE: &str = concat!(
+const SOURCE: &str = crate::source::compact!(concat!(
     include_str!("candidates.wgsl"),
     include_str!("noise.wgsl"),
     include_str!("ops.wgsl"),
     include_str!("main.wgsl")
-);
+));
 
 pub struct GpuReducer {
     buffers: Buffers,

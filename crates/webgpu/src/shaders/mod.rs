@@ -16,7 +16,9 @@ macro_rules! shader {
     ($($file:ident),+) => {
         $crate::shaders::Shader::new(vec![$((
             stringify!($file),
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/shaders/", stringify!($file), ".wgsl")),
+            $crate::source::compact!(include_str!(concat!(
+                env!("CARGO_MANIFEST_DIR"), "/src/shaders/", stringify!($file), ".wgsl"
+            ))),
         )),+])
     };
 }

@@ -1,0 +1,115 @@
+// Every kind of call on a loaded model. Each takes the model, a seed and a `size`, from 1 for a small input to 100 for a
+// large one, and resolves to data that depends on nothing else.
+
+import { Batch } from "weft-llm";
+import { all, capitals, defaultChain, user } from "./chat.mjs";
+import { someTokens, times } from "./numbers.mjs";
+
+const bounded = (index) => [`n${index}`, { type: "integer", minimum: index, maximum: 1000 * index + 999 }];
+const schemaOf = (size) => ({ type: "object", properties: Object.fromEntries(times(3 * size, bounded)) });
+const textOf = (length, seed) => "".padEnd(length, `the ${capitals(9, seed)} and `);
+
+const chat = (fieldsOf) => async (model, seed, size) => {
+  const request = { messages: [user(textOf(3 * size, seed))], seed, max_tokens: 4, ...fieldsOf(size) };
+  const reply = await model.chat.completions.create(request);
+  // Calls of tools get random ids.
+  const withoutIds = (choices) => JSON.stringify(choices).replaceAll(/"id":"[^"]*"/g, "");
+  if (!request.stream) return withoutIds(reply.choices);
+  const choices = (await all(reply)).flatMap(({ choices }) => choices);
+  const partsOf = (index) => choices.filter((choice) => choice.index === index).map(({ delta }) => delta.content ?? "");
+  return times(request.n, (index) => partsOf(index).join(""));
+};
+
+/** `work` gets a context whose sequence 0 has `3 * size` tokens. */
+const onContext = (work) => async (model, seed, size) => {
+  const context = await model.createContext({ sequences: 4 });
+  try {
+    await context.decode(Batch.from(someTokens(3 * size, seed)));
+    return await work(context, { model, seed, size });
+  } finally {
+    await context.dispose();
+  }
+};
+const nextRow = async (context, seq) => (await context.decode(Batch.from([7], { seq }))).getLogits();
+
+export const DECODER_CALLS = {
+  tokenize: (model, seed, size) => model.tokenize(textOf(600 * size, seed)),
+  "tokenize, on one word": (model, seed, size) => model.tokenize(capitals(600 * size, seed)),
+  detokenize: (model, seed, size) => model.detokenize(someTokens(600 * size, seed)),
+  tokenizeChat: (model, seed, size) => model.tokenizeChat(times(size, () => user(textOf(50, seed)))),
+  tokenEmbeddings: (model, seed, size) => model.tokenEmbeddings(someTokens(30 * size, seed)),
+
+  "decode, with every output": onContext(async (context, { seed, size }) => {
+    const batch = new Batch();
+    for (const token of someTokens(3 * size, seed)) batch.add(token, { seq: 1, logits: true, embedding: true });
+    return (await context.decode(batch)).getLogits();
+  }),
+  "decode, on vectors": onContext(async (context, { model, seed, size }) => {
+    const batch = new Batch();
+    batch.addVectors(await model.tokenEmbeddings(someTokens(3 * size, seed)), { logits: "all" });
+    return (await context.decode(batch)).getLogits();
+  }),
+  "setSampler and sample": onContext(async (context, { seed, size }) => {
+    const chain = [{ type: "grammar", jsonSchema: schemaOf(size) }, ...defaultChain(seed)];
+    const drawn = await context.sample(await nextRow(context, 0), chain);
+    await context.setSampler(0, chain);
+    return [drawn, (await context.decode(Batch.from([7]))).getSampledTokenIth(-1)];
+  }),
+  "edits of the KV cache": onContext(async (context) => {
+    const { memory } = context;
+    await memory.copy(0, 1);
+    await memory.remove(1, 0, 1);
+    await memory.shift(1, 1, 1000, -1);
+    await memory.keep(1);
+    const result = [await nextRow(context, 1), await memory.range(1), (await context.stats()).tokens];
+    await memory.clear();
+    return result;
+  }),
+  "save and restore": onContext(async (context) => {
+    await context.memory.restore(2, await context.memory.save(0));
+    return nextRow(context, 2);
+  }),
+
+  chat: chat(() => ({ logprobs: true, top_logprobs: 20, dry_multiplier: 1, stop: ["AB", "CD"] })),
+  "chat, with many streamed replies": chat((size) => ({ stream: true, n: Math.min(32, 2 * size) })),
+  "chat, under a schema of bounded integers": chat((size) => ({ json_schema: schemaOf(size) })),
+  "chat, under a grammar": chat((size) => ({
+    grammar: `root ::= (${times(10 * size, (index) => `"w${index}" root?`).join("|")})+`,
+  })),
+  "chat, under an expression": chat((size) => ({ response_format: { type: "regex", regex: "\\pL\\w".repeat(size) } })),
+  "chat, with tools": chat((size) => ({
+    tools: times(Math.ceil(size / 20), (index) => ({
+      type: "function",
+      function: { name: `f${index}`, parameters: schemaOf(1) },
+    })),
+    tool_choice: "required",
+  })),
+  "a completion, with its prompt's log-probabilities": async (model, seed, size) =>
+    (await model.completions.create({ prompt: textOf(5 * size, seed), seed, max_tokens: 2, echo: true, logprobs: 5 }))
+      .choices,
+  fetch: async (model, seed, size) => {
+    const body = JSON.stringify({ prompt: textOf(3 * size, seed), seed, n_predict: 3 });
+    const { content, error } = await (await model.fetch("/completion", { method: "POST", body })).json();
+    if (error) throw Object.assign(new Error(error.message), error);
+    return content;
+  },
+
+  embeddings: async (model, seed, size) =>
+    (await model.embeddings.create({ input: times(size, (index) => textOf(20, seed + index)) })).data,
+  score: (model, seed, size) =>
+    model.score(
+      textOf(3 * size, seed),
+      times(1 + size, (index) => capitals(5, index)),
+    ),
+  perplexity: (model, seed, size) => model.perplexity(someTokens(16 * size, seed), { window: 4 + 4 * size }),
+  "perplexity, with a baseline": (model, seed, size) =>
+    model.perplexity(someTokens(16 * size, seed), { window: 4 + 4 * size, baseline: model }),
+  imatrix: async (model, seed, size) =>
+    (await model.imatrix(someTokens(16 * size, seed), { window: 4 + 4 * size })).arrayBuffer(),
+};
+
+export const rerank = (model, seed, size) =>
+  model.rerank(
+    "hello",
+    times(size, (index) => textOf(20, seed + index)),
+  );
