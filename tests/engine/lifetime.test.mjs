@@ -4,12 +4,16 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { Batch, loadModel } from "weft-llm";
+import { all } from "../support/chat.mjs";
+import { loadWatched } from "../support/heap.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
-import { folderFor } from "../support/scoped.mjs";
-import { watchWorkers } from "../support/workers.mjs";
+import { times } from "../support/numbers.mjs";
+import { folderFor, loadFor } from "../support/scoped.mjs";
+import { liveJavaScriptBytes, watchWorkers } from "../support/workers.mjs";
 
 const gguf = writeGguf(tinyModel());
 const blob = new Blob([gguf]);
@@ -44,6 +48,60 @@ test("a folder without the package's files is reported, and leaves no worker", a
   const running = watchWorkers(t);
   await assert.rejects(loadModel(blob, { assetsUrl: await folderFor(t) }), { name: "WeftError", message: /assetsUrl/ });
   assert.equal(running(), 0);
+});
+
+/** Collects garbage until `isDone` holds. Finalizers run at their own pace. */
+async function collectUntil(isDone) {
+  for (let rounds = 0; !(await isDone()); rounds++) {
+    assert.ok(rounds < 200, "it was not freed");
+    await liveJavaScriptBytes();
+    await setTimeout(10);
+  }
+}
+
+test("dropped models end their threads when they are collected, but not while anything of them is in use", async (t) => {
+  const running = watchWorkers(t);
+  const load = () => loadModel(blob, { threads: 2 });
+  const dropAll = async () => void (await Promise.all(times(5, load)));
+  const request = { prompt: "A", max_tokens: 900, ignore_eos: true, stream: true };
+  const kept = {
+    memory: await load().then(async (model) => (await model.createContext()).memory),
+    create: await load().then((model) => model.completions.create),
+    stream: await load().then((model) => model.completions.create(request)),
+  };
+  await dropAll();
+  await collectUntil(() => running() <= 6);
+  assert.equal(await kept.memory.range(0), null);
+  assert.equal((await all(kept.stream)).at(-1).choices[0].finish_reason, "length");
+  assert.equal((await kept.create({ prompt: "A", max_tokens: 1 })).choices.length, 1);
+  for (const name in kept) delete kept[name];
+  await collectUntil(() => running() === 0);
+});
+
+test("a dropped context is freed when it is collected", async (t) => {
+  const { model, liveBytes } = await loadWatched(t, blob);
+  const useContext = async () => void (await (await model.createContext()).decode(Batch.from(new Int32Array(900))));
+  const before = await liveBytes();
+  await Promise.all(times(10, useContext));
+  await collectUntil(async () => (await liveBytes()) < before + 400_000);
+});
+
+test("one signal serves any number of calls without a warning, and aborts them all", async (t) => {
+  const [model, controller, warn] = [
+    await loadFor(t, blob),
+    new AbortController(),
+    t.mock.method(process, "emitWarning"),
+  ];
+  const { signal } = controller;
+  const calls = times(20, () => [
+    model.completions.create({ prompt: "A", max_tokens: 900, ignore_eos: true }, { signal }),
+    model.perplexity(new Int32Array(100_000), { window: 512, signal }),
+    model.tokenize("").then(() => loadModel(new Blob([gguf]), { threads: 1, signal })),
+  ]).flat();
+  await model.tokenize("");
+  controller.abort();
+  await Promise.all(calls.map((call) => assert.rejects(call, { name: "AbortError" })));
+  assert.equal(warn.mock.callCount(), 0);
 });
 
 const ENDINGS = {

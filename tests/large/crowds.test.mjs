@@ -2,12 +2,13 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Batch } from "weft-llm";
 import { all, user } from "../support/chat.mjs";
 import { DECODER_CALLS } from "../support/every-call.mjs";
 import { loadCramped } from "../support/heap.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
-import { times } from "../support/numbers.mjs";
+import { someTokens, times } from "../support/numbers.mjs";
 import { seeded } from "../support/random.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { deviceFor, MIB } from "../support/workers.mjs";
@@ -21,8 +22,14 @@ async function loadMeasured(t, file) {
 
 test("5,000 calls of all kinds at once take under 64 MiB more than one at a time, and give the same", async (t) => {
   const { model, peakBytes } = await loadMeasured(t, toolModelFile({ layers: 1, width: 32 }));
+  const context = await model.createContext();
+  // Calls on one context run in the order in which they were made.
+  async function decode(_, seed) {
+    const [outputs] = await Promise.all([context.decode(Batch.from(someTokens(9, seed))), context.memory.clear()]);
+    return outputs.getLogits();
+  }
   const solo = [];
-  for (const [name, call] of Object.entries(DECODER_CALLS)) {
+  for (const [name, call] of Object.entries({ ...DECODER_CALLS, decode })) {
     for (const seed of times(4, Number)) solo.push({ name, call, seed, result: await call(model, seed, 1) });
   }
   const alone = await peakBytes();

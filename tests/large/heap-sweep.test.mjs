@@ -2,18 +2,34 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Batch } from "weft-llm";
 import { weftError } from "../support/assertions.mjs";
-import { DECODER_CALLS, rerank } from "../support/every-call.mjs";
+import { CONTEXT_CALLS, DECODER_CALLS, rerank } from "../support/every-call.mjs";
 import { loadCramped } from "../support/heap.mjs";
 import { familyFile, RERANKERS } from "../support/models/tiny-families.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
+import { someTokens } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { MIB } from "../support/workers.mjs";
 
 const MEMORY_BYTES = 256 * MIB;
 const SIZE = 100;
 /** Each amount of free heap is this much more than the one before. */
-const STEP = +process.env.STEP || 1.15;
+const STEP = 1.15;
+
+/** Resolves to the `result` or the `error` of a call. `prepare` runs just before it. */
+async function outcomeOf(model, call, prepare) {
+  const context = call.length === 4 ? await model.createContext({ sequences: 4 }) : undefined;
+  await context?.decode(Batch.from(someTokens(300)));
+  await prepare?.();
+  try {
+    return { result: await call(model, 1, SIZE, context) };
+  } catch (error) {
+    return { error };
+  } finally {
+    await context?.dispose();
+  }
+}
 
 /**
  * The heap first grows until the call fits, so that what a first call sets up fails at each stage. Then it shrinks to
@@ -22,15 +38,12 @@ const STEP = +process.env.STEP || 1.15;
 async function sweep(t, file, call, expected) {
   const { model, leave } = await loadCramped(t, file, MEMORY_BYTES);
   async function fitsIn(bytes) {
-    await leave(bytes);
-    const outcome = await call(model, 1, SIZE).then(
-      (result) => ({ result }),
-      (error) => ({ error }),
-    );
-    if (!outcome.error) assert.deepEqual(outcome.result, expected, `the result with ${bytes} bytes`);
-    // `fetch` answers as a server does.
-    else if (outcome.error.code !== 503) weftError("out-of-memory")(outcome.error);
-    return !outcome.error;
+    const { result, error } = await outcomeOf(model, call, () => leave(bytes));
+    assert.doesNotMatch(error?.message ?? "", /worker failed/, `it trapped with ${bytes} bytes`);
+    if (error) weftError("out-of-memory")(error);
+    else assert.deepEqual({ result }, expected, `the result with ${bytes} bytes`);
+    await leave(Infinity);
+    return !error;
   }
 
   const amounts = [0, 100, 10_000];
@@ -44,10 +57,11 @@ async function sweep(t, file, call, expected) {
   assert.ok(await fitsIn(Infinity));
 }
 
-const pick = (...names) => Object.fromEntries(names.map((name) => [name, DECODER_CALLS[name]]));
+const CALLS = { ...CONTEXT_CALLS, ...DECODER_CALLS };
+const pick = (...names) => Object.fromEntries(names.map((name) => [name, CALLS[name]]));
 const [reranker] = Object.keys(RERANKERS);
 const MODELS = {
-  "a decoder": [toolModelFile({ width: 32 }), DECODER_CALLS],
+  "a decoder": [toolModelFile({ width: 32 }), CALLS],
   "a recurrent decoder": [familyFile("qwen35"), pick("chat", "save and restore", "score")],
   "an encoder": [familyFile("bert-mean"), pick("embeddings")],
   "a reranker": [familyFile(reranker), { rerank }],
@@ -57,7 +71,7 @@ for (const [kind, [file, calls]] of Object.entries(MODELS)) {
   test(`with any free heap, ${kind} gives the right result or "out-of-memory", and goes on, in`, async (t) => {
     const roomy = await loadFor(t, file);
     for (const [name, call] of Object.entries(calls)) {
-      await t.test(name, async (t) => sweep(t, file, call, await call(roomy, 1, SIZE)));
+      await t.test(name, async (t) => sweep(t, file, call, await outcomeOf(roomy, call)));
     }
   });
 }

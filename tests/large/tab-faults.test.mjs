@@ -16,7 +16,8 @@ async function prepare() {
   delete window.Worker;
   const { compileStreaming } = WebAssembly;
   let module;
-  WebAssembly.compileStreaming = (response) => (module ? (response.body.cancel(), module) : (module = compileStreaming(response)));
+  WebAssembly.compileStreaming = (response) =>
+    module ? (response.body.cancel(), module) : (module = compileStreaming(response));
 
   window.call = (name, url, plan) =>
     new Promise((resolve) => {

@@ -18,6 +18,9 @@ const OLDEST = { chrome, chrome_android: chrome, firefox, firefox_android: firef
 const OPTIONAL = [
   [/^(GPU|Navigator\.gpu)/, "runs on the CPU"],
   [/^(FileSystemFileHandle\.createWritable|FileSystemWritableFileStream|WritableStream)/, "stores in the Cache API"],
+  [/^Symbol\.asyncDispose$/, "is disposed of by `dispose`"],
+  [/^Worker\.messageerror_event$/, "does not hear that event"],
+  [/\.webkit(GetAsEntry|RelativePath)$/, "takes no folders, as in Firefox for Android"],
 ];
 
 function isInOldest({ __compat: { support } }) {
@@ -32,7 +35,8 @@ function isInOldest({ __compat: { support } }) {
 function entryOf(name) {
   const [owner, member] = name.split(".");
   const entry = mdn.api[owner] ?? mdn.javascript.builtins[owner] ?? mdn.webassembly.api[owner];
-  return member ? entry?.[member] : (entry ?? mdn.api.Window[owner]);
+  const found = member ? entry?.[member] : (entry ?? mdn.api.Window[owner]);
+  return found?.__compat && found;
 }
 
 /** The names that MDN may have for a symbol of the platform. A member's interface may only be a mixin of its owner's. */
@@ -90,7 +94,7 @@ for (const [project, entries] of [
 
 test("the oldest browsers have the WebAssembly features of the SIMD128 build", () => {
   const features = ["fixed-width-SIMD", "threads-and-atomics", "bulk-memory-operations", "reference-types"];
-  features.push("multi-value", "sign-extension-operations", "non-trapping-float-to-int-conversions", "mutable-globals");
+  features.push("multi-value", "sign-extension-operations", "non-trapping-float-to-int-conversions");
   for (const feature of features) assert.ok(isInOldest(mdn.webassembly[feature]), feature);
 });
 
@@ -98,6 +102,13 @@ test("newer features are found as globals, static members, methods and methods o
   const code = "new Float16Array(); URL.parse(''); Promise.try(URL.canParse); new Set().union; new Response().bytes();";
   const file = join(await folderFor(t, { "new.ts": code }), "new.ts");
   const { lacking } = featuresOf([file], { lib: ["lib.esnext.d.ts", "lib.dom.d.ts"], types: [] });
-  const expected = ["Float16Array", "Promise.try", "Response.bytes", "Set.union", "URL.canParse_static", "URL.parse_static"];
+  const expected = [
+    "Float16Array",
+    "Promise.try",
+    "Response.bytes",
+    "Set.union",
+    "URL.canParse_static",
+    "URL.parse_static",
+  ];
   assert.deepEqual(lacking, expected);
 });

@@ -22,7 +22,9 @@ const ENVIRONMENT = {
 /** Resolves to `{ stdout, stderr }`. The time limit only turns a hang into a failure. */
 export function run(cwd, command, ...args) {
   const failed = (error) => assert.fail(error.message + error.stdout);
-  return promisify(execFile)(command, args, { cwd, env: ENVIRONMENT, maxBuffer: 2 ** 26, timeout: 600_000 }).catch(failed);
+  return promisify(execFile)(command, args, { cwd, env: ENVIRONMENT, maxBuffer: 2 ** 26, timeout: 600_000 }).catch(
+    failed,
+  );
 }
 
 export async function freePort() {

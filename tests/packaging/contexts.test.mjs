@@ -25,7 +25,8 @@ const jobModule = (from, source, { downloads = false } = {}) => `
   }`;
 const pageWith = (script) => `<!doctype html><body><script type="module">${script}</script>`;
 const REPORT = "work().catch(({ message }) => ({ error: message }))";
-const heardFrom = (target) => `globalThis.outcome = new Promise((end) => (${target}.onmessage = ({ data }) => end(data)));`;
+const heardFrom = (target) =>
+  `globalThis.outcome = new Promise((end) => (${target}.onmessage = ({ data }) => end(data)));`;
 
 /** The package and the model on another origin. */
 const cdnFor = (t) => siteFor(t, {}, { mounts: { "/weft": DIST }, isolated: false, headers: CORS });
@@ -47,7 +48,9 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
       const cdn = await cdnFor(t);
       const files = {
         "index.html": `<script>${heardFrom("window")}</script><iframe sandbox="allow-scripts" src="frame.html"></iframe>`,
-        "frame.html": pageWith(`${jobModule(`${cdn}/weft`, `${cdn}/tiny.gguf`)} parent.postMessage(await work(), "*");`),
+        "frame.html": pageWith(
+          `${jobModule(`${cdn}/weft`, `${cdn}/tiny.gguf`)} parent.postMessage(await work(), "*");`,
+        ),
       };
       const outcome = await browser.visit(await siteFor(t, files, { isolated: false }));
       assertJobDone(outcome, 1);
@@ -61,7 +64,9 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
       const outcome = await browser.visit(site);
       assertJobDone(outcome, 1);
       // A relative address is listed as an absolute one.
-      assert.deepEqual(outcome.cached, [{ source: `${site}/tiny.gguf`, bytes: MODEL.length, totalBytes: MODEL.length }]);
+      assert.deepEqual(outcome.cached, [
+        { source: `${site}/tiny.gguf`, bytes: MODEL.length, totalBytes: MODEL.length },
+      ]);
     }
 
     test("in a shared worker, which downloads it too", (t) =>

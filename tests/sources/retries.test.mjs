@@ -104,7 +104,11 @@ test("pauses between retries double, or last as long as the server asks, with", 
     "errors under way": [[cut(HALF, older, etag(1)), status(502)], [250, 500, 1000, 2000, 4000, 8000], /502$/],
     "Retry-After": [[status(503, { "retry-after": "2" })], [2000, 2000, 2000], /try again in 2 s/],
     "the hub's rate limit": [[status(429, limit)], [7000, 7000, 7000], /429.*limits the rate.* 7 s/],
-    "a rate limit whose headers are hidden": [[status(429)], [4000, 8000, 16_000], /try again in five minutes, or send/],
+    "a rate limit whose headers are hidden": [
+      [status(429)],
+      [4000, 8000, 16_000],
+      /try again in five minutes, or send/,
+    ],
     "too long a wait": [[status(429, { "retry-after": new Date(Date.now() + 1e7).toUTCString() })], [], /in \d{4,} s/],
     "an error that will not pass": [[status(400)], [], /status 400$/],
   };

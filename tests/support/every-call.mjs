@@ -1,12 +1,13 @@
 // Every kind of call on a loaded model. Each takes the model, a seed and a `size`, from 1 for a small input to 100 for a
 // large one, and resolves to data that depends on nothing else.
 
-import { Batch } from "weft-llm";
+import { Batch, WeftError } from "weft-llm";
 import { all, capitals, defaultChain, user } from "./chat.mjs";
 import { someTokens, times } from "./numbers.mjs";
 
 const bounded = (index) => [`n${index}`, { type: "integer", minimum: index, maximum: 1000 * index + 999 }];
 const schemaOf = (size) => ({ type: "object", properties: Object.fromEntries(times(3 * size, bounded)) });
+const chainOf = (seed, size) => [{ type: "grammar", jsonSchema: schemaOf(size) }, ...defaultChain(seed)];
 const textOf = (length, seed) => "".padEnd(length, `the ${capitals(9, seed)} and `);
 
 const chat = (fieldsOf) => async (model, seed, size) => {
@@ -20,17 +21,40 @@ const chat = (fieldsOf) => async (model, seed, size) => {
   return times(request.n, (index) => partsOf(index).join(""));
 };
 
-/** `work` gets a context whose sequence 0 has `3 * size` tokens. */
-const onContext = (work) => async (model, seed, size) => {
-  const context = await model.createContext({ sequences: 4 });
-  try {
-    await context.decode(Batch.from(someTokens(3 * size, seed)));
-    return await work(context, { model, seed, size });
-  } finally {
-    await context.dispose();
-  }
-};
 const nextRow = async (context, seq) => (await context.decode(Batch.from([7], { seq }))).getLogits();
+
+/** These also take a context of four sequences, of which the first has some tokens. */
+export const CONTEXT_CALLS = {
+  async "decode, with every output"(model, seed, size, context) {
+    const batch = new Batch();
+    for (const token of someTokens(3 * size, seed)) batch.add(token, { seq: 1, logits: true, embedding: true });
+    return (await context.decode(batch)).getLogits();
+  },
+  async "decode, on vectors"(model, seed, size, context) {
+    const batch = new Batch();
+    batch.addVectors(await model.tokenEmbeddings(someTokens(3 * size, seed)), { logits: "all" });
+    return (await context.decode(batch)).getLogits();
+  },
+  async setSampler(model, seed, size, context) {
+    await context.setSampler(0, chainOf(seed, size));
+    return (await context.decode(Batch.from([7]))).getSampledTokenIth(-1);
+  },
+  sample: (model, seed, size, context) => context.sample(new Float32Array(model.info.vocabSize), chainOf(seed, size)),
+  "remove and keep": (model, seed, size, { memory }) =>
+    Promise.all([memory.remove(0, 9), memory.keep(0), memory.range(0), memory.clear()]),
+  copy: (model, seed, size, context) => context.memory.copy(0, 1).then(() => nextRow(context, 1)),
+  shift: (model, seed, size, context) => context.memory.shift(0, 1, 1000, 5).then(() => nextRow(context, 0)),
+  stats: async (model, seed, size, context) => (await context.stats()).tokens,
+  async "save and restore"(model, seed, size, context) {
+    await context.memory.restore(2, await context.memory.save(0));
+    return nextRow(context, 2);
+  },
+  async createContext(model, seed, size) {
+    const context = await model.createContext({ sequences: 64, samplers: { 0: chainOf(seed, size) } });
+    const outputs = await context.decode(Batch.from([7])).finally(() => context.dispose());
+    return outputs.getSampledTokenIth(-1);
+  },
+};
 
 export const DECODER_CALLS = {
   tokenize: (model, seed, size) => model.tokenize(textOf(600 * size, seed)),
@@ -38,37 +62,6 @@ export const DECODER_CALLS = {
   detokenize: (model, seed, size) => model.detokenize(someTokens(600 * size, seed)),
   tokenizeChat: (model, seed, size) => model.tokenizeChat(times(size, () => user(textOf(50, seed)))),
   tokenEmbeddings: (model, seed, size) => model.tokenEmbeddings(someTokens(30 * size, seed)),
-
-  "decode, with every output": onContext(async (context, { seed, size }) => {
-    const batch = new Batch();
-    for (const token of someTokens(3 * size, seed)) batch.add(token, { seq: 1, logits: true, embedding: true });
-    return (await context.decode(batch)).getLogits();
-  }),
-  "decode, on vectors": onContext(async (context, { model, seed, size }) => {
-    const batch = new Batch();
-    batch.addVectors(await model.tokenEmbeddings(someTokens(3 * size, seed)), { logits: "all" });
-    return (await context.decode(batch)).getLogits();
-  }),
-  "setSampler and sample": onContext(async (context, { seed, size }) => {
-    const chain = [{ type: "grammar", jsonSchema: schemaOf(size) }, ...defaultChain(seed)];
-    const drawn = await context.sample(await nextRow(context, 0), chain);
-    await context.setSampler(0, chain);
-    return [drawn, (await context.decode(Batch.from([7]))).getSampledTokenIth(-1)];
-  }),
-  "edits of the KV cache": onContext(async (context) => {
-    const { memory } = context;
-    await memory.copy(0, 1);
-    await memory.remove(1, 0, 1);
-    await memory.shift(1, 1, 1000, -1);
-    await memory.keep(1);
-    const result = [await nextRow(context, 1), await memory.range(1), (await context.stats()).tokens];
-    await memory.clear();
-    return result;
-  }),
-  "save and restore": onContext(async (context) => {
-    await context.memory.restore(2, await context.memory.save(0));
-    return nextRow(context, 2);
-  }),
 
   chat: chat(() => ({ logprobs: true, top_logprobs: 20, dry_multiplier: 1, stop: ["AB", "CD"] })),
   "chat, with many streamed replies": chat((size) => ({ stream: true, n: Math.min(32, 2 * size) })),
@@ -90,7 +83,7 @@ export const DECODER_CALLS = {
   fetch: async (model, seed, size) => {
     const body = JSON.stringify({ prompt: textOf(3 * size, seed), seed, n_predict: 3 });
     const { content, error } = await (await model.fetch("/completion", { method: "POST", body })).json();
-    if (error) throw Object.assign(new Error(error.message), error);
+    if (error) throw new WeftError(error.code, error.message);
     return content;
   },
 

@@ -68,7 +68,5 @@ function leaveFree(engine, bytes) {
 export async function loadCramped(t, source, stopsAt, options) {
   const { assetsUrl, inEngine } = await deviceFor(t, { stopsAt });
   const model = await loadFor(t, source, { ...options, assetsUrl });
-  // The answer to a call shows that the worker has freed what earlier ones held.
-  const leave = (bytes) => model.tokenize("").then(() => inEngine(leaveFree, Math.min(bytes, stopsAt)));
-  return { model, leave };
+  return { model, leave: (bytes) => inEngine(leaveFree, Math.min(bytes, stopsAt)) };
 }

@@ -54,6 +54,9 @@ function prepareWorker(name, { refusesOver = Infinity, stopsAt = Infinity, skips
       channel.postMessage({ failure: error.stack });
     }
   };
+  // A text worker has a memory too, but it is not the engine. Nothing may listen before the worker's own script does.
+  const { parentPort } = process.getBuiltinModule("node:worker_threads");
+  return () => parentPort.on("message", ({ method }) => method === "openPreprocessor" && channel.close());
 }
 
 /**
@@ -66,7 +69,9 @@ export async function deviceFor(t, limits = {}) {
   for (const file of ["weft-simd128.wasm", "weft-relaxed.wasm"]) await cp(new URL(file, DIST), join(assetsUrl, file));
   await writeFile(
     join(assetsUrl, "node-worker.js"),
-    `(${prepareWorker})("${name}", ${JSON.stringify(limits)}); await import("${new URL("node-worker.js", DIST)}");`,
+    `const listen = (${prepareWorker})("${name}", ${JSON.stringify(limits)});
+    await import("${new URL("node-worker.js", DIST)}");
+    listen();`,
   );
   const channel = new BroadcastChannel(name);
   t.after(() => channel.close());

@@ -133,8 +133,7 @@ export class Model implements AsyncDisposable {
         `${ids.length} embeddings of ${size} numbers are over the limit of 1 GiB`,
       );
     }
-    const out = new Float32Array(ids.length * size);
-    const vectors = await this.#engine.call("tokenEmbeddings", [ids, out], { transfer: [out.buffer] });
+    const vectors = await this.#engine.call("tokenEmbeddings", [ids, size]);
     bufferSizes.set(vectors.buffer, size);
     return vectors;
   }

@@ -32,6 +32,15 @@ export function failCall(code: WeftErrorCode, message: string): never {
   throw { code, message };
 }
 
+/** A buffer for a call's results. An error of JavaScript's own would be taken for a trap. */
+export function allocateFloats(length: number): Float32Array<ArrayBuffer> {
+  try {
+    return new Float32Array(length);
+  } catch {
+    return failCall("out-of-memory", "JavaScript cannot allocate memory for the results");
+  }
+}
+
 /** How long the engine works before the worker looks at its messages. */
 const SLICE_MS = 20;
 

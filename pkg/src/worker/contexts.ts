@@ -9,10 +9,15 @@ import { model } from "./model.js";
 
 const contexts = new Handles<Context>();
 
-/** A method of the engine's context that the caller's thread can use as it is. */
-function direct<K extends "remove" | "keep" | "clear" | "copy" | "shift" | "range" | "restore">(name: K) {
-  return (_: Call, id: number, ...args: Parameters<Context[K]>) =>
-    Reflect.apply(Context.prototype[name], contexts.get(id), args) as ReturnType<Context[K]>;
+/** A method of the engine's context that the caller's thread can use as it is. Those that free memory need none. */
+function direct<K extends "remove" | "keep" | "clear" | "copy" | "shift" | "range" | "restore">(
+  name: K,
+  { frees = false } = {},
+) {
+  return (_: Call, id: number, ...args: Parameters<Context[K]>) => {
+    if (!frees) requireHeap(`memory.${name}`, 0);
+    return Reflect.apply(Context.prototype[name], contexts.get(id), args) as ReturnType<Context[K]>;
+  };
 }
 
 function setSampler(call: Call, context: Context, seq: number, chain: EncodedChain | null): Promise<null> {
@@ -22,6 +27,7 @@ function setSampler(call: Call, context: Context, seq: number, chain: EncodedCha
 
 export const contextMethods = {
   async createContext(call: Call, options: ContextSizes, chains: (readonly [number, EncodedChain])[]) {
+    requireHeap("the context", 0);
     const context = new Context(model, options);
     try {
       for (const [seq, chain] of chains) await setSampler(call, context, seq, chain);
@@ -43,15 +49,16 @@ export const contextMethods = {
   },
 
   async save(call: Call, id: number, seq: number) {
+    requireHeap("memory.save", 0);
     const state = await drive<Uint8Array<ArrayBuffer>>(call, contexts.get(id).save(seq));
     call.transfer.push(state.buffer);
     return state;
   },
 
-  stats: (_: Call, id: number): ContextStats => ({
-    ...(contexts.get(id).stats() as ContextStats),
-    heapBytes: heapBytes(),
-  }),
+  stats(_: Call, id: number): ContextStats {
+    requireHeap("stats", 0);
+    return { ...(contexts.get(id).stats() as ContextStats), heapBytes: heapBytes() };
+  },
   disposeContext: (_: Call, id: number) => contexts.free(id),
 
   setSampler: (call: Call, id: number, seq: number, chain: EncodedChain | null) =>
@@ -62,11 +69,11 @@ export const contextMethods = {
     return drive<number>(call, contexts.get(id).sample(row, chain, seq));
   },
 
-  remove: direct("remove"),
+  remove: direct("remove", { frees: true }),
   copy: direct("copy"),
-  keep: direct("keep"),
+  keep: direct("keep", { frees: true }),
   shift: direct("shift"),
   range: direct("range"),
-  clear: direct("clear"),
+  clear: direct("clear", { frees: true }),
   restore: direct("restore"),
 };

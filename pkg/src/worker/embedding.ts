@@ -4,7 +4,7 @@ import { Reduction, TextBatcher } from "../../bindings/weft.js";
 import type { EmbedOptions } from "../shared/protocol.js";
 import { Queue } from "../shared/queue.js";
 import { listsIn, tokenCount, type TokenList, type TokenLists } from "../shared/token-lists.js";
-import { ABORTED, type Call, drive, isEngineError, nextTurn } from "./call.js";
+import { ABORTED, allocateFloats, type Call, drive, isEngineError, nextTurn } from "./call.js";
 import { requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
@@ -19,7 +19,7 @@ interface Job {
   totalTokens: number;
   /** Set after a batch with this job has failed. It then gets batches of its own, to show whether it was the cause. */
   retriesAlone: boolean;
-  resolve: () => void;
+  resolve: (results: Job["results"]) => void;
   reject: (reason: unknown) => void;
 }
 
@@ -89,7 +89,7 @@ async function runBatch(batcher: TextBatcher, shares: Share[]): Promise<void> {
     job.doneTexts += texts.length;
     job.doneTokens += tokenCount(texts);
     if (shares.length > 1) job.call.report(job.doneTokens, job.totalTokens);
-    if (job.doneTexts === job.texts.length) job.resolve();
+    if (job.doneTexts === job.texts.length) job.resolve(job.results);
     else waiting.push(job);
   }
 }
@@ -111,9 +111,9 @@ export const embeddingMethods = {
   async embed(call: Call, lists: TokenLists, options: EmbedOptions) {
     requireHeap("the input", 0);
     const [texts, reduction] = [listsIn(lists), new Reduction(model, options)];
-    const results = new Float32Array(texts.length * reduction.size());
-    await new Promise<void>((resolve, reject) => {
-      if (texts.length === 0) return resolve();
+    const results = await new Promise<Float32Array<ArrayBuffer>>((resolve, reject) => {
+      const results = allocateFloats(texts.length * reduction.size());
+      if (texts.length === 0) return resolve(results);
       const progress = { doneTexts: 0, doneTokens: 0, totalTokens: tokenCount(texts), retriesAlone: false };
       waiting.push({ call, texts, reduction, results, ...progress, resolve, reject });
       if (!isRunning) void run((batcher ??= new TextBatcher(model)));
@@ -122,8 +122,9 @@ export const embeddingMethods = {
     return results;
   },
 
-  async tokenEmbeddings(call: Call, tokens: Uint32Array, out: Float32Array<ArrayBuffer>) {
+  async tokenEmbeddings(call: Call, tokens: Uint32Array, size: number) {
     requireHeap("the tokens", tokens.byteLength);
+    const out = allocateFloats(tokens.length * size);
     await drive(call, model.tokenEmbeddings(tokens, out));
     call.transfer.push(out.buffer);
     return out;

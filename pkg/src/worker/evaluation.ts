@@ -5,7 +5,7 @@ import type { ContextSizes, WindowOptions } from "../shared/protocol.js";
 import { Semaphore } from "../shared/queue.js";
 import type { TokenLists } from "../shared/token-lists.js";
 import type { Divergence, PerplexityEstimate } from "../shared/types.js";
-import { ABORTED, type Call, drive, Handles } from "./call.js";
+import { ABORTED, allocateFloats, type Call, drive, Handles } from "./call.js";
 import { requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
@@ -56,7 +56,7 @@ export const evaluationMethods = {
   async advancePerplexity(call: Call, id: number, rows: Float32Array<ArrayBuffer> | undefined, isBaseline: boolean) {
     requireHeap("the batch", 0);
     const run = runs.get(id);
-    if (isBaseline) rows ??= new Float32Array(run.baselineBufferSize());
+    if (isBaseline) rows ??= allocateFloats(run.baselineBufferSize());
     const estimate = await drive<PerplexityEstimate & { outputRows: number }>(
       call,
       run.advance(rows, isBaseline, call.report),

@@ -32,7 +32,9 @@ export function spyOnGpu(pose) {
   if (pose.stopsClock) wrap(Performance, "now", () => 0);
 
   wrap(GPU, "requestAdapter", async (call) => (counts.adapters++, pose.noAdapter ? null : call()));
-  const unknownLimits = Object.keys(GPUSupportedLimits.prototype).filter((name) => pose.isOld && name.match(/In\w+Stage$/));
+  const unknownLimits = Object.keys(GPUSupportedLimits.prototype).filter(
+    (name) => pose.isOld && name.match(/In\w+Stage$/),
+  );
   for (const name of unknownLimits) delete GPUSupportedLimits.prototype[name];
   wrap(GPUAdapter, "requestDevice", async (call, { requiredLimits = {} } = {}) => {
     const unknown = unknownLimits.find((name) => requiredLimits[name] !== undefined);

@@ -8,7 +8,8 @@ export async function readStore() {
   const files = {};
   if (hasFileSystem) {
     for await (const folder of (await root()).values()) {
-      for await (const file of folder.values()) files[`${folder.name}/${file.name}`] = await (await file.getFile()).bytes();
+      for await (const file of folder.values())
+        files[`${folder.name}/${file.name}`] = await (await file.getFile()).bytes();
     }
     return files;
   }
@@ -24,7 +25,9 @@ export async function writeStore(path, bytes) {
   const [folder, name] = path.split("/");
   if (hasFileSystem) {
     const parent = await (await root()).getDirectoryHandle(folder, { create: true });
-    return new Blob([bytes]).stream().pipeTo(await (await parent.getFileHandle(name, { create: true })).createWritable());
+    return new Blob([bytes])
+      .stream()
+      .pipeTo(await (await parent.getFileHandle(name, { create: true })).createWritable());
   }
   const cache = await caches.open(NAME);
   await cache.put(`https://weft.invalid/${folder}?`, new Response());
