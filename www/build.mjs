@@ -12,6 +12,8 @@ const PAGES = [
   { name: "benchmark", title: "Benchmark", file: "benchmark.html" },
 ];
 
+const OLDEST_BROWSERS = ["chrome116", "firefox124", "safari17.4"];
+
 const here = (...path) => join(import.meta.dirname, ...path);
 
 await rm(here("dist"), { recursive: true, force: true });
@@ -27,13 +29,13 @@ await build({
   entryPoints: [
     { in: here("styles/site.css"), out: "site" },
     { in: here("src/site.ts"), out: "site" },
-    ...PAGES.map(({ name }) => ({ in: here("src", name, "main.ts"), out: name })),
+    ...PAGES.map(({ name }) => ({ in: here("src", name, "main.tsx"), out: name })),
   ],
   outdir: here("dist"),
   bundle: true,
   splitting: true,
   format: "esm",
-  target: ["es2022", "safari16.4"],
+  target: OLDEST_BROWSERS,
   minify: true,
   sourcemap: true,
 });
@@ -41,11 +43,8 @@ await build({
 const layout = await readFile(here("layout.html"), "utf8");
 for (const page of PAGES) {
   const link = ({ file, title }) => `<a href="${file}"${file === page.file ? ' aria-current="page"' : ""}>${title}</a>`;
-  const content = await readFile(here("pages", `${page.name}.html`), "utf8");
-  const slots = { ...page, navigation: PAGES.map(link).join(""), content };
-  const html = layout
-    .replace(/{{ *(\w+) *}}/g, (_, slot) => slots[slot])
-    .replace(/{{ *icon (\w+) *}}/g, '<svg class="glyph"><use href="icons.svg#$1" /></svg>');
+  const slots = { ...page, navigation: PAGES.map(link).join("") };
+  const html = layout.replace(/{{ *(\w+) *}}/g, (_, slot) => slots[slot]);
   await writeFile(here("dist", page.file), html);
 }
 
@@ -57,5 +56,6 @@ await build({
   entryPoints: [here("offline/service-worker.ts")],
   outdir: here("dist"),
   bundle: true,
+  target: OLDEST_BROWSERS,
   define: { BUILD: JSON.stringify({ version: hash.digest("hex").slice(0, 16), files }) },
 });

@@ -33,3 +33,14 @@ export function storePreferences(page, preferences) {
   const key = preferences.version === 1 ? "weft-chat-preferences" : `weft-chat-preferences v${preferences.version}`;
   return page.evaluate(([key, value]) => localStorage.setItem(key, value), [key, JSON.stringify(preferences)]);
 }
+
+/** Makes each write to IndexedDB throw an error of this name. Without a name, writes work again. */
+export function failWrites(page, name) {
+  return page.evaluate((name) => {
+    window.put ??= IDBObjectStore.prototype.put;
+    const fail = () => {
+      throw new DOMException("the write was refused", name);
+    };
+    IDBObjectStore.prototype.put = name ? fail : window.put;
+  }, name);
+}

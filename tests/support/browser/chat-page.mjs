@@ -15,7 +15,7 @@ export async function ask(page, message) {
 
 /** `settings` has values by the names of the dialog's fields. */
 export async function changeSettings(page, settings) {
-  await page.getByRole("button", { name: "Settings" }).click();
+  await page.click("#show-settings");
   for (const [name, value] of Object.entries(settings)) {
     const field = page.locator(`#settings [name=${name}]`);
     await (typeof value === "boolean" ? field.setChecked(value) : field.fill(String(value)));
@@ -27,7 +27,7 @@ export const questions = (page) => page.locator(".user > p").allTextContents();
 export const replies = (page) => page.locator(".assistant .content").allTextContents();
 export const titles = (page) => page.locator("#conversations a").allTextContents();
 export const statistics = (page) => page.locator(".assistant footer small").last().textContent();
-export const versions = (page) => page.locator(".pager:not([hidden])").allTextContents();
+export const versions = (page) => page.locator(".pager").allTextContents();
 
 /** Changes the question of that index. */
 export async function edit(page, index, message) {

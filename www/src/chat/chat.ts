@@ -1,179 +1,255 @@
-// The chat page's controller, which joins the composer, the transcript, the sidebar and the stored history.
+// The chat page's state, and all that a visitor can do to it. The views only draw this and call its methods.
 
-import { Activity, type JobControls } from "../shared/activity.js";
-import { find } from "../shared/dom.js";
-import { percent, stopwatch } from "../shared/format.js";
-import type { LoadedModel } from "../shared/model-picker.js";
-import { Composer } from "./composer.js";
-import { addTurn, type Answer, choose, newConversation, removeTurn, shownBranch, type Turn } from "./conversation.js";
-import { ChatHistory } from "./history.js";
-import { writeReply } from "./reply.js";
-import { currentSettings } from "./settings.js";
-import { Sidebar } from "./sidebar.js";
-import { Transcript } from "./transcript.js";
+import { batch, computed, effect, signal } from "@preact/signals";
+import { Activity } from "../shared/activity.js";
+import { withEntry } from "../shared/maps.js";
+import { ModelPicker } from "../shared/model-picker.js";
+import { codeOf, type Notice, Problem } from "../shared/notice.js";
+import { askForPersistence } from "../shared/persistence.js";
+import {
+  type Answer,
+  blankAnswer,
+  ID_PATTERN,
+  newId,
+  pathTo,
+  shownBranch,
+  type ShownTurn,
+  type Turn,
+  withExchange,
+  withShown,
+} from "./conversation.js";
+import { chatMessagesOf, type Prompt } from "./generation.js";
+import { History } from "./history.js";
+import { Preferences } from "./preferences.js";
+import { Reply } from "./reply.js";
+import { requestFieldsOf, settingsIn } from "./settings.js";
+import { exportChats, importChats } from "./transfer.js";
 
-/** At most this much of a reply is lost if the tab closes. */
-const SAVE_SECONDS = 1;
+/** So many alternatives are recorded with each token's probability. */
+const ALTERNATIVES = 5;
 
-/** Runs `action` with the loaded model: at once, or when one has loaded. */
-export type WithModel = (action: (loaded: LoadedModel) => void) => void;
+/** A question that is being edited. Nothing is changed until it is sent to a model. */
+export interface Edit {
+  conversation: string;
+  question: string;
+  text: string;
+  /** It was sent while there was no model, and goes on once there is one. Until then it can be cancelled. */
+  waits: boolean;
+}
 
-/** The open conversation and all that can be done to it. The fragment of the page's address holds its id. */
+/** Why a conversation's latest reply failed. */
+export interface Failure {
+  question: string;
+  error: unknown;
+  /** The length of a prompt that did not fit into the context. */
+  promptTokens?: number;
+}
+
+const idInAddress = (): string => ID_PATTERN.exec(location.hash.slice(1))?.[0] ?? "";
+const editKey = (conversation: string, question: string): string => `${conversation} ${question}`;
+
 export class Chat {
-  readonly composer = new Composer({
-    send: () => this.#withModel((loaded) => this.#send(loaded)),
-    stop: () => this.stop(),
-    editLast: () => this.#transcript.editLast(),
-  });
-  readonly #transcript = new Transcript({
-    edit: (question, content) => this.#edit(question, content),
-    regenerate: (answer) => this.#regenerate(answer),
-    choose: (version) => this.#choose(version),
-  });
-  readonly #history = new ChatHistory({
-    change: (elsewhere) => this.#onHistoryChange(elsewhere),
-    failure: () => (find("#keeping").textContent = "This browser cannot store chats. They last until the tab closes."),
-  });
-  readonly #sidebar = new Sidebar((id) => this.#delete(id));
-  readonly #activity = new Activity(find("#activity"));
-  readonly #withModel: WithModel;
-  #conversation = newConversation();
+  readonly history = new History();
+  readonly preferences = new Preferences();
+  readonly picker = new ModelPicker();
+  /** Exports, imports and deletions. */
+  readonly filing = new Activity();
 
-  constructor(withModel: WithModel) {
-    this.#withModel = withModel;
-    const openAddressed = () => this.#open(location.hash.slice(1));
-    addEventListener("hashchange", openAddressed);
-    void this.#history.loaded.then(() => (this.#activity.busy ? this.#list() : openAddressed()));
+  /** The id of the open conversation, which the fragment of the page's address holds too. */
+  readonly openId = signal(idInAddress());
+  readonly draft = signal("");
+  readonly recordsProbabilities = signal(false);
+  /** The ids of the answers whose token probabilities are shown in place of their text. */
+  readonly showsProbabilities = signal<ReadonlyMap<string, true>>(new Map());
+  readonly showsSettings = signal(false);
+  /** On a narrow screen the list of conversations takes the open one's place, for as long as this is set. */
+  readonly showsList = signal(false);
+  readonly remark = signal<Notice>();
+
+  /** The replies under way and the failures, each under its conversation's id. */
+  readonly replies = signal<ReadonlyMap<string, Reply>>(new Map());
+  readonly #failures = signal<ReadonlyMap<string, Failure>>(new Map());
+  readonly #edits = signal<ReadonlyMap<string, Edit>>(new Map());
+
+  readonly conversation = computed(() => this.history.conversations.value.get(this.openId.value));
+  readonly reply = computed(() => this.replies.value.get(this.openId.value));
+  readonly failure = computed(() => this.#failures.value.get(this.openId.value));
+
+  /** The messages in view. A further answer is not stored before its first word, and until then it is added here. */
+  readonly branch = computed((): ShownTurn[] => {
+    const [conversation, blank] = [this.conversation.value, this.reply.value?.blank];
+    if (!conversation) return [];
+    const branch = shownBranch(conversation);
+    if (!blank || conversation.turns.some(({ id }) => id === blank.id)) return branch;
+    const question = branch.findIndex(({ turn }) => turn.id === blank.parent);
+    return question < 0 ? branch : [...branch.slice(0, question + 1), { turn: blank, versions: [blank] }];
+  });
+
+  constructor() {
+    addEventListener("hashchange", () => this.#show(idInAddress()));
+    effect(() => {
+      for (const [id, reply] of this.replies.value) if (this.history.wasDeleted(id)) reply.stop();
+    });
+    this.picker.onChange((loaded) => {
+      for (const reply of this.replies.value.values()) if (reply.stage.value === "writing") reply.stop();
+      for (const edit of this.#edits.value.values()) if (loaded && edit.waits) this.sendEdit(edit);
+    });
+  }
+
+  /** Without an id, this opens a new conversation. */
+  open(id = ""): void {
+    if (id !== this.openId.value) history.pushState(null, "", id ? `#${id}` : location.pathname + location.search);
+    this.#show(id);
+  }
+
+  /** Sends a message in the open conversation. It is stored at once, even if its reply has to wait for a model. */
+  send(content: string): void {
+    if (content.trim() === "" || this.reply.value) return;
+    const isKnown = this.conversation.value || (this.history.isLoading.value && this.openId.value);
+    batch(() => {
+      if (!isKnown) {
+        this.openId.value = newId();
+        history.replaceState(null, "", `#${this.openId.value}`);
+      }
+      if (this.draft.value === content) this.draft.value = "";
+      this.#ask(this.openId.value, content);
+    });
+  }
+
+  regenerate(question: string, conversation = this.openId.value): void {
+    void this.#answer(conversation, blankAnswer(question));
   }
 
   stop(): void {
-    this.#activity.cancel();
+    this.reply.value?.stop();
   }
 
-  startNew(): void {
-    if (location.hash) history.pushState(null, "", location.pathname + location.search);
-    this.#sidebar.open = false;
-    this.#open("");
-    this.composer.focus();
+  showVersion({ id }: Turn): void {
+    void this.history.change(this.openId.value, (stored) => withShown(stored, id));
   }
 
-  /** Like every change of conversation, this first stops the reply that is being written. */
-  #open(id: string): void {
-    void this.#activity.run(null, () => this.#show(this.#history.get(id)));
+  editOf(question: Turn): Edit | undefined {
+    return this.#edits.value.get(editKey(this.openId.value, question.id));
   }
 
-  #show(conversation = newConversation()): void {
-    this.#conversation = conversation;
-    this.#transcript.show(conversation);
-    this.#list();
+  /** Opens a question's editor, or changes the text in it. */
+  edit(question: Turn, text = this.editOf(question)?.text ?? question.content): void {
+    this.#setEdit({ conversation: this.openId.value, question: question.id, text, waits: false });
   }
 
-  #list(): void {
-    this.#sidebar.show(this.#history.newestFirst(), this.#conversation.id);
+  cancelEdit({ conversation, question }: Edit): void {
+    this.#edits.value = withEntry(this.#edits.value, editKey(conversation, question));
   }
 
-  #onHistoryChange(elsewhere?: string): void {
-    if (elsewhere === this.#conversation.id && !this.#activity.busy) this.#show(this.#history.get(elsewhere));
-    else this.#list();
-  }
-
-  #delete(id: string): void {
-    const remove = () => this.#history.delete(id);
-    if (id !== this.#conversation.id) return void remove();
-    history.replaceState(null, "", location.pathname + location.search);
-    void this.#activity.run(null, () => (this.#show(), remove()));
-  }
-
-  #choose(version: Turn): void {
-    choose(this.#conversation, version);
-    this.#transcript.show(this.#conversation);
-    void this.#history.save(this.#conversation);
-  }
-
-  #send(loaded: LoadedModel): void {
-    const content = this.composer.text;
-    if (content.trim() === "") return;
-    this.composer.text = "";
-    void this.#activity.run(null, (job) => {
-      const conversation = this.#conversation;
-      const last = shownBranch(conversation).at(-1)?.turn ?? conversation;
-      const question = addTurn(conversation, last.id, { role: "user", content });
-      return this.#answer(loaded, question.id, job, (empty) => {
-        // The question goes back into the composer, unless something newer has been typed there.
-        if (this.composer.text !== "") return;
-        this.composer.text = content;
-        removeTurn(conversation, empty);
-        removeTurn(conversation, question);
-      });
-    });
-  }
-
-  #edit(question: Turn, content: string): void {
-    this.#addVersion(question, (loaded, job) => {
-      this.#transcript.closeEditor(question);
-      const edited = addTurn(this.#conversation, question.parent, { role: "user", content });
-      return this.#answer(loaded, edited.id, job);
-    });
-  }
-
-  #regenerate(answer: Turn): void {
-    this.#addVersion(answer, (loaded, job) =>
-      this.#answer(loaded, answer.parent, job, (empty) => {
-        const wasShown = shownBranch(this.#conversation).some(({ turn }) => turn === empty);
-        removeTurn(this.#conversation, empty);
-        if (wasShown) choose(this.#conversation, answer);
-      }),
-    );
-  }
-
-  /** Runs `write` once there is a model, unless the visitor has left the turn's conversation by then. */
-  #addVersion({ parent }: Turn, write: (loaded: LoadedModel, job: JobControls) => Promise<void>): void {
-    const isOpen = () => [this.#conversation, ...this.#conversation.turns].some(({ id }) => id === parent);
-    this.#withModel((loaded) => {
-      if (isOpen()) void this.#activity.run(null, (job) => write(loaded, job));
-    });
-  }
-
-  /** Generates a new answer to a question. An answer that is cut short stays; one that never began goes to `undo`. */
-  async #answer(
-    { model, label }: LoadedModel,
-    question: string,
-    { signal }: JobControls,
-    undo?: (empty: Turn) => void,
-  ): Promise<void> {
-    const conversation = this.#conversation;
-    const answer = addTurn<Answer>(conversation, question, { role: "assistant", content: "", model: label });
-    choose(conversation, answer);
-    const branch = shownBranch(conversation);
-    const earlier = branch.slice(0, -1).map(({ turn }) => turn);
-    const hasBegun = () => !!(answer.content || answer.reasoning || answer.end);
-    conversation.updated = Date.now();
-    history.replaceState(null, "", `#${conversation.id}`);
-    this.#transcript.start(answer);
-    this.#transcript.show(conversation);
-    this.composer.replying = true;
-    this.composer.focus();
-    // A new question is stored at once. A further answer waits for its first word, or a reload would show a blank.
-    if (branch.at(-1)!.versions.length === 1) void this.#history.save(conversation);
-
-    const onProgress: JobControls["onProgress"] = ({ done, total }) =>
-      this.#transcript.showWait(done < total ? `Reading, ${percent(done / total, 0)}` : "");
-    try {
-      const reply = writeReply(answer, { model, earlier, settings: currentSettings() }, { signal, onProgress });
-      for (let unsaved = stopwatch(); !(await reply.next()).done;) {
-        this.#transcript.update();
-        if (unsaved() < SAVE_SECONDS || !hasBegun()) continue;
-        void this.#history.save(conversation);
-        unsaved = stopwatch();
-      }
-    } finally {
-      this.#transcript.finish();
-      this.composer.replying = false;
-      if (undo && !hasBegun()) {
-        undo(answer);
-        this.#transcript.show(conversation);
-      }
-      await this.#history.save(conversation);
+  sendEdit(edit: Edit): void {
+    if (edit.text.trim() === "") return;
+    if (!this.picker.loaded.value) {
+      this.#setEdit({ ...edit, waits: true });
+      return this.picker.requireModel();
     }
+    batch(() => {
+      this.cancelEdit(edit);
+      this.#ask(edit.conversation, edit.text, edit.question);
+    });
+  }
+
+  toggleProbabilities({ id }: Turn, shown = !this.showsProbabilities.value.has(id)): void {
+    this.showsProbabilities.value = withEntry(this.showsProbabilities.value, id, shown || undefined);
+  }
+
+  dismissFailure(conversation = this.openId.value): void {
+    this.#failures.value = withEntry(this.#failures.value, conversation);
+  }
+
+  delete(id: string): Promise<void> {
+    return this.filing.enqueue("Deleting…", async () => {
+      await this.history.delete(id).catch((cause: unknown) => {
+        const steps = [{ label: "Try again", take: () => this.delete(id) }];
+        throw new Problem("The browser could not delete that chat.", { cause, steps });
+      });
+      if (id !== this.openId.value) return;
+      history.replaceState(null, "", location.pathname + location.search);
+      this.openId.value = "";
+    });
+  }
+
+  export(): Promise<void> {
+    return this.filing.enqueue("Exporting…", () => exportChats(this.history));
+  }
+
+  import(file: File): Promise<void> {
+    this.showsList.value = true;
+    return this.filing.enqueue("Importing…", () => importChats(this.history, file));
+  }
+
+  #show(id: string): void {
+    batch(() => {
+      this.openId.value = id;
+      this.showsList.value = false;
+      this.remark.value = undefined;
+    });
+  }
+
+  #setEdit(edit: Edit): void {
+    this.#edits.value = withEntry(this.#edits.value, editKey(edit.conversation, edit.question), edit);
+  }
+
+  /** Adds a question, at the end of a conversation or as a version of the one that it `edits`, and has it answered. */
+  #ask(conversation: string, content: string, edits?: string): void {
+    const exchange = { content, answer: blankAnswer(newId()), edits, time: Date.now() };
+    const stored = this.history.change(conversation, (current) => withExchange(current, exchange));
+    askForPersistence();
+    void this.#answer(conversation, exchange.answer, stored);
+    void stored.then(() => this.history.wasDeleted(conversation) && this.#giveBack(content));
+  }
+
+  #giveBack(content: string): void {
+    this.draft.value = [content, this.draft.value].filter(Boolean).join("\n\n");
+    this.remark.value = { text: "That chat has been deleted, so your message was not sent. It is back in the field." };
+  }
+
+  /** Fills in a blank answer, once its question is `stored` and there is a model. Never rejects. */
+  async #answer(conversation: string, blank: Turn<Answer>, stored?: Promise<void>): Promise<void> {
+    const reply = new Reply(this.history, conversation, blank);
+    batch(() => {
+      this.replies.value.get(conversation)?.stop();
+      this.replies.value = withEntry(this.replies.value, conversation, reply);
+      this.remark.value = undefined;
+      this.dismissFailure(conversation);
+      this.picker.requireModel();
+    });
+    await stored;
+    const failure = await this.#write(reply);
+    batch(() => {
+      if (reply.answer.value.tokens) this.toggleProbabilities(blank, true);
+      if (this.replies.value.get(conversation) !== reply) return;
+      this.replies.value = withEntry(this.replies.value, conversation);
+      this.#failures.value = withEntry(this.#failures.value, conversation, failure);
+    });
+  }
+
+  async #write(reply: Reply): Promise<Failure | undefined> {
+    let prompt: Prompt | undefined;
+    try {
+      const loaded = await this.picker.whenLoaded(reply.signal);
+      prompt = this.#promptFor(reply);
+      await reply.write(loaded, prompt);
+    } catch (error) {
+      if (reply.signal.aborted) return undefined;
+      const model = codeOf(error) === "context-full" ? this.picker.loaded.value?.model : undefined;
+      const tokens = await model?.tokenizeChat(prompt!.messages).catch(() => undefined);
+      return { question: reply.blank.parent, error, promptTokens: tokens?.length };
+    }
+  }
+
+  #promptFor({ conversation, blank }: Reply): Prompt {
+    const settings = settingsIn(this.preferences);
+    const steps = [{ label: "Open the settings", take: () => (this.showsSettings.value = true) }];
+    const probabilities = this.recordsProbabilities.value && { logprobs: true, top_logprobs: ALTERNATIVES };
+    const path = pathTo(this.history.conversations.value.get(conversation)!, blank.parent);
+    return {
+      messages: chatMessagesOf(settings.system, path),
+      fields: { ...requestFieldsOf(settings, steps), ...probabilities },
+    };
   }
 }

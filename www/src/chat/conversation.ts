@@ -1,7 +1,8 @@
-// A conversation as it is stored, in version 2. Every later release must read this.
+// A conversation, and the changes that can be made to one. A change gives a new conversation and leaves the old as it is.
 //
-// It is a tree, kept as a flat list. Editing a question or regenerating an answer adds a turn beside the old one, and
-// the turns that share a parent are each other's versions. One branch is shown, and only that goes to the model.
+// A conversation is a tree, kept as a flat list. Editing a question or regenerating an answer adds a turn beside the
+// old one, and the turns that share a parent are each other's versions. One branch is shown, and only that goes to the
+// model. No change removes anything that a visitor or a model has written.
 
 export interface Question {
   role: "user";
@@ -18,9 +19,9 @@ export interface Answer {
   role: "assistant";
   content: string;
   reasoning?: string;
-  /** The model's name, as the page shows it. */
+  /** The model's name, as the page shows it. It is empty until a model has begun to answer. */
   model: string;
-  /** Absent if the reply was cut off: by the user, by a failure, or by closing the page. */
+  /** Absent while the reply is being written, and if it was cut off: by the visitor, a failure or a closed page. */
   end?: {
     reason: "finished" | "max-tokens" | "context-full";
     tokens: number;
@@ -41,16 +42,13 @@ export type Turn<Kind extends Message = Message> = Kind & {
 };
 
 export interface Conversation {
-  version: 2;
   id: string;
-  /** When a message was last sent, in milliseconds since the epoch. */
+  /** When a reply was last asked for, in milliseconds since the epoch. */
   updated: number;
-  /** All turns of all branches, oldest first. */
-  turns: Turn[];
+  /** All turns of all branches, oldest first. So a turn always comes after its parent. */
+  turns: readonly Turn[];
   /** From the id of a parent to that of the version that is shown after it. Without an entry, the newest is shown. */
-  chosen: Record<string, string>;
-  /** The `updated` of the version 1 record whose messages are among the turns. */
-  migrated?: number;
+  chosen: Readonly<Record<string, string>>;
 }
 
 /** A turn of the shown branch, with all its versions (itself included), oldest first. */
@@ -59,20 +57,22 @@ export interface ShownTurn {
   versions: Turn[];
 }
 
-function newId(): string {
+/** A conversation's id stands in the page's address and in storage keys, so it has only these characters. */
+export const ID_PATTERN = /^[\w-]{1,64}$/;
+
+export function newId(): string {
   return Array.from(crypto.getRandomValues(new Uint32Array(2)), (part) => part.toString(36)).join("");
 }
 
-export function newConversation(): Conversation {
-  return { version: 2, id: newId(), updated: Date.now(), turns: [], chosen: {} };
+export const emptyConversation = (id: string): Conversation => ({ id, updated: 0, turns: [], chosen: {} });
+
+/** An answer that has not begun. It holds its question's place, so that questions and answers always alternate. */
+export function blankAnswer(question: string): Turn<Answer> {
+  return { role: "assistant", content: "", model: "", id: newId(), parent: question };
 }
 
-/** A record from a later release fails this check, so it is never shown and never changed. */
-export function isConversation(value: unknown): value is Conversation {
-  const { version, id, turns, chosen } = (value ?? {}) as Partial<Conversation>;
-  const isTurn = (turn?: Turn) => [turn?.content, turn?.id, turn?.parent].every((field) => typeof field === "string");
-  return version === 2 && typeof id === "string" && !!chosen && Array.isArray(turns) && turns.every(isTurn);
-}
+export const isBlank = (turn: Turn): boolean =>
+  turn.role === "assistant" && !turn.content && !turn.reasoning && !turn.end;
 
 export function turnsByParent({ turns }: Conversation): Map<string, Turn[]> {
   const byParent = new Map<string, Turn[]>();
@@ -106,26 +106,56 @@ export function shownBranch(conversation: Conversation): ShownTurn[] {
   return branch;
 }
 
-/** Puts `turn` and its ancestors on the shown branch. After it come the turns that were last shown there. */
-export function choose(conversation: Conversation, turn: Turn): void {
+/** The turns from the first question to the one with this id. It is empty if there is no such turn. */
+export function pathTo({ turns }: Conversation, id: string): Turn[] {
+  const path: Turn[] = [];
+  for (const turn of turns.toReversed()) if (turn.id === (path.at(-1)?.parent ?? id)) path.push(turn);
+  return path.reverse();
+}
+
+/** Puts a turn and its ancestors on the shown branch. After it come the turns that were last shown there. */
+export function withShown(conversation: Conversation, id: string): Conversation {
   const byParent = turnsByParent(conversation);
-  let wanted = turn.id;
-  // A turn is newer than its parent, so one pass meets all its ancestors.
-  for (const { id, parent } of [...conversation.turns].reverse()) {
-    if (id !== wanted) continue;
-    if (byParent.get(parent)!.length > 1) conversation.chosen[parent] = id;
-    wanted = parent;
-  }
+  const choices = pathTo(conversation, id)
+    .filter(({ parent }) => byParent.get(parent)!.length > 1)
+    .map(({ parent, id }) => [parent, id] as const);
+  return { ...conversation, chosen: { ...conversation.chosen, ...Object.fromEntries(choices) } };
 }
 
-/** The new turn is the newest version after `parent`. */
-export function addTurn<Kind extends Message>(conversation: Conversation, parent: string, message: Kind): Turn<Kind> {
-  const turn = { ...message, id: newId(), parent };
-  conversation.turns.push(turn);
-  return turn;
+export interface Exchange {
+  content: string;
+  /** The blank answer, whose `parent` is the id that the question gets. */
+  answer: Turn<Answer>;
+  /** The id of the question that this one is a further version of. Without one, it goes at the shown branch's end. */
+  edits?: string;
+  time: number;
 }
 
-export function removeTurn(conversation: Conversation, turn: Turn): void {
-  conversation.turns = conversation.turns.filter((other) => other !== turn);
-  if (conversation.chosen[turn.parent] === turn.id) delete conversation.chosen[turn.parent];
+/** Adds a question with its blank answer, and shows them. */
+export function withExchange(conversation: Conversation, { content, answer, edits, time }: Exchange): Conversation {
+  const { turns } = conversation;
+  const parent =
+    turns.find(({ id }) => id === edits)?.parent ?? shownBranch(conversation).at(-1)?.turn.id ?? conversation.id;
+  const question: Turn = { role: "user", content, id: answer.parent, parent };
+  return withShown({ ...conversation, updated: time, turns: [...turns, question, answer] }, answer.id);
+}
+
+/**
+ * Puts in an answer as far as it has been written. A new one is shown after its question, and takes the place of a
+ * blank answer that nothing follows.
+ */
+export function withAnswer(conversation: Conversation, answer: Turn<Answer>, time: number): Conversation {
+  const { turns, chosen, updated } = conversation;
+  const index = turns.findIndex(({ id }) => id === answer.id);
+  if (index >= 0) return { ...conversation, turns: turns.with(index, answer) };
+  if (!turns.some(({ id }) => id === answer.parent)) return conversation;
+
+  const parents = new Set(turns.map(({ parent }) => parent));
+  const givesWay = (turn: Turn) => turn.parent === answer.parent && isBlank(turn) && !parents.has(turn.id);
+  return {
+    ...conversation,
+    updated: Math.max(updated, time),
+    turns: [...turns.filter((turn) => !givesWay(turn)), answer],
+    chosen: { ...chosen, [answer.parent]: answer.id },
+  };
 }

@@ -1,83 +1,102 @@
-// The chat page's preferences as they are stored, in version 2: JSON in localStorage. Every later release must read this.
+// The chat page's preferences as they are stored, in version 3. Every later release must read this, and versions 1 and 2.
+//
+// Each preference is JSON under a key of its own in localStorage, which has no transactions. So a tab writes only the
+// one that was changed in it, and cannot undo another tab's change.
 
+import { batch, computed, signal } from "@preact/signals";
+import * as v from "valibot";
 import { withoutCredentials } from "weft-llm";
 
-/** A form's values, by the names of its fields. */
-export type FormValues = Record<string, string | boolean>;
+const PREFIX = "weft-chat-preferences v3 ";
+/** Versions 2 and 1 kept all preferences in one value each. */
+const OLDER_KEYS = ["weft-chat-preferences v2", "weft-chat-preferences"];
 
-export interface Preferences {
-  version: 2;
-  /** The settings that differ from their defaults. */
-  settings?: FormValues;
-  /** The model that was loaded last, unless it was a local file. Its address has no credentials. */
-  model?: { source: string; options: FormValues };
-}
+/** The model that was loaded last, unless it was a local file. Its address has no credentials. */
+const LastModelSchema = v.object({ source: v.string(), options: v.optional(v.record(v.string(), v.string()), {}) });
+export type LastModel = v.InferOutput<typeof LastModelSchema>;
 
-/** Each version has a key of its own, since a tab that still runs an older page overwrites what it cannot read. */
-const KEY = "weft-chat-preferences v2";
-const KEY_V1 = "weft-chat-preferences";
+/** `model` is the last model. The others are the settings that differ from their defaults. */
+type Values = Partial<Record<string, unknown>>;
 
-function stored(key: string, version: number): Partial<Preferences> {
+const OlderSchema = v.object({
+  version: v.picklist([1, 2]),
+  settings: v.optional(v.record(v.string(), v.unknown())),
+  model: v.fallback(v.optional(LastModelSchema), undefined),
+});
+
+function parsed(key: string): unknown {
   try {
-    const value = JSON.parse(localStorage.getItem(key)!) as Partial<Preferences>;
-    if (value.version === version) return value;
+    return JSON.parse(localStorage.getItem(key)!);
   } catch {
-    // Nothing is stored, or the browser allows no storage.
+    return undefined;
   }
-  return {};
 }
 
-/** Version 1 has the same fields, but it stored Q8_0 also for a visitor who had made no choice. */
-function storedByVersion1(): Partial<Preferences> {
-  const old = stored(KEY_V1, 1);
-  if (old.model?.options?.quantize === "q8_0") delete old.model.options.quantize;
-  return old;
+/** Version 1 stored an address with its credentials, and Q8_0 also for a visitor who had made no choice. */
+function olderAt(key: string): v.InferOutput<typeof OlderSchema> | undefined {
+  const { success, output } = v.safeParse(OlderSchema, parsed(key));
+  if (!success) return undefined;
+  const { version, model } = output;
+  if (model) model.source = withoutCredentials(model.source);
+  if (version === 1 && model?.options.quantize === "q8_0") delete model.options.quantize;
+  return output;
 }
 
-/** Version 1's values win: each successful write removes them, so any that exist are newer than version 2's. */
-export function readPreferences(): Preferences {
-  return { ...stored(KEY, 2), ...storedByVersion1(), version: 2 };
+/** An older version's values win. They are removed as soon as they have been moved, so any that exist are the newest. */
+function olderValues(): Values {
+  const olders = OLDER_KEYS.flatMap((key) => olderAt(key) ?? []);
+  return olders.reduce((values, { settings, model }) => ({ ...values, ...settings, ...(model && { model }) }), {});
 }
 
-function withoutSecrets(preferences: Partial<Preferences>): Partial<Preferences> {
-  const { model } = preferences;
-  return { ...preferences, model: model && { ...model, source: withoutCredentials(model.source) } };
-}
-
-export function changePreferences(change: Partial<Preferences>): void {
+function read(): Values {
   try {
-    // Version 1 may have stored an address with credentials. They go first, even if there is no space for the next write.
-    const old = stored(KEY_V1, 1);
-    if (old.model) localStorage.setItem(KEY_V1, JSON.stringify(withoutSecrets(old)));
-    localStorage.setItem(KEY, JSON.stringify(withoutSecrets({ ...readPreferences(), ...change })));
-    // Until that write has succeeded, version 1 holds the only copy.
-    localStorage.removeItem(KEY_V1);
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
+    return { ...Object.fromEntries(keys.map((key) => [key.slice(PREFIX.length), parsed(key)])), ...olderValues() };
   } catch {
-    // The storage is full or forbidden. What it held stays, and the change lasts as long as the page.
+    // The browser allows no storage. The visitor hears of that at the first change.
+    return {};
   }
 }
 
-/** Moves what version 1 stored to version 2. */
-export const migratePreferences = (): void => changePreferences({});
-
-function inputsOf(form: HTMLFormElement): HTMLInputElement[] {
-  return [...form.querySelectorAll<HTMLInputElement>("[name]")];
-}
-
-/** Reads a form. Values that equal their defaults are left out, so that a later release can improve the defaults. */
-export function valuesOf(form: HTMLFormElement): FormValues {
-  const values: FormValues = {};
-  for (const { name, type, value, defaultValue = "", checked, defaultChecked, validity } of inputsOf(form)) {
-    if (type === "checkbox" && checked !== defaultChecked) values[name] = checked;
-    else if (type !== "checkbox" && value !== defaultValue && validity.valid) values[name] = value;
+/** Moves the older versions' values too. An undefined value removes its preference. */
+function write(values: Values): void {
+  const olderKeys = OLDER_KEYS.filter((key) => olderAt(key));
+  // This takes the credentials out first, which works even if there is no space for the next writes.
+  for (const key of olderKeys) localStorage.setItem(key, JSON.stringify(olderAt(key)));
+  for (const [name, value] of Object.entries({ ...olderValues(), ...values })) {
+    if (value === undefined) localStorage.removeItem(PREFIX + name);
+    else localStorage.setItem(PREFIX + name, JSON.stringify(value));
   }
-  return values;
+  for (const key of olderKeys) localStorage.removeItem(key);
 }
 
-export function fillForm(form: HTMLFormElement, values: FormValues = {}): void {
-  for (const input of inputsOf(form)) {
-    const value = values[input.name];
-    if (typeof value === "boolean") input.checked = value;
-    else if (typeof value === "string") input.value = value;
+export class Preferences {
+  readonly #stored = signal(read());
+  /** Changes that could not be stored last as long as the page, and are tried again with the next. */
+  readonly #unstored = signal<Values>({});
+  readonly values = computed(() => ({ ...this.#stored.value, ...this.#unstored.value }));
+  readonly areStored = computed(() => Object.keys(this.#unstored.value).length === 0);
+
+  constructor() {
+    this.change({});
+    for (const type of ["storage", "pageshow"]) addEventListener(type, () => (this.#stored.value = read()));
+  }
+
+  get lastModel(): LastModel | undefined {
+    return v.parse(v.fallback(v.optional(LastModelSchema), undefined), this.values.value.model);
+  }
+
+  change(values: Values): void {
+    let unstored = { ...this.#unstored.value, ...values };
+    try {
+      write(unstored);
+      unstored = {};
+    } catch {
+      // The storage is full or forbidden, which `areStored` tells.
+    }
+    batch(() => {
+      this.#stored.value = read();
+      this.#unstored.value = unstored;
+    });
   }
 }

@@ -1,52 +1,83 @@
-// Asks the model for a reply through `chat.completions`, and collects the stream in an answer.
+// A reply that this tab has been asked for. It belongs to its conversation and its question, whichever chat is open.
 
-import type { ChatMessage, JobOptions, Model } from "weft-llm";
-import type { Answer, Message, TokenProbability } from "./conversation.js";
-import type { Settings } from "./settings.js";
+import { signal } from "@preact/signals";
+import { percent, stopwatch } from "../shared/format.js";
+import type { LoadedModel } from "../shared/model-picker.js";
+import { type Answer, isBlank, type Turn, withAnswer } from "./conversation.js";
+import { generate, type Prompt } from "./generation.js";
+import type { History } from "./history.js";
+import { Throttle } from "./throttle.js";
 
-function asChatMessage(message: Message): ChatMessage {
-  const { role, content } = message;
-  return { role, content, reasoning_content: role === "assistant" ? message.reasoning : undefined };
-}
+/** About this much of a reply is lost if the tab closes. */
+const SAVE_SECONDS = 1;
+/** Drawing a reply takes at most this share of the time, since the model wants the same cores. */
+const DRAWING_SHARE = 0.05;
+const DRAWING_PAUSE_SECONDS = { least: 1 / 60, most: 0.5 };
 
-const probabilityOf = ({ bytes, logprob }: TokenProbability): TokenProbability => ({ bytes, logprob });
+export class Reply {
+  /** The answer as it was last drawn. */
+  readonly answer;
+  readonly stage = signal<"waiting" | "writing">("waiting");
+  /** How far the model has read the conversation, until the first word comes. */
+  readonly reading = signal("");
+  readonly #stopper = new AbortController();
+  readonly #askedAt = Date.now();
 
-export interface ReplyRequest {
-  model: Model;
-  earlier: Message[];
-  settings: Settings;
-}
+  constructor(
+    private readonly history: History,
+    readonly conversation: string,
+    /** The answer before its first word. Its parent is the question. */
+    readonly blank: Turn<Answer>,
+  ) {
+    this.answer = signal(blank);
+  }
 
-/** Streams the model's reply into `answer`, and yields after each change. */
-export async function* writeReply(
-  answer: Answer,
-  { model, earlier, settings: { system, request } }: ReplyRequest,
-  job: JobOptions,
-): AsyncGenerator<void> {
-  const messages = [...(system ? [{ role: "system", content: system }] : []), ...earlier.map(asChatMessage)];
-  const streaming = { stream: true, stream_options: { include_usage: true } } as const;
-  const stream = await model.chat.completions.create({ ...request, ...streaming, messages }, job);
+  get signal(): AbortSignal {
+    return this.#stopper.signal;
+  }
 
-  let cutShort = false;
-  for await (const { choices, usage, timings } of stream) {
-    for (const { delta, logprobs, finish_reason } of choices) {
-      answer.content += delta.content ?? "";
-      if (delta.reasoning_content) answer.reasoning = (answer.reasoning ?? "") + delta.reasoning_content;
-      for (const token of logprobs?.content ?? []) {
-        (answer.tokens ??= []).push({ ...probabilityOf(token), top: token.top_logprobs.map(probabilityOf) });
+  stop(): void {
+    this.#stopper.abort();
+  }
+
+  /** Has the model write the answer, and stores it as it grows. Whatever was written stays, however this ends. */
+  async write({ model, label }: LoadedModel, prompt: Prompt): Promise<void> {
+    this.stage.value = "writing";
+    const growing: Turn<Answer> = { ...this.blank, model: label };
+    const snapshot = () => ({ ...growing, ...(growing.tokens && { tokens: [...growing.tokens] }) });
+    const stream = generate(growing, model, prompt, {
+      signal: this.signal,
+      onProgress: ({ done, total }) =>
+        (this.reading.value = done < total ? `Reading, ${percent(done / total, 0)}` : ""),
+    });
+
+    const saving = new Throttle(() => this.#save(snapshot()).then(() => SAVE_SECONDS));
+    const drawing = new Throttle(() => this.#draw(snapshot()));
+    try {
+      while (!(await stream.next()).done) {
+        // Nothing is stored before the first word, or a reload would show a blank in place of an earlier version.
+        if (isBlank(growing)) continue;
+        saving.request();
+        drawing.request();
       }
-      cutShort ||= finish_reason === "length";
+    } finally {
+      saving.cancel();
+      drawing.cancel();
+      this.answer.value = growing;
+      if (!isBlank(growing)) await this.#save(growing);
     }
-    if (usage && timings) {
-      const limit = usage.completion_tokens === request.max_tokens ? "max-tokens" : "context-full";
-      answer.end = {
-        reason: cutShort ? limit : "finished",
-        tokens: usage.completion_tokens,
-        tokensPerSecond: timings.predicted_per_second,
-        promptTokens: usage.prompt_tokens,
-        reusedTokens: usage.prompt_tokens_details.cached_tokens,
-      };
-    }
-    yield;
+  }
+
+  #save(answer: Turn<Answer>): Promise<void> {
+    return this.history.change(this.conversation, (stored) => withAnswer(stored, answer, this.#askedAt), answer.id);
+  }
+
+  /** Gives the seconds that should pass until the next drawing. */
+  async #draw(answer: Turn<Answer>): Promise<number> {
+    const elapsed = stopwatch();
+    this.answer.value = answer;
+    // Preact draws in a microtask, which it has just queued.
+    await Promise.resolve();
+    return Math.min(DRAWING_PAUSE_SECONDS.most, Math.max(DRAWING_PAUSE_SECONDS.least, elapsed() / DRAWING_SHARE));
   }
 }

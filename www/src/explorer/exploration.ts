@@ -1,150 +1,135 @@
-// The explorer's state: a text and its branches, each in a sequence of one context, with the model's predictions.
+// What one model has made of a text and its branches. A line is replaced whole once the model has answered, so a view
+// never meets one that is half changed.
 
-import { Batch, type Context, type EntryOptions, type JobOptions, type Model, type Outputs } from "weft-llm";
+import { signal } from "@preact/signals";
+import type { ContextStats, JobOptions, Model, Outputs } from "weft-llm";
+import type { ScoredToken } from "../shared/tokens.js";
+import { commonPrefixLength, Sequences, type Trace } from "./sequences.js";
 
 const ALTERNATIVES = 8;
-const SEQUENCES = 8;
-/** How many tokens the model adds to a branch. */
-const CONTINUATION = 12;
-const TEXT = 0;
+/** How many tokens the model adds to a branch at a time. */
+export const CONTINUATION = 12;
+/** The text's number among the lines. Branches count from 1. */
+export const TEXT = 0;
 
 export interface Alternative {
   token: number;
   logprob: number;
 }
 
-export interface LineToken {
+export interface LineToken extends ScoredToken {
   token: number;
-  /** Absent for a line's first token, which nothing predicts. */
-  prediction?: { logprob: number; alternatives: Alternative[] };
+  /** The likeliest tokens at its place. A line's first token has none, since nothing predicts it. */
+  alternatives: Alternative[];
 }
 
-/** A line is the text or one of its branches. Its sequence holds all its tokens, except perhaps the last. */
 export interface Line {
-  seq: number;
-  tokens: LineToken[];
-  /** How many tokens it shares with the line from which it branched. */
+  number: number;
+  tokens: readonly LineToken[];
+  /** How many tokens it took over from the line that it branched from. */
   shared: number;
 }
 
-export type BatchEntry = EntryOptions & { token: number; pos: number; seq: number };
+/** The line of a text, which need not be the text that is in the field now. */
+export type ScoredText = Line & { text: string };
 
-/** What the latest action asked of the engine. */
-export interface Trace {
-  calls: string[];
-  batches: { entries: BatchEntry[]; outputs: Outputs }[];
-  reused: number;
+/** What the latest finished action asked of the engine for a line, and the context's counts after it. */
+export type Report = Trace & { line: number; stats: ContextStats };
+
+export class TextTooLong extends Error {
+  constructor(
+    readonly tokens: number[],
+    readonly room: number,
+  ) {
+    super(`the text has ${tokens.length} tokens, and ${room} fit`);
+  }
 }
 
-function commonPrefixLength(a: readonly number[], b: readonly number[]): number {
-  const mismatch = a.findIndex((token, index) => token !== b[index]);
-  return mismatch < 0 ? a.length : mismatch;
-}
+export const idsOf = (tokens: readonly LineToken[]): number[] => tokens.map(({ token }) => token);
 
 function alternativesAt(outputs: Outputs, index: number): Alternative[] {
   const { tokens, logprobs } = outputs.getTopIth(index);
   return Array.from(tokens, (token, rank) => ({ token, logprob: logprobs[rank] }));
 }
 
+/** Its asynchronous methods must be called one at a time. */
 export class Exploration {
-  /** The text, then its branches from old to new. */
-  lines: Line[] = [{ seq: TEXT, tokens: [], shared: 0 }];
-  trace: Trace = { calls: [], batches: [], reused: 0 };
+  readonly scored = signal<ScoredText>();
+  /** From old to new. A branch stays until the visitor removes it, whatever becomes of the text. */
+  readonly branches = signal<readonly Line[]>([]);
+  readonly report = signal<Report>();
+  #sequences?: Sequences;
+  #lastNumber = TEXT;
 
-  private constructor(
-    readonly model: Model,
-    readonly context: Context,
-  ) {}
+  constructor(readonly model: Model) {}
 
-  static async create(model: Model): Promise<Exploration> {
-    return new Exploration(model, await model.createContext({ sequences: SEQUENCES }));
+  bytesOf(token: number): Uint8Array {
+    return this.model.tokenBytes(token, { special: true });
   }
 
-  /** Scores what has changed since the last text, and drops the branches. */
-  async setText(text: string, job: JobOptions): Promise<void> {
-    const tokens = await this.model.tokenize(text);
-    const { contextSize, memory } = this.context;
-    if (tokens.length > contextSize) throw new Error(`The text has ${tokens.length} tokens, and ${contextSize} fit.`);
+  /** Scores what has changed since the last text. */
+  async score(text: string, job: JobOptions): Promise<void> {
+    const ids = Array.from(await this.model.tokenize(text));
+    await this.#traced(TEXT, async (sequences, trace) => {
+      const { contextSize } = sequences.context;
+      if (ids.length > contextSize) throw new TextTooLong(ids, contextSize);
 
-    const [line] = this.lines;
-    // A model with recurrent layers cannot go back, and reads the text again.
-    const held = this.model.info.canRewind ? line.tokens.map(({ token }) => token) : [];
-    const common = commonPrefixLength(tokens, held);
-    // The last common token is decoded again, because the token that it predicts has changed.
-    const reused = Math.max(0, common - 1);
-    this.trace = { calls: [`memory.keep(${TEXT})`, `memory.remove(${TEXT}, ${reused})`], batches: [], reused };
-    this.lines = [line];
-    line.tokens.length = common;
-    await Promise.all([memory.keep(TEXT), memory.remove(TEXT, reused)]);
-    if (tokens.length === 0) return;
-
-    const entries = tokens.slice(reused).map((token, index): BatchEntry => {
-      const pos = reused + index;
-      const requests = pos + 1 < tokens.length && { top: ALTERNATIVES, targets: [tokens[pos + 1]] };
-      return { token, pos, seq: TEXT, ...requests };
+      const known = this.scored.value?.tokens ?? [];
+      const tokens = known.slice(0, commonPrefixLength(ids, idsOf(known)));
+      if (ids.length > 0) tokens[0] ??= this.#token({ token: ids[0] }, []);
+      if (tokens.length < ids.length) {
+        // The last known token is decoded again, because the token that it predicts has changed.
+        const outputsAt = (pos: number) => (pos + 1 < ids.length ? { top: ALTERNATIVES, targets: [ids[pos + 1]] } : {});
+        const request = { line: TEXT, tokens: ids, from: tokens.length - 1, outputsAt };
+        const outputs = await sequences.decode(request, trace, job);
+        for (const index of outputs.indices) {
+          const [logprob] = outputs.getLogprobsIth(index);
+          tokens.push(this.#token({ token: ids[tokens.length], logprob }, alternativesAt(outputs, index)));
+        }
+      }
+      this.scored.value = { number: TEXT, tokens, shared: 0, text };
     });
-    const outputs = await this.#decode(entries, job);
-    line.tokens[0] ??= { token: tokens[0] };
-    for (const index of outputs.indices) {
-      const [logprob] = outputs.getLogprobsIth(index);
-      const prediction = { logprob, alternatives: alternativesAt(outputs, index) };
-      line.tokens.push({ token: tokens[reused + index + 1], prediction });
-    }
   }
 
-  /** Starts a line that has `alternative` at `pos` of `source`, and continues it with the likeliest tokens. */
-  async branch(source: Line, pos: number, alternative: Alternative, signal: AbortSignal): Promise<void> {
-    if (!this.lines.includes(source)) return;
-    const seq = this.#vacateSequence(source);
-    const { alternatives } = source.tokens[pos].prediction!;
-    const tokens = [
-      ...source.tokens.slice(0, pos),
-      { token: alternative.token, prediction: { ...alternative, alternatives } },
-    ];
-    await this.#copyPrefix(source, pos, seq, signal);
-    this.lines.push({ seq, tokens, shared: pos });
-
-    for (let at = pos; at < pos + CONTINUATION; at++) {
-      const { token } = tokens[at];
-      if (this.model.info.endTokens.includes(token)) break;
-      const outputs = await this.#decode([{ token, pos: at, seq, top: ALTERNATIVES }], { signal });
-      const alternatives = alternativesAt(outputs, -1);
-      const [likeliest] = alternatives;
-      tokens.push({ token: likeliest.token, prediction: { logprob: likeliest.logprob, alternatives } });
-    }
+  /** Adds a line with the tokens of `source` before `pos`, and then `alternative` if one is given. Gives its number. */
+  branch(source: Line, pos: number, alternative?: Alternative): number {
+    const tokens = source.tokens.slice(0, pos);
+    if (alternative) tokens.push(this.#token(alternative, source.tokens[pos].alternatives));
+    this.branches.value = [...this.branches.value, { number: ++this.#lastNumber, tokens, shared: pos }];
+    return this.#lastNumber;
   }
 
-  async remove(branch: Line): Promise<void> {
-    if (!this.lines.includes(branch)) return;
-    this.lines = this.lines.filter((line) => line !== branch);
-    this.trace = { calls: [`memory.remove(${branch.seq})`], batches: [], reused: 0 };
-    await this.context.memory.remove(branch.seq);
+  remove(number: number): void {
+    this.branches.value = this.branches.value.filter((branch) => branch.number !== number);
   }
 
-  /** Makes `seq` hold the tokens of `source` before `pos`. */
-  async #copyPrefix(source: Line, pos: number, seq: number, signal: AbortSignal): Promise<void> {
-    if (this.model.info.canRewind) {
-      this.trace = { calls: [`memory.copy(${source.seq}, ${seq}, 0, ${pos})`], batches: [], reused: pos };
-      return this.context.memory.copy(source.seq, seq, 0, pos);
-    }
-    this.trace = { calls: [`memory.remove(${seq})`], batches: [], reused: 0 };
-    await this.context.memory.remove(seq);
-    const entries = source.tokens.slice(0, pos).map(({ token }, pos) => ({ token, pos, seq }));
-    await this.#decode(entries, { signal });
+  hasEnded({ tokens }: Line): boolean {
+    return this.model.info.endTokens.includes(tokens.at(-1)!.token);
   }
 
-  /** Returns a free sequence. If there is none, the oldest branch other than `spared` is dropped for it. */
-  #vacateSequence(spared: Line): number {
-    for (let seq = 0; seq < SEQUENCES; seq++) if (!this.lines.some((line) => line.seq === seq)) return seq;
-    const oldest = this.lines.findIndex((line) => line.seq !== TEXT && line !== spared);
-    return this.lines.splice(oldest, 1)[0].seq;
+  /** Adds the likeliest tokens to a branch, one at a time. It stops early at an end token, or if the branch is removed. */
+  continue(line: number, { signal }: JobOptions): Promise<void> {
+    return this.#traced(line, async (sequences, trace) => {
+      for (let step = 0; step < CONTINUATION; step++) {
+        const branch = this.branches.value.find(({ number }) => number === line);
+        if (!branch || this.hasEnded(branch)) return;
+        const ids = idsOf(branch.tokens);
+        const request = { line, tokens: ids, from: ids.length - 1, outputsAt: () => ({ top: ALTERNATIVES }) };
+        const alternatives = alternativesAt(await sequences.decode(request, trace, { signal }), -1);
+        const longer = { ...branch, tokens: [...branch.tokens, this.#token(alternatives[0], alternatives)] };
+        this.branches.value = this.branches.value.map((other) => (other === branch ? longer : other));
+      }
+    });
   }
 
-  async #decode(entries: BatchEntry[], job: JobOptions): Promise<Outputs> {
-    const batch = new Batch();
-    for (const { token, ...options } of entries) batch.add(token, options);
-    const outputs = await this.context.decode(batch, job);
-    this.trace.batches.push({ entries, outputs });
-    return outputs;
+  #token(chosen: { token: number; logprob?: number }, alternatives: Alternative[]): LineToken {
+    return { ...chosen, bytes: this.bytesOf(chosen.token), alternatives };
+  }
+
+  async #traced(line: number, work: (sequences: Sequences, trace: Trace) => Promise<void>): Promise<void> {
+    const sequences = (this.#sequences ??= await Sequences.create(this.model));
+    const trace: Trace = { calls: [], batches: [], reused: 0 };
+    await work(sequences, trace);
+    this.report.value = { ...trace, line, stats: await sequences.context.stats() };
   }
 }

@@ -1,9 +1,7 @@
 // Lets a visitor drop files and folders on a page.
 
-/** Dragged text, and files over a file field, are left to the browser. */
-function bringsFiles({ dataTransfer, target }: DragEvent): boolean {
-  return !!dataTransfer?.types.includes("Files") && !(target instanceof HTMLInputElement && target.type === "file");
-}
+/** Dragged text is left to the browser. */
+const bringsFiles = ({ dataTransfer }: DragEvent): boolean => !!dataTransfer?.types.includes("Files");
 
 /** Lists a folder. The browser hands out its entries a few at a time. */
 async function entriesIn(folder: FileSystemDirectoryEntry): Promise<FileSystemEntry[]> {
@@ -35,20 +33,25 @@ async function filesOf(item: DataTransferItem): Promise<File[]> {
 
 /**
  * Accepts drops anywhere on the page. After a near miss the browser would open the file, and the model would be lost.
+ * `onFiles` also gets the element under the pointer: the innermost that matches `zones`, or else the whole page.
  */
-export function acceptDrops(onFiles: (files: File[]) => void): void {
-  const zone = document.documentElement;
-  zone.ondragover = (event) => {
+export function acceptDrops(onFiles: (files: File[], zone: Element) => unknown, zones = ":root"): void {
+  const page = document.documentElement;
+  const zoneOf = ({ target }: DragEvent) => (target as Element).closest(zones) ?? page;
+  const unmark = () => document.querySelector("[data-dropping]")?.removeAttribute("data-dropping");
+  page.ondragover = (event) => {
     if (!bringsFiles(event)) return;
     event.preventDefault();
-    zone.classList.add("dropping");
+    unmark();
+    zoneOf(event).setAttribute("data-dropping", "");
   };
-  zone.ondragleave = () => zone.classList.remove("dropping");
-  zone.ondrop = async (event) => {
-    zone.classList.remove("dropping");
+  page.ondragleave = unmark;
+  page.ondrop = async (event) => {
+    unmark();
     if (!bringsFiles(event)) return;
     event.preventDefault();
+    const zone = zoneOf(event);
     const files = (await Promise.all([...event.dataTransfer!.items].map(filesOf))).flat();
-    if (files.length > 0) onFiles(files);
+    if (files.length > 0) onFiles(files, zone);
   };
 }

@@ -1,7 +1,7 @@
 // Numbers as the pages write them, and a stopwatch.
 
-export function count(amount: number, noun: string): string {
-  return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
+export function count(amount: number, noun: string, plural = `${noun}s`): string {
+  return `${amount.toLocaleString("en")} ${amount === 1 ? noun : plural}`;
 }
 
 export function percent(share: number, digits = 1): string {

@@ -1,130 +1,158 @@
-// Shows the model that a page uses, and loads another.
+// The model that a page uses, and the loading of another.
 
-import { type LoadOptions, loadModel, type Model } from "weft-llm";
+import { batch, signal } from "@preact/signals";
+import { loadModel, type Model } from "weft-llm";
 import { Activity, type JobControls } from "./activity.js";
-import { element, find, optionalNumber } from "./dom.js";
-import { count, stopwatch } from "./format.js";
-import { isStored, ModelChooser } from "./model-chooser.js";
+import { stopwatch } from "./format.js";
+import { findGpuAdapter } from "./gpu.js";
+import { cancelNotice, failureNotice, type LoadAttempt, mayBlameOptions, storageNotice } from "./load-notices.js";
+import { loadOptionsOf, type OptionFields } from "./load-options.js";
+import { codeOf, endsModel, type Notice, noticeOf, Problem, type Step } from "./notice.js";
+import { askForPersistence } from "./persistence.js";
 import { labelOf, nameOf, type Source } from "./source.js";
+import { storedModels } from "./stored-models.js";
 
 export interface LoadedModel {
   model: Model;
   source: Source;
+  options: OptionFields;
   label: string;
   loadSeconds: number;
   downloaded: boolean;
 }
 
 /** The site's host says in config.json where the hub is. */
-async function hubUrl(signal: AbortSignal): Promise<string> {
-  const response = await fetch("config.json", { signal });
-  if (!response.ok) throw new Error(`The site's config.json answered ${response.status}.`);
-  const config = (await response.json()) as { hubUrl: string };
-  return new URL(config.hubUrl, document.baseURI).href;
-}
-
-/** The one place where the fields of the layout's `form.options` become options. */
-function loadOptions(form: HTMLFormElement): LoadOptions {
-  const field = (name: string) => find<HTMLInputElement>(`[name=${name}]`, form);
-  return {
-    backend: field("backend").value as LoadOptions["backend"],
-    quantize: (field("quantize").value || undefined) as LoadOptions["quantize"],
-    threads: optionalNumber(field("threads")),
-    context: { contextSize: optionalNumber(field("contextSize")) },
-  };
-}
-
-function describeRuntime({ backend, threads, simd }: Model["runtime"]): string {
-  if (backend === "webgpu") return "WebGPU";
-  return `CPU · ${count(threads, "thread")} · ${simd === "relaxed" ? "relaxed SIMD" : "SIMD128"}`;
+async function hubUrl(signal: AbortSignal, retry: Step): Promise<string> {
+  try {
+    const config = (await (await fetch("config.json", { signal })).json()) as { hubUrl: string };
+    return new URL(config.hubUrl, document.baseURI).href;
+  } catch (cause) {
+    throw new Problem("This site cannot be reached. Check your connection.", { cause, steps: [retry] });
+  }
 }
 
 /** The picker owns the loaded model, which stays in use until another has loaded. */
 export class ModelPicker {
-  loaded?: LoadedModel;
-  readonly chooser: ModelChooser;
-  /** The fields that say how a model is loaded. */
-  readonly options: HTMLFormElement;
-  readonly #root: HTMLElement;
-  readonly #activity: Activity;
-  readonly #onChange: (loaded: LoadedModel | undefined) => void;
+  readonly loaded = signal<LoadedModel>();
+  /** The options for the next load. */
+  readonly options = signal<OptionFields>({});
+  /** An address may hold credentials, so it stays in its field only for as long as it may need correcting. */
+  readonly address = signal("");
+  /** Whether the dialog is open, and whether the options in it are unfolded. */
+  readonly choosing = signal(false);
+  readonly showsOptions = signal(false);
+  readonly activity = new Activity();
+  readonly #listeners: ((loaded: LoadedModel | undefined) => void)[] = [];
+  readonly #chooseAnother: Step = { label: "Choose another model", take: () => this.choose() };
 
-  /** `onChange` is called just before the model that it replaces is disposed of. */
-  constructor(root: HTMLElement, onChange: (loaded: LoadedModel | undefined) => void) {
-    this.#root = root;
-    this.#onChange = onChange;
-    root.append(find<HTMLTemplateElement>("#picker-template").content.cloneNode(true));
-    this.#activity = new Activity(find(".activity", root));
-    this.chooser = new ModelChooser(find("dialog", root), (source) => this.load(source));
-    this.options = find("form.options", root);
-    this.options.onsubmit = (event) => event.preventDefault();
+  /** `mayReplace` is asked before a visitor's step takes the loaded model away. */
+  constructor(private readonly mayReplace: () => boolean = () => true) {}
 
-    find(".current", root).onclick = () => this.chooser.open();
-    find(".switch", root).onclick = () => {
-      find<HTMLDialogElement>("dialog", root).close();
-      this.#switchBackend();
+  /** A listener hears of a new model, or of none, before the old one is disposed of. So it can stop its work first. */
+  onChange(listener: (loaded: LoadedModel | undefined) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  choose(): void {
+    this.choosing.value = true;
+    void storedModels.refresh();
+    void findGpuAdapter();
+  }
+
+  /** Opens the dialog, unless a model is loaded or on its way. */
+  requireModel(): void {
+    if (!this.loaded.value && !this.activity.busy.value) this.choose();
+  }
+
+  /** Tells whether the model has loaded. `change` joins the options only then, so one that fails does not stick. */
+  async load(source: Source, change: OptionFields = {}): Promise<boolean> {
+    if (!this.mayReplace()) return false;
+    this.choosing.value = false;
+    const attempt: LoadAttempt = {
+      source,
+      options: { ...this.options.value, ...change },
+      load: (other, further) => this.load(other, { ...change, ...further }),
+      chooseAnother: this.#chooseAnother,
+      dismiss: () => (this.activity.notice.value = undefined),
     };
-    find(".unload", root).onclick = () => {
-      find<HTMLDialogElement>("dialog", root).close();
-      this.#replace(undefined);
-    };
-    this.#show();
+    let loaded: LoadedModel | undefined;
+    await this.activity.run(`Loading ${nameOf(source)}…`, async (job) => {
+      try {
+        loaded = await this.#open(attempt, job);
+      } catch (error) {
+        return this.#explain(error, attempt, job.signal);
+      }
+      this.#replace(loaded, change);
+      await storedModels.refresh();
+      return loaded.downloaded ? storageNotice(source as string) : undefined;
+    });
+    return !!loaded;
   }
 
-  get loading(): boolean {
-    return this.#activity.busy;
+  unload(): void {
+    if (!this.mayReplace()) return;
+    this.choosing.value = false;
+    this.#replace(undefined);
   }
 
-  load(source: Source): void {
-    const loading = this.#activity.run(`Loading ${nameOf(source)}…`, (job) => this.#load(source, job));
-    void loading.then(() => this.chooser.refresh());
+  /** Resolves once there is a model, or rejects with the signal's reason. */
+  whenLoaded(signal: AbortSignal): Promise<LoadedModel> {
+    let unsubscribe: () => void;
+    return new Promise<LoadedModel>((resolve, reject) => {
+      unsubscribe = this.loaded.subscribe((loaded) => loaded && resolve(loaded));
+      signal.addEventListener("abort", () => reject(signal.reason as Error));
+      signal.throwIfAborted();
+    }).finally(() => unsubscribe());
   }
 
-  async #load(source: Source, { signal, onProgress }: JobControls): Promise<string | void> {
-    const options = loadOptions(this.options);
-    const hub = typeof source === "string" ? await hubUrl(signal) : undefined;
+  /** Explains why a call on the loaded model failed. `otherwise` is offered where no other model or load would help. */
+  explain(error: unknown, otherwise?: Step[]): Notice {
+    const loaded = this.loaded.value;
+    if (loaded && endsModel(error)) {
+      return noticeOf(error, [{ label: "Load it again", take: () => this.load(loaded.source) }]);
+    }
+    const blamesModel = ["unsupported", "invalid-model", "out-of-memory"].includes(codeOf(error) ?? "");
+    return noticeOf(error, blamesModel ? [this.#chooseAnother] : otherwise);
+  }
+
+  async #open({ source, options, load }: LoadAttempt, { signal, onProgress }: JobControls): Promise<LoadedModel> {
+    const showOptions = () => ((this.showsOptions.value = true), this.choose());
+    const checked = loadOptionsOf(options, [{ label: "Open the options", take: showOptions }]);
+    const retry = { label: "Try again", take: () => load(source) };
+    const hub = typeof source === "string" ? await hubUrl(signal, retry) : undefined;
     const elapsed = stopwatch();
     let downloaded = false;
     const model = await loadModel(source, {
-      ...options,
+      ...checked,
       hubUrl: hub,
       signal,
       onProgress(progress) {
         downloaded ||= progress.stage === "download";
+        if (downloaded) askForPersistence();
         onProgress(progress);
       },
     });
-    this.chooser.clearAddress();
-    this.#replace({ model, source, label: labelOf(source, model.info), loadSeconds: elapsed(), downloaded });
-    if (downloaded && !(await isStored(source as string))) {
-      return "The browser had no space to store this model, or does not allow it. The next visit downloads it again.";
+    return { model, source, options, label: labelOf(source, model.info), loadSeconds: elapsed(), downloaded };
+  }
+
+  async #explain(error: unknown, attempt: LoadAttempt, signal: AbortSignal): Promise<Notice> {
+    await storedModels.refresh();
+    if (signal.aborted) return cancelNotice(attempt);
+    // A GPU that has failed one load is likely to fail them all, so later loads may use the CPU again.
+    if (mayBlameOptions(error) && this.options.value.backend === "webgpu") {
+      this.options.value = { ...this.options.value, backend: "auto" };
     }
+    return failureNotice(error, attempt);
   }
 
-  #switchBackend(): void {
-    const { model, source } = this.loaded!;
-    find<HTMLSelectElement>("[name=backend]", this.options).value = model.runtime.backend === "cpu" ? "webgpu" : "cpu";
-    this.load(source);
-  }
-
-  #replace(loaded: LoadedModel | undefined): void {
-    const previous = this.loaded;
-    this.loaded = loaded;
-    this.#show();
-    this.#onChange(loaded);
+  #replace(loaded: LoadedModel | undefined, change: OptionFields = {}): void {
+    const previous = this.loaded.value;
+    batch(() => {
+      this.options.value = { ...this.options.value, ...change };
+      this.address.value = "";
+      this.loaded.value = loaded;
+      for (const listener of this.#listeners) listener(loaded);
+    });
     void previous?.model.dispose();
-  }
-
-  #show(): void {
-    const [root, loaded] = [this.#root, this.loaded];
-    const runtime = loaded?.model.runtime;
-    find(".current", root).classList.toggle("on", !!loaded);
-    find(".current strong", root).textContent = loaded?.label ?? "Choose a model";
-    find(".current small", root).textContent = runtime ? describeRuntime(runtime) : "";
-    find(".loaded", root).hidden = !loaded;
-    find(".loaded strong", root).textContent = loaded?.label ?? "";
-    find(".loaded small", root).textContent = runtime ? describeRuntime(runtime) : "";
-    find(".switch", root).textContent = runtime?.backend === "cpu" ? "Use WebGPU" : "Use the CPU";
-    find(".loaded ul", root).replaceChildren(...(runtime?.notes ?? []).map((note) => element("li", {}, note)));
   }
 }

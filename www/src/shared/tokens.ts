@@ -1,101 +1,68 @@
-// Shows tokens: one as a label, or a strip of them coloured by surprise, with a pop-up for the one under the pointer.
+// Tokens as the pages write them: one on its own, or a run of them as paragraphs of readable text.
 
-import type { Model } from "weft-llm";
-import { element } from "./dom.js";
-import { percent } from "./format.js";
-
-/** One token on its own, with its white space made visible. A part of a character is spelt in bytes. */
-export function bytesLabel(bytes: ArrayLike<number>): HTMLElement {
-  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.from(bytes));
-  const label = text.includes("\ufffd")
-    ? Array.from(bytes, (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("")
-    : JSON.stringify(text).slice(1, -1).replaceAll('\\"', '"').replaceAll(" ", "␣");
-  return element("code", {}, label);
-}
-
-export function tokenLabel(model: Model, token: number): HTMLElement {
-  return bytesLabel(model.tokenBytes(token, { special: true }));
-}
-
-/** The surprise, in bits, at which a token's colour is strongest. */
-const MAX_BITS = 16;
+import { directionOf } from "./direction.js";
 
 export const bits = (logprob: number): number => Math.abs(logprob) / Math.LN2;
 
-export function tokenView(text: string, logprob?: number, fullAt = MAX_BITS): HTMLElement {
-  const view = element("span", { class: "token", role: "button", tabindex: "-1" }, text.replaceAll("\n", "↵"));
-  if (view.textContent.trim() === "") view.setAttribute("aria-label", text ? "Space" : "Part of a character");
-  if (logprob !== undefined) view.style.setProperty("--level", String(Math.min(1, bits(logprob) / fullAt)));
-  return view;
+/** One token on its own, with its white space made visible. A part of a character is spelt in bytes. */
+export function spell(bytes: ArrayLike<number>): string {
+  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.from(bytes));
+  return text.includes("\ufffd")
+    ? Array.from(bytes, (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("")
+    : JSON.stringify(text).slice(1, -1).replaceAll('\\"', '"').replaceAll(" ", "␣");
 }
 
-/** A row of the pop-up, filled as far as its probability. */
-export function alternativeView(tag: "button" | "div", label: Node, logprob: number): HTMLElement {
-  const share = percent(Math.exp(logprob));
-  const view = element(tag, { class: "alternative" }, label, element("span", {}, share));
-  view.style.setProperty("--share", share);
-  return view;
+export interface ScoredToken {
+  bytes: ArrayLike<number>;
+  /** Absent for a token that nothing predicts. */
+  logprob?: number;
 }
 
-/** A token that ends a line often holds the next one's indentation too. */
-function withBreak(token: HTMLElement): HTMLElement[] {
-  const [, indentation] = /↵( *)[^↵]*$/.exec(token.textContent) ?? [];
-  if (indentation === undefined) return [token];
-  return [token, element("br"), element("span", { style: `margin-left: ${indentation.length}ch` })];
+/**
+ * Tokens that are shown as one. That is mostly a single token, but many vocabularies cut a Hebrew or Chinese character
+ * into several, and only whole characters can be read.
+ */
+export interface Cell {
+  index: number;
+  /** Where its tokens are in the run. */
+  positions: number[];
+  text: string;
+  bits: number;
 }
 
-/** The Tab key stops once in the strip, at token `current`, and the arrow keys move within it. */
-export function tokenStrip(tokens: HTMLElement[], detailsOf: (index: number) => Node[], current = 0): HTMLElement {
-  const popup = element("div", { class: "alternatives", role: "group", "aria-label": "Alternatives", hidden: "" });
-  const text = element("div", { class: "tokens" }, ...tokens.flatMap(withBreak));
-  const view = element("div", { class: "strip" }, text, popup);
-  tokens[current].tabIndex = 0;
+export interface Paragraph {
+  cells: Cell[];
+  direction: "ltr" | "rtl";
+  /** The token that ends a line often holds the next line's indentation too, of so many spaces. */
+  indentation: number;
+}
 
-  function close(): void {
-    popup.hidden = true;
-    tokens[current].removeAttribute("aria-expanded");
+/** In UTF-8, every byte of a character but its first begins with the bits 10. */
+export const startsCharacter = (bytes: ArrayLike<number>): boolean => (bytes[0] & 0xc0) !== 0x80;
+
+export function cellsOf(tokens: readonly ScoredToken[]): Cell[] {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  const cells: Cell[] = [];
+  let positions: number[] = [];
+  for (const pos of tokens.keys()) {
+    positions.push(pos);
+    const bytes = Uint8Array.from(positions.flatMap((at) => Array.from(tokens[at].bytes)));
+    // What the decoder gives only once it is flushed is the start of a character.
+    const [text, rest] = [decoder.decode(bytes, { stream: true }), decoder.decode()];
+    if (rest && pos + 1 < tokens.length && !startsCharacter(tokens[pos + 1].bytes)) continue;
+    const surprise = positions.reduce((sum, at) => sum + bits(tokens[at].logprob ?? 0), 0);
+    cells.push({ index: cells.length, positions, text: text + rest, bits: surprise });
+    positions = [];
   }
+  return cells;
+}
 
-  function open(pos: number): void {
-    close();
-    tokens[current].tabIndex = -1;
-    const token = tokens[(current = pos)];
-    token.tabIndex = 0;
-    token.setAttribute("aria-expanded", "true");
-    popup.replaceChildren(...detailsOf(pos));
-    popup.hidden = false;
-    // The pop-up touches its token, so that the pointer can reach it without crossing another.
-    popup.style.top = `${token.offsetTop + token.offsetHeight - 1}px`;
-    popup.style.left = `${Math.max(0, Math.min(token.offsetLeft - 32, view.clientWidth - popup.offsetWidth))}px`;
+export function paragraphsOf(cells: readonly Cell[]): Paragraph[] {
+  const lines = [{ cells: [] as Cell[], indentation: 0 }];
+  for (const cell of cells) {
+    lines.at(-1)!.cells.push(cell);
+    const [, spaces] = /\n( *)[^\n]*$/.exec(cell.text) ?? [];
+    if (spaces !== undefined) lines.push({ cells: [], indentation: spaces.length });
   }
-
-  tokens.forEach((token, pos) => {
-    token.onpointerenter = ({ pointerType }) => pointerType !== "touch" && open(pos);
-    token.onfocus = token.onclick = () => open(pos);
-  });
-  view.onpointerleave = ({ pointerType }) => pointerType !== "touch" && close();
-  // Safari gives a clicked button no focus, so a click on an alternative would look like leaving the strip.
-  popup.onmousedown = (event) => event.preventDefault();
-  view.addEventListener("focusout", ({ relatedTarget }) => popup.contains(relatedTarget as Node | null) || close());
-
-  text.onkeydown = (event) => {
-    const moves: Record<string, number> = {
-      ArrowLeft: current - 1,
-      ArrowRight: current + 1,
-      Home: 0,
-      End: tokens.length - 1,
-    };
-    if (event.key in moves) tokens[moves[event.key]]?.focus();
-    else if (event.key === "Enter" || event.key === " ") {
-      open(current);
-      popup.querySelector("button")?.focus();
-    } else return;
-    event.preventDefault();
-  };
-  view.onkeydown = ({ key }) => {
-    if (key !== "Escape") return;
-    tokens[current].focus();
-    close();
-  };
-  return view;
+  return lines.map((line) => ({ ...line, direction: directionOf(line.cells.map(({ text }) => text).join("")) }));
 }

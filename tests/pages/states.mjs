@@ -1,0 +1,114 @@
+// Tours of the pages' interesting states. Each tour leads a page from one state to the next, and yields its name there.
+
+import { ask, changeSettings, edit, send } from "../support/browser/chat-page.mjs";
+import {
+  fileOf,
+  hold,
+  loadTiny,
+  openChooser,
+  outcome,
+  passUntil,
+  press,
+  release,
+  tryAddress,
+  tryFile,
+} from "../support/browser/site.mjs";
+import { parrot } from "./parrot.mjs";
+import { failWrites } from "./stored.mjs";
+
+const MARKDOWN = [
+  ...["<think>", "Let me see.", "</think>", "A **loom**", " holds", " the [warp](https://example.com/warp).\n\n"],
+  ...["- Over\n- and `under`\n\n", "| Thread | Way |\n|-|-|\n| Weft | Across |\n\n", "```js\n// Weave.\n"],
+  ...['const cloth = weave("warp", 2, function shuttle() {});\n', "```"],
+];
+
+async function* chat(page) {
+  yield "welcome";
+
+  const model = parrot(MARKDOWN, { doubts: { 4: 0.6 } });
+  await page.route("**/a-model-with-a-long-name.gguf", (route) => route.fulfill({ body: model.buffer }));
+  await tryAddress(page, "a-model-with-a-long-name.gguf", { contextSize: 512 });
+  await changeSettings(page, { temperature: 0 });
+  await page.getByRole("checkbox", { name: "Token probabilities" }).check();
+  await ask(page, "What does a loom do?");
+  await edit(page, 0, "Python هي لغة برمجة سهلة.\nWhat is a loom?");
+  await page.locator(".token").nth(4).click();
+  yield "alternatives";
+
+  await page.keyboard.press("Escape");
+  await press(page, "Token probabilities");
+  await page.getByText("Reasoning", { exact: true }).click();
+  await press(page, "Edit");
+  await hold(page);
+  await send(page, "Go on");
+  await passUntil(page, ".writing .content p");
+  yield "writing and editing";
+
+  await release(page);
+  await outcome(page);
+  await failWrites(page, "QuotaExceededError");
+  await ask(page, "Too long. ".repeat(20));
+  yield "failures";
+
+  await failWrites(page, undefined);
+  await press(page, "Try again");
+  await page.setInputFiles("[name=import]", fileOf("notes.json", "[]"));
+  await outcome(page, "#filing");
+  yield "list";
+
+  await page.keyboard.press("Escape");
+  await page.click("#show-settings");
+  yield "settings";
+
+  await page.keyboard.press("Escape");
+  await tryAddress(page, "missing.gguf");
+  const dialog = await openChooser(page);
+  await dialog.locator("summary", { hasText: "Options" }).click();
+  yield "models";
+}
+
+async function* explorer(page) {
+  await page.fill("#text", "The weft crosses the warp, over and under.\nשלום עולם, Weft مرحبا بالعالم");
+  await tryFile(page, parrot([" and", " so", " on"], { endless: true, trainedContext: 128 }));
+  await outcome(page);
+  await press(page, "Continue");
+  await outcome(page);
+  await page.locator(".token").nth(12).click();
+  yield "branches";
+
+  await page.fill("#text", "Too long. ".repeat(20));
+  await outcome(page);
+  yield "stale";
+}
+
+async function* lab(page) {
+  await loadTiny(page);
+  await loadTiny(page, { seed: 2 }, { picker: "#baseline" });
+  await page.setInputFiles("[name=text-file]", fileOf("weaving.txt", "The weft crosses the warp.\n".repeat(9)));
+  await outcome(page, "#reading");
+  await page.fill("[name=window]", "32");
+  for (const task of ["Measure perplexity", "Make importance matrix"]) {
+    await press(page, task);
+    await outcome(page);
+  }
+  await page.setInputFiles("[name=text-file]", fileOf("picture.png", [0x89, 0x50, 0x4e, 0x47]));
+  await hold(page);
+  await press(page, "Measure perplexity");
+  yield "results";
+}
+
+async function* benchmark(page) {
+  await loadTiny(page);
+  await outcome(page);
+  await page.getByText("The report").click();
+  yield "report";
+}
+
+export const TOURS = { "/": chat, "/explorer.html": explorer, "/lab.html": lab, "/benchmark.html": benchmark };
+
+/** Shows a page as a phone of 320 px does, or as a desktop. */
+export async function viewAs(page, devtools, device) {
+  await devtools.send("Emulation.setTouchEmulationEnabled", { enabled: device === "phone" });
+  await page.setViewportSize(device === "phone" ? { width: 320, height: 568 } : { width: 1280, height: 800 });
+  await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
+}

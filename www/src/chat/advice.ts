@@ -1,0 +1,72 @@
+// What the chat page says when a reply or the storage has met a limit, and the steps that lead on from there.
+
+import { contextSizeOf } from "../shared/load-options.js";
+import { codeOf, type Notice, noticeOf, Problem, type Step } from "../shared/notice.js";
+import type { Chat, Failure } from "./chat.js";
+import { type Answer, pathTo, type Turn } from "./conversation.js";
+
+/** A larger context leaves at least this share of the conversation's length for the reply. */
+const ROOM_FOR_REPLY = 0.5;
+
+/** Offers to answer again in a context with room for more than `tokens`, if the model can have one. */
+function largerContext(chat: Chat, question: string, tokens: number): Step[] {
+  const [loaded, conversation] = [chat.picker.loaded.value, chat.openId.value];
+  if (!loaded) return [];
+  const wanted = 2 ** Math.ceil(Math.log2(tokens * (1 + ROOM_FOR_REPLY)));
+  const size = Math.min(wanted, loaded.model.info.trainedContextSize);
+  if (size <= tokens) return [];
+  const again = () => chat.regenerate(question, conversation);
+  if (size <= contextSizeOf(loaded.model, loaded.options)) return [{ label: "Write it again", take: again }];
+  const take = async () => (await chat.picker.load(loaded.source, { contextSize: String(size) })) && again();
+  return [{ label: `Make room for ${size.toLocaleString("en")} tokens`, take }];
+}
+
+/** The ways out of a full context. A new chat is one only if earlier messages take up some of the room. */
+function waysToRoom(chat: Chat, questionId: string, tokens = Infinity): Step[] {
+  const path = pathTo(chat.conversation.value!, questionId);
+  const question = path.at(-1)!;
+  const askAnew = () => (chat.open(), (chat.draft.value ||= question.content));
+  return [
+    ...largerContext(chat, questionId, tokens),
+    path.length > 1
+      ? { label: "Ask it in a new chat", take: askAnew }
+      : { label: "Edit the message", take: () => chat.edit(question) },
+  ];
+}
+
+export function failureNotice(chat: Chat, { question, error, promptTokens }: Failure): Notice {
+  if (codeOf(error) !== "context-full") {
+    return chat.picker.explain(error, [{ label: "Try again", take: () => chat.regenerate(question) }]);
+  }
+  const problem = new Problem("This chat is longer than the model has room for. Your message is kept.", {
+    cause: error,
+  });
+  return noticeOf(problem, waysToRoom(chat, question, promptTokens));
+}
+
+/** Says why an answer ends early, if it does. */
+export function endNotice(chat: Chat, { end, parent }: Turn<Answer>): Notice | undefined {
+  if (end?.reason === "max-tokens") {
+    const steps = [{ label: "Open the settings", take: () => (chat.showsSettings.value = true) }];
+    return { text: "The reply reached the limit that Max tokens sets.", steps };
+  }
+  if (end?.reason !== "context-full") return undefined;
+  const steps = waysToRoom(chat, parent, end.promptTokens + end.tokens);
+  return { text: "The reply ends here, as the model had no room for a longer chat.", steps };
+}
+
+export function storageNotice(chat: Chat): Notice | undefined {
+  const { history } = chat;
+  const retry = { label: "Try again", take: () => Promise.all([history.refresh(), history.flush()]) };
+  const cause = history.writeFailure.value ?? history.readFailure.value;
+  if (!cause) return undefined;
+  if (!history.writeFailure.value) {
+    return noticeOf(new Problem("The stored chats cannot be read just now. None has been deleted.", { cause }), [
+      retry,
+    ]);
+  }
+  const isFull = cause instanceof DOMException && cause.name === "QuotaExceededError";
+  const fault = isFull ? "The browser's storage is full. Delete a model or a chat." : "The browser cannot store chats.";
+  const problem = new Problem(`${fault} What is marked “Not stored” lasts only until this tab closes.`, { cause });
+  return noticeOf(problem, [retry, { label: "Export chats", take: () => chat.export() }]);
+}

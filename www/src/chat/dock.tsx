@@ -1,0 +1,95 @@
+// The foot of the chat page: what has gone wrong, if anything, and the field in which a message is typed.
+
+import { useLayoutEffect } from "preact/hooks";
+import { Icon, IconButton } from "../shared/controls.js";
+import { NoticeView } from "../shared/notice-view.js";
+import { focusQuietly } from "../shared/page.js";
+import { failureNotice, storageNotice } from "./advice.js";
+import type { Chat } from "./chat.js";
+import { MessageField } from "./message-field.js";
+
+export const focusComposer = (): void => void focusQuietly(document.getElementById("message"));
+
+function Composer({ chat }: { chat: Chat }) {
+  const { draft, recordsProbabilities } = chat;
+  const [reply, loaded] = [chat.reply.value, chat.picker.loaded.value];
+  // A new reply or a new model invites the next message, unless the visitor is busy in a dialog or an editor.
+  const invite = () => void (document.activeElement?.closest("dialog[open], .editor") || focusComposer());
+  useLayoutEffect(() => reply && invite(), [reply]);
+  useLayoutEffect(() => loaded && invite(), [loaded]);
+
+  function onSubmit(event: Event): void {
+    event.preventDefault();
+    chat.send(draft.value);
+  }
+
+  function editLastOnUp(event: KeyboardEvent): void {
+    const last = chat.branch.value.findLast(({ turn }) => turn.role === "user");
+    if (event.key !== "ArrowUp" || draft.value !== "" || !last) return;
+    event.preventDefault();
+    chat.edit(last.turn);
+  }
+
+  return (
+    <form id="composer" class="composer" onSubmit={onSubmit} onKeyDown={editLastOnUp}>
+      <MessageField
+        id="message"
+        aria-label="Message"
+        placeholder="Write a message"
+        text={draft.value}
+        onText={(text) => (draft.value = text)}
+      />
+      <label class="toggle" title="Record how likely each token of the next replies was">
+        <input
+          type="checkbox"
+          checked={recordsProbabilities.value}
+          onInput={({ currentTarget }) => (recordsProbabilities.value = currentTarget.checked)}
+        />
+        <Icon name="bars" /> Token probabilities
+      </label>
+      {/* Stop has a place of its own, so that a second press on Send cannot land on it. */}
+      {reply && (
+        <IconButton id="stop" primary icon="stop" label="Stop" title="Stop (Esc)" onClick={() => chat.stop()} />
+      )}
+      <IconButton
+        id="send"
+        primary
+        type="submit"
+        icon="send"
+        label="Send"
+        title="Send (Enter)"
+        aria-disabled={!!reply}
+      />
+    </form>
+  );
+}
+
+function ReplyNotice({ chat }: { chat: Chat }) {
+  const failure = chat.conversation.value && chat.failure.value;
+  const isBusy = !!chat.reply.value || chat.history.isLoading.value;
+  return (
+    <div id="activity" data-state={isBusy ? "busy" : "idle"}>
+      <NoticeView
+        notice={failure ? failureNotice(chat, failure) : chat.remark.value}
+        dismiss={() => (failure ? chat.dismissFailure() : (chat.remark.value = undefined))}
+      />
+    </div>
+  );
+}
+
+export function Dock({ chat }: { chat: Chat }) {
+  return (
+    <div id="dock" data-refocus="#message">
+      <div id="troubles">
+        <div id="storage">
+          <NoticeView notice={storageNotice(chat)} />
+        </div>
+        <ReplyNotice chat={chat} />
+      </div>
+      <Composer chat={chat} />
+      <p id="hint" class="note">
+        Small models make things up. Check what matters.
+      </p>
+    </div>
+  );
+}

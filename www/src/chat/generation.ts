@@ -1,0 +1,56 @@
+// Asks a model for an answer through `chat.completions`, and collects the stream.
+
+import type { ChatMessage, JobOptions, Model } from "weft-llm";
+import type { Answer, Message, TokenProbability } from "./conversation.js";
+import type { RequestFields } from "./settings.js";
+
+/** All that a model is asked. */
+export interface Prompt {
+  messages: ChatMessage[];
+  fields: RequestFields;
+}
+
+export function chatMessagesOf(system: string, messages: Message[]): ChatMessage[] {
+  const turns = messages.map((message) => ({
+    role: message.role,
+    content: message.content,
+    reasoning_content: message.role === "assistant" ? message.reasoning : undefined,
+  }));
+  return system.trim() ? [{ role: "system", content: system.trim() }, ...turns] : turns;
+}
+
+const probabilityOf = ({ bytes, logprob }: TokenProbability): TokenProbability => ({ bytes, logprob });
+
+/** Streams the model's reply into `answer`, and yields after each change. */
+export async function* generate(
+  answer: Answer,
+  model: Model,
+  { messages, fields }: Prompt,
+  job: JobOptions,
+): AsyncGenerator<void> {
+  const streaming = { stream: true, stream_options: { include_usage: true } } as const;
+  const stream = await model.chat.completions.create({ ...fields, ...streaming, messages }, job);
+
+  let cutShort = false;
+  for await (const { choices, usage, timings } of stream) {
+    for (const { delta, logprobs, finish_reason } of choices) {
+      answer.content += delta.content ?? "";
+      if (delta.reasoning_content) answer.reasoning = (answer.reasoning ?? "") + delta.reasoning_content;
+      for (const token of logprobs?.content ?? []) {
+        (answer.tokens ??= []).push({ ...probabilityOf(token), top: token.top_logprobs.map(probabilityOf) });
+      }
+      cutShort ||= finish_reason === "length";
+    }
+    if (usage && timings) {
+      const limit = usage.completion_tokens === fields.max_tokens ? "max-tokens" : "context-full";
+      answer.end = {
+        reason: cutShort ? limit : "finished",
+        tokens: usage.completion_tokens,
+        tokensPerSecond: timings.predicted_per_second,
+        promptTokens: usage.prompt_tokens,
+        reusedTokens: usage.prompt_tokens_details.cached_tokens,
+      };
+    }
+    yield;
+  }
+}

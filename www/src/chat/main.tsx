@@ -1,0 +1,67 @@
+// Starts the chat page.
+
+import { IconButton } from "../shared/controls.js";
+import { acceptDrops } from "../shared/drops.js";
+import { askBeforeLeaving } from "../shared/leaving.js";
+import { startPage } from "../shared/page.js";
+import { PickerView } from "../shared/picker-view.js";
+import { Chat } from "./chat.js";
+import { Dock } from "./dock.js";
+import { loadLastModel, rememberModels } from "./last-model.js";
+import { SettingsDialog } from "./settings-dialog.js";
+import { Sidebar } from "./sidebar.js";
+import { Transcript } from "./transcript.js";
+
+function Toolbar({ chat: { picker, showsList, showsSettings } }: { chat: Chat }) {
+  return (
+    <div id="toolbar">
+      <IconButton
+        id="show-sidebar"
+        icon="list"
+        label="Conversations"
+        aria-controls="sidebar"
+        aria-expanded={showsList.value}
+        onClick={() => (showsList.value = !showsList.value)}
+      />
+      <section id="model" class="picker" aria-label="Model" data-refocus=".current">
+        <PickerView picker={picker} asksContextSize />
+      </section>
+      <IconButton
+        id="show-settings"
+        icon="sliders"
+        label="Settings"
+        aria-haspopup="dialog"
+        onClick={() => (showsSettings.value = true)}
+      />
+    </div>
+  );
+}
+
+function ChatPage({ chat }: { chat: Chat }) {
+  return (
+    <div id="panes" class={chat.showsList.value ? "listing" : undefined} data-refocus="#message">
+      <h1 class="unseen">Chat</h1>
+      <Sidebar chat={chat} />
+      <Toolbar chat={chat} />
+      <Transcript chat={chat} />
+      <Dock chat={chat} />
+      <SettingsDialog chat={chat} />
+    </div>
+  );
+}
+
+const chat = new Chat();
+startPage(<ChatPage chat={chat} />);
+
+addEventListener("keydown", ({ key, target }) => {
+  if (key === "Escape" && !(target as Element).closest("dialog")) chat.stop();
+});
+acceptDrops((files) => {
+  const isExport = files.length === 1 && /\.json$/i.test(files[0].name);
+  return isExport ? chat.import(files[0]) : chat.picker.load(files);
+});
+askBeforeLeaving(() =>
+  chat.history.writeFailure.value ? "The messages that are not stored will be lost." : undefined,
+);
+rememberModels(chat.picker, chat.preferences);
+void loadLastModel(chat.picker, chat.preferences);

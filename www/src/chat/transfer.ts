@@ -1,0 +1,35 @@
+// Exports and imports chats, and says what came of it.
+
+import { download } from "../shared/files.js";
+import { count } from "../shared/format.js";
+import { type Notice, noticeOf, Problem } from "../shared/notice.js";
+import { askForPersistence } from "../shared/persistence.js";
+import { readArchive, writeArchive } from "./archive.js";
+import type { History } from "./history.js";
+
+/** The file also has what could not be stored, so it is the way out of a storage failure. */
+export async function exportChats(history: History): Promise<Notice> {
+  await history.refresh();
+  const conversations = [...history.conversations.value.values()];
+  const gap = history.readFailure.value ? " The stored chats cannot be read just now, so some may be missing." : "";
+  if (conversations.length === 0) return { text: `There are no chats to export.${gap}` };
+  download(`weft-chats-${new Date().toISOString().slice(0, 10)}.json`, writeArchive(conversations));
+  return { text: `Exported ${count(conversations.length, "chat")}.${gap}` };
+}
+
+export async function importChats(history: History, file: File): Promise<Notice> {
+  try {
+    const { added, extended, unchanged } = await history.import(await readArchive(file));
+    askForPersistence();
+    const sentences = [
+      `Imported ${count(added, "new chat")}.`,
+      extended > 0 && `Added messages to ${count(extended, "chat")}.`,
+      unchanged > 0 && `${count(unchanged, "chat")} ${unchanged === 1 ? "was" : "were"} here already.`,
+    ];
+    return { text: sentences.filter(Boolean).join(" ") };
+  } catch (cause) {
+    const unstored = new Problem("The browser cannot store these chats. Its storage may be full.", { cause });
+    const notice = noticeOf(cause instanceof Problem ? cause : unstored);
+    return { ...notice, text: `${notice.text} Nothing was imported.` };
+  }
+}

@@ -1,0 +1,193 @@
+// The lab page's state, and all that a visitor can do to it. The views only draw this and call its methods.
+
+import { batch, computed, signal } from "@preact/signals";
+import type { PerplexityEstimate } from "weft-llm";
+import { Activity, type JobControls } from "../shared/activity.js";
+import { download, readText } from "../shared/files.js";
+import { count } from "../shared/format.js";
+import { withEntry } from "../shared/maps.js";
+import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
+import { codeOf, messageOf, type Notice, noticeOf, Problem } from "../shared/notice.js";
+import { numberIn, type NumberSpec } from "../shared/number-field.js";
+import { differencesOf, fileOf, type Result, type Subject, type Windows } from "./results.js";
+
+const MAX_TEXT_BYTES = 50e6;
+/** A result quotes so many characters of its text's start. */
+const QUOTED_CHARACTERS = 60;
+
+export const FIELDS = {
+  window: { label: "Window", min: 3, max: 1 << 20, placeholder: "512" },
+  stride: { label: "Stride", min: 1, max: 1 << 20, placeholder: "none" },
+  chunks: { label: "Chunks", min: 1, max: 1 << 30, placeholder: "all" },
+} satisfies Record<keyof Windows, NumberSpec>;
+
+/** All that a run needs, taken when it begins. What the visitor changes meanwhile is for the next one. */
+interface Run {
+  loaded: LoadedModel;
+  baseline?: LoadedModel;
+  text: string;
+  windows: Windows;
+  subject: Subject;
+  /** Shows the run's result, in place of what it showed before. */
+  show: (result: Result) => void;
+}
+
+export class Lab {
+  readonly modelPicker = new ModelPicker(() => this.#mayEndRun());
+  readonly baselinePicker = new ModelPicker(() => this.#mayEndRun());
+  readonly text = signal("");
+  readonly fields = signal<Partial<Record<keyof Windows, string>>>({});
+  readonly running = new Activity();
+  readonly reading = new Activity();
+  /** The results by their numbers, oldest first. One stays until the visitor removes it. */
+  readonly results = signal<ReadonlyMap<number, Result>>(new Map());
+  readonly #saved = new WeakSet<Result>();
+  readonly #opened = signal<{ name: string; text: string }>();
+  readonly #lastNumber = signal(0);
+
+  /** The text's name: that of its file, for as long as it is unchanged. */
+  readonly textName = computed(() => {
+    const opened = this.#opened.value;
+    return opened?.text === this.text.value ? opened.name : "typed text";
+  });
+
+  /** A model that is on its way would end the run as it arrived, and so none starts meanwhile. */
+  readonly canRun = computed(() => {
+    const activities = [this.running, this.reading, this.modelPicker.activity, this.baselinePicker.activity];
+    return !!this.modelPicker.loaded.value && !activities.some(({ busy }) => busy.value);
+  });
+
+  constructor() {
+    for (const picker of [this.modelPicker, this.baselinePicker]) picker.onChange(() => this.running.cancel());
+  }
+
+  /** The number that the result of the present run has, if there is such a run. */
+  get runningNumber(): number | undefined {
+    return this.running.busy.value ? this.#lastNumber.value : undefined;
+  }
+
+  /** What leaving the page would cost, if anything. */
+  get loss(): string | undefined {
+    if (this.running.busy.value) return "A run is under way, and will be lost.";
+    const unsaved = [...this.results.value.values()].filter((result) => fileOf(result) && !this.#saved.has(result));
+    return unsaved.length > 0
+      ? `${count(unsaved.length, "result")} that you have not downloaded will be lost.`
+      : undefined;
+  }
+
+  openText(file: File): Promise<void> {
+    return this.reading.run(`Reading ${file.name}…`, async ({ signal }) => {
+      // Line ends become LF, as they do in a text that is pasted.
+      const text = (await readText(file, MAX_TEXT_BYTES)).replace(/\r\n?/g, "\n");
+      signal.throwIfAborted();
+      batch(() => {
+        this.#opened.value = { name: file.name, text };
+        this.text.value = text;
+      });
+    });
+  }
+
+  measurePerplexity(): void {
+    this.#start(
+      "perplexity",
+      "Measuring…",
+      async ({ loaded: { model }, baseline, text, windows, subject, show }, job) => {
+        let estimates: PerplexityEstimate[] = [];
+        function onChunk(estimate: PerplexityEstimate): void {
+          estimates = [...estimates, estimate];
+          show({ kind: "perplexity", subject, estimates });
+        }
+        const final = await model.perplexity(text, { ...job, ...windows, baseline: baseline?.model, onChunk });
+        show({ kind: "perplexity", subject, estimates, final });
+        if (!final.divergence) return;
+        const differences = await differencesOf(model, text, final.divergence);
+        show({ kind: "perplexity", subject, estimates, final, differences });
+      },
+    );
+  }
+
+  makeImatrix(): void {
+    this.#start("imatrix", "Gathering activations…", async ({ loaded, text, windows, subject, show }, job) => {
+      const { window, chunks } = windows;
+      show({ kind: "imatrix", subject, file: await loaded.model.imatrix(text, { ...job, window, chunks }) });
+    });
+  }
+
+  save(result: Result): void {
+    const file = fileOf(result)!;
+    download(file.name, file);
+    this.#saved.add(result);
+  }
+
+  remove(number: number): void {
+    const result = this.results.value.get(number)!;
+    if (fileOf(result) && !this.#saved.has(result) && !confirm("Remove this result? You have not downloaded it."))
+      return;
+    this.results.value = withEntry(this.results.value, number);
+  }
+
+  #start(kind: Result["kind"], label: string, work: (run: Run, job: JobControls) => Promise<void>): void {
+    if (!this.modelPicker.loaded.value) return this.modelPicker.requireModel();
+    if (!this.canRun.value) return;
+    this.#lastNumber.value++;
+    void this.running.run(label, async (job) => {
+      const run = this.#prepare(kind);
+      try {
+        await work(run, job);
+      } catch (error) {
+        return job.signal.aborted
+          ? { text: "The run was stopped. What it had measured stays." }
+          : this.#explain(error, run);
+      }
+    });
+  }
+
+  /** An importance matrix takes neither a baseline nor a stride. */
+  #prepare(kind: Result["kind"]): Run {
+    const [loaded, text, fields] = [this.modelPicker.loaded.value!, this.text.value, this.fields.value];
+    const baseline = kind === "perplexity" ? this.baselinePicker.loaded.value : undefined;
+    const window = numberIn(FIELDS.window, fields.window || FIELDS.window.placeholder)!;
+    const stride = kind === "perplexity" ? numberIn({ ...FIELDS.stride, max: window - 1 }, fields.stride) : undefined;
+    const windows = { window, stride, chunks: numberIn(FIELDS.chunks, fields.chunks) };
+    if (text.trim() === "") throw new Problem("There is no text yet. Paste one, or open a text file.");
+
+    const start = [...text.slice(0, 2 * QUOTED_CHARACTERS)].slice(0, QUOTED_CHARACTERS).join("");
+    const about = { name: this.textName.value, characters: text.length, start };
+    const subject = { model: loaded.label, baseline: baseline?.label, text: about, ...windows };
+    const number = this.#lastNumber.value;
+    const show = (result: Result) => void (this.results.value = withEntry(this.results.value, number, result));
+    return { loaded, baseline, text, windows, subject, show };
+  }
+
+  async #explain(cause: unknown, { loaded, text, windows: { window } }: Run): Promise<Notice> {
+    const useWindow = (size: number) => ({
+      label: `Use a window of ${size}`,
+      take: () => {
+        this.fields.value = { ...this.fields.value, window: String(size) };
+        this.running.notice.value = undefined;
+      },
+    });
+    if (codeOf(cause) === "context-full") {
+      const steps = [useWindow(loaded.model.info.trainedContextSize)];
+      return noticeOf(new Problem("The window is longer than this model can read.", { cause, steps }));
+    }
+    if (codeOf(cause) !== "invalid-argument") return this.modelPicker.explain(cause);
+
+    // The package does not count a final line break.
+    const { length } = await loaded.model.tokenize(text.replace(/\n$/, ""));
+    if (length < window) {
+      const steps = length >= FIELDS.window.min ? [useWindow(length)] : [];
+      const fault = `The text has ${count(length, "token")}, which is less than one window of ${window}.`;
+      return noticeOf(new Problem(`${fault} Use a longer text, or a smaller window.`, { cause, steps }));
+    }
+    if (!messageOf(cause).includes("baseline")) return noticeOf(cause);
+    const steps = [{ label: "Choose another baseline", take: () => this.baselinePicker.choose() }];
+    return noticeOf(
+      new Problem("The baseline has another vocabulary, so the two cannot be compared.", { cause, steps }),
+    );
+  }
+
+  #mayEndRun(): boolean {
+    return !this.running.busy.value || confirm("A run is under way, and a change of model ends it. Go on?");
+  }
+}

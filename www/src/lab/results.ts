@@ -1,0 +1,74 @@
+// The lab's results. Each says what it was made from, and needs no model to be shown or saved.
+
+import type { Divergence, Model, PerplexityEstimate, PerplexityResult } from "weft-llm";
+import { fileStem } from "../shared/files.js";
+
+/** How many tokens lead up to each place where two models differ. */
+const LEAD_IN = 8;
+
+export interface Windows {
+  window: number;
+  stride?: number;
+  chunks?: number;
+}
+
+/** The models, the text and the settings of a run, as they were when it began. */
+export interface Subject extends Windows {
+  model: string;
+  baseline?: string;
+  text: { name: string; characters: number; start: string };
+}
+
+/** A place where two models differ much. Its tokens are given by their bytes. */
+export interface Difference {
+  index: number;
+  divergence: number;
+  leadIn: string;
+  token: Uint8Array;
+  topToken: Uint8Array;
+  baselineTopToken: Uint8Array;
+}
+
+export interface Measurement {
+  kind: "perplexity";
+  subject: Subject;
+  /** The estimate after each chunk so far. There is at least one. */
+  estimates: readonly PerplexityEstimate[];
+  /** Absent while the run goes on, and if it was cut short. */
+  final?: PerplexityResult;
+  differences?: Difference[];
+}
+
+export interface ImportanceMatrix {
+  kind: "imatrix";
+  subject: Subject;
+  file: Blob;
+}
+
+export type Result = Measurement | ImportanceMatrix;
+
+export async function differencesOf(model: Model, text: string, { worst }: Divergence): Promise<Difference[]> {
+  // The indices count tokens as perplexity does, which leaves out a byte-order mark.
+  const tokens = await model.tokenize(text.replace(/^\ufeff/, ""));
+  const bytesOf = (token: number) => model.tokenBytes(token, { special: true });
+  return Promise.all(
+    worst.map(async ({ index, divergence, token, topToken, baselineTopToken }) => ({
+      index,
+      divergence,
+      leadIn: await model.detokenize(tokens.slice(Math.max(0, index - LEAD_IN), index)),
+      token: bytesOf(token),
+      topToken: bytesOf(topToken),
+      baselineTopToken: bytesOf(baselineTopToken),
+    })),
+  );
+}
+
+/** The file that a result is saved as. A run that was cut short has none. */
+export function fileOf(result: Result): File | undefined {
+  const { subject } = result;
+  const stem = fileStem(result.kind, subject.model, subject.text.name.replace(/\.\w+$/, ""));
+  if (result.kind === "imatrix") return new File([result.file], `${stem}.gguf`);
+  if (!result.final) return undefined;
+  const json = JSON.stringify({ ...subject, ...result.final }, null, 2);
+  return new File([json], `${stem}.json`, { type: "application/json" });
+}
