@@ -6,17 +6,33 @@ import { Batch } from "weft-llm";
 import {
   ask,
   changeSettings,
+  deleteChat,
   questions,
   regenerate,
   replies,
   send,
   statistics,
+  titles,
+  versions,
 } from "../support/browser/chat-page.mjs";
-import { asUpload, clickWhen, loadOutcome, openChooser, outcome, tryFile, useSite } from "../support/browser/site.mjs";
+import {
+  clickWhen,
+  focused,
+  hold,
+  loadOutcome,
+  notice,
+  openChooser,
+  outcome,
+  PHONE,
+  press,
+  release,
+  tryFile,
+  useSite,
+} from "../support/browser/site.mjs";
 import { float } from "../support/models/gguf.mjs";
-import { tinyModel } from "../support/models/tiny-model.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { parrot } from "./parrot.mjs";
+import { lettersOnly, parrot } from "./parrot.mjs";
+import { readingOrder } from "./layout.mjs";
 
 const open = useSite();
 
@@ -64,6 +80,9 @@ test("SmolLM2 from the hub answers sensibly, while the page draws frames and tak
   await page.locator("#welcome").waitFor();
   assert.equal(await ask(page, `Repeat this sentence exactly: ${sentence}`), "");
   assert.deepEqual(await replies(page), [sentence]);
+  await page.click("#new-chat");
+  assert.equal(await ask(page, `Fix the spelling: ${sentence.replace("weaver", "weever")}`), "");
+  assert.ok((await replies(page))[0].includes(sentence.slice(sentence.indexOf("passes"))), (await replies(page))[0]);
 });
 
 test("a reply's Markdown is rendered, its HTML stays text, and nothing in it is fetched", async (t) => {
@@ -117,6 +136,7 @@ test("reasoning is shown apart, and token probabilities on demand", async (t) =>
   for (let step = 0; step < 4; step++) await page.keyboard.press("ArrowRight");
   const alternatives = await page.locator(".alternative").allTextContents();
   assert.deepEqual(alternatives.slice(0, 2), ["␣four75.0%", "!25.0%"]);
+  await page.keyboard.press("Escape");
   await page.getByRole("button", { name: "Token probabilities" }).click();
   assert.ok(await page.getByText("It is four.").isVisible());
 });
@@ -146,19 +166,19 @@ test("no penalty runs unless it is turned up, and a setting that is out of range
   assert.equal(await regenerate(page), "");
   assert.match((await replies(page))[0], /^(la)+!/);
 
-  await page.getByRole("button", { name: "Settings" }).click();
+  await press(page.locator(".ending"), "Open the settings");
   await page.getByLabel("Max tokens").fill("2.5");
   await page.keyboard.press("Escape");
-  assert.match(await ask(page, "Again"), /^Correct “Max tokens” in the settings/);
-  assert.equal(await page.inputValue("#message"), "Again");
+  await ask(page, "Again");
+  assert.deepEqual(await notice(page, "#activity"), {
+    text: "“Max tokens” must be a whole number from 1 to 1,048,576, and is 2.5.",
+    steps: ["Open the settings"],
+  });
+  assert.deepEqual(await questions(page), ["Sing", "Again"]);
 });
 
 test("settings, edits and regeneration give the model the conversation that the page shows", async (t) => {
-  // Only the letters a to z can be chosen, so that Markdown leaves the reply as it is.
-  const lettersOnly = tinyModel({ tied: false });
-  const { data, shape } = lettersOnly.tensors.at(-1);
-  data.fill(0, 0, 97 * shape[0]).fill(0, 123 * shape[0]);
-  const upload = asUpload(lettersOnly);
+  const upload = lettersOnly();
   const model = await loadFor(t, new Blob([upload.buffer]));
   async function greedyReply(...contents) {
     const roles = ["system", "user", "assistant", "user"];
@@ -177,7 +197,7 @@ test("settings, edits and regeneration give the model the conversation that the 
   await ask(page, "two");
   const first = await greedyReply("Be brief.", "one");
   assert.deepEqual(await replies(page), [first, await greedyReply("Be brief.", "one", first, "two")]);
-  assert.match(await page.locator(".notice").last().textContent(), /Max tokens/);
+  assert.match(await page.locator(".ending").last().textContent(), /Max tokens/);
 
   await page.press("#message", "ArrowUp");
   await page.keyboard.type(" and three");
@@ -204,13 +224,13 @@ test("settings, edits and regeneration give the model the conversation that the 
   assert.ok(drawn.length === 3 && drawn[0] !== drawn[1] && drawn[0] === drawn[2], drawn.join());
 });
 
-test("Stop and Escape end a reply, which is kept; a full context is explained, and loses no message", async (t) => {
+test("Stop and Escape end a reply, which is kept; a second click on Send does not", async (t) => {
   const page = await open(t, "/");
   const model = parrot(["la"], { endless: true, trainedContext: 1 << 16 });
   assert.equal(await tryFile(page, model, { contextSize: 1 << 16 }), "");
   await clickWhen(page, ".writing .content p", "#stop");
   assert.equal(await ask(page, "Sing"), "");
-  assert.equal(await statistics(page), "parrot.gguf, F32 · stopped");
+  assert.equal(await statistics(page), "parrot.gguf, F32 · unfinished");
 
   await page.click("#new-chat");
   await send(page, "Sing again");
@@ -218,22 +238,91 @@ test("Stop and Escape end a reply, which is kept; a full context is explained, a
   await page.keyboard.press("Escape");
   assert.equal(await outcome(page), "");
   assert.match((await replies(page))[0], /^(la)+$/);
-  assert.equal(await statistics(page), "parrot.gguf, F32 · stopped");
+  assert.equal(await statistics(page), "parrot.gguf, F32 · unfinished");
 
-  await page.click("#new-chat");
-  assert.equal(await tryFile(page, model, { contextSize: 64 }), "");
-  const long = "z".repeat(200);
-  assert.match(await ask(page, long), /more text than the model's context holds.*\b2\d\d\b.*\b64\b/);
-  assert.equal(await page.inputValue("#message"), long);
-  assert.equal(await page.locator(".message").count(), 0);
-  assert.equal(await ask(page, "Sing"), "");
-  assert.match(await page.textContent(".notice"), /context is full/);
+  await tryFile(page, parrot(["Yes."]));
+  await hold(page);
+  await page.fill("#message", "Twice");
+  await page.dblclick("#send");
+  // On a touch screen the second tap may count as a click of its own.
+  const { x, y } = await page.locator("#send").boundingBox();
+  await page.mouse.click(x + 10, y + 10);
+  await release(page);
+  assert.equal(await outcome(page), "");
+  assert.deepEqual([await questions(page), (await replies(page))[1]], [["Sing again", "Twice"], "Yes."]);
+});
+
+test("a chat that outgrows its context is offered a larger one, or a new chat, and each leads on", async (t) => {
+  const page = await open(t, "/");
+  await tryFile(page, parrot(["la"], { endless: true, trainedContext: 512 }), { contextSize: 64 });
+  await ask(page, "z".repeat(100));
+  assert.deepEqual(await notice(page, "#activity"), {
+    text: "This chat is longer than the model has room for.",
+    steps: ["Make room for 256 tokens", "Edit the message"],
+  });
+  const endSteps = () => page.locator(".ending button").allTextContents();
+  await press(page, "Make room for 256 tokens");
+  await page.locator(".ending").waitFor();
+  assert.deepEqual(await endSteps(), ["Make room for 512 tokens", "Edit the message"]);
+  assert.deepEqual(await versions(page), [], "the reply takes the place of the one that never began");
+  const [short] = await replies(page);
+
+  await press(page, "Make room for 512 tokens");
+  await page.locator(".assistant:has(.pager) .ending").waitFor();
+  assert.ok((await replies(page))[0].length > short.length);
+  assert.deepEqual(await endSteps(), ["Edit the message"], "the model can have no larger context");
+
+  await ask(page, "More");
+  assert.deepEqual((await notice(page, "#activity")).steps, ["Ask it in a new chat"]);
+  await press(page, "Ask it in a new chat");
+  await page.click("#send");
+  assert.equal(await outcome(page), "");
+  assert.deepEqual([await questions(page), (await titles(page)).length], [["More"], 2]);
+});
+
+test("the last line's alternatives are in view, Arabic reads from the right, and the focus is kept", async (t) => {
+  const arabic = "Python هي لغة سهلة";
+  const lines = Array.from({ length: 12 }, (_, index) => `Line ${index}\n\n`);
+  const page = await chatWith(t, parrot([...lines, `${arabic}\n\n`, "End"]), { viewport: { width: 900, height: 500 } });
+  await page.fill("#message", `${arabic}\nIs it easy`);
+  assert.equal(await page.getAttribute("#message", "dir"), "ltr");
+  await page.fill("#message", arabic);
+  assert.equal(await page.getAttribute("#message", "dir"), "rtl");
+  assert.equal(await ask(page, `${arabic}\nIs it easy to learn`), "");
+  for (const place of [".user > p", ".assistant .content", "#conversations a"]) {
+    assert.equal(await readingOrder(page.locator(place), arabic), "from the right", place);
+  }
+  assert.equal(await readingOrder(page.locator(".user > p"), "Is it easy to learn"), "from the left");
+
+  await page.getByRole("checkbox", { name: "Token probabilities" }).check();
+  await hold(page);
+  await page.getByRole("button", { name: "Regenerate" }).press("Enter");
+  assert.equal(await focused(page), "Message");
+  await page.focus("#stop");
+  await release(page);
+  await outcome(page);
+  assert.equal(await focused(page), "Message");
+
+  await page.locator(".token").last().hover();
+  const covered = await page.locator(".alternative").evaluateAll((rows) =>
+    rows.map((row) => {
+      const { x, y, width, height } = row.getBoundingClientRect();
+      return !row.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }),
+  );
+  assert.deepEqual(covered, Array(5).fill(false));
+
+  await page.getByRole("button", { name: "Edit" }).press("Enter");
+  await page.keyboard.press("Escape");
+  assert.equal(await focused(page), "Edit");
+  await deleteChat(page, arabic);
+  assert.equal(await focused(page), "New chat");
 });
 
 test("on a phone, wide content scrolls by itself and the list of chats takes the conversation's place", async (t) => {
   const wide = "w".repeat(200);
   const model = parrot([`${wide}\n\n`, `| ${wide} |\n|-|\n\n`, `\`\`\`\n${wide}\n\`\`\``], { name: `${wide}.gguf` });
-  const page = await chatWith(t, model, { viewport: { width: 320, height: 568 }, isMobile: true, hasTouch: true });
+  const page = await chatWith(t, model, PHONE);
   await page.fill("#message", wide);
   await page.tap("#send");
   assert.equal(await outcome(page), "");

@@ -5,7 +5,10 @@ import { test } from "node:test";
 import {
   ask,
   changeSettings,
+  deleteChat,
   edit,
+  messages,
+  openChat,
   questions,
   replies,
   send,
@@ -13,12 +16,21 @@ import {
   titles,
   versions,
 } from "../support/browser/chat-page.mjs";
-import { loadOutcome, outcome, tryAddress, tryFile, useSite } from "../support/browser/site.mjs";
+import {
+  answering,
+  loadOutcome,
+  notice,
+  outcome,
+  press,
+  tryAddress,
+  tryFile,
+  useSite,
+} from "../support/browser/site.mjs";
 import { parrot } from "./parrot.mjs";
-import { chatSample, storedConversations, storePreferences, untilStored } from "./stored.mjs";
+import { chatSample, failWrites, storedConversations, storePreferences, untilStored } from "./stored.mjs";
 
 const open = useSite();
-const [v1, v2] = await Promise.all([1, 2].map(chatSample));
+const [v1, v2, v3] = await Promise.all([1, 2, 3].map(chatSample));
 
 test("chats, settings and the model come back after a reload, and a second tab keeps in step", async (t) => {
   const page = await open(t, "/");
@@ -48,11 +60,10 @@ test("chats, settings and the model come back after a reload, and a second tab k
   await ask(page, "Back again");
   await other.getByText("Back again").waitFor();
 
-  other.once("dialog", (dialog) => dialog.accept());
-  await other.getByRole("button", { name: "Delete “First chat”" }).press("Enter");
+  await deleteChat(other, "First chat");
   await page.locator("#welcome").waitFor();
   assert.deepEqual(await titles(page), ["Second chat"]);
-  assert.equal((await storedConversations(page)).length, 1);
+  assert.doesNotMatch(JSON.stringify(await storedConversations(page)), /First chat|Back again/);
 });
 
 test("a reload in the middle of a reply keeps what was written", async (t) => {
@@ -61,14 +72,14 @@ test("a reload in the middle of a reply keeps what was written", async (t) => {
   await send(page, "Sing");
   await untilStored(page, ({ turns }) => turns[1].content);
   await page.reload();
-  assert.equal(await statistics(page), "parrot.gguf, F32 · stopped");
+  assert.equal(await statistics(page), "parrot.gguf, F32 · unfinished");
   assert.match((await replies(page))[0], /^(la)+$/);
 });
 
 test("what version 1 stored is shown, and what a later version stored is left alone", async (t) => {
   const page = await open(t, "/");
   await outcome(page);
-  const later = { version: 3, id: "later", turns: [], chosen: {} };
+  const later = { version: 4, id: "later", turns: [], chosen: {} };
   await storedConversations(page, [...v1.conversations, later]);
   await storePreferences(page, v1.preferences);
   await page.reload();
@@ -80,7 +91,7 @@ test("what version 1 stored is shown, and what a later version stored is left al
   assert.equal(await page.locator(".reasoning .markdown").first().textContent(), "7 × 13 = 91.");
   assert.deepEqual(await page.locator(".assistant footer small").allTextContents(), [
     "Qwen3 0.6B · 14 tokens · 31.5 tokens/s · prompt of 20, 3 reused",
-    "Qwen3 0.6B · stopped",
+    "Qwen3 0.6B · unfinished",
   ]);
   await page.locator(".token").first().hover();
   assert.deepEqual(await page.locator(".alternative").allTextContents(), ["Seven50.0%", "725.0%"]);
@@ -89,60 +100,111 @@ test("what version 1 stored is shown, and what a later version stored is left al
   assert.deepEqual((await storedConversations(page)).at(-1), later);
 });
 
-test("what version 2 stored is shown", async (t) => {
-  const page = await open(t, "/#c3");
-  await outcome(page);
-  await storedConversations(page, v2.conversations);
-  await storePreferences(page, v2.preferences);
-  await page.reload();
+for (const [version, sample] of Object.entries({ 2: v2, 3: v3 })) {
+  test(`what version ${version} stored is shown, and is all there after a change`, async (t) => {
+    const page = await open(t, "/#c3");
+    await outcome(page);
+    await storedConversations(page, sample.conversations);
+    await storePreferences(page, sample.preferences);
+    await page.reload();
 
-  await page.getByRole("button", { name: "Token probabilities" }).click();
-  assert.deepEqual(await page.locator(".token").allTextContents(), ["Blue"]);
-  assert.deepEqual(await questions(page), ["Name a colour", "Another"]);
-  assert.deepEqual(await versions(page), ["1 / 2", "2 / 2"]);
-  await page.getByRole("button", { name: "Previous version" }).last().click();
-  assert.deepEqual(await replies(page), ["Red.", "Gre"]);
-  await page.getByRole("button", { name: "Next version" }).first().click();
-  assert.deepEqual([await questions(page), await replies(page)], [["Name a fruit"], ["Pear"]]);
-  assert.equal(await page.inputValue("[name=system]"), "Be brief.");
-});
+    await page.getByRole("button", { name: "Token probabilities" }).click();
+    assert.deepEqual(await page.locator(".token").allTextContents(), ["Blue"]);
+    assert.deepEqual([await questions(page), await titles(page)], [["Name a colour", "Another"], ["Name a colour"]]);
+    assert.deepEqual(await versions(page), ["1 / 2", "2 / 2"]);
+    await page.getByRole("button", { name: "Previous version" }).last().click();
+    assert.deepEqual(await replies(page), ["Red.", "Gre"]);
+    await page.getByRole("button", { name: "Next version" }).first().click();
+    assert.deepEqual([await questions(page), await replies(page)], [["Name a fruit"], ["Pear"]]);
+    const fields = ["system", "dry_multiplier", "backend", "quantize"].map((name) => page.inputValue(`[name=${name}]`));
+    assert.deepEqual(await Promise.all(fields), ["Be brief.", "0.8", "cpu", "q8_0"]);
+    assert.deepEqual(await notice(page, "#model > .activity"), {
+      text: "Your last model, SmolLM2 135M, is no longer stored on this device.",
+      steps: ["Download it again"],
+    });
 
-test("a chat of version 1 gains versions, and a tab that still runs its page erases none of them", async (t) => {
+    await untilStored(page, ({ chosen }) => chosen?.c3 === "q3");
+    const records = (await storedConversations(page)).filter(({ id }) => id === "c3");
+    assert.deepEqual(
+      records.map(({ version, turns }) => ({ version, turns })),
+      [{ version: 3, turns: sample.conversations[0].turns }],
+    );
+  });
+}
+
+test("a tab that still runs an older page adds versions to a chat, and neither erases nor revives one", async (t) => {
   const old = v1.conversations[1];
   const page = await open(t, `/#${old.id}`);
-  await outcome(page);
-  await storedConversations(page, [old]);
-  await page.reload();
+  async function afterOldTabStored(...records) {
+    await outcome(page);
+    await storedConversations(page, records);
+    await page.reload();
+    await outcome(page);
+  }
+  // Version 2 left the record of version 1 in place, and gave the same messages ids of its own.
+  const turns = old.messages.map((message, at) => ({ ...message, id: `t${at}`, parent: at ? `t${at - 1}` : old.id }));
+  const second = { version: 2, id: old.id, updated: old.updated, turns, chosen: {}, migrated: old.updated };
+  await afterOldTabStored(old, second);
+  assert.deepEqual([await replies(page), await versions(page)], [["No.", "Seven and"], []]);
   await tryFile(page, parrot(["Yes."]));
   assert.equal(await edit(page, 1, "Sure?"), "");
-  const [untouched, { turns }] = await storedConversations(page);
-  assert.deepEqual(untouched, old);
-  old.messages.forEach((message, index) => assert.deepEqual({ ...turns[index], ...message }, turns[index]));
+  const [stored, ...others] = await storedConversations(page);
+  assert.deepEqual([stored.turns.slice(0, 4), others], [turns, []]);
 
-  // The older page replaces the second question in its own copy, stores that, and tells the other tabs.
   const replaced = [
     { role: "user", content: "Why?" },
     { role: "assistant", content: "It has factors.", model: "Qwen3 0.6B" },
   ];
-  await storedConversations(page, [
-    { ...old, updated: Date.now(), messages: old.messages.toSpliced(2, 2, ...replaced) },
-  ]);
-  await page.evaluate((id) => new BroadcastChannel("weft-chat").postMessage(id), old.id);
-  await page.getByText("It has factors.").waitFor();
-  assert.deepEqual(await versions(page), ["3 / 3"]);
+  await afterOldTabStored({ ...old, updated: Date.now(), messages: old.messages.toSpliced(2, 2, ...replaced) }, second);
+  assert.deepEqual([await replies(page), await versions(page)], [["No.", "Yes."], ["2 / 3"]]);
+  await press(page, "Next version");
+  await untilStored(page, ({ turns }) => turns?.length === 8);
+  await afterOldTabStored();
+  assert.deepEqual([await replies(page), await versions(page)], [["No.", "It has factors."], ["3 / 3"]]);
 
-  await page.getByRole("button", { name: "Previous version" }).click();
-  await storedConversations(page);
+  await deleteChat(page, "Is 91 prime?");
+  assert.deepEqual(await storedConversations(page), [{ id: old.id, deleted: true, version: 3 }]);
+  await afterOldTabStored(old, second);
+  assert.deepEqual(await titles(page), []);
+});
+
+test("what the storage refuses is marked, explained and stored later, and the page asks to keep its data", async (t) => {
+  const page = await open(t, "/");
+  await page.evaluate(() => void (navigator.storage.persist = async () => true));
+  const marks = () => page.locator(".unstored").allTextContents();
+  await tryFile(page, parrot(["Yes."]));
+  assert.match(await page.textContent("#keeping"), /may clear them/);
+  await ask(page, "One");
+  assert.deepEqual([await marks(), await page.textContent("#keeping")], [[], "Chats stay in this browser."]);
+
+  await failWrites(page, "QuotaExceededError");
+  assert.equal(await ask(page, "Two"), "");
+  assert.deepEqual(await marks(), ["Not stored", "Not stored"]);
+  const { text, steps } = await notice(page, "#storage");
+  assert.match(text, /^The browser's storage is full/);
+  assert.deepEqual(steps, ["Try again", "Export chats"]);
+  assert.match(await answering(page, false, () => page.click("text=Explorer")), /not stored will be lost/);
+  assert.match(await deleteChat(page, "One"), /could not delete/);
+  assert.deepEqual(await titles(page), ["One"]);
+
+  await failWrites(page, undefined);
+  await press(page.locator("#storage"), "Try again");
+  await page.locator("#storage .notice").waitFor({ state: "detached" });
+  assert.deepEqual(await marks(), []);
+
+  await page.addInitScript(() => {
+    const { getAll } = IDBObjectStore.prototype;
+    IDBObjectStore.prototype.getAll = () => {
+      IDBObjectStore.prototype.getAll = getAll;
+      throw new DOMException("the connection was lost", "UnknownError");
+    };
+  });
   await page.reload();
-  await page.getByText("Sure?").waitFor();
-  assert.deepEqual([await versions(page), await titles(page)], [["2 / 3"], ["Is 91 prime?"]]);
-  await page.getByRole("button", { name: "Previous version" }).click();
-  assert.deepEqual(await replies(page), ["No.", "Seven and"]);
-
-  page.once("dialog", (dialog) => dialog.accept());
-  await page.getByRole("button", { name: "Delete “Is 91 prime?”" }).press("Enter");
-  await page.locator("#welcome").waitFor();
-  assert.deepEqual(await storedConversations(page), []);
+  assert.match((await notice(page, "#storage")).text, /^The stored chats cannot be read/);
+  assert.ok(await page.getByText("Your chats will be listed here").isHidden());
+  await press(page, "Try again");
+  await openChat(page, "One");
+  assert.deepEqual(await messages(page), ["One", "Yes.", "Two", "Yes."]);
 });
 
 test("a signed address is neither stored nor shown, and its model comes back once the signature has expired", async (t) => {
@@ -159,7 +221,11 @@ test("a signed address is neither stored nor shown, and its model comes back onc
   let answer = { body: parrot(["Yes."]).buffer };
   await page.route("**/parrot.gguf*", (route) => route.fulfill(answer));
   assert.equal(await tryAddress(page, address), "");
-  assert.equal(await page.textContent("#model [role=status]"), "", "the page knows that the model was stored");
+  assert.equal(
+    await page.textContent("#model > .activity [role=status]"),
+    "",
+    "the page knows that the model was stored",
+  );
   await ask(page, "Hello?");
   await page.locator(".stored li").waitFor({ state: "attached" });
   assert.equal(await traces(), null);
@@ -197,6 +263,7 @@ test("version 1's preferences outlast a full storage, but their credentials do n
   await page.reload();
   assert.equal(await page.inputValue("[name=system]"), "Be exact.");
   await changeSettings(page, { system: "A prompt that is longer than any that was stored. ".repeat(10) });
+  assert.match((await notice(page, "#settings")).text, /cannot store your settings/);
   await page.reload();
   assert.equal(await page.inputValue("[name=system]"), "Be exact.");
   const kept = await page.evaluate(() => localStorage.getItem("weft-chat-preferences"));
@@ -217,6 +284,9 @@ test("a browser that allows no storage still chats, and says so", async (t) => {
   assert.equal(await tryAddress(page, "parrot.gguf"), "");
   assert.equal(await ask(page, "Hello?"), "");
   assert.deepEqual([await titles(page), await replies(page)], [["Hello?"], ["Yes."]]);
-  assert.match(await page.textContent("#model [role=status]"), /next visit downloads it again/);
-  assert.match(await page.textContent("#keeping"), /cannot store chats/);
+  assert.match((await notice(page, "#model > .activity")).text, /next visit downloads it again/);
+  assert.match((await notice(page, "#storage")).text, /^The browser cannot store chats/);
+  assert.deepEqual(await page.locator(".unstored").allTextContents(), ["Not stored", "Not stored"]);
+  assert.equal(await deleteChat(page, "Hello?"), "");
+  assert.deepEqual(await titles(page), []);
 });

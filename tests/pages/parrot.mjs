@@ -1,4 +1,4 @@
-// A real model whose weights make it give one reply to anything.
+// Real models whose weights make their replies easy to check.
 
 import { asUpload } from "../support/browser/site.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
@@ -37,3 +37,16 @@ export function parrot(pieces, { endless = false, doubts = {}, name = "parrot.gg
   });
   return asUpload({ metadata, tensors }, name);
 }
+
+/** Makes a model choose among the letters a to z, which Markdown and UTF-8 leave as they are. */
+export function lettersOnly(model = tinyModel({ tied: false })) {
+  const find = (name) => model.tensors.find((tensor) => tensor.name === `${name}.weight`);
+  if (!find("output")) model.tensors.push({ ...structuredClone(find("token_embd")), name: "output.weight" });
+  const { data, shape } = find("output");
+  data.fill(0, 0, 97 * shape[0]).fill(0, 123 * shape[0]);
+  return asUpload(model);
+}
+
+/** Serves a model under its name to all tabs, so that it is stored and comes back after a reload. */
+export const serve = (page, { name, buffer }) =>
+  page.context().route(`**/${name}*`, (route) => route.fulfill({ body: buffer }));

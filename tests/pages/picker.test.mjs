@@ -4,11 +4,17 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { join } from "node:path";
 import { test } from "node:test";
+import { build } from "esbuild";
 import { startServer } from "../../scripts/server.mjs";
 import { ask, replies } from "../support/browser/chat-page.mjs";
 import {
+  answering,
+  dropFile,
+  focused,
   loadOutcome,
+  notice,
   openChooser,
+  press,
   startAddress,
   tinyUpload,
   tryAddress,
@@ -20,24 +26,27 @@ import { inFolder } from "../support/files.mjs";
 import { checkpointOf } from "../support/models/checkpoint.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { folderFor } from "../support/scoped.mjs";
-import { parrot } from "./parrot.mjs";
+import { parrot, serve } from "./parrot.mjs";
 
 const open = useSite();
 const current = (page) => page.textContent(".current strong");
 
-/** Stands in for the hub, with one GGUF file in every repo. Returns the repos that were listed. */
+const ACTIVITY = "#model > .activity";
+
+/** Stands in for the hub, with the same GGUF files in every repo. Returns the repos that were listed. */
 async function routeHub(page, { buffer }) {
   const repos = [];
   await page.route("**/hub/**", (route) => {
     const [, repo] = /api\/models\/(.*)\/tree/.exec(route.request().url()) ?? [];
     if (!repo) return route.fulfill({ body: buffer });
     repos.push(repo);
-    return route.fulfill({ json: [{ type: "file", path: "m-Q4_K_M.gguf", size: buffer.length }] });
+    const paths = ["m-Q4_K_M.gguf", "m-Q8_0.gguf"];
+    return route.fulfill({ json: paths.map((path) => ({ type: "file", path, size: buffer.length })) });
   });
   return repos;
 }
 
-test("hub models load by a card or by what people paste, are listed as stored, and can be deleted", async (t) => {
+test("hub models load by a card or by what people paste, are listed as stored, and are deleted on a yes", async (t) => {
   const page = await open(t, "/");
   const repos = await routeHub(page, tinyUpload());
   const card = page.locator("#recommended .model-card").first();
@@ -52,51 +61,155 @@ test("hub models load by a card or by what people paste, are listed as stored, a
   assert.deepEqual(repos, ["LiquidAI/LFM2.5-350M-GGUF", "a/one", "a/two", "a/three"]);
 
   const dialog = await openChooser(page);
-  await dialog.locator(".stored li").nth(3).waitFor();
-  const names = await dialog.locator(".stored .row span").allTextContents();
-  assert.deepEqual(names.sort(), ["LFM2.5 350M", "m.gguf", "one:Q4_K_M", "two"]);
+  const names = async () => (await dialog.locator(".stored .row span").allTextContents()).sort();
+  assert.deepEqual(await names(), ["LFM2.5 350M", "m.gguf", "one:Q4_K_M", "two"]);
   assert.equal(await dialog.locator(".badge").first().textContent(), "Stored");
-  await dialog.getByRole("button", { name: "Delete LFM2.5 350M" }).click();
+  assert.match(await answering(page, false, () => press(dialog, "Delete two")), /^Delete “two”.* download 3\d\d kB/);
+  await answering(page, true, () => press(dialog, "Delete LFM2.5 350M"));
   await dialog.locator(".stored li").nth(3).waitFor({ state: "detached" });
+  assert.deepEqual(await names(), ["m.gguf", "one:Q4_K_M", "two"]);
   assert.equal(await dialog.locator(".badge").first().textContent(), "229 MB");
+  assert.notEqual(await focused(page), "nothing");
+  await page.keyboard.press("Escape");
+
+  await tryAddress(page, "a/four:Q5_K_S");
+  assert.deepEqual(await notice(page, ACTIVITY), {
+    text: "This model does not come as “Q5_K_S”. Choose one of its files.",
+    steps: ["m-Q4_K_M.gguf", "m-Q8_0.gguf", "Choose another model"],
+  });
+  await press(page, "m-Q8_0.gguf");
+  assert.equal(await loadOutcome(page), "");
+  assert.equal(await current(page), "m-Q8_0.gguf, F32");
 });
 
-test("a download shows the time left and can be cancelled; failures get advice, and spare the model", async (t) => {
+test("a cancelled download says what was kept and resumes; failures get advice, and spare the model", async (t) => {
   const page = await open(t, "/");
   const good = tinyUpload();
   assert.equal(await tryFile(page, good), "");
   const [worker] = page.workers();
 
-  const { url } = await fileServer(t, largeGguf(), { holdAt: 10 << 20 });
-  await startAddress(page, url);
-  await page.getByText(/^\d+ MB of 2\d MB · \d+ s left$/).waitFor();
-  await page.getByRole("button", { name: "Cancel" }).click();
-  assert.equal(await loadOutcome(page), "");
-  assert.equal(await page.textContent("#model [role=status]"), "Cancelled.");
-  await (await openChooser(page)).getByText(/^\d+ MB of 2\d MB, unfinished$/).waitFor();
-  await page.keyboard.press("Escape");
-
   await page.route("**/hub/**", (route) => route.fulfill({ status: 401 }));
   assert.match(await tryAddress(page, "missing.gguf"), /^There is no such model\. .*404/);
   assert.match(await tryAddress(page, "owner/gated"), /needs a sign-in.*401/);
+  assert.match(await tryAddress(page, "hf:nonsense"), /^That is not a model's name/);
   assert.match(await tryFile(page, { ...good, buffer: Buffer.from("A letter, and no model.") }), /not a GGUF file/);
   assert.match(await tryFile(page, { ...good, buffer: good.buffer.subarray(0, -100) }), /not a whole.*truncated/);
+  assert.match(await tryFile(page, good, { threads: 0 }), /^“Threads” must be a whole number from 1 to 64, and is 0/);
   assert.equal(await current(page), "tiny.gguf, F32");
   assert.ok(page.workers().includes(worker));
 
+  const server = await fileServer(t, largeGguf(), { holdAt: 10 << 20 });
+  await startAddress(page, server.url);
+  await page.getByText(/^10 MB of 2\d MB · \d+ s left$/).waitFor();
+  await press(page, "Cancel");
+  assert.equal(await loadOutcome(page), "");
+  const { text, steps } = await notice(page, ACTIVITY);
+  assert.match(text, /^model\.gguf was not loaded\. (8|9|10) MB of its 2\d MB are kept on this device/);
+  assert.deepEqual(steps, ["Resume", "Delete what was kept"]);
+  assert.match(await page.textContent(".stored li"), /MB of 2\d MB, unfinished/);
+  assert.notEqual(await focused(page), "nothing");
+  server.release();
   const ended = once(worker, "close");
-  const name = "<img src=x><b>bold.gguf";
-  const dataTransfer = await page.evaluateHandle(
-    ([base64, name]) => {
-      const transfer = new DataTransfer();
-      transfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name));
-      return transfer;
-    },
-    [good.buffer.toString("base64"), name],
-  );
-  await page.dispatchEvent("#message", "drop", { dataTransfer });
+  await press(page, "Resume");
+  assert.equal(await loadOutcome(page), "");
+  assert.ok(server.starts.at(-1) >= 8 << 20);
   await ended;
-  assert.equal(await current(page), `${name}, F32`);
+
+  const name = "<img src=x><b>bold.gguf";
+  await dropFile(page, "#message", { ...good, name });
+  await page.locator(".current", { hasText: `${name}, F32` }).waitFor();
+});
+
+test("WebGPU is not offered without an adapter, and a load that fails on it does not spoil the next", async (t) => {
+  const page = await open(t, "/");
+  await page.evaluate(() => void (navigator.gpu.requestAdapter = async () => window.adapter ?? null));
+  const good = tinyUpload();
+  await tryFile(page, good);
+  assert.doesNotMatch(
+    await (await openChooser(page)).locator(":is(button, option)").allTextContents().then(String),
+    /WebGPU/,
+  );
+  await page.keyboard.press("Escape");
+
+  // The page now finds an adapter, and the model's worker still finds none.
+  await page.evaluate(() => (window.adapter = {}));
+  await press(await openChooser(page), "Use WebGPU");
+  assert.match(await loadOutcome(page), /^That model cannot be run on this device's GPU/);
+  assert.equal(await tryFile(page, good), "");
+
+  assert.match(await tryFile(page, good, { backend: "webgpu" }), /GPU/);
+  assert.equal(await page.inputValue("[name=backend]"), "auto");
+  await press(page, "Load with the default options");
+  assert.equal(await loadOutcome(page), "");
+});
+
+/** Serves a chat page whose package cannot list the stored models for as long as `sessionStorage.unreadable` is set. */
+async function routeFaultyList(page) {
+  const real = JSON.stringify(join(import.meta.dirname, "../../pkg/dist/browser.js"));
+  const contents = `
+    import { modelCache as cache, WeftError } from ${real};
+    export * from ${real};
+    const refuse = () => Promise.reject(new WeftError("invalid-state", "cannot read the store"));
+    export const modelCache = { ...cache, list: () => (sessionStorage.unreadable ? refuse() : cache.list()) };`;
+  function setup(plugin) {
+    plugin.onResolve({ filter: /^weft-llm$/ }, ({ path }) => ({ path, namespace: "faulty" }));
+    plugin.onLoad({ filter: /./, namespace: "faulty" }, () => ({ contents, resolveDir: import.meta.dirname }));
+  }
+  const { outputFiles } = await build({
+    entryPoints: [join(import.meta.dirname, "../../www/src/chat/main.tsx")],
+    plugins: [{ name: "faulty", setup }],
+    bundle: true,
+    format: "esm",
+    write: false,
+  });
+  await page.route("**/chat.js", (route) =>
+    route.fulfill({ contentType: "text/javascript", body: outputFiles[0].text }),
+  );
+}
+
+test("the last model is not forgotten after a failed load, a crash or an unreadable list", async (t) => {
+  const page = await open(t, "/");
+  await serve(page, parrot(["Yes."]));
+  await tryAddress(page, "parrot.gguf");
+  async function assertComesBack() {
+    await page.reload();
+    await page.locator(".current.on").waitFor();
+  }
+
+  await page.route("**/*.wasm", (route) => route.abort());
+  await page.reload();
+  assert.deepEqual((await notice(page, ACTIVITY)).steps, ["Try again", "Choose another model"]);
+  await page.unroute("**/*.wasm");
+  await assertComesBack();
+
+  // A tab that crashes gets no further in its load, and is not told that it ends.
+  await page.addInitScript(() => {
+    if (!sessionStorage.crashes) return;
+    delete sessionStorage.crashes;
+    window.gate.isShut = () => true;
+    addEventListener("pagehide", (event) => event.stopImmediatePropagation());
+  });
+  await page.evaluate(() => (sessionStorage.crashes = "yes"));
+  await page.reload();
+  await page.getByText("Loading parrot.gguf").waitFor();
+  await page.reload();
+  assert.match((await notice(page, ACTIVITY)).text, /parrot\.gguf, may have made this tab crash/);
+  await assertComesBack();
+
+  await routeFaultyList(page);
+  await page.evaluate(() => (sessionStorage.unreadable = "yes"));
+  await page.reload();
+  assert.match(
+    (await notice(page, ACTIVITY)).text,
+    /parrot\.gguf, was not loaded, as the stored models cannot be read/,
+  );
+  const dialog = await openChooser(page);
+  assert.match(await dialog.locator(".stored [role=alert]").textContent(), /^The stored models cannot be read/);
+  assert.doesNotMatch(await dialog.textContent(), /Nothing yet/);
+  await page.evaluate(() => delete sessionStorage.unreadable);
+  await press(dialog, "Try again");
+  await dialog.locator(".stored li").waitFor();
+  await assertComesBack();
 });
 
 async function drop(page, ...paths) {

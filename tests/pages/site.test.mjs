@@ -5,7 +5,20 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { servePages } from "../../scripts/serve.mjs";
 import { startServer } from "../../scripts/server.mjs";
-import { figures, loadTiny, outcome, tableRows, useSite } from "../support/browser/site.mjs";
+import {
+  downloaded,
+  figures,
+  hold,
+  loadTiny,
+  outcome,
+  press,
+  release,
+  tableRows,
+  tinyUpload,
+  tryAddress,
+  useSite,
+} from "../support/browser/site.mjs";
+import { serve } from "./parrot.mjs";
 
 const open = useSite();
 
@@ -25,7 +38,7 @@ test("the built site works under a sub-path of a plain host, on one thread", asy
   }
   assert.equal(await outcome(page), "");
   assert.equal((await figures(page)).Threads, "1");
-  assert.match(await page.textContent("#notes"), /not cross-origin isolated/);
+  assert.match(await page.textContent(".notes"), /not cross-origin isolated/);
   assert.deepEqual(failures, []);
   const config = await page.evaluate(async () => (await fetch("config.json")).json());
   assert.equal(config.hubUrl, "https://huggingface.co");
@@ -40,28 +53,40 @@ test("the server moves on from a port that is taken", async (t) => {
   assert.ok(Number(new URL(second.url).port) > port);
 });
 
-test("no page is wider than a phone", async (t) => {
-  for (const address of ["/", "/explorer.html", "/lab.html", "/benchmark.html"]) {
-    const page = await open(t, address, { viewport: { width: 320, height: 640 } });
-    await loadTiny(page);
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, address);
-  }
-});
-
-test("the benchmark gives the load time, and the median rates of three rounds on the chosen threads", async (t) => {
-  const page = await open(t, "/benchmark.html");
-  await loadTiny(page, {}, { threads: 2 });
+test("the benchmark gives the load time, the median rates of three rounds, and a report to share", async (t) => {
+  const page = await open(t, "/benchmark.html", { permissions: ["clipboard-read", "clipboard-write"] });
+  await serve(page, tinyUpload());
+  assert.equal(await tryAddress(page, "tiny.gguf?X-Amz-Signature=SECRET", { threads: 2 }), "");
   assert.equal(await outcome(page), "");
 
   const shown = await figures(page);
-  const rounds = await tableRows(page, "#rounds");
+  const rounds = await tableRows(page, ".result");
   assert.equal(rounds.length, 3);
   ["Prefill of 256", "Generation of 64"].forEach((name, column) => {
     const rates = rounds.map((round) => parseFloat(round[column + 1])).sort((a, b) => a - b);
     assert.ok(rates[0] > 0);
     assert.equal(parseFloat(shown[name]), rates[1]);
   });
-  assert.match(shown.Load, /^\d+\.\d\d s$/);
+  assert.match(shown["Download and load"], /^\d+\.\d\d s$/);
   assert.equal(shown["Back end"], "cpu, relaxed");
   assert.equal(shown.Threads, "2");
+
+  await press(page, "Copy report");
+  const report = await page.evaluate(() => navigator.clipboard.readText());
+  const { userAgent, cores } = await page.evaluate(({ userAgent, hardwareConcurrency: cores } = navigator) => ({
+    userAgent,
+    cores,
+  }));
+  const facts = Object.entries({ Source: "tiny.gguf", Browser: userAgent, ...shown }).map((fact) => fact.join(": "));
+  for (const fact of facts) assert.ok(report.split("\n").includes(fact), fact);
+  assert.match(report, new RegExp(`^Model: tiny.gguf, F32 .*^Device: ${cores} logical core`, "ms"));
+  const { name, buffer } = await downloaded(page, page.getByRole("button", { name: "Download report" }));
+  assert.deepEqual([name, String(buffer)], ["benchmark-tiny-F32.txt", report]);
+
+  await hold(page);
+  await press(page, "Measure again");
+  await press(page, "Cancel");
+  await release(page);
+  await outcome(page);
+  assert.deepEqual(await figures(page), shown, "a measurement that is cancelled leaves the last one");
 });

@@ -13,7 +13,7 @@ import {
   tryAddress,
   tryFile,
 } from "../support/browser/site.mjs";
-import { parrot } from "./parrot.mjs";
+import { parrot, serve } from "./parrot.mjs";
 import { failWrites } from "./stored.mjs";
 
 const MARKDOWN = [
@@ -25,9 +25,9 @@ const MARKDOWN = [
 async function* chat(page) {
   yield "welcome";
 
-  const model = parrot(MARKDOWN, { doubts: { 4: 0.6 } });
-  await page.route("**/a-model-with-a-long-name.gguf", (route) => route.fulfill({ body: model.buffer }));
-  await tryAddress(page, "a-model-with-a-long-name.gguf", { contextSize: 512 });
+  const model = parrot(MARKDOWN, { doubts: { 4: 0.6 }, name: "a-model-with-a-long-name.gguf" });
+  await serve(page, model);
+  await tryAddress(page, model.name, { contextSize: 512 });
   await changeSettings(page, { temperature: 0 });
   await page.getByRole("checkbox", { name: "Token probabilities" }).check();
   await ask(page, "What does a loom do?");
@@ -41,7 +41,7 @@ async function* chat(page) {
   await press(page, "Edit");
   await hold(page);
   await send(page, "Go on");
-  await passUntil(page, ".writing .content p");
+  await passUntil(page, ".writing .markdown p");
   yield "writing and editing";
 
   await release(page);

@@ -29,9 +29,15 @@ export async function untilStored(page, check) {
   while (!(await storedConversations(page)).some(check)) await page.waitForTimeout(50);
 }
 
+/** Stores preferences as their version did: in one value up to version 2, and from then on each under its own key. */
 export function storePreferences(page, preferences) {
-  const key = preferences.version === 1 ? "weft-chat-preferences" : `weft-chat-preferences v${preferences.version}`;
-  return page.evaluate(([key, value]) => localStorage.setItem(key, value), [key, JSON.stringify(preferences)]);
+  const { version, settings, model } = preferences;
+  const key = version === 1 ? "weft-chat-preferences" : `weft-chat-preferences v${version}`;
+  const apart = Object.entries({ ...settings, model }).map(([name, value]) => [`${key} ${name}`, value]);
+  return page.evaluate(
+    (entries) => entries.forEach(([key, value]) => localStorage.setItem(key, JSON.stringify(value))),
+    version < 3 ? [[key, preferences]] : apart,
+  );
 }
 
 /** Makes each write to IndexedDB throw an error of this name. Without a name, writes work again. */

@@ -6,13 +6,14 @@ import {
   ask,
   changeSettings,
   edit,
+  messages,
   questions,
   regenerate,
   replies,
   titles,
   versions,
 } from "../support/browser/chat-page.mjs";
-import { clickWhen, outcome, tryFile, useSite } from "../support/browser/site.mjs";
+import { clickWhen, hold, outcome, PHONE, tryFile, useSite } from "../support/browser/site.mjs";
 import { parrot } from "./parrot.mjs";
 import { chatSample, storedConversations, untilStored } from "./stored.mjs";
 
@@ -30,7 +31,6 @@ async function replyWith(page, reply) {
   assert.equal(await tryFile(page, model), "");
 }
 
-const messages = (page) => page.locator(".user > p, .assistant .content").allTextContents();
 const pagerButton = (page, name, index = 0) => page.getByRole("button", { name: `${name} version` }).nth(index);
 
 async function openStored(t, conversation, options) {
@@ -105,8 +105,7 @@ test("a reply that fails, is stopped or meets a reload before its first word los
   assert.deepEqual(await messages(page), ["Name a colour", "Red.", "A long edit", ""]);
   await pagerButton(page, "Previous", 1).click();
 
-  // From here on the model hears of no request, so no first word comes.
-  await page.evaluate(() => (Worker.prototype.postMessage = () => {}));
+  await hold(page);
   await page.getByRole("button", { name: "Regenerate" }).last().click();
   await page.locator(".writing").waitFor();
   await storedConversations(page);
@@ -117,13 +116,15 @@ test("a reply that fails, is stopped or meets a reload before its first word los
 test("a question that is stopped before its answer stays, if another has been typed meanwhile", async (t) => {
   const page = await open(t, "/");
   await replyWith(page, "A");
-  await page.evaluate(() => (Worker.prototype.postMessage = () => {}));
+  await hold(page);
   await page.fill("#message", "first");
   await page.click("#send");
   await page.fill("#message", "second");
   await page.click("#stop");
   assert.equal(await outcome(page), "");
   assert.deepEqual([await questions(page), await page.inputValue("#message")], [["first"], "second"]);
+  await reload(page);
+  assert.deepEqual(await questions(page), ["first"]);
 });
 
 test("a regeneration goes on behind an earlier version, and a reload in its middle keeps both", async (t) => {
@@ -158,7 +159,7 @@ test("the keyboard pages through versions, and keeps its focus at either end", a
     assert.deepEqual([await replies(page), await focus()], [["Pear"], "Version 2 of 2,Next version,true"]);
   }
   await page.keyboard.press("ArrowLeft");
-  assert.deepEqual([await replies(page), await focus()], [["Red.", "Blue"], "Version 1 of 2,Previous version,true"]);
+  assert.deepEqual([await replies(page), await focus()], [["Red.", "Blue"], "Version 1 of 2,Next version,false"]);
   assert.equal((await storedConversations(page))[0].updated, sample.updated, "the list of chats keeps its order");
 });
 
@@ -174,8 +175,7 @@ function thread(name, parent, length) {
 
 test("on a phone the pager's buttons are large enough to tap, and stay in place in the middle of a long chat", async (t) => {
   const turns = [...thread("a", sample.id, 40), ...thread("b", "a19", 30), ...thread("d", "a19", 16)];
-  const phone = { viewport: { width: 320, height: 568 }, isMobile: true, hasTouch: true };
-  const page = await openStored(t, { ...sample, turns, chosen: {} }, phone);
+  const page = await openStored(t, { ...sample, turns, chosen: {} }, PHONE);
   const previous = pagerButton(page, "Previous");
   await previous.evaluate((button) => button.scrollIntoView({ block: "center" }));
   const { x, y, width, height } = await previous.boundingBox();

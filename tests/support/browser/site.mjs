@@ -34,7 +34,7 @@ function installGate() {
       this.addEventListener("message", (event) => {
         if (passed.has(event) || !(held.length > 0 || window.gate.isShut())) return;
         event.stopImmediatePropagation();
-        held.push({ worker: this, event });
+        held.push({ worker: this, event: new MessageEvent("message", { data: event.data }) });
       });
     }
   };
@@ -52,7 +52,6 @@ export function passUntil(page, selector) {
 
 /**
  * Returns `open(test, address, options)`, which gives a page. The test fails if that page throws.
- * The option `init` runs in each page before the page's own scripts.
  * The service worker stays out unless the options allow it, since it hides requests from `page.route`.
  */
 export function useSite(browserOptions) {
@@ -60,11 +59,10 @@ export function useSite(browserOptions) {
   before(async () => ([server, browser] = await Promise.all([servePages(), launchChromium(browserOptions)])));
   after(() => Promise.all([server.close(), browser.close()]));
 
-  return async (test, address, { init, ...options } = {}) => {
+  return async (test, address, options) => {
     const context = await browser.newContext({ baseURL: server.url, serviceWorkers: "block", ...options });
     context.setDefaultTimeout(PATIENCE_MS);
     await context.addInitScript(installGate);
-    if (init) await context.addInitScript(init);
     const errors = [];
     context.on("weberror", (error) => errors.push(error.error()));
     test.after(async () => {

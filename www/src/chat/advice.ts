@@ -38,7 +38,7 @@ export function failureNotice(chat: Chat, { question, error, promptTokens }: Fai
   if (codeOf(error) !== "context-full") {
     return chat.picker.explain(error, [{ label: "Try again", take: () => chat.regenerate(question) }]);
   }
-  const problem = new Problem("This chat is longer than the model has room for. Your message is kept.", {
+  const problem = new Problem("This chat is longer than the model has room for.", {
     cause: error,
   });
   return noticeOf(problem, waysToRoom(chat, question, promptTokens));

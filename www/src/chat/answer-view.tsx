@@ -118,7 +118,7 @@ export function AnswerView({ chat, answer, warning, pager }: AnswerViewProps) {
       <footer>
         {pager}
         {!reply && <Actions chat={chat} answer={answer} />}
-        {!reply && warning}
+        {!reply && !isBlank(answer) && warning}
       </footer>
     </article>
   );

@@ -6,7 +6,7 @@ import { askBeforeLeaving } from "../shared/leaving.js";
 import { startPage } from "../shared/page.js";
 import { PickerView } from "../shared/picker-view.js";
 import { Chat } from "./chat.js";
-import { Dock } from "./dock.js";
+import { Composer } from "./composer.js";
 import { loadLastModel, rememberModels } from "./last-model.js";
 import { SettingsDialog } from "./settings-dialog.js";
 import { Sidebar } from "./sidebar.js";
@@ -44,7 +44,12 @@ function ChatPage({ chat }: { chat: Chat }) {
       <Sidebar chat={chat} />
       <Toolbar chat={chat} />
       <Transcript chat={chat} />
-      <Dock chat={chat} />
+      <div id="dock">
+        <Composer chat={chat} />
+        <p id="hint" class="note">
+          Small models often make things up.
+        </p>
+      </div>
       <SettingsDialog chat={chat} />
     </div>
   );

@@ -13,9 +13,14 @@ export class Follower {
       else if (scroller.scrollTop < lastTop) this.#follows = false;
       lastTop = scroller.scrollTop;
     };
-    const observer = new ResizeObserver(() => this.#follows && content.hasChildNodes() && this.toEnd());
+    const observer = new ResizeObserver(() => this.#follows && this.toEnd());
     for (const element of [scroller, content]) observer.observe(element);
     return () => observer.disconnect();
+  }
+
+  toStart(): void {
+    this.#follows = false;
+    this.#scroller!.scrollTop = 0;
   }
 
   toEnd(): void {

@@ -4,16 +4,17 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { ActivityView } from "../shared/activity-view.js";
 import { FileButton, Icon, IconButton } from "../shared/controls.js";
 import { directionOf } from "../shared/direction.js";
+import { startOf } from "../shared/format.js";
 import { isPersistent } from "../shared/persistence.js";
 import type { Chat } from "./chat.js";
+import { focusComposer } from "./composer.js";
 import { type Conversation, firstQuestion } from "./conversation.js";
-import { focusComposer } from "./dock.js";
 
 const TITLE_LENGTH = 80;
 
 function titleOf(conversation: Conversation): string {
-  const start = (firstQuestion(conversation)?.content ?? "").trim().slice(0, 2 * TITLE_LENGTH);
-  return [...start.replace(/\s+/g, " ")].slice(0, TITLE_LENGTH).join("") || "Untitled";
+  const [firstLine] = (firstQuestion(conversation)?.content ?? "").trim().split("\n", 1);
+  return startOf(firstLine, TITLE_LENGTH) || "Untitled";
 }
 
 function Row({ chat, conversation }: { chat: Chat; conversation: Conversation }) {

@@ -2,6 +2,8 @@
 
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { RecommendedModels } from "../shared/model-lists.js";
+import { NoticeView } from "../shared/notice-view.js";
+import { failureNotice, storageNotice } from "./advice.js";
 import { AnswerView } from "./answer-view.js";
 import type { Chat } from "./chat.js";
 import type { ShownTurn } from "./conversation.js";
@@ -60,6 +62,25 @@ function Message({ chat, turn, versions, follower, isStored }: MessageProps) {
   );
 }
 
+/** What has gone wrong comes after the last message, where a reply would be, and takes no space from it on a phone. */
+function Troubles({ chat }: { chat: Chat }) {
+  const failure = chat.conversation.value && chat.failure.value;
+  const isBusy = !!chat.reply.value || chat.history.isLoading.value;
+  return (
+    <>
+      <div id="storage">
+        <NoticeView notice={storageNotice(chat)} />
+      </div>
+      <div id="activity" data-state={isBusy ? "busy" : "idle"}>
+        <NoticeView
+          notice={failure ? failureNotice(chat, failure) : chat.remark.value}
+          dismiss={() => (failure ? chat.dismissFailure() : (chat.remark.value = undefined))}
+        />
+      </div>
+    </>
+  );
+}
+
 export function Transcript({ chat }: { chat: Chat }) {
   const [id, branch, reply] = [chat.openId.value, chat.branch.value, chat.reply.value];
   const stored = chat.history.storedTurns(id);
@@ -69,24 +90,27 @@ export function Transcript({ chat }: { chat: Chat }) {
   const content = useRef<HTMLDivElement>(null);
   const follower = useMemo(() => new Follower(), []);
   useLayoutEffect(() => follower.attach(scroller.current!, content.current!), []);
-  useLayoutEffect(() => (isNew ? scroller.current!.scrollTo(0, 0) : follower.toEnd()), [id, isNew]);
+  useLayoutEffect(() => (isNew ? follower.toStart() : follower.toEnd()), [id, isNew]);
   useLayoutEffect(() => reply && follower.toEnd(), [reply]);
 
   return (
     <div id="scroller" ref={scroller}>
-      {isNew && <Welcome chat={chat} />}
-      <div id="transcript" ref={content} role="log" aria-label="Messages" aria-busy={!!reply}>
-        {/* The versions of a message share their key, so their pager stays in the page and keeps the focus. */}
-        {branch.map((shown) => (
-          <Message
-            key={shown.turn.parent}
-            chat={chat}
-            {...shown}
-            follower={follower}
-            isStored={stored.has(shown.turn)}
-          />
-        ))}
+      <div ref={content}>
+        <div id="transcript" role="log" aria-label="Messages" aria-busy={!!reply}>
+          {/* The versions of a message share their key, so their pager stays in the page and keeps the focus. */}
+          {branch.map((shown) => (
+            <Message
+              key={shown.turn.parent}
+              chat={chat}
+              {...shown}
+              follower={follower}
+              isStored={stored.has(shown.turn)}
+            />
+          ))}
+        </div>
+        <Troubles chat={chat} />
       </div>
+      {isNew && <Welcome chat={chat} />}
     </div>
   );
 }

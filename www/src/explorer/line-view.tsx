@@ -69,7 +69,7 @@ export function TextView(props: LineProps) {
   const isStale = props.explorer.isStale.value;
   return (
     <section class={isStale ? "line stale" : "line"}>
-      <h2 tabIndex={-1}>{isStale ? "An earlier text" : "Your text"}</h2>
+      <h2 tabIndex={-1}>Your text {isStale && <small>as it was before your last change</small>}</h2>
       <Tokens {...props} start={0} />
       <Footer line={props.line} steps={continuing(props)} />
     </section>
@@ -99,7 +99,7 @@ export function BranchView(props: LineProps) {
     { label: "Remove", take: () => exploration.remove(line.number) },
   ];
   return (
-    <section class="line" data-refocus="h2">
+    <section class="line branch" data-refocus="h2">
       <h2 ref={heading} tabIndex={-1}>
         Branch {line.number} <small>{originOf(line, exploration.scored.value)}</small>
       </h2>

@@ -4,7 +4,7 @@ import { batch, computed, signal } from "@preact/signals";
 import type { PerplexityEstimate } from "weft-llm";
 import { Activity, type JobControls } from "../shared/activity.js";
 import { download, readText } from "../shared/files.js";
-import { count } from "../shared/format.js";
+import { count, startOf } from "../shared/format.js";
 import { withEntry } from "../shared/maps.js";
 import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
 import { codeOf, messageOf, type Notice, noticeOf, Problem } from "../shared/notice.js";
@@ -151,8 +151,7 @@ export class Lab {
     const windows = { window, stride, chunks: numberIn(FIELDS.chunks, fields.chunks) };
     if (text.trim() === "") throw new Problem("There is no text yet. Paste one, or open a text file.");
 
-    const start = [...text.slice(0, 2 * QUOTED_CHARACTERS)].slice(0, QUOTED_CHARACTERS).join("");
-    const about = { name: this.textName.value, characters: text.length, start };
+    const about = { name: this.textName.value, characters: text.length, start: startOf(text, QUOTED_CHARACTERS) };
     const subject = { model: loaded.label, baseline: baseline?.label, text: about, ...windows };
     const number = this.#lastNumber.value;
     const show = (result: Result) => void (this.results.value = withEntry(this.results.value, number, result));

@@ -39,7 +39,7 @@ function figuresOf({ estimates, final }: Measurement): Record<string, string> {
   const divergence = final?.divergence;
   return {
     Perplexity: perplexity.toFixed(4),
-    "Standard error": `± ${standardError.toFixed(4)}`,
+    "Standard error": `±${standardError.toFixed(4)}`,
     "Scored tokens": scoredTokens.toLocaleString("en"),
     Chunks: `${chunk} of ${chunks}`,
     ...(divergence && {
@@ -106,9 +106,7 @@ export function ResultView({ lab, number, result, isRunning }: ResultViewProps) 
       {!isMatrix && <MeasurementView measurement={result} />}
       {isWhole && (
         <div class="fields">
-          <button onClick={() => lab.save(result)}>
-            {isMatrix ? "Download importance matrix" : "Download results"}
-          </button>
+          <button onClick={() => lab.save(result)}>{isMatrix ? "Download matrix" : "Download results"}</button>
         </div>
       )}
     </section>

@@ -1,4 +1,4 @@
-// Numbers as the pages write them, and a stopwatch.
+// Numbers and texts as the pages write them, and a stopwatch.
 
 export function count(amount: number, noun: string, plural = `${noun}s`): string {
   return `${amount.toLocaleString("en")} ${amount === 1 ? noun : plural}`;
@@ -20,6 +20,11 @@ export function size(bytes: number): string {
 export function duration(seconds: number): string {
   if (seconds < 90) return `${Math.ceil(seconds)} s`;
   return seconds < 90 * 60 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+/** A text's first characters. It is never cut between the two halves of an emoji. */
+export function startOf(text: string, characters: number): string {
+  return [...text.slice(0, 2 * characters)].slice(0, characters).join("");
 }
 
 /** Returns a function that gives the seconds since this call. */

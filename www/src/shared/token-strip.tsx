@@ -1,6 +1,6 @@
 // A run of tokens coloured by surprise, with a pop-up for the one that is pointed at or has the focus.
 
-import { autoUpdate, computePosition, flip, inline, shift, size } from "@floating-ui/dom";
+import { autoUpdate, computePosition, flip, hide, inline, shift, size } from "@floating-ui/dom";
 import { useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
@@ -25,7 +25,7 @@ export function Alternative({ bytes, logprob, choose }: Required<ScoredToken> & 
 
 /**
  * Keeps the pop-up in the window and over all else, below its token or else above. It touches the token, so that the
- * pointer can reach it without crossing another. Returns a function that ends this.
+ * pointer can reach it without crossing another, and hides while the token is scrolled away. Returns a function that ends this.
  */
 function attach(popup: HTMLElement, token: Element): () => void {
   const padding = 8;
@@ -33,10 +33,11 @@ function attach(popup: HTMLElement, token: Element): () => void {
     padding,
     apply: ({ availableHeight }) => void (popup.style.maxHeight = `${availableHeight}px`),
   });
-  const middleware = [inline(), flip({ padding, crossAxis: false }), shift({ padding }), fitHeight];
+  const middleware = [inline(), flip({ padding, crossAxis: false }), shift({ padding }), fitHeight, hide()];
   async function place(): Promise<void> {
-    const { x, y } = await computePosition(token, popup, { strategy: "fixed", middleware });
-    Object.assign(popup.style, { left: `${x}px`, top: `${y}px` });
+    const { x, y, middlewareData } = await computePosition(token, popup, { strategy: "fixed", middleware });
+    const visibility = middlewareData.hide?.referenceHidden ? "hidden" : "";
+    Object.assign(popup.style, { left: `${x}px`, top: `${y}px`, visibility });
   }
   return autoUpdate(token, popup, () => void place(), { elementResize: false });
 }

@@ -1,16 +1,14 @@
-// The foot of the chat page: what has gone wrong, if anything, and the field in which a message is typed.
+// The field in which a message is typed, with its Send and Stop buttons.
 
 import { useLayoutEffect } from "preact/hooks";
 import { Icon, IconButton } from "../shared/controls.js";
-import { NoticeView } from "../shared/notice-view.js";
 import { focusQuietly } from "../shared/page.js";
-import { failureNotice, storageNotice } from "./advice.js";
 import type { Chat } from "./chat.js";
 import { MessageField } from "./message-field.js";
 
 export const focusComposer = (): void => void focusQuietly(document.getElementById("message"));
 
-function Composer({ chat }: { chat: Chat }) {
+export function Composer({ chat }: { chat: Chat }) {
   const { draft, recordsProbabilities } = chat;
   const [reply, loaded] = [chat.reply.value, chat.picker.loaded.value];
   // A new reply or a new model invites the next message, unless the visitor is busy in a dialog or an editor.
@@ -61,35 +59,5 @@ function Composer({ chat }: { chat: Chat }) {
         aria-disabled={!!reply}
       />
     </form>
-  );
-}
-
-function ReplyNotice({ chat }: { chat: Chat }) {
-  const failure = chat.conversation.value && chat.failure.value;
-  const isBusy = !!chat.reply.value || chat.history.isLoading.value;
-  return (
-    <div id="activity" data-state={isBusy ? "busy" : "idle"}>
-      <NoticeView
-        notice={failure ? failureNotice(chat, failure) : chat.remark.value}
-        dismiss={() => (failure ? chat.dismissFailure() : (chat.remark.value = undefined))}
-      />
-    </div>
-  );
-}
-
-export function Dock({ chat }: { chat: Chat }) {
-  return (
-    <div id="dock" data-refocus="#message">
-      <div id="troubles">
-        <div id="storage">
-          <NoticeView notice={storageNotice(chat)} />
-        </div>
-        <ReplyNotice chat={chat} />
-      </div>
-      <Composer chat={chat} />
-      <p id="hint" class="note">
-        Small models make things up. Check what matters.
-      </p>
-    </div>
   );
 }
