@@ -61,17 +61,19 @@ test("an import adds what is missing, and neither overwrites nor duplicates", as
   const elsewhere = changed((_, { turns }) => {
     turns[3].content = "Green";
     turns[5].content = "Name a tree";
+    // It also has a reply that never began, and a regeneration that came out the same.
+    turns.push({ ...turns[3], content: "", id: "blank" }, { ...turns[4], id: "twice" });
   });
   assert.equal(
     await importing(page, elsewhere),
     "Imported 0 new chats. Added messages to 1 chat. 1 chat was here already.",
   );
   assert.match(await importing(page, elsewhere), /2 chats were here already/);
-  assert.deepEqual(await versions(page), ["1 / 3", "2 / 2"]);
+  assert.deepEqual(await versions(page), ["1 / 3", "2 / 3"]);
   const { turns } = JSON.parse(await exported(page)).conversations[0];
   assert.equal(
     turns.map(({ content }) => content).join("|"),
-    "Name a colour|Red.|Another|Green|Blue|Name a fruit|Pear|Since the export|New.|Name a tree|Pear",
+    "Name a colour|Red.|Another|Green|Blue|Name a fruit|Pear|Since the export|New.|Name a tree|Pear|Blue",
   );
 
   await deleteChat(page, TITLES[1]);

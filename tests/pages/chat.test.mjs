@@ -172,7 +172,7 @@ test("no penalty runs unless it is turned up, and a setting that is out of range
   await ask(page, "Again");
   assert.deepEqual(await notice(page, "#activity"), {
     text: "“Max tokens” must be a whole number from 1 to 1,048,576, and is 2.5.",
-    steps: ["Open the settings"],
+    steps: ["Open the settings", "Try again"],
   });
   assert.deepEqual(await questions(page), ["Sing", "Again"]);
 });

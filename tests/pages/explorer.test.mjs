@@ -152,6 +152,11 @@ test("a model that cannot rewind takes edits and branches too", async (t) => {
   const branch = (await shownBatch(page)).map(({ token }) => token);
   assert.deepEqual(branch.slice(0, 5), (await model.tokenize(TEXT)).slice(0, 5));
   await assertColours(page, 1, model, [...branch, likeliest((await logprobRows(model, branch)).at(-1))]);
+
+  // Such a model can still take over a whole sequence.
+  await branchAt(page, tokensOf(page, 1).last());
+  assert.equal(await outcome(page), "");
+  assert.match(await page.textContent("#calls"), /^memory\.copy\(1, 2, 0, 17\)/);
 });
 
 test("the keyboard alone branches from branch to branch, and neither a ninth nor an edit takes one away", async (t) => {

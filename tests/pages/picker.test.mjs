@@ -70,6 +70,8 @@ test("hub models load by a card or by what people paste, are listed as stored, a
   assert.deepEqual(await names(), ["m.gguf", "one:Q4_K_M", "two"]);
   assert.equal(await dialog.locator(".badge").first().textContent(), "229 MB");
   assert.notEqual(await focused(page), "nothing");
+  await dialog.locator("[name=file]").dispatchEvent("cancel");
+  assert.ok(await dialog.isVisible(), "leaving the browser's file chooser does not close the dialog");
   await page.keyboard.press("Escape");
 
   await tryAddress(page, "a/four:Q5_K_S");

@@ -8,6 +8,11 @@ import { type Answer, pathTo, type Turn } from "./conversation.js";
 /** A larger context leaves at least this share of the conversation's length for the reply. */
 const ROOM_FOR_REPLY = 0.5;
 
+const openSettings = (chat: Chat): Step => ({
+  label: "Open the settings",
+  take: () => (chat.showsSettings.value = true),
+});
+
 /** Offers to answer again in a context with room for more than `tokens`, if the model can have one. */
 function largerContext(chat: Chat, question: string, tokens: number): Step[] {
   const [loaded, conversation] = [chat.picker.loaded.value, chat.openId.value];
@@ -34,21 +39,29 @@ function waysToRoom(chat: Chat, questionId: string, tokens = Infinity): Step[] {
   ];
 }
 
-export function failureNotice(chat: Chat, { question, error, promptTokens }: Failure): Notice {
-  if (codeOf(error) !== "context-full") {
-    return chat.picker.explain(error, [{ label: "Try again", take: () => chat.regenerate(question) }]);
+export function failureNotice(chat: Chat, { question, error: cause, promptTokens }: Failure): Notice {
+  const conversation = chat.openId.value;
+  const retry = () => chat.regenerate(question, conversation);
+  const afterSettings = [openSettings(chat), { label: "Try again", take: retry }];
+  if (cause instanceof Problem) return noticeOf(cause, afterSettings);
+  switch (codeOf(cause)) {
+    case "context-full": {
+      const problem = new Problem("This chat is longer than the model has room for.", { cause });
+      return noticeOf(problem, waysToRoom(chat, question, promptTokens));
+    }
+    case "invalid-argument": {
+      const problem = new Problem("The model refuses this chat. Some models take no system prompt.", { cause });
+      return noticeOf(problem, afterSettings);
+    }
+    default:
+      return chat.picker.explain(cause, retry);
   }
-  const problem = new Problem("This chat is longer than the model has room for.", {
-    cause: error,
-  });
-  return noticeOf(problem, waysToRoom(chat, question, promptTokens));
 }
 
 /** Says why an answer ends early, if it does. */
 export function endNotice(chat: Chat, { end, parent }: Turn<Answer>): Notice | undefined {
   if (end?.reason === "max-tokens") {
-    const steps = [{ label: "Open the settings", take: () => (chat.showsSettings.value = true) }];
-    return { text: "The reply reached the limit that Max tokens sets.", steps };
+    return { text: "The reply reached the limit that Max tokens sets.", steps: [openSettings(chat)] };
   }
   if (end?.reason !== "context-full") return undefined;
   const steps = waysToRoom(chat, parent, end.promptTokens + end.tokens);

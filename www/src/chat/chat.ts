@@ -244,12 +244,11 @@ export class Chat {
 
   #promptFor({ conversation, blank }: Reply): Prompt {
     const settings = settingsIn(this.preferences);
-    const steps = [{ label: "Open the settings", take: () => (this.showsSettings.value = true) }];
     const probabilities = this.recordsProbabilities.value && { logprobs: true, top_logprobs: ALTERNATIVES };
     const path = pathTo(this.history.conversations.value.get(conversation)!, blank.parent);
     return {
       messages: chatMessagesOf(settings.system, path),
-      fields: { ...requestFieldsOf(settings, steps), ...probabilities },
+      fields: { ...requestFieldsOf(settings), ...probabilities },
     };
   }
 }

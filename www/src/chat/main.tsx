@@ -39,7 +39,7 @@ function Toolbar({ chat: { picker, showsList, showsSettings } }: { chat: Chat })
 
 function ChatPage({ chat }: { chat: Chat }) {
   return (
-    <div id="panes" class={chat.showsList.value ? "listing" : undefined} data-refocus="#message">
+    <div id="panes" class={chat.showsList.value ? "listing" : undefined} data-refocus="#message, #send">
       <h1 class="unseen">Chat</h1>
       <Sidebar chat={chat} />
       <Toolbar chat={chat} />

@@ -12,6 +12,9 @@ const parser = new MarkdownIt({ html: false });
 parser.disable("image");
 parser.validateLink = (url) => /^(https?:\/\/|mailto:)/i.test(url);
 
+/** A list or a table takes one direction as a whole, so that its bullets and columns stay in line. */
+const HAS_DIRECTION = /^(p|h\d|blockquote|ul|ol|table)$/;
+
 function CodeBlock({ code, language }: { code: string; language: string }) {
   // highlight.js escapes the code, and adds only spans with classes.
   const html = useMemo(
@@ -60,7 +63,7 @@ function elementOf(opening: Token, { nodes, words }: Run): ComponentChild {
   // The paragraphs of a tight list have no element.
   if (opening.hidden) return nodes;
   const attributes: Record<string, unknown> = Object.fromEntries(opening.attrs ?? []);
-  if (opening.block && opening.tag !== "li" && !/^t[hbrd]/.test(opening.tag)) attributes.dir = directionOf(words);
+  if (HAS_DIRECTION.test(opening.tag)) attributes.dir = directionOf(words);
   if (opening.tag === "a")
     Object.assign(attributes, { target: "_blank", rel: "noopener noreferrer", title: attributes.href });
   // A wide table scrolls, which the keyboard can do only with the focus.

@@ -1,6 +1,6 @@
 // Joins two copies of a conversation, such as the stored one and one from a file, so that it has each turn once.
 
-import { type Conversation, type Turn, turnsByParent } from "./conversation.js";
+import { type Conversation, isBlank, type Turn, turnsByParent } from "./conversation.js";
 
 const reasoningOf = (turn: Turn): string => (turn.role === "assistant" && turn.reasoning) || "";
 
@@ -14,11 +14,19 @@ function grewInto(early: Turn, late: Turn): boolean {
   return late.content.startsWith(early.content) && reasoningOf(late).startsWith(reasoningOf(early));
 }
 
-/** Finds `turn` among the versions at its place. Copies that were made apart may know one turn by different ids. */
-function twinOf(turn: Turn, versions: Turn[]): Turn | undefined {
-  const isSameTurn = (own: Turn) =>
-    own.id === turn.id && (saySame(own, turn) || grewInto(own, turn) || grewInto(turn, own));
-  return versions.find(isSameTurn) ?? versions.find((own) => saySame(own, turn));
+function areSameTurn(a: Turn, b?: Turn): boolean {
+  return a.id === b?.id && (saySame(a, b) || grewInto(a, b) || grewInto(b, a));
+}
+
+/**
+ * Finds one of their turns among our versions at its place. Copies that were made apart may know a turn by different
+ * ids, so the same words count too, unless they have that version of ours besides.
+ */
+function twinOf(turn: Turn, versions: Turn[], theirs: ReadonlyMap<string, Turn>): Turn | undefined {
+  return (
+    versions.find((own) => areSameTurn(own, turn)) ??
+    versions.find((own) => saySame(own, turn) && !areSameTurn(own, theirs.get(own.id)))
+  );
 }
 
 /**
@@ -28,14 +36,18 @@ function twinOf(turn: Turn, versions: Turn[]): Turn | undefined {
 export function merge(ours: Conversation, theirs: Conversation): Conversation {
   if (ours.turns.length === 0) return theirs;
   const byParent = turnsByParent(ours);
-  const turns = new Map(ours.turns.map((turn) => [turn.id, turn]));
+  const [turns, theirTurns] = [ours, theirs].map(({ turns }) => new Map(turns.map((turn) => [turn.id, turn])));
+  const theirParents = new Set(theirs.turns.map(({ parent }) => parent));
   /** From each of their ids to the one that the turn has in the result. */
   const ids = new Map([[theirs.id, ours.id]]);
   let changed = false;
 
   for (const turn of theirs.turns) {
     const parent = ids.get(turn.parent) ?? turn.parent;
-    const twin = twinOf(turn, byParent.get(parent) ?? []);
+    const versions = byParent.get(parent) ?? [];
+    // A blank answer only held a place, which one of ours has taken.
+    if (isBlank(turn) && versions.length > 0 && !theirParents.has(turn.id)) continue;
+    const twin = twinOf(turn, versions, theirTurns);
     let id = twin?.id ?? turn.id;
     while (!twin && turns.has(id)) id += "+";
     ids.set(turn.id, id);
@@ -46,7 +58,7 @@ export function merge(ours: Conversation, theirs: Conversation): Conversation {
   if (!changed) return ours;
 
   const choices = theirs.turns
-    .filter(({ id, parent }) => theirs.chosen[parent] === id)
+    .filter(({ id, parent }) => theirs.chosen[parent] === id && ids.has(id))
     .map(({ id, parent }) => [ids.get(parent) ?? parent, ids.get(id)!] as const);
   return {
     id: ours.id,

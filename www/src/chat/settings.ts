@@ -1,7 +1,6 @@
 // The chat's settings: their defaults and limits, and the request that they come to.
 
 import type { ChatCompletionRequest } from "weft-llm";
-import type { Step } from "../shared/notice.js";
 import { numberIn, type NumberSpec } from "../shared/number-field.js";
 import type { Preferences } from "./preferences.js";
 
@@ -67,8 +66,8 @@ export function changeSettings(preferences: Preferences, change: Partial<Setting
 
 export type RequestFields = Omit<ChatCompletionRequest, "messages">;
 
-/** `steps` are offered if a setting holds a wrong number. */
-export function requestFieldsOf(settings: Settings, steps: Step[]): RequestFields {
+/** Throws a problem if a setting holds a wrong number. */
+export function requestFieldsOf(settings: Settings): RequestFields {
   const fields: RequestFields = {
     // Only the dialog's samplers run. A model's file may ask for a repeat penalty, which would alter quotations.
     samplers: ["dry", "top_k", "top_p", "min_p", "temperature"],
@@ -76,7 +75,7 @@ export function requestFieldsOf(settings: Settings, steps: Step[]): RequestField
     dry_allowed_length: 6,
     dry_penalty_last_n: 1024,
   };
-  for (const { name, spec } of NUMBERS) fields[name] = numberIn(spec, settings[name], steps);
+  for (const { name, spec } of NUMBERS) fields[name] = numberIn(spec, settings[name]);
   if (settings.reasoning) fields.chat_template_kwargs = { enable_thinking: true };
   else fields.reasoning_effort = "none";
   return fields;

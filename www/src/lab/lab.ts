@@ -9,7 +9,7 @@ import { withEntry } from "../shared/maps.js";
 import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
 import { codeOf, messageOf, type Notice, noticeOf, Problem } from "../shared/notice.js";
 import { numberIn, type NumberSpec } from "../shared/number-field.js";
-import { differencesOf, fileOf, type Result, type Subject, type Windows } from "./results.js";
+import { differencesOf, fileOf, isFinished, type Result, type Subject, type Windows } from "./results.js";
 
 const MAX_TEXT_BYTES = 50e6;
 /** A result quotes so many characters of its text's start. */
@@ -69,7 +69,7 @@ export class Lab {
   /** What leaving the page would cost, if anything. */
   get loss(): string | undefined {
     if (this.running.busy.value) return "A run is under way, and will be lost.";
-    const unsaved = [...this.results.value.values()].filter((result) => fileOf(result) && !this.#saved.has(result));
+    const unsaved = [...this.results.value.values()].filter((result) => this.#isUnsaved(result));
     return unsaved.length > 0
       ? `${count(unsaved.length, "result")} that you have not downloaded will be lost.`
       : undefined;
@@ -114,15 +114,14 @@ export class Lab {
   }
 
   save(result: Result): void {
-    const file = fileOf(result)!;
+    const file = fileOf(result);
     download(file.name, file);
     this.#saved.add(result);
   }
 
   remove(number: number): void {
     const result = this.results.value.get(number)!;
-    if (fileOf(result) && !this.#saved.has(result) && !confirm("Remove this result? You have not downloaded it."))
-      return;
+    if (this.#isUnsaved(result) && !confirm("Remove this result? You have not downloaded it.")) return;
     this.results.value = withEntry(this.results.value, number);
   }
 
@@ -184,6 +183,10 @@ export class Lab {
     return noticeOf(
       new Problem("The baseline has another vocabulary, so the two cannot be compared.", { cause, steps }),
     );
+  }
+
+  #isUnsaved(result: Result): boolean {
+    return isFinished(result) && !this.#saved.has(result);
   }
 
   #mayEndRun(): boolean {

@@ -8,7 +8,7 @@ import { TokenLabel } from "../shared/token-strip.js";
 import { spell } from "../shared/tokens.js";
 import type { Lab } from "./lab.js";
 import { Plot } from "./plot.js";
-import type { Difference, Measurement, Result, Subject } from "./results.js";
+import { type Difference, isFinished, type Measurement, type Result, type Subject } from "./results.js";
 
 const nats = (divergence: number) => divergence.toPrecision(3);
 
@@ -92,7 +92,7 @@ interface ResultViewProps {
 
 export function ResultView({ lab, number, result, isRunning }: ResultViewProps) {
   const isMatrix = result.kind === "imatrix";
-  const isWhole = isMatrix || !!result.final;
+  const isWhole = isFinished(result);
   return (
     <section class="card result">
       <header>

@@ -63,12 +63,13 @@ export async function differencesOf(model: Model, text: string, { worst }: Diver
   );
 }
 
-/** The file that a result is saved as. A run that was cut short has none. */
-export function fileOf(result: Result): File | undefined {
+/** Only a run that has come to its end can be saved. */
+export const isFinished = (result: Result): boolean => result.kind === "imatrix" || !!result.final;
+
+export function fileOf(result: Result): File {
   const { subject } = result;
   const stem = fileStem(result.kind, subject.model, subject.text.name.replace(/\.\w+$/, ""));
   if (result.kind === "imatrix") return new File([result.file], `${stem}.gguf`);
-  if (!result.final) return undefined;
   const json = JSON.stringify({ ...subject, ...result.final }, null, 2);
   return new File([json], `${stem}.json`, { type: "application/json" });
 }

@@ -106,7 +106,8 @@ export function Dialog({ id, title, remark, open, children }: DialogProps) {
       ref={dialog}
       aria-label={title}
       data-refocus="[aria-label=Close]"
-      onCancel={close}
+      // A file field within the dialog sends this event too, when its own chooser is left.
+      onCancel={({ target, currentTarget }) => target === currentTarget && close()}
       onClose={({ currentTarget }) => (open.value = currentTarget.open)}
       // A press on the backdrop has the dialog itself as its target. Any other press lands on the dialog's content.
       onMouseDown={({ target, currentTarget }) => target === currentTarget && close()}

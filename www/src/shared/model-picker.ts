@@ -96,23 +96,28 @@ export class ModelPicker {
   }
 
   /** Resolves once there is a model, or rejects with the signal's reason. */
-  whenLoaded(signal: AbortSignal): Promise<LoadedModel> {
+  async whenLoaded(signal: AbortSignal): Promise<LoadedModel> {
+    signal.throwIfAborted();
     let unsubscribe: () => void;
     return new Promise<LoadedModel>((resolve, reject) => {
       unsubscribe = this.loaded.subscribe((loaded) => loaded && resolve(loaded));
       signal.addEventListener("abort", () => reject(signal.reason as Error));
-      signal.throwIfAborted();
     }).finally(() => unsubscribe());
   }
 
-  /** Explains why a call on the loaded model failed. `otherwise` is offered where no other model or load would help. */
-  explain(error: unknown, otherwise?: Step[]): Notice {
+  /** Explains why a call on the loaded model failed. `retry` makes that call again. */
+  explain(error: unknown, retry?: () => void): Notice {
     const loaded = this.loaded.value;
     if (loaded && endsModel(error)) {
-      return noticeOf(error, [{ label: "Load it again", take: () => this.load(loaded.source) }]);
+      const take = async () => (await this.load(loaded.source)) && retry?.();
+      return noticeOf(error, [{ label: "Load it again", take }]);
     }
     const blamesModel = ["unsupported", "invalid-model", "out-of-memory"].includes(codeOf(error) ?? "");
-    return noticeOf(error, blamesModel ? [this.#chooseAnother] : otherwise);
+    const steps = [blamesModel && this.#chooseAnother, retry && { label: "Try again", take: retry }];
+    return noticeOf(
+      error,
+      steps.filter((step) => !!step),
+    );
   }
 
   async #open({ source, options, load }: LoadAttempt, { signal, onProgress }: JobControls): Promise<LoadedModel> {

@@ -24,7 +24,8 @@ function keepFocus(root: HTMLElement): void {
     if (path.length === 0 || path[0].isConnected || document.activeElement !== document.body) return;
     const regions = path.filter(({ isConnected, dataset }) => isConnected && dataset.refocus);
     path = [];
-    regions.some((region) => focusQuietly(region.querySelector(region.dataset.refocus!)));
+    const candidates = regions.flatMap((region) => [...region.querySelectorAll<HTMLElement>(region.dataset.refocus!)]);
+    candidates.some(focusQuietly);
   }).observe(root, { childList: true, subtree: true });
 }
 

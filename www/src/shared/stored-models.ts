@@ -33,6 +33,7 @@ class StoredModels {
     try {
       return listed(source) ?? listed(new URL(source, document.baseURI));
     } catch {
+      // What a visitor has typed need not be an address at all.
       return undefined;
     }
   }
