@@ -84,7 +84,7 @@ function groupByText(works) {
 
 export async function notices() {
   const ofPackage = [...standardLibrary(), ...crates(), ...(await npmPackages("pkg/src/**/*.ts"))];
-  const ofPages = await npmPackages("www/src/**/*.ts", "www/styles/site.css");
+  const ofPages = await npmPackages("www/src/**/*.ts", "www/src/**/*.tsx", "www/styles/site.css");
   const list = (works) => [...new Set(works.map(({ name, license }) => `  ${name}: ${license}`))].join("\n");
   const rule = "=".repeat(80);
   const sections = [

@@ -74,6 +74,13 @@ export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenS
   }
   const close = () => void (isOpen.value = false);
 
+  // On iOS, a tap on plain text takes the focus from nothing, and so would leave the pop-up open.
+  useLayoutEffect(() => {
+    const closeIfOutside = ({ target }: Event) => strip.current!.contains(target as Node) || close();
+    addEventListener("pointerdown", closeIfOutside);
+    return () => removeEventListener("pointerdown", closeIfOutside);
+  }, []);
+
   function onTokenKey(event: KeyboardEvent, cell: Cell, direction: string): void {
     const rightwards = direction === "rtl" ? -1 : 1;
     const moves: Partial<Record<string, number>> = {
