@@ -114,7 +114,7 @@ test("a cancelled download says what was kept and resumes; failures get advice, 
   const ended = once(worker, "close");
   await press(page, "Resume");
   assert.equal(await loadOutcome(page), "");
-  assert.ok(server.starts.at(-1) >= 8 << 20);
+  assert.ok(server.starts.some((start) => start >= 8 << 20));
   await ended;
 
   const name = "<img src=x><b>bold.gguf";

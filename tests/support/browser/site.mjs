@@ -11,7 +11,7 @@ import { launchChromium } from "./chromium.mjs";
 export const PHONE = { viewport: { width: 320, height: 568 }, isMobile: true, hasTouch: true };
 
 /** This limit is only there to end a test that hangs. */
-const PATIENCE_MS = Number(process.env.PAT ?? 300_000);
+const PATIENCE_MS = 300_000;
 
 /**
  * Runs in the page. While `gate.isShut()`, the messages of the models' workers wait, so that a test decides how far a
