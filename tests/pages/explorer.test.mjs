@@ -60,7 +60,7 @@ async function shownBatch(page) {
   return (await tableRows(page, "#batch")).map(entry);
 }
 
-/** The colour of each token but the first is as opaque as the token is surprising, up to 16 bits. The total is their sum. */
+/** Each token but the first is as opaque as it is surprising, up to 16 bits, and the line's total is their sum. */
 async function assertColours(page, line, model, tokens) {
   const rows = await logprobRows(model, tokens);
   const colours = await tokensOf(page, line).evaluateAll((all) =>

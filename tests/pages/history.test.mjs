@@ -24,6 +24,7 @@ import {
   press,
   tryAddress,
   tryFile,
+  until,
   useSite,
 } from "../support/browser/site.mjs";
 import { parrot } from "./parrot.mjs";
@@ -232,7 +233,7 @@ test("a signed address is neither stored nor shown, and its model comes back onc
 
   answer = { status: 403 };
   await page.reload();
-  await page.locator(".current.on").waitFor();
+  await until(page, ".current.on");
 
   // Version 1 stored the address whole, and Q8_0 whether or not it was chosen.
   for (const source of [`gone-${address}`, address]) {

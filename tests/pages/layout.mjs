@@ -31,7 +31,8 @@ export function faultsForTouch(page) {
 
     // Tokens and a reply's links lie within a text, and cannot be wider than their words. A label stands for its input.
     const controls =
-      "button, summary, select, textarea, nav a, a.row, label:has([type=checkbox], [type=file]), input:not([type=checkbox], [type=file])";
+      "button, summary, select, textarea, nav a, a.row, label:has([type=checkbox], [type=file]), " +
+      "input:not([type=checkbox], [type=file])";
     const boxes = Array.from((document.querySelector("dialog[open]") ?? document).querySelectorAll(controls))
       .filter((control) => control.checkVisibility({ visibilityProperty: true }))
       .map((control) => ({ control, box: control.getBoundingClientRect() }));

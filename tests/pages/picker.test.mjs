@@ -19,6 +19,7 @@ import {
   tinyUpload,
   tryAddress,
   tryFile,
+  until,
   useSite,
 } from "../support/browser/site.mjs";
 import { fileServer, largeGguf } from "../support/downloads/cache.mjs";
@@ -175,7 +176,7 @@ test("the last model is not forgotten after a failed load, a crash or an unreada
   await tryAddress(page, "parrot.gguf");
   async function assertComesBack() {
     await page.reload();
-    await page.locator(".current.on").waitFor();
+    await until(page, ".current.on");
   }
 
   await page.route("**/*.wasm", (route) => route.abort());

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ask, changeSettings, deleteChat, messages, openChat, send, titles } from "../support/browser/chat-page.mjs";
-import { hold, notice, outcome, passUntil, release, tryAddress, useSite } from "../support/browser/site.mjs";
+import { hold, notice, outcome, passUntil, release, tryAddress, until, useSite } from "../support/browser/site.mjs";
 import { seeded } from "../support/random.mjs";
 import { parrot, serve } from "./parrot.mjs";
 import { storedConversations } from "./stored.mjs";
@@ -13,13 +13,14 @@ const open = useSite();
 const WORDS = ["Over", " and", " under", " it", " goes."];
 const REPLY = WORDS.join("");
 
+/** The windows are small and still, since drawing them is most of these tests' work. */
 async function twoTabs(t) {
-  const a = await open(t, "/");
+  const a = await open(t, "/", { viewport: { width: 900, height: 400 }, reducedMotion: "reduce" });
   await serve(a, parrot(WORDS, { trainedContext: 4096 }));
   assert.equal(await tryAddress(a, "parrot.gguf"), "");
   const b = await a.context().newPage();
   await b.goto("/");
-  await b.locator(".current.on").waitFor();
+  await until(b, ".current.on");
   return [a, b];
 }
 
@@ -32,7 +33,7 @@ test("what one tab does while the other writes a reply is neither lost nor undon
   }
   async function reloaded(tab) {
     await tab.reload();
-    await tab.locator(".current.on").waitFor();
+    await until(tab, ".current.on");
     return tab;
   }
 
@@ -85,7 +86,7 @@ const WEIGHTS = {
   stop: 6,
   startNew: 5,
   delete: 4,
-  reload: 3,
+  reload: 2,
 };
 const ACTIONS = Object.entries(WEIGHTS).flatMap(([action, weight]) => Array(weight).fill(action));
 

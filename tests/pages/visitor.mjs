@@ -1,7 +1,7 @@
 // A restless visitor of the chat page, and a witness of what the page shows. Both run in the page itself, so that one
 // action can follow another before the first is stored.
 
-/** Defines `window.visitor`, whose actions each take a number that picks their target, and tell whether there was one. */
+/** Defines `window.visitor`, whose actions take a number that picks their target, and tell if there was one. */
 export function installVisitor() {
   const pick = (selector, number) => {
     const all = document.querySelectorAll(selector);

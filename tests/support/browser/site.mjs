@@ -75,9 +75,15 @@ export function useSite(browserOptions) {
   };
 }
 
+/** Waits for a selector to match. A locator would do, but it pauses for up to half a second between its looks. */
+export const until = (page, selector) =>
+  page.waitForFunction((selector) => !!document.querySelector(selector), selector, { polling: 10 });
+
 /** Waits for the page's task, or a picker's, to end. Gives its error message, which is empty if all went well. */
-export function outcome(page, activity = "#activity") {
-  return page.locator(`${activity}[data-state=idle] [role=alert]`).textContent();
+export async function outcome(page, activity = "#activity") {
+  const alert = `${activity}[data-state=idle] [role=alert]`;
+  await until(page, alert);
+  return page.textContent(alert);
 }
 
 /** What a notice says before its details are unfolded, and the steps that it offers. */

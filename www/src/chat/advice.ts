@@ -1,7 +1,7 @@
 // What the chat page says when a reply or the storage has met a limit, and the steps that lead on from there.
 
 import { contextSizeOf } from "../shared/load-options.js";
-import { codeOf, type Notice, noticeOf, Problem, type Step } from "../shared/notice.js";
+import { codeOf, errorNotice, type Notice, noticeOf, Problem, type Step } from "../shared/notice.js";
 import type { Chat, Failure } from "./chat.js";
 import { type Answer, pathTo, type Turn } from "./conversation.js";
 
@@ -45,14 +45,14 @@ export function failureNotice(chat: Chat, { question, error: cause, promptTokens
   const afterSettings = [openSettings(chat), { label: "Try again", take: retry }];
   if (cause instanceof Problem) return noticeOf(cause, afterSettings);
   switch (codeOf(cause)) {
-    case "context-full": {
-      const problem = new Problem("This chat is longer than the model has room for.", { cause });
-      return noticeOf(problem, waysToRoom(chat, question, promptTokens));
-    }
-    case "invalid-argument": {
-      const problem = new Problem("The model refuses this chat. Some models take no system prompt.", { cause });
-      return noticeOf(problem, afterSettings);
-    }
+    case "context-full":
+      return errorNotice(
+        "This chat is longer than the model has room for.",
+        cause,
+        waysToRoom(chat, question, promptTokens),
+      );
+    case "invalid-argument":
+      return errorNotice("The model refuses this chat. Some models take no system prompt.", cause, afterSettings);
     default:
       return chat.picker.explain(cause, retry);
   }
@@ -74,12 +74,10 @@ export function storageNotice(chat: Chat): Notice | undefined {
   const cause = history.writeFailure.value ?? history.readFailure.value;
   if (!cause) return undefined;
   if (!history.writeFailure.value) {
-    return noticeOf(new Problem("The stored chats cannot be read just now. None has been deleted.", { cause }), [
-      retry,
-    ]);
+    return errorNotice("The stored chats cannot be read just now. None has been deleted.", cause, [retry]);
   }
   const isFull = cause instanceof DOMException && cause.name === "QuotaExceededError";
   const fault = isFull ? "The browser's storage is full. Delete a model or a chat." : "The browser cannot store chats.";
-  const problem = new Problem(`${fault} What is marked “Not stored” lasts only until this tab closes.`, { cause });
-  return noticeOf(problem, [retry, { label: "Export chats", take: () => chat.export() }]);
+  const steps = [retry, { label: "Export chats", take: () => chat.export() }];
+  return errorNotice(`${fault} What is marked “Not stored” lasts only until this tab closes.`, cause, steps);
 }

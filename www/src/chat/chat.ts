@@ -46,6 +46,7 @@ export interface Failure {
 }
 
 const idInAddress = (): string => ID_PATTERN.exec(location.hash.slice(1))?.[0] ?? "";
+const addressOf = (id: string): string => (id ? `#${id}` : location.pathname + location.search);
 const editKey = (conversation: string, question: string): string => `${conversation} ${question}`;
 
 export class Chat {
@@ -91,26 +92,24 @@ export class Chat {
       for (const [id, reply] of this.replies.value) if (this.history.wasDeleted(id)) reply.stop();
     });
     this.picker.onChange((loaded) => {
-      for (const reply of this.replies.value.values()) if (reply.stage.value === "writing") reply.stop();
+      for (const reply of this.replies.value.values()) if (reply.hasModel) reply.stop();
       for (const edit of this.#edits.value.values()) if (loaded && edit.waits) this.sendEdit(edit);
     });
   }
 
   /** Without an id, this opens a new conversation. */
   open(id = ""): void {
-    if (id !== this.openId.value) history.pushState(null, "", id ? `#${id}` : location.pathname + location.search);
+    if (id !== this.openId.value) window.history.pushState(null, "", addressOf(id));
     this.#show(id);
   }
 
   /** Sends a message in the open conversation. It is stored at once, even if its reply has to wait for a model. */
   send(content: string): void {
     if (content.trim() === "" || this.reply.value) return;
+    // An address may name a conversation that has not been read yet, or one that is gone.
     const isKnown = this.conversation.value || (this.history.isLoading.value && this.openId.value);
     batch(() => {
-      if (!isKnown) {
-        this.openId.value = newId();
-        history.replaceState(null, "", `#${this.openId.value}`);
-      }
+      if (!isKnown) this.#replaceOpen(newId());
       if (this.draft.value === content) this.draft.value = "";
       this.#ask(this.openId.value, content);
     });
@@ -167,9 +166,7 @@ export class Chat {
         const steps = [{ label: "Try again", take: () => this.delete(id) }];
         throw new Problem("The browser could not delete that chat.", { cause, steps });
       });
-      if (id !== this.openId.value) return;
-      history.replaceState(null, "", location.pathname + location.search);
-      this.openId.value = "";
+      if (id === this.openId.value) this.#replaceOpen("");
     });
   }
 
@@ -188,6 +185,12 @@ export class Chat {
       this.showsList.value = false;
       this.remark.value = undefined;
     });
+  }
+
+  /** Unlike `open`, this leaves no step for the browser's Back button. */
+  #replaceOpen(id: string): void {
+    window.history.replaceState(null, "", addressOf(id));
+    this.openId.value = id;
   }
 
   #setEdit(edit: Edit): void {

@@ -1,4 +1,4 @@
-// A conversation, and the changes that can be made to one. A change gives a new conversation and leaves the old as it is.
+// A conversation, and the changes that can be made to one. Each gives a new conversation, and leaves the old alone.
 //
 // A conversation is a tree, kept as a flat list. Editing a question or regenerating an answer adds a turn beside the
 // old one, and the turns that share a parent are each other's versions. One branch is shown, and only that goes to the

@@ -1,4 +1,4 @@
-// The chat page's preferences as they are stored, in version 3. Every later release must read this, and versions 1 and 2.
+// The chat page's preferences as they are stored, in version 3. Every later release must read this, and the older.
 //
 // Each preference is JSON under a key of its own in localStorage, which has no transactions. So a tab writes only the
 // one that was changed in it, and cannot undo another tab's change.
@@ -42,7 +42,7 @@ function olderAt(key: string): v.InferOutput<typeof OlderSchema> | undefined {
   return output;
 }
 
-/** An older version's values win. They are removed as soon as they have been moved, so any that exist are the newest. */
+/** An older version's values win. They are removed once they have been moved, so any that exist are the newest. */
 function olderValues(): Values {
   const olders = OLDER_KEYS.flatMap((key) => olderAt(key) ?? []);
   return olders.reduce((values, { settings, model }) => ({ ...values, ...settings, ...(model && { model }) }), {});

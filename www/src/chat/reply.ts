@@ -1,6 +1,6 @@
 // A reply that this tab has been asked for. It belongs to its conversation and its question, whichever chat is open.
 
-import { signal } from "@preact/signals";
+import { type Signal, signal } from "@preact/signals";
 import { percent, stopwatch } from "../shared/format.js";
 import type { LoadedModel } from "../shared/model-picker.js";
 import { type Answer, isBlank, type Turn, withAnswer } from "./conversation.js";
@@ -16,8 +16,9 @@ const DRAWING_PAUSE_SECONDS = { least: 1 / 60, most: 0.5 };
 
 export class Reply {
   /** The answer as it was last drawn. */
-  readonly answer;
-  readonly stage = signal<"waiting" | "writing">("waiting");
+  readonly answer: Signal<Turn<Answer>>;
+  /** Whether a model has begun on it. Until then it waits for one. */
+  hasModel = false;
   /** How far the model has read the conversation, until the first word comes. */
   readonly reading = signal("");
   readonly #stopper = new AbortController();
@@ -42,7 +43,7 @@ export class Reply {
 
   /** Has the model write the answer, and stores it as it grows. Whatever was written stays, however this ends. */
   async write({ model, label }: LoadedModel, prompt: Prompt): Promise<void> {
-    this.stage.value = "writing";
+    this.hasModel = true;
     const growing: Turn<Answer> = { ...this.blank, model: label };
     const snapshot = () => ({ ...growing, ...(growing.tokens && { tokens: [...growing.tokens] }) });
     const stream = generate(growing, model, prompt, {

@@ -2,7 +2,7 @@
 
 import { download } from "../shared/files.js";
 import { count } from "../shared/format.js";
-import { type Notice, noticeOf, Problem } from "../shared/notice.js";
+import { errorNotice, type Notice, noticeOf, Problem } from "../shared/notice.js";
 import { askForPersistence } from "../shared/persistence.js";
 import { readArchive, writeArchive } from "./archive.js";
 import type { History } from "./history.js";
@@ -28,8 +28,10 @@ export async function importChats(history: History, file: File): Promise<Notice>
     ];
     return { text: sentences.filter(Boolean).join(" ") };
   } catch (cause) {
-    const unstored = new Problem("The browser cannot store these chats. Its storage may be full.", { cause });
-    const notice = noticeOf(cause instanceof Problem ? cause : unstored);
+    const notice =
+      cause instanceof Problem
+        ? noticeOf(cause)
+        : errorNotice("The browser cannot store these chats. Its storage may be full.", cause);
     return { ...notice, text: `${notice.text} Nothing was imported.` };
   }
 }

@@ -107,7 +107,7 @@ export class Exploration {
     return this.model.info.endTokens.includes(tokens.at(-1)!.token);
   }
 
-  /** Adds the likeliest tokens to a branch, one at a time. It stops early at an end token, or if the branch is removed. */
+  /** Adds the likeliest tokens to a branch, one at a time. An end token stops that, as does the branch's removal. */
   continue(line: number, { signal }: JobOptions): Promise<void> {
     return this.#traced(line, async (sequences, trace) => {
       for (let step = 0; step < CONTINUATION; step++) {

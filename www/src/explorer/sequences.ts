@@ -1,5 +1,5 @@
-// Decodes the explorer's lines in one context. Its sequences are only a cache: a line that has lost its sequence is read
-// again, so there can be any number of lines.
+// Decodes the explorer's lines in one context. Its sequences are only a cache: a line that has lost its sequence is
+// read again, so there can be any number of lines.
 
 import { Batch, type Context, type EntryOptions, type JobOptions, type Model, type Outputs } from "weft-llm";
 import { codeOf } from "../shared/notice.js";

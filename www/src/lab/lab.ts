@@ -1,15 +1,15 @@
 // The lab page's state, and all that a visitor can do to it. The views only draw this and call its methods.
 
 import { batch, computed, signal } from "@preact/signals";
-import type { PerplexityEstimate } from "weft-llm";
-import { Activity, type JobControls } from "../shared/activity.js";
+import { Activity } from "../shared/activity.js";
 import { download, readText } from "../shared/files.js";
 import { count, startOf } from "../shared/format.js";
 import { withEntry } from "../shared/maps.js";
-import { type LoadedModel, ModelPicker } from "../shared/model-picker.js";
-import { codeOf, messageOf, type Notice, noticeOf, Problem } from "../shared/notice.js";
+import { ModelPicker } from "../shared/model-picker.js";
+import { codeOf, errorNotice, messageOf, type Notice, noticeOf, Problem } from "../shared/notice.js";
 import { numberIn, type NumberSpec } from "../shared/number-field.js";
-import { differencesOf, fileOf, isFinished, type Result, type Subject, type Windows } from "./results.js";
+import { fileOf, isFinished, type Result, type Windows } from "./results.js";
+import { type Run, RUNS } from "./runs.js";
 
 const MAX_TEXT_BYTES = 50e6;
 /** A result quotes so many characters of its text's start. */
@@ -20,17 +20,6 @@ export const FIELDS = {
   stride: { label: "Stride", min: 1, max: 1 << 20, placeholder: "none" },
   chunks: { label: "Chunks", min: 1, max: 1 << 30, placeholder: "all" },
 } satisfies Record<keyof Windows, NumberSpec>;
-
-/** All that a run needs, taken when it begins. What the visitor changes meanwhile is for the next one. */
-interface Run {
-  loaded: LoadedModel;
-  baseline?: LoadedModel;
-  text: string;
-  windows: Windows;
-  subject: Subject;
-  /** Shows the run's result, in place of what it showed before. */
-  show: (result: Result) => void;
-}
 
 export class Lab {
   readonly modelPicker = new ModelPicker(() => this.#mayEndRun());
@@ -87,29 +76,19 @@ export class Lab {
     });
   }
 
-  measurePerplexity(): void {
-    this.#start(
-      "perplexity",
-      "Measuring…",
-      async ({ loaded: { model }, baseline, text, windows, subject, show }, job) => {
-        let estimates: PerplexityEstimate[] = [];
-        function onChunk(estimate: PerplexityEstimate): void {
-          estimates = [...estimates, estimate];
-          show({ kind: "perplexity", subject, estimates });
-        }
-        const final = await model.perplexity(text, { ...job, ...windows, baseline: baseline?.model, onChunk });
-        show({ kind: "perplexity", subject, estimates, final });
-        if (!final.divergence) return;
-        const differences = await differencesOf(model, text, final.divergence);
-        show({ kind: "perplexity", subject, estimates, final, differences });
-      },
-    );
-  }
-
-  makeImatrix(): void {
-    this.#start("imatrix", "Gathering activations…", async ({ loaded, text, windows, subject, show }, job) => {
-      const { window, chunks } = windows;
-      show({ kind: "imatrix", subject, file: await loaded.model.imatrix(text, { ...job, window, chunks }) });
+  /** Opens the dialog instead if there is no model yet. */
+  start(kind: Result["kind"]): void {
+    if (!this.modelPicker.loaded.value) return this.modelPicker.requireModel();
+    if (!this.canRun.value) return;
+    this.#lastNumber.value++;
+    void this.running.run(RUNS[kind].label, async (job) => {
+      const run = this.#prepare(kind);
+      try {
+        await RUNS[kind].work(run, job);
+      } catch (error) {
+        if (job.signal.aborted) return { text: "The run was stopped. What it had measured stays." };
+        return this.#explain(error, run);
+      }
     });
   }
 
@@ -125,22 +104,6 @@ export class Lab {
     this.results.value = withEntry(this.results.value, number);
   }
 
-  #start(kind: Result["kind"], label: string, work: (run: Run, job: JobControls) => Promise<void>): void {
-    if (!this.modelPicker.loaded.value) return this.modelPicker.requireModel();
-    if (!this.canRun.value) return;
-    this.#lastNumber.value++;
-    void this.running.run(label, async (job) => {
-      const run = this.#prepare(kind);
-      try {
-        await work(run, job);
-      } catch (error) {
-        return job.signal.aborted
-          ? { text: "The run was stopped. What it had measured stays." }
-          : this.#explain(error, run);
-      }
-    });
-  }
-
   /** An importance matrix takes neither a baseline nor a stride. */
   #prepare(kind: Result["kind"]): Run {
     const [loaded, text, fields] = [this.modelPicker.loaded.value!, this.text.value, this.fields.value];
@@ -154,10 +117,10 @@ export class Lab {
     const subject = { model: loaded.label, baseline: baseline?.label, text: about, ...windows };
     const number = this.#lastNumber.value;
     const show = (result: Result) => void (this.results.value = withEntry(this.results.value, number, result));
-    return { loaded, baseline, text, windows, subject, show };
+    return { model: loaded.model, baseline: baseline?.model, text, subject, show };
   }
 
-  async #explain(cause: unknown, { loaded, text, windows: { window } }: Run): Promise<Notice> {
+  async #explain(cause: unknown, { model, text, subject: { window } }: Run): Promise<Notice> {
     const useWindow = (size: number) => ({
       label: `Use a window of ${size}`,
       take: () => {
@@ -166,23 +129,21 @@ export class Lab {
       },
     });
     if (codeOf(cause) === "context-full") {
-      const steps = [useWindow(loaded.model.info.trainedContextSize)];
-      return noticeOf(new Problem("The window is longer than this model can read.", { cause, steps }));
+      const steps = [useWindow(model.info.trainedContextSize)];
+      return errorNotice("The window is longer than this model can read.", cause, steps);
     }
     if (codeOf(cause) !== "invalid-argument") return this.modelPicker.explain(cause);
 
     // The package does not count a final line break.
-    const { length } = await loaded.model.tokenize(text.replace(/\n$/, ""));
+    const { length } = await model.tokenize(text.replace(/\n$/, ""));
     if (length < window) {
       const steps = length >= FIELDS.window.min ? [useWindow(length)] : [];
       const fault = `The text has ${count(length, "token")}, which is less than one window of ${window}.`;
-      return noticeOf(new Problem(`${fault} Use a longer text, or a smaller window.`, { cause, steps }));
+      return errorNotice(`${fault} Use a longer text, or a smaller window.`, cause, steps);
     }
     if (!messageOf(cause).includes("baseline")) return noticeOf(cause);
     const steps = [{ label: "Choose another baseline", take: () => this.baselinePicker.choose() }];
-    return noticeOf(
-      new Problem("The baseline has another vocabulary, so the two cannot be compared.", { cause, steps }),
-    );
+    return errorNotice("The baseline has another vocabulary, so the two cannot be compared.", cause, steps);
   }
 
   #isUnsaved(result: Result): boolean {

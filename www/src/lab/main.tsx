@@ -35,7 +35,7 @@ function Task({ lab }: { lab: Lab }) {
 
   function onSubmit(event: Event): void {
     event.preventDefault();
-    lab.measurePerplexity();
+    lab.start("perplexity");
   }
 
   return (
@@ -65,7 +65,7 @@ function Task({ lab }: { lab: Lab }) {
         <button class="primary" aria-disabled={isDisabled}>
           Measure perplexity
         </button>
-        <button type="button" aria-disabled={isDisabled} onClick={() => lab.makeImatrix()}>
+        <button type="button" aria-disabled={isDisabled} onClick={() => lab.start("imatrix")}>
           Make importance matrix
         </button>
       </div>

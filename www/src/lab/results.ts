@@ -1,10 +1,7 @@
 // The lab's results. Each says what it was made from, and needs no model to be shown or saved.
 
-import type { Divergence, Model, PerplexityEstimate, PerplexityResult } from "weft-llm";
+import type { PerplexityEstimate, PerplexityResult } from "weft-llm";
 import { fileStem } from "../shared/files.js";
-
-/** How many tokens lead up to each place where two models differ. */
-const LEAD_IN = 8;
 
 export interface Windows {
   window: number;
@@ -46,22 +43,6 @@ export interface ImportanceMatrix {
 }
 
 export type Result = Measurement | ImportanceMatrix;
-
-export async function differencesOf(model: Model, text: string, { worst }: Divergence): Promise<Difference[]> {
-  // The indices count tokens as perplexity does, which leaves out a byte-order mark.
-  const tokens = await model.tokenize(text.replace(/^\ufeff/, ""));
-  const bytesOf = (token: number) => model.tokenBytes(token, { special: true });
-  return Promise.all(
-    worst.map(async ({ index, divergence, token, topToken, baselineTopToken }) => ({
-      index,
-      divergence,
-      leadIn: await model.detokenize(tokens.slice(Math.max(0, index - LEAD_IN), index)),
-      token: bytesOf(token),
-      topToken: bytesOf(topToken),
-      baselineTopToken: bytesOf(baselineTopToken),
-    })),
-  );
-}
 
 /** Only a run that has come to its end can be saved. */
 export const isFinished = (result: Result): boolean => result.kind === "imatrix" || !!result.final;

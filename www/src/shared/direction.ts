@@ -6,7 +6,7 @@ const SAMPLE_LENGTH = 1000;
 
 /**
  * Goes by the majority of the words. `dir="auto"` goes by the first letter, and so lays out an Arabic sentence from the
- * left if it begins with "Python". A draw goes to the right, since such texts borrow Latin words far more than they lend.
+ * left if it begins with "Python". A tie goes to the right, as such texts borrow far more words than they lend.
  */
 export function directionOf(text: string): "ltr" | "rtl" {
   const words = text.slice(0, SAMPLE_LENGTH).match(/[\p{L}\p{M}]+/gu) ?? [];

@@ -54,9 +54,13 @@ function meaningOf(error: unknown): string {
   }
 }
 
+/** `cause` is the failure behind the words, if there is one. */
+export function errorNotice(text: string, cause?: unknown, steps?: Step[]): Notice {
+  return { text, isError: true, details: cause === undefined ? undefined : messageOf(cause), steps };
+}
+
 /** Puts any failure into a visitor's words. `steps` are offered unless the failure brings its own. */
 export function noticeOf(error: unknown, steps?: Step[]): Notice {
-  if (!(error instanceof Problem)) return { text: meaningOf(error), isError: true, details: messageOf(error), steps };
-  const details = error.cause === undefined ? undefined : messageOf(error.cause);
-  return { text: error.message, isError: true, details, steps: error.options.steps ?? steps };
+  if (!(error instanceof Problem)) return errorNotice(meaningOf(error), error, steps);
+  return errorNotice(error.message, error.cause, error.options.steps ?? steps);
 }

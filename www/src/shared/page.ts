@@ -29,7 +29,7 @@ function keepFocus(root: HTMLElement): void {
   }).observe(root, { childList: true, subtree: true });
 }
 
-/** The first click of a double click often changes the page. The second must not hit what has moved under the pointer. */
+/** The first click of a double click often changes the page. The second must not hit what has taken its place. */
 function ignoreStrayClicks(): void {
   let firstControl: Element | null = null;
   function check(event: MouseEvent): void {

@@ -3,7 +3,7 @@
 import { batch, signal } from "@preact/signals";
 import { type CachedModel, modelCache, withoutCredentials } from "weft-llm";
 import { size } from "./format.js";
-import { type Notice, noticeOf, Problem } from "./notice.js";
+import { errorNotice, type Notice } from "./notice.js";
 import { nameOf } from "./source.js";
 
 export const isWhole = (model?: CachedModel): boolean => !!model && model.bytes === model.totalBytes;
@@ -20,8 +20,11 @@ class StoredModels {
       try {
         this.#show(await modelCache.list());
       } catch (cause) {
-        const problem = new Problem("The stored models cannot be read just now. None has been deleted.", { cause });
-        this.#show(undefined, noticeOf(problem, [{ label: "Try again", take: () => this.refresh() }]));
+        const steps = [{ label: "Try again", take: () => this.refresh() }];
+        this.#show(
+          undefined,
+          errorNotice("The stored models cannot be read just now. None has been deleted.", cause, steps),
+        );
       }
     }));
   }
@@ -51,7 +54,7 @@ class StoredModels {
     } catch (cause) {
       await this.refresh();
       const text = `${name} could not be deleted. Close this site's other tabs, and try again.`;
-      this.failure.value = noticeOf(new Problem(text, { cause }));
+      this.failure.value = errorNotice(text, cause);
       return false;
     }
   }

@@ -24,8 +24,8 @@ export function Alternative({ bytes, logprob, choose }: Required<ScoredToken> & 
 }
 
 /**
- * Keeps the pop-up in the window and over all else, below its token or else above. It touches the token, so that the
- * pointer can reach it without crossing another, and hides while the token is scrolled away. Returns a function that ends this.
+ * Keeps the pop-up in the window, below its token or else above, and hides it while the token is scrolled away. It
+ * touches the token, so that the pointer can reach it without crossing another. Returns a function that ends this.
  */
 function attach(popup: HTMLElement, token: Element): () => void {
   const padding = 8;
