@@ -8,7 +8,7 @@ import { tryFile } from "../tests/support/browser/site.mjs";
 import { servePages } from "./serve.mjs";
 
 const QUESTION = "What does a loom do? Answer in one sentence.";
-const [width, height] = [1000, 470];
+const [width, height] = [1000, 510];
 
 function check(error) {
   if (error) throw new Error(error);

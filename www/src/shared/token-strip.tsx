@@ -7,6 +7,9 @@ import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { percent } from "./format.js";
 import { type Cell, cellsOf, paragraphsOf, type ScoredToken, spell } from "./tokens.js";
 
+/** A line breaks before such a token, and not after its space, which would cut it in two. A long one has to break. */
+const STARTS_WORD = /^ \S{1,20}$/;
+
 export function TokenLabel({ bytes }: { bytes: ArrayLike<number> }) {
   return <code dir="auto">{spell(bytes)}</code>;
 }
@@ -109,6 +112,23 @@ export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenS
     close();
   }
 
+  const tokenOf = (cell: Cell, direction: string) => (
+    <span
+      class={["token", isShared(cell) && "shared", STARTS_WORD.test(cell.text) && "word"].filter(Boolean).join(" ")}
+      style={{ "--level": Math.min(1, cell.bits / fullAtBits) }}
+      role="button"
+      tabIndex={cell === current ? 0 : -1}
+      aria-label={cell.text.trim() === "" ? "White space" : undefined}
+      aria-expanded={cell === opened}
+      onPointerEnter={({ pointerType }) => pointerType !== "touch" && open(cell)}
+      onFocus={() => open(cell)}
+      onClick={() => open(cell)}
+      onKeyDown={(event) => onTokenKey(event, cell, direction)}
+    >
+      {cell.text.replaceAll("\n", "↵")}
+    </span>
+  );
+
   return (
     <div
       ref={strip}
@@ -121,22 +141,7 @@ export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenS
       <div class="tokens">
         {paragraphs.map(({ cells, direction, indentation }) => (
           <div dir={direction} style={{ textIndent: `${indentation}ch` }}>
-            {cells.map((cell) => (
-              <span
-                class={isShared(cell) ? "token shared" : "token"}
-                style={{ "--level": Math.min(1, cell.bits / fullAtBits) }}
-                role="button"
-                tabIndex={cell === current ? 0 : -1}
-                aria-label={cell.text.trim() === "" ? "White space" : undefined}
-                aria-expanded={cell === opened}
-                onPointerEnter={({ pointerType }) => pointerType !== "touch" && open(cell)}
-                onFocus={() => open(cell)}
-                onClick={() => open(cell)}
-                onKeyDown={(event) => onTokenKey(event, cell, direction)}
-              >
-                {cell.text.replaceAll("\n", "↵")}
-              </span>
-            ))}
+            {cells.map((cell) => [STARTS_WORD.test(cell.text) && <wbr />, tokenOf(cell, direction)])}
           </div>
         ))}
       </div>
