@@ -23,7 +23,7 @@ function seriousFindings(page, options) {
 
 for (const [address, tour] of Object.entries(TOURS)) {
   test(`the ${tour.name} page fits a finger and a phone, and axe finds nothing serious on it`, async (t) => {
-    const page = await open(t, address);
+    const page = await open(t, address, { reducedMotion: "reduce" });
     const devtools = await page.context().newCDPSession(page);
     await page.evaluate(axe.source);
     const faults = [];

@@ -8,7 +8,7 @@ import { ask, deleteChat, messages, openChat, titles, versions } from "../suppor
 import { downloaded, dropFile, fileOf, notice, outcome, tryFile, useSite } from "../support/browser/site.mjs";
 import { folderFor } from "../support/scoped.mjs";
 import { parrot } from "./parrot.mjs";
-import { failWrites, storedConversations } from "./stored.mjs";
+import { storedConversations } from "./stored.mjs";
 
 const open = useSite();
 const SAMPLE = await readFile(new URL("../samples/chat-export-v1.json", import.meta.url), "utf8");
@@ -123,17 +123,4 @@ test("a wrong or damaged file is refused with its cause, and changes nothing", a
   const two = changed(({ conversations: [{ turns }] }) => (turns[1].content = "No."));
   assert.match(await importing(page, two), /^The browser cannot store these chats.* Nothing was imported/);
   assert.deepEqual(await storedConversations(page), before);
-});
-
-test("an export has the messages that could not be stored", async (t) => {
-  const page = await open(t, "/");
-  await tryFile(page, parrot(["Yes."]));
-  await failWrites(page, "UnknownError");
-  await ask(page, "Unstored");
-  const { buffer } = await downloaded(page, page.getByRole("button", { name: "Export chats" }));
-  const [{ turns }] = JSON.parse(buffer).conversations;
-  assert.deepEqual(
-    turns.map(({ content }) => content),
-    ["Unstored", "Yes."],
-  );
 });

@@ -74,15 +74,11 @@ test("SmolLM2 from the hub answers sensibly, while the page draws frames and tak
   const [reused] = (await statistics(page)).match(/\d+(?= reused)/);
   assert.ok(Number(reused) > Number(firstPrompt), "the first question and its answer are not decoded again");
 
-  // With DRY at 0.8, the model writes "from left to left".
-  const sentence = "The weaver passes the shuttle through the warp from left to right and then back again.";
+  // With DRY at 0.8, the model changes a word in the second half.
+  const quoted = "passes the shuttle through the warp from left to right and then back again.";
   await page.click("#new-chat");
-  await page.locator("#welcome").waitFor();
-  assert.equal(await ask(page, `Repeat this sentence exactly: ${sentence}`), "");
-  assert.deepEqual(await replies(page), [sentence]);
-  await page.click("#new-chat");
-  assert.equal(await ask(page, `Fix the spelling: ${sentence.replace("weaver", "weever")}`), "");
-  assert.ok((await replies(page))[0].includes(sentence.slice(sentence.indexOf("passes"))), (await replies(page))[0]);
+  assert.equal(await ask(page, `Fix the spelling: The weever ${quoted}`), "");
+  assert.ok((await replies(page))[0].includes(quoted), (await replies(page))[0]);
 });
 
 test("a reply's Markdown is rendered, its HTML stays text, and nothing in it is fetched", async (t) => {

@@ -78,7 +78,7 @@ async function assertColours(page, line, model, tokens) {
   assertNear(Number(bits), total, 0.1);
 }
 
-test("tokens are coloured by surprise, and the batch shows each entry's flags and row", async (t) => {
+test("tokens are coloured by surprise, the batch is shown, and an edit decodes only what it must", async (t) => {
   const { page, model, tokens } = await explore(t);
   assert.equal(await page.textContent(".tokens"), TEXT);
   await assertColours(page, 0, model, tokens);
@@ -90,10 +90,7 @@ test("tokens are coloured by surprise, and the batch shows each entry's flags an
   });
   assert.deepEqual(await shownBatch(page), expected);
   assert.match(await page.textContent("#cost"), / 0 bytes of logits/);
-});
 
-test("an edit decodes only from the token before the change", async (t) => {
-  const { page, model, tokens } = await explore(t);
   await page.fill("#text", `${TEXT}!?`);
   assert.equal(await outcome(page), "");
   assert.equal(await decodedSoFar(page), tokens.length + 3);

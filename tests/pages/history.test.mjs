@@ -18,6 +18,7 @@ import {
 } from "../support/browser/chat-page.mjs";
 import {
   answering,
+  downloaded,
   loadOutcome,
   notice,
   outcome,
@@ -184,6 +185,8 @@ test("what the storage refuses is marked, explained and stored later, and the pa
   const { text, steps } = await notice(page, "#storage");
   assert.match(text, /^The browser's storage is full/);
   assert.deepEqual(steps, ["Try again", "Export chats"]);
+  const { buffer } = await downloaded(page, page.getByRole("button", { name: "Export chats" }));
+  assert.equal(JSON.parse(buffer).conversations[0].turns[2].content, "Two");
   assert.match(await answering(page, false, () => page.click("text=Explorer")), /not stored will be lost/);
   assert.match(await deleteChat(page, "One"), /could not delete/);
   assert.deepEqual(await titles(page), ["One"]);

@@ -111,10 +111,9 @@ test("a reply that fails, is stopped or meets a reload before its first word los
   await storedConversations(page);
   await reload(page);
   assert.deepEqual(await shown(), [before[0], ["1 / 2", "1 / 2", "1 / 2"]]);
-});
 
-test("a question that is stopped before its answer stays, if another has been typed meanwhile", async (t) => {
-  const page = await open(t, "/");
+  // A question that is stopped stays too, and so does what has been typed meanwhile.
+  await page.click("#new-chat");
   await replyWith(page, "A");
   await hold(page);
   await page.fill("#message", "first");

@@ -67,10 +67,12 @@ function continuing({ explorer, exploration, line }: LineProps): Step[] {
 
 export function TextView(props: LineProps) {
   const isStale = props.explorer.isStale.value;
+  // A text may have thousands of tokens, which need not be drawn again when it only goes stale.
+  const tokens = useMemo(() => <Tokens {...props} start={0} />, [props.line]);
   return (
     <section class={isStale ? "line stale" : "line"}>
       <h2 tabIndex={-1}>Your text {isStale && <small>as it was before your last change</small>}</h2>
-      <Tokens {...props} start={0} />
+      {tokens}
       <Footer line={props.line} steps={continuing(props)} />
     </section>
   );
