@@ -75,11 +75,13 @@ test("hub models load by a card or by what people paste, are listed as stored, a
   assert.ok(await dialog.isVisible(), "leaving the browser's file chooser does not close the dialog");
   await page.keyboard.press("Escape");
 
-  await tryAddress(page, "a/four:Q5_K_S");
-  assert.deepEqual(await notice(page, ACTIVITY), {
-    text: "This model does not come as “Q5_K_S”. Choose one of its files.",
-    steps: ["m-Q4_K_M.gguf", "m-Q8_0.gguf", "Choose another model"],
-  });
+  for (const pasted of ["a/four:Q5_K_S", "hf.co/a/four:Q5_K_S"]) {
+    await tryAddress(page, pasted);
+    assert.deepEqual(await notice(page, ACTIVITY), {
+      text: "This model does not come as “Q5_K_S”. Choose one of its files.",
+      steps: ["m-Q4_K_M.gguf", "m-Q8_0.gguf", "Choose another model"],
+    });
+  }
   await press(page, "m-Q8_0.gguf");
   assert.equal(await loadOutcome(page), "");
   assert.equal(await current(page), "m-Q8_0.gguf, F32");

@@ -18,9 +18,13 @@ export interface LoadAttempt {
 /** So many of a repo's files are offered as buttons. The details list them all. */
 const MOST_FILES = 6;
 
+/** A whole repo on the hub, by its name or its page, and perhaps with a tag. */
+const REPO = /^(?:hf:|(?:https:\/\/)?(?:hf|huggingface)\.co\/)([\w.-]+\/[\w.@-]+)(?::|$)/;
+
 /** A repo that lacks the tag, or holds several models, is answered with the files that it has. */
 function choiceOfFiles(error: unknown, { source, load, chooseAnother }: LoadAttempt): Problem | undefined {
-  const repo = typeof source === "string" && /^hf:[\w.-]+\/[\w.-]+(@[\w.-]+)?(?=:|$)/.exec(source)?.[0];
+  const [, name] = (typeof source === "string" && REPO.exec(source)) || [];
+  const repo = name && `hf:${name}`;
   const lacking = /no GGUF file of type (\S+), (?:only (.*))?/.exec(messageOf(error));
   const files = lacking?.[2] ?? /choose one of (.*)/.exec(messageOf(error))?.[1];
   if (!lacking && !files) return undefined;
@@ -70,6 +74,10 @@ function problemOf(cause: unknown, attempt: LoadAttempt): unknown {
         choiceOfFiles(cause, attempt) ??
         new Problem("That is not a whole, working model. Open a GGUF file, or a checkpoint's folder.", { cause })
       );
+    case "invalid-state": {
+      const steps = [{ label: "Try again", take: () => attempt.load(attempt.source) }];
+      return new Problem("The browser's storage cannot be read just now.", { cause, steps });
+    }
     case "out-of-memory":
       return new Problem("There is not enough memory. Unload the present model, or close other tabs.", { cause });
   }

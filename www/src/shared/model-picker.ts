@@ -113,11 +113,8 @@ export class ModelPicker {
       return noticeOf(error, [{ label: "Load it again", take }]);
     }
     const blamesModel = ["unsupported", "invalid-model", "out-of-memory"].includes(codeOf(error) ?? "");
-    const steps = [blamesModel && this.#chooseAnother, retry && { label: "Try again", take: retry }];
-    return noticeOf(
-      error,
-      steps.filter((step) => !!step),
-    );
+    const steps = blamesModel ? [this.#chooseAnother] : [];
+    return noticeOf(error, retry ? [...steps, { label: "Try again", take: retry }] : steps);
   }
 
   async #open({ source, options, load }: LoadAttempt, { signal, onProgress }: JobControls): Promise<LoadedModel> {
