@@ -57,7 +57,6 @@ for (const [name, start] of Object.entries({ ...GRAMMARS, ...TEMPLATES, ...TEXTS
     "Whole call, ms": figure(total),
     Outcome: outcome,
   });
-  if (process.env.LIVE) console.error(Object.values(rows.at(-1)).join(" | "));
 }
 await model.dispose();
 printTable("Waits beside a heavy call", `${model.info.name}, on one thread.`, rows);

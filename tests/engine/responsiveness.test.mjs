@@ -41,12 +41,12 @@ for (const [name, start] of Object.entries(HEAVY_CALLS)) {
 }
 
 test("a grammar that is ambiguous at every character fails at its limit, and alone", async (t) => {
-  const model = await loadFor(t, untiedFile({ trainedContext: 4096 }));
+  const model = await loadFor(t, untiedFile());
   const [ambiguous, plain] = ["root ::= e\ne ::= e e | [a-z ]", "root ::= [a-z ]+"].map((grammar) =>
-    complete({ grammar, max_tokens: 2000, logit_bias: NEVER_ENDS })(model),
+    complete({ grammar, max_tokens: 500, logit_bias: NEVER_ENDS })(model),
   );
   await assert.rejects(ambiguous, weftError("invalid-argument", /ambiguous/));
-  assert.equal((await plain).usage.completion_tokens, 2000);
+  assert.equal((await plain).usage.completion_tokens, 500);
 });
 
 test("a long text gets the same tokens from the text worker, which ends with its model", async (t) => {

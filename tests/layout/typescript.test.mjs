@@ -21,9 +21,10 @@ function importsOf(sources) {
 for (const folder of ["pkg/src/", "www/src/"]) {
   test(`imports point one way in ${folder}`, () => {
     const root = new URL(`../../${folder}`, import.meta.url);
-    const files = readdirSync(root, { recursive: true }).filter((file) => file.endsWith(".ts"));
+    const files = readdirSync(root, { recursive: true }).filter((file) => /\.tsx?$/.test(file));
     assert.notEqual(files.length, 0);
-    assert.deepEqual(cyclesIn(importsOf(files.map((file) => [file, readFileSync(new URL(file, root), "utf8")]))), []);
+    const sources = files.map((file) => [file.replace(/x$/, ""), readFileSync(new URL(file, root), "utf8")]);
+    assert.deepEqual(cyclesIn(importsOf(sources)), []);
   });
 }
 

@@ -50,6 +50,12 @@ pub fn parse_schema(text: &str, what: &str) -> Result<serde_json::Value> {
 /// The error for one of llguidance's own limits, which is all that can go wrong once the source has been checked.
 pub fn too_complex(cause: impl Display) -> Error {
     let cause = cause.to_string();
+    if cause.contains("Current row has") {
+        return error!(
+            InvalidArgument,
+            "the grammar is too complex: it is ambiguous, and reads the text in too many ways"
+        );
+    }
     // The later lines quote rules that the user never saw.
     let cause = cause.lines().next().unwrap_or_default();
     error!(InvalidArgument, "the grammar is too complex: {cause}")
