@@ -14,11 +14,11 @@ use weft_core::error::Result;
 
 #[wasm_bindgen]
 impl Model {
-    /// Resolves to a `TokenScore` for each token of the continuations, which are `TokenLists`.
-    pub fn score(&self, prompt: Vec<u32>, continuations: Vec<u32>, options: JsValue, report: Function) -> Result<Task> {
+    /// Resolves to the result of [`evaluation::Scorer::score`], with two numbers for each token.
+    pub fn score(&self, calls: Vec<u32>, options: JsValue, report: Function) -> Result<Task> {
         let (scorer, options) = (self.scorer.clone(), from_js("the context's options", options)?);
         Ok(Task::new(async move {
-            let scores = scorer.score(&prompt, &TokenLists(continuations), options, &reporter(report)).await?;
+            let scores = scorer.score(&TokenLists(calls), options, &reporter(report)).await?;
             Ok(Float32Array::from(scores.as_flattened()).into())
         }))
     }

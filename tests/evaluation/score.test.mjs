@@ -3,9 +3,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertWithinShare } from "../support/assertions.mjs";
+import { FILES } from "../support/chat.mjs";
 import { logprobRows } from "../support/decoding.mjs";
 import { tinyFile } from "../support/models/tiny-model.mjs";
-import { someTokens, sum } from "../support/numbers.mjs";
+import { someTokens, sum, times } from "../support/numbers.mjs";
 import { seeded } from "../support/random.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { BOS } from "./definitions.mjs";
@@ -63,4 +64,43 @@ test("no continuations have no scores, and what cannot be scored is refused", as
   await assert.rejects(model.score("a", "b"), { code, message: /continuations/ });
   await assert.rejects(model.score("a", [[301]]), { code, message: /token 301/ });
   await assert.rejects(model.score(someTokens(20), [[1]]), { code: "context-full", message: /16/ });
+});
+
+for (const [family, file] of Object.entries(FILES)) {
+  test(`${family}: calls that are made together give what each gives alone, and fail or abort alone`, async (t) => {
+    const [model, alone] = await Promise.all([0, 1].map(() => loadFor(t, file(), { context: { contextSize: 200 } })));
+    const [random, examples, controller] = [seeded(1), someTokens(40, 99), new AbortController()];
+    const calls = times(60, (seed) => [
+      [...(random.int(3) === 0 ? examples : []), ...someTokens(1 + random.int(seed % 9 ? 9 : 300), seed)],
+      times(random.int(5), (index) => someTokens(random.int(5), seed + index)),
+    ]);
+    const outcomeOf = (model, call, options) => model.score(...call, options).catch(({ code, name }) => code ?? name);
+    const options = (index) => (index % 7 === 3 ? { signal: controller.signal } : {});
+    const together = calls.map((call, index) => outcomeOf(model, call, options(index)));
+    await together[0];
+    controller.abort("dropped");
+    const outcomes = await Promise.all(together);
+    for (const [index, call] of calls.entries()) {
+      if (outcomes[index] !== undefined || !options(index).signal)
+        assert.deepEqual(outcomes[index], await outcomeOf(alone, call));
+    }
+    assert.ok(outcomes.includes("context-full") && outcomes.includes(undefined));
+  });
+}
+
+test("short calls share batches, but wait for examples that another is evaluating", async (t) => {
+  const model = await loadFor(t, tinyFile());
+  const events = [];
+  const score = (prompt) =>
+    model
+      .score(prompt, [[1], [2, 3]], { onProgress: ({ done }) => events.push(done) })
+      .then(() => events.push("answer"));
+  await Promise.all(times(160, (seed) => score(someTokens(5, seed))));
+  // All calls of a batch hear of its end before any of them is answered.
+  const batches = events.filter((event, at) => event === "answer" && events[at - 1] !== "answer").length;
+  assert.ok(batches < 60, `${batches} batches`);
+
+  events.length = 0;
+  await Promise.all(times(2, (seed) => score([...someTokens(100, 999), seed])));
+  assert.deepEqual([events[events.indexOf("answer") - 1], events.at(-2)], [102, 2]);
 });

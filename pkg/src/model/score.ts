@@ -6,8 +6,6 @@ import type { CheckedText, ContextSizes } from "../shared/protocol.js";
 import { listsIn, partsOf, type TokenList } from "../shared/token-lists.js";
 import type { JobOptions, Progress, Score } from "../shared/types.js";
 
-/** Calls take turns on one context, so that each can reuse the others' prompts. No handle has this id. */
-const SCORING_CONTEXT = -1;
 const WORDS_PER_PART = 1 << 15;
 
 const wordsOf = ({ tokens }: TokenList) => 2 + tokens.length;
@@ -33,7 +31,7 @@ export async function score(
     after -= entriesOf(part);
     const report = (news: Progress) =>
       onProgress!({ ...news, done: before + (done = news.done), total: before + news.total + after });
-    const job = { signal, onProgress: onProgress && report, context: SCORING_CONTEXT, transfer: [lists.buffer] };
+    const job = { signal, onProgress: onProgress && report, transfer: [lists.buffer] };
     const numbers = await engine.call("score", [prompt, lists, sizes], job);
     let next = 0;
     for (const { tokens } of part) {

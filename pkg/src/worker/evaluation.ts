@@ -1,9 +1,8 @@
-// The methods that measure the model on texts: scores, perplexity and importance matrices.
+// The methods that measure the model on texts: perplexity and importance matrices.
 
 import { Perplexity } from "../../bindings/weft.js";
-import type { ContextSizes, WindowOptions } from "../shared/protocol.js";
+import type { WindowOptions } from "../shared/protocol.js";
 import { Semaphore } from "../shared/queue.js";
-import type { TokenLists } from "../shared/token-lists.js";
 import type { Divergence, PerplexityEstimate } from "../shared/types.js";
 import { ABORTED, allocateFloats, type Call, drive, Handles } from "./call.js";
 import { requireHeap } from "./instance.js";
@@ -21,12 +20,6 @@ function closePerplexity(id: number): void {
 }
 
 export const evaluationMethods = {
-  /** Resolves to two numbers for each token of the continuations: its log-probability, and 1 if it is the likeliest. */
-  score(call: Call, prompt: Uint32Array, continuations: TokenLists, options: ContextSizes) {
-    requireHeap("the texts", prompt.byteLength + continuations.byteLength);
-    return drive<Float32Array>(call, model.score(prompt, continuations, options, call.report));
-  },
-
   imatrix: (call: Call, tokens: Uint32Array, options: WindowOptions) =>
     turns.run(() => {
       if (call.aborted) throw ABORTED;

@@ -11,6 +11,7 @@ import { gpuMethods } from "./gpu.js";
 import { instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
 import { preprocessingMethods } from "./preprocessing.js";
+import { scoringMethods } from "./scoring.js";
 
 /** All that the caller's thread can ask of a worker. */
 const methods = {
@@ -21,6 +22,7 @@ const methods = {
   ...contextMethods,
   ...embeddingMethods,
   ...evaluationMethods,
+  ...scoringMethods,
   ...generationMethods,
 };
 

@@ -6,6 +6,7 @@ mod imatrix;
 mod perplexity;
 mod score;
 mod windows;
+mod workspace;
 
 pub use branches::encode_continuations;
 pub use imatrix::imatrix;

@@ -75,7 +75,7 @@ impl ValueWriter<'_> {
                 }
                 self.rules.next_step_if_due().await?;
             }
-            let text = self.rules.regexes.any_of(&texts);
+            let text = self.any_of_many(&texts).await?;
             options.push(self.quoted(text, *quoting, true));
         }
         Ok(self.rules.regexes.any_of(&options))
@@ -120,7 +120,17 @@ impl ValueWriter<'_> {
             });
             self.rules.next_step_if_due().await?;
         }
-        Ok(self.rules.regexes.any_of(&options))
+        self.any_of_many(&options).await
+    }
+
+    /// Joining options builds a trie of them, which cannot be paused. So a long list joins it a part at a time.
+    async fn any_of_many(&mut self, options: &[Regex]) -> Result<Regex> {
+        let mut joined = Regex::NO_MATCH;
+        for part in options.chunks(2048) {
+            joined = self.rules.regexes.any_of(&[part, &[joined]].concat());
+            self.rules.next_step_if_due().await?;
+        }
+        Ok(joined)
     }
 
     fn number(&mut self, numbers: Numbers) -> Result<Regex> {

@@ -1,0 +1,90 @@
+// Scores. All calls wait in one queue for one context, so that they reuse each other's prompts and short ones share batches.
+
+import type { ContextSizes } from "../shared/protocol.js";
+import { Queue } from "../shared/queue.js";
+import { listsIn, tokenCount, type TokenLists } from "../shared/token-lists.js";
+import { ABORTED, type Call, drive, isEngineError, nextTurn } from "./call.js";
+import { requireHeap } from "./instance.js";
+import { model } from "./model.js";
+
+interface Job {
+  call: Call;
+  /** The prompt, and then its continuations. */
+  lists: TokenLists;
+  scoredTokens: number;
+  entries: number;
+  resolve: (scores: Float32Array) => void;
+  reject: (reason: unknown) => void;
+}
+
+/** The engine is shown this much of the queue, and takes as many calls from its front as are worth running together. */
+const OFFERED = { jobs: 16, words: 1 << 16 };
+
+const waiting = new Queue<Job>();
+/** The front of the queue. */
+let offered: Job[] = [];
+let isRunning = false;
+
+function wordsOf(jobs: Job[]): number {
+  return jobs.reduce((words, { lists }) => words + lists.length, 0);
+}
+
+function fillOffer(): void {
+  offered = offered.filter((job) => !job.call.aborted || job.reject(ABORTED));
+  for (let job; (job = waiting.peek()) && offered.length < OFFERED.jobs; offered.push(waiting.shift()!)) {
+    if (offered.length > 0 && wordsOf([...offered, job]) > OFFERED.words) return;
+  }
+}
+
+/** Runs the first of these jobs, and perhaps more, and takes them off the queue. */
+async function runFront(jobs: Job[], sizes: ContextSizes): Promise<void> {
+  const [{ call }] = jobs;
+  let scores: Float32Array;
+  try {
+    if (call.aborted) throw ABORTED;
+    const words = new Uint32Array(wordsOf(jobs));
+    jobs.forEach(({ lists }, index) => words.set(lists, wordsOf(jobs.slice(0, index))));
+    requireHeap("the texts", words.byteLength);
+    scores = await drive<Float32Array>(call, model.score(words, sizes, call.report));
+  } catch (error) {
+    // Running the first alone shows whether it was the cause.
+    if (jobs.length > 1 && isEngineError(error)) return runFront(jobs.slice(0, 1), sizes);
+    return offered.shift()!.reject(error);
+  }
+  const wasShared = scores.length > 2 * jobs[0].scoredTokens;
+  for (let start = 0; start < scores.length;) {
+    const { call, scoredTokens, entries, resolve } = offered.shift()!;
+    if (wasShared) call.report(entries, entries);
+    resolve(scores.slice(start, (start += 2 * scoredTokens)));
+  }
+}
+
+async function run(sizes: ContextSizes): Promise<void> {
+  isRunning = true;
+  while (offered.length + waiting.length > 0) {
+    // Waiting one turn lets calls that were made together share a batch.
+    await nextTurn();
+    fillOffer();
+    if (offered.length > 0) await runFront(offered, sizes);
+  }
+  isRunning = false;
+}
+
+export const scoringMethods = {
+  /** Resolves to two numbers for each token of the continuations: its log-probability, and 1 if it is the likeliest. */
+  score(call: Call, prompt: Uint32Array, continuations: TokenLists, sizes: ContextSizes) {
+    const all = listsIn(continuations);
+    const scoredTokens = tokenCount(all);
+    if (scoredTokens === 0) return new Float32Array();
+    const lists = new Uint32Array(2 + prompt.length + continuations.length);
+    lists.set([prompt.length, all.length]);
+    lists.set(prompt, 2);
+    lists.set(continuations, 2 + prompt.length);
+    // A continuation's last token is only scored, never decoded.
+    const entries = prompt.length + scoredTokens - all.filter(({ tokens }) => tokens.length > 0).length;
+    return new Promise<Float32Array>((resolve, reject) => {
+      waiting.push({ call, lists, scoredTokens, entries, resolve, reject });
+      if (!isRunning) void run(sizes);
+    });
+  },
+};
