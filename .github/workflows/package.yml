@@ -21,6 +21,7 @@ jobs:
       - name: Check that the tag names the package's version
         run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"
       - run: ./build.sh test
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends nginx qemu-user libstdc++6-arm64-cross
       - run: ./build.sh test-slow
       - name: Name the repository, which npm compares with the package's provenance
         run: npm pkg set repository.type=git "repository.url=git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"

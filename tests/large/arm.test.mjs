@@ -4,10 +4,10 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ROOT, run } from "../packaging/commands.mjs";
 import { assertMeanDivergence } from "../support/answers/measures.mjs";
 import { rowsOf } from "../support/answers/recorded.mjs";
 import { isRecorded, MAX_DIVERGENCE, recordedLogits, TOKENS } from "../support/answers/tensor-types.mjs";
+import { ROOT, run } from "../support/commands.mjs";
 import { TYPES, writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { folderFor } from "../support/scoped.mjs";

@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { firefox, webkit } from "playwright-core";
 import puppeteer from "puppeteer-core";
 import { launchChromium } from "../support/browser/chromium.mjs";
-import { freePort, start } from "./commands.mjs";
+import { freePort, start } from "../support/commands.mjs";
 
 const PATIENCE_MS = 120_000;
 

@@ -5,8 +5,8 @@ import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { ROOT } from "../support/commands.mjs";
 import { BROWSERS } from "./browsers.mjs";
-import { ROOT } from "./commands.mjs";
 import { assertJobDone, JOB_SCRIPT, jobAt } from "./job.mjs";
 import { cdnFor, CORS, serveFor, siteFor } from "./sites.mjs";
 

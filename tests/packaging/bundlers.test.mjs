@@ -1,14 +1,15 @@
 // The tarball in a project that configures nothing.
 
 import assert from "node:assert/strict";
-import { cp, readdir, readFile, realpath } from "node:fs/promises";
+import { cp, readdir, readFile, realpath, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
+import { build } from "esbuild";
+import { pack, run, start } from "../support/commands.mjs";
 import { folderFor } from "../support/scoped.mjs";
 import { BROWSERS } from "./browsers.mjs";
-import { pack, run, start } from "./commands.mjs";
 import { assertJobDone, JOB, jobAt, MODEL } from "./job.mjs";
 import { cdnFor, siteFor } from "./sites.mjs";
 
@@ -28,7 +29,9 @@ test("the tarball, beside the bundlers,", async (t) => {
   const browser = await BROWSERS.Chromium();
   t.after(browser.close);
 
-  const tool = (name) => join(project, "node_modules/.bin", name);
+  // Both versions of Vite claim the same command.
+  const tool = (name) =>
+    join(project, "node_modules", name.startsWith("vite") ? `${name}/bin/vite.js` : `.bin/${name}`);
 
   async function serveWith(t, name, ...args) {
     const { printed, until, stop } = start(tool(name), args, { cwd: project });
@@ -65,6 +68,27 @@ test("the tarball, beside the bundlers,", async (t) => {
     const { url, printed } = await serveWith(t, "vite", "--host", "127.0.0.1");
     await assertRuns(url, 1);
     assertNoWarning(printed);
+  });
+
+  await t.test("names the setting that Vite 6's development server needs, and runs with it", async (t) => {
+    const serve = (...args) => serveWith(t, "vite6", "--host", "127.0.0.1", "--force", ...args);
+    const { error } = await browser.visit(jobAt((await serve()).url));
+    const [setting] = /optimizeDeps: \{.*?\}/.exec(error);
+    await writeFile(join(project, "six.mjs"), `export default { cacheDir: "six", ${setting} };`);
+    await assertRuns((await serve("--config", "six.mjs")).url, 1);
+  });
+
+  await t.test("names assetsUrl after esbuild, which copies no assets, and runs with it", async (t) => {
+    const { outputFiles } = await build({
+      entryPoints: [join(project, "src/index.js")],
+      bundle: true,
+      format: "esm",
+      write: false,
+    });
+    const files = { "index.html": '<script type="module" src="main.js"></script>', "main.js": outputFiles[0].text };
+    const site = await siteFor(t, files, { mounts: { "/weft": join(project, "node_modules/weft-llm/pkg/dist") } });
+    assert.match((await browser.visit(jobAt(site))).error, /serve a copy of weft-llm\/pkg\/dist.*assetsUrl/);
+    assertJobDone(await browser.visit(jobAt(site, { assetsUrl: "/weft" })), 2);
   });
 
   await t.test("runs as Vite builds it, from the page's origin and from another", async (t) => {

@@ -7,9 +7,9 @@ import { after, before, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { chromiumPath } from "../support/browser/chromium.mjs";
+import { ROOT } from "../support/commands.mjs";
 import { folderFor } from "../support/scoped.mjs";
 import { BROWSERS } from "./browsers.mjs";
-import { ROOT } from "./commands.mjs";
 import { assertJobDone, JOB, JOB_SCRIPT, MODEL } from "./job.mjs";
 import { CORS, serveFor, siteFor } from "./sites.mjs";
 

@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
+import { pack, ROOT, run } from "../support/commands.mjs";
 import { folderFor } from "../support/scoped.mjs";
-import { pack, ROOT, run } from "./commands.mjs";
 import { assertJobDone, JOB, JOB_SCRIPT, MODEL } from "./job.mjs";
 import { serveFor } from "./sites.mjs";
 

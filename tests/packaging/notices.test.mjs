@@ -5,7 +5,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { notices } from "../../scripts/notices.mjs";
-import { ROOT } from "./commands.mjs";
+import { ROOT } from "../support/commands.mjs";
 
 test("the package and the pages carry the licences of what they include today", async () => {
   const current = await notices();

@@ -209,3 +209,10 @@ test("the slowest grammar that fuzzing found still gives its tokens", async (t) 
   const letter = "b".charCodeAt(0);
   assert.ok(left(await context.decode(Batch.from(Array(8).fill(letter)))).includes(letter));
 });
+
+test("a maxLength above a million counts as a million, and such a minLength is refused", async () => {
+  const reply = (lengths) =>
+    model.completions.create({ prompt: "A", seed: 1, max_tokens: 9, json_schema: { type: "string", ...lengths } });
+  assert.deepEqual((await reply({ maxLength: 1_000_001 })).choices, (await reply({ maxLength: 1_000_000 })).choices);
+  await assert.rejects(reply({ minLength: 1_000_001 }), { code: "invalid-argument", message: /minLength/ });
+});

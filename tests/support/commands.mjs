@@ -1,4 +1,4 @@
-// Runs npm, bundlers and servers for the packaging tests.
+// Runs npm, bundlers, servers and emulators.
 
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
