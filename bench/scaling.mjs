@@ -20,7 +20,7 @@ const [kinds, passage] = [Object.values(DECODER_CALLS), prose(760)];
 /** Each has the smaller size, and a function that prepares the work for a size. Only that work is timed. */
 const WORKS = {
   "calls of all kinds at once": [500, atOnce((index) => kinds[index % kinds.length](model, index % 4, 1))],
-  "embeddings at once": [1000, atOnce((index) => model.embeddings.create({ input: `text ${index}` }))],
+  "embeddings at once": [3000, atOnce((index) => model.embeddings.create({ input: `text ${index}` }))],
   "scores at once": [1000, atOnce((index) => model.score(`text ${index}`, [" a", " b c"]))],
   "chats at once": [
     500,
@@ -55,7 +55,7 @@ const WORKS = {
     },
   ],
   "chunks of a stream that is read after its end": [
-    10_000,
+    30_000,
     async (count) => {
       const request = { prompt: "A", n: 128, max_tokens: Math.round(count / 128), ignore_eos: true, seed: 1 };
       const stream = await model.completions.create({ ...request, stream: true });

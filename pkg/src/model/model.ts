@@ -6,6 +6,7 @@ import type { Engine } from "../engine/engine.js";
 import { openAiCalls, type OpenAiCalls } from "../openai/calls.js";
 import { sum } from "../openai/usage.js";
 import { fetchFrom } from "../server/fetch.js";
+import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { jobOptions } from "../shared/job.js";
@@ -96,7 +97,7 @@ export class Model implements AsyncDisposable {
   async tokenize(text: string, options?: { addSpecial?: boolean; parseSpecial?: boolean }): Promise<number[]> {
     const { addSpecial, parseSpecial } = check.options(options, ["addSpecial", "parseSpecial"]);
     const flags = [check.flag("addSpecial", addSpecial, true), check.flag("parseSpecial", parseSpecial)] as const;
-    return Array.from(await this.#engine.preprocess("tokenize", [boundedText("the text", text), ...flags]));
+    return toArray(await this.#engine.preprocess("tokenize", [boundedText("the text", text), ...flags]));
   }
 
   /** Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. */
@@ -104,7 +105,7 @@ export class Model implements AsyncDisposable {
     const checked = check.options(options, ["tools", "ending", "template", "variables"]);
     check.oneOf("ending", checked.ending, ["new-turn", "continue", "none"]);
     const request = toJson("the conversation", conversation(messages, checked));
-    return Array.from(await this.#engine.preprocess("tokenizeChat", [request]));
+    return toArray(await this.#engine.preprocess("tokenizeChat", [request]));
   }
 
   /** Turns token ids into text. Control tokens are left out, unless `special` is set. */

@@ -1,6 +1,7 @@
 // `embeddings.create`: its request and its reply.
 
 import { runTexts } from "../engine/embedding.js";
+import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
@@ -89,7 +90,7 @@ export async function createEmbeddings(
   const { results, tokens } = await runTexts(engine, inputs, settings, jobOptions(options));
   const data = results.map((vector, index) => {
     if (norm !== undefined && norm >= 0) scale(vector, norm);
-    return { object: "embedding" as const, index, embedding: format === "float" ? Array.from(vector) : base64(vector) };
+    return { object: "embedding" as const, index, embedding: format === "float" ? toArray(vector) : base64(vector) };
   });
   return { object: "list", model: info.name, data, usage: { prompt_tokens: tokens, total_tokens: tokens } };
 }

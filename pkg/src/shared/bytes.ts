@@ -1,4 +1,4 @@
-// Bytes: joined, hashed and drawn at random.
+// Bytes and numbers: joined, copied, hashed and drawn at random.
 
 import { bytesToHex } from "@noble/hashes/utils.js";
 
@@ -18,4 +18,11 @@ export function concatenate(pieces: readonly Uint8Array[]): Uint8Array<ArrayBuff
     filled += piece.length;
   }
   return whole;
+}
+
+/** `Array.from` goes through an iterator, which takes five times as long. */
+export function toArray(numbers: ArrayLike<number>): number[] {
+  const array = new Array<number>(numbers.length);
+  for (let index = 0; index < array.length; index++) array[index] = numbers[index];
+  return array;
 }
