@@ -43,6 +43,8 @@ export function allocateFloats(length: number): Float32Array<ArrayBuffer> {
 
 /** How long the engine works before the worker looks at its messages. */
 const SLICE_MS = 20;
+/** The same while it compiles a grammar, of which a single step may take most of the time that a call should wait. */
+export const GRAMMAR_SLICE_MS = 4;
 
 /** Thrown to end a call that was aborted. Its caller has already been told. */
 export const ABORTED = new Error("the call was aborted");
@@ -73,11 +75,11 @@ export function nextTurn(): Promise<void> {
 }
 
 /** Runs one of the engine's tasks to its end, in slices of time. An abort frees the task, which cancels it. */
-export async function drive<T>(call: Pick<Call, "aborted">, task: Task): Promise<T> {
+export async function drive<T>(call: Pick<Call, "aborted">, task: Task, sliceMs = SLICE_MS): Promise<T> {
   let trapped = false;
   try {
     for (;;) {
-      const result = task.advance(performance.now() + SLICE_MS) as T | undefined;
+      const result = task.advance(performance.now() + sliceMs) as T | undefined;
       if (result !== undefined) return result;
       await new Promise<void>((resume) => task.waits(resume) || resumeLater(resume));
       if (call.aborted) throw ABORTED;

@@ -1,7 +1,7 @@
 import { Context } from "../../bindings/weft.js";
 import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
 import type { ContextStats } from "../shared/types.js";
-import { type Call, drive, Handles } from "./call.js";
+import { type Call, drive, GRAMMAR_SLICE_MS, Handles } from "./call.js";
 import { Collector } from "./collector.js";
 import { awaitGpu } from "./gpu.js";
 import { heapBytes, heapForText, requireHeap } from "./instance.js";
@@ -22,7 +22,7 @@ function direct<K extends "remove" | "keep" | "clear" | "copy" | "shift" | "rang
 
 function setSampler(call: Call, context: Context, seq: number, chain: EncodedChain | null): Promise<null> {
   requireHeap("the sampler chain", heapForText(chain ?? ""));
-  return drive(call, context.setSampler(seq, chain));
+  return drive(call, context.setSampler(seq, chain), GRAMMAR_SLICE_MS);
 }
 
 export const contextMethods = {
@@ -66,7 +66,7 @@ export const contextMethods = {
 
   sample(call: Call, id: number, row: Float32Array, chain: EncodedChain, seq: number) {
     requireHeap("the logits", row.byteLength + heapForText(chain));
-    return drive<number>(call, contexts.get(id).sample(row, chain, seq));
+    return drive<number>(call, contexts.get(id).sample(row, chain, seq), GRAMMAR_SLICE_MS);
   },
 
   remove: direct("remove", { frees: true }),

@@ -6,7 +6,7 @@ import type { ContextSizes, GenerationRequest } from "../shared/protocol.js";
 import { Semaphore } from "../shared/queue.js";
 import { listsIn } from "../shared/token-lists.js";
 import type { Unenforced } from "../shared/types.js";
-import { ABORTED, type Call, drive, nextTurn } from "./call.js";
+import { ABORTED, type Call, drive, GRAMMAR_SLICE_MS, nextTurn } from "./call.js";
 import { heapForText, requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
@@ -66,7 +66,8 @@ async function submit(call: Call, request: GenerationRequest, options: ContextSi
   const values = reply.split(/[,[{]/).length;
   const texts = heapForText(reply) + heapForText(chain) + heapForText(settings);
   requireHeap("the request", HEAP_PER_TOKEN * prompts.length + HEAP_PER_JSON_VALUE * values + 2 * texts);
-  const unenforced = await drive<Unenforced[]>(call, scheduler.submit(model, id, prompts, reply, chain, settings));
+  const reading = scheduler.submit(model, id, prompts, reply, chain, settings);
+  const unenforced = await drive<Unenforced[]>(call, reading, GRAMMAR_SLICE_MS);
   call.emit({ type: "accepted", unenforced } satisfies GenerationEvent);
   call.onAbort = () => {
     scheduler.cancel(id);
