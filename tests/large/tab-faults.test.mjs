@@ -14,16 +14,26 @@ async function prepare() {
   const [weft, { outcomeOf }, { saboteur }, store] = await Promise.all(modules.map((url) => import(url)));
   // Starting workers and compiling would take nearly all of the time. Neither touches the store.
   delete window.Worker;
-  const { compileStreaming } = WebAssembly;
-  let module;
-  WebAssembly.compileStreaming = (response) =>
-    module ? (response.body.cancel(), module) : (module = compileStreaming(response));
+  window.compiled = window.opener?.compiled ?? WebAssembly.compileStreaming(fetch("/weft/weft-relaxed.wasm"));
+  const { fetch: original } = window;
+  const emptyModule = () => new Response("", { headers: { "content-type": "application/wasm" } });
+  window.fetch = async (url, init) => (String(url).endsWith(".wasm") ? emptyModule() : original(url, init));
+  WebAssembly.compileStreaming = () => window.compiled;
 
   window.call = (name, url, plan) =>
     new Promise((resolve) => {
       const kill = plan.kill && (() => resolve({ killed: true }));
       void saboteur.during({ ...plan, kill }, () => outcomeOf(weft, name, url)).then(resolve);
     });
+  // A tab that this page opens shares its process, and so starts many times as fast as another.
+  window.callInNewTab = async (...call) => {
+    const tab = window.open("/index.html");
+    await new Promise((loaded) => tab.addEventListener("load", loaded));
+    await tab.eval(`(${prepare})()`);
+    const outcome = await tab.call(...call);
+    await new Promise((gone) => (tab.addEventListener("pagehide", gone), tab.close()));
+    return outcome;
+  };
   window.read = async () =>
     Object.fromEntries(Object.entries(await store.readStore()).map(([path, bytes]) => [path, bytes.toBase64()]));
   window.write = async (files) => {
@@ -33,22 +43,13 @@ async function prepare() {
 }
 
 async function tabStore(context) {
-  async function openTab() {
-    const tab = await context.newPage();
-    await tab.goto(host.url);
-    await tab.evaluate(prepare);
-    return tab;
-  }
-  const survivor = await openTab();
+  const page = await context.newPage();
+  await page.goto(host.url);
+  await page.evaluate(prepare);
   return {
-    read: () => survivor.evaluate(() => window.read()),
-    write: (files) => survivor.evaluate((files) => window.write(files), files),
-    async call(name, url, plan) {
-      const tab = plan.kill ? await openTab() : survivor;
-      const outcome = await tab.evaluate((args) => window.call(...args), [name, url, plan]);
-      if (plan.kill) await tab.close();
-      return outcome;
-    },
+    read: () => page.evaluate(() => window.read()),
+    write: (files) => page.evaluate((files) => window.write(files), files),
+    call: (...call) => page.evaluate((call) => (call[2].kill ? window.callInNewTab : window.call)(...call), call),
   };
 }
 

@@ -5,7 +5,9 @@ import { siteFor } from "../downloads/mock-site.mjs";
 import { writeGguf } from "../models/gguf.mjs";
 import { tinyModel } from "../models/tiny-model.mjs";
 
-const [BYSTANDER, OLD, NEW] = [1, 2, 3].map((seed) => writeGguf(tinyModel({ seed, layers: 1, width: 32 })));
+const [BYSTANDER, OLD, NEW] = [1, 2, 3].map((seed) =>
+  writeGguf(tinyModel({ seed, type: "F16", layers: 1, width: 16, heads: 2, keyHeads: 1 })),
+);
 
 /** Before each, the store has "bystander.gguf" and the old "m.gguf". The site has `files` during the call. */
 const SCENES = {
