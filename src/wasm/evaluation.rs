@@ -13,16 +13,28 @@ use wasm_bindgen::prelude::*;
 use weft_core::error::Result;
 
 #[wasm_bindgen]
-impl Model {
+pub struct Scorer(Rc<RefCell<evaluation::Scorer<ActiveBackend>>>);
+
+#[wasm_bindgen]
+impl Scorer {
+    #[wasm_bindgen(constructor)]
+    pub fn new(model: &Model) -> Self {
+        Self(Rc::new(evaluation::Scorer::new(model.inner.clone()).into()))
+    }
+
     /// Resolves to the result of [`evaluation::Scorer::score`], with two numbers for each token.
+    #[expect(clippy::await_holding_refcell_ref, reason = "the worker makes one call at a time on a scorer")]
     pub fn score(&self, calls: Vec<u32>, options: JsValue, report: Function) -> Result<Task> {
-        let (scorer, options) = (self.scorer.clone(), from_js("the context's options", options)?);
+        let (scorer, options) = (self.0.clone(), from_js("the context's options", options)?);
         Ok(Task::new(async move {
-            let scores = scorer.score(&TokenLists(calls), options, &reporter(report)).await?;
+            let scores = scorer.borrow_mut().score(&TokenLists(calls), options, &reporter(report)).await?;
             Ok(Float32Array::from(scores.as_flattened()).into())
         }))
     }
+}
 
+#[wasm_bindgen]
+impl Model {
     pub fn imatrix(&self, tokens: Vec<u32>, options: JsValue, report: Function) -> Result<Task> {
         let (model, options) = (self.inner.clone(), from_js("imatrix", options)?);
         Ok(Task::new(async move {

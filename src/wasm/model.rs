@@ -5,7 +5,6 @@ use super::preprocessor::Preprocessor;
 use super::values::to_js;
 use crate::models;
 use crate::models::ModelKind;
-use crate::tasks::evaluation::Scorer;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -16,7 +15,6 @@ use weft_formats::Metadata;
 pub struct Model {
     pub(super) inner: Rc<models::Model<ActiveBackend>>,
     pub(super) draft: Option<Rc<models::Model<ActiveBackend>>>,
-    pub(super) scorer: Rc<Scorer<ActiveBackend>>,
 }
 
 #[derive(Serialize)]
@@ -49,7 +47,7 @@ fn camel_case(name: &str) -> String {
 
 impl Model {
     pub(super) fn new(inner: Rc<models::Model<ActiveBackend>>) -> Self {
-        Self { scorer: Scorer::new(inner.clone()).into(), inner, draft: None }
+        Self { inner, draft: None }
     }
 
     fn tokens(&self) -> std::ops::Range<u32> {

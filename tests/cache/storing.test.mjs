@@ -1,7 +1,7 @@
 // What the cache keeps, and what it refuses to keep.
 
 import assert from "node:assert/strict";
-import { readdir, rm, truncate, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { modelCache } from "weft-llm";
@@ -126,6 +126,17 @@ test("a stored model is downloaded again after", async (t) => {
       assert.equal((await readdir(cache)).length, 1);
     });
   }
+});
+
+test("a record that can never be read fails a list by its folder's name, and its model can be deleted", async (t) => {
+  const [cache, { url }] = [await cacheFor(t), await fileServer(t, gguf)];
+  await modelCache.download(url);
+  const [[folder], [, record]] = [await readdir(cache), await storedFiles(cache)];
+  await rm(record);
+  await mkdir(record);
+  await assert.rejects(modelCache.list(), { code: "invalid-state", message: new RegExp(`${folder}.*EISDIR`) });
+  await modelCache.delete(url);
+  assert.deepEqual([await modelCache.list(), await readdir(cache)], [[], []]);
 });
 
 test("where nothing can be stored, a load goes on and a download says why", async (t) => {

@@ -4,8 +4,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { weftError } from "../support/assertions.mjs";
 import { all, capitals, END, user } from "../support/chat.mjs";
+import { progressTo } from "../support/downloads/cache.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
-import { times } from "../support/numbers.mjs";
+import { someTokens, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { watchWorkers } from "../support/workers.mjs";
 
@@ -39,6 +40,35 @@ for (const [name, start] of Object.entries(HEAVY_CALLS)) {
     assert.equal((await complete()(model)).usage.completion_tokens, 1);
   });
 }
+
+test("a short embedding or score does not wait for a long one, whose abort loses no kept prompt", async (t) => {
+  const model = await loadFor(t, untiedFile({ width: 256, trainedContext: 8192 }));
+  const kept = someTokens(200, 1);
+  await model.score(kept, [[1]]);
+  for (const call of [
+    (input, options) => model.embeddings.create({ input }, options),
+    (prompt, options) => model.score(prompt, [[1]], options),
+  ]) {
+    const [controller, onProgress] = [new AbortController(), progressTo(1)];
+    const long = assert.rejects(call(someTokens(3800), { signal: controller.signal, onProgress }), {
+      name: "AbortError",
+    });
+    await onProgress.reached;
+    await call([1, 2]);
+    controller.abort();
+    await long;
+  }
+  let entries;
+  await model.score(kept, [[1]], { onProgress: ({ total }) => (entries = total) });
+  assert.equal(entries, 1);
+});
+
+test("many texts that are each tokenized in a moment let other calls through too", async (t) => {
+  const [model, events] = [await loadFor(t, untiedFile()), []];
+  const tokenize = (text) => model.tokenize(text).then(() => events.push(text.length));
+  await Promise.all([...times(20, () => tokenize(LONG_TEXT.slice(0, 60_000))), tokenize("a")]);
+  assert.ok(events.indexOf(1) < 10);
+});
 
 test("a grammar that is ambiguous at every character fails at its limit, and alone", async (t) => {
   const model = await loadFor(t, untiedFile());

@@ -122,7 +122,7 @@ fn expression(random: &mut fastrand::Rng, depth: usize, root: &[String]) -> (Str
         let pairs = left.iter().flat_map(|left| right.iter().map(move |right| format!("{left}{right}")));
         Vec::from_iter(pairs.filter(|text| text.len() <= 5))
     };
-    let (source, mut texts) = match random.usize(if depth == 0 { 0..4 } else { 2..10 }) {
+    let (source, mut texts) = match random.usize(if depth == 0 { 0..4 } else { 2..11 }) {
         0 => ("root".into(), root.into()),
         1 => ("[ab]".into(), vec!["a".into(), "b".into()]),
         2 | 3 => random
@@ -135,6 +135,10 @@ fn expression(random: &mut fastrand::Rng, depth: usize, root: &[String]) -> (Str
                 Vec::from_iter(std::collections::BTreeSet::from_iter([joined(&all, &texts), all].concat()))
             });
             (format!("{source}*"), repeated)
+        }
+        10 => {
+            let (source, texts) = expression(random, depth - 1, root);
+            (format!("({source})?"), [texts, vec![String::new()]].concat())
         }
         kind => {
             let ((left, first), (right, second)) =
@@ -169,6 +173,18 @@ fn gbnf_means_the_same_with_a_greedy_lexer() {
         for text in &all {
             assert_eq!(accepts(&tokenizer, &grammar, text), texts.contains(text), "{text:?} in {source}");
         }
+    }
+}
+
+#[test]
+fn right_recursion_goes_on_for_any_length() {
+    let list = ["a"; 1500].join(",");
+    for source in [
+        r#"root ::= "a" ("," root)?"#,
+        r#"root ::= "a" "," root | "a""#,
+        "root ::= item rest\nrest ::= \",\" root | \"\"\nitem ::= \"a\" | \"(\" root \")\"",
+    ] {
+        check(Language::Gbnf(source), &["a", "a,a", &list], &["", "a,", "aa", ",a"]);
     }
 }
 

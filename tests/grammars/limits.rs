@@ -26,7 +26,7 @@ fn a_grammar_is_refused_by_its_counts() {
     assert_fails(tokenizer.compile(Language::Gbnf("root ::= .{1000001}")), InvalidArgument, "to 1000000");
     let recursive = format!("root ::={}", " root?".repeat(2001));
     assert_fails(tokenizer.compile(Language::Gbnf(&recursive)), InvalidArgument, "2000 parts in a row");
-    let options = format!("root ::= {}", vec!["\"a\" root?"; 8001].join("|"));
+    let options = format!("root ::= {}", vec!["\"a\" root? \"b\""; 8001].join("|"));
     assert_fails(tokenizer.compile(Language::Gbnf(&options)), InvalidArgument, "8000 options");
     assert_fails(tokenizer.compile(Language::Regex(&"a?".repeat(2000))), InvalidArgument, "too complex");
     tokenizer.compile(Language::Regex(&format!("(?i){}{}", "[a-z]".repeat(500), r"\pL".repeat(7)))).unwrap();

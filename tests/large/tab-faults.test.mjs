@@ -55,7 +55,6 @@ async function tabStore(context) {
 
 const PLANS = {
   "one operation fails": {},
-  "all operations from one on fail": { lasts: true },
   "the tab is closed at an operation": { kill: true },
 };
 

@@ -228,7 +228,7 @@ test("while a paste is scored the old tokens still work, and they are marked unt
 test("on a phone, Hebrew and Arabic read from the right, and two taps bring a long text's branch into view", async (t) => {
   const { page } = await explore(t, PHONE);
   const [hebrew, arabic] = ["שלום עולם גדול", "Weft مرحبا بكم"];
-  await page.fill("#text", `${hebrew}\n${arabic}\n${"a long text ".repeat(60)}`);
+  await page.fill("#text", `${hebrew}<a_b_c_d>\n${arabic}\n${"a long text ".repeat(60)}`);
   assert.equal(await outcome(page), "");
   const strip = page.locator(".tokens");
   for (const text of [hebrew, arabic, "שלום"]) assert.equal(await readingOrder(strip, text), "from the right", text);

@@ -191,10 +191,14 @@ test("what the storage refuses is marked, explained and stored later, and the pa
   assert.match(await deleteChat(page, "One"), /could not delete/);
   assert.deepEqual(await titles(page), ["One"]);
 
+  // The export brings the same messages that are still waiting to be stored.
   await failWrites(page, undefined);
+  await page.setInputFiles("[name=import]", { name: "chats.json", mimeType: "application/json", buffer });
+  await untilStored(page, ({ turns }) => turns?.length === 4);
   await press(page.locator("#storage"), "Try again");
   await page.locator("#storage .notice").waitFor({ state: "detached" });
-  assert.deepEqual(await marks(), []);
+  assert.deepEqual([await marks(), await messages(page)], [[], ["One", "Yes.", "Two", "Yes."]]);
+  assert.equal((await storedConversations(page))[0].turns.length, 4);
 
   await page.addInitScript(() => {
     const { getAll } = IDBObjectStore.prototype;

@@ -47,6 +47,15 @@ test("what one tab does while the other writes a reply is neither lost nor undon
     assert.deepEqual([await messages(a), await messages(await reloaded(b))], [all, all]);
   });
 
+  await t.test("another branch, which leaves an open editor and its text in view", async () => {
+    await a.getByRole("button", { name: "Edit", exact: true }).last().click();
+    await a.getByLabel("Edited message").fill("Half typed");
+    await b.getByRole("button", { name: "Regenerate" }).first().click();
+    await a.getByRole("button", { name: "Next version" }).waitFor();
+    assert.equal(await a.getByLabel("Edited message").inputValue(), "Half typed");
+    await a.getByLabel("Edited message").press("Escape");
+  });
+
   await t.test("the deletion of that chat, even if the writing tab never hears of it", async () => {
     await b.evaluate(() => (BroadcastChannel.prototype.postMessage = () => {}));
     await startReply("Again");

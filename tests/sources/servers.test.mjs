@@ -29,20 +29,21 @@ test("without a length, a file whose connection closes early is fetched again", 
   const template = "{{ messages[0].content }} and the rest";
   const files = { ...checkpointOf(tinyModel()), "chat_template.jinja": template, "m.gguf": gguf };
   const whole = await siteFor(t, files);
-  for (const [cutFile, path] of [
+  for (const [cutFile, path, end = -5] of [
     ["m.gguf", "m.gguf"],
+    ["m.gguf", "m.gguf", 0],
     ["model.safetensors", ""],
     ["tokenizer.json", ""],
     // What is left of this one would be a sound template.
     ["chat_template.jinja", ""],
   ]) {
-    await t.test(cutFile, async (t) => {
+    await t.test(`${cutFile}, cut at ${end}`, async (t) => {
       await cacheFor(t);
       const site = await siteFor(t, files);
       let cuts = 1;
       site.intercept = (name, { method }, response) => {
         const isCut = name === cutFile && method === "GET" && cuts-- > 0;
-        return name in files && sendUnsized(response, Buffer.from(files[name]).subarray(0, isCut ? -5 : undefined));
+        return name in files && sendUnsized(response, Buffer.from(files[name]).subarray(0, isCut ? end : undefined));
       };
       for (const from of ["the site", "the cache"]) {
         assert.deepEqual(await rowsOf(t, site.url + path), await rowsOf(t, whole.url + path), from);

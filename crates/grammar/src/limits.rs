@@ -53,7 +53,7 @@ pub fn too_complex(cause: impl Display) -> Error {
     if cause.contains("Current row has") {
         return error!(
             InvalidArgument,
-            "the grammar is too complex: it is ambiguous, and reads the text in too many ways"
+            "the grammar is too complex: it is ambiguous, or many of its rules end in one another; use * and +"
         );
     }
     // The later lines quote rules that the user never saw.

@@ -1,5 +1,6 @@
 // Goes through all stored models, and removes the credentials and duplicates that version 1 of the format left.
 
+import { messageOf } from "../shared/errors.js";
 import { foldersOf, measure, type ModelRecord, readRecord, RECORD_NAME, removeFolder, writeRecord } from "./format.js";
 import { type Store, whileLocked } from "./store.js";
 
@@ -52,7 +53,7 @@ export async function scanStore(store: Store): Promise<ScannedFolder[]> {
     const { record, leaks } =
       (await read()
         .catch(read)
-        .catch((error: Error) => void (failure = error))) ?? {};
+        .catch((cause) => void (failure = new Error(`in the folder ${folder}, ${messageOf(cause)}`, { cause })))) ?? {};
     if (leaks) await whileLocked(store, folder, () => scrub(store, folder));
     if (typeof record !== "object") scanned.push({ folder, failure });
     else copies.set(record.identity, [...(copies.get(record.identity) ?? []), { folder, record }]);

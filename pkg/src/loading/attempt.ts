@@ -36,8 +36,8 @@ export class Attempt implements Observer {
   readonly signal: AbortSignal;
   /** The model's files, once the source has been opened. */
   files?: ModelFiles;
-  /** The bytes of the files that have ended without their server having stated a length. */
-  unsizedBytes = 0;
+  /** The bytes of the files that have ended without their server having stated a length, if any has. */
+  unsizedBytes?: number;
   readonly #stopper = new AbortController();
   #readers: PeekableReader[] = [];
 
@@ -55,7 +55,7 @@ export class Attempt implements Observer {
   };
 
   async open(options: Partial<SourceOptions>): ReturnType<Reading["open"]> {
-    const onUnsizedEnd = (bytes: number) => (this.unsizedBytes += bytes);
+    const onUnsizedEnd = (bytes: number) => (this.unsizedBytes = (this.unsizedBytes ?? 0) + bytes);
     const files = await resolveSource(this.source, { ...this.options, signal: this.signal, onUnsizedEnd, ...options });
     this.signal.throwIfAborted();
     this.files = files;
@@ -229,7 +229,7 @@ async function explainSourceFailure(attempt: Attempt, { cutShortAt }: SourcePlan
   const upstreams = upstreamsOf(attempt);
   const { unsizedBytes } = attempt;
   const isInvalid = error instanceof WeftError && error.code === "invalid-model" && !(error instanceof StartOver);
-  if (isInvalid && unsizedBytes > 0 && unsizedBytes !== cutShortAt) throw new CutShort(unsizedBytes, error);
+  if (isInvalid && unsizedBytes !== undefined && unsizedBytes !== cutShortAt) throw new CutShort(unsizedBytes, error);
   const mayBeMix = error instanceof WeftError && !(error instanceof StartOver || error instanceof Interruption);
   if (mayBeMix && upstreams.length > 1) {
     const over = new AbortController();

@@ -49,12 +49,16 @@ async function foldersFor(store: Store, address: Address): Promise<string[]> {
   const prefix = await folderPrefix(address);
   const named = (await foldersOf(store)).filter((folder) => folder.startsWith(prefix));
   let mayHaveCopies = named.length === 0;
-  for (const folder of named) mayHaveCopies ||= (await readRecord(store, folder))?.isVersion1 ?? false;
+  for (const folder of named) {
+    const record = await readRecord(store, folder).catch(() => ({ isVersion1: true }));
+    mayHaveCopies ||= record?.isVersion1 ?? false;
+  }
   if (!mayHaveCopies) return named;
 
   const found = [];
   for (const { folder, record, failure } of await scanStore(store)) {
-    if (failure) throw failure;
+    // A model whose own record cannot be read must not be impossible to delete.
+    if (failure && !named.includes(folder)) throw failure;
     // Without a hubUrl, a page on a private hub cannot be told from a file's URL, so it is matched by its listed spelling.
     // That is unsafe with credentials, as a token may select one of several models that are listed alike.
     const isListed = !address.hasCredentials && record?.source === address.source;

@@ -1,4 +1,4 @@
-// Embeddings and reranking. The texts of all calls wait in one queue, and share batches on one context.
+// Embeddings and reranking. The texts of many calls wait in one queue, and share batches on one context.
 
 import { Reduction, TextBatcher } from "../../bindings/weft.js";
 import type { EmbedOptions } from "../shared/protocol.js";
@@ -6,6 +6,7 @@ import { Queue } from "../shared/queue.js";
 import { listsIn, tokenCount, type TokenList, type TokenLists } from "../shared/token-lists.js";
 import { ABORTED, allocateFloats, type Call, drive, isEngineError, nextTurn } from "./call.js";
 import { requireHeap } from "./instance.js";
+import { Lanes } from "./lanes.js";
 import { model } from "./model.js";
 
 interface Job {
@@ -29,9 +30,13 @@ interface Share {
   texts: TokenList[];
 }
 
-const waiting = new Queue<Job>();
-let batcher: TextBatcher | undefined;
-let isRunning = false;
+interface Lane {
+  batcher: TextBatcher;
+  waiting: Queue<Job>;
+  isRunning: boolean;
+}
+
+const lanes = new Lanes<Lane>(() => ({ batcher: new TextBatcher(model), waiting: new Queue(), isRunning: false }));
 
 /** Adds as many of a job's next texts as the batch has room for. It throws only if not even an empty batch has. */
 function addTexts(batcher: TextBatcher, job: Job, isFirst: boolean): TokenList[] {
@@ -49,7 +54,7 @@ function addTexts(batcher: TextBatcher, job: Job, isFirst: boolean): TokenList[]
 }
 
 /** Fills the next batch from the front of the queue. */
-function takeBatch(batcher: TextBatcher): Share[] {
+function takeBatch({ batcher, waiting }: Lane): Share[] {
   const shares: Share[] = [];
   for (let job; (job = waiting.peek()) && !(job.retriesAlone && shares.length > 0);) {
     try {
@@ -66,8 +71,8 @@ function takeBatch(batcher: TextBatcher): Share[] {
   return shares;
 }
 
-/** A job with more texts goes to the back of the queue, so that a long one holds up no other. */
-async function runBatch(batcher: TextBatcher, shares: Share[]): Promise<void> {
+/** A job with more texts goes to the back of the queue, so that others need not wait for its end. */
+async function runBatch({ batcher, waiting }: Lane, shares: Share[]): Promise<void> {
   const [{ job: first }] = shares;
   const report = (done: number) => shares.length === 1 && first.call.report(first.doneTokens + done, first.totalTokens);
   const wanted = {
@@ -94,16 +99,16 @@ async function runBatch(batcher: TextBatcher, shares: Share[]): Promise<void> {
   }
 }
 
-async function run(batcher: TextBatcher): Promise<void> {
-  isRunning = true;
-  while (waiting.length > 0) {
+async function run(lane: Lane): Promise<void> {
+  lane.isRunning = true;
+  while (lane.waiting.length > 0) {
     // Waiting one turn lets calls that were made together share a batch.
     await nextTurn();
-    const shares = takeBatch(batcher);
-    if (shares.length > 0) await runBatch(batcher, shares);
+    const shares = takeBatch(lane);
+    if (shares.length > 0) await runBatch(lane, shares);
   }
-  batcher.rest();
-  isRunning = false;
+  lane.batcher.rest();
+  lane.isRunning = false;
 }
 
 export const embeddingMethods = {
@@ -115,8 +120,9 @@ export const embeddingMethods = {
       const results = allocateFloats(texts.length * reduction.size());
       if (texts.length === 0) return resolve(results);
       const progress = { doneTexts: 0, doneTokens: 0, totalTokens: tokenCount(texts), retriesAlone: false };
-      waiting.push({ call, texts, reduction, results, ...progress, resolve, reject });
-      if (!isRunning) void run((batcher ??= new TextBatcher(model)));
+      const lane = lanes.for(progress.totalTokens);
+      lane.waiting.push({ call, texts, reduction, results, ...progress, resolve, reject });
+      if (!lane.isRunning) void run(lane);
     }).finally(() => reduction.free());
     call.transfer.push(results.buffer);
     return results;

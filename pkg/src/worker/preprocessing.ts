@@ -1,7 +1,8 @@
 // The methods that turn texts into tokens, in the model's worker and in a text worker.
 
 import { Preprocessor } from "../../bindings/weft.js";
-import type { Call } from "./call.js";
+import { Semaphore } from "../shared/queue.js";
+import { ABORTED, type Call, nextTurn } from "./call.js";
 import { hasHeap, heapForText, requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
@@ -16,6 +17,10 @@ const READS_ONLY_TEXT: readonly (keyof Preprocessing)[] = [
   "encodeContinuations",
 ];
 
+/** Larger inputs take turns, between which the worker hears of aborts and answers other calls. */
+const MAX_INSTANT_SIZE = 2048;
+const turns = new Semaphore(1);
+
 let preprocessor: Preprocessor | undefined;
 
 function run(call: Call, method: keyof Preprocessing, args: unknown[]): unknown {
@@ -24,15 +29,24 @@ function run(call: Call, method: keyof Preprocessing, args: unknown[]): unknown 
   return result;
 }
 
+function runBriefly(call: Call, method: keyof Preprocessing, args: unknown[], size: number): unknown {
+  const bytes = READS_ONLY_TEXT.includes(method)
+    ? size * HEAP_PER_CHARACTER.text
+    : size * HEAP_PER_CHARACTER.request + Preprocessor.briefHeapBytes();
+  if (!hasHeap(bytes)) return undefined;
+  preprocessor ??= model.preprocessor();
+  return run(call, method, args);
+}
+
 export const preprocessingMethods = {
   /** Gives undefined where the model's worker cannot spare the time or the memory. */
-  preprocess(call: Call, method: keyof Preprocessing, args: unknown[], size: number) {
-    const bytes = READS_ONLY_TEXT.includes(method)
-      ? size * HEAP_PER_CHARACTER.text
-      : size * HEAP_PER_CHARACTER.request + Preprocessor.briefHeapBytes();
-    if (!hasHeap(bytes)) return undefined;
-    preprocessor ??= model.preprocessor();
-    return run(call, method, args);
+  preprocess(call: Call, method: keyof Preprocessing, args: unknown[], size: number): unknown {
+    if (size <= MAX_INSTANT_SIZE) return runBriefly(call, method, args, size);
+    return turns.run(async () => {
+      if (!call.aborted) await nextTurn();
+      if (call.aborted) throw ABORTED;
+      return runBriefly(call, method, args, size);
+    });
   },
 
   /** Makes this worker a text worker. */

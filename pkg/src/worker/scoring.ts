@@ -1,10 +1,12 @@
-// Scores. All calls wait in one queue for one context, so that they reuse each other's prompts and short ones share batches.
+// Scores. Calls wait in a queue for a context, so that they reuse each other's prompts and short ones share batches.
 
+import { Scorer } from "../../bindings/weft.js";
 import type { ContextSizes } from "../shared/protocol.js";
 import { Queue } from "../shared/queue.js";
 import { listsIn, tokenCount, type TokenLists } from "../shared/token-lists.js";
 import { ABORTED, type Call, drive, isEngineError, nextTurn } from "./call.js";
 import { requireHeap } from "./instance.js";
+import { Lanes } from "./lanes.js";
 import { model } from "./model.js";
 
 interface Job {
@@ -20,55 +22,63 @@ interface Job {
 /** The engine is shown this much of the queue, and takes as many calls from its front as are worth running together. */
 const OFFERED = { jobs: 16, words: 1 << 16 };
 
-const waiting = new Queue<Job>();
-/** The front of the queue. */
-let offered: Job[] = [];
-let isRunning = false;
+const wordsOf = (jobs: Job[]) => jobs.reduce((words, { lists }) => words + lists.length, 0);
 
-function wordsOf(jobs: Job[]): number {
-  return jobs.reduce((words, { lists }) => words + lists.length, 0);
-}
+class ScoringLane {
+  readonly #scorer = new Scorer(model);
+  readonly #waiting = new Queue<Job>();
+  /** The front of the queue. */
+  #offered: Job[] = [];
+  #isRunning = false;
 
-function fillOffer(): void {
-  offered = offered.filter((job) => !job.call.aborted || job.reject(ABORTED));
-  for (let job; (job = waiting.peek()) && offered.length < OFFERED.jobs; offered.push(waiting.shift()!)) {
-    if (offered.length > 0 && wordsOf([...offered, job]) > OFFERED.words) return;
+  add(job: Job, sizes: ContextSizes): void {
+    this.#waiting.push(job);
+    if (!this.#isRunning) void this.#run(sizes);
+  }
+
+  async #run(sizes: ContextSizes): Promise<void> {
+    this.#isRunning = true;
+    while (this.#offered.length + this.#waiting.length > 0) {
+      // Waiting one turn lets calls that were made together share a batch.
+      await nextTurn();
+      this.#fillOffer();
+      if (this.#offered.length > 0) await this.#runFront(this.#offered, sizes);
+    }
+    this.#isRunning = false;
+  }
+
+  #fillOffer(): void {
+    const offered = (this.#offered = this.#offered.filter((job) => !job.call.aborted || job.reject(ABORTED)));
+    for (let job; (job = this.#waiting.peek()) && offered.length < OFFERED.jobs; offered.push(this.#waiting.shift()!)) {
+      if (offered.length > 0 && wordsOf([...offered, job]) > OFFERED.words) return;
+    }
+  }
+
+  /** Runs the first of these jobs, and perhaps more, and takes them off the queue. */
+  async #runFront(jobs: Job[], sizes: ContextSizes): Promise<void> {
+    const [{ call }] = jobs;
+    let scores: Float32Array;
+    try {
+      if (call.aborted) throw ABORTED;
+      const words = new Uint32Array(wordsOf(jobs));
+      jobs.forEach(({ lists }, index) => words.set(lists, wordsOf(jobs.slice(0, index))));
+      requireHeap("the texts", words.byteLength);
+      scores = await drive<Float32Array>(call, this.#scorer.score(words, sizes, call.report));
+    } catch (error) {
+      // Running the first alone shows whether it was the cause.
+      if (jobs.length > 1 && isEngineError(error)) return this.#runFront(jobs.slice(0, 1), sizes);
+      return this.#offered.shift()!.reject(error);
+    }
+    const wasShared = scores.length > 2 * jobs[0].scoredTokens;
+    for (let start = 0; start < scores.length;) {
+      const { call, scoredTokens, entries, resolve } = this.#offered.shift()!;
+      if (wasShared) call.report(entries, entries);
+      resolve(scores.slice(start, (start += 2 * scoredTokens)));
+    }
   }
 }
 
-/** Runs the first of these jobs, and perhaps more, and takes them off the queue. */
-async function runFront(jobs: Job[], sizes: ContextSizes): Promise<void> {
-  const [{ call }] = jobs;
-  let scores: Float32Array;
-  try {
-    if (call.aborted) throw ABORTED;
-    const words = new Uint32Array(wordsOf(jobs));
-    jobs.forEach(({ lists }, index) => words.set(lists, wordsOf(jobs.slice(0, index))));
-    requireHeap("the texts", words.byteLength);
-    scores = await drive<Float32Array>(call, model.score(words, sizes, call.report));
-  } catch (error) {
-    // Running the first alone shows whether it was the cause.
-    if (jobs.length > 1 && isEngineError(error)) return runFront(jobs.slice(0, 1), sizes);
-    return offered.shift()!.reject(error);
-  }
-  const wasShared = scores.length > 2 * jobs[0].scoredTokens;
-  for (let start = 0; start < scores.length;) {
-    const { call, scoredTokens, entries, resolve } = offered.shift()!;
-    if (wasShared) call.report(entries, entries);
-    resolve(scores.slice(start, (start += 2 * scoredTokens)));
-  }
-}
-
-async function run(sizes: ContextSizes): Promise<void> {
-  isRunning = true;
-  while (offered.length + waiting.length > 0) {
-    // Waiting one turn lets calls that were made together share a batch.
-    await nextTurn();
-    fillOffer();
-    if (offered.length > 0) await runFront(offered, sizes);
-  }
-  isRunning = false;
-}
+const lanes = new Lanes(() => new ScoringLane());
 
 export const scoringMethods = {
   /** Resolves to two numbers for each token of the continuations: its log-probability, and 1 if it is the likeliest. */
@@ -83,8 +93,7 @@ export const scoringMethods = {
     // A continuation's last token is only scored, never decoded.
     const entries = prompt.length + scoredTokens - all.filter(({ tokens }) => tokens.length > 0).length;
     return new Promise<Float32Array>((resolve, reject) => {
-      waiting.push({ call, lists, scoredTokens, entries, resolve, reject });
-      if (!isRunning) void run(sizes);
+      lanes.for(entries).add({ call, lists, scoredTokens, entries, resolve, reject }, sizes);
     });
   },
 };

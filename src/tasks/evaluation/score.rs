@@ -7,7 +7,6 @@ use crate::context::{ContextOptions, MAX_CONTEXT_SIZE, MAX_SEQUENCES};
 use crate::models::Model;
 use crate::tasks::TokenLists;
 use crate::tasks::progress::ReportProgress;
-use std::cell::Cell;
 use std::rc::Rc;
 use weft_core::backend::Backend;
 use weft_core::error::Result;
@@ -22,13 +21,12 @@ const MIN_CONTEXT_SIZE: usize = 4096;
 
 pub struct Scorer<B: Backend> {
     model: Rc<Model<B>>,
-    /// A call takes this for as long as it runs, and only puts it back if it succeeds.
-    idle: Cell<Option<Box<Workspace<B>>>>,
+    workspace: Option<Box<Workspace<B>>>,
 }
 
 impl<B: Backend> Scorer<B> {
     pub fn new(model: Rc<Model<B>>) -> Self {
-        Self { model, idle: Cell::new(None) }
+        Self { model, workspace: None }
     }
 
     /// Scores the first of the `calls`, and those after it that fit into its batches. Each call is a list with its
@@ -36,16 +34,17 @@ impl<B: Backend> Scorer<B> {
     ///
     /// Returns the scores of one continuation after the other. Progress is only reported for a call that runs alone.
     pub async fn score(
-        &self,
+        &mut self,
         calls: &TokenLists,
         options: ContextOptions,
         report: ReportProgress<'_>,
     ) -> Result<Box<[TokenScore]>> {
-        let plan = &self.model.plan;
+        let model = self.model.clone();
+        let plan = &model.plan;
         heap::require(HEAP_PER_TOKEN * calls.0.len() as u64, "the texts")?;
         let mut waiting = Tree::all_of(calls, plan.can_rewind());
         let mut trees = Vec::from_iter(waiting.next());
-        let mut workspace = self.workspace_for(&trees[0], options)?;
+        let workspace = self.workspace_for(&trees[0], options)?;
 
         let mut entries = workspace.new_entries(&trees[0]);
         for tree in waiting.take(workspace.parallel - 1) {
@@ -66,22 +65,24 @@ impl<B: Backend> Scorer<B> {
         let count = trees.iter().map(Tree::scored_tokens).sum();
         let mut scoring = Scoring::new(count, total, if trees.len() == 1 { report } else { &|_, _| () })?;
         for trees in groups.iter().filter(|trees| !trees.is_empty()) {
-            workspace.read(trees, &mut scoring).await?;
+            if let Err(error) = workspace.read(trees, &mut scoring).await {
+                // The call may have failed for lack of memory, so all is given back.
+                self.workspace = None;
+                return Err(error);
+            }
         }
-        self.idle.set(Some(workspace));
         Ok(scoring.scores)
     }
 
     /// Without a `context_size`, the context is sized to fit.
-    fn workspace_for(&self, tree: &Tree, options: ContextOptions) -> Result<Box<Workspace<B>>> {
+    fn workspace_for(&mut self, tree: &Tree, options: ContextOptions) -> Result<&mut Workspace<B>> {
         let longest = tree.branches.iter().map(Branch::entries).max().unwrap_or(0);
         let needed = (tree.prompt.len() + longest + BATCH_ENTRIES).min(MAX_CONTEXT_SIZE);
         let size = options.context_size.unwrap_or(needed.next_power_of_two().max(MIN_CONTEXT_SIZE));
-        if let Some(idle) = self.idle.take().filter(|idle| idle.capacity() >= size) {
-            return Ok(idle);
-        }
+        let kept = self.workspace.take().filter(|workspace| workspace.capacity() >= size);
         let default = if self.model.plan.can_rewind() { DEFAULT_PARALLEL } else { RECURRENT_PARALLEL };
         let parallel = options.sequences.unwrap_or(default).clamp(1, (MAX_SEQUENCES - KEPT_PROMPTS) / 2);
-        Workspace::new(self.model.clone(), parallel, ContextOptions { context_size: Some(size), ..options })
+        let options = ContextOptions { context_size: Some(size), ..options };
+        Ok(self.workspace.insert(kept.map_or_else(|| Workspace::new(self.model.clone(), parallel, options), Ok)?))
     }
 }

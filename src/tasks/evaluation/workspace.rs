@@ -86,6 +86,8 @@ impl<B: Backend> Workspace<B> {
 
     /// Scores up to `parallel` trees. Each has its index as the sequence of its trunk.
     pub async fn read(&mut self, trees: &[Tree], scoring: &mut Scoring<'_>) -> Result<()> {
+        // A call that was aborted has left its sequences.
+        (0..2 * self.parallel).for_each(|sequence| self.context.kv_cache.clear(sequence));
         for (sequence, tree) in trees.iter().enumerate() {
             self.add_trunk(sequence, tree, scoring).await?;
         }

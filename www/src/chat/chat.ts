@@ -71,6 +71,8 @@ export class Chat {
   readonly replies = signal<ReadonlyMap<string, Reply>>(new Map());
   readonly #failures = signal<ReadonlyMap<string, Failure>>(new Map());
   readonly #edits = signal<ReadonlyMap<string, Edit>>(new Map());
+  /** The question whose editor was last used. It stays in view, even if another tab chooses another branch. */
+  readonly #pinned = signal<string>();
 
   readonly conversation = computed(() => this.history.conversations.value.get(this.openId.value));
   readonly reply = computed(() => this.replies.value.get(this.openId.value));
@@ -80,7 +82,8 @@ export class Chat {
   readonly branch = computed((): ShownTurn[] => {
     const [conversation, blank] = [this.conversation.value, this.reply.value?.blank];
     if (!conversation) return [];
-    const branch = shownBranch(conversation);
+    const pinned = this.#pinned.value;
+    const branch = shownBranch(pinned ? withShown(conversation, pinned) : conversation);
     if (!blank || conversation.turns.some(({ id }) => id === blank.id)) return branch;
     const question = branch.findIndex(({ turn }) => turn.id === blank.parent);
     return question < 0 ? branch : [...branch.slice(0, question + 1), { turn: blank, versions: [blank] }];
@@ -116,6 +119,7 @@ export class Chat {
   }
 
   regenerate(question: string, conversation = this.openId.value): void {
+    this.#pinned.value = undefined;
     void this.#answer(conversation, blankAnswer(question));
   }
 
@@ -124,6 +128,7 @@ export class Chat {
   }
 
   showVersion({ id }: Turn): void {
+    this.#pinned.value = undefined;
     void this.history.change(this.openId.value, (stored) => withShown(stored, id));
   }
 
@@ -133,10 +138,12 @@ export class Chat {
 
   /** Opens a question's editor, or changes the text in it. */
   edit(question: Turn, text = this.editOf(question)?.text ?? question.content): void {
+    this.#pinned.value = question.id;
     this.#setEdit({ conversation: this.openId.value, question: question.id, text, waits: false });
   }
 
   cancelEdit({ conversation, question }: Edit): void {
+    if (this.#pinned.value === question) this.#pinned.value = undefined;
     this.#edits.value = withEntry(this.#edits.value, editKey(conversation, question));
   }
 
@@ -199,6 +206,7 @@ export class Chat {
 
   /** Adds a question, at the end of a conversation or as a version of the one that it `edits`, and has it answered. */
   #ask(conversation: string, content: string, edits?: string): void {
+    this.#pinned.value = undefined;
     const exchange = { content, answer: blankAnswer(newId()), edits, time: Date.now() };
     const stored = this.history.change(conversation, (current) => withExchange(current, exchange));
     askForPersistence();

@@ -134,6 +134,8 @@ export interface Exchange {
 /** Adds a question with its blank answer, and shows them. */
 export function withExchange(conversation: Conversation, { content, answer, edits, time }: Exchange): Conversation {
   const { turns } = conversation;
+  // A change that could not be stored is tried again, and an import may have brought its turns meanwhile.
+  if (turns.some(({ id }) => id === answer.parent)) return conversation;
   const parent =
     turns.find(({ id }) => id === edits)?.parent ?? shownBranch(conversation).at(-1)?.turn.id ?? conversation.id;
   const question: Turn = { role: "user", content, id: answer.parent, parent };

@@ -3,6 +3,7 @@
 mod followers;
 mod lexemes;
 mod syntax;
+mod tail_recursion;
 
 use crate::limits::{MAX_SEQUENCE_ITEMS, check_size, next_step, require_step};
 use crate::regex::{Regex, UNBOUNDED};
@@ -19,9 +20,10 @@ pub async fn add_to(rules: &mut RuleSet, source: &str) -> Result<Symbol> {
     require_step(HEAP_PER_BYTE * source.len())?;
     let mut nodes = syntax::parse(source)?;
     rules.regexes.has_bare_patterns = true;
-    let mut visits = vec![Visit::NotYet; nodes.len()];
-    visit(&nodes, 0, 1, &mut visits)?;
-    let is_regular = visits.into_iter().map(|visit| matches!(visit, Visit::Regular { .. })).collect();
+    let visits = visit_all(&nodes)?;
+    next_step(HEAP_PER_BYTE * nodes.len()).await?;
+    tail_recursion::remove(&mut nodes, (0..visits.len()).filter(|&id| matches!(visits[id], Visit::LeadsToCycle)));
+    let is_regular = visit_all(&nodes)?.into_iter().map(|visit| matches!(visit, Visit::Regular { .. })).collect();
     let is_lexeme = lexemes::choose(&mut nodes, is_regular).await?;
     next_step(HEAP_PER_BYTE * nodes.len()).await?;
     GbnfWriter {
@@ -46,6 +48,12 @@ enum Visit {
         /// The length of its longest sequence, with the rules in that written out.
         parts: usize,
     },
+}
+
+fn visit_all(nodes: &[Node]) -> Result<Vec<Visit>> {
+    let mut visits = vec![Visit::NotYet; nodes.len()];
+    visit(nodes, 0, 1, &mut visits)?;
+    Ok(visits)
 }
 
 fn visit(nodes: &[Node], id: NodeId, depth: usize, visits: &mut [Visit]) -> Result<Visit> {

@@ -20,8 +20,8 @@ use weft_core::error::{Result, ensure};
 const MAX_MASK_ITEMS: usize = 2_000_000;
 const MAX_MASK_FUEL: usize = 2_000_000;
 
-/// An unambiguous grammar has at most a few items in a row for each of its symbols. Rows beyond that grow with the text,
-/// and their time with its cube.
+/// Without ambiguity or right recursion, a row has at most a few items for each symbol. Rows beyond that grow with the
+/// text, and their time with its cube.
 const ROW_ITEMS_PER_SYMBOL: usize = 4;
 const ROW_ITEMS_FOR_AMBIGUITY: usize = 800;
 
