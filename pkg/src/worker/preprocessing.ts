@@ -24,7 +24,7 @@ const turns = new Semaphore(1);
 let preprocessor: Preprocessor | undefined;
 
 function run(call: Call, method: keyof Preprocessing, args: unknown[]): unknown {
-  const result: unknown = Reflect.apply(preprocessor![method], preprocessor, args);
+  const result = (preprocessor![method] as (...args: unknown[]) => unknown)(...args);
   for (const part of [result].flat()) if (part instanceof Uint32Array) call.transfer.push(part.buffer as ArrayBuffer);
   return result;
 }

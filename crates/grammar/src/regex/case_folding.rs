@@ -11,7 +11,7 @@ const MAX_WIDE_CLASSES: u64 = 8;
 /// Refuses an expression in Rust's syntax that ignores case in too many characters.
 pub fn check(source: &str, what: &str) -> Result<()> {
     // The caller's own parse will explain a mistake in the syntax.
-    let Some(Ok(ast)) = source.contains("(?").then(|| Parser::new().parse(source)) else { return Ok(()) };
+    let Some(ast) = source.contains("(?").then(|| Parser::new().parse(source).ok()).flatten() else { return Ok(()) };
     let fits = visit(&ast, Counter::default()).is_ok_and(|folded| folded <= MAX_WIDE_CLASSES * ALL_CHARACTERS);
     ensure!(
         fits,
