@@ -55,11 +55,14 @@ build_gpu_tests() {
   write_bindings "$WASM_OUTPUT/examples/conformance.wasm" target/gpu-conformance
 }
 
-lint() {
+lint_rust() {
   cargo fmt --all --check
   rustfmt --edition 2024 --check fuzz/main.rs
   cargo clippy --locked --workspace --all-targets -- -D warnings
   cargo_wasm clippy --lib --package weft-webgpu --example conformance
+}
+
+lint_scripts() {
   prettier --check --log-level warn .
   tsc --project www
   tsc --project www/offline
@@ -96,8 +99,8 @@ case ${1:-build} in
     need_compilers
     need_chromium
     build_gpu_tests
-    lint
-    cargo test --locked
+    lint_rust
+    side_by_side lint_scripts "cargo test --locked"
     test_in_node tests/!(large|packaging|reference)/*.test.mjs
     ;;
   test-slow)

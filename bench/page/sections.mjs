@@ -19,8 +19,11 @@ export async function load() {
   headers.readGguf("model.gguf", bytes.subarray(0, 32 << 20));
   const loader = headers.loadGguf();
   loader.write(0, 0, bytes);
-  context = new Context(loader.finish(), {});
-  context.setSampler(0, JSON.stringify(CHAIN));
+  context = new Context(
+    loader.finish(() => {}),
+    {},
+  );
+  context.setSampler(0, JSON.stringify(CHAIN)).advance(Infinity);
   observeSections(() => times.push(performance.now()));
 }
 

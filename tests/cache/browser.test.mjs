@@ -5,7 +5,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { launchChromium } from "../support/browser/chromium.mjs";
-import { fileServer, largeGguf } from "../support/downloads/cache.mjs";
+import { fileServer, HELD, largeGguf, LEAST_STORED } from "../support/downloads/cache.mjs";
 import { mockHub, serveFor } from "../support/downloads/mock-hub.mjs";
 import { siteFor, VALIDATORS } from "../support/downloads/mock-site.mjs";
 import { checkpoint, gguf as sampleGguf, signed } from "../support/downloads/sample-models.mjs";
@@ -38,20 +38,15 @@ const rowOf = (page, source, options) => page.evaluate((args) => window.rowOf(..
 const list = (page) => page.evaluate(() => window.modelCache.list());
 
 const stored = (source) => [{ source, bytes: gguf.length, totalBytes: gguf.length }];
-const HELD = 20 << 20;
-/** What the cache has stored when the server stops at `HELD`: it stores only whole parts of 8 MiB. */
-const STORED = 16 << 20;
 
-/**
- * Starts a load in a tab of its own, and resolves when it has heard that `STORED` bytes are done and they are stored.
- */
+/** Starts a load in a tab of its own, and resolves when it has heard of all that will be stored, which is `bytes`. */
 async function heldLoad(context, { url }) {
   const tab = await openTab(context);
   const row = tab.evaluate((url) => window.rowOf(url, { onProgress: ({ done }) => (window.done = done) }), url);
   row.catch(() => {});
-  await tab.waitForFunction((bytes) => window.done >= bytes, STORED, { polling: 20, timeout: 0 });
-  while ((await list(tab))[0].bytes < STORED) await tab.waitForTimeout(20);
-  return { tab, row };
+  await tab.waitForFunction((bytes) => window.done >= bytes, LEAST_STORED, { polling: 20, timeout: 0 });
+  while ((await list(tab))[0].bytes < LEAST_STORED) await tab.waitForTimeout(20);
+  return { tab, row, bytes: (await list(tab))[0].bytes };
 }
 
 for (const [name, prepare] of Object.entries(STORES)) {
@@ -73,7 +68,7 @@ for (const [name, prepare] of Object.entries(STORES)) {
       await first.tab.close();
       server.release();
       assert.deepEqual(await Promise.all(others.map(({ row }) => row)), [row, row]);
-      assert.deepEqual(server.starts, [0, STORED]);
+      assert.deepEqual(server.starts, [0, first.bytes]);
 
       const { tab } = others[0];
       assert.deepEqual(await list(tab), stored(server.url));
@@ -86,10 +81,11 @@ for (const [name, prepare] of Object.entries(STORES)) {
 
     await t.test("after the only tab has closed halfway, the next load goes on from what it stored", async (t) => {
       const [context, server] = [await newContext(t), await fileServer(t, gguf, { holdAt: HELD })];
-      await (await heldLoad(context, server)).tab.close();
+      const { tab, bytes } = await heldLoad(context, server);
+      await tab.close();
       server.release();
       assert.deepEqual(await rowOf(await openTab(context), server.url), row);
-      assert.deepEqual(server.starts, [0, STORED]);
+      assert.deepEqual(server.starts, [0, bytes]);
     });
 
     await t.test("a model follows its site past the HTTP cache, and a flipped bit is mended", async (t) => {

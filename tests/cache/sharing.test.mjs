@@ -9,7 +9,15 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { modelCache } from "weft-llm";
-import { cacheFor, fileServer, largeGguf, progressTo, rowsOf } from "../support/downloads/cache.mjs";
+import {
+  cacheFor,
+  fileServer,
+  HELD,
+  largeGguf,
+  LEAST_STORED,
+  progressTo,
+  rowsOf,
+} from "../support/downloads/cache.mjs";
 import { hurry } from "../support/downloads/clock.mjs";
 import { mockHub, serveFor } from "../support/downloads/mock-hub.mjs";
 import { asFiles } from "../support/files.mjs";
@@ -18,9 +26,6 @@ import { writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 
 const gguf = largeGguf();
-const HELD = 20 << 20;
-/** What the cache has stored when the server stops at `HELD`: it stores only whole parts of 8 MiB. */
-const STORED = 16 << 20;
 const stored = (source) => [{ source, bytes: gguf.length, totalBytes: gguf.length }];
 
 /** Starts a load, and resolves when it has heard that `bytes` are done. */
@@ -36,8 +41,10 @@ async function downloadInChild(t, { url }) {
   const child = spawn(process.execPath, ["--input-type=module", "-e", script, url], { cwd: import.meta.dirname });
   t.after(() => child.kill("SIGKILL"));
   const exited = once(child, "exit");
-  while ((await modelCache.list())[0]?.bytes !== STORED && child.exitCode === null) await setTimeout(20);
-  return { child, exited };
+  let bytes = 0;
+  while (bytes < LEAST_STORED && child.exitCode === null)
+    bytes = (await setTimeout(20).then(modelCache.list))[0]?.bytes ?? 0;
+  return { child, exited, bytes };
 }
 
 test("with a model of several parts,", async (t) => {
@@ -46,9 +53,9 @@ test("with a model of several parts,", async (t) => {
     t.test(name, async (t) => body(t, await fileServer(t, gguf, { holdAt: HELD }), await cacheFor(t)));
 
   await heldTest("loads in two processes share one request", async (t, server) => {
-    const { exited } = await downloadInChild(t, server);
-    assert.deepEqual(await modelCache.list(), [{ source: server.url, bytes: STORED, totalBytes: gguf.length }]);
-    const loads = [await loadTo(STORED, t, server), await loadTo(STORED, t, server)];
+    const { exited, bytes } = await downloadInChild(t, server);
+    assert.deepEqual(await modelCache.list(), [{ source: server.url, bytes, totalBytes: gguf.length }]);
+    const loads = [await loadTo(LEAST_STORED, t, server), await loadTo(LEAST_STORED, t, server)];
     server.release();
     for (const { rows } of loads) assert.deepEqual(await rows, expected);
     assert.deepEqual(await exited, [0, null]);
@@ -58,8 +65,8 @@ test("with a model of several parts,", async (t) => {
   await heldTest("when loads abort, one that waited goes on from where they were", async (t, server) => {
     const controller = new AbortController();
     const { signal } = controller;
-    const aborted = [await loadTo(HELD, t, server, { signal }), await loadTo(STORED, t, server, { signal })];
-    const last = await loadTo(STORED, t, server);
+    const aborted = [await loadTo(HELD, t, server, { signal }), await loadTo(LEAST_STORED, t, server, { signal })];
+    const last = await loadTo(LEAST_STORED, t, server);
     controller.abort();
     await Promise.all(aborted.map(({ rows }) => assert.rejects(rows, { name: "AbortError" })));
     server.release();
@@ -91,14 +98,14 @@ test("with a model of several parts,", async (t) => {
   });
 
   await heldTest("the next load goes on from what a killed process left", async (t, server, cache) => {
-    const { child, exited } = await downloadInChild(t, server);
+    const { child, exited, bytes } = await downloadInChild(t, server);
     child.kill("SIGKILL");
     await exited;
     const lock = (await readdir(cache)).find((name) => name.endsWith(".lock"));
     await utimes(join(cache, lock), 0, new Date(Date.now() - 5000));
     server.release();
     assert.deepEqual(await rowsOf(t, server.url), expected);
-    assert.deepEqual(server.starts, [0, STORED]);
+    assert.deepEqual(server.starts, [0, bytes]);
     assert.deepEqual(await modelCache.list(), stored(server.url));
     assert.equal((await readdir(cache)).length, 1);
   });

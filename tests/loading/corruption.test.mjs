@@ -67,8 +67,8 @@ function outcomeOf(file) {
     if (headers.readGguf("damaged.gguf", file) > 0) return "invalid-model";
     const loader = headers.loadGguf();
     loader.write(0, 0, file);
-    const model = hold(loader.finish());
-    const [, token] = model.tokenize("Hello, wörld", true, true);
+    const model = hold(loader.finish(() => {}));
+    const [, token] = hold(model.preprocessor()).tokenize("Hello, wörld", true, true);
     const context = hold(new Context(model, { contextSize: 4 }));
     let row;
     const add = (entry, kind, key, words) => (row = new Float32Array(words.slice().buffer));

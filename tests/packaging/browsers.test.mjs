@@ -72,7 +72,7 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
     test("a worker that another origin lacks is named in the error", async (t) => {
       const mounts = { "/": DIST, "/worker.js": join(DIST, "missing") };
       const assetsUrl = await serveFor(t, { mounts, headers: CORS });
-      assert.match((await visit(t, {}, { assetsUrl })).error, /^internal: .*assetsUrl.*worker\.js answered 404/);
+      assert.match((await visit(t, {}, { assetsUrl })).error, /^internal: .*worker\.js answered 404.*assetsUrl/);
     });
 
     test("an HTML page in place of the wasm is named in the error", async (t) => {

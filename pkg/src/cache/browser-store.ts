@@ -108,6 +108,8 @@ function cacheStore(cache: Cache): Store {
       for (const request of await cache.keys(address(folder), { ignoreSearch: true })) {
         const [name, response] = [new URL(request.url).search.slice(1), await cache.match(request)];
         if (name && response) sizes.set(name, Number(response.headers.get("content-length")));
+        // Chromium counts a deleted file against the quota for as long as a response holds it.
+        await response?.body?.cancel();
       }
       return sizes;
     },

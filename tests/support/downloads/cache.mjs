@@ -11,6 +11,11 @@ import { headFor, rangeStart, serveFor } from "./mock-hub.mjs";
 /** 28 MB, which the cache stores in four parts. */
 export const largeGguf = () => writeGguf(tinyModel({ type: "Q8_0", width: 512, feedForward: 2048, layers: 7 }));
 
+/** Where servers stop in the middle of that file. */
+export const HELD = 17 << 20;
+/** The cache stores no part that adds less than an eighth. So once it has this much of a held file, it takes no more. */
+export const LEAST_STORED = (8 * HELD) / 9;
+
 /** Gives the test `t` an empty cache, and returns its folder. */
 export async function cacheFor(t) {
   return (process.env.WEFT_MODEL_CACHE = await folderFor(t));

@@ -10,7 +10,7 @@ const [BYSTANDER, OLD, NEW] = [1, 2, 3].map((seed) =>
 );
 
 /** Before each, the store has "bystander.gguf" and the old "m.gguf". The site has `files` during the call. */
-const SCENES = {
+export const SCENES = {
   "a download": { call: "download", name: "new.gguf", files: { "new.gguf": NEW } },
   "a download of a new version": { call: "download", name: "m.gguf", files: { "m.gguf": NEW } },
   "a cached load, with the model gone from its site": { call: "load", name: "m.gguf", files: {} },
@@ -28,7 +28,7 @@ const sizesOf = (files) =>
  * `store` has `read()` and `write(files)`, for all its files as texts by "folder/name", and `call(name, url, plan)`, which
  * resolves as `Saboteur.during` does. `plan` says how operations go wrong.
  */
-export async function sweep(t, store, plan) {
+export async function sweep(t, store, plan, scenes = SCENES) {
   const site = await siteFor(t, { "bystander.gguf": BYSTANDER, "m.gguf": OLD, "new.gguf": NEW });
   async function succeed(call, name = "") {
     const { result, error } = await store.call(call, site.url + name, {});
@@ -54,7 +54,7 @@ export async function sweep(t, store, plan) {
     assert.deepEqual(row, row[0] === newRow[0] ? newRow : oldRow);
   }
 
-  for (const [scene, { call, name, files }] of Object.entries(SCENES)) {
+  for (const [scene, { call, name, files }] of Object.entries(scenes)) {
     async function run(plan) {
       await store.write(before);
       site.files = files;

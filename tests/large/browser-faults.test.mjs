@@ -2,7 +2,7 @@
 
 import { after, test } from "node:test";
 import { launchChromium } from "../support/browser/chromium.mjs";
-import { sweep } from "../support/storage/sweep.mjs";
+import { SCENES, sweep } from "../support/storage/sweep.mjs";
 import { startHost, STORES } from "../support/storage/tabs.mjs";
 
 const [host, browser] = await Promise.all([startHost(), launchChromium()]);
@@ -53,6 +53,9 @@ async function tabStore(context) {
   };
 }
 
+// A new version's download has all the operations of a first one, which is left to Node's quicker sweep.
+const scenes = Object.fromEntries(Object.entries(SCENES).filter(([name]) => name !== "a download"));
+
 const PLANS = {
   "one operation fails": {},
   "the tab is closed at an operation": { kill: true },
@@ -64,7 +67,7 @@ for (const [store, choose] of Object.entries(STORES)) {
       const context = await browser.newContext();
       t.after(() => context.close());
       await context.addInitScript(choose);
-      await sweep(t, await tabStore(context), plan);
+      await sweep(t, await tabStore(context), plan, scenes);
     });
   }
 }
