@@ -45,9 +45,10 @@ function locateModule(build: Runtime["simd"], assets: string | URL | undefined):
 function adviceOnProxy(): string | undefined {
   const { env, execArgv } = process;
   const name = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].find((name) => env[name]);
+  if (!name) return undefined;
   const hasSwitch = process.allowedNodeEnvironmentFlags.has("--use-env-proxy");
   const isOn = env.NODE_USE_ENV_PROXY === "1" || [...execArgv, env.NODE_OPTIONS].join().includes("--use-env-proxy");
-  if (!name || (hasSwitch && isOn)) return undefined;
+  if (hasSwitch && isOn) return undefined;
   const fix = hasSwitch ? "set NODE_USE_ENV_PROXY=1" : "call undici's setGlobalDispatcher(new EnvHttpProxyAgent())";
   return `${name} is set, which Node's fetch ignores unless you ${fix}`;
 }

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { weftError } from "../support/assertions.mjs";
 import { all, capitals, END, user } from "../support/chat.mjs";
 import { progressTo } from "../support/downloads/cache.mjs";
+import { boundedIntegers } from "../support/every-call.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
 import { someTokens, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
@@ -12,7 +13,6 @@ import { watchWorkers } from "../support/workers.mjs";
 
 const LONG_TEXT = `${capitals(99)} `.repeat(100_000);
 const NEVER_ENDS = { [END]: -100 };
-const bounded = (index) => [`n${index}`, { type: "integer", minimum: index, maximum: 1000 * index + 999 }];
 const complete = (fields) => (model, signal) =>
   model.completions.create({ prompt: "A", max_tokens: 1, ...fields }, { signal });
 const chat = (fields) => (model, signal) =>
@@ -20,7 +20,7 @@ const chat = (fields) => (model, signal) =>
 
 const HEAVY_CALLS = {
   "the first grammar on a large vocabulary": complete({ grammar: "root ::= [a-z]+" }),
-  "a large schema": complete({ json_schema: { type: "object", properties: Object.fromEntries(times(1000, bounded)) } }),
+  "a large schema": complete({ json_schema: boundedIntegers(1000) }),
   "a template that loops": chat({
     chat_template: "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
   }),

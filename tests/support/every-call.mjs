@@ -6,7 +6,8 @@ import { all, capitals, defaultChain, user } from "./chat.mjs";
 import { someTokens, times } from "./numbers.mjs";
 
 const bounded = (index) => [`n${index}`, { type: "integer", minimum: index, maximum: 1000 * index + 999 }];
-const schemaOf = (size) => ({ type: "object", properties: Object.fromEntries(times(3 * size, bounded)) });
+export const boundedIntegers = (count) => ({ type: "object", properties: Object.fromEntries(times(count, bounded)) });
+const schemaOf = (size) => boundedIntegers(3 * size);
 const chainOf = (seed, size) => [{ type: "grammar", jsonSchema: schemaOf(size) }, ...defaultChain(seed)];
 const textOf = (length, seed) => "".padEnd(length, `the ${capitals(9, seed)} and `);
 

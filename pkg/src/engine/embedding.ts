@@ -21,17 +21,17 @@ export async function runTexts(
   { signal, onProgress }: JobOptions,
 ): Promise<{ results: Float32Array[]; tokens: number }> {
   // All texts are checked before any is run, so that a mistake in the last is not found hours later.
-  const [encoded, size] = [
-    [] as { lists: TokenLists; texts: number; tokens: number }[],
-    (text: CheckedText) => sizeOf([query, text]),
-  ];
+  const encoded: { lists: TokenLists; texts: number; tokens: number }[] = [];
+  const size = (text: CheckedText) => sizeOf([query, text]);
   let [firstIndex, total] = [0, 0];
   for (const part of partsOf(texts, size, MAX_BRIEF_SIZE)) {
     const settings = { promptName, truncates, contextSize, firstIndex };
     const work = part.reduce((work, text) => work + size(text), 0);
     const lists = await engine.preprocess("encodeInputs", [query, part, settings], signal, work);
-    encoded.push({ lists, texts: part.length, tokens: tokenCount(listsIn(lists)) });
-    [firstIndex, total] = [firstIndex + part.length, total + encoded.at(-1)!.tokens];
+    const tokens = tokenCount(listsIn(lists));
+    encoded.push({ lists, texts: part.length, tokens });
+    firstIndex += part.length;
+    total += tokens;
   }
 
   const results: Float32Array[] = [];

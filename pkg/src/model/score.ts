@@ -3,14 +3,12 @@
 import { type EngineClient, sizeOf } from "../engine/client.js";
 import { sum } from "../openai/usage.js";
 import type { CheckedText, ContextSizes } from "../shared/protocol.js";
-import { listsIn, partsOf, type TokenList } from "../shared/token-lists.js";
+import { entriesOf, listsIn, partsOf, type TokenList } from "../shared/token-lists.js";
 import type { JobOptions, Progress, Score } from "../shared/types.js";
 
 const WORDS_PER_PART = 1 << 15;
 
 const wordsOf = ({ tokens }: TokenList) => 2 + tokens.length;
-/** A continuation's last token is only scored, never decoded. */
-const entriesOf = (part: TokenList[]) => sum(part.map(({ tokens }) => Math.max(0, tokens.length - 1)));
 
 export async function score(
   engine: EngineClient,

@@ -1,5 +1,6 @@
 // Reads a completion's `prompt`, in any of the shapes that OpenAI and llama.cpp take.
 
+import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { boundedText, textInput } from "../shared/texts.js";
 import type { ServedModel } from "./request.js";
@@ -12,7 +13,7 @@ async function tokensOfMixture(path: string, pieces: unknown[], { engine }: Serv
   for (const [index, piece] of pieces.entries()) {
     const name = `${path}[${index}]`;
     if (typeof piece !== "string") tokens.push([check.integer(name, piece)]);
-    else tokens.push(Array.from(await engine.preprocess("tokenize", [boundedText(name, piece), index === 0, true])));
+    else tokens.push(toArray(await engine.preprocess("tokenize", [boundedText(name, piece), index === 0, true])));
   }
   return tokens.flat();
 }

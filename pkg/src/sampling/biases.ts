@@ -1,5 +1,6 @@
 // Reads a request's `logit_bias`.
 
+import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { boundedText } from "../shared/texts.js";
 import type { UncheckedSampler } from "./chain.js";
@@ -27,7 +28,7 @@ export async function readBiases(
 
   const sums = new Map(banned.map((token) => [`${token}`, -Infinity]));
   for (const [key, bias] of entries) {
-    const tokens = typeof key === "string" ? Array.from(await tokenize(boundedText("logit_bias", key))) : [key];
+    const tokens = typeof key === "string" ? toArray(await tokenize(boundedText("logit_bias", key))) : [key];
     for (const token of tokens) sums.set(`${token}`, (sums.get(`${token}`) ?? 0) + bias);
   }
   return sums.size > 0 ? [{ type: "logit-bias", fields: { bias: Object.fromEntries(sums) } }] : [];

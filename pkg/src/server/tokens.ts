@@ -3,6 +3,7 @@
 import { checkChat } from "../openai/chat.js";
 import type { ServedModel } from "../openai/request.js";
 import type { ChatCompletionRequest } from "../openai/types.js";
+import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
 import { boundedText, toJson } from "../shared/texts.js";
@@ -18,7 +19,7 @@ export async function tokenize({ engine, vocabulary }: ServedModel, request: Tok
   const text = boundedText(name, fields.take(name));
   const [parses, wantsPieces] = [fields.flag("parse_special", true), fields.flag("with_pieces")];
   fields.refuseRest();
-  const tokens = Array.from(await engine.preprocess("tokenize", [text, adds, parses]));
+  const tokens = toArray(await engine.preprocess("tokenize", [text, adds, parses]));
   const withPiece = (id: number) => {
     const [text, bytes] = [vocabulary.textOf(id), Array.from(vocabulary.bytesOf(id, true))];
     const isWhole = new TextEncoder().encode(text).join() === bytes.join();

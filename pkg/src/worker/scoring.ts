@@ -3,7 +3,7 @@
 import { Scorer } from "../../bindings/weft.js";
 import type { ContextSizes } from "../shared/protocol.js";
 import { Queue } from "../shared/queue.js";
-import { listsIn, tokenCount, type TokenLists } from "../shared/token-lists.js";
+import { entriesOf, joinWords, listsIn, tokenCount, type TokenLists } from "../shared/token-lists.js";
 import { ABORTED, type Call, drive, isEngineError, nextTurn } from "./call.js";
 import { requireHeap } from "./instance.js";
 import { Lanes } from "./lanes.js";
@@ -60,8 +60,7 @@ class ScoringLane {
     let scores: Float32Array;
     try {
       if (call.aborted) throw ABORTED;
-      const words = new Uint32Array(wordsOf(jobs));
-      jobs.forEach(({ lists }, index) => words.set(lists, wordsOf(jobs.slice(0, index))));
+      const words = joinWords(jobs.map(({ lists }) => lists));
       requireHeap("the texts", words.byteLength);
       scores = await drive<Float32Array>(call, this.#scorer.score(words, sizes, call.report));
     } catch (error) {
@@ -86,12 +85,8 @@ export const scoringMethods = {
     const all = listsIn(continuations);
     const scoredTokens = tokenCount(all);
     if (scoredTokens === 0) return new Float32Array();
-    const lists = new Uint32Array(2 + prompt.length + continuations.length);
-    lists.set([prompt.length, all.length]);
-    lists.set(prompt, 2);
-    lists.set(continuations, 2 + prompt.length);
-    // A continuation's last token is only scored, never decoded.
-    const entries = prompt.length + scoredTokens - all.filter(({ tokens }) => tokens.length > 0).length;
+    const lists = joinWords([[prompt.length, all.length], prompt, continuations]);
+    const entries = prompt.length + entriesOf(all);
     return new Promise<Float32Array>((resolve, reject) => {
       lanes.for(entries).add({ call, lists, scoredTokens, entries, resolve, reject }, sizes);
     });
