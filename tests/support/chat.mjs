@@ -61,7 +61,8 @@ export async function rowsBefore(model, prompt, reply) {
 
 /** Makes requests while the worker is busy with something else, so that it finds them all waiting. */
 export function atOnce(model, requests) {
-  const busy = model.tokenize("the ".repeat(50_000));
+  // A longer text would go to the text worker, and leave the model's idle.
+  const busy = Promise.all(Array.from({ length: 8 }, () => model.tokenize("the".repeat(21_000))));
   return Promise.all([busy, ...requests.map((request) => model.chat.completions.create(request))]).then(
     ([, ...replies]) => replies,
   );
