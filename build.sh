@@ -4,8 +4,9 @@
 # ./build.sh site       builds the package, and the pages into www/dist
 # ./build.sh serve      builds, and serves the pages
 # ./build.sh test       builds, lints and tests
-# ./build.sh test-slow  builds, and runs the other tests: packaging, three browsers, Arm, large memories and failures
+# ./build.sh test-slow  builds, and runs the other tests: packaging, three browsers, Arm, Dawn, large memories and failures
 # ./build.sh bench      builds, and compares Weft's speed with its peers' on the GGUF files that follow
+# ./build.sh gpu-kit    builds, and packs the folder that follows: a check and a benchmark for any machine with a GPU
 # ./build.sh notices    rewrites THIRD-PARTY.txt, after a change of dependencies
 # Each installs what it lacks.
 set -euo pipefail
@@ -53,6 +54,13 @@ package() {
 build_gpu_tests() {
   side_by_side "cargo_wasm simd128 --package weft-webgpu --example conformance" need_bindgen
   write_bindings "$WASM_OUTPUT/examples/conformance.wasm" target/gpu-conformance
+  esbuild bench/gpu/conformance.mjs --bundle --format=esm --log-level=warning --outfile=target/gpu-conformance/check.js
+}
+
+need_gpu_kit() {
+  need_compilers
+  build_gpu_tests
+  need_dawn
 }
 
 lint_rust() {
@@ -101,7 +109,7 @@ case ${1:-build} in
     build_gpu_tests
     lint_rust
     side_by_side lint_scripts "cargo test --locked"
-    test_in_node tests/!(large|packaging|reference)/*.test.mjs
+    test_in_node tests/!(dawn|large|packaging|reference)/*.test.mjs
     ;;
   test-slow)
     build
@@ -111,7 +119,9 @@ case ${1:-build} in
     need_firefox_and_webkit
     need_nginx
     need_arm_emulator
-    test_in_node tests/{large,packaging}/*.test.mjs
+    need_gpu_kit
+    need_lavapipe
+    test_in_node tests/{dawn,large,packaging}/*.test.mjs
     ;;
   bench)
     build
@@ -121,13 +131,21 @@ case ${1:-build} in
     cd "$caller"
     exec node "$run" "${@:2}"
     ;;
+  gpu-kit)
+    [ $# = 2 ] || fail "gpu-kit needs the name of a new folder"
+    build
+    need_gpu_kit
+    pack=$PWD/bench/gpu/pack.mjs
+    cd "$caller"
+    exec node "$pack" "$2"
+    ;;
   notices)
     need_node_modules .
     need_rust
     node scripts/notices.mjs
     ;;
   *)
-    echo "usage: $0 [quick | site | serve | test | test-slow | bench FILE.gguf... | notices]" >&2
+    echo "usage: $0 [quick | site | serve | test | test-slow | bench FILE.gguf... | gpu-kit FOLDER | notices]" >&2
     exit 2
     ;;
 esac

@@ -6,6 +6,8 @@ pub mod batch;
 pub mod context;
 pub mod kv_cache;
 pub mod models;
+#[cfg(target_arch = "wasm32")]
+mod proving;
 pub mod sampling;
 pub mod tasks;
 #[cfg(target_arch = "wasm32")]

@@ -49,5 +49,5 @@ fn save(context: &mut Context<Cpu>) -> Vec<u8> {
 }
 
 fn restore(Context { model, kv_cache, session, .. }: &mut Context<Cpu>, state: &[u8]) -> Result<()> {
-    kv_cache.restore(model, session, 0, state)
+    finish(kv_cache.restore(model, session, 0, state))
 }

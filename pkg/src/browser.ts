@@ -19,9 +19,8 @@ export * from "./api.js";
 
 type Asset = "worker.js" | `weft-${Runtime["simd"]}.wasm`;
 
-function onPage(address: string | URL): URL {
-  return parseUrl(address, globalThis.document?.baseURI ?? location.href);
-}
+const baseOfPage = () => globalThis.document?.baseURI ?? location.href;
+const onPage = (address: string | URL): URL => parseUrl(address, baseOfPage());
 
 function locateAsset(name: Asset, folder: string | URL | undefined): URL {
   if (folder !== undefined) return new URL(name, onPage(`${String(folder).replace(/\/$/, "")}/`));
@@ -53,6 +52,11 @@ const browser: Platform = {
   },
 
   locate: (source) => Promise.resolve(onPage(source)),
+
+  locateFromHere() {
+    const base = baseOfPage();
+    return (source) => Promise.resolve(parseUrl(source, base));
+  },
 
   openStore: openBrowserStore,
 

@@ -72,6 +72,10 @@ const node: Platform = {
   // The file is read synchronously, so that compiling goes on while this thread is busy loading Node's fetch.
   compile: async (build, assets) => await WebAssembly.compile(readFileSync(locateModule(build, assets))),
   locate: locatePath,
+  locateFromHere() {
+    const base = process.cwd();
+    return (source) => locatePath(source, base);
+  },
   openStore: openDiskStore,
   createHash,
   adviceOnConnection: adviceOnProxy,

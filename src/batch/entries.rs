@@ -141,6 +141,10 @@ impl Batch {
         Entry { sequences: &self.sequences[sequences], requests: &self.requests[requests], ..entry }
     }
 
+    pub fn set_token(&mut self, index: usize, token: u32) {
+        self.entries[index].entry.input = Input::Token(token);
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         (0..self.len()).map(|index| self.entry(index))
     }

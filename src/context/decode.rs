@@ -35,13 +35,13 @@ pub struct Context<B: Backend> {
     pub session: B::Session,
     pub kv_cache: KvCache,
     /// How many decodes have succeeded and were not retracted.
-    decodes: u64,
-    pass_size: usize,
-    outputs: Outputs,
+    pub(super) decodes: u64,
+    pub(super) pass_size: usize,
+    pub(super) outputs: Outputs,
     /// Where each entry of the batch went. This list and the next are kept, so that a decode allocates nothing.
-    placed: Vec<PassEntry>,
+    pub(super) placed: Vec<PassEntry>,
     /// The indices of the entries of the current pass that ask for anything.
-    pass_outputs: Vec<u32>,
+    pub(super) pass_outputs: Vec<u32>,
 }
 
 impl<B: Backend> Context<B> {
@@ -154,7 +154,7 @@ impl<B: Backend> Context<B> {
         batch.check(plan, kv_cache.sequences().len())?;
         let raw_rows = outputs.answerer.check_size(batch, plan.vocab_size)?;
         outputs.answerer.chains.iter_mut().flatten().for_each(|chain| chain.begin_decode(self.decodes));
-        let appended = kv_cache.append(batch, session, placed)?;
+        let appended = kv_cache.append(batch, session, placed).await?;
         sink.begin(placed, raw_rows)?;
 
         let mut first = 0;

@@ -2,6 +2,7 @@
 
 mod decode;
 mod outputs;
+mod run_ahead;
 
 pub use decode::{Context, ContextOptions, MAX_CONTEXT_SIZE, MAX_SEQUENCES};
 pub use outputs::Stats;

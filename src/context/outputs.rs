@@ -35,11 +35,11 @@ pub struct Finished<'a> {
 }
 
 /// An entry that asked for something.
-struct Asker<'a> {
+pub(super) struct Asker<'a> {
     /// Its index in the batch.
-    index: usize,
-    entry: Entry<'a>,
-    placed: &'a PassEntry,
+    pub index: usize,
+    pub entry: Entry<'a>,
+    pub placed: &'a PassEntry,
 }
 
 impl<'a> Finished<'a> {
@@ -60,7 +60,7 @@ impl Asker<'_> {
 
 pub struct Outputs {
     pub answerer: Answerer,
-    offload: Offload,
+    pub(super) offload: Offload,
     /// The outputs of the pass whose rows of logits are needed whole.
     whole_rows: Vec<u32>,
     /// For each sequence, whether it is in `whole_rows`. Its later rows then are too, so that they are sampled in order.
@@ -109,8 +109,9 @@ impl Outputs {
             }
             let is_last = output as usize + 1 == done.pass.outputs.len();
             if self.offload.is_full() || is_last && !self.offload.is_empty() {
-                let results = session.reduce(self.offload.reductions()).await?;
-                for (output, row) in self.offload.rows(results) {
+                session.reduce(self.offload.reductions(), 0).await?;
+                let results = session.read_reduced(self.offload.reductions()).await?;
+                for (output, row) in self.offload.rows(0..self.offload.len(), results) {
                     self.answerer.answer(done.asker(output), row, done.kv_cache, sink)?;
                 }
                 self.offload.clear();
@@ -159,18 +160,29 @@ impl Outputs {
 
     /// Returns whether the device can make all that an entry wants of its row.
     async fn try_offload(&mut self, output: u32, done: Finished<'_>) -> Result<bool> {
-        let Asker { entry, placed, .. } = done.asker(output);
+        let Asker { entry, .. } = done.asker(output);
         let must_wait = entry.sequences.iter().any(|&sequence| self.has_whole_row[sequence as usize]);
         if must_wait || self.answerer.has_raw_row(&entry) {
             return Ok(false);
         }
         self.answerer.wait_for_masks(done.asker(output), done.kv_cache).await?;
+        self.add_to_offload(output, done.asker(output), done.kv_cache, &[])
+    }
+
+    pub(super) fn add_to_offload(
+        &mut self,
+        output: u32,
+        asker: Asker<'_>,
+        kv_cache: &KvCache,
+        unread: &[u32],
+    ) -> Result<bool> {
+        let Asker { entry, placed, .. } = asker;
         let requests = entry.requests.iter().copied();
         let targets =
             requests.clone().filter_map(|one| if let Request::Logprob(token) = one { Some(token) } else { None });
         let top = requests.map(|one| if let Request::Top(count) = one { count } else { 0 }).max().unwrap_or(0);
         let Answerer { chains, sampler, .. } = &mut self.answerer;
-        let next = (placed.position + 1, done.kv_cache.history(placed.sequence, placed.visible));
+        let next = (placed.position + 1, kv_cache.history(placed.sequence, placed.visible), unread);
         self.offload.add(output, (targets, top), chains_of(chains, &entry).map(|(_, chain)| chain), next, sampler)
     }
 }
@@ -194,7 +206,13 @@ impl Answerer {
         Ok(())
     }
 
-    fn answer(&mut self, asker: Asker<'_>, mut row: Row<'_>, kv_cache: &KvCache, sink: &mut dyn Sink) -> Result<()> {
+    pub(super) fn answer(
+        &mut self,
+        asker: Asker<'_>,
+        mut row: Row<'_>,
+        kv_cache: &KvCache,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
         asker.require_finite(row.is_finite())?;
         let Asker { index, entry, placed } = asker;
         self.stats.output_rows += 1;

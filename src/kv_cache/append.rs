@@ -30,7 +30,7 @@ impl Drop for Appended<'_> {
 
 impl KvCache {
     /// Gives each entry of a checked batch a position and a cell, and lists them in `placed`.
-    pub fn append<'a>(
+    pub async fn append<'a>(
         &'a mut self,
         batch: &'a Batch,
         session: &mut impl Session,
@@ -58,8 +58,21 @@ impl KvCache {
         }
         let states = placed.iter().map(|entry| entry.state.to as usize + 1).max().unwrap_or(0);
         // This comes last, since it may take all of the heap that is left.
-        session.reserve(cells, if appended.kv_cache.plan.can_rewind() { 0 } else { states })?;
+        session.reserve(cells, if appended.kv_cache.plan.can_rewind() { 0 } else { states }).await?;
         Ok(appended)
+    }
+
+    /// Names the tokens of a sequence's last cells, which were not known when those were appended.
+    pub fn replace_last_tokens(&mut self, sequence: usize, tokens: impl ExactSizeIterator<Item = u32>) {
+        let cells = &self.sequences[sequence][self.sequences[sequence].len() - tokens.len()..];
+        let digest = &mut self.digests[sequence];
+        cells.iter().for_each(|&number| *digest = digest.wrapping_sub(self.cells[number as usize].stamp));
+        for (&number, token) in cells.iter().zip(tokens) {
+            let cell = &mut self.cells[number as usize];
+            cell.input = token.into();
+            cell.stamp = cell.stamp_after(*digest);
+            *digest = digest.wrapping_add(cell.stamp);
+        }
     }
 
     /// Takes out the batch that was committed last, if nothing has happened since.

@@ -47,7 +47,7 @@ impl KvCache {
     }
 
     /// Moves tokens by `delta` positions, and drops those that would go below 0.
-    pub fn shift(
+    pub async fn shift(
         &mut self,
         session: &mut impl Session,
         sequence: usize,
@@ -84,7 +84,7 @@ impl KvCache {
         }
         let shared = kept.len() - self.count_unshared(&cells[kept.clone()]);
         let dropped = self.count_unshared(&cells[indices.start..kept.start]);
-        session.reserve(self.check_capacity(shared, dropped, "shifting tokens that other sequences share")?, 0)?;
+        session.reserve(self.check_capacity(shared, dropped, "shifting tokens that other sequences share")?, 0).await?;
         heap::require(self.growth(shared, 0), "the shifted tokens")?;
 
         self.remove_indices(sequence, indices.start..kept.start);

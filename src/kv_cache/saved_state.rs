@@ -142,7 +142,7 @@ impl KvCache {
     }
 
     /// Replaces a sequence, but only once the whole state has proved sound and has the cells and memory that it needs.
-    pub fn restore<B>(
+    pub async fn restore<B>(
         &mut self,
         model: &Model<B>,
         session: &mut impl Session,
@@ -155,7 +155,7 @@ impl KvCache {
         let cells = read_cells(&self.plan, state, &header, provenance)?;
         self.states.mark();
         let recurrent = (!cells.is_empty() && !self.plan.can_rewind()).then(|| self.states.unused());
-        session.reserve(used, recurrent.map_or(0, |number| number as usize + 1))?;
+        session.reserve(used, recurrent.map_or(0, |number| number as usize + 1)).await?;
         heap::require(self.growth(cells.len(), cells.len()) + 2 * u64::from(header.cell_size), "the saved state")?;
 
         self.clear(sequence);

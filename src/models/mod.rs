@@ -7,7 +7,6 @@ mod loading;
 mod model;
 mod preprocessor;
 mod sentence_transformers;
-mod synthetic;
 mod vectors;
 
 pub use families::find_converter;
@@ -16,4 +15,3 @@ pub use loading::{Loader, Quantize};
 pub use model::Model;
 pub use preprocessor::{ModelKind, ModelTraits, Preprocessor};
 pub use sentence_transformers::L2Normalization;
-pub use synthetic::SyntheticLlama;

@@ -35,8 +35,7 @@ impl<B: Backend> Model<B> {
     /// row, as in `transformers`. Any other keeps row 0, the padding's, as the patches of a picture do. The
     /// embedding of several tokens is refused, since nothing says which row is meant.
     pub async fn find_table_rows(&self, vectors: impl Iterator<Item = &mut Vector>) -> Result<()> {
-        let tables = self.plan.ops.iter().filter(|op| matches!(op, Op::Embed { by: Lookup::Token, .. }));
-        if tables.count() < 2 {
+        if !has_second_table(&self.plan) {
             return Ok(());
         }
         // Each vector with its key, and with its token once that is found.
@@ -77,18 +76,9 @@ impl<B: Backend> Model<B> {
         if let Some(index) = self.embedding_index.get() {
             return Ok(index);
         }
-        let mut plan = embedding_plan(&self.plan);
-        let (input, out) = (plan.hidden, Value(plan.widths.len()));
-        let stride = plan.widths[input.0].min(LEAST_COLUMNS);
-        let run = stride.min(KEY_COLUMNS);
-        plan.widths[input.0] = stride;
-        plan.widths.push(run);
-        plan.ops.push(Op::Slice { input, first: 0, run, stride, out });
-        plan.hidden = out;
-
         let mut index = zeroed(self.plan.vocab_size as u64, "the index of the token embeddings")?;
         let note = |token: usize, start: &[f32]| index[token] = [key_of(start), token as u32];
-        self.run_on_tokens(plan, 0..self.plan.vocab_size as u32, note).await?;
+        self.run_on_tokens(key_plan(&self.plan), 0..self.plan.vocab_size as u32, note).await?;
         index.sort_unstable();
         Ok(self.embedding_index.get_or_init(|| index))
     }
@@ -96,7 +86,7 @@ impl<B: Backend> Model<B> {
     /// Runs a plan that has no KV cache, and gives `take` each token's index and its row of the result.
     async fn run_on_tokens(
         &self,
-        mut plan: Plan,
+        plan: Plan,
         mut tokens: impl ExactSizeIterator<Item = u32>,
         mut take: impl FnMut(usize, &[f32]),
     ) -> Result<()> {
@@ -104,7 +94,6 @@ impl<B: Backend> Model<B> {
         if pass_entries == 0 {
             return Ok(());
         }
-        plan.ops.push(Op::KeepOutputs { targets: vec![result] });
         let limits = Limits { cells: 1, states: 0, pass_entries, projected_rows: 1 };
         let mut session = self.backend.clone().open(Rc::new(plan), limits, &mut Allocations::default())?;
         let (outputs, sequences) = (Vec::from_iter(0..pass_entries as u32), [vec![0]]);
@@ -121,10 +110,29 @@ impl<B: Backend> Model<B> {
     }
 }
 
+/// The plans that this file may run for a model, besides the model's own.
+pub(super) fn side_plans(plan: &Plan) -> impl Iterator<Item = Plan> {
+    [embedding_plan(plan)].into_iter().chain(has_second_table(plan).then(|| key_plan(plan)))
+}
+
+fn has_second_table(plan: &Plan) -> bool {
+    plan.ops.iter().filter(|op| matches!(op, Op::Embed { by: Lookup::Token, .. })).count() > 1
+}
+
 /// The operations before vectors are inserted. They make the plan's first value, and no other.
 fn embedding_plan(plan: &Plan) -> Plan {
-    let ops = plan.ops.iter().take_while(|op| !matches!(op, Op::InsertVectors { .. })).cloned().collect();
-    Plan { ops, widths: vec![plan.widths[0]], hidden: Value(0), ..Plan::default() }
+    let before = plan.ops.iter().take_while(|op| !matches!(op, Op::InsertVectors { .. })).cloned();
+    let ops = before.chain([Op::KeepOutputs { targets: vec![Value(0)] }]).collect();
+    Plan { ops, widths: vec![plan.widths[0]], hidden: Value(0), vocab_size: plan.vocab_size, ..Plan::default() }
+}
+
+/// Like [`embedding_plan`], for only the columns that a key is made of.
+fn key_plan(plan: &Plan) -> Plan {
+    let (mut plan, input, out) = (embedding_plan(plan), Value(0), Value(1));
+    let stride = plan.widths[0].min(LEAST_COLUMNS);
+    let run = stride.min(KEY_COLUMNS);
+    plan.ops.push(Op::Slice { input, first: 0, run, stride, out });
+    Plan { widths: vec![stride, run], hidden: out, ..plan }
 }
 
 fn key_of(numbers: &[f32]) -> u32 {

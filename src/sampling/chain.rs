@@ -59,11 +59,8 @@ pub struct Penalties {
 impl Penalties {
     /// The new logit of a token that occurs `count` times in the window.
     pub fn apply(self, logit: f32, count: u32) -> f32 {
-        (if logit > 0.0 { logit / self.repeat } else { logit * self.repeat }) - self.subtrahend(count)
-    }
-
-    pub fn subtrahend(self, count: u32) -> f32 {
-        count as f32 * self.frequency + self.presence
+        let damped = if logit > 0.0 { logit / self.repeat } else { logit * self.repeat };
+        damped - (count as f32 * self.frequency + self.presence)
     }
 }
 

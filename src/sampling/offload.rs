@@ -1,9 +1,10 @@
 //! Has a device reduce rows of logits where they lie, since fetching a row takes longer than sampling it.
 
-use super::chain::{Chain, Selector, Share, Stage};
+use super::chain::{Chain, Penalties, Selector, Share, Stage};
 use super::history::History;
 use super::row::Row;
 use super::sampler::Sampler;
+use std::ops::Range;
 use weft_core::error::Result;
 use weft_core::sampling::{Reductions, SamplerOp};
 use weft_cpu::sampling::noise;
@@ -23,13 +24,14 @@ pub struct Offload {
 
 impl Offload {
     /// Adds the reductions for one output: the first for its targets and top tokens, if it has any, and then one for each
-    /// chain. Returns false, and adds nothing, if the row must be fetched whole after all.
+    /// chain. Returns false, and adds nothing, if the row must be fetched whole after all. The latest tokens of `history`
+    /// may still be on the device, in the `unread` words of its results.
     pub fn add<'c, 'h>(
         &mut self,
         output: u32,
         (targets, top): (impl Iterator<Item = u32> + Clone, u32),
         chains: impl Iterator<Item = &'c Chain>,
-        (position, history): (u32, impl History<'h>),
+        (position, history, unread): (u32, impl History<'h>, &[u32]),
         sampler: &mut Sampler,
     ) -> Result<bool> {
         let (before, limit) = (self.stages_done.len(), self.reductions.words() + MAX_ROW_WORDS);
@@ -44,7 +46,7 @@ impl Offload {
         for chain in chains {
             fits = fits
                 && self.reductions.words() <= limit
-                && self.add_chain(output, chain, position, &history, sampler)?;
+                && self.add_chain(output, chain, (position, &history, unread), sampler)?;
         }
         fits &= self.reductions.words() <= limit;
         if !fits {
@@ -58,8 +60,7 @@ impl Offload {
         &mut self,
         output: u32,
         chain: &Chain,
-        position: u32,
-        history: &impl History<'h>,
+        (position, history, unread): (u32, &impl History<'h>, &[u32]),
         sampler: &mut Sampler,
     ) -> Result<bool> {
         let (reductions, mut stages_done, mut survivors) = (&mut self.reductions, 0, None);
@@ -68,11 +69,13 @@ impl Offload {
             match *stage {
                 Stage::Bias(ref biases) => {
                     let pairs = biases.iter().flat_map(|&(token, bias)| [token, bias.to_bits()]);
-                    reductions.push(SamplerOp::Adjust, [1f32.to_bits()].into_iter().chain(pairs));
+                    reductions.push(SamplerOp::Bias, pairs);
                 }
-                Stage::Penalties(penalties) => {
-                    let seen = history.recent_tokens(penalties.window);
-                    reductions.push_penalties(penalties.repeat, seen, |count| -penalties.subtrahend(count));
+                Stage::Penalties(Penalties { repeat, frequency, presence, window }) => {
+                    let unread = &unread[unread.len().saturating_sub(window)..];
+                    let read = history.clone().skip(unread.len());
+                    let seen = read.recent_tokens(window - unread.len());
+                    reductions.push_penalties([repeat, frequency, presence], unread, seen);
                 }
                 Stage::Grammar(ref constraint) => {
                     if let Some(allowed) = constraint.allowed(position, history.clone(), &mut sampler.recent)? {
@@ -112,6 +115,11 @@ impl Offload {
         &self.reductions
     }
 
+    /// The number of reductions.
+    pub fn len(&self) -> usize {
+        self.stages_done.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.stages_done.is_empty()
     }
@@ -121,10 +129,33 @@ impl Offload {
         self.reductions.words() > MAX_ROW_WORDS
     }
 
-    /// Each output that was added, with its part of the device's results.
-    pub fn rows<'a>(&'a self, results: &'a [u32]) -> impl Iterator<Item = (u32, Row<'a>)> {
-        let mut stages_done = &self.stages_done[..];
-        self.reductions.all.chunk_by(|a, b| a.output == b.output).map(move |reductions| {
+    /// How many steps fit one round trip, if each chain is to choose its tokens with no help from the CPU. Beside each chain
+    /// are the top tokens that its entries ask for. No sequence gets longer than `length`.
+    pub fn steps_ahead<'c>(chains: impl Iterator<Item = (&'c Chain, u32)>, length: usize) -> usize {
+        // This is more than an op takes apart from its list, and more than a reduction apart from its ops.
+        const FIXED_WORDS: usize = 32;
+        let words_of = |stage: &Stage| match *stage {
+            Stage::Bias(ref biases) => Some(FIXED_WORDS + 2 * biases.len()),
+            Stage::Penalties(penalties) => Some(FIXED_WORDS + 2 * penalties.window.min(length)),
+            Stage::TopP(Share { min_keep: ..=1, .. }) | Stage::MinP(Share { min_keep: ..=1, .. }) => Some(FIXED_WORDS),
+            Stage::Temperature(_) | Stage::TopK(_) => Some(FIXED_WORDS),
+            _ => None,
+        };
+        let mut words = 0usize;
+        for (chain, top) in chains {
+            let chooses = chain.selector.is_some() && top as usize <= MAX_SURVIVORS;
+            let Some(own) = chain.stages.iter().map(words_of).sum::<Option<usize>>().filter(|_| chooses) else {
+                return 0;
+            };
+            words = words.saturating_add(own + 2 * FIXED_WORDS + 3 * top as usize);
+        }
+        MAX_ROW_WORDS / words.max(1)
+    }
+
+    /// Each output that was added with these reductions, and its part of the device's results.
+    pub fn rows<'a>(&'a self, range: Range<usize>, results: &'a [u32]) -> impl Iterator<Item = (u32, Row<'a>)> {
+        let mut stages_done = &self.stages_done[range.clone()];
+        self.reductions.all[range].chunk_by(|a, b| a.output == b.output).map(move |reductions| {
             let own = stages_done.split_off(..reductions.len()).expect("there is one for each reduction");
             (reductions[0].output, Row::reduced(reductions, own, results))
         })

@@ -7,10 +7,8 @@ pub mod evaluation;
 pub mod generation;
 mod prefix_cache;
 mod progress;
-mod self_check;
 mod text;
 mod token_lists;
 
-pub use self_check::self_check;
 pub use text::Text;
 pub use token_lists::TokenLists;

@@ -1,67 +1,31 @@
 //! The back end of this instance's model: the CPU with its threads, unless a GPU was taken before loading.
 
-use super::task::Task;
-use crate::tasks::self_check;
 use js_sys::Function;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use wasm_bindgen::prelude::*;
 use weft_core::backend::EitherBackend;
 use weft_cpu::{Cpu, Pool, Processor};
-use weft_webgpu::{Device, DeviceOptions, Gpu};
+use weft_webgpu::{Device, Gpu, Profile};
 
 pub type ActiveBackend = EitherBackend<Cpu, Gpu>;
 
 /// The threads of the CPU back end, shared by all workers of this instance.
 static POOL: LazyLock<Arc<Pool>> = LazyLock::new(Arc::default);
 
-thread_local!(static DEVICE: OnceCell<Rc<Device>> = const { OnceCell::new() });
-
-fn device() -> Option<Rc<Device>> {
-    DEVICE.with(|device| device.get().cloned())
+thread_local! {
+    /// The GPU that was taken, and the variants that the next model on it starts from.
+    pub static GPU: RefCell<Option<(Rc<Device>, Profile)>> = const { RefCell::new(None) };
 }
 
-fn backend_on(device: Option<Rc<Device>>) -> ActiveBackend {
-    match device {
-        None => ActiveBackend::Left(Cpu::new(POOL.clone(), Processor::probe()).into()),
-        Some(device) => ActiveBackend::Right(Gpu::new(device).into()),
-    }
+pub fn cpu() -> ActiveBackend {
+    ActiveBackend::Left(Cpu::new(POOL.clone(), Processor::probe()).into())
 }
 
 pub fn active_backend() -> ActiveBackend {
-    backend_on(device())
-}
-
-/// Makes a GPU the back end. With `any`, every adapter will do. Otherwise it must be hardware, and pass the self-check.
-#[wasm_bindgen(js_name = takeGpu)]
-pub fn take_gpu(any: bool, without_packed_dot: bool) -> Task {
-    Task::new(async move {
-        let request = DeviceOptions { allows_software: any, without_packed_dot, ..DeviceOptions::default() };
-        let device = Rc::new(request.device().await?.0);
-        if !any {
-            self_check(backend_on(Some(device.clone())), backend_on(None)).await?;
-        }
-        DEVICE.with(|taken| drop(taken.set(device)));
-        Ok(JsValue::NULL)
-    })
-}
-
-/// Ends when the GPU, if there is one, has done all that it was given.
-#[wasm_bindgen(js_name = settleGpu)]
-pub fn settle_gpu() -> Task {
-    Task::new(async {
-        if let Some(device) = device() {
-            device.settle().await?;
-        }
-        Ok(JsValue::NULL)
-    })
-}
-
-/// Never succeeds, and fails as soon as the GPU does.
-#[wasm_bindgen(js_name = watchGpu)]
-pub fn watch_gpu() -> Task {
-    Task::new(async { Err(device().expect("a GPU was taken").failure.watch().await) })
+    let gpu = GPU.with_borrow(Clone::clone);
+    gpu.map_or_else(cpu, |(device, profile)| ActiveBackend::Right(Gpu::new(device, profile).into()))
 }
 
 /// Lends the calling thread to the CPU back end until `stopHelpers`. `ready` is called once it has joined.

@@ -15,6 +15,7 @@ use js_sys::{Float32Array, Uint8Array};
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
+use weft_core::backend::Session;
 use weft_core::error::Result;
 
 #[wasm_bindgen]
@@ -39,6 +40,12 @@ impl Context {
     pub fn new(model: &Model, options: JsValue) -> Result<Context> {
         let context = context::Context::new(model.inner.clone(), from_js("the context's options", options)?)?;
         Ok(Self { context: Rc::new(context.into()), latest_batch: Rc::default() })
+    }
+
+    /// A GPU takes a context's memory and compiles its shaders only when asked to, since it must be waited for.
+    pub fn open(&self) -> Task {
+        let context = self.context.clone();
+        Task::new(async move { context.borrow_mut().session.reserve(0, 0).await.map(|()| JsValue::NULL) })
     }
 
     pub fn size(&self) -> usize {
@@ -119,10 +126,12 @@ impl Context {
         self.context.borrow_mut().kv_cache.keep(None);
     }
 
-    pub fn shift(&self, sequence: u32, from: u32, to: u32, delta: i32) -> Result<()> {
-        let (mut context, sequence) = self.with_sequence(sequence)?;
-        let context::Context { kv_cache, session, .. } = &mut *context;
-        kv_cache.shift(session, sequence, from..to, delta)
+    pub fn shift(&self, sequence: u32, from: u32, to: u32, delta: i32) -> Result<Task> {
+        let (context, (_, sequence)) = (self.context.clone(), self.with_sequence(sequence)?);
+        Ok(Task::new(async move {
+            let context::Context { kv_cache, session, .. } = &mut *context.borrow_mut();
+            kv_cache.shift(session, sequence, from..to, delta).await.map(|()| JsValue::NULL)
+        }))
     }
 
     /// A sequence's first and last position, or an empty list if it has none.
@@ -140,9 +149,11 @@ impl Context {
         }))
     }
 
-    pub fn restore(&self, sequence: u32, state: &Uint8Array) -> Result<()> {
-        let (mut context, sequence) = self.with_sequence(sequence)?;
-        let context::Context { model, kv_cache, session, .. } = &mut *context;
-        kv_cache.restore(model, session, sequence, state)
+    pub fn restore(&self, sequence: u32, state: Uint8Array) -> Result<Task> {
+        let (context, (_, sequence)) = (self.context.clone(), self.with_sequence(sequence)?);
+        Ok(Task::new(async move {
+            let context::Context { model, kv_cache, session, .. } = &mut *context.borrow_mut();
+            kv_cache.restore(model, session, sequence, &state).await.map(|()| JsValue::NULL)
+        }))
     }
 }

@@ -89,7 +89,7 @@ impl Headers {
 
 #[wasm_bindgen]
 pub struct Loader {
-    loader: models::Loader<ActiveBackend>,
+    pub(super) loader: models::Loader<ActiveBackend>,
     staging: Box<[u8]>,
 }
 

@@ -6,6 +6,7 @@ mod context;
 mod embedding;
 mod evaluation;
 mod generation;
+mod gpu;
 mod loading;
 mod model;
 mod preprocessor;

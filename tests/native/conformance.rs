@@ -32,7 +32,7 @@ fn script<B: Backend>(context: &mut Context<B>) -> Vec<f32> {
     context.kv_cache.copy(0, 2, 0..63).unwrap();
     all.extend(logits(context, &batch(0..21, |index| index % 5 % 3)));
     context.kv_cache.remove(1, 4..30).unwrap();
-    context.kv_cache.shift(&mut context.session, 1, 30..u32::MAX, -26).unwrap();
+    finish(context.kv_cache.shift(&mut context.session, 1, 30..u32::MAX, -26)).unwrap();
     (0..6).for_each(|index| all.extend(logits(context, &batch(index..index + 1, |index| index % 3))));
     all
 }
@@ -130,7 +130,7 @@ fn a_saved_state_does_not_depend_on_the_back_end() {
     logits(&mut source, &batch(0..70, |_| 0));
     finish(source.save(0, &mut state)).unwrap();
     let mut target = open(SHAPES[2], Quantize::None, Reference::default(), 64);
-    target.kv_cache.restore(&target.model, &mut target.session, 0, &state[..]).unwrap();
+    finish(target.kv_cache.restore(&target.model, &mut target.session, 0, &state[..])).unwrap();
     let next = batch(70..75, |_| 0);
     assert!(root_mean_square_error(&logits(&mut target, &next), &logits(&mut source, &next)) < TOLERANCE);
 }

@@ -7,5 +7,6 @@ mod drafts;
 mod loading;
 mod shortlists;
 mod support;
+mod synthetic;
 mod tasks;
 mod vectors;

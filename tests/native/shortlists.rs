@@ -1,12 +1,13 @@
 //! A screened output matrix, on each kind of dot product, gives what the whole row gives.
 
 use crate::support::*;
+use crate::synthetic::SyntheticLlama;
 use serde_json::json;
 use std::rc::Rc;
 use std::sync::Arc;
 use weft::batch::{Batch, Entry, Output, Request, Sink};
 use weft::context::{Context, ContextOptions};
-use weft::models::{Model, Quantize, SyntheticLlama};
+use weft::models::{Model, Quantize};
 use weft::sampling::read_chain;
 use weft_core::backend::{Allocations, Backend, Limits, Pass, PassEntry, Session};
 use weft_core::error::Result;
@@ -48,7 +49,7 @@ fn screening_skips_most_rows_and_none_that_could_win() {
     for model in models() {
         let limits = Limits { cells: 1, states: 0, pass_entries: 1, projected_rows: 1 };
         let mut session = model.backend.clone().open(model.plan.clone(), limits, &mut Allocations::default()).unwrap();
-        session.reserve(1, 0).unwrap();
+        finish(session.reserve(1, 0)).unwrap();
         let mut ranked = vec![u32::MAX << 1; VOCAB_SIZE.div_ceil(32)];
         ranked[VOCAB_SIZE / 32] &= (1 << (VOCAB_SIZE % 32)) - 1;
         let listed = Vec::from_iter((0..ranked.len()).map(|word| u32::from(word % 9 == 0)));

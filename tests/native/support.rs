@@ -1,10 +1,11 @@
 //! A tiny seeded llama, and short ways to load it and to decode with it.
 
+use crate::synthetic::SyntheticLlama;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use weft::batch::{Batch, Entry, Output, Request, Sink};
 use weft::context::{Context, ContextOptions};
-use weft::models::{Loader, Model, Quantize, SyntheticLlama};
+use weft::models::{Loader, Model, Quantize};
 use weft::sampling::read_chain;
 use weft::tasks::generation::{GenerationRequest, Prompt};
 use weft_chat::ReplySpec;

@@ -55,9 +55,9 @@ fn text_goes_on_from_the_last_rotary_position_after_a_copy_a_restore_and_a_shift
     let mut state = Vec::new();
     finish(context.save(0, &mut state)).unwrap();
     let Context { model, session, kv_cache, .. } = &mut context;
-    kv_cache.restore(model, session, 1, &state[..]).unwrap();
+    finish(kv_cache.restore(model, session, 1, &state[..])).unwrap();
     kv_cache.copy(0, 2, 0..5).unwrap();
-    kv_cache.shift(session, 2, 0..5, 7).unwrap();
+    finish(kv_cache.shift(session, 2, 0..5, 7)).unwrap();
     assert_eq!(logits(&mut context, &rotated(&[0, 1], &[(6, None)])), expected);
     assert!(root_mean_square_error(&logits(&mut context, &rotated(&[2], &[(6, None)])), &expected) < 5e-3);
 }

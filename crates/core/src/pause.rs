@@ -15,8 +15,7 @@ pub async fn pause() {
     .await
 }
 
-/// Polls a future until it is done, without allocating. Outside a browser a future is pending only where it pauses.
-#[cfg(not(target_arch = "wasm32"))]
+/// Polls a future until it is done, without allocating. It must not wait for a GPU, or for anything but a pause.
 pub fn finish<T>(future: impl Future<Output = T>) -> T {
     let mut future = std::pin::pin!(future);
     loop {

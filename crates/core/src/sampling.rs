@@ -1,7 +1,7 @@
 //! What a back end is told of samplers, so that it can do less than deliver a whole row of logits.
 //!
 //! With a shortlist, the CPU computes only part of the row. With reductions, a device makes a few tokens of it, and only
-//! those have to be fetched. The engine writes them in `src/sampling/offload.rs`, and `crates/webgpu/src/sampling` runs them.
+//! those have to be fetched. The engine writes them in `src/sampling/offload.rs`, and `crates/webgpu/src/reducer.rs` runs them.
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
@@ -21,8 +21,11 @@ impl Shortlist<'_> {
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum SamplerOp {
-    /// A repeat penalty, then pairs of a token and what to add to its logit, by ascending token. -∞ bans the token.
-    Adjust,
+    /// Pairs of a token and what to add to its logit, by ascending token. -∞ bans the token.
+    Bias,
+    /// The penalties for repeats, frequency and presence. Then the number of tokens that were not yet read back, and the
+    /// word of the results that holds each. Then pairs of any other token and how often it occurred, by ascending token.
+    Penalties,
     /// A bit for each token, set if the token may stay.
     Mask,
     /// The number that divides the logits.
@@ -97,7 +100,17 @@ const fn words<T>() -> usize {
 }
 
 impl Reduction {
-    /// Finds its part of what [`Session::reduce`](crate::backend::Session::reduce) returned.
+    /// The word of the results that holds the token of its first survivor.
+    pub fn token_word(&self) -> u32 {
+        self.result + words::<Summary>() as u32 + (self.ops - self.targets)
+    }
+
+    /// How many survivors the device says that it has left.
+    pub fn survivor_count(&self, results: &[u32]) -> usize {
+        results[self.result as usize + 1] as usize
+    }
+
+    /// Finds its part of what [`Session::read_reduced`](crate::backend::Session::read_reduced) returned.
     pub fn read<'a>(&self, results: &'a [u32]) -> Reduced<'a> {
         let (summary, rest) = results[self.result as usize..].split_at(words::<Summary>());
         let summary: &Summary = &cast_slice(summary)[0];
@@ -107,7 +120,7 @@ impl Reduction {
     }
 }
 
-/// The reductions of one call of [`Session::reduce`](crate::backend::Session::reduce), by ascending output.
+/// The reductions whose results are read back together: pass by pass, and by ascending output.
 #[derive(Debug, Default)]
 pub struct Reductions {
     pub all: Vec<Reduction>,
@@ -120,7 +133,7 @@ pub struct Reductions {
 }
 
 impl Reductions {
-    /// The most that [`Self::words`] may be in one call.
+    /// The most that [`Self::words`] may be at a time.
     pub const CAPACITY: usize = 1 << 18;
 
     /// The size of the reductions, their program and their results together.
@@ -128,9 +141,14 @@ impl Reductions {
         self.all.len() * words::<Reduction>() + self.program.len() + self.result_words
     }
 
+    /// Where the program of reduction number `index` starts.
+    pub fn program_start(&self, index: usize) -> usize {
+        self.all[..index].last().map_or(0, |before| before.end as usize)
+    }
+
     /// Starts a reduction, which counts only once it is closed. One that was left open is forgotten.
     pub fn open(&mut self, output: u32, wants_log_sum_exp: bool, targets: impl IntoIterator<Item = u32>) {
-        let start = self.all.last().map_or(0, |last| last.end);
+        let start = self.program_start(self.all.len()) as u32;
         self.program.truncate(start as usize);
         self.program.extend(targets);
         let (ops, result) = (self.program.len() as u32, self.result_words as u32);
@@ -144,14 +162,15 @@ impl Reductions {
         self.program[start + 1] = (self.program.len() - start) as u32;
     }
 
-    /// Pushes a [`SamplerOp::Adjust`] for tokens in any order. `addend` is told how often a token occurs.
-    pub fn push_penalties(&mut self, repeat: f32, tokens: impl Iterator<Item = u32>, addend: impl Fn(u32) -> f32) {
+    /// Pushes a [`SamplerOp::Penalties`] for tokens in any order, and for those in the `unread` words of the results.
+    pub fn push_penalties(&mut self, penalties: [f32; 3], unread: &[u32], tokens: impl Iterator<Item = u32>) {
         let mut sorted = std::mem::take(&mut self.sorted_tokens);
         sorted.clear();
         sorted.extend(tokens);
         sorted.sort_unstable();
-        let pairs = sorted.chunk_by(u32::eq).flat_map(|same| [same[0], addend(same.len() as u32).to_bits()]);
-        self.push(SamplerOp::Adjust, [repeat.to_bits()].into_iter().chain(pairs));
+        let pairs = sorted.chunk_by(u32::eq).flat_map(|same| [same[0], same.len() as u32]);
+        let start = penalties.map(f32::to_bits).into_iter().chain([unread.len() as u32]).chain(unread.iter().copied());
+        self.push(SamplerOp::Penalties, start.chain(pairs));
         self.sorted_tokens = sorted;
     }
 
@@ -166,7 +185,7 @@ impl Reductions {
     pub fn truncate(&mut self, count: usize) {
         self.result_words = self.all.get(count).map_or(self.result_words, |first| first.result as usize);
         self.all.truncate(count);
-        self.program.truncate(self.all.last().map_or(0, |last| last.end as usize));
+        self.program.truncate(self.program_start(self.all.len()));
     }
 }
 
@@ -177,8 +196,8 @@ mod tests {
     #[test]
     fn penalties_list_each_token_once_in_ascending_order() {
         let mut reductions = Reductions::default();
-        reductions.push_penalties(2.0, [9, 4, 9, 0, 9].into_iter(), |count| count as f32);
+        reductions.push_penalties([1.0, 2.0, 3.0], &[70], [9, 4, 9, 0, 9].into_iter());
         let [one, two, three] = [1.0, 2.0, 3.0].map(f32::to_bits);
-        assert_eq!(reductions.program, [SamplerOp::Adjust as u32, 9, two, 0, one, 4, one, 9, three]);
+        assert_eq!(reductions.program, [SamplerOp::Penalties as u32, 13, one, two, three, 1, 70, 0, 1, 4, 1, 9, 3]);
     }
 }

@@ -53,7 +53,7 @@ impl CpuSession {
 }
 
 impl Session for CpuSession {
-    fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
+    async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         self.executor.states.commit(states)?;
         self.executor.cells.pages.commit(cells)
     }

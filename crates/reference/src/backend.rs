@@ -37,7 +37,7 @@ impl Backend for Reference {
 }
 
 impl Session for ReferenceSession {
-    fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
+    async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         let empty = self.plan.kv_layers.iter().map(|layer| vec![f16::ZERO; 2 * layer.heads * layer.head_size]);
         self.cells.resize(cells.max(self.cells.len()), empty.collect());
         self.states.resize(states.max(self.states.len()), vec![0.0; self.plan.state_size]);

@@ -3,7 +3,7 @@
 use crate::session::GpuSession;
 use crate::weights::{Gpu, GpuMatrix, GpuTensor, Piece};
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, Limits, WeightShape};
+use weft_core::backend::{Allocations, Backend, Limits, WeightShape, WeightUse};
 use weft_core::error::Result;
 use weft_core::plan::{Plan, Weight};
 use weft_quant::gpu_layout::PANEL;
@@ -12,26 +12,31 @@ impl Backend for Gpu {
     type Session = GpuSession;
 
     fn allocate(&mut self, weights: &[WeightShape]) -> Result<()> {
-        self.tensors = weights.iter().map(|shape| self.allocate_one(shape)).collect::<Result<_>>()?;
+        let mut end = 0;
+        let tensors = weights.iter().map(|shape| match shape.usage {
+            WeightUse::Vector => {
+                end += shape.columns / 4;
+                Ok(GpuTensor::Vector(end - shape.columns / 4..end))
+            }
+            _ => self.allocate_matrix(shape),
+        });
+        self.tensors = tensors.collect::<Result<_>>()?;
+        self.vectors = Some(self.device.buffer(16 * end as u64, "the norms and biases")?);
         Ok(())
     }
 
     fn write_rows(&mut self, Weight(weight): Weight, first_row: usize, bytes: &[u8]) {
         match &self.tensors[weight] {
-            GpuTensor::Vector(buffer) => self.device.write(buffer, 0, bytes),
+            GpuTensor::Vector(place) => self.vectors().write(16 * place.start as u64, bytes),
             GpuTensor::GpuMatrix(GpuMatrix { layout, pieces, .. }) => {
                 let Piece { buffer, rows } = &pieces[first_row / pieces[0].rows.len()];
                 layout.pack_panel(bytes, &mut self.panel);
-                self.device.write(
-                    buffer,
-                    ((first_row - rows.start) / PANEL) as u64 * layout.panel_bytes(),
-                    &self.panel,
-                );
+                buffer.write(((first_row - rows.start) / PANEL) as u64 * layout.panel_bytes(), &self.panel);
             }
         }
     }
 
     fn open(self: Rc<Self>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<GpuSession> {
-        GpuSession::new(self, plan, limits, outputs)
+        GpuSession::new(self, &plan, limits, outputs)
     }
 }

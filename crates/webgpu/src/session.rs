@@ -1,14 +1,9 @@
-//! One context on the GPU. Commands are recorded, and submitted when something is to be read.
+//! One context on the GPU. It takes no memory there until it is used, and a call that finds none leaves it as it was.
 
-use crate::buffers::records::{Fetched, ShardedRecords};
-use crate::buffers::squares::SquareSums;
-use crate::buffers::workspace::Workspace;
-use crate::device::{Buffer, Commands};
-use crate::fusion::{FusedOp, fuse};
-use crate::program::{MAX_HEAD_SIZE, Program, ProgramBuilder};
-use crate::projector::Projector;
-use crate::sampling::GpuReducer;
-use crate::shifts::Shifts;
+use crate::buffers::records::Fetched;
+use crate::executor::Executor;
+use crate::fusion::{Graph, RowSet};
+use crate::reducer::GpuReducer;
 use crate::weights::Gpu;
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
@@ -26,25 +21,29 @@ const READ_AHEAD_WORDS: usize = 1 << 19;
 const MAX_PASS_ENTRIES: usize = 65_535;
 
 pub struct GpuSession {
-    commands: Commands,
-    /// The result of the latest projection: `[output][vocab_size]`.
-    logits: Buffer,
     gpu: Rc<Gpu>,
-    plan: Rc<Plan>,
-    fused_ops: Vec<FusedOp>,
-    space: Workspace,
-    /// It is `None` when a buffer that it binds has been replaced, until it is built again.
-    program: Option<Program>,
-    projector: Option<Projector>,
+    graph: Rc<Graph>,
+    limits: Limits,
+    executor: Option<Executor>,
+    /// It is made on first use, so a context that never samples does not pay for it.
     reducer: Option<GpuReducer>,
-    shifts: Shifts,
-    /// Whether to sum the squares of inputs. The next pass allocates the sums, since that may fail.
-    collects_squares: bool,
-    // The logits, values, cells and state that were last read back.
+    /// The shifts that are waiting for the next call that can wait.
+    shifts: Vec<Shift>,
+    /// Whether the next pass is to start new sums of squares.
+    restarts_squares: bool,
+    // The logits, results of reductions, values, cells and state that were last read back.
     rows: Box<[f32]>,
+    results: Box<[u32]>,
     read_ahead: ReadAhead,
     cells: Fetched,
     state: Fetched,
+}
+
+/// Cells that move by the same distance: the source and the target of each.
+struct Shift {
+    moves: Vec<[u32; 2]>,
+    delta: i32,
+    long_rope: bool,
 }
 
 /// One value's rows for a range of outputs: `[output][width]`.
@@ -54,190 +53,176 @@ struct ReadAhead {
     rows: Box<[f32]>,
 }
 
+fn opened(executor: &mut Option<Executor>) -> &mut Executor {
+    executor.as_mut().expect("`reserve` or `run` has come first")
+}
+
 impl GpuSession {
-    pub(super) fn new(gpu: Rc<Gpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
-        let size = plan.kv_layers.iter().map(|layer| layer.head_size).max().unwrap_or(0);
-        ensure!(
-            size <= MAX_HEAD_SIZE,
-            Unsupported,
-            "the model has heads of size {size}; WebGPU runs up to {MAX_HEAD_SIZE}"
-        );
-        let fused_ops = fuse(&plan, &gpu);
-        let space = Workspace::new(&gpu.device, &plan, &fused_ops, limits)?;
-        let vocab_size = plan.projection.map_or(0, |projection| projection.size);
-        let logit_count = limits.projected_rows * vocab_size;
-        let logits = gpu.device.buffer(4 * logit_count as u64, "the outputs")?;
-        let projector = |projection| Projector::new(&gpu, &plan, &space, projection, (&logits, limits.projected_rows));
-        let reducer = |_| GpuReducer::new(&gpu.device, limits.projected_rows, vocab_size, outputs);
+    pub(super) fn new(gpu: Rc<Gpu>, plan: &Plan, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
+        let row_length = plan.projection.map_or(0, |projection| projection.size.next_multiple_of(4));
         let widest = plan.results().map(|value| plan.widths[value.0]).max().unwrap_or(1);
         let rows_ahead = (READ_AHEAD_WORDS / widest).clamp(1, limits.pass_entries);
-        let mut session = Self {
-            commands: Commands::new(gpu.device.clone()),
-            projector: plan.projection.map(projector).transpose()?,
-            reducer: plan.projection.map(reducer).transpose()?,
-            rows: outputs.reserve(logit_count)?,
-            read_ahead: ReadAhead { value: plan.hidden, outputs: 0..0, rows: outputs.reserve(rows_ahead * widest)? },
-            logits,
+        Ok(Self {
             gpu,
-            plan,
-            fused_ops,
-            space,
-            program: None,
-            shifts: Shifts::default(),
-            collects_squares: false,
+            graph: Graph::new(plan)?.into(),
+            limits,
+            executor: None,
+            reducer: None,
+            shifts: Vec::new(),
+            restarts_squares: false,
+            rows: outputs.reserve(limits.projected_rows * row_length)?,
+            results: outputs.reserve(if row_length > 0 { Reductions::CAPACITY } else { 0 })?,
+            read_ahead: ReadAhead { value: plan.hidden, outputs: 0..0, rows: outputs.reserve(rows_ahead * widest)? },
             cells: Fetched::default(),
             state: Fetched::default(),
-        };
-        session.build_programs()?;
-        Ok(session)
+        })
     }
 
-    fn build_programs(&mut self) -> Result<()> {
-        let builder = || ProgramBuilder::new(&self.gpu, &self.plan, &self.space);
-        self.shifts.program = builder().shift();
-        self.program = Some(builder().pass(&self.fused_ops)?);
-        Ok(())
-    }
-
-    /// Submits all that is waiting, and forgets what was read back. A write would overtake commands that are only
-    /// recorded, so this must come before it.
-    fn flush(&mut self) {
-        self.shifts.record(&mut self.commands, &self.plan, &self.space);
-        self.commands.submit();
+    /// Makes the executor if there is none yet, runs the shifts that are waiting, and forgets what was read back.
+    async fn catch_up(&mut self) -> Result<&mut Executor> {
         (self.read_ahead.outputs, self.cells, self.state) = Default::default();
-    }
-
-    fn grow(&mut self, records: fn(&mut Workspace) -> &mut ShardedRecords, count: usize) -> Result<()> {
-        if count > records(&mut self.space).capacity() {
-            self.flush();
-            records(&mut self.space).grow(&mut self.commands, count)?;
-            self.program = None;
-            self.build_programs()?;
+        if self.executor.is_none() {
+            self.executor = Some(Executor::new(self.gpu.clone(), self.graph.clone(), self.limits).await?);
         }
-        Ok(())
+        let executor = opened(&mut self.executor);
+        while let Some(Shift { moves, delta, long_rope }) = self.shifts.last() {
+            executor.shift(moves, *delta, *long_rope).await?;
+            self.shifts.pop();
+        }
+        Ok(executor)
     }
 }
 
 impl Session for GpuSession {
-    fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
-        self.grow(|space| &mut space.states, states)?;
-        self.grow(|space| &mut space.cells, cells)
+    async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
+        let executor = self.catch_up().await?;
+        executor.reserve(cells, states).await?;
+        executor.compile().await
     }
 
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
-        let device = self.gpu.device.clone();
-        device.check()?;
         let entries = pass.entries.len();
         ensure!(
             entries <= MAX_PASS_ENTRIES,
             InvalidBatch,
             "the batch has {entries} entries; on WebGPU an encoder takes up to {MAX_PASS_ENTRIES} at once"
         );
-        self.flush();
-        // Even if this fails, it may have replaced a buffer.
-        let has_new_buffers = self.space.pass.reserve(&device, pass);
-        if has_new_buffers != Ok(false) {
-            self.program = None;
+        self.catch_up().await?;
+        let executor = opened(&mut self.executor);
+        if self.restarts_squares {
+            executor.collect_squares().await?;
+            self.restarts_squares = false;
         }
-        has_new_buffers?;
-        if self.collects_squares && self.space.squares.is_none() {
-            self.space.squares = Some(SquareSums::new(&device, &self.plan, &self.fused_ops)?);
-            self.program = None;
+        executor.fit(pass).await?;
+        executor.compile().await?;
+
+        let space = &mut executor.space;
+        space.pass.write(&self.graph.plan, pass);
+        for (row, entry) in pass.entries.iter().enumerate() {
+            if let Some((word, reducer)) = entry.unread_token.zip(self.reducer.as_ref()) {
+                let (entries, offset) = space.pass.token_of(row);
+                reducer.results.copy_to(4 * u64::from(word), entries, offset, 4);
+            }
         }
-        if self.program.is_none() {
-            self.build_programs()?;
+        if let Some(squares) = &mut space.squares {
+            squares.rows = [squares.rows[0] + entries as u64, squares.rows[1] + pass.outputs.len() as u64];
         }
-        self.space.pass.write(&device, &self.plan, pass);
-        let shapes = self.space.pass.row_sets.each_ref().map(|row_set| row_set.shape);
-        self.program.iter().for_each(|program| program.record(&mut self.commands, &shapes));
-        self.space.squares.iter_mut().for_each(|squares| squares.count(shapes));
+        executor.record(&|launch| launch.row_set != RowSet::Projected);
         if pass.outputs.is_empty() {
             // Wait for the GPU. Otherwise a whole prompt would be queued at once, and could not be aborted.
-            self.commands.read(&self.logits, 0, &mut [0u32]).await?;
+            executor.space.arena.read(0, &mut [0; 4]).await?;
         }
         Ok(())
     }
 
     async fn read_value(&mut self, value: Value, output: usize) -> Result<&[f32]> {
-        let (width, ReadAhead { value: held, outputs, rows }) = (self.plan.widths[value.0], &mut self.read_ahead);
+        let (space, value) = (&opened(&mut self.executor).space, self.graph.renamed(value));
+        let (width, ReadAhead { value: held, outputs, rows }) = (self.graph.width(value), &mut self.read_ahead);
         if *held != value || !outputs.contains(&output) {
-            let count = (rows.len() / width).min(self.space.pass.row_sets[1].shape.rows - output);
+            let count = (rows.len() / width).min(space.pass.row_sets[RowSet::Outputs as usize].shape.rows - output);
             *outputs = 0..0;
-            self.commands
-                .read(self.space.value(value), 4 * (output * width) as u64, &mut rows[..count * width])
-                .await?;
+            let offset = 16 * space.place(value) as u64 + 4 * (output * width) as u64;
+            space.arena.read(offset, cast_slice_mut(&mut rows[..count * width])).await?;
             (*held, *outputs) = (value, output..output + count);
         }
         Ok(&rows[(output - outputs.start) * width..][..width])
     }
 
     async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>> {
-        let size = self.plan.projection.map_or(1, |projection| projection.size);
-        self.projector.iter().for_each(|projector| projector.record(&mut self.commands, &self.space, outputs));
-        let rows = &mut self.rows[..outputs.len() * size];
-        self.commands.read(&self.logits, 0, rows).await?;
-        Ok(rows.chunks_exact(size))
+        let size = self.graph.plan.projection.map_or(1, |projection| projection.size);
+        let (executor, row_length) = (opened(&mut self.executor), size.next_multiple_of(4));
+        executor.project(outputs);
+        let rows = &mut self.rows[..outputs.len() * row_length];
+        executor.space.logits.read(0, cast_slice_mut(rows)).await?;
+        Ok(rows.chunks_exact(row_length).map(move |row| &row[..size]))
     }
 
     fn reduces_on_device(&self) -> bool {
-        self.reducer.is_some()
+        self.graph.plan.projection.is_some()
     }
 
-    async fn reduce(&mut self, reductions: &Reductions) -> Result<&[u32]> {
-        let Self { commands, projector, reducer, space, .. } = self;
-        let project = |commands: &mut _, outputs: &_| projector.iter().for_each(|p| p.record(commands, space, outputs));
-        reducer
-            .as_mut()
-            .expect("only a model with a projection has logits to reduce")
-            .run(commands, &self.logits, reductions, project)
-            .await
+    async fn reduce(&mut self, reductions: &Reductions, first: usize) -> Result<()> {
+        let (Self { gpu, graph, limits, .. }, executor) = (&*self, self.executor.as_ref().expect("a pass has run"));
+        if self.reducer.is_none() {
+            let (logits, size) =
+                (&executor.space.logits, graph.plan.projection.map_or(0, |projection| projection.size));
+            self.reducer =
+                Some(gpu.device.attempt(|| GpuReducer::new(gpu, logits, limits.projected_rows, size)).await?);
+        }
+        if let Some((reducer, executor)) = self.reducer.as_mut().zip(self.executor.as_mut()) {
+            reducer.start(&self.gpu.device, reductions, first, &mut |outputs| executor.project(outputs));
+        }
+        Ok(())
+    }
+
+    async fn read_reduced(&mut self, reductions: &Reductions) -> Result<&[u32]> {
+        let (reducer, results) = (self.reducer.as_ref(), &mut self.results[..reductions.result_words]);
+        reducer.expect("`reduce` has come first").results.read(0, cast_slice_mut(results)).await?;
+        Ok(results)
     }
 
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
-        if !self.shifts.admits([source, target], delta, long_rope) {
-            self.flush();
-        }
         self.cells = Fetched::default();
-        self.shifts.push([source, target], delta, long_rope);
+        match self.shifts.iter_mut().find(|shift| (shift.delta, shift.long_rope) == (delta, long_rope)) {
+            Some(shift) => shift.moves.push([source, target]),
+            None => self.shifts.push(Shift { moves: vec![[source, target]], delta, long_rope }),
+        }
     }
 
     async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {
         let cell = cell as usize;
         if !self.cells.records.contains(&cell) {
-            self.flush();
-            let cells = &self.space.cells;
-            let count = 1 + READ_AHEAD_WORDS / cells.record_words().max(1);
+            let Executor { gpu, space, .. } = self.catch_up().await?;
+            let count = 1 + READ_AHEAD_WORDS / space.cells.record_words().max(1);
             let first = cell / count * count;
-            self.cells = cells.fetch(&mut self.commands, first..cells.capacity().min(first + count)).await?;
+            self.cells = space.cells.fetch(&gpu.device, first..space.cells.capacity().min(first + count)).await?;
         }
-        self.space.cells.pick(&self.cells, cell, cast_slice_mut(out));
+        opened(&mut self.executor).space.cells.pick(&self.cells, cell, cast_slice_mut(out));
         Ok(())
     }
 
     fn write_cell(&mut self, cell: u32, data: &[f16]) {
-        self.flush();
-        self.space.cells.write(&self.gpu.device, cell as usize, 0, cast_slice(data));
+        self.cells = Fetched::default();
+        opened(&mut self.executor).space.cells.write(cell as usize, 0, cast_slice(data));
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {
-        self.flush();
-        self.state = self.space.states.fetch(&mut self.commands, state as usize..state as usize + 1).await?;
+        let Executor { gpu, space, .. } = self.catch_up().await?;
+        self.state = space.states.fetch(&gpu.device, state as usize..state as usize + 1).await?;
         Ok(cast_slice(&self.state.words))
     }
 
     fn write_state(&mut self, state: u32, first: usize, data: &[f32]) {
-        self.flush();
-        self.space.states.write(&self.gpu.device, state as usize, first, cast_slice(data));
+        opened(&mut self.executor).space.states.write(state as usize, first, cast_slice(data));
     }
 
     fn collect_input_squares(&mut self) {
-        self.flush();
-        (self.collects_squares, self.space.squares) = (true, None);
+        self.restarts_squares = true;
     }
 
     async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>> {
-        self.flush();
-        let Some(squares) = &self.space.squares else { return Ok(Vec::new()) };
-        squares.read(&mut self.commands, &self.plan, &self.fused_ops).await
+        let Some(Executor { space, fused_ops, .. }) = &self.executor else { return Ok(Vec::new()) };
+        let Some(squares) = space.squares.as_ref().filter(|_| !self.restarts_squares) else { return Ok(Vec::new()) };
+        squares.read(&self.graph, fused_ops).await
     }
 }

@@ -1,30 +1,37 @@
 //! A model's weights on the GPU.
 
 use crate::device::{Buffer, Device};
+use crate::profile::Profile;
 use crate::shaders::Shaders;
 use minijinja::{Value, context};
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
-use weft_core::backend::{WeightShape, WeightUse};
+use weft_core::backend::WeightShape;
 use weft_core::error::Result;
 use weft_core::plan::Weight;
 use weft_quant::BLOCK;
 use weft_quant::gpu_layout::{GpuLayout, PANEL, low_bits, scale_bits};
 
-/// Keeps a mat-vec's grid within the 65,535 workgroups that a dimension may have, even for three matrices at once.
+/// Keeps a mat-vec's grid within the 65,535 workgroups that a dimension may have, even for four smaller matrices at once.
 const MAX_PIECE_PANELS: u64 = 1 << 14;
 
 /// One model's weights, and the shaders that its sessions share.
 pub struct Gpu {
     pub device: Rc<Device>,
+    /// The variants that programs are built with from now on.
+    pub profile: Cell<Profile>,
     pub(super) shaders: Shaders,
+    /// All weights that are vectors, so that they take a kernel one binding.
+    pub(super) vectors: Option<Buffer>,
     pub(super) tensors: Vec<GpuTensor>,
     /// The panel that is being packed. No other weights are ever on the heap.
     pub(super) panel: Vec<[u32; PANEL]>,
 }
 
 pub enum GpuTensor {
-    Vector(Buffer),
+    /// Its part of the buffer of vectors, in `vec4f`.
+    Vector(Range<usize>),
     GpuMatrix(GpuMatrix),
 }
 
@@ -41,6 +48,10 @@ pub struct Piece {
 }
 
 impl GpuMatrix {
+    pub fn can_share_kernel(&self) -> bool {
+        self.pieces.len() == 1 && self.rows.div_ceil(PANEL) < MAX_PIECE_PANELS as usize
+    }
+
     /// The settings with which `matrix.wgsl` reads this matrix.
     pub fn describe(&self) -> Value {
         let layout = &self.layout;
@@ -67,15 +78,20 @@ impl GpuMatrix {
 }
 
 impl Gpu {
-    pub fn new(device: Rc<Device>) -> Self {
-        Self { shaders: Shaders::new(device.features), device, tensors: Vec::new(), panel: Vec::new() }
+    pub fn new(device: Rc<Device>, profile: Profile) -> Self {
+        let (shaders, vectors, tensors, panel) = Default::default();
+        Self { device, profile: profile.into(), shaders, vectors, tensors, panel }
     }
 
-    pub(super) fn vector(&self, Weight(weight): Weight) -> &Buffer {
+    pub(super) fn vectors(&self) -> &Buffer {
+        self.vectors.as_ref().expect("the weights are allocated")
+    }
+
+    pub(super) fn vector(&self, Weight(weight): Weight) -> Range<usize> {
         let GpuTensor::Vector(vector) = &self.tensors[weight] else {
             unreachable!("the plan takes a matrix for a vector")
         };
-        vector
+        vector.clone()
     }
 
     pub(super) fn matrix(&self, Weight(weight): Weight) -> &GpuMatrix {
@@ -85,12 +101,31 @@ impl Gpu {
         matrix
     }
 
-    pub(super) fn allocate_one(&self, &WeightShape { kind, rows, columns, usage }: &WeightShape) -> Result<GpuTensor> {
-        if usage == WeightUse::Vector {
-            return self.device.buffer(4 * columns as u64, "the weights").map(GpuTensor::Vector);
+    /// Fills a matrix with some whole panels of rows, again and again. The GPU copies them, from a buffer of their own.
+    pub(super) fn fill(&self, GpuMatrix { layout, pieces, .. }: &GpuMatrix, rows: &[u8]) -> Result<()> {
+        let (panels, mut packed) = (rows.chunks(PANEL * layout.kind.row_bytes(layout.columns)), Vec::new());
+        let (count, panel_bytes) = (panels.len(), layout.panel_bytes());
+        let source = self.device.buffer(count as u64 * panel_bytes, "the check")?;
+        for (index, rows) in (0..).zip(panels) {
+            layout.pack_panel(rows, &mut packed);
+            source.write(index * panel_bytes, &packed);
         }
+        for Piece { buffer, rows } in pieces {
+            let (mut done, total) = (0, rows.len().div_ceil(PANEL));
+            while done < total {
+                let first = (rows.start / PANEL + done) % count;
+                let [from, to, length] = [first, done, (count - first).min(total - done)];
+                source.copy_to(from as u64 * panel_bytes, buffer, to as u64 * panel_bytes, length as u64 * panel_bytes);
+                done += length;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn allocate_matrix(&self, &WeightShape { kind, rows, columns, .. }: &WeightShape) -> Result<GpuTensor> {
         let layout = GpuLayout::new(kind, columns);
-        let piece_rows = PANEL * (self.device.binding_bytes / layout.panel_bytes()).clamp(1, MAX_PIECE_PANELS) as usize;
+        let piece_rows =
+            PANEL * (self.device.binding_bytes.get() / layout.panel_bytes()).clamp(1, MAX_PIECE_PANELS) as usize;
         let pieces = (0..rows).step_by(piece_rows).map(|first| {
             let rows = first..rows.min(first + piece_rows);
             let bytes = rows.len().div_ceil(PANEL) as u64 * layout.panel_bytes();

@@ -19,6 +19,8 @@ export interface CallOptions extends JobOptions {
   transfer?: Transferable[];
   /** Is kept from being garbage-collected while the call is pending. */
   owner?: object;
+  /** Whether the process may exit while the call is pending. */
+  isIdle?: boolean;
   /** Receives the events that the worker emits before its result. The call then needs a `signal`. */
   onEvent?: (event: never) => void;
 }
@@ -36,6 +38,8 @@ export class Channel {
   readonly #pending = new Map<number, PendingCall>();
   readonly #onCrash: (error: WeftError) => void;
   #nextId = 0;
+  /** The pending calls that are not idle. */
+  #busy = 0;
   #closed?: WeftError;
 
   constructor(platform: EnginePlatform, assets: string | URL | undefined, onCrash: (error: WeftError) => void) {
@@ -49,7 +53,7 @@ export class Channel {
 
   call<K extends keyof Methods>(method: K, args: Arguments<K>, options: CallOptions = {}): Promise<Result<K>> {
     return new Promise((resolve, reject) => {
-      const { signal, onProgress, onEvent, context, owner, transfer = [] } = options;
+      const { signal, onProgress, onEvent, context, owner, isIdle, transfer = [] } = options;
       if (this.#closed) throw this.#closed;
       signal?.throwIfAborted();
       const id = this.#nextId++;
@@ -63,8 +67,9 @@ export class Channel {
         });
       }
       const ignoreAbort = onAbort(signal, () => this.#settle(id, true)?.reject(signal?.reason));
-      this.#pending.set(id, { resolve, reject, onProgress, onEvent, ignoreAbort, context, owner, abortable });
-      this.#worker.keepAlive(true);
+      this.#pending.set(id, { resolve, reject, onProgress, onEvent, ignoreAbort, context, owner, isIdle, abortable });
+      if (!isIdle) this.#busy++;
+      this.#worker.keepAlive(this.#busy > 0);
     });
   }
 
@@ -111,7 +116,8 @@ export class Channel {
     this.#pending.delete(id);
     pending.ignoreAbort();
     if (pending.abortable || aborted) this.#worker.post({ kind: "verdict", id, aborted }, []);
-    this.#worker.keepAlive(this.#pending.size > 0);
+    if (!pending.isIdle) this.#busy--;
+    this.#worker.keepAlive(this.#busy > 0);
     return pending;
   }
 }

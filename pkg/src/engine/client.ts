@@ -43,6 +43,10 @@ export class EngineClient {
   readonly call: Channel["call"] = (method, args, options) =>
     this.#engine.channel.call(method, args, { ...options, owner: this });
 
+  get gpuFailure(): WeftError | undefined {
+    return this.#engine.gpuFailure;
+  }
+
   /** Rejects the pending calls on a context. */
   cancel(reason: WeftError, context: number): void {
     this.#engine.channel.cancel(reason, context);

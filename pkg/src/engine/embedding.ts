@@ -3,7 +3,8 @@
 import type { CheckedText, EmbedOptions } from "../shared/protocol.js";
 import { listsIn, partsOf, tokenCount, type TokenLists } from "../shared/token-lists.js";
 import type { JobOptions, Progress } from "../shared/types.js";
-import { type EngineClient, MAX_BRIEF_SIZE, sizeOf } from "./client.js";
+import { MAX_BRIEF_SIZE, sizeOf } from "./client.js";
+import type { ModelClient } from "./model-client.js";
 
 export interface TextOptions extends EmbedOptions {
   /** With a query, the texts are documents to be ranked. */
@@ -15,7 +16,7 @@ export interface TextOptions extends EmbedOptions {
 
 /** Resolves to each text's embedding or score, and to the number of tokens that were read. */
 export async function runTexts(
-  engine: EngineClient,
+  engine: ModelClient,
   texts: CheckedText[],
   { query, promptName, truncates = false, contextSize, ...options }: TextOptions,
   { signal, onProgress }: JobOptions,

@@ -4,6 +4,7 @@ import { hexToBytes } from "@noble/hashes/utils.js";
 import { messageOf, WeftError } from "../shared/errors.js";
 import type { Runtime } from "../shared/types.js";
 import { Channel } from "./channel.js";
+import { GpuCandidate, type ProfileStore } from "./gpu.js";
 import { Helpers } from "./helpers.js";
 import { type EnginePlatform, LOST_ASSET } from "./platform.js";
 import { TextWorker } from "./text-worker.js";
@@ -13,6 +14,7 @@ export interface EngineOptions {
   threads?: number;
   simd: "auto" | "simd128";
   assets?: string | URL;
+  profiles?: ProfileStore;
   /** What `runtime.notes` starts with. */
   notes?: readonly string[];
 }
@@ -53,38 +55,80 @@ export class Engine {
   readonly channel: Channel;
   /** Resolves when the engine takes calls. */
   readonly started: Promise<void>;
-  /** Resolves when the back end is chosen, after which the engine can take weights. */
-  readonly backend: Promise<Runtime["backend"]>;
-  /** Resolves when the helper threads have joined too. */
-  readonly runtime: Promise<Runtime>;
-  /** Whether the engine has acquired a GPU so far. */
+  /** Resolves when it has a GPU or has gone without, after which it can allocate weights. */
+  readonly takesWeights: Promise<void>;
+  /** Whether the weights are, or are about to be, on a GPU. */
   hasGpu = false;
+  /** Set if the engine has ended because its GPU failed. */
+  gpuFailure?: WeftError;
   readonly textWorker: TextWorker;
+  readonly #options: EngineOptions;
+  readonly #simd: Runtime["simd"];
+  readonly #module: Promise<WebAssembly.Module>;
   readonly #helpers: Helpers;
+  readonly #notes: string[];
+  #gpu?: GpuCandidate;
+  /** The CPU's threads and what there is to say of them, once they were asked for. */
+  #cpu?: Promise<{ threads: number; notes: string[] }>;
   #ended?: Promise<void>;
 
   constructor(platform: EnginePlatform, options: EngineOptions) {
     const onCrash = (error: WeftError) => void this.end(error);
     this.channel = new Channel(platform, options.assets, onCrash);
     this.#helpers = new Helpers(platform, options.assets, this.channel, onCrash);
-
-    const simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
-    const notes = [...(options.notes ?? [])];
-    const module = compiledModule(platform, simd, options.assets);
-    this.textWorker = new TextWorker(platform, options.assets, module);
-    this.started = module.then((module) =>
+    this.#options = options;
+    this.#notes = [...(options.notes ?? [])];
+    this.#simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
+    this.#module = compiledModule(platform, this.#simd, options.assets);
+    this.textWorker = new TextWorker(platform, options.assets, this.#module);
+    this.started = this.#module.then((module) =>
       this.channel.call("start", [module, this.#helpers.expected(options.threads)]),
     );
-    this.backend = this.started.then(() => this.#chooseBackend(options.backend, notes));
-    this.runtime = this.backend.then(async (backend) => {
-      if (backend === "cpu" && simd === "simd128" && options.simd === "auto") {
-        notes.push("This JavaScript engine lacks relaxed SIMD, which is about twice as fast on prompts.");
-      }
-      const threads = backend === "cpu" ? await this.#helpers.start(await module, options.threads, notes) : 1;
-      return Object.freeze({ backend, simd, threads, notes: Object.freeze(notes) });
+    this.takesWeights = this.started.then(async () => {
+      if (options.backend !== "cpu") await this.#takeGpu();
+      if (!this.hasGpu) void this.#startCpu();
     });
     // Whoever needs the engine awaits these promises, and gets any failure there.
-    this.runtime.catch(() => {});
+    this.takesWeights.catch(() => {});
+  }
+
+  /**
+   * Call this once a model's weights are allocated, and before any is written. With "auto", the model moves to the CPU if
+   * its GPU is wrong or slower. A draft cannot move, so it only fails.
+   */
+  async proveGpu(isDraft: boolean): Promise<void> {
+    if (!this.#gpu || !this.hasGpu) return;
+    if (isDraft || this.#options.backend !== "auto") return this.#gpu.check();
+    const cpu = this.#startCpu();
+    try {
+      await this.#gpu.check();
+    } catch (error) {
+      if (!(error instanceof WeftError && error.code === "unsupported")) throw error;
+      return this.#leaveGpu(error.message);
+    }
+    await cpu;
+    try {
+      const reason = await this.#gpu.race();
+      if (reason) return await this.#leaveGpu(reason);
+    } catch (error) {
+      // The GPU wins if the CPU has no room for the model.
+      if (!(error instanceof WeftError && error.code === "out-of-memory") || this.#ended) throw error;
+    }
+    await this.#helpers.stop(new WeftError("disposed", "the GPU needs no threads"));
+  }
+
+  /** Resolves when the helper threads have joined, if the back end needs any. */
+  async runtime(): Promise<Runtime> {
+    const { threads, notes } = this.hasGpu ? { threads: 1, notes: [] } : await this.#startCpu();
+    const gpu = this.#gpu?.report;
+    const fallbacks = (this.hasGpu && gpu?.rejected) || [];
+    return {
+      backend: this.hasGpu ? "webgpu" : "cpu",
+      simd: this.#simd,
+      threads,
+      notes: [...this.#notes, ...fallbacks.map((reason) => `The GPU runs a plainer variant, as ${reason}.`), ...notes],
+      ...(gpu && { gpu }),
+    };
   }
 
   /** Rejects all calls with `reason`, and ends the workers. */
@@ -95,18 +139,36 @@ export class Engine {
     return (this.#ended = stopped.then(() => this.channel.terminate()));
   }
 
-  async #chooseBackend(backend: EngineOptions["backend"], notes: string[]): Promise<Runtime["backend"]> {
-    if (backend === "cpu") return "cpu";
+  #startCpu() {
+    return (this.#cpu ??= this.#module.then(async (module) => {
+      const notes = [];
+      if (this.#simd === "simd128" && this.#options.simd === "auto") {
+        notes.push("This JavaScript engine lacks relaxed SIMD, which is about twice as fast on prompts.");
+      }
+      return { threads: await this.#helpers.start(module, this.#options.threads, notes), notes };
+    }));
+  }
+
+  async #takeGpu(): Promise<void> {
+    const { backend, profiles } = this.#options;
     try {
-      await this.channel.call("takeGpu", [backend === "webgpu"]);
+      this.#gpu = new GpuCandidate(this.channel, await this.channel.call("takeGpu", [backend === "webgpu"]));
     } catch (error) {
       if (backend === "webgpu") throw error;
-      notes.push(`Running on the CPU: ${messageOf(error)}.`);
-      return "cpu";
+      return void this.#notes.push(`Running on the CPU: ${messageOf(error)}.`);
     }
     this.hasGpu = true;
-    // A GPU that has failed cannot be trusted again, so the model ends with it.
-    this.channel.call("watchGpu", []).catch((error: WeftError) => this.end(error));
-    return "webgpu";
+    // A GPU that has failed cannot be trusted again, so the engine ends with it.
+    this.channel.call("watchGpu", [], { isIdle: true }).then(
+      ({ code, message }) => this.end((this.gpuFailure = new WeftError(code, message))),
+      () => {},
+    );
+    await this.#gpu.tune(profiles);
+  }
+
+  async #leaveGpu(reason: string): Promise<void> {
+    await this.channel.call("leaveGpu", []);
+    this.hasGpu = false;
+    this.#notes.push(`Running on the CPU: ${reason}.`);
   }
 }

@@ -38,6 +38,7 @@ export async function loadDraft(
     await engine.channel.call("beginDraft", []);
     const { readers, checkpoint } = await reading.open();
     const weights = await beginLoad(engine, readers, checkpoint, storedAs);
+    await engine.proveGpu(true);
     await reading.confirm(await streamWeights(engine, weights, reading.report));
     reportLoaded(weights, reading.report);
     await engine.channel.call("finishDraft", []);

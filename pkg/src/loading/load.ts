@@ -1,30 +1,21 @@
 // The two uses of a source: loading its model into an engine, and only downloading it into the cache.
 
+import { profilesIn } from "../cache/gpu-profiles.js";
 import { Engine, type EngineOptions } from "../engine/engine.js";
+import { ModelClient } from "../engine/model-client.js";
 import { Model } from "../model/model.js";
 import * as check from "../shared/check.js";
-import { WeftError, type WeftErrorCode } from "../shared/errors.js";
+import { WeftError } from "../shared/errors.js";
 import { jobOptions, unlessAborted } from "../shared/job.js";
-import type { ModelDescription } from "../shared/protocol.js";
-import type { ModelSource, Runtime } from "../shared/types.js";
+import type { ModelSource } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
 import type { Reading } from "./attempt.js";
-import { checkDraft, loadDraft } from "./draft.js";
+import { checkDraft } from "./draft.js";
+import { connect, loadEngine, reloader } from "./load-engine.js";
 import type { DownloadOptions, LoadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import { readSource } from "./read.js";
-import { beginLoad, reportLoaded, streamWeights } from "./weights.js";
-
-/** After these failures on a GPU, the load may still succeed on the CPU. */
-const GPU_FAILURES: readonly WeftErrorCode[] = ["unsupported", "out-of-memory", "device-lost", "internal"];
-
-/** An engine that holds a model. */
-interface Loaded {
-  engine: Engine;
-  runtime: Runtime;
-  description: ModelDescription;
-  notes: string[];
-}
+import { beginLoad, streamWeights } from "./weights.js";
 
 export async function load(platform: Platform, source: ModelSource, options?: LoadOptions): Promise<Model> {
   const { signal, onProgress, backend, threads, simd, quantize, draft, cache, context, assetsUrl, hubUrl, headers } =
@@ -47,58 +38,19 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
     sequences: check.optionalInteger("context.sequences", sequences, 1),
   };
-  let engineOptions: EngineOptions = {
+  const readingOptions = { hubUrl, headers, cache: check.flag("cache", cache, true) };
+  const engineOptions: EngineOptions = {
     backend: check.oneOf("backend", backend, ["auto", "cpu", "webgpu"]),
     threads: check.optionalInteger("threads", threads, 1),
     simd: check.oneOf("simd", simd, ["auto", "simd128"]),
     assets: assetsUrl,
+    profiles: readingOptions.cache ? profilesIn(platform.openStore) : undefined,
   };
-
-  const mayLeaveGpu = (engine: Engine) => engine.hasGpu && engineOptions.backend === "auto";
-
-  const modelOf = ({ engine, runtime, description, notes }: Loaded) =>
-    new Model(engine, Object.freeze({ ...runtime, notes: Object.freeze([...notes]) }), description, contextOptions);
-
-  async function fill(engine: Engine, reading: Reading): Promise<Loaded> {
-    const { readers, checkpoint } = await reading.open();
-    const weights = await beginLoad(engine, readers, checkpoint, storedAs);
-    const checksum = await streamWeights(engine, weights, reading.report);
-    reportLoaded(weights, reading.report);
-    const description = await engine.channel.call("finishLoad", []);
-    await reading.confirm(checksum);
-    const runtime = await engine.runtime;
-    const loaded = { engine, runtime, description, notes: [...reading.notes, ...runtime.notes] };
-    if (mayLeaveGpu(engine) && description.info.kind !== "vocabulary") {
-      // Creating a context compiles the model's shaders, so a failure shows while the CPU can still take over.
-      const { id } = await engine.channel.call("createContext", [{ contextSize: 16 }, []]);
-      await engine.channel.call("disposeContext", [id]);
-    }
-    return loaded;
-  }
-
-  const readingOptions = { signal, onProgress, hubUrl, headers, cache: check.flag("cache", cache, true) };
-  const loaded = await readSource(platform, source, readingOptions, async (reading) => {
-    const engine = new Engine(platform, engineOptions);
-    try {
-      return await unlessAborted(fill(engine, reading), reading.signal);
-    } catch (error) {
-      await engine.end(new WeftError("disposed", "the model did not load"));
-      const isGpuFailure = error instanceof WeftError && GPU_FAILURES.includes(error.code);
-      if (isGpuFailure && mayLeaveGpu(engine) && !reading.signal.aborted) {
-        engineOptions = { ...engineOptions, backend: "cpu", notes: [`Running on the CPU: ${error.message}.`] };
-        throw new StartOver(error.message, { cause: error });
-      }
-      throw error;
-    }
-  });
-  if (draft === undefined) return modelOf(loaded);
-  try {
-    loaded.notes.push(...(await loadDraft(platform, loaded.engine, [source, draft], readingOptions, storedAs)));
-  } catch (error) {
-    await loaded.engine.end(new WeftError("disposed", "the draft did not load"));
-    throw error;
-  }
-  return modelOf(loaded);
+  const recipe = { platform, source, draft, storedAs, engineOptions, readingOptions };
+  const loaded = await loadEngine(recipe, { signal, onProgress });
+  const mayReload = loaded.engine.hasGpu && engineOptions.backend === "auto";
+  const client = new ModelClient(await connect(loaded), mayReload ? reloader(recipe, loaded.checksum) : undefined);
+  return new Model(client, loaded.description, contextOptions);
 }
 
 /** Stores a model without loading it. An engine still checks the weights and takes their checksum, but keeps none. */

@@ -15,7 +15,10 @@ export interface DownloadOptions extends JobOptions {
 
 /** The options of `loadModel`. */
 export interface LoadOptions extends DownloadOptions {
-  /** "auto" (default) takes a hardware GPU that passes a self-check, else the CPU. "webgpu" takes any adapter or fails. */
+  /**
+   * "auto" (default) takes a GPU that computes this model rightly and at least as fast, else the CPU. "webgpu" takes any
+   * adapter that computes it rightly, or fails.
+   */
   backend?: "auto" | "cpu" | "webgpu";
   /**
    * The most CPU threads to use. The default suits the machine, and is 1 on a page that is not cross-origin isolated.

@@ -7,6 +7,8 @@ import type { CreateHash } from "../sources/version.js";
 
 export interface Platform extends EnginePlatform {
   locate: Locate;
+  /** Like `locate`, but it goes on from where the page or the process is now, even after that has moved. */
+  locateFromHere: () => Locate;
   /** Rejects with `NoStore` where nothing can be stored. */
   openStore: () => Promise<Store>;
   createHash: CreateHash;

@@ -20,6 +20,8 @@ import type { Platform } from "./platform.js";
 export interface ReadingOptions extends DownloadOptions {
   /** With "required", reading fails as soon as the source's present version cannot be stored. */
   cache: boolean | "required";
+  /** Whether a stored model is used without asking its source for a newer one. */
+  keepsStored?: boolean;
 }
 
 const MAX_RESTARTS = 3;
@@ -123,7 +125,7 @@ export async function readSource<T>(
     if (failedUpdate) {
       return { replacesIf: [], notes: [`This is the stored version, as the new one failed: ${failedUpdate.message}.`] };
     }
-    if (address!.pinned && !stored.mayLackFiles) return { replacesIf: [], notes: [] };
+    if (options.keepsStored || (address!.pinned && !stored.mayLackFiles)) return { replacesIf: [], notes: [] };
     // Samples can miss a change, so `modelCache.download` fetches a file again if only its samples match.
     return { replacesIf: required ? ["changed", "alike"] : ["changed"], notes: [], isDownload: required };
   }

@@ -30,7 +30,7 @@ export async function beginLoad(
 ): Promise<Weights> {
   await readHeaders(engine, readers, checkpoint !== undefined);
   if (!checkpoint) readers = (await engine.channel.call("partOrder", [])).map((index) => readers[index]);
-  await engine.backend;
+  await engine.takesWeights;
   const ends = await engine.channel.call("beginLoad", [readers.length, checkpoint, storedAs]);
   return { readers, ends, total: ends.reduce((a, b) => a + b, 0) };
 }

@@ -2,6 +2,7 @@
 
 import type { Channel } from "../engine/channel.js";
 import { type EngineClient, whenCollected } from "../engine/client.js";
+import type { ModelClient } from "../engine/model-client.js";
 import { encodeChain } from "../sampling/chain.js";
 import type { Sampler } from "../sampling/types.js";
 import * as check from "../shared/check.js";
@@ -51,7 +52,7 @@ export class Context implements AsyncDisposable {
   }
 
   /** @internal */
-  static async create(engine: EngineClient, options?: ContextOptions): Promise<Context> {
+  static async create(model: ModelClient, options?: ContextOptions): Promise<Context> {
     const { contextSize, sequences, microBatchSize, samplers } = check.options(options, [
       "contextSize",
       "sequences",
@@ -66,8 +67,10 @@ export class Context implements AsyncDisposable {
     const chains = Object.entries(check.record("samplers", samplers) as Record<string, Sampler[]>).map(
       ([seq, chain]) => [check.integer("a key of samplers", Number(seq)), encodeChain(chain)] as const,
     );
-    const { id, size } = await engine.call("createContext", [sizes, chains]);
-    return new Context(engine, id, size);
+    return model.use(async (engine) => {
+      const { id, size } = await engine.call("createContext", [sizes, chains]);
+      return new Context(engine, id, size);
+    });
   }
 
   /**

@@ -1,14 +1,14 @@
 // The public `Model`: checks the arguments of each call, and passes it on to the model's worker.
 
-import { EngineClient } from "../engine/client.js";
 import { runTexts } from "../engine/embedding.js";
-import type { Engine } from "../engine/engine.js";
+import type { ModelClient } from "../engine/model-client.js";
 import { openAiCalls, type OpenAiCalls } from "../openai/calls.js";
 import { sum } from "../openai/usage.js";
 import { fetchFrom } from "../server/fetch.js";
 import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
+import { deeplyFrozen } from "../shared/frozen.js";
 import { jobOptions } from "../shared/job.js";
 import type { ContextSizes, ModelDescription } from "../shared/protocol.js";
 import { ranked } from "../shared/ranking.js";
@@ -40,19 +40,12 @@ function chunking({ window, chunks }: api.ChunkOptions) {
   return { window: check.optionalInteger("window", window), chunks: check.optionalInteger("chunks", chunks, 1) };
 }
 
-function deeplyFrozen<T>(value: T): T {
-  if (typeof value === "object" && value !== null) Object.values(value).forEach(deeplyFrozen);
-  return Object.freeze(value);
-}
-
 /** A loaded model, which runs in a worker of its own. `loadModel` makes one, and `dispose` frees it at once. */
 export class Model implements AsyncDisposable {
   // A tag of its own keeps Vue from wrapping an object in a proxy, through which private fields cannot be read.
   readonly [Symbol.toStringTag] = "Model";
   /** Facts about the model, such as its architecture and the size of its vocabulary. */
   readonly info: api.ModelInfo;
-  /** The back end and the threads that it runs on. */
-  readonly runtime: api.Runtime;
   /** OpenAI's `chat.completions.create`, with the sampler fields of llama.cpp's server. */
   readonly chat: OpenAiCalls["chat"];
   /** OpenAI's `completions.create`, which continues a text without a chat template. */
@@ -61,26 +54,23 @@ export class Model implements AsyncDisposable {
   readonly embeddings: OpenAiCalls["embeddings"];
   /** Answers OpenAI's and llama.cpp's routes in process, for `new OpenAI({ fetch: model.fetch })` and its like. */
   readonly fetch: typeof globalThis.fetch;
-  readonly #engine: EngineClient;
+  readonly #engine: ModelClient;
   readonly #vocabulary: Vocabulary;
   readonly #contextOptions: ContextSizes;
 
   /** @internal */
   constructor(
-    engine: Engine,
-    runtime: api.Runtime,
-    { info, tokenTable, preprocessorHeader, sampling }: ModelDescription,
+    engine: ModelClient,
+    { info, tokenTable, sampling }: ModelDescription,
     context: ContextSizes,
   ) {
     this.info = deeplyFrozen(info);
-    this.runtime = runtime;
-    this.#engine = new EngineClient(engine, preprocessorHeader);
+    this.#engine = engine;
     this.#vocabulary = new Vocabulary(tokenTable);
     this.#contextOptions = context;
     const served = {
       engine: this.#engine,
       info: this.info,
-      runtime,
       vocabulary: this.#vocabulary,
       context,
       sampling,
@@ -88,6 +78,11 @@ export class Model implements AsyncDisposable {
     ({ chat: this.chat, completions: this.completions, embeddings: this.embeddings } = openAiCalls(served));
     this.fetch = fetchFrom(served);
     if (info.embeddingSize > 0) modelSizes.set(this.info, info.embeddingSize);
+  }
+
+  /** The back end and the threads that it runs on. This changes only if the model is loaded again after its GPU failed. */
+  get runtime(): api.Runtime {
+    return this.#engine.runtime;
   }
 
   /**

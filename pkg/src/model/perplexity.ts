@@ -2,6 +2,7 @@
 // one batch at a time.
 
 import type { EngineClient } from "../engine/client.js";
+import type { ModelClient } from "../engine/model-client.js";
 import { WeftError } from "../shared/errors.js";
 import type { CheckedText, WindowOptions } from "../shared/protocol.js";
 import type { JobOptions, PerplexityEstimate, PerplexityResult } from "../shared/types.js";
@@ -11,7 +12,7 @@ export interface PerplexityListeners extends JobOptions {
 }
 
 interface MeasuredModel {
-  engine: EngineClient;
+  engine: ModelClient;
   quantization: string;
 }
 
@@ -23,13 +24,16 @@ function checkSameTokens(ours: Uint32Array, theirs: Uint32Array): void {
 }
 
 export async function runPerplexity(
-  { engine: model, quantization }: MeasuredModel,
+  { engine: measured, quantization }: MeasuredModel,
   other: MeasuredModel | undefined,
   text: CheckedText,
   windows: WindowOptions,
   { signal, onProgress, onChunk }: PerplexityListeners,
 ): Promise<PerplexityResult> {
-  const engines = other ? [model, other.engine] : [model];
+  // A measurement lives in its engines, so it stays with them.
+  const clients = other ? [measured, other.engine] : [measured];
+  const engines = await Promise.all(clients.map((client) => client.use((engine) => Promise.resolve(engine), signal)));
+  const [model] = engines;
   const tokens = await Promise.all(engines.map((engine) => engine.preprocess("encodeDocument", [text], signal)));
   if (other) checkSameTokens(tokens[0], tokens[1]);
   const opened: { engine: EngineClient; id: number }[] = [];

@@ -1,6 +1,7 @@
 // Scores any number of continuations, a part at a time, so that the model's memory never holds more than one part.
 
-import { type EngineClient, sizeOf } from "../engine/client.js";
+import { sizeOf } from "../engine/client.js";
+import type { ModelClient } from "../engine/model-client.js";
 import { sum } from "../openai/usage.js";
 import type { CheckedText, ContextSizes } from "../shared/protocol.js";
 import { entriesOf, listsIn, partsOf, type TokenList } from "../shared/token-lists.js";
@@ -11,7 +12,7 @@ const WORDS_PER_PART = 1 << 15;
 const wordsOf = ({ tokens }: TokenList) => 2 + tokens.length;
 
 export async function score(
-  engine: EngineClient,
+  engine: ModelClient,
   given: CheckedText,
   continuations: CheckedText[],
   sizes: ContextSizes,

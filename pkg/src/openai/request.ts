@@ -1,12 +1,12 @@
 // Checks the fields that chats and completions have in common, and builds the engine's request.
 
-import type { EngineClient } from "../engine/client.js";
+import type { ModelClient } from "../engine/model-client.js";
 import { readChain, readSettings, type SamplerSettings } from "../sampling/request.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
 import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
 import { toJson } from "../shared/texts.js";
-import type { ModelInfo, Runtime } from "../shared/types.js";
+import type { ModelInfo } from "../shared/types.js";
 import type { Vocabulary } from "../shared/vocabulary.js";
 import type { GenerationFields, ResponseFormat, ToolChoice } from "./types.js";
 
@@ -17,9 +17,8 @@ const MAX_STOP_LENGTH = 1024;
 
 /** All that an OpenAI call needs of its model. */
 export interface ServedModel {
-  engine: EngineClient;
+  engine: ModelClient;
   info: ModelInfo;
-  runtime: Runtime;
   vocabulary: Vocabulary;
   context: ContextSizes;
   /** The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens". */

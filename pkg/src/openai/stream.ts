@@ -6,6 +6,7 @@ import { randomHex } from "../shared/bytes.js";
 import { onAbort } from "../shared/job.js";
 import { listsIn } from "../shared/token-lists.js";
 import type { JobOptions } from "../shared/types.js";
+import { VERSION } from "../shared/version.js";
 import { ChunkQueue } from "./chunk-queue.js";
 import type { CheckedRequest, ServedModel } from "./request.js";
 import type { ChunkExtras, ReplyHeader, Timings, Usage } from "./types.js";
@@ -30,14 +31,12 @@ export interface Chunk<Name, Choice> extends ReplyHeader, ChunkExtras {
   choices: Choice[];
 }
 
-/** The build puts the version of package.json here. */
-declare const WEFT_VERSION: string;
 
 export const randomId = (prefix: string): string => prefix + randomHex(12);
 
 /** Starts generating, and resolves to the stream once the worker has accepted the request. */
 export async function startStream<Name, Choice>(
-  { engine, info, runtime, context }: ServedModel,
+  { engine, info, context }: ServedModel,
   {
     promptRequest,
     generationSettings,
@@ -59,7 +58,7 @@ export async function startStream<Name, Choice>(
     object: format.object,
     created: Math.floor(Date.now() / 1000),
     model: info.name,
-    system_fingerprint: ["weft", WEFT_VERSION, runtime.backend, runtime.simd, info.quantization].join("-"),
+    system_fingerprint: ["weft", VERSION, engine.runtime.backend, engine.runtime.simd, info.quantization].join("-"),
     ...format.header,
     ...(includesUsage && { usage: null }),
   };

@@ -2,7 +2,7 @@
 
 import type { WeftErrorCode } from "./errors.js";
 import type { TokenLists } from "./token-lists.js";
-import type { ModelInfo } from "./types.js";
+import type { GpuReport, KernelVariant, ModelInfo } from "./types.js";
 
 export type WorkerRequest =
   /** Calls that name a `context` run in the order made. */
@@ -100,3 +100,31 @@ export interface ContextSizes {
 
 /** A sampler chain as the JSON text that `src/sampling/spec.rs` reads. */
 export type EncodedChain = string;
+
+/** The kinds of GPU kernel that have variants, in the engine's order. */
+export const KERNEL_FAMILIES = ["matVec", "matMul", "attention"] as const;
+export type KernelFamily = (typeof KERNEL_FAMILIES)[number];
+
+export interface AdapterFacts {
+  adapter: GpuReport["adapter"];
+  isSoftware: boolean;
+  /** Whether shaders may use these. A GPU that has packed dot products may still only emulate them. */
+  subgroups: boolean;
+  packedDot: boolean;
+  browser: string;
+  /** A hash of the shaders. */
+  shaders: number;
+}
+
+export interface GpuCheck {
+  /** The variants that have passed, by family. */
+  profile: KernelVariant[];
+  trials: number;
+  rejected: string[];
+}
+
+/** Milliseconds for a token, on the CPU and on the GPU. */
+export interface GpuRace {
+  prompt: [number, number];
+  generation: [number, number] | null;
+}

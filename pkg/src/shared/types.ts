@@ -72,6 +72,37 @@ export interface Runtime {
   readonly threads: number;
   /** Sentences for people, which say why anything faster was not chosen, or why a stored version was used. */
   readonly notes: readonly string[];
+  /** What a GPU has shown of itself, if one passed its check. The CPU may still have won the race. */
+  readonly gpu?: GpuReport;
+}
+
+export interface GpuReport {
+  /** As WebGPU names it. A browser leaves some of these empty. */
+  readonly adapter: Readonly<Record<"vendor" | "architecture" | "device" | "description", string>>;
+  /** The variants that run. */
+  readonly kernels: GpuKernels;
+  /** Where they came from: this load's measurements, an earlier one's, or the defaults, as on a software adapter. */
+  readonly tuning: "measured" | "stored" | "skipped";
+  /** How many comparisons with the CPU they have passed. */
+  readonly checks: number;
+  /** Why each variant that gave way to a plainer one did so. */
+  readonly rejected: readonly string[];
+  /** The tokens a second that "auto" expects of each back end. An encoder has no generation. */
+  readonly race?: { readonly prompt: RaceResult; readonly generation?: RaceResult };
+}
+
+export type RaceResult = Readonly<Record<Runtime["backend"], number>>;
+
+export type GpuKernels = Readonly<Record<"matVec" | "matMul" | "attention", KernelVariant>>;
+
+export interface KernelVariant {
+  /** The size of a workgroup. */
+  readonly threads: number;
+  /** What a workgroup takes at a time: the rows of a mat-vec, the tokens of a mat-mul, or the keys of attention. */
+  readonly tile: number;
+  readonly subgroups: boolean;
+  /** Whether quantised weights are multiplied by activations that are rounded to bytes, as on the CPU. */
+  readonly packedDot: boolean;
 }
 
 /** A string, or its token ids. */

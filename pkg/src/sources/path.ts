@@ -80,10 +80,10 @@ async function pathFolder(path: string, named?: string): Promise<Folder> {
   return { name: basename(path), names: await readdir(path), named, file: (name) => pathFile(join(path, name)) };
 }
 
-export async function locatePath(source: string | URL): Promise<SourceLocation> {
+export async function locatePath(source: string | URL, base = ""): Promise<SourceLocation> {
   if (/^(blob|data):/.test(String(source))) return new URL(source);
   try {
-    const path = resolve(toPath(source));
+    const path = resolve(base, toPath(source));
     const status = await stat(path);
     if (status.isDirectory()) return await pathFolder(path);
     if (namesCheckpoint(path)) return await pathFolder(dirname(path), namedWeights(basename(path)));

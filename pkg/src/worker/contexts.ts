@@ -3,14 +3,13 @@ import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
 import type { ContextStats } from "../shared/types.js";
 import { type Call, drive, GRAMMAR_SLICE_MS, Handles } from "./call.js";
 import { Collector } from "./collector.js";
-import { awaitGpu } from "./gpu.js";
 import { heapBytes, heapForText, requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
 const contexts = new Handles<Context>();
 
 /** A method of the engine's context that the caller's thread can use as it is. Those that free memory need none. */
-function direct<K extends "remove" | "keep" | "clear" | "copy" | "shift" | "range" | "restore">(
+function direct<K extends "remove" | "keep" | "clear" | "copy" | "range">(
   name: K,
   { frees = false } = {},
 ) {
@@ -31,7 +30,7 @@ export const contextMethods = {
     const context = new Context(model, options);
     try {
       for (const [seq, chain] of chains) await setSampler(call, context, seq, chain);
-      await awaitGpu(call);
+      await drive(call, context.open());
     } catch (error) {
       context.free();
       throw error;
@@ -72,8 +71,16 @@ export const contextMethods = {
   remove: direct("remove", { frees: true }),
   copy: direct("copy"),
   keep: direct("keep", { frees: true }),
-  shift: direct("shift"),
   range: direct("range"),
   clear: direct("clear", { frees: true }),
-  restore: direct("restore"),
+
+  // These wait for a GPU's memory. Only disposing of the context aborts them, so they need no undoing.
+  async shift(call: Call, id: number, ...args: Parameters<Context["shift"]>) {
+    requireHeap("memory.shift", 0);
+    await drive(call, contexts.get(id).shift(...args));
+  },
+  async restore(call: Call, id: number, seq: number, state: Uint8Array) {
+    requireHeap("memory.restore", 0);
+    await drive(call, contexts.get(id).restore(seq, state));
+  },
 };

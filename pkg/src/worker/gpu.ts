@@ -1,84 +1,89 @@
-// Acquires a GPU for the model, and keeps uploads from running ahead of it.
+// Acquires a GPU for the model, times its kernels, and keeps uploads from running ahead of it.
 
-import { settleGpu, takeGpu, watchGpu } from "../../bindings/weft.js";
-import { type Call, drive, failCall, isEngineError } from "./call.js";
+import { setProfile, takeGpu, timeKernels } from "../../bindings/weft.js";
+import { messageOf } from "../shared/errors.js";
+import { type AdapterFacts, KERNEL_FAMILIES, type KernelFamily } from "../shared/protocol.js";
+import type { GpuKernels } from "../shared/types.js";
+import { type Call, drive, failCall } from "./call.js";
+import { GpuDevice } from "./gpu-device.js";
+
+/** How a platform finds its WebGPU. It throws the reason if there is none. `templates` replace the shaders' files. */
+export type FindGpu = () => Promise<{ gpu: GPU; templates?: Record<string, string> }>;
 
 /** The browser holds a copy of each upload until the GPU has taken it. */
 const UPLOAD_BACKLOG_BYTES = 32 << 20;
-/** Each generated token waits for one read. Firefox is reported to complete them on a timer of 100 ms. */
-const MAX_READ_MS = 30;
-const TIMED_READS = 5;
-/** These are flags of `GPUBufferUsage`. */
-const [MAP_READ, COPY_DST] = [1, 8];
 
 let backlog = 0;
-let device: GPUDevice | undefined;
+let device: GpuDevice | undefined;
+/** In Node, WebGPU lasts only for as long as something refers to it. */
+let found: Awaited<ReturnType<FindGpu>>;
 
-/** Waits for the GPU to catch up. It reports a lack of memory only then, so this follows each large allocation. */
-export const awaitGpu = (call: Call) => drive<null>(call, settleGpu());
+export const findBuiltInGpu: FindGpu = () => {
+  if (globalThis.isSecureContext === false) throw new Error("WebGPU needs HTTPS or localhost");
+  if (!globalThis.navigator?.gpu) throw new Error("there is no WebGPU here");
+  return Promise.resolve({ gpu: navigator.gpu });
+};
+
+let findGpu = findBuiltInGpu;
+
+export function setGpuFinder(find: FindGpu): void {
+  findGpu = find;
+}
+
+/** Waits for the GPU, if there is one, to catch up. It reports a lack of memory for weights only then. */
+export const awaitGpu = async (): Promise<void> => device?.settle();
 
 /** Now and then, holds up the answer to an upload until the GPU has caught up. */
-export async function paceUpload(call: Call, bytes: number): Promise<void> {
+export async function paceUpload(bytes: number): Promise<void> {
   backlog += bytes;
   if (backlog < UPLOAD_BACKLOG_BYTES) return;
   backlog = 0;
-  await awaitGpu(call);
+  await awaitGpu();
 }
 
-/** Times small reads from the GPU. One quick read is enough, as a busy machine slows some. It consumes the adapter. */
-async function readsQuickly(adapter: GPUAdapter): Promise<boolean> {
-  const device = await adapter.requestDevice();
-  try {
-    const buffer = device.createBuffer({ size: 4, usage: MAP_READ | COPY_DST });
-    for (let read = 0; read <= TIMED_READS; read++) {
-      const start = performance.now();
-      device.queue.writeBuffer(buffer, 0, new Uint8Array(4), 0, 4);
-      await buffer.mapAsync(MAP_READ, 0, 4);
-      buffer.unmap();
-      // The first read does not count, as it may be quick only because it came just before a timer's tick.
-      if (read > 0 && performance.now() - start <= MAX_READ_MS) return true;
-    }
-    return false;
-  } finally {
-    device.destroy();
-  }
+export function releaseGpu(): void {
+  device?.destroy();
+  device = undefined;
 }
 
-/**
- * wgpu asks for every limit that it knows of, and a browser refuses a device if it does not know one of them. So while `work`
- * runs, requests name only the limits that their adapter lists.
- */
-async function withKnownLimits(work: () => Promise<unknown>): Promise<void> {
-  // eslint-disable-next-line @typescript-eslint/unbound-method
-  const { requestDevice } = GPUAdapter.prototype;
-  GPUAdapter.prototype.requestDevice = async function (this: GPUAdapter, descriptor) {
-    const limits = Object.entries(descriptor?.requiredLimits ?? {}).filter(([name]) => name in this.limits);
-    return (device = await requestDevice.call(this, { ...descriptor, requiredLimits: Object.fromEntries(limits) }));
+async function openDevice(anyAdapter: boolean) {
+  const { gpu, templates } = (found = await findGpu());
+  const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) throw new Error("WebGPU offers no adapter");
+  // Chrome has had `info` only since version 127, and before 136 the adapter itself said what it is.
+  const { vendor = "", architecture = "", device = "", description = "", isFallbackAdapter } = adapter.info ?? {};
+  const isSoftware = isFallbackAdapter ?? ("isFallbackAdapter" in adapter && adapter.isFallbackAdapter === true);
+  if (isSoftware && !anyAdapter) throw new Error("WebGPU offers only a software adapter");
+  return {
+    opened: await GpuDevice.open(adapter, templates),
+    adapter: { vendor, architecture, device, description },
+    isSoftware,
+    subgroups: adapter.features.has("subgroups"),
+    packedDot: found.gpu.wgslLanguageFeatures?.has("packed_4x8_integer_dot_product") ?? false,
   };
-  await work().finally(() => (GPUAdapter.prototype.requestDevice = requestDevice));
 }
+
+const useKernels = (kernels: GpuKernels) => setProfile(KERNEL_FAMILIES.map((family) => kernels[family]));
 
 export const gpuMethods = {
-  async takeGpu(call: Call, anyAdapter: boolean) {
-    if (globalThis.isSecureContext === false) failCall("unsupported", "WebGPU needs HTTPS or localhost");
-    if (!globalThis.navigator?.gpu) failCall("unsupported", "there is no WebGPU here");
-    try {
-      // Apple's GPUs only emulate packed dot products, and wgpu does not pass the vendor on.
-      const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
-      if (!anyAdapter && adapter && !adapter.info.isFallbackAdapter && !(await readsQuickly(adapter))) {
-        failCall("unsupported", `reading from the GPU takes over ${MAX_READ_MS} ms here`);
-      }
-      await withKnownLimits(() => drive(call, takeGpu(anyAdapter, adapter?.info.vendor === "apple")));
-    } catch (error) {
-      // A browser with incomplete WebGPU throws. No weights are loaded yet, so the engine can go on without a GPU.
-      if (error instanceof Error) failCall("unsupported", `this browser's WebGPU failed: ${error.message}`);
-      // The engine blames NaN logits on the weights, but the self-check's weights are sound, so the GPU is at fault.
-      if (isEngineError(error) && error.code === "invalid-model") {
-        failCall("unsupported", "the GPU failed its self-check: its logits are not numbers");
-      }
-      throw error;
-    }
+  async takeGpu(_: Call, anyAdapter: boolean): Promise<AdapterFacts> {
+    const { opened, ...facts } = await openDevice(anyAdapter).catch((error) => failCall("unsupported", messageOf(error)));
+    device = opened;
+    return { ...facts, browser: globalThis.navigator?.userAgent ?? "", shaders: takeGpu(device) };
   },
-  watchGpu: (call: Call) => drive<never>(call, watchGpu()),
-  releaseGpu: () => device?.destroy(),
+
+  /** Sets the variants that the next model starts from. */
+  useKernels: (_: Call, kernels: GpuKernels) => useKernels(kernels),
+
+  timeKernels(call: Call, family: KernelFamily, kernels: GpuKernels, size: number) {
+    useKernels(kernels);
+    return drive<number>(call, timeKernels(family, size));
+  },
+
+  /** Resolves when the GPU has failed in a way that ends it, but not when it is released. */
+  async watchGpu() {
+    const failure = await device!.failure;
+    return device ? failure : new Promise<never>(() => {});
+  },
+  releaseGpu,
 };

@@ -2,10 +2,10 @@
 
 import { Headers, type Loader, type Model } from "../../bindings/weft.js";
 import { concatenate } from "../shared/bytes.js";
-import type { Checkpoint, ModelDescription, TokenTable } from "../shared/protocol.js";
+import type { Checkpoint, GpuCheck, GpuRace, ModelDescription, TokenTable } from "../shared/protocol.js";
 import type { ModelInfo } from "../shared/types.js";
-import type { Call } from "./call.js";
-import { awaitGpu, paceUpload } from "./gpu.js";
+import { type Call, drive } from "./call.js";
+import { awaitGpu, paceUpload, releaseGpu } from "./gpu.js";
 import { requireHeap } from "./instance.js";
 
 /** The most heap that each byte of a header or a tokenizer.json takes, with the tokenizer that is built from it. */
@@ -44,22 +44,30 @@ export const modelMethods = {
   partOrder: () => Array.from(headers!.partOrder()),
 
   /** Allocates the weights, and returns the offset at which they end in each file. */
-  async beginLoad(call: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
+  async beginLoad(_: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
     const characters = Object.values(checkpoint?.documents ?? {}).reduce((total, text) => total + text.length, 0);
     requireHeap("the tokenizer", characters * HEAP_PER_HEADER_BYTE);
     const read = headers!;
     headers = undefined;
     loader = checkpoint ? read.loadCheckpoint(checkpoint, quantize) : read.loadGguf();
     if (model) loader.checkAsDraft(model);
-    await awaitGpu(call);
+    await awaitGpu();
     return Array.from({ length: files }, (_, file) => loader!.end(file));
   },
 
-  writeWeights(call: Call, file: number, offset: number, piece: Uint8Array<ArrayBuffer>) {
+  // These three come between `beginLoad` and the first weights.
+  checkGpu: (call: Call) => drive<GpuCheck>(call, loader!.checkGpu()),
+  raceGpu: (call: Call) => drive<GpuRace | null>(call, loader!.race()),
+  leaveGpu() {
+    loader!.leaveGpu();
+    releaseGpu();
+  },
+
+  writeWeights(_: Call, file: number, offset: number, piece: Uint8Array<ArrayBuffer>) {
     const { length } = piece;
     loader!.write(file, offset, piece);
     release(piece.buffer);
-    return paceUpload(call, length);
+    return paceUpload(length);
   },
 
   checksum: () => loader!.checksum(),
@@ -68,7 +76,7 @@ export const modelMethods = {
   async finishLoad(call: Call): Promise<ModelDescription> {
     const pieces: Uint8Array[] = [];
     model = takeLoader().finish((piece: Uint8Array) => pieces.push(piece));
-    await awaitGpu(call);
+    await awaitGpu();
     const preprocessorHeader = concatenate(pieces);
     call.transfer.push(preprocessorHeader.buffer);
     const tokenTable = {
@@ -91,8 +99,8 @@ export const modelMethods = {
     headers = loader = undefined;
   },
 
-  async finishDraft(call: Call) {
+  async finishDraft() {
     takeLoader().finishAsDraft(model);
-    await awaitGpu(call);
+    await awaitGpu();
   },
 };

@@ -43,7 +43,7 @@ fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
             x.add_in_place(gated.linear("proj")?.rms_norm("post_norm")?)?;
         }
         if let Some(scale) = g.constants("layer_output_scale.weight", 1)? {
-            x = x.scale(scale[0]);
+            x = x.scale_by_constant(scale[0]);
         }
     }
     gemma3::norm_and_lm_head(g, x)

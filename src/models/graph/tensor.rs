@@ -123,9 +123,12 @@ impl<'g> Tensor<'g> {
     }
 
     pub fn scale(self, factor: f32) -> Self {
-        if factor != 1.0 {
-            self.graph.push(Op::Scale { target: self.value, factor });
-        }
+        if factor == 1.0 { self } else { self.scale_by_constant(factor) }
+    }
+
+    /// For a factor from [`Graph::constants`]. A GPU is checked before those are read, so they must not change the ops.
+    pub fn scale_by_constant(self, factor: f32) -> Self {
+        self.graph.push(Op::Scale { target: self.value, factor });
         self
     }
 

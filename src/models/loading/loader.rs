@@ -8,10 +8,11 @@ use super::tensors::{TensorToLoad, in_weight_order, to_vector, transpose};
 use super::tied_weights::TiedWeightsCheck;
 use super::vocabularies::vocabulary_difference;
 use crate::models::graph::{Constants, Plans, TensorRole, TensorUsage, build_plan};
+use crate::models::vectors::side_plans;
 use crate::models::{Model, ModelKind, ModelTraits, Preprocessor, TaskHead, families};
 use std::cell::OnceCell;
 use std::rc::Rc;
-use weft_core::backend::{Backend, ROW_RUN};
+use weft_core::backend::{Backend, ROW_RUN, WeightShape};
 use weft_core::error::{Result, bail, ensure, error};
 use weft_core::plan::Plan;
 use weft_formats::{Manifest, Metadata, TensorInfo, TensorLayout};
@@ -53,6 +54,10 @@ fn plans_of(manifest: &Manifest, vocab_size: usize, constants: &Constants) -> Re
     }
     let family = families::named(manifest.metadata.require("general.architecture")?)?;
     build_plan(family.forward, family.multi_token_head, manifest, vocab_size, constants)
+}
+
+fn shapes_of(tensors: &[TensorToLoad]) -> Vec<WeightShape> {
+    in_weight_order(tensors).map(TensorToLoad::shape).collect()
 }
 
 fn traits_of(metadata: &Metadata, architecture: &str, plan: &Plan, head: &TaskHead) -> Result<ModelTraits> {
@@ -111,7 +116,7 @@ impl<B: Backend> Loader<B> {
         for TensorToLoad { info, usage, .. } in tensors.iter().filter(|tensor| tensor.is_in_fingerprint()) {
             fingerprint.update(&[quantize.in_fingerprint().stored_type(info, *usage, sensitivity) as u8]);
         }
-        backend.allocate(&in_weight_order(&tensors).map(TensorToLoad::shape).collect::<Vec<_>>())?;
+        backend.allocate(&shapes_of(&tensors))?;
 
         let (mut partial, quantized) = (Vec::new(), Vec::new());
         let run_bytes =
@@ -147,6 +152,31 @@ impl<B: Backend> Loader<B> {
         ensure!(*kind == ModelKind::Decoder, InvalidArgument, "{name} predicts no tokens");
         let Some(difference) = vocabulary_difference(tokenizer, &model.tokenizer) else { return Ok(()) };
         bail!(InvalidArgument, "{name} has another vocabulary than {}: {difference}", model.traits().name)
+    }
+
+    pub fn backend(&self) -> &B {
+        &self.backend
+    }
+
+    pub fn shapes(&self) -> Vec<WeightShape> {
+        shapes_of(&self.tensors)
+    }
+
+    /// Every plan that the model can run, its own first. They lack only the numbers of constants. A vocabulary has none.
+    pub fn plans(&self) -> Result<Vec<Plan>> {
+        let Plans { model, multi_token_head, .. } =
+            plans_of(&self.manifest, self.preprocessor.tokenizer.vocab_size(), &self.constants)?;
+        if model.ops.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok([model.clone()].into_iter().chain(multi_token_head).chain(side_plans(&model)).collect())
+    }
+
+    /// Allocates the weights in another back end, before any was written. After a failure it keeps the one that it has.
+    pub fn move_to(&mut self, mut backend: B) -> Result<()> {
+        backend.allocate(&self.shapes())?;
+        self.backend = backend;
+        Ok(())
     }
 
     /// A hash of all bytes so far, however they were cut into pieces. It also depends on the settings.

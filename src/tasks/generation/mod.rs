@@ -16,6 +16,7 @@ mod queue;
 mod reasoning;
 mod reply_processor;
 mod request;
+mod run_ahead;
 mod scheduler;
 mod slots;
 mod step;

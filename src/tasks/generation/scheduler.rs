@@ -68,11 +68,9 @@ impl<B: Backend> Scheduler<B> {
             let outcome = self.decode().await;
             let (Self { context, slots, step, cost_model, .. }, now) = (&mut *self, clock());
             if let Some(Ok(())) = outcome {
-                cost_model.record(
-                    step.batch.len(),
-                    step.batch.entries().filter(|entry| entry.asks_for(Request::Logits)).count(),
-                    now - start,
-                );
+                let outputs = step.batch.entries().filter(|entry| entry.asks_for(Request::Logits)).count();
+                let steps = step.steps_ahead.unwrap_or(1);
+                cost_model.record(step.batch.len() / steps, outputs / steps, (now - start) / steps as f64);
                 step.apply_outputs(context, slots, now, listener);
             }
             step.drop_backups(&mut context.kv_cache, &slots.running);
@@ -150,14 +148,17 @@ impl<B: Backend> Scheduler<B> {
     /// Decodes the step. Returns `None` as soon as a cancellation makes much of it useless, which leaves the KV cache
     /// as it was.
     async fn decode(&mut self) -> Option<Result<()>> {
-        let Self { context, queue, slots, step: Step { batch, scheduled, sampled, .. }, .. } = self;
+        let Self { context, queue, slots, step: Step { batch, scheduled, sampled, steps_ahead, .. }, .. } = self;
         let is_cancelled = |part: &ScheduledSlot| queue.is_cancelled(slots.running[part.slot].choice.request);
         let is_wasted =
             || scheduled.iter().all(is_cancelled) || scheduled.iter().any(|part| part.is_prompt && is_cancelled(part));
         let vocab_size = context.plan.vocab_size;
         let work = async {
             slots.require_heap(None, vocab_size)?;
-            context.decode(batch, sampled).await?;
+            match *steps_ahead {
+                Some(steps) => context.decode_ahead(batch, steps, sampled).await?,
+                None => context.decode(batch, sampled).await?,
+            }
             // Other calls may have taken the heap meanwhile, and the outputs have yet to be applied.
             slots.require_heap(None, vocab_size).inspect_err(|_| context.retract(batch))
         };

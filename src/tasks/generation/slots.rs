@@ -95,6 +95,11 @@ impl Slot {
         self.choice.has_begun() && self.pending() <= MAX_DRAFT + 1
     }
 
+    /// Whether a multi-token head would read its hidden states.
+    pub fn feeds_drafter(&self) -> bool {
+        self.choice.settings.speculates && self.choice.account.is_solvent()
+    }
+
     /// How many of the choice's inputs have yet to be decoded.
     pub fn pending(&self) -> usize {
         self.choice.inputs.len() - self.cached

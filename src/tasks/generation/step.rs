@@ -4,6 +4,7 @@ use super::choice::SampledToken;
 use super::cost_model::{CostModel, DraftCost};
 use super::event::{Listener, Logprobs};
 use super::prompt_lookup::MAX_DRAFT;
+use super::run_ahead::steps_ahead;
 use super::slots::{Draft, MaskState, Slot, Slots};
 use crate::batch::{Batch, Entry, Output, Request, Sink};
 use crate::context::Context;
@@ -53,6 +54,9 @@ pub struct Step {
     pub scheduled: Vec<ScheduledSlot>,
     pub sampled: SampledTokens,
     pub draft_cost: DraftCost,
+    /// If the device runs ahead, how many tokens each slot gets. All but the first then stand in the batch as a draft,
+    /// which is filled in as they are sampled.
+    pub steps_ahead: Option<usize>,
     /// Those of the entry that is being added.
     requests: Vec<Request>,
 }
@@ -103,6 +107,10 @@ impl Step {
             context.kv_cache.expect_length(*sequence, choice.inputs.len());
             tokens.truncate(tokens.iter().take_while(|token| !end_tokens.contains(token)).count());
         }
+        self.steps_ahead = steps_ahead(context, slots, cost_model, keeps_states, self.draft_cost);
+        if let Some(steps) = self.steps_ahead {
+            slots.iter_mut().for_each(|slot| slot.draft.tokens = vec![0; steps - 1]);
+        }
         let retrying = slots.iter().position(|slot| slot.retries_alone);
         let takes_part = |&(index, slot): &(usize, &Slot)| {
             slot.mask != MaskState::Unfinished && retrying.is_none_or(|only| index == only)
@@ -144,7 +152,7 @@ impl Step {
 
         let inputs =
             choice.inputs[*cached..][..pending].iter().cloned().chain(draft.tokens.iter().copied().map(Input::Token));
-        let keeps_states = keeps_states && choice.settings.speculates && choice.account.is_solvent();
+        let keeps_states = keeps_states && slot.feeds_drafter();
         let top = choice.settings.top_logprobs.filter(|_| !choice.settings.reports_candidates);
         for (length, input) in (cached + 1..).zip(inputs) {
             let (samples, has_state) =
@@ -183,7 +191,8 @@ impl Step {
             let (before, length, choice) = (slot.cached, slot.choice.inputs.len(), &mut slot.choice);
             (slot.cached, slot.retries_alone) = (before + pending, false);
             choice.stats.parallel = choice.stats.parallel.max(self.scheduled.len());
-            choice.stats.drafted += drafted;
+            let is_draft = usize::from(self.steps_ahead.is_none());
+            choice.stats.drafted += is_draft * drafted;
             if !choice.has_begun() {
                 choice.report_progress(pending, slot.cached, listener);
             }
@@ -204,11 +213,11 @@ impl Step {
                 entry += 1;
                 if entry < end && choice.inputs.last() == Some(&self.batch.entry(entry).input) {
                     slot.cached += 1;
-                    choice.stats.accepted += 1;
+                    choice.stats.accepted += is_draft;
                 }
             }
 
-            let checked = if slot.draft.lookup_speedup.is_none() { drafted } else { 0 };
+            let checked = if slot.draft.lookup_speedup.is_none() { is_draft * drafted } else { 0 };
             choice.account.settle(&choice.inputs[length..], checked, self.draft_cost);
             for (position, (_, state)) in (before..slot.cached).zip(&mut self.sampled.0[first_entry..]) {
                 state.take().into_iter().for_each(|state| slot.draft.keep_state(position, state));

@@ -26,7 +26,7 @@ async function makeKit() {
     ...(await import("/weft/browser.js")),
     times: (length, make) => Array.from({ length }, (_, index) => make(index)),
     codeOf: (promise) => promise.then(() => "no error").catch((error) => `${error.code}: ${error.message}`),
-    /** The spy's counts. The page must have just one worker. */
+    /** The spy's counts, of which `peakMemory` and `kernels` then start anew. The page must have just one model. */
     spy: (pose = {}) =>
       new Promise((resolve) => {
         channel.onmessage = ({ data }) => resolve(data);

@@ -4,86 +4,146 @@
  * Runs in the model's worker before its own script. It counts the calls that reach the browser's WebGPU, and can pose
  * as another GPU. The page sends it changes to `pose` over a channel, and gets the counts back.
  *
- * `pose`: `hardware` is the vendor that the adapter claims, `noAdapter` offers none, `lacks` is a method of devices to
- * take away, `miscompile` is a text and its replacement in shaders, `memory` is how many more bytes of buffers the GPU
- * can hold, `readMs` delays each read, `idle` drops dispatches, `lose` loses the device, `stopsClock`
- * holds the worker's time at 0, and `isOld` knows no limits for single stages.
+ * In `pose`:
+ * - `hardware` is the vendor that the adapter claims. It is then tuned and raced on a clock that makes it fast, unless
+ *   `hasRealClock`. Shaders that hold the text `prefers` are faster still, and each read takes `readMs` longer.
+ * - `stopsClock` holds the worker's time at 0.
+ * - `idle` drops all dispatches after the check.
+ * - `noAdapter` offers none, `lacks` is a method of devices to take away, and `isOld` offers what Chrome 113 did.
+ * - `miscompile` is a text and its replacement in shaders.
+ * - `memory` is how many bytes of buffers the GPU can hold.
+ * - `lose` loses the device.
  */
 export function spyOnGpu(pose) {
   const counts = { adapters: 0, submits: 0, dispatches: 0, reads: 0, bytesRead: 0, pipelines: 0, bindGroups: 0 };
-  Object.assign(counts, { buffers: 0, clockReadings: 0, uploadBacklog: 0 });
+  Object.assign(counts, { buffers: 0, clockReadings: 0, uploadBacklog: 0, memory: 0, peakMemory: 0, kernels: [] });
   let [device, written, done] = [undefined, 0, 0];
 
   function wrap({ prototype }, name, wrapper) {
     const original = prototype[name];
     prototype[name] = function (...args) {
-      return wrapper((...changed) => original.apply(this, changed.length > 0 ? changed : args), ...args);
+      return wrapper.call(this, (...changed) => original.apply(this, changed.length > 0 ? changed : args), ...args);
     };
   }
   const count = (type, name, counter) => wrap(type, name, (call) => (counts[counter]++, call()));
   const { GPU, GPUAdapter, GPUAdapterInfo, GPUBuffer, GPUComputePassEncoder, GPUDevice, GPUQueue } = globalThis;
-  const { GPUSupportedLimits } = globalThis;
+  const { GPUSupportedFeatures, GPUSupportedLimits } = globalThis;
+
+  /** The method that the worker was last asked for. */
+  let method;
+  addEventListener("message", ({ data }) => (method = data.method ?? method));
+  const isPosedTiming = () => pose.hardware && !pose.hasRealClock && ["timeKernels", "raceGpu"].includes(method);
+
+  // On the posed clock, a reading costs little just after the GPU was used, and much while the CPU works.
+  let [time, readingsSinceGpu] = [0, 0];
+  count(Performance, "now", "clockReadings");
+  wrap(Performance, "now", (call) => {
+    if (isPosedTiming()) return (time += readingsSinceGpu++ < 3 ? 2 : 100);
+    return pose.stopsClock ? 0 : call();
+  });
 
   count(GPUQueue, "submit", "submits");
-  wrap(GPUComputePassEncoder, "dispatchWorkgroups", (call) => (counts.dispatches++, pose.idle || call()));
-  count(GPUDevice, "createComputePipeline", "pipelines");
   count(GPUDevice, "createBindGroup", "bindGroups");
-  count(Performance, "now", "clockReadings");
-  if (pose.stopsClock) wrap(Performance, "now", () => 0);
+  const [sources, sizes] = [new WeakMap(), new WeakMap()];
+  wrap(GPUDevice, "createShaderModule", (call, { label, code }) => {
+    // No model shares these with the tuner, and compiling them would take seconds.
+    const isSkipped = isPosedTiming() && method === "timeKernels" && !["keep_outputs", "quantize"].includes(label);
+    const changed = pose.miscompile ? code.replaceAll(...pose.miscompile) : code;
+    const module = call({ code: isSkipped ? "@compute @workgroup_size(1) fn main() {}" : changed });
+    sources.set(module, code);
+    return module;
+  });
+  wrap(GPUDevice, "createComputePipelineAsync", async (call, { compute }) => {
+    counts.pipelines++;
+    const pipeline = await call();
+    sources.set(pipeline, sources.get(compute.module));
+    return pipeline;
+  });
+  let pipeline;
+  wrap(GPUComputePassEncoder, "setPipeline", (call, next) => ((pipeline = next), call()));
+  wrap(GPUComputePassEncoder, "dispatchWorkgroups", (call) => {
+    counts.dispatches++;
+    if (method === "decode") counts.kernels.push(pipeline.label);
+    if (isPosedTiming() && method === "timeKernels") time += sources.get(pipeline).includes(pose.prefers) ? 4 : 5;
+    if (!isPosedTiming() && !(pose.idle && method !== "checkGpu")) call();
+  });
 
   wrap(GPU, "requestAdapter", async (call) => (counts.adapters++, pose.noAdapter ? null : call()));
-  const unknownLimits = Object.keys(GPUSupportedLimits.prototype).filter(
-    (name) => pose.isOld && name.match(/In\w+Stage$/),
-  );
-  for (const name of unknownLimits) delete GPUSupportedLimits.prototype[name];
   wrap(GPUAdapter, "requestDevice", async (call, { requiredLimits = {} } = {}) => {
-    const unknown = unknownLimits.find((name) => requiredLimits[name] !== undefined);
+    const unknown = Object.keys(requiredLimits).find((name) => !(name in GPUSupportedLimits.prototype));
     if (unknown) throw new DOMException(`The limit "${unknown}" is not recognized.`, "OperationError");
     return (device = await call());
   });
   // Many adapters lack shader-f16, so all tests run without it.
-  wrap(globalThis.GPUSupportedFeatures, "has", (call, name) => name !== "shader-f16" && call());
+  wrap(GPUSupportedFeatures, "has", (call, name) => name !== "shader-f16" && !pose.isOld && call());
   if (pose.hardware) {
     const claims = { isFallbackAdapter: { value: false }, vendor: { value: pose.hardware } };
     Object.defineProperties(GPUAdapterInfo.prototype, claims);
   }
+  if (pose.isOld) {
+    const isNewer = (name) => /In\w+Stage$|PlusVertexBuffers|Immediate/.test(name);
+    for (const name of Object.keys(GPUSupportedLimits.prototype).filter(isNewer)) delete GPUSupportedLimits.prototype[name];
+    const [maxBufferSize, maxStorageBufferBindingSize] = [{ value: 2 ** 28 }, { value: 2 ** 27 }];
+    Object.defineProperties(GPUSupportedLimits.prototype, { maxBufferSize, maxStorageBufferBindingSize });
+    delete GPUAdapter.prototype.info;
+    delete GPU.prototype.wgslLanguageFeatures;
+    GPUAdapter.prototype.isFallbackAdapter = !pose.hardware;
+  }
   if (pose.lacks) delete GPUDevice.prototype[pose.lacks];
 
-  wrap(GPUDevice, "createShaderModule", (call, descriptor) =>
-    pose.miscompile ? call({ code: descriptor.code.replaceAll(...pose.miscompile) }) : call(),
-  );
-
+  // As from a real GPU: a buffer that is of no use, and an error that comes later.
+  let hasRunOut = false;
   wrap(GPUDevice, "createBuffer", (call, { size }) => {
     counts.buffers++;
     const buffer = call();
-    if ((pose.memory -= size) < 0) {
-      // As from a real GPU: a buffer that is of no use, and an error that comes later.
+    if (counts.memory + size > pose.memory) {
+      hasRunOut = true;
       buffer.destroy();
-      const error = new GPUOutOfMemoryError("no memory is left");
-      queueMicrotask(() => device.dispatchEvent(new GPUUncapturedErrorEvent("uncapturederror", { error })));
+    } else {
+      sizes.set(buffer, size);
+      counts.peakMemory = Math.max(counts.peakMemory, (counts.memory += size));
     }
     return buffer;
   });
+  wrap(GPUBuffer, "destroy", function (call) {
+    counts.memory -= sizes.get(this) ?? 0;
+    sizes.delete(this);
+    call();
+  });
+  const scopes = [];
+  wrap(GPUDevice, "pushErrorScope", (call, filter) => (scopes.push(filter), call()));
+  wrap(GPUDevice, "popErrorScope", (call) => {
+    if (scopes.pop() !== "out-of-memory" || !hasRunOut) return call();
+    hasRunOut = false;
+    return call().then(() => new GPUOutOfMemoryError("no memory is left"));
+  });
 
-  wrap(GPUQueue, "writeBuffer", (call, buffer, offset, data, start, size) => {
-    written += size;
+  wrap(GPUQueue, "writeBuffer", (call, buffer, offset, data) => {
+    written += data.byteLength;
+    readingsSinceGpu = 0;
     counts.uploadBacklog = Math.max(counts.uploadBacklog, written - done);
     return call();
   });
-
-  wrap(GPUBuffer, "mapAsync", async (call, mode, offset, size) => {
-    counts.reads++;
-    counts.bytesRead += size;
+  async function waitFor(call) {
     const writtenBefore = written;
     await call();
-    if (pose.readMs) await new Promise((resolve) => setTimeout(resolve, pose.readMs));
     done = Math.max(done, writtenBefore);
+  }
+  wrap(GPUQueue, "onSubmittedWorkDone", waitFor);
+  wrap(GPUBuffer, "mapAsync", (call, mode, offset, size) => {
+    counts.reads++;
+    counts.bytesRead += size;
+    time += pose.readMs ?? 0;
+    return waitFor(call);
   });
 
   const channel = new BroadcastChannel("gpu-spy");
   channel.onmessage = ({ data }) => {
+    // Helper threads have a spy too, but no adapter.
+    if (counts.adapters === 0 && method === "help") return;
     Object.assign(pose, data);
     if (data.lose) device.destroy();
     channel.postMessage(counts);
+    [counts.peakMemory, counts.kernels] = [counts.memory, []];
   };
 }

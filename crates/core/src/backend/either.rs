@@ -34,8 +34,8 @@ impl<L: Backend, R: Backend> Backend for EitherBackend<L, R> {
 }
 
 impl<L: Session, R: Session> Session for Either<L, R> {
-    fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
-        for_both!(self, session => session.reserve(cells, states))
+    async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
+        for_both!(self, session => session.reserve(cells, states).await)
     }
 
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
@@ -65,8 +65,12 @@ impl<L: Session, R: Session> Session for Either<L, R> {
         for_both!(self, session => session.reduces_on_device())
     }
 
-    async fn reduce(&mut self, reductions: &Reductions) -> Result<&[u32]> {
-        for_both!(self, session => session.reduce(reductions).await)
+    async fn reduce(&mut self, reductions: &Reductions, first: usize) -> Result<()> {
+        for_both!(self, session => session.reduce(reductions, first).await)
+    }
+
+    async fn read_reduced(&mut self, reductions: &Reductions) -> Result<&[u32]> {
+        for_both!(self, session => session.read_reduced(reductions).await)
     }
 
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {

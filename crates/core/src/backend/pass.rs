@@ -17,6 +17,8 @@ pub struct Pass<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct PassEntry {
     pub input: Input,
+    /// If its token was sampled on the device and has not been read back, the word of the reductions' results that holds it.
+    pub unread_token: Option<u32>,
     /// Its place in the sequence's order, which is also its row in a table of learned positions.
     pub position: u32,
     /// What RoPE rotates its queries and keys by. Several entries of a sequence may have the same.

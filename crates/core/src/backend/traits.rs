@@ -63,8 +63,9 @@ pub struct Limits {
 /// the engine keeps track of whose they are. A future that is dropped half way leaves the session usable.
 #[expect(async_fn_in_trait, reason = "sessions stay on their thread, so the futures need not be Send")]
 pub trait Session {
-    /// Makes sure that the first `cells` cells and the first `states` recurrent states have memory.
-    fn reserve(&mut self, cells: usize, states: usize) -> Result<()>;
+    /// Makes sure that the first `cells` cells and the first `states` recurrent states have memory. This comes before
+    /// any of them is written, and before each set of shifts.
+    async fn reserve(&mut self, cells: usize, states: usize) -> Result<()>;
     /// Runs the plan, which stores each entry's keys and values and moves its recurrent state on.
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()>;
 
@@ -84,13 +85,18 @@ pub trait Session {
     fn reduces_on_device(&self) -> bool {
         false
     }
-    /// Computes logits as [`Self::project`] does, but returns only the results of the reductions.
-    async fn reduce(&mut self, _reductions: &Reductions) -> Result<&[u32]> {
+    /// Starts the reductions from number `first` on, on logits as [`Self::project`] gives them, and does not wait. Their
+    /// results stay on the device, where the entries of [later passes](super::PassEntry::unread_token) can take them.
+    async fn reduce(&mut self, _reductions: &Reductions, _first: usize) -> Result<()> {
+        unreachable!("this back end does not reduce logits itself")
+    }
+    /// The results of all the reductions, once each has been started.
+    async fn read_reduced(&mut self, _reductions: &Reductions) -> Result<&[u32]> {
         unreachable!("this back end does not reduce logits itself")
     }
 
     /// Copies cell `source` to `target`, which may be the same, and rotates the keys on by `delta` positions.
-    /// `long_rope` is that of the entry that wrote them.
+    /// `long_rope` is that of the entry that wrote them. No cell may be in two shifts of one set.
     fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool);
     /// A cell is read and written as `[kv_layer][keys, values][head][head_size]`.
     async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()>;

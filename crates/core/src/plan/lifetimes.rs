@@ -16,6 +16,7 @@ impl Plan {
     }
 
     /// Lets values that are never alive together share a buffer. Returns each value's buffer and each buffer's width.
+    /// A value that no op lists needs none, and gets the first.
     pub fn share_buffers(&self, ops: impl Iterator<Item = Vec<Value>> + Clone) -> (Vec<usize>, Vec<usize>) {
         let last_uses = self.last_uses(ops.clone());
         let mut buffers = vec![None; self.widths.len()];
@@ -33,7 +34,7 @@ impl Plan {
                 });
             }
         }
-        let buffers = buffers.into_iter().map(|buffer| buffer.expect("an operation made each value")).collect();
+        let buffers = buffers.into_iter().map(|buffer| buffer.unwrap_or(0)).collect();
         (buffers, in_use.into_iter().map(|(width, _)| width).collect())
     }
 }

@@ -161,26 +161,43 @@ pub struct DeltaRule {
 }
 
 impl Op {
-    /// Every value that the operation reads or writes.
-    pub fn values(&self) -> Vec<Value> {
-        match *self {
-            Self::Embed { out: only, .. }
-            | Self::InsertVectors { target: only }
-            | Self::Rope { target: only, .. }
-            | Self::Scale { target: only, .. } => {
-                vec![only]
+    /// The values that the operation reads, of which a `target` is the first, and its `out` if it has one.
+    pub fn operands_mut(&mut self) -> (Vec<&mut Value>, Option<&mut Value>) {
+        match self {
+            Self::Embed { out, .. } => (Vec::new(), Some(out)),
+            Self::InsertVectors { target } | Self::Rope { target, .. } | Self::Scale { target, .. } => {
+                (vec![target], None)
             }
             Self::Norm { input, out, .. }
             | Self::MatMul { input, out, .. }
             | Self::Slice { input, out, .. }
             | Self::Convolve { input, out, .. }
-            | Self::Attention { queries: input, out, .. } => vec![input, out],
-            Self::Concat { parts: [first, second], out } => vec![first, second, out],
-            Self::Store { keys, values, .. } => vec![keys, values],
-            Self::DeltaRule(DeltaRule { input, beta, decay, out, .. }) => vec![input, beta, decay, out],
-            Self::Activate { target, factor, .. } => [target].into_iter().chain(factor).collect(),
-            Self::Add { target, addend } => vec![target, addend],
-            Self::KeepOutputs { ref targets } => targets.clone(),
+            | Self::Attention { queries: input, out, .. } => (vec![input], Some(out)),
+            Self::Concat { parts: [first, second], out } => (vec![first, second], Some(out)),
+            Self::Store { keys, values, .. } => (vec![keys, values], None),
+            Self::DeltaRule(DeltaRule { input, beta, decay, out, .. }) => (vec![input, beta, decay], Some(out)),
+            Self::Activate { target, factor, .. } => ([target].into_iter().chain(factor).collect(), None),
+            Self::Add { target, addend } => (vec![target, addend], None),
+            Self::KeepOutputs { targets } => (targets.iter_mut().collect(), None),
         }
+    }
+
+    pub fn inputs(&self) -> Vec<Value> {
+        self.clone().operands_mut().0.into_iter().map(|input| *input).collect()
+    }
+
+    /// The value that it makes or changes, if there is just one.
+    pub fn result(&self) -> Option<Value> {
+        let has_one = !matches!(self, Self::Store { .. } | Self::KeepOutputs { .. });
+        self.out().or_else(|| has_one.then(|| self.inputs()[0]))
+    }
+
+    /// Every value that the operation reads or writes.
+    pub fn values(&self) -> Vec<Value> {
+        self.inputs().into_iter().chain(self.out()).collect()
+    }
+
+    fn out(&self) -> Option<Value> {
+        self.clone().operands_mut().1.copied()
     }
 }

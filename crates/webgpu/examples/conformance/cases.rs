@@ -1,6 +1,7 @@
 //! The cases. Their shapes miss every boundary of the kernels: quads, panels, blocks, tiles, bundles and workgroups.
 
 use crate::model::TestModel;
+use crate::random_plan::write_random_plan;
 use crate::script::{Script, Setting, USUAL};
 use weft_core::TensorType;
 use weft_core::TensorType::*;
@@ -13,6 +14,8 @@ pub struct Case {
     pub model: TestModel,
     pub script: Script,
     pub tolerance: f32,
+    /// If given, it replaces the tolerance where packed dot products are used.
+    pub packed_tolerance: Option<f32>,
     /// If given, it replaces the device's limit on a binding, so that small buffers are split too.
     pub binding_bytes: Option<u64>,
 }
@@ -32,7 +35,14 @@ const LENGTHS: [usize; 4] = [1, 3, 9, 70];
 fn case(name: impl Into<String>, script: Script, write: impl FnOnce(&mut TestModel)) -> Case {
     let mut model = TestModel::new();
     write(&mut model);
-    Case { name: name.into(), model: model.finish(), script, tolerance: EXACT, binding_bytes: None }
+    Case {
+        name: name.into(),
+        model: model.finish(),
+        script,
+        tolerance: EXACT,
+        packed_tolerance: None,
+        binding_bytes: None,
+    }
 }
 
 fn usual(name: impl Into<String>, write: impl FnOnce(&mut TestModel)) -> Case {
@@ -40,18 +50,19 @@ fn usual(name: impl Into<String>, write: impl FnOnce(&mut TestModel)) -> Case {
 }
 
 impl Case {
-    /// Whether the case has a kernel that the optional features change.
-    pub fn can_use_features(&self) -> bool {
-        let Plan { ops, projection, kv_layers, .. } = &self.model.plan;
-        if projection.is_some() || ops.iter().any(|op| matches!(op, Op::MatMul { .. })) {
-            return self.model.has_quantized_weights();
-        }
-        !kv_layers.is_empty() || ops.iter().any(|op| matches!(op, Op::Norm { .. }))
+    /// For a case whose activations packed dot products would round, so many times on their way.
+    fn rounding(self, times: f32) -> Self {
+        Self { packed_tolerance: Some(BYTES * times), ..self }
     }
 }
 
-pub fn all() -> Vec<Case> {
-    [tensor_types(), inputs(), products(), rows(), attention(), recurrence()].into_iter().flatten().collect()
+pub fn all(random_plans: u64) -> Vec<Case> {
+    let random = (0..random_plans).map(|seed| {
+        let script = Script::new().passes(&[1]).run(&[0; 11], |row| row % 2 == 0).passes(&[1]);
+        Case { tolerance: HALVES, ..case(format!("random plan {seed}"), script, |m| write_random_plan(m, seed)) }
+    });
+    let fixed = [tensor_types(), inputs(), products(), rows(), attention(), layers(), recurrence()];
+    fixed.into_iter().flatten().chain(random).collect()
 }
 
 fn tensor_types() -> Vec<Case> {
@@ -105,19 +116,24 @@ fn products() -> Vec<Case> {
         let branch = m.linear(gate, down, width, true);
         m.add(x, branch);
     };
+    let gate = |m: &mut TestModel, width: usize| {
+        let x = m.exact_input(width);
+        let (gate, up) = (m.linear(x, Q4_0, 104, true), m.linear(x, Q5_1, 104, false));
+        m.activate(gate, Silu, Some(up));
+    };
     let sparse = || Script::new().run(&[0; 20], |row| row % 3 == 1).run(&[0; 3], |_| false).passes(&[1]);
     let large_vocabulary = Script::with(Setting { tokens: (1 << 18) + 19, ..USUAL });
     vec![
         three,
         usual("a gated network", |m| feed_forward(m, [F16, BF16, F32], 40, 88)),
-        Case {
-            tolerance: BYTES,
-            ..usual("a product of activations that may be rounded", |m| {
-                let x = m.input(65 * 32, 1e5);
-                let normed = m.norm(x, 65 * 32, false, false);
-                m.linear(normed, Q4_0, 40, false);
-            })
-        },
+        case("a gate of quantised weights", Script::new().passes(&[70]), |m| gate(m, 96)),
+        case("a gate of more columns than are staged at once", Script::new().passes(&[2]), |m| gate(m, 131 * 32)),
+        usual("a product of activations that may be rounded", |m| {
+            let x = m.input(65 * 32, 1e5);
+            let normed = m.norm(x, 65 * 32, false, false);
+            m.linear(normed, Q4_0, 40, false);
+        })
+        .rounding(1.0),
         Case {
             binding_bytes: SMALL_BINDING,
             ..case("a network in pieces", Script::new().passes(&[2, 9]), |m| feed_forward(m, [F32, F16, F32], 136, 264))
@@ -205,7 +221,7 @@ fn attention() -> Vec<Case> {
     let layer = |m: &mut TestModel, [heads, key_heads, size]: [usize; 3], rope: Option<(usize, Pairing)>| {
         let inputs = [heads, key_heads, key_heads].map(|count| m.input(count * size, 1.0));
         let rope = rope.map(|(rotated, pairing)| m.rope(size, rotated, pairing));
-        m.attend(inputs, size, rope, &[]);
+        m.attend(inputs, size, rope, Some(&[]));
     };
     // A prompt, growth of the cache, several parts, runs of several lengths, and a step of all sequences.
     let long = |script: Script| {
@@ -230,22 +246,54 @@ fn attention() -> Vec<Case> {
             binding_bytes: SMALL_BINDING,
             ..case("a cache in shards, shifted and saved", edits, |m| layer(m, [3, 3, 16], Some((8, Adjacent))))
         },
-        case("a llama layer", Script::new().restore(200).passes(&[1]), |m| {
-            let x = m.input(256, 1.0);
-            let normed = m.norm(x, 256, false, true);
-            let inputs = [(Q4_K, 256), (Q5_0, 64), (Q6_K, 64)].map(|(kind, rows)| m.linear(normed, kind, rows, false));
-            let rope = m.rope(64, 64, Adjacent);
-            let attended = m.attend(inputs, 64, Some(rope), &[x]);
-            let branch = m.linear(attended, Q4_K, 256, false);
-            m.add(x, branch);
-            let normed = m.norm(x, 256, false, true);
-            let [gate, up] = [Q4_K, Q3_K].map(|kind| m.linear(normed, kind, 256, false));
-            m.activate(gate, Silu, Some(up));
-            let branch = m.linear(gate, Q4_K, 256, false);
-            m.add(x, branch);
-        }),
     ];
     cases.into_iter().map(|case| Case { tolerance: HALVES, ..case }).collect()
+}
+
+/// Whole layers, in which ops are fused as they are in each family.
+fn layers() -> Vec<Case> {
+    let script = || Script::new().restore(200).passes(&[1]).run(&[0; 10], |row| row > 6);
+    let llama = case("a llama layer", script(), |m| {
+        let x = m.input(256, 1.0);
+        let normed = m.norm(x, 256, false, true);
+        let inputs = [(Q4_K, 256), (Q5_0, 64), (Q6_K, 64)].map(|(kind, rows)| m.linear(normed, kind, rows, false));
+        let rope = m.rope(64, 64, Adjacent);
+        let attended = m.attend(inputs, 64, Some(rope), Some(&[x]));
+        let branch = m.linear(attended, Q4_K, 256, false);
+        m.add(x, branch);
+        let normed = m.norm(x, 256, false, true);
+        let [gate, up] = [Q4_K, Q3_K].map(|kind| m.linear(normed, kind, 256, false));
+        m.activate(gate, Silu, Some(up));
+        let branch = m.linear(gate, Q4_K, 256, false);
+        m.add(x, branch);
+    });
+    let gemma = case("a layer with norms of heads and of branches", script(), |m| {
+        let [x, per_layer] = [72, 48].map(|width| m.input(width, 1.0));
+        let normed = m.norm(x, 72, false, true);
+        let inputs = [48, 24, 24].map(|rows| m.linear(normed, F16, rows, false));
+        let (inputs, rope) = (inputs.map(|input| m.norm(input, 24, false, true)), m.rope(24, 24, Halves));
+        let attended = m.attend(inputs, 24, Some(rope), Some(&[x, per_layer]));
+        let join = |m: &mut TestModel, input| {
+            let branch = m.linear(input, F16, 72, false);
+            let branch = m.norm(branch, 72, false, true);
+            m.add(x, branch);
+        };
+        join(m, attended);
+        let (gate, own) = (m.linear(x, F16, 16, false), m.slice(per_layer, 16, 16));
+        m.activate(gate, Gelu, Some(own));
+        join(m, gate);
+        m.change(x, Op::Scale { target: x, factor: 0.7 });
+    });
+    let bert = case("a layer with layer norms and one matrix for queries, keys and values", script(), |m| {
+        let x = m.input(72, 1.0);
+        let x = m.norm(x, 72, true, true);
+        let all = m.linear(x, F16, 3 * 48, true);
+        let inputs = [0, 48, 96].map(|first| m.slice(all, first, 48));
+        let attended = m.attend(inputs, 24, None, Some(&[x]));
+        let branch = m.linear(attended, F16, 72, true);
+        m.add(x, branch);
+    });
+    [llama.rounding(4.0), gemma, bert].into_iter().map(|case| Case { tolerance: HALVES, ..case }).collect()
 }
 
 fn recurrence() -> Vec<Case> {
@@ -253,14 +301,10 @@ fn recurrence() -> Vec<Case> {
         let script = Script::new().passes(&[1, 6]).fork().run(&[1, 0, 0, 1, 2, 0], |row| row != 3).save(1);
         script.restore(0).passes(&[2]).save(0)
     };
-    let convolve = |m: &mut TestModel, input: Value, taps: usize| {
-        let width = m.width(input);
-        let (kernel, state) = (m.vector(taps * width, -1.0..1.0), m.reserve_state((taps - 1) * width));
-        m.make(width, |out| Op::Convolve { input, kernel, taps, state, out })
-    };
     let delta_rule = |m: &mut TestModel, [key_heads, value_heads, head_size]: [usize; 3]| {
         let x = m.input((2 * key_heads + value_heads) * head_size, 1.0);
-        let input = convolve(m, x, 4);
+        let input = m.convolve(x, 4);
+        m.activate(input, Silu, None);
         let [beta, decay] = [(); 2].map(|()| m.input(value_heads.next_multiple_of(4), 3.0));
         let (decay_bias, rates) = (m.vector(value_heads, -2.0..2.0), m.vector(value_heads, -2.0..0.0));
         let state = m.reserve_state(value_heads * head_size * head_size);
@@ -285,8 +329,8 @@ fn recurrence() -> Vec<Case> {
     vec![
         case("convolutions", script(), |m| {
             let x = m.input(264, 1.0);
-            let y = convolve(m, x, 2);
-            convolve(m, y, 5);
+            let y = m.convolve(x, 2);
+            m.convolve(y, 5);
         }),
         case("the delta rule", script(), |m| delta_rule(m, [3, 6, 40])),
         Case {

@@ -1,30 +1,24 @@
-//! Each operation on a GPU against the scalar reference.
-//!
-//! `tests/webgpu/operations.test.mjs` runs this as wasm in Chromium. On a GPU of your own:
-//! `cargo test --package weft-webgpu --features native --example conformance`.
-//! Either way, `$CASES` picks cases by name.
-#![cfg(any(target_arch = "wasm32", feature = "native"))]
+//! Each operation on a GPU against the scalar reference. `bench/gpu/conformance.mjs` runs this.
+#![cfg(target_arch = "wasm32")]
 
 mod cases;
 mod model;
+mod random_plan;
 mod script;
 
 use cases::Case;
+use js_sys::Promise;
+use js_sys::futures::future_to_promise;
 use std::rc::Rc;
-use weft_core::error::{Error, Result, ensure};
+use wasm_bindgen::prelude::*;
+use weft_core::error::Result;
 use weft_reference::Reference;
-use weft_webgpu::{Device, DeviceOptions, Features, Gpu};
+use weft_webgpu::{Device, Gpu, Host, Profile};
 
-#[derive(serde::Serialize)]
-pub struct Outcome {
-    name: String,
-    /// The largest difference, in units of the root mean square of its row. Infinite for a NaN.
-    error: f32,
-    tolerance: f32,
-    /// The dispatches of the script's last pass.
-    dispatches: u64,
-}
+/// What every adapter offers.
+const DEFAULT_BINDING_BYTES: u64 = 128 << 20;
 
+/// The largest difference, in units of the root mean square of its row. Infinite for a NaN.
 fn largest_error(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> f32 {
     assert!(!expected.is_empty() && actual.iter().map(Vec::len).eq(expected.iter().map(Vec::len)));
     let of_row = |(actual, expected): (&Vec<f32>, &Vec<f32>)| {
@@ -35,57 +29,39 @@ fn largest_error(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> f32 {
     actual.iter().zip(expected).map(of_row).fold(0.0, f32::max)
 }
 
-async fn check(device: &mut Rc<Device>, case: Case) -> Result<Outcome> {
-    let Case { name, model, script, tolerance, binding_bytes } = case;
-    let alone = Rc::get_mut(device).expect("the case before has let go of the device");
-    alone.binding_bytes = binding_bytes.unwrap_or(alone.raw.limits().max_storage_buffer_binding_size);
-
-    let expected = script.play(&mut model.open(Reference::default(), script.limits())?, &model.plan, || ()).await?;
-    let mut before_last_pass = 0;
-    let mut session = model.open(Gpu::new(device.clone()), script.limits())?;
-    let actual = script.play(&mut session, &model.plan, || before_last_pass = device.counters().dispatches).await?;
-    let dispatches = device.counters().dispatches - before_last_pass;
-    Ok(Outcome { name, error: largest_error(&actual, &expected), tolerance, dispatches })
+#[wasm_bindgen]
+pub struct Conformance {
+    device: Rc<Device>,
+    cases: Rc<[Case]>,
 }
 
-/// Runs the cases whose names contain `only`, under default limits, with the optional features or without.
-pub async fn check_all(optional: bool, only: &str, mut report: impl FnMut(Outcome)) -> Result<Features> {
-    let (without_subgroups, without_packed_dot) = (!optional, !optional);
-    let options = DeviceOptions { allows_software: true, default_limits: true, without_subgroups, without_packed_dot };
-    let mut device = Rc::new(options.device().await?.0);
-    let is_wanted = |case: &Case| case.name.contains(only) && (!optional || case.can_use_features());
-    let cases = cases::all();
-    ensure!(cases.iter().any(|case| case.name.contains(only)), InvalidArgument, "no case has \"{only}\" in its name");
-    for case in cases.into_iter().filter(is_wanted) {
-        let name = case.name.clone();
-        let outcome = check(&mut device, case).await;
-        report(outcome.map_err(|error: Error| error.about(&name))?);
+#[wasm_bindgen]
+impl Conformance {
+    #[wasm_bindgen(constructor)]
+    pub fn new(host: Host, random_plans: u32) -> Self {
+        console_error_panic_hook::set_once();
+        Self { device: Device::new(host).into(), cases: cases::all(random_plans.into()).into() }
     }
-    Ok(device.features)
-}
 
-/// Reports each case's outcome, and returns whether the device had subgroups and packed dot products.
-#[cfg(target_arch = "wasm32")]
-#[wasm_bindgen::prelude::wasm_bindgen(js_name = checkOperations)]
-pub async fn check_operations(optional: bool, only: &str, report: js_sys::Function) -> Result<Vec<u8>, String> {
-    console_error_panic_hook::set_once();
-    let report = |outcome| drop(report.call1(&report, &serde_wasm_bindgen::to_value(&outcome).unwrap()));
-    let features = check_all(optional, only, report).await.map_err(|error| error.to_string())?;
-    Ok(vec![features.subgroups.into(), features.packed_dot.into()])
-}
-
-#[test]
-fn each_operation_matches_the_reference() {
-    use std::task::{Context, Poll, Waker};
-    let (mut failed, only) = (Vec::new(), std::env::var("CASES").unwrap_or_default());
-    for optional in [false, true] {
-        let report = |Outcome { name, error, tolerance, .. }| {
-            println!("{name}: {error:e}");
-            failed.extend((error > tolerance).then_some((name, optional)));
-        };
-        // Outside a browser, waiting for the GPU blocks.
-        let polled = std::pin::pin!(check_all(optional, &only, report)).poll(&mut Context::from_waker(Waker::noop()));
-        assert!(matches!(polled, Poll::Ready(Ok(_))), "{polled:?}");
+    pub fn names(&self) -> Vec<String> {
+        self.cases.iter().map(|case| case.name.clone()).collect()
     }
-    assert_eq!(failed, []);
+
+    /// Resolves to a case's error and its tolerance. Only one case may run at a time.
+    pub fn check(&self, case: usize, profile: JsValue) -> Promise {
+        let (device, cases) = (self.device.clone(), self.cases.clone());
+        let profile = serde_wasm_bindgen::from_value(profile).unwrap();
+        future_to_promise(
+            async move { Ok(serde_wasm_bindgen::to_value(&check(device, &cases[case], profile).await?)?) },
+        )
+    }
+}
+
+async fn check(device: Rc<Device>, case: &Case, profile: Profile) -> Result<[f32; 2]> {
+    let Case { model, script, tolerance, packed_tolerance, binding_bytes, .. } = case;
+    device.binding_bytes.set(binding_bytes.unwrap_or(DEFAULT_BINDING_BYTES));
+    let expected = script.play(&mut model.open(Reference::default(), script.limits())?, &model.plan).await?;
+    let actual = script.play(&mut model.open(Gpu::new(device, profile), script.limits())?, &model.plan).await?;
+    let is_packed = profile.iter().any(|variant| variant.packed_dot);
+    Ok([largest_error(&actual, &expected), packed_tolerance.filter(|_| is_packed).unwrap_or(*tolerance)])
 }

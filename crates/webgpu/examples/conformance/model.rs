@@ -1,47 +1,19 @@
 //! Plans that are written operation by operation, with seeded weights.
 
 use fastrand::Rng;
-use half::{bf16, f16};
 use std::rc::Rc;
 use weft_core::TensorType;
 use weft_core::TensorType::*;
 use weft_core::backend::{WeightUse, *};
 use weft_core::error::Result;
 use weft_core::plan::*;
+use weft_webgpu::seeded;
 
 pub struct TestModel {
     pub plan: Plan,
     shapes: Vec<WeightShape>,
     weights: Vec<Vec<u8>>,
     rng: Rng,
-}
-
-/// A file block of random codes, with scales that make its weights about as large as `size`.
-pub fn random_block(kind: TensorType, size: f32, rng: &mut Rng) -> Vec<u8> {
-    let float = size * (4.0 * rng.f32() - 2.0);
-    // Where its F16 factors are, and about how large the numbers are that they multiply.
-    let factors: &[(usize, f32)] = match kind {
-        F32 => return float.to_le_bytes().into(),
-        F16 => return f16::from_f32(float).to_le_bytes().into(),
-        BF16 => return bf16::from_f32(float).to_le_bytes().into(),
-        Q4_0 => &[(0, 4.0)],
-        Q4_1 => &[(0, 8.0), (2, 1.0)],
-        Q5_0 => &[(0, 8.0)],
-        Q5_1 => &[(0, 16.0), (2, 1.0)],
-        Q8_0 | IQ4_NL => &[(0, 64.0)],
-        Q2_K => &[(80, 16.0), (82, 8.0)],
-        Q3_K => &[(108, 32.0)],
-        Q4_K => &[(0, 256.0), (2, 32.0)],
-        Q5_K => &[(0, 512.0), (2, 32.0)],
-        Q6_K => &[(208, 1024.0)],
-        IQ4_XS => &[(0, 1024.0)],
-    };
-    let mut block = vec![0; kind.block().1];
-    rng.fill(&mut block);
-    for &(at, magnitude) in factors {
-        block[at..at + 2].copy_from_slice(&f16::from_f32(size * (4.0 * rng.f32() - 2.0) / magnitude).to_le_bytes());
-    }
-    block
 }
 
 impl TestModel {
@@ -76,8 +48,7 @@ impl TestModel {
     }
 
     pub fn matrix(&mut self, kind: TensorType, rows: usize, columns: usize, size: f32) -> Weight {
-        let blocks = 0..rows * columns / kind.block().0;
-        let bytes = blocks.flat_map(|_| random_block(kind, size, &mut self.rng)).collect();
+        let bytes = seeded::weights(kind, rows * columns, size, &mut self.rng);
         self.weight(WeightShape { kind, rows, columns, usage: WeightUse::Matrix }, bytes)
     }
 
@@ -141,6 +112,17 @@ impl TestModel {
         self.change(target, Op::Add { target, addend })
     }
 
+    pub fn slice(&mut self, input: Value, first: usize, width: usize) -> Value {
+        let stride = self.width(input);
+        self.make(width, |out| Op::Slice { input, first, run: width, stride, out })
+    }
+
+    pub fn convolve(&mut self, input: Value, taps: usize) -> Value {
+        let width = self.width(input);
+        let (kernel, state) = (self.vector(taps * width, -1.0..1.0), self.reserve_state((taps - 1) * width));
+        self.make(width, |out| Op::Convolve { input, kernel, taps, state, out })
+    }
+
     pub fn rope(&mut self, head_size: usize, rotated: usize, pairing: Pairing) -> usize {
         let frequencies = (0..rotated / 2).map(|pair| 1e4f64.powf(-2.0 * pair as f64 / rotated as f64)).collect();
         let long_frequencies = Some((0..rotated / 2).map(|pair| 0.7f64.powi(pair as i32)).collect());
@@ -148,21 +130,21 @@ impl TestModel {
         self.plan.ropes.len() - 1
     }
 
-    /// Stores all keys and values, but attends only for the outputs. `kept` are the other values that later ops need.
+    /// Stores all keys and values. With `kept`, which are the other values that later ops need, it attends only for the
+    /// outputs.
     pub fn attend(
         &mut self,
         [queries, keys, values]: [Value; 3],
         head_size: usize,
         rope: Option<usize>,
-        kept: &[Value],
+        kept: Option<&[Value]>,
     ) -> Value {
         self.plan.kv_layers.push(KvLayer { heads: self.width(keys) / head_size, head_size, rope });
         let (kv_layer, scale, windowed) =
             (self.plan.kv_layers.len() - 1, 2.0 / (head_size as f32).sqrt(), self.plan.window.is_some());
         self.plan.ops.extend(rope.into_iter().flat_map(|rope| [queries, keys].map(|target| Op::Rope { target, rope })));
-        self.plan
-            .ops
-            .extend([Op::Store { keys, values, kv_layer }, Op::KeepOutputs { targets: [kept, &[queries]].concat() }]);
+        self.plan.ops.push(Op::Store { keys, values, kv_layer });
+        self.plan.ops.extend(kept.map(|kept| Op::KeepOutputs { targets: [kept, &[queries]].concat() }));
         self.make(self.width(queries), |out| Op::Attention { queries, kv_layer, scale, windowed, out })
     }
 
@@ -184,9 +166,5 @@ impl TestModel {
             self.plan.ops.push(Op::KeepOutputs { targets: vec![self.plan.hidden] });
         }
         self
-    }
-
-    pub fn has_quantized_weights(&self) -> bool {
-        self.shapes.iter().any(|shape| !shape.kind.is_float())
     }
 }

@@ -13,7 +13,7 @@ const PROJECTED_ROWS: usize = 11;
 
 enum Action {
     Run { entries: Vec<PassEntry>, outputs: Vec<u32>, sequences: Vec<Vec<u32>> },
-    Shift { source: u32, target: u32, delta: i32 },
+    Shift { moves: Vec<[u32; 2]>, delta: i32 },
     Fill(u32),
     Read(u32),
     FillState(u32),
@@ -94,6 +94,7 @@ impl Script {
             PassEntry {
                 long_rope: sequence % 2 == 1,
                 input,
+                unread_token: None,
                 position: first_position + index as u32,
                 // The rotary position differs from the position, so that a back end that takes one for the other fails.
                 rotary_position: (first_position + index as u32) as i32 - index as i32 / 3,
@@ -142,12 +143,13 @@ impl Script {
     }
 
     pub fn shift(mut self, sequence: usize, delta: i32, in_place: bool) -> Self {
+        let mut moves = Vec::new();
         for (index, source) in self.sequences[sequence].clone().into_iter().enumerate() {
             let target = if in_place { source } else { self.new_cell() };
             self.sequences[sequence][index] = target;
-            self = self.then(Action::Shift { source, target, delta });
+            moves.push([source, target]);
         }
-        self
+        self.then(Action::Shift { moves, delta })
     }
 
     pub fn collecting_squares(self, passes: impl FnOnce(Self) -> Self) -> Self {
@@ -179,19 +181,13 @@ impl Script {
     }
 
     /// Does the actions to a session, and returns all the rows that they read.
-    pub async fn play(
-        &self,
-        session: &mut impl Session,
-        plan: &Plan,
-        mut before_pass: impl FnMut(),
-    ) -> Result<Vec<Vec<f32>>> {
+    pub async fn play(&self, session: &mut impl Session, plan: &Plan) -> Result<Vec<Vec<f32>>> {
         let (mut read, mut rng) = (Vec::new(), Rng::with_seed(5));
         let mut random = |count: usize| (0..count).map(|_| 4.0 * rng.f32() - 2.0).collect::<Vec<_>>();
         for (action, cells, states) in &self.actions {
-            session.reserve(*cells, if plan.can_rewind() { 0 } else { *states })?;
+            session.reserve(*cells, if plan.can_rewind() { 0 } else { *states }).await?;
             match *action {
                 Action::Run { ref entries, ref outputs, ref sequences } => {
-                    before_pass();
                     session.run(&Pass { entries, outputs, sequences }).await?;
                     for output in 0..outputs.len() {
                         read.push(session.read_value(plan.hidden, output).await?.to_vec());
@@ -202,7 +198,11 @@ impl Script {
                         read.extend(session.project(tile).await?.map(<[f32]>::to_vec));
                     }
                 }
-                Action::Shift { source, target, delta } => session.shift_cell(source, target, delta, source % 2 == 1),
+                Action::Shift { ref moves, delta } => {
+                    moves
+                        .iter()
+                        .for_each(|&[source, target]| session.shift_cell(source, target, delta, source % 2 == 1));
+                }
                 Action::Fill(cell) => {
                     session
                         .write_cell(cell, &random(plan.cell_size()).into_iter().map(f16::from_f32).collect::<Vec<_>>());
@@ -221,7 +221,9 @@ impl Script {
                 Action::ReadState(state) => read.push(session.read_state(state).await?.to_vec()),
                 Action::CollectSquares => session.collect_input_squares(),
                 Action::ReadSquares => {
-                    for (weight, squares) in session.input_squares().await? {
+                    let mut all = session.input_squares().await?;
+                    all.sort_by_key(|(weight, _)| weight.0);
+                    for (weight, squares) in all {
                         read.push(vec![weight.0 as f32, squares.rows as f32]);
                         read.push(squares.sums.iter().map(|&sum| sum as f32).collect());
                     }

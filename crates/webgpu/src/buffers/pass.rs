@@ -1,13 +1,16 @@
 //! What the kernels are told of a pass, and the buffers that carry it.
-//!
-//! A pass has two *row sets*. Ops before `KeepOutputs` have a row for each entry, and those after it for each output.
 
 use crate::device::{Buffer, Device};
+use crate::fusion::RowSet;
 use bytemuck::{Pod, Zeroable};
-use weft_core::backend::Pass;
+use weft_core::backend::{Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::plan::{Plan, Rope};
 
+/// Passes of up to so many rows run the mat-vec. It unpacks the weights for each row, but reads them from memory once.
+const MAT_VEC_ROWS: usize = 8;
+/// The most cells that one dispatch shifts.
+pub const MAX_MOVES: usize = 4096;
 /// Attention cuts each sequence into *parts*, so that a few queries still keep a GPU busy. This is the most parts.
 const MAX_SPLITS: usize = 64;
 /// A sequence gets one part for every so many keys, rounded up.
@@ -15,8 +18,8 @@ const MIN_PART_KEYS: usize = 128;
 /// Sequences are cut only so far that all rows of the pass together have no more parts than this.
 pub const MAX_PARTS: usize = 256;
 
-/// The same as `Entry` in `row_set.wgsl`, which explains the fields.
-#[derive(Clone, Copy, Pod, Zeroable)]
+/// The same as `Entry` in `pass.wgsl`, which explains the fields.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct GpuEntry {
     lookups: [u32; 3],
@@ -42,13 +45,22 @@ pub struct PassShape {
     pub keys: usize,
     /// The number of parts into which attention cuts each sequence.
     pub splits: usize,
+    /// Whether the mat-muls are tiled.
+    pub is_tiled: bool,
+    /// Whether no row sees the cell of another, as in a step of generation.
+    pub is_step: bool,
     /// Whether `KeepOutputs` has to move any row.
     pub has_moved: bool,
-    pub has_vectors: bool,
 }
 
-pub struct RowSet {
-    /// A `Header` of `row_set.wgsl`.
+impl PassShape {
+    pub fn of(rows: usize) -> Self {
+        Self { rows, is_tiled: rows > MAT_VEC_ROWS, ..Self::default() }
+    }
+}
+
+pub struct RowBuffers {
+    /// A `Header` of `pass.wgsl`.
     pub header: Buffer,
     /// A [`GpuEntry`] for each row.
     pub entries: Buffer,
@@ -56,111 +68,130 @@ pub struct RowSet {
 }
 
 pub struct PassBuffers {
-    pub row_sets: [RowSet; 2],
-    /// The cells of the pass's sequences, one list after the other.
+    /// One for each [`RowSet`].
+    pub row_sets: [RowBuffers; 3],
+    /// The cells of the pass's sequences, one list after the other. A shift has its moves here.
     pub lists: Buffer,
-    /// The input vectors of the pass, `[vector][width]`. There is no buffer until a pass has one.
-    pub vectors: Option<Buffer>,
-    /// For each RoPE of the plan, the rotations of this pass: `[entry][pairs / 4][cos, sin]`.
-    pub rope_tables: Vec<Buffer>,
+    /// The input vectors of the pass, `[vector][width]`.
+    pub vectors: Buffer,
+    /// For each RoPE of the plan, a table of the rotations of this pass: `[entry][pairs / 4][cos, sin]`.
+    pub rotations: Buffer,
+    /// Where each table starts, in [`Rotation`]s.
+    pub rope_tables: Vec<usize>,
     /// Where each sequence's list starts in `lists`, if the sequence is in the pass.
     list_starts: Vec<Option<u32>>,
     // These two are kept between passes, so that writing one allocates nothing.
     entries: Vec<GpuEntry>,
-    rotations: Vec<[[f32; 4]; 2]>,
+    table: Vec<Rotation>,
 }
 
-/// The rotation by so many positions, as `heads.wgsl` reads it: `[pairs / 4][cos, sin]`.
-pub fn rotation(rope: &Rope, long_rope: bool, positions: f64, magnitude: f64) -> impl Iterator<Item = [[f32; 4]; 2]> {
+/// The cosines and the sines of four pairs.
+type Rotation = [[f32; 4]; 2];
+
+/// The rotation by so many positions: `[pairs / 4]`.
+fn rotation(rope: &Rope, long_rope: bool, positions: f64, magnitude: f64) -> impl Iterator<Item = Rotation> {
     rope.frequencies_for(long_rope).as_chunks::<4>().0.iter().map(move |frequencies| {
         let pairs = frequencies.map(|frequency| (positions * frequency).sin_cos());
         [pairs.map(|(_, cos)| (magnitude * cos) as f32), pairs.map(|(sin, _)| (magnitude * sin) as f32)]
     })
 }
 
-pub fn rotation_bytes(rope: &Rope) -> u64 {
-    8 * rope.frequencies.len() as u64
-}
-
 impl PassBuffers {
     pub fn new(device: &Device, plan: &Plan, rows: usize, cells: usize) -> Result<Self> {
-        let buffer = |bytes| device.buffer(bytes, "a pass");
-        let row_set = || -> Result<RowSet> {
-            let entries = buffer((rows * size_of::<GpuEntry>()) as u64)?;
-            Ok(RowSet { header: buffer(8)?, entries, shape: PassShape::default() })
+        let buffer = |count: usize, each: usize| device.buffer(count as u64 * each as u64, "a pass");
+        let row_set = || -> Result<RowBuffers> {
+            let (header, entries) = (buffer(2, 4)?, buffer(rows, size_of::<GpuEntry>())?);
+            Ok(RowBuffers { header, entries, shape: PassShape::default() })
         };
-        let (list_starts, entries, rotations) = Default::default();
+        let (mut rope_tables, mut end) = (Vec::new(), 0);
+        for rope in &plan.ropes {
+            rope_tables.push(end);
+            end += rows * rope.frequencies.len() / 4;
+        }
+        let (list_starts, entries, table) = Default::default();
         Ok(Self {
-            row_sets: [row_set()?, row_set()?],
-            lists: buffer(4 * cells as u64)?,
-            rope_tables: plan
-                .ropes
-                .iter()
-                .map(|rope| buffer(rows as u64 * rotation_bytes(rope)))
-                .collect::<Result<_>>()?,
-            vectors: None,
+            row_sets: [row_set()?, row_set()?, row_set()?],
+            lists: buffer(cells.max(2 * MAX_MOVES), 4)?,
+            vectors: buffer(0, 0)?,
+            rotations: buffer(end, size_of::<Rotation>())?,
+            rope_tables,
             list_starts,
             entries,
-            rotations,
+            table,
         })
     }
 
-    /// Lays out the pass's lists of cells, and returns whether it took a new buffer: for more input vectors than any
-    /// pass had before, or because sequences that share cells list more of them than the context has.
-    pub fn reserve(&mut self, device: &Device, pass: &Pass<'_>) -> Result<bool> {
+    /// Lays out the pass's lists of cells. Returns a buffer that is too small for the pass, if one is, and the bytes that it
+    /// needs: for more input vectors than any pass had before, or since sequences that share cells each list them.
+    pub fn lay_out(&mut self, pass: &Pass<'_>) -> Option<(&mut Buffer, u64)> {
         self.list_starts.clear();
         self.list_starts.resize(pass.sequences.len(), None);
-        let mut bytes = 0;
+        let mut list_bytes = 0;
         for entry in pass.entries {
             self.list_starts[entry.sequence].get_or_insert_with(|| {
-                let start = bytes / 4;
-                bytes += 4 * pass.sequences[entry.sequence].len() as u64;
+                let start = list_bytes / 4;
+                list_bytes += 4 * pass.sequences[entry.sequence].len() as u64;
                 start as u32
             });
         }
-        let grows = bytes > self.lists.0.size();
-        if grows {
-            let size = (2 * bytes).min(device.binding_bytes).max(bytes);
-            self.lists = device.buffer(size, "the lists of a pass's cells")?;
-        }
-
         let vectors = pass.entries.iter().filter_map(|entry| entry.input.vector());
-        let vector_bytes: u64 = vectors.map(|vector| size_of_val(vector) as u64).sum();
-        let vectors_grow = vector_bytes > self.vectors.as_ref().map_or(0, |buffer| buffer.0.size());
-        if vectors_grow {
-            let size = vector_bytes.next_power_of_two().min(device.binding_bytes).max(vector_bytes);
-            self.vectors = Some(device.buffer(size, "the input vectors")?);
-        }
-        Ok(grows || vectors_grow)
+        let vector_bytes = vectors.map(|vector| size_of_val(vector) as u64).sum();
+        let needs = [(&mut self.lists, list_bytes), (&mut self.vectors, vector_bytes)];
+        needs.into_iter().find(|(buffer, bytes)| buffer.bytes < *bytes)
     }
 
-    /// Writes all that the kernels need of a pass. [`Self::reserve`] must come first.
-    pub fn write(&mut self, device: &Device, plan: &Plan, pass: &Pass<'_>) {
+    /// Writes all that the kernels need of a pass. [`Self::lay_out`] must come first.
+    pub fn write(&mut self, plan: &Plan, pass: &Pass<'_>) {
         for (cells, start) in pass.sequences.iter().zip(&self.list_starts) {
-            start.iter().for_each(|&start| device.write(&self.lists, 4 * u64::from(start), cells));
+            start.iter().for_each(|&start| self.lists.write(4 * u64::from(start), cells));
         }
-        if let Some(buffer) = &self.vectors {
-            for (index, vector) in (0..).zip(pass.entries.iter().filter_map(|entry| entry.input.vector())) {
-                device.write(buffer, index * size_of_val(vector) as u64, vector);
+        for (index, vector) in (0..).zip(pass.entries.iter().filter_map(|entry| entry.input.vector())) {
+            self.vectors.write(index * size_of_val(vector) as u64, vector);
+        }
+        for (index, rope) in plan.ropes.iter().enumerate() {
+            for entry in pass.entries {
+                self.table.extend(rotation(rope, entry.long_rope, entry.rotary_position.into(), rope.magnitude));
             }
+            self.write_table(index);
         }
-        for (rope, buffer) in plan.ropes.iter().zip(&self.rope_tables) {
-            self.rotations.clear();
-            self.rotations.extend(
-                pass.entries
-                    .iter()
-                    .flat_map(|entry| rotation(rope, entry.long_rope, entry.rotary_position.into(), rope.magnitude)),
-            );
-            device.write(buffer, 0, &self.rotations);
-        }
-        self.write_row_set(device, pass, 0, &mut (0..pass.entries.len() as u32));
-        self.write_row_set(device, pass, 1, &mut pass.outputs.iter().copied());
+        self.write_rows(pass, RowSet::Entries, &mut (0..pass.entries.len() as u32));
+        self.write_rows(pass, RowSet::Outputs, &mut pass.outputs.iter().copied());
     }
 
-    fn write_row_set(&mut self, device: &Device, pass: &Pass<'_>, index: usize, rows: &mut dyn Iterator<Item = u32>) {
-        let (entries, row_set) = (&mut self.entries, &mut self.row_sets[index]);
-        let mut vectors = 0..;
-        entries.clear();
+    /// Writes the rotation that the moves of a shift share, as the first row of each table.
+    pub fn write_shift(&mut self, plan: &Plan, delta: i32, long_rope: bool) {
+        for (index, rope) in plan.ropes.iter().enumerate() {
+            self.table.extend(rotation(rope, long_rope, delta.into(), 1.0));
+            self.write_table(index);
+        }
+    }
+
+    /// Says which outputs to project.
+    pub fn write_projected(&mut self, outputs: &[u32]) {
+        self.entries.extend(outputs.iter().map(|&row| GpuEntry { row, ..GpuEntry::default() }));
+        self.write_entries(RowSet::Projected, PassShape::of(outputs.len()));
+    }
+
+    /// Where the token of one of the pass's entries lies.
+    pub fn token_of(&self, entry: usize) -> (&Buffer, u64) {
+        (&self.row_sets[RowSet::Entries as usize].entries, (entry * size_of::<GpuEntry>()) as u64)
+    }
+
+    fn write_table(&mut self, rope: usize) {
+        self.rotations.write((self.rope_tables[rope] * size_of::<Rotation>()) as u64, &self.table);
+        self.table.clear();
+    }
+
+    fn write_entries(&mut self, row_set: RowSet, shape: PassShape) {
+        let buffers = &mut self.row_sets[row_set as usize];
+        buffers.shape = shape;
+        buffers.header.write(0, &[shape.rows as u32, shape.splits as u32]);
+        buffers.entries.write(0, &self.entries);
+        self.entries.clear();
+    }
+
+    fn write_rows(&mut self, pass: &Pass<'_>, row_set: RowSet, rows: &mut dyn Iterator<Item = u32>) {
+        let (entries, mut vectors) = (&mut self.entries, 0..);
         entries.extend(rows.map(|row| {
             let entry = &pass.entries[row as usize];
             GpuEntry {
@@ -177,8 +208,7 @@ impl PassBuffers {
             }
         }));
 
-        let mut shape = PassShape { rows: entries.len(), ..PassShape::default() };
-        let mut start = 0;
+        let (mut shape, mut start) = (PassShape::of(entries.len()), 0);
         while let Some(&GpuEntry { list, .. }) = entries.get(start) {
             let length = entries[start..].iter().take_while(|entry| entry.list == list).count();
             entries[shape.runs].run = [start as u32, (start + length) as u32];
@@ -188,10 +218,15 @@ impl PassBuffers {
         shape.keys = entries.iter().map(|entry| entry.visible as usize).max().unwrap_or(0);
         shape.splits = shape.keys.div_ceil(MIN_PART_KEYS).min(MAX_PARTS / shape.rows.max(1)).clamp(1, MAX_SPLITS);
         shape.has_moved = (0..).zip(&*entries).any(|(place, entry)| entry.row != place);
-        shape.has_vectors = vectors.start > 0;
-
-        row_set.shape = shape;
-        device.write(&row_set.header, 0, &[shape.rows as u32, shape.splits as u32]);
-        device.write(&row_set.entries, 0, entries);
+        shape.is_step = shape.longest_run == 1 && sees_no_other(pass);
+        self.write_entries(row_set, shape);
     }
+}
+
+/// Whether each entry is the last that it sees, and sees no cell that another entry of the pass writes. An entry comes
+/// after those that it sees, so if any of its earlier cells is new, the one just before it is.
+fn sees_no_other(pass: &Pass<'_>) -> bool {
+    let is_new = |cell: &u32| pass.entries.iter().any(|other| pass.own_cell(other) == *cell);
+    let follows_new = |entry: &PassEntry| pass.sequences[entry.sequence][..entry.index].last().is_some_and(is_new);
+    pass.entries.iter().all(|entry| entry.visible == entry.index + 1 && !follows_new(entry))
 }

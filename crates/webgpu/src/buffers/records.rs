@@ -4,10 +4,13 @@
 //! kernel binds only what it needs. Where one buffer could not hold a field of all records, its heads are divided among
 //! several *shards*.
 
-use crate::device::{Buffer, Commands, Device};
+use crate::device::{Buffer, Device};
 use std::ops::Range;
-use weft_core::error::Result;
+use weft_core::error::{Code, Result};
 use weft_core::heap::zeroed;
+
+/// Records grow in so many rounds. Only the old buffers of one round take memory beside the new ones.
+const ROUNDS: usize = 8;
 
 /// The size of a field, in 32-bit words. A field that cannot be divided counts as one head.
 #[derive(Clone, Copy)]
@@ -21,7 +24,7 @@ pub struct HeadShard {
     pub buffer: Buffer,
     pub heads: Range<usize>,
     /// Which words of a whole record it holds.
-    words: Range<usize>,
+    pub words: Range<usize>,
     field: usize,
 }
 
@@ -48,7 +51,7 @@ impl ShardedRecords {
         let capacity = capacity.min(limit);
         let (mut shards, mut start) = (Vec::new(), 0);
         for (field, &FieldShape { heads, head_words }) in fields.iter().enumerate() {
-            let per_shard = (device.binding_bytes / bytes(limit.max(1), head_words)).max(1) as usize;
+            let per_shard = (device.binding_bytes.get() / bytes(limit.max(1), head_words)).max(1) as usize;
             for first in (0..heads).step_by(per_shard) {
                 let heads = first..heads.min(first + per_shard);
                 let words = start..start + heads.len() * head_words;
@@ -69,6 +72,11 @@ impl ShardedRecords {
         &self.shards[start_of(field)..start_of(field + 1)]
     }
 
+    /// The shards of the field that starts at this word of a record.
+    pub fn shards_at(&self, word: usize) -> &[HeadShard] {
+        self.shards(self.shards[self.shards.partition_point(|shard| shard.words.start < word)].field)
+    }
+
     pub fn capacity(&self) -> usize {
         self.capacity
     }
@@ -77,51 +85,81 @@ impl ShardedRecords {
         self.shards.last().map_or(0, |shard| shard.words.end)
     }
 
-    /// Moves the records to new buffers that hold at least `count`.
-    pub fn grow(&mut self, commands: &mut Commands, count: usize) -> Result<()> {
-        let device = commands.device.clone();
+    /// Makes room for at least `count` records, and for twice as many as before if the GPU has the memory. After a failure
+    /// it holds what it held before.
+    pub async fn grow(&mut self, device: &Device, count: usize) -> Result<()> {
         let widest = self.shards.iter().map(|shard| shard.words.len()).max().unwrap_or(1);
-        let bindable = (device.binding_bytes / bytes(1, widest)) as usize;
-        let capacity = (2 * self.capacity).min(self.limit).min(bindable).max(count);
-        let larger = self.shards.iter().map(|shard| device.buffer(bytes(capacity, shard.words.len()), self.purpose));
-        let mut buffers = larger.collect::<Result<Vec<_>>>()?;
-        for (shard, buffer) in self.shards.iter_mut().zip(&mut buffers) {
-            commands.copy((&shard.buffer, 0), (buffer, 0), bytes(self.capacity, shard.words.len()));
-            std::mem::swap(&mut shard.buffer, buffer);
+        let most = self.limit.min((device.binding_bytes.get() / bytes(1, widest)) as usize);
+        let [ample, snug] = [2 * self.capacity, count + count / 16].map(|wanted| wanted.min(most).max(count));
+        let (round, mut capacity) = (self.shards.len().div_ceil(ROUNDS).max(1), ample);
+        // If memory ran out half way, the larger buffers would hold on to what others need. So it is first asked for.
+        while let Err(error) = device.attempt(|| self.probe(device, capacity, round)).await {
+            if error.code != Code::OutOfMemory || capacity <= snug {
+                return Err(error);
+            }
+            capacity = snug;
         }
-        // The old buffers are about to be destroyed.
-        commands.submit();
+        for shards in self.shards.chunks_mut(round) {
+            // The GPU gives memory back only once it has caught up, which a read waits for.
+            shards[0].buffer.read(0, &mut [0; 4]).await?;
+            let larger = |shard: &HeadShard| device.buffer(bytes(capacity, shard.words.len()), self.purpose);
+            let buffers = device.attempt(|| shards.iter().map(larger).collect::<Result<Vec<_>>>()).await?;
+            for (shard, buffer) in shards.iter_mut().zip(buffers) {
+                shard.buffer.copy_to(0, &buffer, 0, bytes(self.capacity, shard.words.len()));
+                shard.buffer = buffer;
+            }
+        }
         self.capacity = capacity;
         Ok(())
     }
 
-    /// Writes a record's words from `first` on, before all commands that are not yet submitted.
-    pub fn write(&self, device: &Device, record: usize, first: usize, data: &[u8]) {
+    /// Allocates the most that growing to `capacity` will add, with `round` shards at a time.
+    fn probe(&self, device: &Device, capacity: usize, round: usize) -> Result<Vec<Buffer>> {
+        let added = self.shards.iter().enumerate().map(|(index, shard)| {
+            let freed = if index + round < self.shards.len() { shard.buffer.bytes } else { 0 };
+            device.buffer(bytes(capacity, shard.words.len()).saturating_sub(freed), self.purpose)
+        });
+        added.collect()
+    }
+
+    /// Writes a record's words from `first` on.
+    pub fn write(&self, record: usize, first: usize, data: &[u8]) {
         for HeadShard { buffer, words, .. } in &self.shards {
             let (start, end) = (words.start.max(first), words.end.min(first + data.len() / 4));
             if start < end {
                 let offset = bytes(record, words.len()) + bytes(1, start - words.start);
-                device.write(buffer, offset, &data[4 * (start - first)..4 * (end - first)]);
+                buffer.write(offset, &data[4 * (start - first)..4 * (end - first)]);
             }
         }
     }
 
+    /// Reads some words of one record, which must be whole fields, with a round trip for each shard.
+    pub async fn read(&self, record: usize, fields: Range<usize>) -> Result<Vec<u32>> {
+        let mut out = vec![0; fields.len()];
+        for HeadShard { buffer, words, .. } in self.shards.iter().filter(|shard| fields.contains(&shard.words.start)) {
+            let part = &mut out[words.start - fields.start..words.end - fields.start];
+            buffer.read(bytes(record, words.len()), bytemuck::cast_slice_mut(part)).await?;
+        }
+        Ok(out)
+    }
+
     /// Reads some records with as few round trips as the size of a buffer allows.
-    pub async fn fetch(&self, commands: &mut Commands, records: Range<usize>) -> Result<Fetched> {
+    pub async fn fetch(&self, device: &Device, records: Range<usize>) -> Result<Fetched> {
         let total = bytes(records.len(), self.record_words());
         let mut words = zeroed::<u32>(total / 4, self.purpose)?;
-        let gathered = commands.device.buffer(total.min(commands.device.binding_bytes), self.purpose)?;
+        let gathered = device.attempt(|| device.buffer(total.min(device.binding_bytes.get()), self.purpose)).await?;
         let mut rest = &self.shards[..];
         while let Some(first) = rest.first() {
             let offset = |word: usize| bytes(records.len(), word - first.words.start);
             let fitting;
-            (fitting, rest) = rest.split_at(rest.partition_point(|shard| offset(shard.words.end) <= gathered.0.size()));
+            (fitting, rest) = rest.split_at(rest.partition_point(|shard| offset(shard.words.end) <= gathered.bytes));
             for HeadShard { buffer, words, .. } in fitting {
-                let source = (buffer, bytes(records.start, words.len()));
-                commands.copy(source, (&gathered, offset(words.start)), bytes(records.len(), words.len()));
+                let [from, size] = [records.start, records.len()].map(|count| bytes(count, words.len()));
+                buffer.copy_to(from, &gathered, offset(words.start), size);
             }
             let end = fitting[fitting.len() - 1].words.end;
-            commands.read(&gathered, 0, &mut words[records.len() * first.words.start..records.len() * end]).await?;
+            let out = &mut words[records.len() * first.words.start..records.len() * end];
+            gathered.read(0, bytemuck::cast_slice_mut(out)).await?;
         }
         Ok(Fetched { records, words })
     }

@@ -1,57 +1,43 @@
 //! The importance matrix: sums of the squares of each mat-mul's inputs.
 
-use super::pass::PassShape;
-use super::records::{FieldShape, ShardedRecords};
-use crate::device::{Commands, Device};
-use crate::fusion::{FusedOp, Products};
+use crate::device::{Buffer, Device};
+use crate::fusion::{FusedOp, Graph, RowSet};
 use weft_core::backend::InputSquares;
 use weft_core::error::Result;
-use weft_core::plan::{Op, Plan, Weight};
+use weft_core::heap::zeroed;
+use weft_core::plan::{Op, Weight};
 
 pub struct SquareSums {
-    /// One record, with a field of `[columns]` sums for each fused op of mat-muls.
-    pub sums: ShardedRecords,
-    /// How many rows have been summed in each row set.
-    rows: [u64; 2],
-}
-
-/// Each fused op of mat-muls, with the row set that it works on.
-fn mat_muls(fused_ops: &[FusedOp]) -> impl Iterator<Item = (&Products, usize)> {
-    let mut row_set = 0;
-    fused_ops.iter().filter_map(move |fused_op| match fused_op {
-        FusedOp::Products(products) => Some((products, row_set)),
-        FusedOp::Other { op, .. } => {
-            row_set += usize::from(matches!(op, Op::KeepOutputs { .. }));
-            None
-        }
-    })
+    /// `[column]` for one fused op of mat-muls after the other.
+    pub sums: Buffer,
+    /// Where each fused op's sums start, in `vec4f`, and where the last ends.
+    pub starts: Vec<usize>,
+    /// How many entries and how many outputs have been summed.
+    pub rows: [u64; 2],
 }
 
 impl SquareSums {
-    pub fn new(device: &Device, plan: &Plan, fused_ops: &[FusedOp]) -> Result<Self> {
-        let widths = mat_muls(fused_ops).map(|(products, _)| plan.widths[products.input.0]);
-        let fields: Vec<_> = widths.map(|head_words| FieldShape { heads: 1, head_words }).collect();
-        Ok(Self { sums: ShardedRecords::new(device, &fields, 1, 1, "the importance matrix")?, rows: [0; 2] })
-    }
-
-    pub fn count(&mut self, shapes: [PassShape; 2]) {
-        self.rows.iter_mut().zip(shapes).for_each(|(rows, shape)| *rows += shape.rows as u64);
-    }
-
-    pub async fn read(
-        &self,
-        commands: &mut Commands,
-        plan: &Plan,
-        fused_ops: &[FusedOp],
-    ) -> Result<Vec<(Weight, InputSquares)>> {
-        let fetched = self.sums.fetch(commands, 0..1).await?;
-        let (mut sums, mut all) = (fetched.words.iter().map(|&bits| f64::from(f32::from_bits(bits))), Vec::new());
-        for (Products { input, products, .. }, row_set) in mat_muls(fused_ops) {
-            let squares =
-                InputSquares { sums: sums.by_ref().take(plan.widths[input.0]).collect(), rows: self.rows[row_set] };
-            all.extend(products.iter().map(|product| (product.weight, squares.clone())));
+    pub fn new(device: &Device, graph: &Graph, fused_ops: &[FusedOp]) -> Result<Self> {
+        let (mut starts, mut end) = (vec![0], 0);
+        for fused_op in fused_ops {
+            end += fused_op.multiplied(graph).map_or(0, |input| graph.width(input) / 4);
+            starts.push(end);
         }
-        all.retain(|(_, squares)| squares.rows > 0);
+        Ok(Self { sums: device.buffer(16 * end as u64, "the importance matrix")?, starts, rows: [0; 2] })
+    }
+
+    pub async fn read(&self, graph: &Graph, fused_ops: &[FusedOp]) -> Result<Vec<(Weight, InputSquares)>> {
+        let (mut sums, mut all) = (zeroed::<f32>(self.sums.bytes / 4, "the importance matrix")?, Vec::new());
+        self.sums.read(0, bytemuck::cast_slice_mut(&mut sums)).await?;
+        for (fused_op, &[start, end]) in fused_ops.iter().zip(self.starts.array_windows()) {
+            let rows = if fused_op.row_set == RowSet::Projected { 0 } else { self.rows[fused_op.row_set as usize] };
+            for &core in fused_op.cores.iter().filter(|_| rows > 0) {
+                if let Op::MatMul { weight, .. } = *graph.op(core) {
+                    let sums = sums[4 * start..4 * end].iter().copied().map(f64::from).collect();
+                    all.push((weight, InputSquares { sums, rows }));
+                }
+            }
+        }
         Ok(all)
     }
 }

@@ -1,93 +1,104 @@
 //! All the buffers of one session.
 
-use super::pass::{MAX_PARTS, PassBuffers, rotation_bytes};
+use super::pass::{MAX_PARTS, PassBuffers};
 use super::records::{FieldShape, ShardedRecords};
 use super::squares::SquareSums;
 use crate::device::{Buffer, Device};
-use crate::fusion::FusedOp;
+use crate::fusion::{FusedOp, Graph, RowSet};
 use weft_core::backend::{Limits, PASS};
 use weft_core::error::Result;
-use weft_core::plan::{Op, Plan, Value};
+use weft_core::plan::{Op, Value};
 
-/// So many cells and states are allocated at first. Their number doubles as the context fills.
+/// So many cells and states are allocated at first.
 const FIRST_CELLS: usize = 512;
 const FIRST_STATES: usize = 2;
-/// The most cells that one dispatch shifts.
-pub const MAX_MOVES: usize = 4096;
 /// The size of a `Block` in `quantized.wgsl`.
-const QUANTIZED_BLOCK_BYTES: usize = 48;
+const QUANTIZED_BLOCK_BYTES: u64 = 48;
 
 pub struct Workspace {
-    /// The plan's values, each `[row][width]`. Those that are never alive together share a buffer.
-    buffers: Vec<Buffer>,
-    buffer_of: Vec<usize>,
+    /// The stored values, each `[row][width]`. One binding holds them all, so a kernel can read as many as it needs.
+    pub arena: Buffer,
+    /// Where each value starts, in `vec4f`. Those that are never alive together share a place.
+    places: Vec<usize>,
+    /// The result of the latest projection: `[output][vocab_size]`, with each row padded to a multiple of 4.
+    pub logits: Buffer,
     pub pass: PassBuffers,
     /// A mat-mul's input as eight-bit codes: `[row][width / 32]` blocks.
-    pub quantized: Buffer,
+    quantized: Buffer,
     /// Attention's partial results: `[row][head][part][head_size + 4]`.
-    pub parts: Buffer,
+    parts: Buffer,
     /// The KV cache. A cell has two fields for each KV layer: its keys and its values.
     pub cells: ShardedRecords,
     /// The recurrent states. Each has a field for each recurrent op.
     pub states: ShardedRecords,
     pub squares: Option<SquareSums>,
-    /// The source and target cells of the shifts in one dispatch.
-    pub moves: Buffer,
-    /// For each RoPE of the plan, the one rotation that those shifts share.
-    pub shift_rope_tables: Vec<Buffer>,
 }
 
 impl Workspace {
-    pub fn new(device: &Device, plan: &Plan, fused_ops: &[FusedOp], limits: Limits) -> Result<Self> {
-        let activations = |rows: usize, row_bytes: usize| device.buffer(rows as u64 * row_bytes as u64, PASS);
-        let (buffer_of, widths) = plan.share_buffers(fused_ops.iter().map(FusedOp::values));
-        let buffers = widths.iter().map(|width| activations(limits.pass_entries, 4 * width));
-        let blocks = if device.features.packed_dot { widths.iter().max().map_or(0, |width| width / 32) } else { 0 };
-        let part_widths = plan.ops.iter().filter_map(|op| match *op {
-            Op::Attention { out, kv_layer, .. } => {
-                Some(plan.widths[out.0] + 4 * plan.widths[out.0] / plan.kv_layers[kv_layer].head_size)
+    pub fn new(device: &Device, graph: &Graph, fused_ops: &[FusedOp], limits: Limits) -> Result<Self> {
+        let (plan, rows) = (&graph.plan, limits.pass_entries);
+        let (slot_of, widths) = plan.share_buffers(fused_ops.iter().map(|fused_op| in_arena(graph, fused_op)));
+        let arena = device.buffer(4 * rows as u64 * widths.iter().sum::<usize>() as u64, PASS)?;
+        let mut places =
+            Vec::from_iter(slot_of.into_iter().map(|slot| widths[..slot].iter().sum::<usize>() / 4 * rows));
+        let mut row_of_logits = 0;
+        if let Some(logits) = places.last_mut().filter(|_| plan.projection.is_some()) {
+            (*logits, row_of_logits) = (0, plan.widths[plan.widths.len() - 1]);
+        }
+
+        let (mut widest_input, mut widest_parts, mut state_fields) = (0, 0, Vec::new());
+        for (op, &width) in plan.ops.iter().zip(&plan.widths) {
+            match *op {
+                Op::MatMul { input, .. } => widest_input = graph.width(input).max(widest_input),
+                Op::Attention { kv_layer, .. } => {
+                    widest_parts = (width + 4 * width / plan.kv_layers[kv_layer].head_size).max(widest_parts);
+                }
+                Op::Convolve { taps, .. } => state_fields.push(FieldShape { heads: 1, head_words: (taps - 1) * width }),
+                Op::DeltaRule(rule) => {
+                    state_fields.push(FieldShape { heads: rule.value_heads, head_words: rule.head_size.pow(2) });
+                }
+                _ => {}
             }
-            _ => None,
-        });
-        let cell_fields: Vec<_> = plan
-            .kv_layers
-            .iter()
-            .flat_map(|layer| [FieldShape { heads: layer.heads, head_words: layer.head_size / 2 }; 2])
-            .collect();
-        let state_fields: Vec<_> = state_fields(plan).into_iter().map(|(_, field)| field).collect();
+        }
+        let cell_fields = plan.kv_layers.iter().map(|layer| (layer.heads, layer.head_size / 2));
+        let cell_fields =
+            Vec::from_iter(cell_fields.flat_map(|(heads, head_words)| [FieldShape { heads, head_words }; 2]));
         Ok(Self {
-            buffers: buffers.collect::<Result<_>>()?,
-            buffer_of,
-            pass: PassBuffers::new(device, plan, limits.pass_entries, limits.cells)?,
-            quantized: activations(limits.pass_entries, blocks.max(1) * QUANTIZED_BLOCK_BYTES)?,
-            parts: device.buffer(4 * MAX_PARTS as u64 * part_widths.max().unwrap_or(0) as u64, "attention")?,
+            arena,
+            places,
+            logits: device.buffer(4 * limits.projected_rows as u64 * row_of_logits as u64, "the outputs")?,
+            pass: PassBuffers::new(device, plan, rows, limits.cells)?,
+            quantized: device.buffer(rows as u64 * (widest_input / 32) as u64 * QUANTIZED_BLOCK_BYTES, PASS)?,
+            parts: device.buffer(4 * MAX_PARTS as u64 * widest_parts as u64, "attention")?,
             cells: ShardedRecords::new(device, &cell_fields, FIRST_CELLS, limits.cells, "the context")?,
             states: ShardedRecords::new(device, &state_fields, FIRST_STATES, limits.states, "the recurrent states")?,
             squares: None,
-            moves: device.buffer(8 * MAX_MOVES as u64, "shifts")?,
-            shift_rope_tables: plan
-                .ropes
-                .iter()
-                .map(|rope| device.buffer(rotation_bytes(rope), "shifts"))
-                .collect::<Result<_>>()?,
         })
     }
 
-    pub fn value(&self, Value(value): Value) -> &Buffer {
-        &self.buffers[self.buffer_of[value]]
+    pub fn place(&self, Value(value): Value) -> usize {
+        self.places[value]
+    }
+
+    /// The buffer that shaders declare under this name.
+    pub fn named(&self, name: &str, row_set: RowSet) -> &Buffer {
+        match name {
+            "header" => &self.pass.row_sets[row_set as usize].header,
+            "entries" => &self.pass.row_sets[row_set as usize].entries,
+            "rotations" => &self.pass.rotations,
+            "cells" => &self.pass.lists,
+            "input_vectors" => &self.pass.vectors,
+            "arena" => &self.arena,
+            "logits" => &self.logits,
+            "quantized" => &self.quantized,
+            "parts" => &self.parts,
+            _ => unreachable!("no buffer is named {name}"),
+        }
     }
 }
 
-/// Where each recurrent op's part of a state starts, and its shape. The parts follow one another without gaps.
-pub fn state_fields(plan: &Plan) -> Vec<(usize, FieldShape)> {
-    let field = |op: &Op| match *op {
-        Op::Convolve { out, taps, state, .. } => {
-            Some((state, FieldShape { heads: 1, head_words: (taps - 1) * plan.widths[out.0] }))
-        }
-        Op::DeltaRule(rule) => {
-            Some((rule.state, FieldShape { heads: rule.value_heads, head_words: rule.head_size.pow(2) }))
-        }
-        _ => None,
-    };
-    plan.ops.iter().filter_map(field).collect()
+/// The values that a fused op needs a place for. The tiled mat-mul stores its input, even if no other kernel reads that.
+fn in_arena(graph: &Graph, fused_op: &FusedOp) -> Vec<Value> {
+    let all = fused_op.loaded.iter().copied().chain(fused_op.stored()).chain(fused_op.multiplied(graph));
+    all.filter(|&value| !graph.is_logits(value)).collect()
 }

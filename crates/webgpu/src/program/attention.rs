@@ -1,124 +1,118 @@
-//! The dispatches of RoPE, of storing and shifting keys and values, and of attention.
+//! The dispatches that store, shift and attend to keys and values.
+//!
+//! A step of generation stores its keys in the kernel that attends. Any other pass stores them first, since its entries
+//! may see each other.
 
-use super::builder::ProgramBuilder;
-use super::dispatch::Program;
-use crate::device::Buffer;
-use crate::shaders::{Shader, shader};
-use weft_core::plan::{KvLayer, Value};
+use super::builder::{ProgramBuilder, THREADS, with_team};
+use crate::buffers::pass::PassShape;
+use crate::dispatch::Program;
+use crate::fusion::{FusedOp, MAX_HEAD_SIZE};
+use crate::profile::{Family, Variant};
+use crate::shaders::Shader;
+use weft_core::error::Result;
+use weft_core::plan::{KvLayer, Op, Pairing, Value};
 
 /// A *bundle* is the queries that one workgroup takes. Workgroup memory holds so many of their numbers, beside the
-/// scores.
-const BUNDLE_NUMBERS: usize = 2048;
-pub const MAX_HEAD_SIZE: usize = BUNDLE_NUMBERS / 4;
-
-pub struct FusedAttention {
-    pub queries: Value,
-    pub kv_layer: usize,
-    pub rope: Option<usize>,
-    pub scale: f32,
-    pub windowed: bool,
-    pub out: Value,
-}
+/// weights.
+const BUNDLE_NUMBERS: usize = 4 * MAX_HEAD_SIZE;
 
 impl<'a> ProgramBuilder<'a> {
-    pub(super) fn rope(&mut self, target: Value, rope: usize) {
-        let head_size = self.plan.ropes[rope].head_size;
-        let shader = self
-            .with_rotation(shader!(row_set, heads, rope), Some(rope), &self.space.pass.rope_tables)
-            .set("head_size", head_size)
-            .set("heads", self.width(target) / head_size)
-            .bind("entries", &self.row_set().entries)
-            .bind("values", self.value(target));
-        self.for_each_row(shader, self.vectors(target) / 2);
-    }
-
-    pub(super) fn store(&mut self, keys: Value, values: Value, kv_layer: usize, rope: Option<usize>) {
-        for (shader, heads) in self.for_each_shard(shader!(row_set, heads, store), kv_layer) {
-            let shader = self
-                .with_rotation(shader, rope, &self.space.pass.rope_tables)
-                .bind("entries", &self.row_set().entries)
-                .bind("new_keys", self.value(keys))
-                .bind("new_values", self.value(values));
-            self.for_each_row(shader, heads * self.plan.kv_layers[kv_layer].head_size / 8);
-        }
-    }
-
-    /// Builds the program that shifts the cells in the workspace's `moves`. Each move counts as a row.
-    pub fn shift(mut self) -> Program {
-        for (kv_layer, &KvLayer { head_size, rope, .. }) in self.plan.kv_layers.iter().enumerate() {
-            for (shader, heads) in self.for_each_shard(shader!(heads, shift), kv_layer) {
-                let shader =
-                    self.with_rotation(shader, rope, &self.space.shift_rope_tables).bind("moves", &self.space.moves);
-                self.for_each_row(shader, heads * head_size / 8);
+    pub(super) fn attention(&mut self, fused_op: &FusedOp, kv_layer: usize) {
+        let (last, head_size) =
+            (fused_op.cores[fused_op.cores.len() - 1], self.graph.plan.kv_layers[kv_layer].head_size);
+        let attends = matches!(self.graph.op(last), Op::Attention { .. });
+        let mut stored = Vec::new();
+        if let Op::Store { keys, values, .. } = *self.graph.op(fused_op.cores[0]) {
+            stored.extend([("new_keys", keys), ("new_values", values)]);
+            let shader = self.reading("pass activation rope values kv_cache store", fused_op, &stored);
+            for (mut shader, heads) in self.for_each_shard(shader, kv_layer) {
+                let workgroups = (heads * head_size / 8).div_ceil(THREADS);
+                let grid = move |shape: PassShape| (!(attends && shape.is_step)).then_some([workgroups, shape.rows, 1]);
+                self.add(shader.set("writes_cache", true), grid);
             }
         }
-        self.program
+        if attends {
+            self.attend(fused_op, last, stored, true);
+            self.attend(fused_op, last, Vec::new(), false);
+            let (mut shader, heads) = (Shader::new("pass merge"), self.graph.width(last) / head_size);
+            shader.set("head_size", head_size).pass("query_heads", heads).pass("out", self.space.place(last));
+            self.add(&shader, move |shape| (shape.splits > 1).then_some([heads, shape.rows, 1]));
+        }
     }
 
-    pub(super) fn attention(
-        &mut self,
-        FusedAttention { queries, kv_layer, rope, scale, windowed, out }: FusedAttention,
-    ) {
-        let KvLayer { heads: key_heads, head_size, .. } = self.plan.kv_layers[kv_layer];
-        let query_heads = self.width(queries) / head_size;
-        let group = query_heads / key_heads;
-        // A prompt fills large bundles. In generation only the heads of one group can share a bundle, so it gets a
-        // kernel with smaller ones. A *pack* is four queries.
-        let most_packs = (BUNDLE_NUMBERS / head_size / 4).min(4);
-        for (packs, is_prompt) in [(group.div_ceil(4).min(most_packs), false), (most_packs, true)] {
-            for (shader, heads) in self.for_each_shard(shader!(row_set, heads, reduce, attention), kv_layer) {
-                let shader = self
-                    .with_rotation(shader, rope, &self.space.pass.rope_tables)
-                    .set("operation", "Max")
-                    .set("threads", (head_size / 4).next_power_of_two().max(64))
-                    .set("packs", packs)
-                    .set("group", group)
-                    .set("scale", scale)
-                    .set("windowed", windowed)
-                    .bind("header", &self.row_set().header)
-                    .bind("entries", &self.row_set().entries)
-                    .bind("cells", &self.space.pass.lists)
-                    .bind("queries", self.value(queries))
-                    .bind("out", self.value(out))
-                    .bind("parts", &self.space.parts);
-                self.add(shader, move |shape| {
-                    let bundles = (shape.longest_run * group).div_ceil(4 * packs);
-                    (is_prompt == (shape.longest_run > 1)).then_some([heads * bundles, shape.runs, shape.splits])
-                });
+    /// Adds the kernel for steps of generation, or the one for all other passes.
+    fn attend(&mut self, fused_op: &FusedOp, out: Value, mut inputs: Vec<(&'static str, Value)>, for_steps: bool) {
+        let Op::Attention { queries, kv_layer, scale, windowed, .. } = *self.graph.op(out) else { return };
+        let KvLayer { heads: key_heads, head_size, .. } = self.graph.plan.kv_layers[kv_layer];
+        let (width, Variant { threads, tile, subgroups, .. }) =
+            (self.graph.width(out), self.variant(Family::Attention));
+        let (group, tile) = (width / head_size / key_heads, tile.max((head_size / 8).next_power_of_two()));
+        // A prompt fills large bundles. In a step only the heads of one group can share one. A *pack* is four queries.
+        let most_packs = (BUNDLE_NUMBERS / head_size / 4).min(threads / tile);
+        let packs = if for_steps { most_packs.min(group.div_ceil(4)) } else { most_packs };
+
+        let writes_cache = !inputs.is_empty();
+        inputs.push(("queries", queries));
+        let mut shader = self.reading("pass activation rope values team kv_cache attention", fused_op, &inputs);
+        with_team(&mut shader, subgroups);
+        shader
+            .set("writes_cache", writes_cache)
+            .set("tile", tile)
+            .set("packs", packs)
+            .set("group", group)
+            .set("scale", scale)
+            .pass("is_windowed", windowed.into())
+            .pass("query_heads", width / head_size)
+            .pass("out", self.space.place(out));
+        for (shader, heads) in self.for_each_shard(shader, kv_layer) {
+            let grid = move |shape: PassShape| {
+                let bundles = (shape.longest_run * group).div_ceil(4 * packs);
+                (shape.is_step == for_steps).then_some([heads * bundles, shape.runs, shape.splits])
+            };
+            self.add_with_cost(&shader, [0, 2 * heads * group * head_size], Box::new(grid));
+        }
+    }
+
+    /// Builds the program that shifts cells. Each move counts as a row.
+    pub fn shift(mut self) -> Result<Program> {
+        let plan = &self.graph.plan;
+        for (kv_layer, &KvLayer { rope, .. }) in plan.kv_layers.iter().enumerate() {
+            let mut shader = Shader::new("pass rope kv_cache shift");
+            shader
+                .set("writes_cache", true)
+                .set("pairs", rope.map_or(0, |rope| plan.ropes[rope].frequencies.len()))
+                .set("pairs_halves", rope.is_some_and(|rope| plan.ropes[rope].pairing == Pairing::Halves))
+                .pass("table", rope.map_or(0, |rope| self.space.pass.rope_tables[rope]));
+            for (shader, heads) in self.for_each_shard(shader, kv_layer) {
+                self.add(&shader, move |shape| Some([heads, shape.rows, 1]));
             }
         }
-        let shader = shader!(row_set, merge)
-            .set("head_size", head_size)
-            .set("heads", query_heads)
-            .bind("header", &self.row_set().header)
-            .bind("parts", &self.space.parts)
-            .bind("out", self.value(out));
-        self.add(shader, move |shape| (shape.splits > 1).then_some([query_heads, shape.rows, 1]));
+        self.draft.finish(&self.gpu.device)
+    }
+
+    /// A shader in which each of these names is the number of an input.
+    fn reading(&self, files: &'static str, fused_op: &FusedOp, inputs: &[(&'static str, Value)]) -> Shader<'a> {
+        let mut values = self.values(files, &[&fused_op.prologue]);
+        for &(name, input) in inputs {
+            let number = values.read(input);
+            values.shader.set(name, number);
+        }
+        values.finish()
     }
 
     /// Binds the shader to each shard of a KV layer, and returns it with that shard's number of heads.
     fn for_each_shard(&self, shader: Shader<'a>, kv_layer: usize) -> Vec<(Shader<'a>, usize)> {
-        let KvLayer { heads, head_size, .. } = self.plan.kv_layers[kv_layer];
         let shards = self.space.cells.shards(2 * kv_layer).iter().zip(self.space.cells.shards(2 * kv_layer + 1));
         let shaders = shards.map(|(keys, values)| {
-            let shader = (shader.clone())
-                .set("head_size", head_size)
-                .set("all_heads", heads)
-                .set("first_head", keys.heads.start)
-                .set("heads", keys.heads.len())
+            let mut shader = shader.clone();
+            shader
+                .set("head_size", self.graph.plan.kv_layers[kv_layer].head_size)
+                .pass("first_head", keys.heads.start)
+                .pass("heads", keys.heads.len())
                 .bind("keys", &keys.buffer)
                 .bind("values", &values.buffer);
             (shader, keys.heads.len())
         });
         shaders.collect()
-    }
-
-    /// Gives `heads.wgsl` the settings and the table of a RoPE. Without one, it rotates nothing.
-    fn with_rotation(&self, shader: Shader<'a>, rope: Option<usize>, tables: &'a [Buffer]) -> Shader<'a> {
-        let Some(index) = rope else { return shader.set("pairs", 0) };
-        let rope = &self.plan.ropes[index];
-        (shader.set("pairs", rope.frequencies.len()))
-            .set("pairing", format!("{:?}", rope.pairing))
-            .bind("rope_table", &tables[index])
     }
 }

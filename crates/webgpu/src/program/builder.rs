@@ -1,74 +1,66 @@
 //! The builder of programs, and the helpers with which its methods in the neighbouring files add dispatches.
 
-use super::dispatch::{Cost, Dispatch, Program};
-use crate::buffers::pass::{PassShape, RowSet};
+use crate::buffers::pass::PassShape;
 use crate::buffers::workspace::Workspace;
-use crate::device::Buffer;
+use crate::dispatch::{Draft, Grid, Launch};
+use crate::fusion::{Graph, RowSet};
+use crate::profile::{Family, Variant};
 use crate::shaders::Shader;
 use crate::weights::Gpu;
-use weft_core::error::Result;
-use weft_core::plan::{Plan, Value};
+use weft_core::plan::Value;
 
 /// The workgroup size of the kernels that have a thread for each vector or octet of a row.
 pub const THREADS: usize = 64;
 
 pub struct ProgramBuilder<'a> {
     pub(super) gpu: &'a Gpu,
-    pub(super) plan: &'a Plan,
+    pub(super) graph: &'a Graph,
     pub(super) space: &'a Workspace,
-    /// The row set of the ops that are being added: 0 before `KeepOutputs`, and 1 after it.
-    pub(super) row_set: usize,
-    pub(super) program: Program,
+    /// The number and the rows of the fused op that is being added.
+    pub(super) fused_op: usize,
+    pub(super) row_set: RowSet,
+    pub(super) draft: Draft<'a>,
+    pub(super) only: Option<(usize, PassShape)>,
 }
 
 impl<'a> ProgramBuilder<'a> {
-    pub fn new(gpu: &'a Gpu, plan: &'a Plan, space: &'a Workspace) -> Self {
-        Self { gpu, plan, space, row_set: 0, program: Program::default() }
+    pub fn new(gpu: &'a Gpu, graph: &'a Graph, space: &'a Workspace) -> Self {
+        Self { gpu, graph, space, fused_op: 0, row_set: RowSet::Entries, draft: Draft::default(), only: None }
+    }
+
+    /// Limits the program to what one fused op dispatches for a pass of this shape.
+    pub fn only(self, fused_op: usize, shape: PassShape) -> Self {
+        Self { only: Some((fused_op, shape)), ..self }
     }
 
     /// Adds a dispatch of the shader. `grid` gives its workgroups for a pass, or skips it.
-    pub(super) fn add(&mut self, shader: Shader<'_>, grid: impl Fn(PassShape) -> Option<[usize; 3]> + 'static) {
-        let kernel = self.gpu.shaders.kernel(&self.gpu.device, shader);
-        self.program.dispatches.push(Dispatch {
-            kernel,
-            row_set: self.row_set,
-            grid: Box::new(grid),
-            cost: Cost::default(),
-        });
+    pub(super) fn add(&mut self, shader: &Shader<'a>, grid: impl Fn(PassShape) -> Option<[usize; 3]> + 'static) {
+        self.add_with_cost(shader, [0, 0], Box::new(grid));
     }
 
-    /// Adds a dispatch with so many threads for each row.
-    pub(super) fn for_each_row(&mut self, shader: Shader<'_>, threads: usize) {
-        self.add(shader, move |shape| Some([threads.div_ceil(THREADS), shape.rows, 1]));
+    /// Only the mat-muls and the attention of a prompt are worth counting.
+    pub(super) fn add_with_cost(&mut self, shader: &Shader<'a>, cost: [usize; 2], grid: Grid) {
+        if self.only.is_some_and(|(_, shape)| grid(shape).is_none()) {
+            return;
+        }
+        let Self { gpu, space, fused_op, row_set, .. } = *self;
+        let usual = |name: &str| if name == "vectors" { gpu.vectors() } else { space.named(name, row_set) };
+        self.draft.add(gpu, shader, &usual, Launch { fused_op, row_set, grid, cost });
     }
 
-    /// Adds a dispatch with so many threads, each of which goes through all rows.
-    pub(super) fn for_all_rows(&mut self, shader: Shader<'_>, threads: usize) {
-        self.add(shader, move |_| Some([threads.div_ceil(THREADS), 1, 1]));
-    }
-
-    /// A buffer for a number that differs between layers. As a constant in the source, it would give each its own
-    /// pipeline.
-    pub(super) fn constant(&self, bits: u32) -> Result<Buffer> {
-        let buffer = self.gpu.device.buffer(4, "a constant")?;
-        self.gpu.device.write(&buffer, 0, &[bits]);
-        Ok(buffer)
-    }
-
-    pub(super) fn row_set(&self) -> &'a RowSet {
-        &self.space.pass.row_sets[self.row_set]
-    }
-
-    pub(super) fn value(&self, value: Value) -> &'a Buffer {
-        self.space.value(value)
-    }
-
-    pub(super) fn width(&self, Value(value): Value) -> usize {
-        self.plan.widths[value]
+    pub(super) fn variant(&self, family: Family) -> Variant {
+        self.gpu.profile.get()[family as usize]
     }
 
     /// A value's width in `vec4f`.
-    pub(super) fn vectors(&self, value: Value) -> usize {
-        self.width(value) / 4
+    pub(super) fn length(&self, value: Value) -> usize {
+        self.graph.width(value) / 4
     }
+}
+
+/// Gives `team.wgsl` its settings, and returns the size of a team.
+pub fn with_team(shader: &mut Shader<'_>, subgroups: bool) -> usize {
+    let team = if subgroups { 4 } else { 1 };
+    shader.set("subgroups", subgroups).set("team", team);
+    team
 }

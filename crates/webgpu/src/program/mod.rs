@@ -2,13 +2,40 @@
 
 mod attention;
 mod builder;
-mod dispatch;
-mod pass;
 mod products;
 mod recurrent;
 mod rows;
+mod values;
 
-pub use attention::MAX_HEAD_SIZE;
+use crate::dispatch::Program;
+use crate::fusion::FusedOp;
+use weft_core::error::Result;
+use weft_core::plan::Op;
+
 pub use builder::ProgramBuilder;
-pub use dispatch::Program;
-pub use products::ProjectionBuffers;
+
+impl ProgramBuilder<'_> {
+    /// Builds the program of a pass and of its projection.
+    pub fn pass(mut self, fused_ops: &[FusedOp]) -> Result<Program> {
+        for (number, fused_op) in fused_ops.iter().enumerate() {
+            if self.only.is_some_and(|(wanted, _)| wanted != number) {
+                continue;
+            }
+            (self.fused_op, self.row_set) = (number, fused_op.row_set);
+            let Some(&core) = fused_op.cores.first() else {
+                self.rows(fused_op, &fused_op.kept, |_| true);
+                continue;
+            };
+            match *self.graph.op(core) {
+                Op::Embed { table, by, .. } => self.embed(fused_op, table, by),
+                Op::MatMul { input, .. } => self.products(fused_op, input),
+                Op::Store { kv_layer, .. } | Op::Attention { kv_layer, .. } => self.attention(fused_op, kv_layer),
+                Op::Convolve { input, kernel, taps, state, .. } => self.convolve(fused_op, input, kernel, taps, state),
+                Op::DeltaRule(rule) => self.delta_rule(rule, core),
+                Op::KeepOutputs { .. } => self.keep_outputs(&fused_op.loaded),
+                _ => unreachable!("no other op is the core of a kernel"),
+            }
+        }
+        self.draft.finish(&self.gpu.device)
+    }
+}

@@ -1,177 +1,129 @@
 //! The dispatches of mat-muls. Each gets two sets, and a pass's number of rows picks one.
 //!
-//! A few rows take the mat-vec, with the norm and the epilogue fused into it. More rows take the tiled mat-mul, with
-//! the norm and the gating as dispatches of their own.
+//! A few rows take the mat-vec, which computes its prologue itself. More rows take the tiled mat-mul, whose input is
+//! stored first. Both compute their epilogue.
 
 use super::builder::{ProgramBuilder, THREADS};
-use super::dispatch::Program;
-use crate::device::Buffer;
-use crate::fusion::Products;
-use crate::shaders::{Shader, shader};
-use crate::weights::{GpuMatrix, Piece};
+use super::values::KernelValues;
+use crate::buffers::pass::PassShape;
+use crate::fusion::{Branch, FusedOp, RowSet};
+use crate::profile::{Family, Variant};
+use crate::shaders::Shader;
+use crate::weights::GpuMatrix;
 use minijinja::context;
-use weft_core::plan::{Activation, Epilogue, Product, Projection, Weight};
-use weft_quant::gpu_layout::PANEL;
+use weft_core::plan::{Op, Value};
 
-/// Passes of up to so many rows run the mat-vec. It unpacks the weights for each row, but reads them from memory once.
-const MAT_VEC_ROWS: usize = 8;
-/// The most threads among which the mat-vec divides the blocks of one quad.
-const MAX_SLICES: usize = 32;
-/// The tokens and the rows of a tile, as in `mat_mul.wgsl`.
-const TILE: usize = 64;
-
-/// The buffers of a projection.
-pub struct ProjectionBuffers<'a> {
-    /// A row set's header, which gives the most rows that are projected at once.
-    pub header: &'a Buffer,
-    pub input: &'a Buffer,
-    pub out: &'a Buffer,
-}
-
-/// One matrix, or a piece of one, in a dispatch.
-struct BoundMatrix<'a> {
-    matrix: &'a GpuMatrix,
-    piece: &'a Piece,
-    bias: Option<&'a Buffer>,
-    out: &'a Buffer,
-    out_width: usize,
-}
-
-/// A mat-mul's input, and the settings of `epilogue.wgsl`.
-struct MatMulSetup<'a> {
-    header: &'a Buffer,
-    input: &'a Buffer,
-    epilogue: Box<dyn Fn(Shader<'a>) -> Shader<'a>>,
-    /// Passes of up to so many rows take the mat-vec.
-    few: usize,
-}
+/// The rows of a tile of the mat-mul, as in `mat_mul.wgsl`.
+const TILE_ROWS: usize = 64;
 
 impl<'a> ProgramBuilder<'a> {
-    /// `field` is the number of this fused op's sums in the importance matrix.
-    pub(super) fn products(&mut self, &Products { norm, input, ref products, epilogue }: &Products, field: usize) {
-        // The mat-vec never stores a fused norm's result, so its squares could not be summed.
-        let few = if self.space.squares.is_some() { 0 } else { MAT_VEC_ROWS };
-        let bound_of = |&Product { weight, bias, out }: &Product| {
-            let out = if let Epilogue::Add(target) = epilogue { target } else { out };
-            self.bind_pieces(weight, bias, self.value(out), self.width(out))
-        };
-        let bound: Vec<_> = products.iter().flat_map(bound_of).collect();
-        // A dispatch takes either several whole matrices, or one piece of a matrix that is fused with no other.
-        let dispatches = bound.chunks(products.len());
-        let header = &self.row_set().header;
-        let setup = |input, epilogue| MatMulSetup {
-            header,
-            input,
-            epilogue: Box::new(move |shader| with_epilogue(shader, epilogue)),
-            few,
-        };
+    pub(super) fn products(&mut self, fused_op: &FusedOp, input: Value) {
+        // Either all of its matrices are quantised or none is, and only one that is alone has several pieces.
+        let matrix = self.matrix(fused_op.cores[0]);
+        let [mat_vec, mat_mul] = [Family::MatVec, Family::MatMul].map(|family| {
+            let variant = self.variant(family);
+            Variant { packed_dot: variant.packed_dot && !matrix.layout.kind.is_float(), ..variant }
+        });
+        (0..matrix.pieces.len()).for_each(|piece| self.mat_vec(fused_op, input, piece, mat_vec));
 
-        let fused = setup(self.value(norm.map_or(input, |(raw, _)| raw)), epilogue);
-        for bound in dispatches.clone() {
-            let mut shader = shader!(matrix, activation, epilogue, mat_vec);
-            if let Some((_, norm)) = norm {
-                shader = shader.set("epsilon", norm.epsilon).bind("gain", norm.gain.map(|gain| self.gpu.vector(gain)));
-            }
-            self.mat_vec(shader, &fused, bound, matches!(epilogue, Epilogue::Gate(_)));
+        if !fused_op.prologue.is_empty() {
+            let others = fused_op.kept.iter().copied().filter(|&kept| kept != input);
+            self.rows(fused_op, &Vec::from_iter([input].into_iter().chain(others)), |shape| shape.is_tiled);
         }
-
-        let apart = setup(self.value(input), if let Epilogue::Gate(_) = epilogue { Epilogue::Store } else { epilogue });
-        if let Some((raw, norm)) = norm {
-            self.norm(raw, norm, input, few);
+        if let Some(squares) = self.space.squares.as_ref().filter(|_| fused_op.row_set != RowSet::Projected) {
+            let (mut shader, length) = (Shader::new("pass squares"), self.length(input));
+            shader.pass("place", self.space.place(input)).pass("length", length);
+            shader.pass("first", squares.starts[self.fused_op]).bind("squares", &squares.sums);
+            self.add(&shader, move |shape| shape.is_tiled.then_some([length.div_ceil(THREADS), 1, 1]));
         }
-        if let Some(squares) = &self.space.squares {
-            let shader = shader!(row_set, squares).set("width", self.width(input)).bind("header", header);
-            let shader = shader.bind("input", apart.input).bind("sums", &squares.sums.shards(field)[0].buffer);
-            self.for_all_rows(shader, self.vectors(input));
+        if mat_mul.packed_dot {
+            self.quantize(input);
         }
-        self.mat_muls(&apart, &bound, products.len());
-        if let Epilogue::Gate(function) = epilogue {
-            self.activate(products[0].out, function, Some(products[1].out), few);
-        }
+        (0..matrix.pieces.len()).for_each(|piece| self.mat_mul(fused_op, input, piece, mat_mul));
     }
 
-    pub fn projection(
-        mut self,
-        projection: Projection,
-        ProjectionBuffers { header, input, out }: ProjectionBuffers<'a>,
-    ) -> Program {
-        let Projection { weight, bias, scale, cap, size, .. } = projection;
-        let epilogue =
-            Box::new(move |shader: Shader<'a>| shader.set("epilogue", "logits").set("scale", scale).set("cap", cap));
-        let (setup, bound) =
-            (MatMulSetup { header, input, epilogue, few: MAT_VEC_ROWS }, self.bind_pieces(weight, bias, out, size));
-        for bound in bound.chunks(1) {
-            self.mat_vec(shader!(matrix, activation, epilogue, mat_vec), &setup, bound, false);
-        }
-        self.mat_muls(&setup, &bound, 1);
-        self.program
+    fn matrix(&self, product: Value) -> &'a GpuMatrix {
+        let Op::MatMul { weight, .. } = *self.graph.op(product) else { unreachable!("the cores are all mat-muls") };
+        self.gpu.matrix(weight)
     }
 
-    fn bind_pieces(
+    fn mat_vec(&mut self, fused_op: &FusedOp, input: Value, piece: usize, variant: Variant) {
+        let Variant { threads, tile, subgroups, packed_dot } = variant;
+        let files = match packed_dot {
+            true => "pass activation rope reduce values matrix quantized epilogue mat_vec",
+            false => "pass activation rope reduce values matrix epilogue mat_vec",
+        };
+        let mut values = self.values(files, &[&fused_op.prologue, &fused_op.cores, &fused_op.epilogue]);
+        let only_scales = matches!(self.graph.op(input), Op::Norm { norm, .. } if !norm.centred && norm.bias.is_none());
+        values.late_norm = Some(input).filter(|input| only_scales && !fused_op.kept.contains(input));
+        let (number, kept) = (values.read(input), values.write_all(&fused_op.kept));
+        let (mut shader, tiles) = self.with_branches(values, &fused_op.branches, piece, tile);
+        // A narrow input has no work for more threads.
+        let useful = (self.graph.width(input).div_ceil(32).next_power_of_two() * tile / 4).max(32);
+        shader
+            .set("threads", threads.min(useful))
+            .set("tile", tile)
+            .set("subgroups", subgroups)
+            .set("packed_dot", packed_dot)
+            .set("shares_norms", true)
+            .set("input", number)
+            .set("kept", kept);
+        self.add(&shader, move |shape| (!shape.is_tiled).then_some([shape.rows, tiles, 1]));
+    }
+
+    fn quantize(&mut self, input: Value) {
+        let (mut values, blocks) = (self.values("pass values quantized quantize", &[]), self.graph.width(input) / 32);
+        let input = values.read(input);
+        let mut shader = values.finish();
+        shader.set("input", input).pass("blocks", blocks);
+        self.add(&shader, move |shape| shape.is_tiled.then_some([blocks.div_ceil(THREADS), shape.rows, 1]));
+    }
+
+    fn mat_mul(&mut self, fused_op: &FusedOp, input: Value, piece: usize, variant: Variant) {
+        let Variant { threads, tile, packed_dot, .. } = variant;
+        let files = match packed_dot {
+            true => "pass activation values matrix quantized tile_bytes epilogue mat_mul",
+            false => "pass activation values matrix tile_floats epilogue mat_mul",
+        };
+        let mut values = self.values(files, &[&fused_op.cores, &fused_op.epilogue]);
+        if !packed_dot {
+            let input = values.read(input);
+            values.shader.set("input", input);
+        }
+        let (mut shader, tiles) = self.with_branches(values, &fused_op.branches, piece, TILE_ROWS);
+        shader.set("threads", threads).set("tile", tile).set("own_tokens", tile * TILE_ROWS / 4 / threads);
+        let rows: usize = fused_op.cores.iter().map(|&core| self.matrix(core).pieces[piece].rows.len()).sum();
+        let grid = Box::new(move |shape: PassShape| shape.is_tiled.then_some([shape.rows.div_ceil(tile), tiles, 1]));
+        self.add_with_cost(&shader, [rows.saturating_mul(self.graph.width(input)), 0], grid);
+    }
+
+    /// Gives `matrix.wgsl` and `epilogue.wgsl` their settings. Also returns the number of tiles of `tile_rows` rows.
+    fn with_branches(
         &self,
-        weight: Weight,
-        bias: Option<Weight>,
-        out: &'a Buffer,
-        out_width: usize,
-    ) -> Vec<BoundMatrix<'a>> {
-        let (matrix, bias) = (self.gpu.matrix(weight), bias.map(|bias| self.gpu.vector(bias)));
-        matrix.pieces.iter().map(|piece| BoundMatrix { matrix, piece, bias, out, out_width }).collect()
-    }
-
-    fn mat_vec(&mut self, shader: Shader<'a>, setup: &MatMulSetup<'a>, bound: &[BoundMatrix<'a>], is_gated: bool) {
-        let blocks = bound[0].matrix.layout.columns.div_ceil(32);
-        let shader = shader.set("slices", blocks.div_ceil(blocks.div_ceil(MAX_SLICES))).bind("input", setup.input);
-        let (shader, panels) = with_matrices((setup.epilogue)(shader), bound, PANEL);
-        // One workgroup takes the same panel of the gate and of the other matrix.
-        let (panels, few) = (if is_gated { panels / 2 } else { panels }, setup.few);
-        self.add(shader, move |shape| (shape.rows <= few).then_some([shape.rows, panels, 1]));
-    }
-
-    /// Adds the tiled mat-mul, with `together` matrices in each dispatch.
-    fn mat_muls(&mut self, setup: &MatMulSetup<'a>, bound: &[BoundMatrix<'a>], together: usize) {
-        let (width, few) = (bound[0].matrix.layout.columns, setup.few);
-        let is_quantized = bound.iter().all(|one| !one.matrix.layout.kind.is_float());
-        let shader = if is_quantized && self.gpu.device.features.packed_dot {
-            let quantized = &self.space.quantized;
-            let shader =
-                shader!(quantized, quantize).set("width", width).bind("input", setup.input).bind("out", quantized);
-            self.add(shader, move |shape| {
-                (shape.rows > few).then_some([(width / 32).div_ceil(THREADS), shape.rows, 1])
-            });
-            shader!(row_set, matrix, activation, epilogue, quantized, tile_bytes, mat_mul).bind("input", quantized)
-        } else {
-            shader!(row_set, matrix, activation, epilogue, tile_floats, mat_mul).bind("input", setup.input)
-        };
-        let shader = (setup.epilogue)(shader).bind("header", setup.header);
-        for bound in bound.chunks(together) {
-            let (shader, tiles) = with_matrices(shader.clone(), bound, TILE);
-            self.add(shader, move |shape| (shape.rows > few).then_some([shape.rows.div_ceil(TILE), tiles, 1]));
+        mut values: KernelValues<'a, '_>,
+        all: &[Branch],
+        piece: usize,
+        tile_rows: usize,
+    ) -> (Shader<'a>, usize) {
+        let (mut matrices, mut branches, mut tiles) = (Vec::new(), Vec::new(), 0);
+        for (number, Branch { cores, result }) in all.iter().enumerate() {
+            let products = Vec::from_iter(cores.iter().map(|&core| values.read(core)));
+            branches.push(context! { matrix => matrices.len(), products, result => values.write(*result) });
+            for matrix in cores.iter().map(|&core| self.matrix(core)) {
+                values.shader.bind(&format!("weights{}", matrices.len()), &matrix.pieces[piece].buffer);
+                matrices.push(matrix.describe());
+            }
+            let rows = self.matrix(cores[0]).pieces[piece].rows.len();
+            values.shader.pass_nth("first_tile", number, tiles).pass_nth("quads", number, rows.div_ceil(4));
+            tiles += rows.div_ceil(tile_rows);
         }
+        let (mut shader, first) = (values.finish(), self.matrix(all[0].cores[0]));
+        shader
+            .set("width", first.layout.columns)
+            .set("joined", all.iter().map(|branch| branch.cores.len()).max())
+            .set("matrices", matrices)
+            .set("branches", branches)
+            .pass("first_quad", first.pieces[piece].rows.start / 4);
+        (shader, tiles)
     }
-}
-
-fn with_epilogue(shader: Shader<'_>, epilogue: Epilogue) -> Shader<'_> {
-    let (name, function) = match epilogue {
-        Epilogue::Store => ("store", Activation::Identity),
-        Epilogue::Add(_) => ("add", Activation::Identity),
-        Epilogue::Activate(function) => ("activate", function),
-        Epilogue::Gate(function) => ("gate", function),
-    };
-    shader.set("epilogue", name).set("function", format!("{function:?}"))
-}
-
-/// Binds the matrices, whose tiles of `tile_rows` rows follow one another in the grid. Also returns the number of
-/// tiles.
-fn with_matrices<'a>(mut shader: Shader<'a>, bound: &[BoundMatrix<'a>], tile_rows: usize) -> (Shader<'a>, usize) {
-    let (mut matrices, mut first_tile) = (Vec::new(), 0);
-    for (index, &BoundMatrix { matrix, piece, bias, out, out_width }) in bound.iter().enumerate() {
-        let (layout, first_row, rows) = (matrix.describe(), piece.rows.start, piece.rows.len());
-        let tiles = rows.div_ceil(tile_rows);
-        matrices.push(context! { layout, first_row, rows, first_tile, tiles, out_width, has_bias => bias.is_some() });
-        first_tile += tiles;
-        for (name, buffer) in [("weights", Some(&piece.buffer)), ("bias", bias), ("out", Some(out))] {
-            shader = shader.bind(&format!("{name}{index}"), buffer);
-        }
-    }
-    (shader.set("width", bound[0].matrix.layout.columns).set("matrices", matrices), first_tile)
 }

@@ -1,53 +1,51 @@
 //! The dispatches of ops that carry a recurrent state from entry to entry.
 
-use super::builder::ProgramBuilder;
+use super::builder::{ProgramBuilder, THREADS, with_team};
 use crate::buffers::records::HeadShard;
-use crate::buffers::workspace::state_fields;
-use crate::shaders::shader;
+use crate::fusion::FusedOp;
+use crate::profile::Family;
+use crate::shaders::Shader;
 use weft_core::plan::{DeltaRule, Value, Weight};
 
-/// The workgroup size of `delta_rule.wgsl`.
-const DELTA_THREADS: usize = 32;
-
-impl<'a> ProgramBuilder<'a> {
-    pub(super) fn convolve(&mut self, input: Value, kernel: Weight, taps: usize, state: usize, out: Value) {
-        let shader = shader!(row_set, convolve)
-            .set("width", self.width(out))
-            .set("kept", taps - 1)
-            .bind("header", &self.row_set().header)
-            .bind("entries", &self.row_set().entries)
-            .bind("input", self.value(input))
-            .bind("taps", self.gpu.vector(kernel))
-            .bind("states", &self.state_shards(state)[0].buffer)
-            .bind("out", self.value(out));
-        self.for_all_rows(shader, self.vectors(out));
+impl ProgramBuilder<'_> {
+    pub(super) fn convolve(&mut self, fused_op: &FusedOp, input: Value, kernel: Weight, taps: usize, state: usize) {
+        let FusedOp { prologue, cores, epilogue, branches, .. } = fused_op;
+        let mut values = self.values("pass activation rope values convolve", &[prologue, cores, epilogue]);
+        let (number, own, result) = (values.read(input), values.read(cores[0]), values.write(branches[0].result));
+        let mut shader = values.finish();
+        shader
+            .set("input", number)
+            .set("own", own)
+            .set("result", result)
+            .set("width", self.graph.width(input))
+            .set("taps", taps)
+            .pass("taps", self.gpu.vector(kernel).start)
+            .bind("states", &self.space.states.shards_at(state)[0].buffer);
+        let workgroups = self.length(input).div_ceil(THREADS);
+        self.add(&shader, move |_| Some([workgroups, 1, 1]));
     }
 
-    pub(super) fn delta_rule(&mut self, rule: DeltaRule) {
-        for HeadShard { buffer, heads, .. } in self.state_shards(rule.state) {
-            let shader = shader!(row_set, activation, delta_rule)
+    pub(super) fn delta_rule(&mut self, rule: DeltaRule, out: Value) {
+        // A team's threads must have equal shares of a row.
+        let subgroups = self.variant(Family::Attention).subgroups && rule.head_size.is_multiple_of(16);
+        for HeadShard { buffer, heads, .. } in self.space.states.shards_at(rule.state) {
+            let mut shader = Shader::new("pass activation team delta_rule");
+            let team = with_team(&mut shader, subgroups);
+            shader
                 .set("head_size", rule.head_size)
                 .set("key_heads", rule.key_heads)
                 .set("value_heads", rule.value_heads)
-                .set("first_head", heads.start)
-                .set("heads", heads.len())
                 .set("epsilon", rule.epsilon)
-                .bind("header", &self.row_set().header)
-                .bind("entries", &self.row_set().entries)
-                .bind("decay_bias", self.gpu.vector(rule.decay_bias))
-                .bind("rates", self.gpu.vector(rule.rates))
-                .bind("input", self.value(rule.input))
-                .bind("beta", self.value(rule.beta))
-                .bind("decay", self.value(rule.decay))
-                .bind("states", buffer)
-                .bind("out", self.value(rule.out));
-            let grid = [rule.head_size.div_ceil(DELTA_THREADS), heads.len(), 1];
-            self.add(shader, move |_| Some(grid));
+                .pass("first_head", heads.start)
+                .pass("heads", heads.len())
+                .pass("decay_bias", self.gpu.vector(rule.decay_bias).start)
+                .pass("rates", self.gpu.vector(rule.rates).start)
+                .bind("states", buffer);
+            for (name, value) in [("input", rule.input), ("beta", rule.beta), ("decay", rule.decay), ("out", out)] {
+                shader.pass(name, self.space.place(value));
+            }
+            let grid = [(rule.head_size * team).div_ceil(THREADS), heads.len(), 1];
+            self.add(&shader, move |_| Some(grid));
         }
-    }
-
-    /// The shards of the op whose part of a state starts at number `state`.
-    fn state_shards(&self, state: usize) -> &'a [HeadShard] {
-        self.space.states.shards(state_fields(self.plan).partition_point(|&(start, _)| start < state))
     }
 }

@@ -13,24 +13,24 @@ fn hyperbolic_tangent(x: vec4f) -> vec4f {
   return select(bounded, x, (bitcast<vec4u>(x) & vec4u(0x7f800000u)) == vec4u(0x7f800000u));
 }
 
-fn activate(x: vec4f) -> vec4f {
-  {% if function == "Sigmoid" %}
-  return sigmoid(x);
-  {% elif function == "Tanh" %}
-  return hyperbolic_tangent(x);
-  {% elif function == "Silu" %}
+fn identity(x: vec4f) -> vec4f {
+  return x;
+}
+
+fn silu(x: vec4f) -> vec4f {
   return x * sigmoid(x);
-  {% elif function == "Gelu" %}
+}
+
+fn gelu(x: vec4f) -> vec4f {
   let near = clamp(x, vec4f(-20.0), vec4f(20.0));
   return x * sigmoid(1.5957691216 * (near + 0.044715 * near * near * near));
-  {% elif function == "ExactGelu" %}
-  // The error function as Abramowitz and Stegun give it (7.1.26), within 1.5e-7.
+}
+
+// The error function as Abramowitz and Stegun give it (7.1.26), within 1.5e-7.
+fn exact_gelu(x: vec4f) -> vec4f {
   let z = min(abs(x), vec4f(12.0)) * 0.7071067812;
   let t = 1.0 / (1.0 + 0.3275911 * z);
   let series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
   let tail = 0.5 * series * exp(-z * z);
   return x * select(tail, 1.0 - tail, x > vec4f());
-  {% else %}
-  return x;
-  {% endif %}
 }

@@ -1,39 +1,32 @@
 // Flash attention. A workgroup takes a bundle of queries through one part of their sequence, a tile of keys at a time,
-// with a running softmax. A bundle's queries share a key head and belong to one run of rows, so each key and value is
-// loaded once for all of them. A pack is four queries, one to each lane of a vector.
+// with a running softmax. A bundle's queries share a key head and belong to one run of rows. A pack is four of them, one
+// to each lane of a vector, and has TILE threads to itself.
 //
-// In each tile, every thread first scores one key. Then the threads form slices, each of which takes some of the
-// values, with a thread for every four dimensions.
+// In each tile, a pack's threads first score one key each. Then they form slices, each of which takes some of the
+// values, with a thread for each octet. That takes two barriers.
 //
 // Workgroups: x is [bundle][key head], y the run, and z the part.
 
-const THREADS = {{ threads }}u;
-const BUNDLE = {{ 4 * packs }}u;
-const PACKS = BUNDLE / 4u;
-const SLICES = min(4u, THREADS / HEAD_VECTORS);
-// The key heads in this shard, and the query heads that share each.
-const HEADS = {{ heads }}u;
+const TILE = {{ tile }}u;
+const PACKS = {{ packs }}u;
+const THREADS = PACKS * TILE;
+const BUNDLE = 4u * PACKS;
+const SLICES = min(8u, TILE / OCTETS);
+// The query heads that share a key head.
 const GROUP = {{ group }}u;
 const LOWEST = -1e30;
 
-var<uniform> header: Header;
-var<storage> entries: array<Entry>;
 // The cell numbers of each sequence, one list after the other.
 var<storage> cells: array<u32>;
-// [row][key head][GROUP][HEAD_VECTORS], as is `out`.
-var<storage> queries: array<vec4f>;
-// [cell][HEADS][OCTETS], as F16.
-var<storage> keys: array<vec4u>;
-// [cell][HEADS][HEAD_VECTORS], as F16.
-var<storage> values: array<vec2u>;
-var<storage, read_write> out: array<vec4f>;
 // [row][query head][part][HEAD_VECTORS + 1]: the weighted values, then the highest score and the sum of the weights.
 var<storage, read_write> parts: array<vec4f>;
 
-// [BUNDLE][HEAD_VECTORS]. It holds the rotated queries, and at the end their weighted sums of values.
+// [BUNDLE][HEAD_VECTORS]. It holds the queries, and at the end their weighted sums of values.
 var<workgroup> scratch: array<vec4f, BUNDLE * HEAD_VECTORS>;
-// [key of the tile][PACKS]. At the end it holds each pack's total weights, and then each pack's highest scores.
-var<workgroup> weights: array<vec4f, THREADS * PACKS>;
+// The softmax weights of this tile: [pack][key]. At the end, a pack's first two are its totals and its highest scores.
+var<workgroup> weights: array<vec4f, THREADS>;
+// Each query's highest score so far, as `ordered` gives it.
+var<workgroup> highest_scores: array<atomic<u32>, BUNDLE>;
 
 struct Bundle {
   head: u32,
@@ -48,27 +41,24 @@ fn row_of(bundle: Bundle, query: u32) -> u32 {
   return bundle.first_row + (bundle.first + min(query, bundle.count - 1u)) / GROUP;
 }
 
-// A query's index in [row][query head].
-fn place_of(bundle: Bundle, query: u32) -> u32 {
-  let head = ({{ first_head }}u + bundle.head) * GROUP + (bundle.first + query) % GROUP;
-  return row_of(bundle, query) * {{ all_heads }}u * GROUP + head;
+fn head_of(bundle: Bundle, query: u32) -> u32 {
+  return (arguments.first_head + bundle.head) * GROUP + (bundle.first + query) % GROUP;
 }
 
 // The start and the end of the keys that a query sees, as indices into its sequence's list of cells.
 fn attended_by(bundle: Bundle, query: u32) -> vec2u {
   let row = row_of(bundle, query);
-  return vec2u({{ "entries[row].window_start" if windowed else "0u" }}, entries[row].visible);
+  return vec2u(entries[row].window_start * arguments.is_windowed, entries[row].visible);
 }
 
-// Rotates and scales the bundle's queries into `scratch`.
 fn load_queries(bundle: Bundle, thread: u32) {
   for (var index = thread; index < bundle.count * OCTETS; index += THREADS) {
-    let query = index / OCTETS;
-    let own = octet_at(index % OCTETS);
-    let at = place_of(bundle, query) * HEAD_VECTORS + own;
-    let rotated = rotate(queries[at.x], queries[at.y], entries[row_of(bundle, query)].row, index % OCTETS);
-    scratch[query * HEAD_VECTORS + own.x] = rotated[0] * {{ scale }};
-    scratch[query * HEAD_VECTORS + own.y] = rotated[1] * {{ scale }};
+    let row = row_of(bundle, index / OCTETS);
+    let first = head_of(bundle, index / OCTETS) * HEAD_VECTORS;
+    measure{{ queries }}(row, first, 0u);
+    for (var half = 0u; half < 2u; half++) {
+      scratch[2u * index + half] = value{{ queries }}(row, first + index % OCTETS * 2u + half) * {{ scale }};
+    }
   }
 }
 
@@ -80,52 +70,42 @@ fn query_pack(pack: u32, vector: u32) -> mat4x4f {
   );
 }
 
-// One thread's running softmax for a pack. `sums` has a column for each query, and the other fields a lane.
-struct Softmax {
-  starts: vec4u,
-  ends: vec4u,
-  highest: vec4f,
-  totals: vec4f,
-  sums: mat4x4f,
-}
-
-fn begin(bundle: Bundle, pack: u32) -> Softmax {
-  let a = attended_by(bundle, 4u * pack);
-  let b = attended_by(bundle, 4u * pack + 1u);
-  let c = attended_by(bundle, 4u * pack + 2u);
-  let d = attended_by(bundle, 4u * pack + 3u);
-  return Softmax(vec4u(a.x, b.x, c.x, d.x), vec4u(a.y, b.y, c.y, d.y), vec4f(LOWEST), vec4f(), mat4x4f());
-}
-
-// Returns a pack's weights for this thread's key, and rescales the sums so far to the new highest scores.
-fn weigh(softmax: ptr<function, Softmax>, thread: u32, key_index: u32, scores: vec4f) -> vec4f {
-  let old = *softmax;
-  let seen = (vec4u(key_index) - old.starts) < (old.ends - old.starts);
-  let masked = select(vec4f(LOWEST), scores, seen);
-  let highest = max(old.highest, reduce(thread, masked));
-  let fade = exp(old.highest - highest);
-  (*softmax).highest = highest;
-  (*softmax).totals *= fade;
-  (*softmax).sums = mat4x4f(old.sums[0] * fade.x, old.sums[1] * fade.y, old.sums[2] * fade.z, old.sums[3] * fade.w);
-  return select(vec4f(), exp(masked - highest), seen);
-}
-
-fn add(softmax: ptr<function, Softmax>, weight: vec4f, value: vec4f) {
-  (*softmax).totals += weight;
-  (*softmax).sums += mat4x4f(value * weight.x, value * weight.y, value * weight.z, value * weight.w);
-}
-
-// Adds one slice's sums to `scratch`, and its totals to `weights`. The slices call this one after another.
-fn hand_in(softmax: Softmax, pack: u32, slice: u32, vector: u32) {
-  let at = 4u * pack * HEAD_VECTORS + vector;
-  {% for lane in range(4) %}
-  let place{{ lane }} = &scratch[at + {{ lane }}u * HEAD_VECTORS];
-  *place{{ lane }} = select(vec4f(), *place{{ lane }}, slice > 0u) + softmax.sums[{{ lane }}];
+// A pack's scores for the key at `own` in `cells`. The thread's team takes its keys together, up to the one at `last`.
+fn score(pack: u32, head: u32, own: u32, last: u32, member: u32) -> vec4f {
+  {% for key in range(team) %}
+  let key{{ key }} = first_octet(cells[min(own - member + {{ key }}u, last)], head);
+  var scores{{ key }} = vec4f();
   {% endfor %}
-  if vector == 0u {
-    weights[pack] = select(vec4f(), weights[pack], slice > 0u) + softmax.totals;
-    weights[PACKS + pack] = softmax.highest;
+  for (var octet = member; octet < OCTETS && own - member <= last; octet += TEAM) {
+    let low = query_pack(pack, 2u * octet);
+    let high = query_pack(pack, 2u * octet + 1u);
+    {% for key in range(team) %}
+    let halves{{ key }} = keys[key{{ key }} + octet];
+    scores{{ key }} += widen(halves{{ key }}.xy) * low + widen(halves{{ key }}.zw) * high;
+    {% endfor %}
   }
+  var scores = vec4f();
+  {% for key in range(team) %}
+  scores = select(scores, team_sum(scores{{ key }}), member == {{ key }}u);
+  {% endfor %}
+  return scores;
+}
+
+// Integers that compare as the floats do, since there are no atomics on floats.
+fn ordered(x: vec4f) -> vec4u {
+  return bitcast<vec4u>(x) ^ (bitcast<vec4u>(bitcast<vec4i>(x) >> vec4u(31u)) | vec4u(0x80000000u));
+}
+
+fn unordered(bits: vec4u) -> vec4f {
+  return bitcast<vec4f>(bits ^ (bitcast<vec4u>(bitcast<vec4i>(~bits) >> vec4u(31u)) | vec4u(0x80000000u)));
+}
+
+fn outer(value: vec4f, weight: vec4f) -> mat4x4f {
+  return mat4x4f(value * weight.x, value * weight.y, value * weight.z, value * weight.w);
+}
+
+fn faded(sums: mat4x4f, fade: vec4f) -> mat4x4f {
+  return mat4x4f(sums[0] * fade.x, sums[1] * fade.y, sums[2] * fade.z, sums[3] * fade.w);
 }
 
 // Writes the outputs or, if the sequence was cut, this part's partial results for `merge.wgsl`.
@@ -133,15 +113,16 @@ fn write_results(bundle: Bundle, part: u32, thread: u32) {
   for (var index = thread; index < bundle.count * HEAD_VECTORS; index += THREADS) {
     let query = index / HEAD_VECTORS;
     let vector = index % HEAD_VECTORS;
-    let total = weights[query / 4u][query % 4u];
+    let place = row_of(bundle, query) * arguments.query_heads + head_of(bundle, query);
+    let total = weights[query / 4u * TILE][query % 4u];
     if header.splits == 1u {
-      out[place_of(bundle, query) * HEAD_VECTORS + vector] = scratch[index] / total;
+      arena[arguments.out + place * HEAD_VECTORS + vector] = scratch[index] / total;
       continue;
     }
-    let first = (place_of(bundle, query) * header.splits + part) * (HEAD_VECTORS + 1u);
+    let first = (place * header.splits + part) * (HEAD_VECTORS + 1u);
     parts[first + vector] = scratch[index];
     if vector == 0u {
-      parts[first + HEAD_VECTORS] = vec4f(weights[PACKS + query / 4u][query % 4u], total, 0.0, 0.0);
+      parts[first + HEAD_VECTORS] = vec4f(weights[query / 4u * TILE + 1u][query % 4u], total, 0.0, 0.0);
     }
   }
 }
@@ -149,62 +130,90 @@ fn write_results(bundle: Bundle, part: u32, thread: u32) {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
   let run = entries[id.y];
-  let first = id.x / HEADS * BUNDLE;
+  let first = id.x / arguments.heads * BUNDLE;
   let run_queries = (run.run_end - run.run_start) * GROUP;
   if first >= run_queries {
     return;
   }
-  let bundle = Bundle(id.x % HEADS, run.run_start, first, min(BUNDLE, run_queries - first));
-  load_queries(bundle, thread);
-  workgroupBarrier();
-
+  let bundle = Bundle(id.x % arguments.heads, run.run_start, first, min(BUNDLE, run_queries - first));
   let list = entries[run.run_start].list;
   let attended = vec2u(attended_by(bundle, 0u).x, attended_by(bundle, BUNDLE).y);
-  let part_length = ((attended.y - attended.x - 1u) / (THREADS * header.splits) + 1u) * THREADS;
+  let part_length = ((attended.y - attended.x - 1u) / (TILE * header.splits) + 1u) * TILE;
   let start = attended.x + id.z * part_length;
   let end = min(start + part_length, attended.y);
-  let slice = thread / HEAD_VECTORS;
-  let vector = thread % HEAD_VECTORS;
-  {% for pack in range(packs) %}
-  var softmax{{ pack }} = begin(bundle, {{ pack }}u);
-  {% endfor %}
 
-  for (var tile = start; tile < end; tile += THREADS) {
-    // Chromium on SwiftShader zeroes an array without an initialiser only once, not in each round.
-    var scores = array<vec4f, PACKS>();
-    if tile + thread < end {
-      let key = (cells[list + tile + thread] * HEADS + bundle.head) * OCTETS;
-      for (var index = 0u; index < OCTETS; index++) {
-        let halves = keys[key + index];
-        let low = widen(halves.xy);
-        let high = widen(halves.zw);
-        {% for pack in range(packs) %}
-        scores[{{ pack }}] += low * query_pack({{ pack }}u, 2u * index);
-        scores[{{ pack }}] += high * query_pack({{ pack }}u, 2u * index + 1u);
-        {% endfor %}
-      }
+  load_queries(bundle, thread);
+  {% if new_keys is defined %}
+  // In a step of generation only the row itself sees its new cell, so the part that ends with that cell stores it.
+  if start < end && end == attended.y && thread < OCTETS {
+    store_octet(run.run_start, bundle.head, thread);
+  }
+  storageBarrier();
+  {% endif %}
+  workgroupBarrier();
+
+  let pack = thread / TILE;
+  let slice = thread % TILE / OCTETS;
+  let octet = thread % TILE % OCTETS;
+  {% for lane in range(4) %}
+  let range{{ lane }} = attended_by(bundle, 4u * pack + {{ lane }}u);
+  {% endfor %}
+  let starts = vec4u(range0.x, range1.x, range2.x, range3.x);
+  let ends = min(vec4u(range0.y, range1.y, range2.y, range3.y), vec4u(end));
+  var highest = vec4f(LOWEST);
+  var totals = vec4f();
+  // The weighted sums of the octet's two vectors, with a column for each query.
+  var low = mat4x4f();
+  var high = mat4x4f();
+
+  for (var tile = start; tile < end; tile += TILE) {
+    let key = tile + thread % TILE;
+    let is_seen = (vec4u(key) >= starts) & (vec4u(key) < ends);
+    let scores = select(vec4f(LOWEST), score(pack, bundle.head, list + key, list + end - 1u, thread % TEAM), is_seen);
+    {% for lane in range(4) %}
+    if scores[{{ lane }}] > highest[{{ lane }}] {
+      atomicMax(&highest_scores[4u * pack + {{ lane }}u], ordered(scores)[{{ lane }}]);
     }
-    // The barriers in `weigh` also keep this from overtaking the readers of the tile before.
-    {% for pack in range(packs) %}
-    weights[thread * PACKS + {{ pack }}u] = weigh(&softmax{{ pack }}, thread, tile + thread, scores[{{ pack }}]);
     {% endfor %}
     workgroupBarrier();
+
+    let before = highest;
+    highest = unordered(max(ordered(before), vec4u(
+      {% for lane in range(4) %}
+      atomicLoad(&highest_scores[4u * pack + {{ lane }}u]),
+      {% endfor %}
+    )));
+    weights[thread] = select(vec4f(), exp(scores - highest), is_seen);
+    workgroupBarrier();
+
     if slice < SLICES {
-      for (var key = slice; key < min(THREADS, end - tile); key += SLICES) {
-        let value = widen(values[(cells[list + tile + key] * HEADS + bundle.head) * HEAD_VECTORS + vector]);
-        {% for pack in range(packs) %}
-        add(&softmax{{ pack }}, weights[key * PACKS + {{ pack }}u], value);
-        {% endfor %}
+      let fade = exp(before - highest);
+      totals *= fade;
+      low = faded(low, fade);
+      high = faded(high, fade);
+      for (var nth = slice; nth < min(TILE, end - tile); nth += SLICES) {
+        let halves = values[first_octet(cells[list + tile + nth], bundle.head) + octet];
+        let weight = weights[pack * TILE + nth];
+        totals += weight;
+        low += outer(widen(halves.xy), weight);
+        high += outer(widen(halves.zw), weight);
       }
     }
   }
 
-  for (var active_slice = 0u; active_slice < SLICES; active_slice++) {
+  // The slices add their sums one after another, so that the order is always the same.
+  for (var turn = 0u; turn < SLICES; turn++) {
     workgroupBarrier();
-    if slice == active_slice {
-      {% for pack in range(packs) %}
-      hand_in(softmax{{ pack }}, {{ pack }}u, slice, vector);
+    if slice == turn {
+      {% for lane in range(4) %}
+      let at{{ lane }} = (4u * pack + {{ lane }}u) * HEAD_VECTORS + 2u * octet;
+      scratch[at{{ lane }}] = select(vec4f(), scratch[at{{ lane }}], turn > 0u) + low[{{ lane }}];
+      scratch[at{{ lane }} + 1u] = select(vec4f(), scratch[at{{ lane }} + 1u], turn > 0u) + high[{{ lane }}];
       {% endfor %}
+      if octet == 0u {
+        weights[pack * TILE] = select(vec4f(), weights[pack * TILE], turn > 0u) + totals;
+        weights[pack * TILE + 1u] = highest;
+      }
     }
   }
   workgroupBarrier();

@@ -2,17 +2,10 @@
 
 const VECTORS = {{ width // 4 }}u;
 // How many earlier inputs a state keeps: one fewer than there are taps.
-const KEPT = {{ kept }}u;
+const KEPT = {{ taps - 1 }}u;
 
-var<uniform> header: Header;
-var<storage> entries: array<Entry>;
-// [row][VECTORS], as is `out`.
-var<storage> input: array<vec4f>;
-// [KEPT + 1][VECTORS], oldest first.
-var<storage> taps: array<vec4f>;
-// [state][KEPT][VECTORS], oldest first.
+// [state][KEPT][VECTORS], oldest first. The taps in `vectors` are [KEPT + 1][VECTORS], in the same order.
 var<storage, read_write> states: array<vec4f>;
-var<storage, read_write> out: array<vec4f>;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -21,18 +14,19 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   }
   for (var row = 0u; row < header.rows; row++) {
     let entry = entries[row];
-    var newer = input[row * VECTORS + id.x];
-    var sum = newer * taps[KEPT * VECTORS + id.x];
+    var newer = value{{ input }}(row, id.x);
+    var sum = newer * vectors[arguments.taps + KEPT * VECTORS + id.x];
     for (var age = 1u; age <= KEPT; age++) {
       let own = (KEPT - age) * VECTORS + id.x;
       var older = vec4f();
       if entry.old_state != NO_STATE {
         older = states[entry.old_state * KEPT * VECTORS + own];
       }
-      sum += older * taps[own];
+      sum += older * vectors[arguments.taps + own];
       states[entry.new_state * KEPT * VECTORS + own] = newer;
       newer = older;
     }
-    out[row * VECTORS + id.x] = sum;
+    given{{ own }} = sum;
+    store{{ result }}(row, id.x);
   }
 }

@@ -1,29 +1,23 @@
-// The gated delta rule, for the heads of one shard. A row of a head's matrix depends on no other, so each thread takes
-// one through all entries in order, and keeps it in registers for as long as one state continues.
+// The gated delta rule, for the heads of one shard. A row of a head's matrix depends on no other, so a team takes one
+// through all entries in order, and keeps it in registers for as long as one state continues.
 //
-// Threads: x is the row of the matrix, and y the head.
+// Workgroups: x is ROWS rows of the matrix, and y the head.
 
+const THREADS = 64u;
+const ROWS = THREADS / TEAM;
 const SIZE = {{ head_size }}u;
 const VECTORS = SIZE / 4u;
-const HEADS = {{ heads }}u;
 const KEY_HEADS = {{ key_heads }}u;
 const VALUE_HEADS = {{ value_heads }}u;
 const GATE_VECTORS = (VALUE_HEADS + 3u) / 4u;
 const EPSILON: f32 = {{ epsilon }};
+{% set own_vectors = range(head_size // 4 // team) %}
 
-var<uniform> header: Header;
-var<uniform> decay_bias: array<vec4f, GATE_VECTORS>;
-var<uniform> rates: array<vec4f, GATE_VECTORS>;
-var<storage> entries: array<Entry>;
-// [row][queries and keys of KEY_HEADS, values of VALUE_HEADS][VECTORS]
-var<storage> input: array<vec4f>;
-// [row][4 * GATE_VECTORS], as is `decay`.
-var<storage> beta: array<f32>;
-var<storage> decay: array<f32>;
-// [state][HEADS][SIZE][VECTORS]
+// [state][head of the shard][SIZE][VECTORS]
 var<storage, read_write> states: array<vec4f>;
-// [row][VALUE_HEADS][SIZE]
-var<storage, read_write> out: array<f32>;
+
+// Threads may not write parts of one vector, so the results meet here. Entries take the two halves in turn.
+var<workgroup> recalled: array<f32, 2u * ROWS>;
 
 // Near 1, a GPU's logarithm has a large relative error, which the rates would multiply. So a series takes over there.
 fn softplus(x: f32) -> f32 {
@@ -32,64 +26,86 @@ fn softplus(x: f32) -> f32 {
   return max(x, 0.0) + select(log(1.0 + small), series, small < 0.05);
 }
 
-fn sum_of(x: vec4f) -> f32 {
-  return dot(x, vec4f(1.0));
+// The sums of two vectors' lanes, over the team.
+fn sums_of(a: vec4f, b: vec4f) -> vec2f {
+  return team_sum(vec4f(dot(a, vec4f(1.0)), dot(b, vec4f(1.0)), 0.0, 0.0)).xy;
 }
 
-@compute @workgroup_size(32)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-  if id.x >= SIZE {
-    return;
-  }
-  let head = {{ first_head }}u + id.y;
-  let own = (id.y * SIZE + id.x) * VECTORS;
-  var state: array<vec4f, VECTORS>;
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let head = arguments.first_head + id.y;
+  let is_spare = id.x * ROWS + thread / TEAM >= SIZE;
+  let matrix_row = min(id.x * ROWS + thread / TEAM, SIZE - 1u);
+  let own = (id.y * SIZE + matrix_row) * VECTORS + thread % TEAM;
+  let state_vectors = arguments.heads * SIZE * VECTORS;
+  let rate = vectors[arguments.rates + head / 4u][head % 4u];
+  let decay_bias = vectors[arguments.decay_bias + head / 4u][head % 4u];
 
   for (var row = 0u; row < header.rows;) {
     let old_state = entries[row].old_state;
     let new_state = entries[row].new_state;
-    for (var index = 0u; index < VECTORS; index++) {
-      state[index] = vec4f();
-      if old_state != NO_STATE {
-        state[index] = states[old_state * HEADS * SIZE * VECTORS + own + index];
-      }
+    {% for i in own_vectors %}
+    var state{{ i }} = vec4f();
+    {% endfor %}
+    if old_state != NO_STATE && !is_spare {
+      {% for i in own_vectors %}
+      state{{ i }} = states[old_state * state_vectors + own + {{ i }}u * TEAM];
+      {% endfor %}
     }
     loop {
-      let first = row * (2u * KEY_HEADS + VALUE_HEADS) * VECTORS;
-      let query = first + head % KEY_HEADS * VECTORS;
+      // The input is [row][queries and keys of KEY_HEADS, values of VALUE_HEADS][VECTORS].
+      let first = arguments.input + row * (2u * KEY_HEADS + VALUE_HEADS) * VECTORS;
+      let query = first + head % KEY_HEADS * VECTORS + thread % TEAM;
       let key = query + KEY_HEADS * VECTORS;
-      let value = input[first + (2u * KEY_HEADS + head) * VECTORS + id.x / 4u][id.x % 4u];
-      let gate = row * 4u * GATE_VECTORS + head;
-      let fade = exp(rates[head / 4u][head % 4u] * softplus(decay[gate] + decay_bias[head / 4u][head % 4u]));
+      let value = arena[first + (2u * KEY_HEADS + head) * VECTORS + matrix_row / 4u][matrix_row % 4u];
+      let gate = row * GATE_VECTORS + head / 4u;
+      let fade = exp(rate * softplus(arena[arguments.decay + gate][head % 4u] + decay_bias));
+      let strength = sigmoid(arena[arguments.beta + gate])[head % 4u];
 
-      var recalled = vec4f();
-      var key_squares = vec4f();
-      for (var index = 0u; index < VECTORS; index++) {
-        let k = input[key + index];
-        recalled += state[index] * k;
-        key_squares += k * k;
+      var dots = vec4f();
+      var squares = vec4f();
+      {% for i in own_vectors %}
+      {
+        let k = arena[key + {{ i }}u * TEAM];
+        dots += state{{ i }} * k;
+        squares += k * k;
       }
-      let key_length = sqrt(sum_of(key_squares) + EPSILON);
-      let change = sigmoid(vec4f(beta[gate])).x * (value - fade * sum_of(recalled) / key_length) / key_length;
+      {% endfor %}
+      let of_key = sums_of(dots, squares);
+      let key_length = sqrt(of_key.y + EPSILON);
+      let change = strength * (value - fade * of_key.x / key_length) / key_length;
 
-      var read = vec4f();
-      var query_squares = vec4f();
-      for (var index = 0u; index < VECTORS; index++) {
-        let q = input[query + index];
-        state[index] = fade * state[index] + change * input[key + index];
-        read += state[index] * q;
-        query_squares += q * q;
+      dots = vec4f();
+      squares = vec4f();
+      {% for i in own_vectors %}
+      {
+        let q = arena[query + {{ i }}u * TEAM];
+        state{{ i }} = fade * state{{ i }} + change * arena[key + {{ i }}u * TEAM];
+        dots += state{{ i }} * q;
+        squares += q * q;
       }
-      let query_length = sqrt(sum_of(query_squares) + EPSILON);
-      out[(row * VALUE_HEADS + head) * SIZE + id.x] = sum_of(read) / (query_length * sqrt(f32(SIZE)));
+      {% endfor %}
+      let of_query = sums_of(dots, squares);
+      if thread % TEAM == 0u {
+        recalled[row % 2u * ROWS + thread / TEAM] = of_query.x / sqrt((of_query.y + EPSILON) * f32(SIZE));
+      }
+      workgroupBarrier();
+      let vector = id.x * ROWS / 4u + thread;
+      if thread < ROWS / 4u && vector < VECTORS {
+        let at = row % 2u * ROWS + 4u * thread;
+        let result = vec4f(recalled[at], recalled[at + 1u], recalled[at + 2u], recalled[at + 3u]);
+        arena[arguments.out + (row * VALUE_HEADS + head) * VECTORS + vector] = result;
+      }
 
       row++;
       if row == header.rows || entries[row].old_state != new_state || entries[row].new_state != new_state {
         break;
       }
     }
-    for (var index = 0u; index < VECTORS; index++) {
-      states[new_state * HEADS * SIZE * VECTORS + own + index] = state[index];
+    if !is_spare {
+      {% for i in own_vectors %}
+      states[new_state * state_vectors + own + {{ i }}u * TEAM] = state{{ i }};
+      {% endfor %}
     }
   }
 }

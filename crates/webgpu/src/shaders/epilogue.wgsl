@@ -1,51 +1,35 @@
-// The epilogue of a mat-vec or a mat-mul: adds the bias to a quad's sums, applies what was fused, and stores them. Each
-// output is [token][out_width] floats.
+// Ends a mat-vec or a mat-mul. A branch is one product, or two that its result joins, as a gated network's do. The
+// workgroups take the tiles of one branch after the other.
 
-{% for m in matrices %}
-{% set n = loop.index0 %}
-{% if m.has_bias and loop.length > 1 %}
-// Three products leave no storage binding free.
-var<uniform> bias{{ n }}: array<vec4f, {{ (m.rows + 3) // 4 }}>;
-{% elif m.has_bias %}
-var<storage> bias{{ n }}: array<vec4f>;
-{% endif %}
-
-fn biased{{ n }}(quad: u32, sums: vec4f) -> vec4f {
-  {% if m.has_bias %}
-  return sums + bias{{ n }}[{{ m.first_row // 4 }}u + quad];
-  {% else %}
-  return sums;
-  {% endif %}
+struct Tile {
+  branch: u32,
+  // The number of the branch's first matrix, and how many it has.
+  matrix: u32,
+  matrices: u32,
+  // The tile's first quad within those matrices.
+  quad: u32,
 }
 
-{% if epilogue == "logits" %}
-var<storage, read_write> out{{ n }}: array<f32>;
-{% else %}
-var<storage, read_write> out{{ n }}: array<vec4f>;
-{% endif %}
-
-fn store{{ n }}(token: u32, quad: u32, value: vec4f) {
-  if 4u * quad >= {{ m.rows }}u {
-    return;
+fn tile_of(workgroup_y: u32) -> Tile {
+  var tile: Tile;
+  {% for branch in branches %}
+  {% set n = loop.index0 %}
+  if workgroup_y >= arguments.first_tile{{ n }} {
+    let quad = (workgroup_y - arguments.first_tile{{ n }}) * QUADS;
+    tile = Tile({{ n }}u, {{ branch.matrix }}u, {{ branch.products | length }}u, quad);
   }
-  {% if epilogue == "logits" %}
-  var logits = value * {{ scale }};
-  {% if cap %}
-  logits = {{ cap }} * hyperbolic_tangent(logits / {{ cap }});
-  {% endif %}
-  // A vocabulary may have any size.
-  for (var lane = 0u; lane < min(4u, {{ m.rows }}u - 4u * quad); lane++) {
-    out{{ n }}[token * {{ m.out_width }}u + {{ m.first_row }}u + 4u * quad + lane] = logits[lane];
-  }
-  {% else %}
-  let index = token * {{ m.out_width // 4 }}u + {{ m.first_row // 4 }}u + quad;
-  {% if epilogue == "add" %}
-  out{{ n }}[index] += value;
-  {% elif epilogue == "activate" %}
-  out{{ n }}[index] = activate(value);
-  {% else %}
-  out{{ n }}[index] = value;
-  {% endif %}
-  {% endif %}
+  {% endfor %}
+  return tile;
 }
-{% endfor %}
+
+// Computes and stores a branch's result from the sums of one quad.
+fn finish(branch: u32, row: u32, quad: u32, first: vec4f, second: vec4f) {
+  {% for branch in branches %}
+  if branch == {{ loop.index0 }}u && quad < arguments.quads{{ loop.index0 }} {
+    {% for product in branch.products %}
+    given{{ product }} = {{ "first" if loop.first else "second" }};
+    {% endfor %}
+    store{{ branch.result }}(row, arguments.first_quad + quad);
+  }
+  {% endfor %}
+}

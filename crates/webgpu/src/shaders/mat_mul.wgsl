@@ -1,50 +1,49 @@
-// The tiled mat-mul. A workgroup multiplies 64 tokens by 64 rows, a block of columns at a time, through workgroup
-// memory. Each thread keeps the sums of one quad and eight tokens in registers. `tile_floats.wgsl` or `tile_bytes.wgsl`
+// The tiled mat-mul. A workgroup multiplies a tile of tokens by 64 rows, a block of columns at a time, through workgroup
+// memory. Each thread keeps the sums of one quad and a few tokens in registers. `tile_floats.wgsl` or `tile_bytes.wgsl`
 // loads and multiplies the tiles.
 //
-// Workgroups: x is the tile of tokens, and y is [matrix][tile of rows].
+// Workgroups: x is the tile of tokens, and y is [branch][tile of rows].
 
-const TOKENS = 64u;
+const THREADS = {{ threads }}u;
+const TOKENS = {{ tile }}u;
 const QUADS = 16u;
-const THREADS = QUADS * TOKENS / 8u;
+const OWN_TOKENS = {{ own_tokens }}u;
 
-// [token], with a lane for each row of the quad.
-alias Sums = array<vec4f, 8>;
+// [token], with a lane for each row of the quad. It stays in registers as long as only constants index it.
+alias Sums = array<vec4f, OWN_TOKENS>;
 
-var<uniform> header: Header;
-
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let first_token = id.x * TOKENS;
-  let tokens = min(TOKENS, header.rows - first_token);
-  let own_quad = thread % QUADS;
-  let own_tokens = thread / QUADS * 8u;
-
-  var sums: Sums;
+fn multiply(matrix: u32, quad: u32, first_token: u32, tokens: u32, thread: u32) -> Sums {
+  var sums = Sums();
   for (var block = 0u; block < BLOCKS; block++) {
-    {% for m in matrices %}
-    if id.y - {{ m.first_tile }}u < {{ m.tiles }}u {
-      load_weights{{ loop.index0 }}((id.y - {{ m.first_tile }}u) * QUADS + own_quad, block, thread / QUADS);
+    {% for layout in matrices %}
+    if matrix == {{ loop.index0 }}u && thread < 8u * QUADS {
+      load_weights{{ loop.index0 }}(quad, block, thread / QUADS);
     }
     {% endfor %}
     load_inputs(first_token, tokens, block, thread);
     workgroupBarrier();
     // A short prompt leaves whole subgroups with nothing to do.
-    if own_tokens < tokens {
-      multiply_tiles(own_quad, own_tokens, &sums);
+    if thread / QUADS * OWN_TOKENS < tokens {
+      multiply_tiles(thread % QUADS, thread / QUADS * OWN_TOKENS, &sums);
     }
     workgroupBarrier();
   }
+  return sums;
+}
 
-  // Indexing by a variable may move an array out of registers, so the loop below indexes a copy.
-  var results = sums;
-  for (var token = own_tokens; token < min(own_tokens + 8u, tokens); token++) {
-    {% for m in matrices %}
-    {% set n = loop.index0 %}
-    if id.y - {{ m.first_tile }}u < {{ m.tiles }}u {
-      let quad = (id.y - {{ m.first_tile }}u) * QUADS + own_quad;
-      store{{ n }}(first_token + token, quad, biased{{ n }}(quad, results[token % 8u]));
-    }
-    {% endfor %}
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let tile = tile_of(id.y);
+  let quad = tile.quad + thread % QUADS;
+  let first_token = id.x * TOKENS;
+  let tokens = min(TOKENS, header.rows - first_token);
+
+  var results: array<Sums, {{ joined }}>;
+  for (var nth = 0u; nth < tile.matrices; nth++) {
+    results[nth] = multiply(tile.matrix + nth, quad, first_token, tokens, thread);
+  }
+  let own = thread / QUADS * OWN_TOKENS;
+  for (var nth = 0u; nth < OWN_TOKENS && own + nth < tokens; nth++) {
+    finish(tile.branch, first_token + own + nth, quad, results[0][nth], results[{{ joined - 1 }}][nth]);
   }
 }

@@ -1,102 +1,122 @@
-// The mat-vec. A workgroup multiplies one token by a panel of 16 rows. Reading the weights is all that should take
-// time, so each thread takes whole blocks of one quad: its loads are wide and independent, and each activation serves
-// four weights. The threads are [slice][quad], and each slice takes every SLICES-th block.
+// The mat-vec. A workgroup multiplies one token by a tile of 16 or 32 rows. Reading the weights is all that should take
+// time, so the input is prepared once in workgroup memory, and each thread takes whole blocks of one quad: its loads are
+// wide and independent. The threads are [slice][quad], and each slice takes every SLICES-th block.
 //
-// Workgroups: x is the token, so that all but the first find a panel in the cache, and y is [matrix][panel].
+// Workgroups: x is the token, so that all but the first find a tile in the cache, and y is [branch][tile].
 
-const SLICES = {{ slices }}u;
+const THREADS = {{ threads }}u;
+const QUADS = {{ tile // 4 }}u;
+const SLICES = THREADS / QUADS;
 
-// [token][WIDTH / 4]
-var<storage> input: array<vec4f>;
-{% if gain %}
-var<storage> gain: array<vec4f>;
+{% if packed_dot %}
+// So many blocks of the input are staged at a time.
+const CHUNK = min(BLOCKS, 128u);
+var<workgroup> staged: array<Block, CHUNK>;
+
+fn stage(row: u32, first: u32, count: u32, thread: u32) {
+  for (var block = thread; block < count; block += THREADS) {
+    staged[block] = quantize(row, first + block);
+  }
+}
+{% else %}
+const CHUNK = min(BLOCKS, 64u);
+// [CHUNK][9]: the spare vector puts neighbouring slices in different banks.
+var<workgroup> staged: array<vec4f, 9u * CHUNK>;
+
+fn stage(row: u32, first: u32, count: u32, thread: u32) {
+  for (var index = thread; index < 8u * count; index += THREADS) {
+    var x = vec4f();
+    if 8u * first + index < WIDTH / 4u {
+      x = value{{ input }}(row, 8u * first + index);
+    }
+    staged[index + index / 8u] = x;
+  }
+}
 {% endif %}
 
-struct Partial {
-  sums: vec4f,
-  // The sum of the squares of the inputs. An RMS norm only scales the result, so it needs no dispatch of its own.
-  squares: f32,
-}
-
-var<workgroup> partials: array<Partial, 4u * SLICES>;
-
-// Loads four inputs, times the norm's gain if there is one, and adds their squares to `squares`.
-fn activations(token: u32, index: u32, squares: ptr<function, vec4f>) -> vec4f {
-  {% if width % 32 %}
-  if index >= WIDTH / 4u {
-    return vec4f();
-  }
-  {% endif %}
-  let x = input[token * (WIDTH / 4u) + index];
-  {% if epsilon is defined %}
-  *squares += x * x;
-  {% endif %}
-  return x{{ " * gain[index]" if gain else "" }};
-}
-
-// Adds up all slices, and applies the norm. Only the first four threads, one for each quad, get the result.
-fn total(thread: u32, own: Partial) -> vec4f {
-  partials[thread] = own;
-  workgroupBarrier();
-  var whole = own;
-  if thread < 4u {
-    for (var slice = 1u; slice < SLICES; slice++) {
-      whole.sums += partials[4u * slice + thread].sums;
-      whole.squares += partials[4u * slice + thread].squares;
-    }
-  }
-  {% if epsilon is defined %}
-  whole.sums *= inverseSqrt(whole.squares / f32(WIDTH) + {{ epsilon }});
-  {% endif %}
-  return whole.sums;
-}
-
-{% for m in matrices %}
+{% for layout in matrices %}
 {% set n = loop.index0 %}
-fn multiply{{ n }}(token: u32, quad: u32, thread: u32) -> vec4f {
-  var sums = vec4f();
-  var squares = vec4f();
-  for (var block = thread / 4u; block < BLOCKS; block += SLICES) {
-    var dots = vec4f();
-    var inputs = vec4f();
-    {% for group in range(8) %}
-    let x{{ group }} = activations(token, 8u * block + {{ group }}u, &squares);
-    dots = accumulate(dots, columns{{ n }}(quad, block, {{ group }}u), x{{ group }});
-    inputs += x{{ group }};
-    {% if not m.layout.is_float and (group == 7 or group == 3 and m.layout.by_halves) %}
-    let s{{ group }} = scales{{ n }}(quad, block, {{ group // 4 }}u);
-    sums += s{{ group }}.scale * dots + s{{ group }}.offset * dot(inputs, vec4f(1.0));
-    dots = vec4f();
-    inputs = vec4f();
-    {% endif %}
+// The product of one block of a quad with the staged block at `place`.
+fn multiply{{ n }}(quad: u32, block: u32, place: u32) -> vec4f {
+  {% if packed_dot %}
+  {% for half in range(2) %}
+  let half{{ half }} = Half(
+    {% for group in range(4 * half, 4 * half + 4) %}
+    codes{{ n }}(quad, block, {{ group }}u),
     {% endfor %}
-    {% if m.layout.is_float %}
-    sums += dots;
-    {% endif %}
-  }
-  return biased{{ n }}(quad, total(thread, Partial(sums, dot(squares, vec4f(1.0)))));
+  );
+  {% endfor %}
+  let scales = array(scales{{ n }}(quad, block, 0u), scales{{ n }}(quad, block, 1u));
+  return multiply_bytes(half0, half1, scales, {{ layout.by_halves | lower }}, staged[place]);
+  {% else %}
+  var sums = vec4f();
+  var dots = vec4f();
+  var inputs = vec4f();
+  {% for group in range(8) %}
+  let x{{ group }} = staged[9u * place + {{ group }}u];
+  dots = accumulate(dots, columns{{ n }}(quad, block, {{ group }}u), x{{ group }});
+  inputs += x{{ group }};
+  {% if not layout.is_float and (group == 7 or group == 3 and layout.by_halves) %}
+  let s{{ group }} = scales{{ n }}(quad, block, {{ group // 4 }}u);
+  sums += s{{ group }}.scale * dots + s{{ group }}.offset * dot(inputs, vec4f(1.0));
+  dots = vec4f();
+  inputs = vec4f();
+  {% endif %}
+  {% endfor %}
+  return {{ "dots" if layout.is_float else "sums" }};
+  {% endif %}
 }
 {% endfor %}
 
-@compute @workgroup_size(4u * SLICES)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  {% if epilogue == "gate" %}
-  let quad = 4u * id.y + thread % 4u;
-  let gate = multiply0(id.x, quad, thread);
-  workgroupBarrier();
-  let up = multiply1(id.x, quad, thread);
-  if thread < 4u {
-    store0(id.x, quad, activate(gate) * up);
-  }
-  {% else %}
-  {% for m in matrices %}
-  if id.y - {{ m.first_tile }}u < {{ m.tiles }}u {
-    let quad = 4u * (id.y - {{ m.first_tile }}u) + thread % 4u;
-    let value = multiply{{ loop.index0 }}(id.x, quad, thread);
-    if thread < 4u {
-      store{{ loop.index0 }}(id.x, quad, value);
-    }
+@compute @workgroup_size(THREADS)
+fn main(
+  @builtin(workgroup_id) id: vec3u,
+  @builtin(num_workgroups) workgroups: vec3u,
+  @builtin(local_invocation_index) thread: u32,
+  {% if subgroups %}
+  @builtin(subgroup_size) size: u32,
+  {% endif %}
+) {
+  {% if subgroups %}
+  subgroup_size = size;
+  {% endif %}
+  measure{{ input }}(id.x, 0u, thread);
+  {% for value in kept %}
+  // Later kernels read this value too, and the workgroups share the work of storing it.
+  for (var at = id.y * THREADS + thread; at < WIDTH / 4u; at += workgroups.y * THREADS) {
+    store{{ value }}(id.x, at);
   }
   {% endfor %}
+
+  let tile = tile_of(id.y);
+  let quad = tile.quad + thread % QUADS;
+  var sums0 = vec4f();
+  var sums1 = vec4f();
+  for (var first = 0u; first < BLOCKS; first += CHUNK) {
+    let count = min(CHUNK, BLOCKS - first);
+    stage(id.x, first, count, thread);
+    workgroupBarrier();
+    {% for branch in branches %}
+    if tile.branch == {{ loop.index0 }}u {
+      for (var place = thread / QUADS; place < count; place += SLICES) {
+        {% for product in branch.products %}
+        sums{{ loop.index0 }} += multiply{{ branch.matrix + loop.index0 }}(quad, first + place, place);
+        {% endfor %}
+      }
+    }
+    {% endfor %}
+    workgroupBarrier();
+  }
+
+  {% if values[input].is_late %}
+  let factor = inverseSqrt(total_of(thread, squares) / f32(WIDTH) + {{ values[input].epsilon }});
+  {% else %}
+  let factor = 1.0;
   {% endif %}
+  {% for nth in range(joined) %}
+  sums{{ nth }} = factor * sum_across(thread, sums{{ nth }}, QUADS);
+  {% endfor %}
+  if thread < QUADS {
+    finish(tile.branch, id.x, quad, sums0, sums1);
+  }
 }

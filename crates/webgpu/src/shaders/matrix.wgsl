@@ -49,9 +49,8 @@ fn accumulate(sums: vec4f, columns: mat4x4f, x: vec4f) -> vec4f {
   return sums + columns[0] * x.x + columns[1] * x.y + columns[2] * x.z + columns[3] * x.w;
 }
 
-{% for m in matrices %}
+{% for layout in matrices %}
 {% set n = loop.index0 %}
-{% set layout = m.layout %}
 // [panel][word of a row][quad of the panel]
 var<storage> weights{{ n }}: array<vec4u>;
 

@@ -4,15 +4,12 @@
 
 const HEAD_VECTORS = {{ head_size // 4 }}u;
 
-var<uniform> header: Header;
 // [row][head][part][HEAD_VECTORS + 1]: the weighted values, then the highest score and the sum of the weights.
 var<storage> parts: array<vec4f>;
-// [row][head][HEAD_VECTORS]
-var<storage, read_write> out: array<vec4f>;
 
 @compute @workgroup_size(HEAD_VECTORS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) vector: u32) {
-  let place = id.y * {{ heads }}u + id.x;
+  let place = id.y * arguments.query_heads + id.x;
   let first = place * header.splits;
   var highest = -1e30;
   for (var part = first; part < first + header.splits; part++) {
@@ -26,5 +23,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) vecto
     sums += fade * parts[part * (HEAD_VECTORS + 1u) + vector];
     total += fade * softmax.y;
   }
-  out[place * HEAD_VECTORS + vector] = sums / total;
+  arena[arguments.out + place * HEAD_VECTORS + vector] = sums / total;
 }

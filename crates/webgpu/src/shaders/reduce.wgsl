@@ -1,48 +1,38 @@
-// Sums, or takes the maximum of, one vector from each thread of a workgroup, and gives all of them the result. THREADS
-// must be a multiple of 8.
+// Sums across a workgroup, always in the same order. THREADS must be a power of two.
 
-// Subgroups finish in no fixed order, which would make a sum vary from run to run. So only a maximum uses them.
-{% set by_subgroups = subgroups and operation == "Max" %}
-
-var<workgroup> reduced: array<vec4f, THREADS>;
-{% if by_subgroups %}
-var<workgroup> subgroups_done: atomic<u32>;
+var<workgroup> partials: array<vec4f, THREADS>;
+{% if subgroups %}
+// The entry point sets this.
+var<private> subgroup_size: u32;
 {% endif %}
 
-fn combine(a: vec4f, b: vec4f) -> vec4f {
-  return {{ "a + b" if operation == "Add" else "max(a, b)" }};
-}
-
-fn reduce(thread: u32, value: vec4f) -> vec4f {
-  {% if by_subgroups %}
-  // WGSL promises neither that subgroups are full nor which threads they hold.
-  if thread == 0u {
-    atomicStore(&subgroups_done, 0u);
+// Gives each thread the sum of `value` over all threads that are a multiple of `stride` away.
+fn sum_across(thread: u32, value: vec4f, stride: u32) -> vec4f {
+  // First each span of neighbouring threads is summed, into its first `stride` places.
+  var own = value;
+  {% if subgroups %}
+  // This takes a subgroup to be neighbouring threads, in order. WGSL does not promise that, so the check makes sure.
+  let span = clamp(subgroup_size, stride, THREADS);
+  for (var distance = stride; distance < span; distance *= 2u) {
+    own += subgroupShuffleXor(own, distance);
   }
-  workgroupBarrier();
-  let of_subgroup = subgroupMax(value);
-  if thread == subgroupMin(thread) {
-    reduced[atomicAdd(&subgroups_done, 1u)] = of_subgroup;
-  }
-  workgroupBarrier();
-  let count = atomicLoad(&subgroups_done);
+  partials[thread] = own;
   {% else %}
-  reduced[thread] = value;
+  let span = min(max(8u * stride, 16u), THREADS);
+  partials[thread] = own;
   workgroupBarrier();
-  let count = 8u;
-  if thread < count {
-    var own = value;
-    for (var other = thread + count; other < THREADS; other += count) {
-      own = combine(own, reduced[other]);
+  if thread % span < stride {
+    for (var distance = stride; distance < span; distance += stride) {
+      own += partials[thread + distance];
     }
-    reduced[thread] = own;
+    partials[thread] = own;
   }
-  workgroupBarrier();
   {% endif %}
-  var result = reduced[0];
-  for (var index = 1u; index < count; index++) {
-    result = combine(result, reduced[index]);
+  workgroupBarrier();
+  var total = vec4f();
+  for (var other = thread % stride; other < THREADS; other += span) {
+    total += partials[other];
   }
   workgroupBarrier();
-  return result;
+  return total;
 }

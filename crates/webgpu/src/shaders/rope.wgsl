@@ -1,17 +1,9 @@
-// Applies RoPE in place, where no other kernel can do so as it reads. Each thread takes one octet.
-
-const HEADS = {{ heads }}u;
-
-var<storage> entries: array<Entry>;
-// [row][HEADS][HEAD_VECTORS]
-var<storage, read_write> values: array<vec4f>;
-
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-  if id.x < HEADS * OCTETS {
-    let at = (id.y * HEADS + id.x / OCTETS) * HEAD_VECTORS + octet_at(id.x % OCTETS);
-    let rotated = rotate(values[at.x], values[at.y], entries[id.y].row, id.x % OCTETS);
-    values[at.x] = rotated[0];
-    values[at.y] = rotated[1];
+// Rotates a vector of a head by RoPE. Two vectors together hold four whole pairs, whose angles are in `rotation`.
+fn rotate(own: vec4f, partner: vec4f, is_first: bool, rotation: mat2x4f, pairs_halves: bool) -> vec4f {
+  if pairs_halves {
+    return own * rotation[0] + select(partner, -partner, is_first) * rotation[1];
   }
+  let cosines = select(rotation[0].zzww, rotation[0].xxyy, is_first);
+  let sines = select(rotation[1].zzww, rotation[1].xxyy, is_first);
+  return own * cosines + own.yxwz * sines * vec4f(-1.0, 1.0, -1.0, 1.0);
 }

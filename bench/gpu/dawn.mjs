@@ -1,0 +1,16 @@
+// WebGPU and the shaders, as the packed folder holds them.
+
+import { readdirSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { basename, join } from "node:path";
+
+export const FOLDER = import.meta.dirname;
+
+export function openGpu() {
+  const { create } = createRequire(import.meta.url)(join(FOLDER, "bin/dawn.node"));
+  const shaders = join(FOLDER, "shaders");
+  const read = (file) => [basename(file, ".wgsl"), readFileSync(join(shaders, file), "utf8")];
+  // Chrome rounds timestamps to 100 µs, which is longer than most kernels take.
+  const gpu = create(["backend=vulkan", "disable-dawn-features=timestamp_quantization"]);
+  return { gpu, templates: Object.fromEntries(readdirSync(shaders).map(read)) };
+}

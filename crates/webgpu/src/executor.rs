@@ -1,0 +1,102 @@
+//! A plan that is ready to run: its fused ops, their buffers, and the programs that are bound to those.
+
+use crate::buffers::pass::{MAX_MOVES, PassShape};
+use crate::buffers::squares::SquareSums;
+use crate::buffers::workspace::Workspace;
+use crate::dispatch::{Launch, Program};
+use crate::fusion::{FusedOp, Graph, RowSet, fuse};
+use crate::program::ProgramBuilder;
+use crate::weights::Gpu;
+use std::rc::Rc;
+use weft_core::backend::{Limits, Pass};
+use weft_core::error::Result;
+
+pub struct Executor {
+    pub gpu: Rc<Gpu>,
+    pub graph: Rc<Graph>,
+    pub fused_ops: Vec<FusedOp>,
+    pub space: Workspace,
+    /// These are `None` when a buffer that they bind has been replaced, until they are needed again.
+    pub program: Option<Program>,
+    shift_program: Option<Program>,
+}
+
+impl Executor {
+    pub async fn new(gpu: Rc<Gpu>, graph: Rc<Graph>, limits: Limits) -> Result<Self> {
+        let fused_ops = fuse(&graph, &gpu);
+        let space = gpu.device.attempt(|| Workspace::new(&gpu.device, &graph, &fused_ops, limits)).await?;
+        Ok(Self { gpu, graph, fused_ops, space, program: None, shift_program: None })
+    }
+
+    /// Builds the program if need be, and waits until its shaders are compiled.
+    pub async fn compile(&mut self) -> Result<()> {
+        if self.program.is_none() {
+            self.program = Some(self.gpu.device.attempt(|| self.builder().pass(&self.fused_ops)).await?);
+        }
+        Ok(())
+    }
+
+    pub fn builder(&self) -> ProgramBuilder<'_> {
+        ProgramBuilder::new(&self.gpu, &self.graph, &self.space)
+    }
+
+    pub async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
+        for (records, count) in [(&mut self.space.states, states), (&mut self.space.cells, cells)] {
+            if count > records.capacity() && records.record_words() > 0 {
+                (self.program, self.shift_program) = (None, None);
+                records.grow(&self.gpu.device, count).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// From now on, sums the squares of the mat-muls' inputs.
+    pub async fn collect_squares(&mut self) -> Result<()> {
+        let sums = self.gpu.device.attempt(|| SquareSums::new(&self.gpu.device, &self.graph, &self.fused_ops)).await?;
+        (self.space.squares, self.program) = (Some(sums), None);
+        Ok(())
+    }
+
+    /// Makes sure that the buffers hold a pass.
+    pub async fn fit(&mut self, pass: &Pass<'_>) -> Result<()> {
+        let device = &self.gpu.device;
+        while let Some((buffer, bytes)) = self.space.pass.lay_out(pass) {
+            let bytes = bytes.next_power_of_two().min(device.binding_bytes.get()).max(bytes);
+            *buffer = device.attempt(|| device.buffer(bytes, "a pass")).await?;
+            (self.program, self.shift_program) = (None, None);
+        }
+        Ok(())
+    }
+
+    /// Records the dispatches that `is_wanted` picks, for the rows that were last written.
+    pub fn record(&self, is_wanted: &dyn Fn(&Launch) -> bool) {
+        let shape_of = |launch: &Launch| {
+            let mut shape = self.space.pass.row_sets[launch.row_set as usize].shape;
+            // The mat-vec never stores its input, so its squares could not be summed.
+            shape.is_tiled |= self.space.squares.is_some() && launch.row_set != RowSet::Projected;
+            is_wanted(launch).then_some(shape)
+        };
+        self.program.as_ref().expect("it was compiled for the pass").record(&self.gpu.device, &shape_of);
+    }
+
+    /// Records the projection of these outputs into the first rows of the logits.
+    pub fn project(&mut self, outputs: &[u32]) {
+        self.space.pass.write_projected(outputs);
+        self.record(&|launch| launch.row_set == RowSet::Projected);
+    }
+
+    /// Copies each source cell to its target, and rotates its keys by `delta` positions. No cell may be in two moves.
+    pub async fn shift(&mut self, moves: &[[u32; 2]], delta: i32, long_rope: bool) -> Result<()> {
+        let program = match self.shift_program.take() {
+            Some(program) => program,
+            None => self.gpu.device.attempt(|| self.builder().shift()).await?,
+        };
+        self.space.pass.write_shift(&self.graph.plan, delta, long_rope);
+        for moves in moves.chunks(MAX_MOVES) {
+            self.space.pass.lists.write(0, moves);
+            program.record(&self.gpu.device, &|_| Some(PassShape::of(moves.len())));
+        }
+        self.shift_program = Some(program);
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+// What nearly every kernel is told of a pass. `buffers/pass.rs` writes it.
+
+struct Header {
+  rows: u32,
+  // Into how many parts attention cuts each sequence.
+  splits: u32,
+}
+
+struct Entry {
+  // The entry's rows in the tables by token, by position and by token type.
+  lookups: array<u32, 3>,
+  // Its place among the input vectors of the pass, or NO_VECTOR.
+  vector: u32,
+  // Its row in the row set before this one. For an entry or an output, that is also its row in a RoPE table.
+  row: u32,
+  // The cell that takes its keys and values.
+  cell: u32,
+  // Where its sequence's list of cells starts. It attends to those from `window_start` to `visible` in that list.
+  list: u32,
+  window_start: u32,
+  visible: u32,
+  // The recurrent state that it continues, or NO_STATE, and the one that it writes.
+  old_state: u32,
+  new_state: u32,
+  // These belong to a run and not to the entry: `entries[n]` holds the start and the end of the rows of run n.
+  run_start: u32,
+  run_end: u32,
+}
+
+const NO_VECTOR = 0xffffffffu;
+const NO_STATE = 0xffffffffu;
+
+// These two describe the rows that the kernel works on: all entries, the outputs, or those that get logits.
+var<uniform> header: Header;
+var<storage> entries: array<Entry>;
+// All activations. Each value is [row][width / 4], at a place that the kernel's arguments give.
+var<storage, read_write> arena: array<vec4f>;
+// The weights that are no matrices, such as gains and biases.
+var<storage> vectors: array<vec4f>;
+// For each RoPE, [row][pairs / 4][cos, sin]. They come from the CPU, since a GPU's are far too coarse for large angles.
+var<storage> rotations: array<mat2x4f>;

@@ -1,0 +1,85 @@
+// Takes a GPU, and has it prove itself: its kernels are tuned, checked against the CPU, and raced against it.
+
+import { WeftError } from "../shared/errors.js";
+import { type AdapterFacts, type GpuRace, KERNEL_FAMILIES } from "../shared/protocol.js";
+import type { GpuKernels, GpuReport, RaceResult } from "../shared/types.js";
+import type { Channel } from "./channel.js";
+import { areKernels, defaultKernels, type TimeKernels, tune } from "./gpu-tuner.js";
+
+const TUNING_MS = 1000;
+
+/** Keeps what was measured on a device. Neither method rejects. */
+export interface ProfileStore {
+  read(facts: AdapterFacts): Promise<unknown>;
+  write(facts: AdapterFacts, kernels: GpuKernels): Promise<void>;
+}
+
+async function measure(channel: Channel, facts: AdapterFacts): Promise<GpuKernels> {
+  const signal = AbortSignal.timeout(TUNING_MS);
+  const time: TimeKernels = (...args) =>
+    channel.call("timeKernels", args, { signal }).catch((error: unknown) => {
+      if (error instanceof WeftError && ["internal", "out-of-memory"].includes(error.code)) return Infinity;
+      throw error;
+    });
+  let best = defaultKernels(facts);
+  try {
+    for await (best of tune(time, facts));
+  } catch (error) {
+    if (error !== signal.reason) throw error;
+  }
+  return best;
+}
+
+const speedsOf = ([cpu, webgpu]: GpuRace["prompt"]): RaceResult => ({ cpu: 1000 / cpu, webgpu: 1000 / webgpu });
+
+export class GpuCandidate {
+  /** It is complete once a check has passed. */
+  report?: GpuReport;
+  readonly #channel: Channel;
+  readonly #facts: AdapterFacts;
+  #tuning: GpuReport["tuning"] = "skipped";
+
+  constructor(channel: Channel, facts: AdapterFacts) {
+    this.#channel = channel;
+    this.#facts = facts;
+  }
+
+  /** Chooses the variants of the kernels. A software adapter is only good for tests, so it keeps the defaults. */
+  async tune(store?: ProfileStore): Promise<void> {
+    const stored = await store?.read(this.#facts);
+    let kernels = defaultKernels(this.#facts);
+    if (areKernels(stored, this.#facts)) {
+      [kernels, this.#tuning] = [stored, "stored"];
+    } else if (!this.#facts.isSoftware) {
+      [kernels, this.#tuning] = [await measure(this.#channel, this.#facts), "measured"];
+      await store?.write(this.#facts, kernels);
+    }
+    await this.#channel.call("useKernels", [kernels]);
+  }
+
+  /** Checks the model that is being loaded, or its draft. Rejects with "unsupported" if no variant is right. */
+  async check(): Promise<void> {
+    const { profile, trials, rejected } = await this.#channel.call("checkGpu", []);
+    const kernels = Object.fromEntries(KERNEL_FAMILIES.map((family, index) => [family, profile[index]])) as GpuKernels;
+    this.report = {
+      adapter: this.#facts.adapter,
+      kernels,
+      tuning: this.#tuning,
+      ...this.report,
+      checks: (this.report?.checks ?? 0) + trials,
+      rejected: [...(this.report?.rejected ?? []), ...rejected],
+    };
+  }
+
+  /** Resolves to the reason why the CPU is to be preferred, if it is faster in anything. */
+  async race(): Promise<string | undefined> {
+    const times = await this.#channel.call("raceGpu", []);
+    if (!times) return undefined;
+    const race = { ...(times.generation && { generation: speedsOf(times.generation) }), prompt: speedsOf(times.prompt) };
+    this.report = { ...this.report!, race };
+    const [stage, { cpu, webgpu }] = Object.entries(race).find(([, { cpu, webgpu }]) => cpu > webgpu) ?? ["", race.prompt];
+    if (!stage) return undefined;
+    const verb = stage === "prompt" ? "reads prompts" : "generates";
+    return `it ${verb} ${(cpu / webgpu).toFixed(1)} times as fast as the GPU here`;
+  }
+}

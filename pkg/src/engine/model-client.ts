@@ -1,0 +1,59 @@
+// How a model reaches its engine, which is replaced if its GPU fails.
+
+import { WeftError } from "../shared/errors.js";
+import { unlessAborted } from "../shared/job.js";
+import type { Runtime } from "../shared/types.js";
+import type { EngineClient } from "./client.js";
+
+export interface Connection {
+  client: EngineClient;
+  runtime: Runtime;
+}
+
+/** Loads the same model again, after its GPU has failed in this way. */
+export type Reload = (failure: WeftError, signal: AbortSignal) => Promise<Connection>;
+
+export class ModelClient {
+  #connection: Connection;
+  readonly #reload?: Reload;
+  #reloading?: Promise<void>;
+  readonly #disposal = new AbortController();
+
+  constructor(connection: Connection, reload?: Reload) {
+    this.#connection = connection;
+    this.#reload = reload;
+  }
+
+  get runtime(): Runtime {
+    return this.#connection.runtime;
+  }
+
+  readonly call: EngineClient["call"] = (method, args, options) =>
+    this.use((client) => client.call(method, args, options), options?.signal);
+
+  readonly preprocess: EngineClient["preprocess"] = (method, args, signal, size) =>
+    this.use((client) => client.preprocess(method, args, signal, size), signal);
+
+  /**
+   * Gives `work` an engine: at once, or when the model has been loaded again. What lives in an engine, as a context does,
+   * must stay with that one.
+   */
+  use<T>(work: (client: EngineClient) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const failure = this.#connection.client.gpuFailure;
+    if (!failure || !this.#reload) return work(this.#connection.client);
+    // If this fails, the next call tries again.
+    this.#reloading ??= this.#replace(this.#reload, failure).finally(() => (this.#reloading = undefined));
+    return unlessAborted(this.#reloading, signal).then(() => work(this.#connection.client));
+  }
+
+  async dispose(): Promise<void> {
+    this.#disposal.abort(new WeftError("disposed", "the model is disposed"));
+    await Promise.allSettled([this.#connection.client.dispose(), this.#reloading]);
+  }
+
+  async #replace(reload: Reload, failure: WeftError): Promise<void> {
+    const { signal } = this.#disposal;
+    this.#connection = await reload(failure, signal);
+    if (signal.aborted) await this.#connection.client.dispose();
+  }
+}

@@ -1,0 +1,131 @@
+//! Races the CPU and the GPU on a model's own shapes, before its weights have arrived.
+//!
+//! The CPU gets seeded weights for only the first layers, since the heap never shrinks, and its time is scaled up. Those
+//! layers may fit its caches, so a doubt goes in favour of the CPU.
+
+use super::stopwatch::{Clock, Stopwatch};
+use fastrand::Rng;
+use serde::Serialize;
+use std::rc::Rc;
+use weft_core::backend::{Backend, ROW_RUN, WeightShape, WeightUse};
+use weft_core::error::Result;
+use weft_core::plan::{DeltaRule, Op, Plan, Weight};
+use weft_webgpu::seeded;
+
+/// The first layers are as many as have so many bytes, and so many mat-muls.
+const LEAST_BYTES: f64 = 32e6;
+const LEAST_MAT_MULS: usize = 6;
+const PROMPT_ROWS: usize = 64;
+/// The tokens before a step of generation.
+const DEPTH: usize = 128;
+/// Rounds go on for this long, in which the JavaScript engine optimises the CPU's kernels and the GPU's clock rises.
+const RACE_MS: f64 = 250.0;
+const ROUNDS: std::ops::Range<usize> = 3..12;
+/// A shorter time is repeated, since a browser's clock may count whole milliseconds.
+const LEAST_MS: f64 = 4.0;
+const MAX_REPEATS: usize = 16;
+
+/// Milliseconds for a token, on the CPU and on the GPU.
+#[derive(Serialize)]
+pub struct Race {
+    prompt: [f64; 2],
+    /// It includes a read for each token. An encoder has none.
+    generation: Option<[f64; 2]>,
+}
+
+pub async fn race<B: Backend>(
+    mut cpu: B,
+    gpu: B,
+    plan: &Plan,
+    shapes: &[WeightShape],
+    clock: Clock<'_>,
+) -> Result<Race> {
+    let start = first_layers(plan, shapes);
+    fill(&mut cpu, &start, shapes)?;
+    let (cpu, gpu) = (Rc::new(cpu), Rc::new(gpu));
+    // Each contestant: its back end, its plan, its rows, its depth, and what turns its time into that for a token.
+    let per_prompt_token = plan.entry_work() / start.entry_work() / PROMPT_ROWS as f64;
+    let mut contestants =
+        vec![(&cpu, &start, PROMPT_ROWS, 0, per_prompt_token), (&gpu, &start, PROMPT_ROWS, 0, per_prompt_token)];
+    if let Some(projection) = plan.projection.filter(|projection| !projection.classifies) {
+        // With a shortlist, the CPU reads about half of the output matrix.
+        let bytes = bytes_read(plan, shapes) + bytes_of(shapes, projection.weight) / 2.0;
+        contestants.extend([(&cpu, &start, 1, DEPTH, bytes / bytes_read(&start, shapes)), (&gpu, plan, 1, DEPTH, 1.0)]);
+    }
+    let mut stopwatches = Vec::new();
+    for &(backend, plan, rows, depth, _) in &contestants {
+        stopwatches.push(Stopwatch::new(backend, plan, rows, depth).await?);
+    }
+
+    let (begin, mut best) = (clock(), [f64::INFINITY; 4]);
+    for round in 0..ROUNDS.end {
+        if round >= ROUNDS.start && clock() - begin > RACE_MS {
+            break;
+        }
+        for ((stopwatch, (.., factor)), best) in stopwatches.iter_mut().zip(&contestants).zip(&mut best) {
+            let (mut ms, mut repeats) = (0.0, 0);
+            while ms < LEAST_MS && repeats < MAX_REPEATS {
+                (ms, repeats) = (ms + stopwatch.time(1, clock).await?, repeats + 1);
+            }
+            *best = best.min(factor * ms / repeats as f64);
+        }
+    }
+    Ok(Race { prompt: [best[0], best[1]], generation: (contestants.len() > 2).then_some([best[2], best[3]]) })
+}
+
+fn bytes_of(shapes: &[WeightShape], Weight(weight): Weight) -> f64 {
+    shapes[weight].rows as f64 * shapes[weight].kind.row_bytes(shapes[weight].columns) as f64
+}
+
+fn matrix_of(op: &Op) -> Option<Weight> {
+    if let Op::MatMul { weight, .. } = *op { Some(weight) } else { None }
+}
+
+fn bytes_read(plan: &Plan, shapes: &[WeightShape]) -> f64 {
+    plan.ops.iter().filter_map(matrix_of).map(|weight| bytes_of(shapes, weight)).sum()
+}
+
+/// The plan as far as a sum into the residual stream, without its projection.
+fn first_layers(plan: &Plan, shapes: &[WeightShape]) -> Plan {
+    let mut start = Plan { ops: Vec::new(), kv_layers: Vec::new(), projection: None, ..plan.clone() };
+    let (mut bytes, mut mat_muls, mut ops) = (0.0, 0, plan.ops.iter());
+    for op in ops.by_ref().filter(|op| !matches!(op, Op::KeepOutputs { .. })) {
+        start.ops.push(op.clone());
+        match *op {
+            Op::MatMul { weight, .. } => (bytes, mat_muls) = (bytes + bytes_of(shapes, weight), mat_muls + 1),
+            Op::Store { kv_layer, .. } => start.kv_layers = plan.kv_layers[..=kv_layer].into(),
+            Op::Add { target, .. } if bytes >= LEAST_BYTES && mat_muls >= LEAST_MAT_MULS => {
+                start.hidden = target;
+                break;
+            }
+            _ => {}
+        }
+    }
+    if let Some(Op::Convolve { state, .. } | Op::DeltaRule(DeltaRule { state, .. })) =
+        ops.find(|op| matches!(op, Op::Convolve { .. } | Op::DeltaRule(_)))
+    {
+        start.state_size = *state;
+    }
+    start.ops.push(Op::KeepOutputs { targets: vec![start.hidden] });
+    start
+}
+
+/// Gives the CPU the matrices that the plan multiplies by, and a few rows of each other.
+fn fill(cpu: &mut impl Backend, plan: &Plan, shapes: &[WeightShape]) -> Result<()> {
+    let used = Vec::from_iter(plan.ops.iter().filter_map(matrix_of));
+    let shorten = |(index, &shape): (usize, &WeightShape)| match shape.usage {
+        WeightUse::Vector => shape,
+        _ if used.contains(&Weight(index)) => shape,
+        _ => WeightShape { rows: 1, usage: WeightUse::Matrix, ..shape },
+    };
+    cpu.allocate(&Vec::from_iter(shapes.iter().enumerate().map(shorten)))?;
+    // Memory that was never written is all one page, which would always be in the cache.
+    for weight in used {
+        let WeightShape { kind, rows, columns, .. } = shapes[weight.0];
+        let run = seeded::weights(kind, ROW_RUN * columns, 0.01, &mut Rng::with_seed(1));
+        for first in (0..rows).step_by(ROW_RUN) {
+            cpu.write_rows(weight, first, &run[..ROW_RUN.min(rows - first) * kind.row_bytes(columns)]);
+        }
+    }
+    Ok(())
+}
