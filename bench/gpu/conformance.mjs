@@ -28,7 +28,9 @@ function* runsFor(features) {
   const [choices, plain] = [choicesFor(features), defaultKernels({})];
   yield ["without features", plain, /./];
   const withAll = (family) => {
-    const [subgroups, packedDot] = [choices[family].subgroups, choices[family].packedDot].map((all) => all.includes(true));
+    const [subgroups, packedDot] = [choices[family].subgroups, choices[family].packedDot].map((all) =>
+      all.includes(true),
+    );
     return [family, { ...plain[family], subgroups, packedDot }];
   };
   yield ["with the adapter's features", Object.fromEntries(KERNEL_FAMILIES.map(withAll)), USES_FEATURES];

@@ -22,7 +22,11 @@ function fail(message) {
 }
 
 function readArguments() {
-  const options = { report: { type: "string", default: "report.md" }, cases: { type: "string" }, whole: { type: "boolean" } };
+  const options = {
+    report: { type: "string", default: "report.md" },
+    cases: { type: "string" },
+    whole: { type: "boolean" },
+  };
   try {
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     if (!positionals.every((part) => PARTS.includes(part))) fail(USAGE);
@@ -35,7 +39,8 @@ function readArguments() {
 const { report: reportFile, cases, whole, parts } = readArguments();
 const found = openGpu();
 const adapter = await found.gpu.requestAdapter({ powerPreference: "high-performance" });
-if (!adapter) fail("Vulkan offers no adapter. If its driver is not found, name the driver's JSON file in VK_DRIVER_FILES.");
+if (!adapter)
+  fail("Vulkan offers no adapter. If its driver is not found, name the driver's JSON file in VK_DRIVER_FILES.");
 const isSoftware = adapter.info.isFallbackAdapter;
 
 const paragraphs = [];
@@ -60,7 +65,11 @@ setInterval(() => {}, 1000);
 add(report.onAdapter(adapter.info, isSoftware));
 await run("conformance", async () => {
   const [wasm, outcomes] = [readFileSync(join(FOLDER, "conformance.wasm")), []];
+  // Dawn polls by setImmediate, which would take a core from the threads that compile. Nothing is timed here.
+  const { setImmediate } = globalThis;
+  globalThis.setImmediate = (poll) => setTimeout(poll);
   for await (const outcome of checkConformance(found.gpu, wasm, { only: cases, ...found })) outcomes.push(outcome);
+  globalThis.setImmediate = setImmediate;
   if (outcomes.length === 0 || outcomes.some(({ failure }) => failure)) process.exitCode = 1;
   return report.onConformance(outcomes);
 });
@@ -71,7 +80,8 @@ await run("tuner", async () => {
 let bandwidth;
 for (const [name, full] of Object.entries(SHAPES)) {
   await run(name, async () => {
-    if (!bandwidth) add(report.onBandwidth((bandwidth = await measureBandwidth(found.gpu, isSoftware ? 2 ** 26 : 2 ** 30))));
+    if (!bandwidth)
+      add(report.onBandwidth((bandwidth = await measureBandwidth(found.gpu, isSoftware ? 2 ** 26 : 2 ** 30))));
     const shape = isSoftware && !whole ? { ...full, ...CUT_DOWN } : full;
     const lengths = isSoftware ? { promptTokens: 16, replyTokens: 5 } : { promptTokens: 512, replyTokens: 128 };
     const title = shape === full ? `${name}, ${shape.type}` : `${name} cut down to one narrow layer, ${shape.type}`;

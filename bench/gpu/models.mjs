@@ -14,8 +14,28 @@ import { median } from "./timestamps.mjs";
 
 /** The shapes of Qwen3-0.6B and SmolLM2-1.7B. */
 export const SHAPES = {
-  "0.6B": { family: "qwen3", type: "Q4_K", layers: 28, width: 1024, feedForward: 3072, heads: 16, keyHeads: 8, headSize: 128, vocabSize: 151_936 },
-  "1.7B": { family: "llama", type: "Q4_0", layers: 24, width: 2048, feedForward: 8192, heads: 32, keyHeads: 32, headSize: 64, vocabSize: 49_152 },
+  "0.6B": {
+    family: "qwen3",
+    type: "Q4_K",
+    layers: 28,
+    width: 1024,
+    feedForward: 3072,
+    heads: 16,
+    keyHeads: 8,
+    headSize: 128,
+    vocabSize: 151_936,
+  },
+  "1.7B": {
+    family: "llama",
+    type: "Q4_0",
+    layers: 24,
+    width: 2048,
+    feedForward: 8192,
+    heads: 32,
+    keyHeads: 32,
+    headSize: 64,
+    vocabSize: 49_152,
+  },
 };
 const PASS_TOKENS = 128;
 /** A measurement is repeated up to so often, for as long as it has taken less than this. */

@@ -1,13 +1,17 @@
 // Writes the results as Markdown.
 
-const table = (head, rows) => [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+const table = (head, rows) =>
+  [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 const round = (number) => Number(number.toPrecision(3));
-const settingsOf = ({ threads, tile, subgroups, packedDot }) => [threads, tile, ...[subgroups, packedDot].map((is) => (is ? "yes" : "no"))];
+const settingsOf = ({ threads, tile, subgroups, packedDot }) => [
+  threads,
+  tile,
+  ...[subgroups, packedDot].map((is) => (is ? "yes" : "no")),
+];
 const SETTINGS = ["Threads", "Tile", "Subgroups", "Packed dot"];
 
 export function onAdapter({ vendor, device, description }, isSoftware) {
-  const warning =
-    "**This is a software adapter. The timings below are a processor's, and say nothing of any GPU.**";
+  const warning = "**This is a software adapter. The timings below are a processor's, and say nothing of any GPU.**";
   return [`# ${[vendor, device, description].filter(Boolean).join(", ")}`, ...(isSoftware ? [warning] : [])];
 }
 
@@ -28,7 +32,10 @@ export function onTuner({ kernels, trials }, seconds) {
   return ["## Tuner", summary, table(["Kernel", ...SETTINGS, "Size", "ms", ""], rows)];
 }
 
-export const onBandwidth = (bandwidth) => ["## Bandwidth", `A kernel that only reads gets ${round(bandwidth / 1e9)} GB/s.`];
+export const onBandwidth = (bandwidth) => [
+  "## Bandwidth",
+  `A kernel that only reads gets ${round(bandwidth / 1e9)} GB/s.`,
+];
 
 function onKernels(kernels, bandwidth) {
   const total = kernels.reduce((sum, { seconds }) => sum + seconds, 0);
@@ -48,7 +55,9 @@ export function onModel(name, { promptTokens, replyTokens }, figures, bandwidth)
   const matVecs = generating.filter(({ name }) => name === "mat_vec");
   const sum = (of) => matVecs.reduce((total, kernel) => total + of(kernel), 0);
   const share = sum(({ bytes, dispatches }) => bytes * dispatches) / sum(({ seconds }) => seconds) / bandwidth;
-  const race = Object.entries(auto.gpu?.race ?? {}).map(([stage, { cpu, webgpu }]) => `${stage} ${round(webgpu)} against ${round(cpu)}`);
+  const race = Object.entries(auto.gpu?.race ?? {}).map(
+    ([stage, { cpu, webgpu }]) => `${stage} ${round(webgpu)} against ${round(cpu)}`,
+  );
   const rows = [
     [`Prefill of ${promptTokens} tokens`, `${round(prefill)} tokens/s`, ""],
     [`Generation of ${replyTokens} more`, `${round(generation)} tokens/s`, ""],

@@ -16,7 +16,10 @@ setGpuFinder(async () => {
   async function withTimestamps(options) {
     const adapter = await requestAdapter(options);
     const requestDevice = async (asked) =>
-      (device = await adapter.requestDevice({ ...asked, requiredFeatures: [...asked.requiredFeatures, "timestamp-query"] }));
+      (device = await adapter.requestDevice({
+        ...asked,
+        requiredFeatures: [...asked.requiredFeatures, "timestamp-query"],
+      }));
     return { info: adapter.info, limits: adapter.limits, features: adapter.features, requestDevice };
   }
   return { ...found, gpu: { requestAdapter: withTimestamps, wgslLanguageFeatures: found.gpu.wgslLanguageFeatures } };
@@ -37,7 +40,9 @@ channel.onmessage = async ({ data }) => {
   const dispatches = recorded;
   recorded = data === "record" ? [] : undefined;
   const seconds = data === "time" ? await timeDispatches(device, dispatches) : [];
-  channel.postMessage(seconds.map((time, nth) => ({ name: dispatches[nth].pipeline.label, bytes: dispatches[nth].bytes, time })));
+  channel.postMessage(
+    seconds.map((time, nth) => ({ name: dispatches[nth].pipeline.label, bytes: dispatches[nth].bytes, time })),
+  );
 };
 
 parentPort.on(

@@ -110,7 +110,7 @@ fn first_layers(plan: &Plan, shapes: &[WeightShape]) -> Plan {
     start
 }
 
-/// Gives the CPU the matrices that the plan multiplies by, and a few rows of each other.
+/// Gives the CPU the matrices that the plan multiplies by, and one row of each other.
 fn fill(cpu: &mut impl Backend, plan: &Plan, shapes: &[WeightShape]) -> Result<()> {
     let used = Vec::from_iter(plan.ops.iter().filter_map(matrix_of));
     let shorten = |(index, &shape): (usize, &WeightShape)| match shape.usage {
@@ -118,13 +118,13 @@ fn fill(cpu: &mut impl Backend, plan: &Plan, shapes: &[WeightShape]) -> Result<(
         _ if used.contains(&Weight(index)) => shape,
         _ => WeightShape { rows: 1, usage: WeightUse::Matrix, ..shape },
     };
-    cpu.allocate(&Vec::from_iter(shapes.iter().enumerate().map(shorten)))?;
+    let shapes = Vec::from_iter(shapes.iter().enumerate().map(shorten));
+    cpu.allocate(&shapes)?;
     // Memory that was never written is all one page, which would always be in the cache.
-    for weight in used {
-        let WeightShape { kind, rows, columns, .. } = shapes[weight.0];
-        let run = seeded::weights(kind, ROW_RUN * columns, 0.01, &mut Rng::with_seed(1));
+    for (weight, &WeightShape { kind, rows, columns, .. }) in shapes.iter().enumerate() {
+        let run = seeded::weights(kind, ROW_RUN.min(rows) * columns, 0.01, &mut Rng::with_seed(1));
         for first in (0..rows).step_by(ROW_RUN) {
-            cpu.write_rows(weight, first, &run[..ROW_RUN.min(rows - first) * kind.row_bytes(columns)]);
+            cpu.write_rows(Weight(weight), first, &run[..ROW_RUN.min(rows - first) * kind.row_bytes(columns)]);
         }
     }
     Ok(())

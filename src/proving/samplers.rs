@@ -11,26 +11,25 @@ const PEAKS: usize = 64;
 const TOP_K: usize = 40;
 const PENALTIES: [f32; 3] = [1.3, 0.25, 0.5];
 /// The first filter of a chain runs on slices of the row too, so each kind of filter comes first once.
-const CHAINS: [&[SamplerOp]; 12] = [
+const CHAINS: [&[SamplerOp]; 9] = [
     &[TopK],
     &[Mask, TopK],
     &[Bias, Penalties, TopK, Temperature],
     &[Temperature, TopP, TopK],
-    &[Within, TopK],
     &[TopK, TopP, Within],
     &[Draw],
-    &[Draw],
-    &[Draw],
     &[Temperature, Draw],
-    &[TopK, Draw],
     &[Mask, TopP, Draw],
+    &[Within],
 ];
+/// Noise that is wrong changes only some draws, so this many follow the last chain.
+const DRAWS: usize = 64;
 const TOLERANCE: f32 = 1e-4;
 
 pub struct SamplerTrial {
     /// The second row has a logit that is not a number.
     pub rows: [Vec<f32>; 2],
-    /// The first is greedy, and asks for a target too. Then come the chains, and then one on the second row.
+    /// The first is greedy, and asks for a target too. Then come the chains, the draws, and one on the second row.
     pub reductions: Reductions,
     /// The survivors of each chain.
     expected: Vec<Vec<Candidate>>,
@@ -52,7 +51,15 @@ impl SamplerTrial {
             let mut candidates = Candidates::fill(&mut buffer, &trial.rows[0]);
             trial.reductions.open(0, false, []);
             chain.iter().for_each(|&op| trial.add_op(op, &peaks, rng.u64(..), &mut candidates));
-            trial.reductions.close(TOP_K);
+            trial.reductions.close(PEAKS);
+            trial.expected.push(candidates.0.into());
+        }
+        for _ in 0..DRAWS {
+            let mut left = trial.expected[CHAINS.len() - 1].clone();
+            let mut candidates = Candidates(&mut left);
+            trial.reductions.open(0, false, []);
+            [Within, Draw].into_iter().for_each(|op| trial.add_op(op, &peaks, rng.u64(..), &mut candidates));
+            trial.reductions.close(1);
             trial.expected.push(candidates.0.into());
         }
         trial.add_greedy(1);
@@ -67,7 +74,7 @@ impl SamplerTrial {
 
     /// Adds an op to the open reduction, and does the same to the candidates.
     fn add_op(&mut self, op: SamplerOp, peaks: &[u32], key: u64, candidates: &mut Candidates<'_>) {
-        let (best, mut operands) = (likeliest(&self.rows[0]), Vec::new());
+        let mut operands = Vec::new();
         let mut change = |change: &dyn Fn(u32, f32) -> f32| {
             candidates.0.iter_mut().for_each(|one| one.logit = change(one.token, one.logit));
             candidates.retain(|one| one.logit.is_finite());
@@ -83,7 +90,7 @@ impl SamplerTrial {
                 // The likeliest token counts once more, as the result of the first reduction.
                 let seen = || peaks.iter().step_by(2).chain(peaks.iter().step_by(6)).copied();
                 let [repeat, frequency, presence] = PENALTIES;
-                let all = Vec::from_iter(seen().chain([best]));
+                let all = Vec::from_iter(seen().chain([likeliest(&self.rows[0])]));
                 change(&|token, logit| match all.iter().filter(|&&other| other == token).count() {
                     0 => logit,
                     count => {
@@ -110,8 +117,8 @@ impl SamplerTrial {
                 candidates.top_p(0.75, 1);
             }
             Within => {
-                operands.push(4f32.ln().to_bits());
-                candidates.min_p(0.25, 1);
+                operands.push(16f32.ln().to_bits());
+                candidates.min_p(1.0 / 16.0, 1);
             }
             Draw => {
                 operands.extend([key as u32, (key >> 32) as u32]);

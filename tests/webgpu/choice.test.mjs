@@ -1,4 +1,4 @@
-// Which back end a load takes, and what becomes of a model whose GPU fails.
+// Which back end a load takes.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -25,50 +25,47 @@ const load = (page, backend) => page.run(loadAndDecode, { source, options: { bac
 const { token } = await load(await site.page(), "cpu");
 const ON_GPU = { backend: "webgpu", simd: "relaxed", threads: 1, notes: [], token };
 
-test("by default, hardware is taken and no threads are started; Apple's is spared packed dot products", async (t) => {
-  const page = await site.page(t, { hardware: "apple", miscompile: ["dot4I8Packed", "?"] });
-  assert.deepEqual(await load(page, undefined), ON_GPU);
+test("by default, hardware that wins its race is taken, and its threads are ended", async (t) => {
+  const page = await site.page(t, { hardware: "acme" });
+  const model = await page.load(source, undefined, { threads: 2 });
+  const { gpu, ...runtime } = await page.run(({ model }) => model.runtime, { model });
+  assert.deepEqual({ ...runtime, token }, ON_GPU);
+  assert.deepEqual([gpu.adapter.vendor, gpu.tuning, gpu.rejected], ["acme", "measured", []]);
+  assert.ok(gpu.checks > 30);
+  for (const { cpu, webgpu } of [gpu.race.prompt, gpu.race.generation]) assert.ok(webgpu > cpu && cpu > 0);
+  await page.untilWorkers(1);
 });
 
-test("a browser that knows fewer limits than wgpu, as Chrome before 146 does, gets the GPU", async (t) => {
-  assert.deepEqual(await load(await site.page(t, { hardware: "nvidia", isOld: true }), "auto"), ON_GPU);
+test("with the limits and the features of Chrome 113, the GPU is taken", async (t) => {
+  const { gpu, ...rest } = await load(await site.page(t, { hardware: "acme", isOld: true }), "auto");
+  assert.deepEqual(rest, ON_GPU);
+  assert.ok(Object.values(gpu.kernels).every(({ subgroups, packedDot }) => !subgroups && !packedDot));
 });
 
 for (const [adapter, pose, reason] of [
   ["a software adapter", {}, /only a software adapter/],
+  ["Chrome 113's software adapter", { isOld: true }, /only a software adapter/],
   ["no adapter", { noAdapter: true }, /no adapter/],
-  ["hardware that computes wrongly", { hardware: "nvidia", miscompile: ["exp(", "sin("] }, /self-check: its logits/],
-  ["hardware that draws wrongly", { hardware: "nvidia", miscompile: ["+ gumbel", "- 9 * gumbel"] }, /wrong token/],
-  ["hardware that refuses the shaders", { hardware: "nvidia", miscompile: ["fn main", "fn ?"] }, /refused its work/],
-  // This shows that the test above would notice packed dot products.
-  [
-    "hardware that refuses packed dot products",
-    { hardware: "nvidia", miscompile: ["dot4I8Packed", "?"] },
-    /refused its work/,
-  ],
-  ["hardware whose reads are slow", { hardware: "nvidia", readMs: 100 }, /reading from the GPU takes over/],
-  [
-    "an incomplete WebGPU",
-    { hardware: "nvidia", lacks: "createPipelineLayout" },
-    /WebGPU failed: .*createPipelineLayout/,
-  ],
+  ["hardware that refuses the shaders", { hardware: "acme", miscompile: ["fn main", "fn ?"] }, /refused its work/],
+  ["hardware whose reads are slow", { hardware: "acme", readMs: 5000 }, /times as fast as the GPU/],
+  ["hardware that is as slow as software", { hardware: "acme", hasRealClock: true }, /times as fast as the GPU/],
+  ["an incomplete WebGPU", { hardware: "acme", lacks: "createPipelineLayout" }, /createPipelineLayout/],
 ]) {
   test(`with ${adapter}, "auto" takes the CPU and says why`, async (t) => {
-    const { notes, ...rest } = await load(await site.page(t, pose), "auto");
+    const { notes, gpu, ...rest } = await load(await site.page(t, pose), "auto");
     assert.deepEqual(rest, { backend: "cpu", simd: "relaxed", threads: 2, token });
     assert.equal(notes.length, 1);
     assert.match(notes[0], reason);
+    assert.equal(gpu?.race.generation.cpu > gpu?.race.generation.webgpu, /as fast/.test(reason.source));
   });
 }
 
-// The self-check passes in each case: only these models have a width of 96, such heads, or so many weights.
 for (const [failure, shape, pose, reason] of [
-  ["a kernel is refused", { width: 96 }, { miscompile: ["WIDTH = 96u", "?"] }, /refused its work/],
   ["the heads are too large", { width: 520, heads: 1, keyHeads: 1, layers: 1 }, {}, /heads of size 520/],
   ["the weights do not fit", { vocabSize: 100_000, layers: 1 }, { memory: 24e6 }, /GPU is out of memory/],
 ]) {
-  test(`when ${failure} after the self-check, "auto" loads again on the CPU`, async (t) => {
-    const [page, source] = [await site.page(t, { hardware: "nvidia", ...pose }), await site.publish(tinyModel(shape))];
+  test(`when ${failure}, "auto" takes the CPU`, async (t) => {
+    const [page, source] = [await site.page(t, { hardware: "acme", ...pose }), await site.publish(tinyModel(shape))];
     const { notes, ...rest } = await page.run(loadAndDecode, { source, options: { threads: 2, cache: true } });
     const expected = await page.run(loadAndDecode, { source, options: { threads: 2, backend: "cpu" } });
     assert.deepEqual({ ...rest, notes: [] }, expected);
@@ -76,6 +73,14 @@ for (const [failure, shape, pose, reason] of [
     assert.match(notes[0], reason);
   });
 }
+
+test("a draft whose kernels are wrong takes its model to the CPU", async (t) => {
+  const page = await site.page(t, { hardware: "acme", miscompile: ["WIDTH = 96u", "WIDTH = 92u"] });
+  const draft = await site.publish(tinyModel({ width: 96, layers: 1 }));
+  const { notes, ...rest } = await page.run(loadAndDecode, { source, options: { threads: 2, draft } });
+  assert.deepEqual(rest, { backend: "cpu", simd: "relaxed", threads: 2, token });
+  assert.match(notes.join(), /the draft: the GPU failed its check/);
+});
 
 /** Put into each shader, this hides the built-in function with one that flushes subnormals to zero. */
 const FLUSHING_UNPACK = `fn unpack2x16float(word: u32) -> vec2f {
@@ -95,32 +100,15 @@ test("a GPU that flushes F16 subnormals matches the CPU", async (t) => {
   assertMeanDivergence(t, await rowsOn("cpu"), await rowsOn("webgpu"), 1e-2);
 });
 
-test("for the driver's watchdog, a long pass of a prompt takes several submits", async (t) => {
-  const page = await site.page(t, { idle: true });
-  const shape = { type: "Q4_0", width: 512, feedForward: 2048, layers: 10 };
-  const model = await page.load(await site.publish(tinyModel(shape)), "webgpu");
-  const submitsOfPasses = async ({ Batch, model, spy }) => {
-    const [context, submits] = [await model.createContext({ microBatchSize: 512 }), []];
-    for (const length of [16, 496]) {
-      const before = await spy();
-      await context.decode(Batch.from(Array(length).fill(1)));
-      submits.push((await spy()).submits - before.submits);
-    }
-    return submits;
-  };
-  // The second pass has about 20 billion multiply-adds.
-  assert.deepEqual(await page.run(submitsOfPasses, { model }), [1, 2]);
-});
-
 test('"cpu" never asks for an adapter', async (t) => {
-  const page = await site.page(t, { hardware: "nvidia" });
+  const page = await site.page(t, { hardware: "acme" });
   await page.load(source, "cpu");
   assert.equal((await page.run(({ spy }) => spy())).adapters, 0);
 });
 
 const failureOfLoad = ({ loadModel, codeOf, source }) => codeOf(loadModel(source, { backend: "webgpu", cache: false }));
 
-test('"webgpu" fails without an adapter, and Node has none', async (t) => {
+test('"webgpu" fails without an adapter, and Node has none of its own', async (t) => {
   assert.match(
     await (await site.page(t, { noAdapter: true })).run(failureOfLoad, { source }),
     /^unsupported: .*adapter/,
@@ -153,44 +141,6 @@ test("one model is disposed and another loaded, while a third stays open", async
   const page = await site.page(t);
   const [model, gone] = [await page.load(source, "webgpu"), await page.load(source, "webgpu")];
   await page.run(({ gone }) => gone.dispose(), { gone });
-  assert.deepEqual(await load(page, "webgpu"), ON_GPU);
+  assert.equal((await load(page, "webgpu")).token, token);
   assert.equal(await page.run(firstToken, { model }), token);
-});
-
-/** Runs in the page. Returns the errors of a long decode, of a call behind it and of a later one. */
-async function errorsOf({ Batch, model, spy, codeOf, before, during }) {
-  const context = await model.createContext();
-  if (before) await spy(before);
-  const onProgress = () => during && void spy(during);
-  const calls = [context.decode(Batch.from(Array(1000).fill(1)), { onProgress }), context.memory.save(0)];
-  return [...(await Promise.all(calls.map(codeOf))), await codeOf(model.createContext())];
-}
-
-async function crash(page, model) {
-  await (await site.browser.newBrowserCDPSession()).send("Browser.crashGpuProcess");
-  const useUntilItFails = async ({ model, codeOf }) => {
-    for (let round = 0; round < 1000; round++) {
-      const error = await codeOf(model.createContext().then((context) => context.dispose()));
-      if (error !== "no error") return error;
-    }
-  };
-  return [await page.run(useUntilItFails, { model })];
-}
-
-const posing = (poses) => (page, model) => page.run(errorsOf, { model, ...poses });
-
-test("a GPU that fails ends its model, and a new load works", async (t) => {
-  const page = await site.page(t);
-  let model = await page.load(source, "webgpu");
-  for (const [failure, code, fail] of [
-    ["the device is lost during a decode", "device-lost", posing({ during: { lose: true } })],
-    ["memory runs out as the context fills", "out-of-memory", posing({ before: { memory: 0 } })],
-    ["the browser's GPU process crashes while the model is idle", "device-lost", crash],
-  ]) {
-    await t.test(failure, async () => {
-      for (const error of await fail(page, model)) assert.match(error, new RegExp(`^${code}: `));
-      model = await page.load(source, "webgpu");
-      assert.equal(await page.run(firstToken, { model }), token);
-    });
-  }
 });

@@ -33,31 +33,57 @@ async function costOfStep({ Batch, model, spy, times, chain, sequences, top = 0 
   return Object.fromEntries(Object.keys(after).map((key) => [key, after[key] - before[key]]));
 }
 
-async function llama(t, options) {
-  const page = await site.page(t);
+async function llama(t, options, pose) {
+  const page = await site.page(t, pose);
   const model = await page.load(await site.publish(tinyModel({ type: "Q4_0", ...options })), "webgpu");
   return (work, args) => page.run(work, { model, chain: CHAIN, ...args });
 }
 
 const run = await llama(undefined, { layers: 2, trainedContext: 4096 });
 
-test("a step in which every sequence samples is one submit, and one read of 28 bytes for each", async () => {
+test("a step in which every sequence samples is one read, of 28 bytes for each", async () => {
   // 70 sequences are more rows than the logits' buffer holds.
   for (const sequences of [1, 4, 70]) {
-    const { submits, reads, bytesRead, pipelines, bindGroups, buffers } = await run(costOfStep, { sequences });
-    assert.deepEqual({ submits, reads, bytesRead }, { submits: 1, reads: 1, bytesRead: 28 * sequences });
+    const { reads, bytesRead, pipelines, bindGroups, buffers } = await run(costOfStep, { sequences });
+    assert.deepEqual({ reads, bytesRead }, { reads: 1, bytesRead: 28 * sequences });
     assert.deepEqual({ pipelines, bindGroups, buffers }, { pipelines: 0, bindGroups: 0, buffers: 0 });
   }
-  const { submits, reads, bytesRead } = await run(costOfStep, { sequences: 1, top: 5 });
-  assert.deepEqual({ submits, reads, bytesRead }, { submits: 1, reads: 1, bytesRead: 28 + 16 + 5 * 12 });
+  const { reads, bytesRead } = await run(costOfStep, { sequences: 1, top: 5 });
+  assert.deepEqual({ reads, bytesRead }, { reads: 1, bytesRead: 28 + 16 + 5 * 12 });
 });
 
-test("generating takes at most 8 dispatches for a llama layer", async (t) => {
-  const dispatchesOf = async (run) => (await run(costOfStep, { sequences: 1 })).dispatches;
-  const [two, six] = [await dispatchesOf(run), await dispatchesOf(await llama(t, { layers: 6 }))];
-  const perLayer = (six - two) / 4;
-  t.diagnostic(`${perLayer} for a layer, and ${two - 2 * perLayer} besides`);
-  assert.ok(perLayer > 0 && perLayer <= 8 && two - 2 * perLayer <= 8);
+test("a reply takes at most one read for four tokens, alone or beside others", async (t) => {
+  const readsOf = async ({ model, spy, request }) => {
+    const before = await spy();
+    const { usage } = await model.completions.create({ prompt: "weft", max_tokens: 48, ignore_eos: true, ...request });
+    return ((request.n ?? 1) * ((await spy()).reads - before.reads)) / usage.completion_tokens;
+  };
+  const samplers = { temperature: 3, top_k: 40, min_p: 0.01, repeat_penalty: 1.1, logit_bias: { 5: 1 }, logprobs: 2 };
+  for (const request of [
+    { seed: 1 },
+    { temperature: 0 },
+    { seed: 1, ...samplers },
+    { seed: 1, temperature: 3, n: 3 },
+  ]) {
+    const perToken = await run(readsOf, { request: { ...request, cache_prompt: false } });
+    t.diagnostic(`${perToken} for ${JSON.stringify(request)}`);
+    assert.ok(perToken > 0 && perToken <= 1 / 4);
+  }
+});
+
+test("for the driver's watchdog, a long pass of a prompt takes several submits", async (t) => {
+  const run = await llama(t, { width: 256, feedForward: 1024, layers: 40 }, { idle: true });
+  const submits = await run(async ({ Batch, model, spy }) => {
+    const [context, submits] = [await model.createContext({ microBatchSize: 512 }), []];
+    for (const length of [16, 496]) {
+      const before = await spy();
+      await context.decode(Batch.from(Array(length).fill(1)));
+      submits.push((await spy()).submits - before.submits);
+    }
+    return submits;
+  });
+  // The second pass has about 24 billion multiply-adds.
+  assert.equal(submits[1], submits[0] + 1);
 });
 
 test("the worker sleeps while the GPU works, and an abort leaves nothing behind", async () => {

@@ -22,7 +22,7 @@ for (const [name, models] of Object.entries({
   test(`${name} makes the same guesses on both back ends`, async (t) => {
     // Where its clock stands still, the scheduler goes by the costs that it assumes.
     const page = await site.page(t, { stopsClock: true });
-    const [source, draft] = await Promise.all(models.map(site.publish));
+    const [source, draft] = await Promise.all(models.map((model) => site.publish(model)));
     const onGpu = await page.run(reply, { source, draft, backend: "webgpu" });
     assert.deepEqual(onGpu, await page.run(reply, { source, draft, backend: "cpu" }));
     assert.ok(onGpu.accepted >= 3, JSON.stringify(onGpu));

@@ -1,11 +1,11 @@
-// Each family's tiny model gives the CPU's logits on the GPU.
+// Each family's tiny model gives the CPU's logits on the GPU, in few dispatches, all of which were checked.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertMeanDivergence } from "../support/answers/measures.mjs";
 import { isRecorded, TOKENS } from "../support/answers/recorded.mjs";
 import { decodeRows, openSite } from "../support/browser/gpu-site.mjs";
-import { DEPARTURES, FAMILIES } from "../support/models/tiny-families.mjs";
+import { DEPARTURES, EMBEDDERS, FAMILIES } from "../support/models/tiny-families.mjs";
 
 const site = await openSite();
 
@@ -43,11 +43,50 @@ test("a sequence that grows past LongRoPE's original size is evaluated again, as
   assertMeanDivergence(t, await rowsOn("cpu"), await rowsOn("webgpu"), 1e-4);
 });
 
+/** Runs in the page: the kernels of a last pass of so many entries, and how many pipelines were compiled since `before`. */
+async function kernelsOfPass({ Batch, model, spy, earlier, entries, before }) {
+  const context = await model.createContext({
+    samplers: model.info.kind === "decoder" ? { 0: [{ type: "greedy" }] } : {},
+  });
+  if (earlier > 0) await context.decode(Batch.from(Array(earlier).fill(1)));
+  await model.tokenEmbeddings([1]);
+  await spy();
+  const batch = new Batch();
+  for (let entry = 0; entry < entries; entry++) batch.add(2, earlier > 0 ? { logits: true } : { embedding: true });
+  await context.decode(batch);
+  const { kernels, pipelines } = await spy();
+  return { kernels, compiled: pipelines - before.pipelines };
+}
+
+/** Each layer has one kernel that mixes tokens, so the distances between those are the layers' dispatches. */
+function assertFewDispatches(t, { kernels, compiled }) {
+  const mixers = kernels.flatMap((name, index) => (["attention", "convolve"].includes(name) ? [index] : []));
+  const perLayer = mixers.slice(1).map((index, nth) => index - mixers[nth]);
+  t.diagnostic(`${perLayer.join(", ")} for the layers, and ${kernels.length} in all`);
+  assert.ok(
+    perLayer.length > 0 && Math.max(...perLayer) <= 8 && kernels.length <= 8 * mixers.length + 8,
+    kernels.join(),
+  );
+  assert.equal(compiled, 0);
+}
+
 for (const [name, build] of Object.entries(MODELS)) {
-  test(`${name} matches the CPU`, async (t) => {
+  test(`${name} matches the CPU, and generates in at most 8 dispatches a layer`, async (t) => {
     const [page, source] = [await site.page(t), await site.publish(build())];
-    const rowsOn = async (backend) =>
-      page.run(decodeRows, { model: await page.load(source, backend), tokens: TOKENS, flags: FLAGS, ends: ENDS });
-    assertMeanDivergence(t, await rowsOn("cpu"), await rowsOn("webgpu"), 1e-4);
+    const [model, before] = [await page.load(source, "webgpu"), await page.run(({ spy }) => spy())];
+    const rowsOf = (model) => page.run(decodeRows, { model, tokens: TOKENS, flags: FLAGS, ends: ENDS });
+    const rows = await rowsOf(model);
+    // So long a context is cut into parts, which takes a dispatch more.
+    const pass = await page.run(kernelsOfPass, { model, earlier: 130, entries: 1, before });
+    assert.ok(pass.kernels.includes("merge"));
+    assertFewDispatches(t, pass);
+    assertMeanDivergence(t, await rowsOf(await page.load(source, "cpu")), rows, 1e-4);
   });
 }
+
+test("bert reads a few tokens in at most 8 dispatches a layer", async (t) => {
+  const page = await site.page(t);
+  const model = await page.load(await site.publish(EMBEDDERS["bert-mean"]()), "webgpu");
+  const before = await page.run(({ spy }) => spy());
+  assertFewDispatches(t, await page.run(kernelsOfPass, { model, earlier: 0, entries: 5, before }));
+});

@@ -86,7 +86,9 @@ impl Program {
 
     /// The names of its shaders, for messages.
     pub fn name(&self) -> String {
-        Vec::from_iter(self.dispatches.iter().map(|dispatch| dispatch.shader.name)).join(" + ")
+        let mut names = Vec::from_iter(self.dispatches.iter().map(|dispatch| dispatch.shader.name));
+        names.dedup();
+        names.join(" or ")
     }
 
     /// Records the dispatches that `shape_of` gives a shape for.

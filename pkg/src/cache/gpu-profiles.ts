@@ -12,7 +12,8 @@ const FOLDER = "gpu-profiles";
 const FORMAT = 1;
 
 /** An adapter has one file, which a profile for another browser or release replaces. */
-const nameOf = ({ adapter }: AdapterFacts) => `${bytesToHex(sha256(utf8ToBytes(JSON.stringify(adapter)))).slice(0, 16)}.json`;
+const nameOf = ({ adapter }: AdapterFacts) =>
+  `${bytesToHex(sha256(utf8ToBytes(JSON.stringify(adapter)))).slice(0, 16)}.json`;
 const keyOf = ({ browser, shaders }: AdapterFacts) => JSON.stringify([FORMAT, VERSION, shaders, browser]);
 
 /** A profile can always be measured again, so a store that fails is as good as none. */

@@ -73,12 +73,14 @@ export async function* tune(time: TimeKernels, features: Features): AsyncGenerat
   let best = defaults;
   // Noise could otherwise send it round in a circle.
   const left = new Set<string>();
-  for (let open = Object.keys(choices) as KernelFamily[]; open.length > 0; ) {
+  for (let open = Object.keys(choices) as KernelFamily[]; open.length > 0;) {
     const start = best;
     // All of a round's shaders compile side by side, which is most of what tuning costs.
     const rounds = open.map((family) => {
       left.add(JSON.stringify([family, start[family]]));
-      const others = neighboursOf(start[family], choices[family]).filter((one) => !left.has(JSON.stringify([family, one])));
+      const others = neighboursOf(start[family], choices[family]).filter(
+        (one) => !left.has(JSON.stringify([family, one])),
+      );
       const variants = [start[family], ...others];
       return { family, variants, compiled: variants.map((one) => timeOne(family, one, 0).catch(() => {})) };
     });

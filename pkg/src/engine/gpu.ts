@@ -67,7 +67,7 @@ export class GpuCandidate {
       tuning: this.#tuning,
       ...this.report,
       checks: (this.report?.checks ?? 0) + trials,
-      rejected: [...(this.report?.rejected ?? []), ...rejected],
+      rejected: [...new Set([...(this.report?.rejected ?? []), ...rejected])],
     };
   }
 
@@ -75,9 +75,15 @@ export class GpuCandidate {
   async race(): Promise<string | undefined> {
     const times = await this.#channel.call("raceGpu", []);
     if (!times) return undefined;
-    const race = { ...(times.generation && { generation: speedsOf(times.generation) }), prompt: speedsOf(times.prompt) };
+    const race = {
+      ...(times.generation && { generation: speedsOf(times.generation) }),
+      prompt: speedsOf(times.prompt),
+    };
     this.report = { ...this.report!, race };
-    const [stage, { cpu, webgpu }] = Object.entries(race).find(([, { cpu, webgpu }]) => cpu > webgpu) ?? ["", race.prompt];
+    const [stage, { cpu, webgpu }] = Object.entries(race).find(([, { cpu, webgpu }]) => cpu > webgpu) ?? [
+      "",
+      race.prompt,
+    ];
     if (!stage) return undefined;
     const verb = stage === "prompt" ? "reads prompts" : "generates";
     return `it ${verb} ${(cpu / webgpu).toFixed(1)} times as fast as the GPU here`;

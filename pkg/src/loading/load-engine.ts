@@ -54,7 +54,10 @@ export async function connect({ engine, description, notes }: Loaded): Promise<C
 export function reloader(recipe: Recipe, checksum: string): Reload {
   // Later, a relative address may lead elsewhere, and the caller may have changed the lists that it gave.
   const platform = { ...recipe.platform, locate: recipe.platform.locateFromHere() };
-  const [source, draft] = [checkSource("the source", recipe.source), recipe.draft && checkSource("draft", recipe.draft)];
+  const [source, draft] = [
+    checkSource("the source", recipe.source),
+    recipe.draft && checkSource("draft", recipe.draft),
+  ];
   const headers = Object.fromEntries(parseHeaders(recipe.readingOptions.headers));
   const readingOptions = { ...recipe.readingOptions, headers, keepsStored: true };
   const failures = new Set<WeftError>();
@@ -115,4 +118,3 @@ export async function loadEngine(recipe: Recipe, job: JobOptions): Promise<Loade
     throw error;
   }
 }
-

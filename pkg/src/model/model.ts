@@ -59,11 +59,7 @@ export class Model implements AsyncDisposable {
   readonly #contextOptions: ContextSizes;
 
   /** @internal */
-  constructor(
-    engine: ModelClient,
-    { info, tokenTable, sampling }: ModelDescription,
-    context: ContextSizes,
-  ) {
+  constructor(engine: ModelClient, { info, tokenTable, sampling }: ModelDescription, context: ContextSizes) {
     this.info = deeplyFrozen(info);
     this.#engine = engine;
     this.#vocabulary = new Vocabulary(tokenTable);

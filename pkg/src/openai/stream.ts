@@ -31,7 +31,6 @@ export interface Chunk<Name, Choice> extends ReplyHeader, ChunkExtras {
   choices: Choice[];
 }
 
-
 export const randomId = (prefix: string): string => prefix + randomHex(12);
 
 /** Starts generating, and resolves to the stream once the worker has accepted the request. */

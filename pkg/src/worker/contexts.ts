@@ -9,10 +9,7 @@ import { model } from "./model.js";
 const contexts = new Handles<Context>();
 
 /** A method of the engine's context that the caller's thread can use as it is. Those that free memory need none. */
-function direct<K extends "remove" | "keep" | "clear" | "copy" | "range">(
-  name: K,
-  { frees = false } = {},
-) {
+function direct<K extends "remove" | "keep" | "clear" | "copy" | "range">(name: K, { frees = false } = {}) {
   return (_: Call, id: number, ...args: Parameters<Context[K]>) => {
     if (!frees) requireHeap(`memory.${name}`, 0);
     return Reflect.apply(Context.prototype[name], contexts.get(id), args) as ReturnType<Context[K]>;

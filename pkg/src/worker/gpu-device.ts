@@ -117,7 +117,10 @@ export class GpuDevice {
   /** Of the first buffer, only `size` bytes from `offset` on are bound. */
   bind(pipeline: Pipeline, all: GPUBuffer[], offset: number, size: number): Kernel {
     this.#compiling.add(pipeline.ready);
-    const entries = all.map((buffer, binding) => ({ binding, resource: binding ? { buffer } : { buffer, offset, size } }));
+    const entries = all.map((buffer, binding) => ({
+      binding,
+      resource: binding ? { buffer } : { buffer, offset, size },
+    }));
     return { pipeline, buffers: this.#device.createBindGroup({ layout: pipeline.layout, entries }) };
   }
 

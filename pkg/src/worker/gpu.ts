@@ -67,7 +67,9 @@ const useKernels = (kernels: GpuKernels) => setProfile(KERNEL_FAMILIES.map((fami
 
 export const gpuMethods = {
   async takeGpu(_: Call, anyAdapter: boolean): Promise<AdapterFacts> {
-    const { opened, ...facts } = await openDevice(anyAdapter).catch((error) => failCall("unsupported", messageOf(error)));
+    const { opened, ...facts } = await openDevice(anyAdapter).catch((error) =>
+      failCall("unsupported", messageOf(error)),
+    );
     device = opened;
     return { ...facts, browser: globalThis.navigator?.userAgent ?? "", shaders: takeGpu(device) };
   },

@@ -9,12 +9,14 @@ const DAWN = "webgpu";
 
 setGpuFinder(async () => {
   if (globalThis.navigator?.gpu) return findBuiltInGpu();
-  const dawn = (await import(/* webpackIgnore: true */ /* @vite-ignore */ DAWN).catch((error: NodeJS.ErrnoException) => {
-    const isMissing = error.code === "ERR_MODULE_NOT_FOUND";
-    throw new Error(isMissing ? `there is no WebGPU here without npm's ${DAWN}` : `npm's ${DAWN} did not load`, {
-      cause: isMissing ? undefined : error,
-    });
-  })) as { create(options: string[]): GPU };
+  const dawn = (await import(/* webpackIgnore: true */ /* @vite-ignore */ DAWN).catch(
+    (error: NodeJS.ErrnoException) => {
+      const isMissing = error.code === "ERR_MODULE_NOT_FOUND";
+      throw new Error(isMissing ? `there is no WebGPU here without npm's ${DAWN}` : `npm's ${DAWN} did not load`, {
+        cause: isMissing ? undefined : error,
+      });
+    },
+  )) as { create(options: string[]): GPU };
   return { gpu: dawn.create([]) };
 });
 

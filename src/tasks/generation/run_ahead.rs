@@ -15,7 +15,7 @@ pub fn steps_ahead<B: Backend>(
     context: &Context<B>,
     slots: &[Slot],
     cost_model: &CostModel,
-    keeps_states: bool,
+    has_drafter: bool,
     cost: DraftCost,
 ) -> Option<usize> {
     if !context.session.reduces_on_device() {
@@ -23,14 +23,13 @@ pub fn steps_ahead<B: Backend>(
     }
     // A slot has room for a draft only if it is generating, and all others are too.
     let room = slots.iter().map(|slot| slot.draft.room).min().filter(|&room| room > 0)?;
-    let has_drafter = |slot: &Slot| {
-        keeps_states && slot.feeds_drafter() || slot.draft.lookup_speedup.is_none() && !slot.draft.tokens.is_empty()
-    };
+    // A drafter needs each token as it comes, for as long as it pays.
+    let is_drafting = |slot: &Slot| has_drafter && slot.feeds_drafter() || slot.draft.lookup_speedup.is_none();
     // A draft from prompt lookup is better only if it promises as many tokens, since it gives them in one pass.
     let has_long_draft = |Slot { draft, .. }: &Slot| {
         draft.lookup_speedup.unwrap_or(0.0) * (1.0 + cost.per_token * draft.tokens.len() as f64) >= LEAST_STEPS as f64
     };
-    if slots.iter().any(has_drafter) || slots.iter().all(has_long_draft) {
+    if slots.iter().any(is_drafting) || slots.iter().all(has_long_draft) {
         return None;
     }
     let wanted = cost_model.token_ms(slots.len()).map_or(0, |ms| (GROUP_MS / ms) as usize / slots.len());

@@ -123,9 +123,8 @@ impl<B: Backend> Scheduler<B> {
     async fn guess(&mut self, spare: usize, clock: &dyn Fn() -> f64) -> Option<()> {
         let Self { context, queue, slots: Slots { running, .. }, step, cost_model, drafter, .. } = self;
         let takes_drafts = step.look_up_drafts(context, running, cost_model, spare);
-        let Some(drafter) = drafter.as_mut().filter(|drafter| drafter.could_pay(step.draft_cost)) else {
-            return Some(());
-        };
+        step.has_drafter = drafter.as_ref().is_some_and(|drafter| drafter.could_pay(step.draft_cost));
+        let Some(drafter) = drafter.as_mut().filter(|_| step.has_drafter) else { return Some(()) };
         let requests = Vec::from_iter(running.iter().map(|slot| slot.choice.request));
         let work = async {
             match cost_model.token_ms(running.len()) {

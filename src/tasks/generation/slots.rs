@@ -95,7 +95,7 @@ impl Slot {
         self.choice.has_begun() && self.pending() <= MAX_DRAFT + 1
     }
 
-    /// Whether a multi-token head would read its hidden states.
+    /// Whether a drafter, if there is one, works for it.
     pub fn feeds_drafter(&self) -> bool {
         self.choice.settings.speculates && self.choice.account.is_solvent()
     }

@@ -54,6 +54,8 @@ pub struct Step {
     pub scheduled: Vec<ScheduledSlot>,
     pub sampled: SampledTokens,
     pub draft_cost: DraftCost,
+    /// Whether there is a drafter whose guesses could pay at that cost.
+    pub has_drafter: bool,
     /// If the device runs ahead, how many tokens each slot gets. All but the first then stand in the batch as a draft,
     /// which is filled in as they are sampled.
     pub steps_ahead: Option<usize>,
@@ -107,7 +109,7 @@ impl Step {
             context.kv_cache.expect_length(*sequence, choice.inputs.len());
             tokens.truncate(tokens.iter().take_while(|token| !end_tokens.contains(token)).count());
         }
-        self.steps_ahead = steps_ahead(context, slots, cost_model, keeps_states, self.draft_cost);
+        self.steps_ahead = steps_ahead(context, slots, cost_model, self.has_drafter, self.draft_cost);
         if let Some(steps) = self.steps_ahead {
             slots.iter_mut().for_each(|slot| slot.draft.tokens = vec![0; steps - 1]);
         }
@@ -218,6 +220,7 @@ impl Step {
             }
 
             let checked = if slot.draft.lookup_speedup.is_none() { is_draft * drafted } else { 0 };
+            choice.account.allow(self.steps_ahead.map_or(0.0, |steps| (steps - 1) as f64));
             choice.account.settle(&choice.inputs[length..], checked, self.draft_cost);
             for (position, (_, state)) in (before..slot.cached).zip(&mut self.sampled.0[first_entry..]) {
                 state.take().into_iter().for_each(|state| slot.draft.keep_state(position, state));

@@ -50,11 +50,10 @@ export async function openSite(mounts = {}) {
   return {
     browser,
 
-    /** Returns the address of a model's file. */
-    async publish(model) {
-      const name = `${files++}.gguf`;
-      await writeFile(join(folder, name), writeGguf(model));
-      return `/${name}`;
+    /** Returns the address of a model's file, which may be that of an earlier one. */
+    async publish(model, address = `/${files++}.gguf`) {
+      await writeFile(join(folder, address), writeGguf(model));
+      return address;
     },
 
     /** A page for the test `t`, or for the whole file. `pose` is for the spy in each worker that it starts. */
@@ -69,6 +68,10 @@ export async function openSite(mounts = {}) {
       const kit = Object.fromEntries(await (await page.evaluateHandle(makeKit)).getProperties());
       return {
         run: (work, args) => page.evaluate(work, { ...kit, ...args }),
+        async untilWorkers(count) {
+          while (page.workers().length > count)
+            await Promise.race(page.workers().map((one) => one.waitForEvent("close")));
+        },
         /** Returns a handle, which becomes the model when it is an argument of `run`. */
         load: (source, backend, options) =>
           page.evaluateHandle(({ loadModel, source, options }) => loadModel(source, options), {

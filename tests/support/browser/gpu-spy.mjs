@@ -5,8 +5,8 @@
  * as another GPU. The page sends it changes to `pose` over a channel, and gets the counts back.
  *
  * In `pose`:
- * - `hardware` is the vendor that the adapter claims. It is then tuned and raced on a clock that makes it fast, unless
- *   `hasRealClock`. Shaders that hold the text `prefers` are faster still, and each read takes `readMs` longer.
+ * - `hardware` is the vendor that the adapter claims. Unless it `hasRealClock`, all variants of its kernels are then equally
+ *   fast but for the setting that it `prefers`, and it wins its race unless each read takes `readMs`.
  * - `stopsClock` holds the worker's time at 0.
  * - `idle` drops all dispatches after the check.
  * - `noAdapter` offers none, `lacks` is a method of devices to take away, and `isOld` offers what Chrome 113 did.
@@ -31,41 +31,37 @@ export function spyOnGpu(pose) {
 
   /** The method that the worker was last asked for. */
   let method;
-  addEventListener("message", ({ data }) => (method = data.method ?? method));
-  const isPosedTiming = () => pose.hardware && !pose.hasRealClock && ["timeKernels", "raceGpu"].includes(method);
+  const isPosed = () => pose.hardware && !pose.hasRealClock;
+  addEventListener("message", (event) => {
+    const { id, args } = event.data;
+    method = event.data.method ?? method;
+    if (event.data.method !== "timeKernels" || !isPosed()) return;
+    event.stopImmediatePropagation();
+    const [family, kernels, size] = args;
+    postMessage({ kind: "result", id, value: size * (kernels[family][pose.prefers] ? 4 : 5) });
+  });
+  const isPosedRace = () => isPosed() && method === "raceGpu";
 
   // On the posed clock, a reading costs little just after the GPU was used, and much while the CPU works.
   let [time, readingsSinceGpu] = [0, 0];
   count(Performance, "now", "clockReadings");
   wrap(Performance, "now", (call) => {
-    if (isPosedTiming()) return (time += readingsSinceGpu++ < 3 ? 2 : 100);
+    if (isPosedRace()) return (time += readingsSinceGpu++ < 3 ? 2 : 100);
     return pose.stopsClock ? 0 : call();
   });
 
   count(GPUQueue, "submit", "submits");
   count(GPUDevice, "createBindGroup", "bindGroups");
-  const [sources, sizes] = [new WeakMap(), new WeakMap()];
-  wrap(GPUDevice, "createShaderModule", (call, { label, code }) => {
-    // No model shares these with the tuner, and compiling them would take seconds.
-    const isSkipped = isPosedTiming() && method === "timeKernels" && !["keep_outputs", "quantize"].includes(label);
-    const changed = pose.miscompile ? code.replaceAll(...pose.miscompile) : code;
-    const module = call({ code: isSkipped ? "@compute @workgroup_size(1) fn main() {}" : changed });
-    sources.set(module, code);
-    return module;
-  });
-  wrap(GPUDevice, "createComputePipelineAsync", async (call, { compute }) => {
-    counts.pipelines++;
-    const pipeline = await call();
-    sources.set(pipeline, sources.get(compute.module));
-    return pipeline;
-  });
+  count(GPUDevice, "createComputePipelineAsync", "pipelines");
+  wrap(GPUDevice, "createShaderModule", (call, { code }) =>
+    pose.miscompile ? call({ code: code.replaceAll(...pose.miscompile) }) : call(),
+  );
   let pipeline;
   wrap(GPUComputePassEncoder, "setPipeline", (call, next) => ((pipeline = next), call()));
   wrap(GPUComputePassEncoder, "dispatchWorkgroups", (call) => {
     counts.dispatches++;
     if (method === "decode") counts.kernels.push(pipeline.label);
-    if (isPosedTiming() && method === "timeKernels") time += sources.get(pipeline).includes(pose.prefers) ? 4 : 5;
-    if (!isPosedTiming() && !(pose.idle && method !== "checkGpu")) call();
+    if (!isPosedRace() && !(pose.idle && method !== "checkGpu")) call();
   });
 
   wrap(GPU, "requestAdapter", async (call) => (counts.adapters++, pose.noAdapter ? null : call()));
@@ -82,7 +78,8 @@ export function spyOnGpu(pose) {
   }
   if (pose.isOld) {
     const isNewer = (name) => /In\w+Stage$|PlusVertexBuffers|Immediate/.test(name);
-    for (const name of Object.keys(GPUSupportedLimits.prototype).filter(isNewer)) delete GPUSupportedLimits.prototype[name];
+    for (const name of Object.keys(GPUSupportedLimits.prototype).filter(isNewer))
+      delete GPUSupportedLimits.prototype[name];
     const [maxBufferSize, maxStorageBufferBindingSize] = [{ value: 2 ** 28 }, { value: 2 ** 27 }];
     Object.defineProperties(GPUSupportedLimits.prototype, { maxBufferSize, maxStorageBufferBindingSize });
     delete GPUAdapter.prototype.info;
@@ -93,6 +90,7 @@ export function spyOnGpu(pose) {
 
   // As from a real GPU: a buffer that is of no use, and an error that comes later.
   let hasRunOut = false;
+  const sizes = new WeakMap();
   wrap(GPUDevice, "createBuffer", (call, { size }) => {
     counts.buffers++;
     const buffer = call();

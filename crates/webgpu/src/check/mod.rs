@@ -102,8 +102,12 @@ impl<'a> Checker<'a> {
             Ok((GpuReducer::new(&self.gpu, &logits, 2, rows[0].len())?, logits))
         };
         let (mut reducer, logits) = device.attempt(make).await?;
+        let mut written = Vec::new();
         reducer.start(device, reductions, 0, &mut |outputs| {
-            (0..).zip(outputs).for_each(|(place, &output)| logits.write(place * row_bytes, &rows[output as usize]));
+            if written != outputs {
+                (0..).zip(outputs).for_each(|(place, &output)| logits.write(place * row_bytes, &rows[output as usize]));
+                written = outputs.into();
+            }
         });
         let mut results = vec![0; reductions.result_words];
         reducer.results.read(0, bytemuck::cast_slice_mut(&mut results)).await?;

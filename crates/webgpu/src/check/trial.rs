@@ -102,7 +102,7 @@ impl<'a> Trial<'a> {
         }
         let tolerance = tolerance_of(&graph, fused_op, shape.rows) + oracle.rounding.unwrap_or(0.0);
         let (records, name) = (oracle.records, program.name());
-        let compare = |actual, expected: &[f32]| {
+        let compare = |name: &str, actual, expected: &[f32]| {
             let excess = tolerance::excess(actual, expected, tolerance);
             ensure!(excess <= 1.0, Internal, "its kernel {name} is off by {excess:.0} times what rounding explains");
             Ok(())
@@ -112,7 +112,7 @@ impl<'a> Trial<'a> {
         for (buffer, offset, expected) in results {
             let mut actual = vec![0.0; expected.len()];
             buffer.read(offset, cast_slice_mut(&mut actual)).await?;
-            compare(actual, &expected)?;
+            compare(&name, actual, &expected)?;
         }
         if matches!(last_core, Some(Op::Attention { .. })) {
             executor.shift(&SHIFT.0, SHIFT.1, false).await?;
@@ -120,8 +120,9 @@ impl<'a> Trial<'a> {
         let last_core = executor.fused_ops[*number].cores.last().map(|&core| graph.op(core));
         if let Some(memory) = Memory::of(&executor.space, last_core) {
             // Of the cells these were shifted, and of the states this is the first sequence's new one.
-            for record in if memory.holds_halves { &[0, 2][..] } else { &[2] } {
-                compare(memory.read(*record).await?, &records[*record])?;
+            let (name, numbers) = if memory.holds_halves { ("shift", &[0, 2][..]) } else { (&*name, &[2][..]) };
+            for record in numbers {
+                compare(name, memory.read(*record).await?, &records[*record])?;
             }
         }
         passed.push(key);
