@@ -12,7 +12,7 @@ const FOR_EACH_VARIANT = {
   attention: /^(attention in groups of 3|the delta rule)$/,
 };
 /** The cases that subgroups or packed dot products make a difference to. */
-const USES_FEATURES = /multiply [QI]|three products|rounded|logits|attention (in a|with)|llama|heads and|delta/;
+const USES_FEATURES = /multiply [QI]|four products|rounded|logits|attention (in a|with)|llama|heads and|delta/;
 
 function variantsOf(choices) {
   const withEach = (variants, [setting, values]) =>

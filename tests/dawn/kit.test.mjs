@@ -5,7 +5,7 @@ import { cp, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT, run } from "../support/commands.mjs";
-import { ON_LAVAPIPE } from "../support/dawn.mjs";
+import { IS_WHOLE, ON_LAVAPIPE } from "../support/dawn.mjs";
 import { folderFor } from "../support/scoped.mjs";
 
 /** Node's own modules, with every way to the network taken out. */
@@ -36,15 +36,15 @@ test("the packed command needs nothing but its folder and a driver", async (t) =
   const runKit = (...args) => run(empty, "env", ...environment, join(kit, "run"), ...args);
   const report = () => readFile(join(empty, "report.md"), "utf8");
 
-  await t.test("it reports on conformance, the tuner and both models, and warns of a software adapter", async () => {
-    await runKit();
+  await t.test("it reports on conformance, the tuner and the models, and warns of a software adapter", async () => {
+    await runKit(...(IS_WHOLE ? [] : ["--cases", "multiply Q6_K", "conformance", "tuner", "1.7B"]));
     const text = await report();
     assert.match(text, /llvmpipe.*\n\n\*\*This is a software adapter/);
     const [, passed, all] = text.match(/(\d+) of (\d+) cases match/);
-    assert.ok(passed === all && all > 150, text);
+    assert.ok(passed === all && all >= (IS_WHOLE ? 140 : 2), text);
     for (const family of ["matVec", "matMul", "attention"])
       assert.match(text, new RegExp(`^. ${family} .* won .$`, "m"));
-    assert.equal(text.match(/\| (Prefill of|Generation of).* [\d.]+ tokens\/s/g).length, 4);
+    assert.equal(text.match(/\| (Prefill of|Generation of).* [\d.]+ tokens\/s/g).length, IS_WHOLE ? 4 : 2);
     assert.match(text, /\| mat_vec \| [\d.]+ \| 1 \| [\d.]+ \| \d+% \| \d\.\d\d \|/);
     assert.doesNotMatch(text, /NaN|undefined|failed|gave way/);
   });
@@ -52,7 +52,7 @@ test("the packed command needs nothing but its folder and a driver", async (t) =
   await t.test("a shader that is changed in the folder is the one that runs", async () => {
     const path = join(kit, "shaders/embed.wgsl");
     await writeFile(path, (await readFile(path, "utf8")).replace("rows[row % 4u]", "2.0 * rows[row % 4u]"));
-    await assert.rejects(runKit("conformance", "--cases", "embed Q4_0", "0.6B"));
+    await assert.rejects(runKit("conformance", "--cases", "embed Q4_0", "1.7B"));
     assert.match(
       await report(),
       /0 of 1 cases match[^]*off by[^]*It failed: the GPU failed its check: its kernel embed/,

@@ -10,7 +10,7 @@ import { TOKENS } from "../support/answers/recorded.mjs";
 import { assertAlike } from "../support/assertions.mjs";
 import { decodeRows } from "../support/browser/gpu-site.mjs";
 import { run } from "../support/commands.mjs";
-import { ON_LAVAPIPE, packageWithDawn } from "../support/dawn.mjs";
+import { IS_WHOLE, ON_LAVAPIPE, packageWithDawn } from "../support/dawn.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { FAMILIES, familyFile } from "../support/models/tiny-families.mjs";
 import { loadFor } from "../support/scoped.mjs";
@@ -21,7 +21,7 @@ Object.assign(process.env, ON_LAVAPIPE);
 const ENDS = [143, 147, 148, 149];
 const FLAGS = TOKENS.map((_, position) => position % 20 === 0 || position >= ENDS[0]);
 
-test("each family matches the CPU", { concurrency: 2 }, async (t) => {
+test(`${IS_WHOLE ? "each family matches" : "two families match"} the CPU`, { concurrency: 2 }, async (t) => {
   const assetsUrl = await packageWithDawn(t);
   const compare = (name, assertSame) =>
     t.test(name, async (t) => {
@@ -35,10 +35,10 @@ test("each family matches the CPU", { concurrency: 2 }, async (t) => {
   const rowsOf = (model) => decodeRows({ Batch, model, tokens: TOKENS, flags: FLAGS, ends: ENDS });
   const embed = async (model) => (await model.embeddings.create({ input: ["hello", "the weft and the warp"] })).data;
   await Promise.all([
-    ...Object.keys(FAMILIES).map((name) =>
+    ...(IS_WHOLE ? Object.keys(FAMILIES) : ["llama", "qwen35"]).map((name) =>
       compare(name, async (t, gpu, cpu) => assertMeanDivergence(t, await rowsOf(cpu), await rowsOf(gpu), 1e-4)),
     ),
-    compare("bert-mean", async (_, gpu, cpu) => assertAlike(await embed(gpu), await embed(cpu), 5e-3)),
+    IS_WHOLE && compare("bert-mean", async (_, gpu, cpu) => assertAlike(await embed(gpu), await embed(cpu), 5e-3)),
   ]);
 });
 
@@ -59,5 +59,6 @@ test("a program ends by itself, whether its model is disposed in the middle of a
     const { usage } = await kept.completions.create({ prompt: "a", max_tokens: 7, ignore_eos: true });
     console.log(error.code, usage.completion_tokens);`;
   await writeFile(join(folder, "program.js"), program);
-  assert.equal((await run(folder, process.execPath, "program.js")).stdout, "disposed 7\n");
+  const settings = Object.entries(ON_LAVAPIPE).map((pair) => pair.join("="));
+  assert.equal((await run(folder, "env", ...settings, process.execPath, "program.js")).stdout, "disposed 7\n");
 });

@@ -152,7 +152,7 @@ for (const [vocabSize, first] of [
     test("a chain that the GPU cannot narrow down gets its whole row", async () => {
       const { results } = await run([[{ type: "typical", p: 0.9 }, DIST]]);
       assert.deepEqual(results[0].actual, results[0].expected);
-      assert.equal(results[0].bytesPerRow, 4 * vocabSize);
+      assert.equal(results[0].bytesPerRow, 16 * Math.ceil(vocabSize / 4));
     });
 
     // With the largest vocabulary, the bias is more than the GPU takes.

@@ -148,6 +148,14 @@ impl Device {
         made
     }
 
+    /// An attempt whose outcome nobody waits for. It serves to start compiling.
+    pub fn rehearse(&self, make: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.host.begin_attempt();
+        let made = make();
+        drop(self.host.end_attempt().into_future());
+        made
+    }
+
     /// Starts to compile a shader, unless that was done before. Only an [attempt](Self::attempt) may call this.
     pub fn pipeline(&self, name: &str, source: String, accesses: &[u8]) -> Pipeline {
         let mut pipelines = self.pipelines.borrow_mut();

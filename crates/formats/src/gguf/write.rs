@@ -1,4 +1,4 @@
-//! Writes GGUF files, such as importance matrices and the model of the self-check.
+//! Writes GGUF files, such as importance matrices.
 
 use super::constants::{DEFAULT_ALIGNMENT, MAGIC, tag};
 use crate::{Metadata, Value};

@@ -101,12 +101,14 @@ fn inputs() -> Vec<Case> {
 }
 
 fn products() -> Vec<Case> {
-    let three = usual("three products of three types, with biases", |m| {
+    let four = usual("four products of four types, with biases", |m| {
         let x = m.exact_input(256);
-        let [a, b, c] = [(Q4_K, 72), (Q6_K, 8), (Q5_0, 72)].map(|(kind, rows)| m.linear(x, kind, rows, true));
+        let kinds = [(Q4_K, 72), (Q6_K, 8), (Q5_0, 72), (Q8_0, 72)];
+        let [a, b, c, d] = kinds.map(|(kind, rows)| m.linear(x, kind, rows, true));
         m.activate(a, Identity, Some(c));
         let b = m.make(72, |out| Op::Slice { input: b, first: 0, run: 8, stride: 0, out });
         m.add(a, b);
+        m.add(a, d);
     });
     let feed_forward = |m: &mut TestModel, [gate, up, down]: [TensorType; 3], width: usize, inner: usize| {
         let x = m.input(width, 1.0);
@@ -124,7 +126,7 @@ fn products() -> Vec<Case> {
     let sparse = || Script::new().run(&[0; 20], |row| row % 3 == 1).run(&[0; 3], |_| false).passes(&[1]);
     let large_vocabulary = Script::with(Setting { tokens: (1 << 18) + 19, ..USUAL });
     vec![
-        three,
+        four,
         usual("a gated network", |m| feed_forward(m, [F16, BF16, F32], 40, 88)),
         case("a gate of quantised weights", Script::new().passes(&[70]), |m| gate(m, 96)),
         case("a gate of more columns than are staged at once", Script::new().passes(&[2]), |m| gate(m, 131 * 32)),

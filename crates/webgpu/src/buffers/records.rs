@@ -133,14 +133,15 @@ impl ShardedRecords {
         }
     }
 
-    /// Reads some words of one record, which must be whole fields, with a round trip for each shard.
-    pub async fn read(&self, record: usize, fields: Range<usize>) -> Result<Vec<u32>> {
-        let mut out = vec![0; fields.len()];
+    /// Reads some words of the first records, which must be whole fields, with a round trip for each shard.
+    pub async fn read(&self, count: usize, fields: Range<usize>) -> Result<Vec<Vec<u32>>> {
+        let mut records = vec![Vec::new(); count];
         for HeadShard { buffer, words, .. } in self.shards.iter().filter(|shard| fields.contains(&shard.words.start)) {
-            let part = &mut out[words.start - fields.start..words.end - fields.start];
-            buffer.read(bytes(record, words.len()), bytemuck::cast_slice_mut(part)).await?;
+            let mut all = vec![0; count * words.len()];
+            buffer.read(0, bytemuck::cast_slice_mut(&mut all)).await?;
+            records.iter_mut().zip(all.chunks(words.len())).for_each(|(record, part)| record.extend(part));
         }
-        Ok(out)
+        Ok(records)
     }
 
     /// Reads some records with as few round trips as the size of a buffer allows.

@@ -4,6 +4,7 @@
 //! seeded weights and inputs, on the very pipelines that the model will use. The `oracle` has the CPU compute the same
 //! values op by op, and a `trial` compares them, within the `tolerance` that the arithmetic allows.
 
+mod memory;
 mod oracle;
 mod scenario;
 mod tolerance;
@@ -16,9 +17,9 @@ use crate::profile::{Family, Variant};
 use crate::reducer::GpuReducer;
 use crate::weights::Gpu;
 use std::rc::Rc;
-use trial::Trial;
+use trial::{Trial, check_shift};
 use weft_core::error::{Code, Result, bail};
-use weft_core::plan::{Op, Plan};
+use weft_core::plan::Plan;
 use weft_core::sampling::Reductions;
 
 pub use oracle::{Answer, Cpu, Job};
@@ -70,28 +71,47 @@ impl<'a> Checker<'a> {
     }
 
     async fn find_fault(&mut self, executor: &mut Executor) -> Result<Option<Fault>> {
-        // This compiles all pipelines side by side. If one is refused, the trial that needs it says which.
+        // This starts to compile all pipelines side by side. Each trial waits for its own, and so knows if one is refused.
         let mut pipelines = vec![Vec::new(); executor.fused_ops.len()];
         let note = |program: Program| program.pipelines().for_each(|(op, pipeline)| pipelines[op].push(pipeline));
-        refusal(self.gpu.device.attempt(|| executor.builder().pass(&executor.fused_ops).map(note)).await)?;
+        self.gpu.device.rehearse(|| executor.builder().pass(&executor.fused_ops).map(note))?;
 
         // Layers that are alike have the same pipelines.
         for number in (0..pipelines.len()).filter(|&number| !pipelines[..number].contains(&pipelines[number])) {
             for scenario in 0..scenario::COUNT {
-                let mut trial = Trial::new(executor, number, scenario).await?;
-                let outcome = trial.run(self.cpu, &mut self.passed).await;
-                if let Some(reason) = refusal(outcome)? {
-                    let family = match trial.core() {
-                        Some(Op::MatMul { .. }) if trial.shape.is_tiled => Some(Family::MatMul),
-                        Some(Op::MatMul { .. }) => Some(Family::MatVec),
-                        Some(Op::Store { .. } | Op::Attention { .. } | Op::DeltaRule(_)) => Some(Family::Attention),
-                        _ => None,
-                    };
-                    return Ok(Some(Fault { family, reason }));
+                let mut family = None;
+                match self.try_once(executor, number, scenario, &mut family).await {
+                    Err(error) if error.code == Code::Internal => {
+                        return Ok(Some(Fault { family, reason: error.message }));
+                    }
+                    outcome => outcome?,
                 }
             }
         }
         Ok(None)
+    }
+
+    /// Runs a trial, unless one with its pipelines has passed. It sets `family` to the one that a failure is blamed on.
+    async fn try_once(
+        &mut self,
+        executor: &mut Executor,
+        number: usize,
+        scenario: usize,
+        family: &mut Option<Family>,
+    ) -> Result<()> {
+        let trial = Trial::new(executor, number, scenario).await?;
+        *family = trial.family();
+        let program = trial.program().await?;
+        let key = Vec::from_iter(program.pipelines().map(|(_, pipeline)| pipeline).chain([scenario]));
+        if key.len() > 1 && !self.passed.contains(&key) {
+            let shifted = trial.run(&program, self.cpu).await?;
+            if !shifted.is_empty() && scenario + 1 == scenario::COUNT {
+                *family = None;
+                check_shift(executor, number, scenario, &shifted).await?;
+            }
+            self.passed.push(key);
+        }
+        Ok(())
     }
 
     /// The results of reductions on two given rows of logits.
@@ -112,13 +132,5 @@ impl<'a> Checker<'a> {
         let mut results = vec![0; reductions.result_words];
         reducer.results.read(0, bytemuck::cast_slice_mut(&mut results)).await?;
         Ok(results)
-    }
-}
-
-/// The message of an error for which a kernel is to blame. Any other ends the check.
-fn refusal(outcome: Result<()>) -> Result<Option<String>> {
-    match outcome {
-        Err(error) if error.code == Code::Internal => Ok(Some(error.message)),
-        other => other.map(|()| None),
     }
 }

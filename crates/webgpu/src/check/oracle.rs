@@ -71,15 +71,14 @@ impl Job<'_> {
         for output in 0..pass_entries {
             answer.rows.extend(finish(session.read_value(self.plan.hidden, output))?);
         }
-        for [source, target] in SHIFT.0.into_iter().filter(|_| cells > 0) {
+        let attends = self.plan.ops.iter().any(|op| matches!(op, Op::Attention { .. }));
+        for [source, target] in SHIFT.0.into_iter().filter(|_| attends) {
             session.shift_cell(source, target, SHIFT.1, false);
         }
         let mut cell = vec![f16::ZERO; self.plan.cell_size()];
-        for number in 0..count.min(8) as u32 {
+        for number in 0..count as u32 {
             answer.records.push(match has_cells {
-                true => {
-                    finish(session.read_cell(number, &mut cell)).map(|()| cell.iter().map(|x| x.to_f32()).collect())?
-                }
+                true => finish(session.read_cell(number, &mut cell)).map(|()| widen(&cell))?,
                 false => finish(session.read_state(number))?.into(),
             });
         }
@@ -117,19 +116,21 @@ pub fn to_halves(numbers: &[f32]) -> Vec<f16> {
     numbers.iter().copied().map(f16::from_f32).collect()
 }
 
+pub fn widen(halves: &[f16]) -> Vec<f32> {
+    halves.iter().map(|half| half.to_f32()).collect()
+}
+
 /// Seeds the weights of a fused op on the GPU, as it finds what its values should be.
 pub struct Oracle<'a> {
     pub cpu: Cpu<'a>,
     pub gpu: &'a Gpu,
     pub graph: &'a Graph,
     pub scenario: &'a Scenario,
-    pub rng: &'a mut Rng,
+    pub rng: Rng,
     /// Each value that is known so far: `[row][width]`.
     pub known: Vec<(Value, Rc<[f32]>)>,
-    /// What the op's cells or states hold: at first, and after its core was computed.
+    /// What the op's cells or states hold: at first, and after each of its cores. Attention is followed by [`SHIFT`].
     pub records: Vec<Vec<f32>>,
-    /// The store that comes with attention.
-    pub store: Option<Value>,
     /// If the mat-muls round their input to bytes, what that adds to the tolerance.
     pub rounding: Option<f32>,
 }
@@ -173,38 +174,33 @@ impl Oracle<'_> {
 
     /// Runs any other op as it is, with its values, weights and memory numbered anew.
     fn apply(&mut self, value: Value) -> Result<Vec<f32>> {
-        let (Self { graph, scenario, .. }, mut count) = (&*self, 0);
-        let (graph, scenario) = (*graph, *scenario);
+        let (graph, scenario, mut op, mut count) = (self.graph, self.scenario, self.graph.op(value).clone(), 0);
         let mut job = Job { entries: scenario.entries.clone(), sequences: &scenario.sequences, ..Job::default() };
         job.plan.ropes.clone_from(&graph.plan.ropes);
-        let (store, mut ops) = (self.store.filter(|store| store.0 + 1 == value.0), Vec::new());
-        for own in store.into_iter().chain([value]) {
-            let mut op = graph.op(own).clone();
-            for input in op.operands_mut().0 {
-                let (rows, width) = (self.expected(*input)?, graph.width(*input));
-                (*input, count) = (job.input(TensorType::F32, width, cast_slice(&rows)), rows.len() / width);
-            }
-            op.operands_mut().1.into_iter().for_each(|out| *out = job.make(graph.width(own)));
-            job.plan.hidden = op.result().unwrap_or(job.plan.hidden);
-            let mut seed = |weight: &mut Weight| *weight = self.seed_vector(*weight, None, &mut job);
-            match &mut op {
-                Op::Norm { norm, .. } => norm.gain.iter_mut().chain(&mut norm.bias).for_each(seed),
-                Op::Convolve { kernel, state, .. } => {
-                    seed(kernel);
-                    (*state, job.plan.state_size) = (0, self.records[0].len());
-                }
-                Op::DeltaRule(rule) => {
-                    [&mut rule.decay_bias, &mut rule.rates].into_iter().for_each(seed);
-                    (rule.state, job.plan.state_size) = (0, self.records[0].len());
-                }
-                Op::Store { kv_layer, .. } | Op::Attention { kv_layer, .. } => {
-                    job.plan.kv_layers = vec![graph.plan.kv_layers[std::mem::take(kv_layer)]];
-                }
-                _ => {}
-            }
-            ops.push(op);
+        for input in op.operands_mut().0 {
+            let (rows, width) = (self.expected(*input)?, graph.width(*input));
+            (*input, count) = (job.input(TensorType::F32, width, cast_slice(&rows)), rows.len() / width);
         }
-        job.plan.ops.extend(ops);
+        op.operands_mut().1.into_iter().for_each(|out| *out = job.make(graph.width(value)));
+        job.plan.hidden = op.result().unwrap_or(job.plan.hidden);
+        let mut seed = |weight: &mut Weight| *weight = self.seed_vector(*weight, None, &mut job);
+        match &mut op {
+            Op::KeepOutputs { .. } => return Ok(Vec::new()),
+            Op::Norm { norm, .. } => norm.gain.iter_mut().chain(&mut norm.bias).for_each(seed),
+            Op::Convolve { kernel, state, .. } => {
+                seed(kernel);
+                (*state, job.plan.state_size) = (0, self.records[0].len());
+            }
+            Op::DeltaRule(rule) => {
+                [&mut rule.decay_bias, &mut rule.rates].into_iter().for_each(seed);
+                (rule.state, job.plan.state_size) = (0, self.records[0].len());
+            }
+            Op::Store { kv_layer, .. } | Op::Attention { kv_layer, .. } => {
+                job.plan.kv_layers = vec![graph.plan.kv_layers[std::mem::take(kv_layer)]];
+            }
+            _ => {}
+        }
+        job.plan.ops.push(op);
         let has_records = !job.plan.can_rewind() || !job.plan.kv_layers.is_empty();
         job.records = if has_records { &self.records } else { &[] };
         let Answer { rows, records } = job.ask(self.cpu, count)?;
@@ -227,7 +223,7 @@ impl Oracle<'_> {
     fn seed_matrix(&mut self, weight: Weight) -> Result<Vec<f32>> {
         let matrix = self.gpu.matrix(weight);
         let (kind, columns) = (matrix.layout.kind, matrix.layout.columns);
-        let bytes = seeded::weights(kind, PERIOD * columns, (columns as f32).sqrt().recip(), self.rng);
+        let bytes = seeded::weights(kind, PERIOD * columns, (columns as f32).sqrt().recip(), &mut self.rng);
         self.gpu.fill(matrix, &bytes)?;
         let mut job = Job::default();
         job.input(kind, columns, &bytes);

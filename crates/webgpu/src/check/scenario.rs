@@ -21,7 +21,8 @@ pub struct Scenario {
 
 impl Scenario {
     /// Sequence `n` continues state `n` into state `2 + n`.
-    pub fn new(number: usize, plan: &Plan, rng: &mut Rng) -> Self {
+    pub fn new(number: usize, plan: &Plan) -> Self {
+        let rng = &mut Rng::with_seed(number as u64);
         let inserts = plan.ops.iter().position(|op| matches!(op, Op::InsertVectors { .. }));
         let (mut entries, mut sequences, mut cells) = (Vec::new(), Vec::new(), 0);
         for (sequence, &(earlier, new)) in PASSES[number].iter().enumerate() {

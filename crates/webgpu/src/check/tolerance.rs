@@ -1,11 +1,20 @@
 //! How far a kernel that is right can be from the CPU. A tolerance bounds the root mean square of the differences,
 //! relative to that of the values.
 
+use weft_core::error::{Result, ensure};
+
 /// No single difference may be larger than so many tolerances. Rounding errors are about normal, so none comes near.
 const PEAK: f32 = 8.0;
 
-/// Keys and values are rounded to F16, and a last digit that differs can round one the other way.
-pub const HALVES: f32 = 1.0 / 2048.0;
+/// For keys and values. A last digit that differs can round one to its other neighbour in F16, 2⁻¹⁰ away, and the CPU
+/// drops as much of the small ones.
+pub const HALVES: f32 = 2.0 / 1024.0 / PEAK;
+
+/// For attention whose scores are about so large. The CPU rounds queries and softmax weights to integers of 12 bits or more,
+/// and an error in a score becomes a relative one in its weight.
+pub fn of_attention(scores: f32) -> f32 {
+    (1.0 + scores) / 4096.0
+}
 
 /// For sums of so many terms in f32. Their rounding errors add up like a random walk, and the unsigned codes of quantised
 /// weights make terms several times as large as the sum. The rest is for WGSL's `exp`, which may be 3 + 2|x| ULP off.
@@ -29,8 +38,8 @@ fn root_mean_square(numbers: &[f32]) -> f32 {
     (numbers.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>() / numbers.len() as f64).sqrt() as f32
 }
 
-/// How many tolerances the numbers are off. It is not a number if one of them is not.
-pub fn excess(mut actual: Vec<f32>, expected: &[f32], tolerance: f32) -> f32 {
+/// Fails with "internal" if the numbers of the kernel `name` are too far off, or are not numbers.
+pub fn compare(name: &str, mut actual: Vec<f32>, expected: &[f32], tolerance: f32) -> Result<()> {
     let (size, mut peak) = (root_mean_square(expected).max(f32::MIN_POSITIVE), 0f32);
     for (x, expected) in actual.iter_mut().zip(expected) {
         *x = (*x - expected) / size;
@@ -38,5 +47,7 @@ pub fn excess(mut actual: Vec<f32>, expected: &[f32], tolerance: f32) -> f32 {
         peak = peak.max(x.abs() / (1.0 + expected.abs() / size));
     }
     let typical = root_mean_square(&actual);
-    (if peak / PEAK > typical { peak / PEAK } else { typical }) / tolerance
+    let excess = (if peak / PEAK > typical { peak / PEAK } else { typical }) / tolerance;
+    ensure!(excess <= 1.0, Internal, "its kernel {name} is off by {excess:.1} times what rounding explains");
+    Ok(())
 }

@@ -1,180 +1,168 @@
 //! One fused op in one scenario: seeds its inputs, runs its kernels, and compares all that they store.
 
-use super::oracle::{Cpu, Oracle, SHIFT, to_halves};
+use super::memory::Memory;
+use super::oracle::{Cpu, Oracle, SHIFT};
 use super::scenario::{LIMITS, Scenario, random};
-use super::tolerance;
+use super::tolerance::{self, compare};
 use crate::buffers::pass::PassShape;
-use crate::buffers::records::ShardedRecords;
-use crate::buffers::workspace::Workspace;
 use crate::device::Buffer;
+use crate::dispatch::Program;
 use crate::executor::Executor;
-use crate::fusion::{FusedOp, Graph, RowSet};
+use crate::fusion::{FusedOp, RowSet};
 use crate::profile::Family;
-use bytemuck::{cast_slice, cast_slice_mut};
 use fastrand::Rng;
-use half::f16;
-use std::ops::Range;
 use std::rc::Rc;
-use weft_core::error::{Result, ensure};
-use weft_core::plan::{DeltaRule, Op};
+use weft_core::error::Result;
+use weft_core::plan::{Op, Value};
+
+/// A buffer, a place in it in `vec4f`, and what should lie there.
+type Expected<'a> = (&'a Buffer, usize, Rc<[f32]>);
 
 pub struct Trial<'a> {
-    executor: &'a mut Executor,
-    /// The numbers of the fused op and of the scenario.
-    numbers: [usize; 2],
+    executor: &'a Executor,
+    /// The number of the fused op, and the op.
+    number: usize,
+    fused_op: &'a FusedOp,
     scenario: Scenario,
     /// The rows that `KeepOutputs` or a projection picks.
     picked: Vec<u32>,
-    pub shape: PassShape,
-    rng: Rng,
-}
-
-/// The part of each cell or state that an op works on.
-struct Memory<'a> {
-    records: &'a ShardedRecords,
-    words: Range<usize>,
-    holds_halves: bool,
+    shape: PassShape,
 }
 
 impl<'a> Trial<'a> {
-    pub async fn new(executor: &'a mut Executor, number: usize, scenario_number: usize) -> Result<Self> {
-        let mut rng = Rng::with_seed(number as u64);
-        let mut scenario = Scenario::new(scenario_number, &executor.graph.plan, &mut rng);
+    /// Writes the scenario's pass.
+    pub async fn new(executor: &'a mut Executor, number: usize, scenario: usize) -> Result<Self> {
+        let mut scenario = Scenario::new(scenario, &executor.graph.plan);
         let rows = scenario.entries.len() as u32;
         let picked = Vec::from_iter((0..rows).filter(|row| row % 7 == (rows - 1) % 7).take(LIMITS.projected_rows));
-        let FusedOp { row_set, ref cores, .. } = executor.fused_ops[number];
-        if cores.iter().any(|&core| matches!(executor.graph.op(core), Op::KeepOutputs { .. })) {
+        if executor.fused_ops[number]
+            .cores
+            .iter()
+            .any(|&core| matches!(executor.graph.op(core), Op::KeepOutputs { .. }))
+        {
             scenario.outputs.clone_from(&picked);
         }
         executor.fit(&scenario.pass()).await?;
         executor.space.pass.write(&executor.graph.plan, &scenario.pass());
         executor.space.pass.write_projected(&picked);
-        let shape = executor.space.pass.row_sets[row_set as usize].shape;
-        Ok(Self { executor, numbers: [number, scenario_number], scenario, picked, shape, rng })
+        let fused_op = &executor.fused_ops[number];
+        let shape = executor.space.pass.row_sets[fused_op.row_set as usize].shape;
+        Ok(Self { executor, number, fused_op, scenario, picked, shape })
     }
 
-    pub fn core(&self) -> Option<&Op> {
-        self.executor.fused_ops[self.numbers[0]].cores.first().map(|&core| self.executor.graph.op(core))
+    /// Its last core, which tells what kind of kernel it has.
+    fn core(&self) -> Option<&'a Op> {
+        self.fused_op.cores.last().map(|&core| self.executor.graph.op(core))
     }
 
-    /// Fails with "internal" if a kernel is refused or wrong. A trial whose pipelines are in `passed` is left out.
-    pub async fn run(&mut self, cpu: Cpu<'_>, passed: &mut Vec<Vec<usize>>) -> Result<()> {
-        let Self { executor, numbers: [number, scenario_number], scenario, picked, shape, rng } = self;
-        let Executor { gpu, graph, fused_ops, space, .. } = &**executor;
-        let (fused_op, graph) = (&fused_ops[*number], graph.clone());
-        let program = gpu.device.attempt(|| executor.builder().only(*number, *shape).pass(fused_ops)).await?;
-        let key = Vec::from_iter(program.pipelines().map(|(_, pipeline)| pipeline).chain([*scenario_number]));
-        if key.len() == 1 || passed.contains(&key) {
-            return Ok(());
+    /// The family of its kernel, if that has variants.
+    pub fn family(&self) -> Option<Family> {
+        match self.core()? {
+            Op::MatMul { .. } if self.shape.is_tiled => Some(Family::MatMul),
+            Op::MatMul { .. } => Some(Family::MatVec),
+            Op::Attention { .. } | Op::DeltaRule(_) => Some(Family::Attention),
+            _ => None,
         }
+    }
 
-        let mut known = Vec::new();
-        for &value in &fused_op.loaded {
-            let rows = random(scenario.entries.len() * graph.width(value), rng);
-            space.arena.write(16 * space.place(value) as u64, &rows);
-            // Both `KeepOutputs` and a projection only pick rows. The second does so as it reads them.
-            let pick = |&row: &u32| rows[row as usize * graph.width(value)..][..graph.width(value)].iter().copied();
-            let picks = fused_op.row_set == RowSet::Projected || scenario.outputs.len() < scenario.entries.len();
-            known.push((value, if picks { picked.iter().flat_map(pick).collect() } else { Rc::from(rows) }));
+    /// What the fused op dispatches in this scenario.
+    pub async fn program(&self) -> Result<Program> {
+        let builder = self.executor.builder().only(self.number, self.shape);
+        self.executor.gpu.device.attempt(|| builder.pass(&self.executor.fused_ops)).await
+    }
+
+    /// Fails with "internal" if a kernel is wrong. For attention it returns what the cells must hold after [`SHIFT`].
+    pub async fn run(&self, program: &Program, cpu: Cpu<'_>) -> Result<Vec<Vec<f32>>> {
+        let (Executor { gpu, graph, space, .. }, fused_op, name) = (self.executor, self.fused_op, program.name());
+        let memory = Memory::of(space, self.core(), &self.scenario);
+        let attends = matches!(self.core(), Some(Op::Attention { .. }));
+        let mut oracle = self.seed(cpu, memory.as_ref());
+        // The oracle seeds the weights on its way.
+        for value in [&fused_op.prologue[..], &fused_op.cores, &fused_op.epilogue].concat() {
+            if !matches!(graph.op(value), Op::Attention { .. }) {
+                oracle.expected(value)?;
+            }
         }
-        let last_core = fused_op.cores.last().map(|&core| graph.op(core));
-        let records = Memory::of(space, last_core).map_or(Vec::new(), |memory| memory.seed(scenario, rng));
-        let multiplied = fused_op.multiplied(&graph);
-        let variant = gpu.profile.get()[if shape.is_tiled { Family::MatMul } else { Family::MatVec } as usize];
-        let is_quantized =
-            matches!(last_core, Some(&Op::MatMul { weight, .. }) if gpu.matrix(weight).layout.scheme.is_some());
-        let (store, rounding) = (fused_op.store(&graph), (variant.packed_dot && is_quantized).then_some(0.0));
-        let mut oracle = Oracle { cpu, gpu, graph: &graph, scenario, rng, known, records, store, rounding };
+        let squares = self.expect_squares(&mut oracle)?;
+        program.record(&gpu.device, &|_| Some(self.shape));
 
-        // Each result: where it lies, and what it should be.
-        let mut results: Vec<(&Buffer, u64, Rc<[f32]>)> = Vec::new();
-        let moved = fused_op.loaded.iter().copied().filter(|_| matches!(last_core, Some(Op::KeepOutputs { .. })));
+        let tolerance = self.tolerance() + oracle.rounding.unwrap_or(0.0);
+        if let Some(memory) = &memory {
+            let records = memory.read().await?;
+            compare(
+                &name,
+                records.concat(),
+                &oracle.records.concat(),
+                if attends { tolerance::HALVES } else { tolerance },
+            )?;
+            // Both then attend to the same keys, however those were rounded.
+            oracle.records = records;
+        }
+        let mut results = Vec::from_iter(squares);
+        let moved = fused_op.loaded.iter().copied().filter(|_| matches!(self.core(), Some(Op::KeepOutputs { .. })));
         for value in fused_op.stored().chain(moved) {
             let buffer = if graph.is_logits(value) { &space.logits } else { &space.arena };
-            results.push((buffer, 16 * space.place(value) as u64, oracle.expected(value)?));
+            results.push((buffer, space.place(value), oracle.expected(value)?));
         }
-        let sums_squares = shape.is_tiled && fused_op.row_set != RowSet::Projected;
-        if let (Some(input), Some(squares), true) = (multiplied, &space.squares, sums_squares) {
-            let (mut sums, offset) = (vec![0.0; graph.width(input)], 16 * squares.starts[*number] as u64);
-            squares.sums.write(offset, &sums);
-            (0..sums.len()).cycle().zip(&*oracle.expected(input)?).for_each(|(column, x)| sums[column] += x * x);
-            results.push((&squares.sums, offset, sums.into()));
-        }
-        let tolerance = tolerance_of(&graph, fused_op, shape.rows) + oracle.rounding.unwrap_or(0.0);
-        let (records, name) = (oracle.records, program.name());
-        let compare = |name: &str, actual, expected: &[f32]| {
-            let excess = tolerance::excess(actual, expected, tolerance);
-            ensure!(excess <= 1.0, Internal, "its kernel {name} is off by {excess:.0} times what rounding explains");
-            Ok(())
-        };
-
-        program.record(&gpu.device, &|_| Some(*shape));
-        for (buffer, offset, expected) in results {
+        for (buffer, place, expected) in results {
             let mut actual = vec![0.0; expected.len()];
-            buffer.read(offset, cast_slice_mut(&mut actual)).await?;
-            compare(&name, actual, &expected)?;
+            buffer.read(16 * place as u64, bytemuck::cast_slice_mut(&mut actual)).await?;
+            compare(&name, actual, &expected, tolerance)?;
         }
-        if matches!(last_core, Some(Op::Attention { .. })) {
-            executor.shift(&SHIFT.0, SHIFT.1, false).await?;
-        }
-        let last_core = executor.fused_ops[*number].cores.last().map(|&core| graph.op(core));
-        if let Some(memory) = Memory::of(&executor.space, last_core) {
-            // Of the cells these were shifted, and of the states this is the first sequence's new one.
-            let (name, numbers) = if memory.holds_halves { ("shift", &[0, 2][..]) } else { (&*name, &[2][..]) };
-            for record in numbers {
-                compare(name, memory.read(*record).await?, &records[*record])?;
+        Ok(if attends { oracle.records } else { Vec::new() })
+    }
+
+    /// Fills the values and the memory that the op reads, and returns an oracle that knows them.
+    fn seed<'b>(&'b self, cpu: Cpu<'b>, memory: Option<&Memory<'_>>) -> Oracle<'b> {
+        let (Executor { gpu, graph, space, .. }, scenario) = (self.executor, &self.scenario);
+        let mut rng = Rng::with_seed(self.number as u64);
+        // Both `KeepOutputs` and a projection only pick rows. The second does so as it reads them.
+        let picks = self.fused_op.row_set == RowSet::Projected || scenario.outputs.len() < scenario.entries.len();
+        let load = |&value: &Value| {
+            let (width, rows) = (graph.width(value), random(scenario.entries.len() * graph.width(value), &mut rng));
+            space.arena.write(16 * space.place(value) as u64, &rows);
+            let picked = self.picked.iter().flat_map(|&row| &rows[row as usize * width..][..width]);
+            (value, if picks { picked.copied().collect() } else { Rc::from(rows) })
+        };
+        let known = self.fused_op.loaded.iter().map(load).collect();
+        let records = memory.map_or(Vec::new(), |memory| memory.seed(&mut rng));
+        let is_packed = self.family().is_some_and(|family| gpu.profile.get()[family as usize].packed_dot);
+        let is_quantized =
+            matches!(self.core(), Some(&Op::MatMul { weight, .. }) if gpu.matrix(weight).layout.scheme.is_some());
+        Oracle { cpu, gpu, graph, scenario, rng, known, records, rounding: (is_packed && is_quantized).then_some(0.0) }
+    }
+
+    /// If the op sums the squares of its input: clears the sums, and returns what they should come to.
+    fn expect_squares(&self, oracle: &mut Oracle<'_>) -> Result<Option<Expected<'a>>> {
+        let (Executor { graph, space, .. }, fused_op) = (self.executor, self.fused_op);
+        let input = fused_op.multiplied(graph).filter(|_| self.shape.is_tiled && fused_op.row_set != RowSet::Projected);
+        let Some((input, squares)) = input.zip(space.squares.as_ref()) else { return Ok(None) };
+        let (mut sums, place) = (vec![0.0; graph.width(input)], squares.starts[self.number]);
+        squares.sums.write(16 * place as u64, &sums);
+        (0..sums.len()).cycle().zip(&*oracle.expected(input)?).for_each(|(column, x)| sums[column] += x * x);
+        Ok(Some((&squares.sums, place, sums.into())))
+    }
+
+    /// As long as nothing is rounded to bytes.
+    fn tolerance(&self) -> f32 {
+        let graph = &self.executor.graph;
+        match self.core() {
+            Some(&Op::Attention { kv_layer, scale, .. }) => {
+                tolerance::of_attention(scale.abs() * (graph.plan.kv_layers[kv_layer].head_size as f32).sqrt())
             }
+            // A state carries its errors from entry to entry.
+            Some(Op::DeltaRule(rule)) => tolerance::of_sums(rule.head_size * self.shape.rows),
+            _ => tolerance::of_sums(self.fused_op.loaded.iter().map(|&value| graph.width(value)).max().unwrap_or(0)),
         }
-        passed.push(key);
-        Ok(())
     }
 }
 
-/// The tolerance for a fused op in a pass of so many rows, as long as it rounds nothing to bytes.
-fn tolerance_of(graph: &Graph, fused_op: &FusedOp, rows: usize) -> f32 {
-    let widest = fused_op.loaded.iter().map(|&value| graph.width(value)).max().unwrap_or(0);
-    match fused_op.cores.last().map(|&core| graph.op(core)) {
-        Some(Op::Attention { .. }) => tolerance::HALVES,
-        // A state carries its errors from entry to entry.
-        Some(Op::DeltaRule(rule)) => tolerance::of_sums(rule.head_size * rows),
-        _ => tolerance::of_sums(widest),
-    }
-}
-
-impl<'a> Memory<'a> {
-    fn of(space: &'a Workspace, op: Option<&Op>) -> Option<Self> {
-        let (records, first, last) = match *op? {
-            Op::Attention { kv_layer, .. } => {
-                (&space.cells, space.cells.shards(2 * kv_layer), space.cells.shards(2 * kv_layer + 1))
-            }
-            Op::Convolve { state, .. } | Op::DeltaRule(DeltaRule { state, .. }) => {
-                (&space.states, space.states.shards_at(state), space.states.shards_at(state))
-            }
-            _ => return None,
-        };
-        let words = first[0].words.start..last[last.len() - 1].words.end;
-        Some(Self { records, words, holds_halves: matches!(op, Some(Op::Attention { .. })) })
-    }
-
-    /// Fills the records that the scenario uses, and returns what they hold.
-    fn seed(&self, scenario: &Scenario, rng: &mut Rng) -> Vec<Vec<f32>> {
-        let (count, per_word) = if self.holds_halves { (scenario.cells, 2) } else { (LIMITS.states, 1) };
-        let seed = |record| {
-            let numbers = random(per_word * self.words.len(), rng);
-            let halves = to_halves(&numbers);
-            self.records.write(
-                record,
-                self.words.start,
-                if self.holds_halves { cast_slice(&halves) } else { cast_slice(&numbers) },
-            );
-            numbers
-        };
-        (0..count).map(seed).collect()
-    }
-
-    async fn read(&self, record: usize) -> Result<Vec<f32>> {
-        let words = self.records.read(record, self.words.clone()).await?;
-        let halves = cast_slice::<_, f16>(&words).iter().map(|half| half.to_f32());
-        Ok(if self.holds_halves { halves.collect() } else { cast_slice(&words).into() })
-    }
+/// Shifts some cells after a trial of attention, and compares that op's layer with what the trial has returned.
+pub async fn check_shift(executor: &mut Executor, number: usize, scenario: usize, expected: &[Vec<f32>]) -> Result<()> {
+    executor.shift(&SHIFT.0, SHIFT.1, false).await?;
+    let core = executor.fused_ops[number].cores.last().map(|&core| executor.graph.op(core));
+    let Some(memory) = Memory::of(&executor.space, core, &Scenario::new(scenario, &executor.graph.plan)) else {
+        return Ok(());
+    };
+    compare("shift", memory.read().await?.concat(), &expected.concat(), tolerance::HALVES)
 }

@@ -40,11 +40,6 @@ impl FusedOp {
         if let Op::MatMul { input, .. } = *graph.op(*self.cores.first()?) { Some(input) } else { None }
     }
 
-    /// The store that it does, if it does one.
-    pub fn store(&self, graph: &Graph) -> Option<Value> {
-        self.cores.first().copied().filter(|&core| matches!(graph.op(core), Op::Store { .. }))
-    }
-
     /// How many columns the norms of its prologue span, if it has any.
     pub fn span(&self, graph: &Graph) -> Option<usize> {
         span_of(graph, &self.prologue)
@@ -95,8 +90,7 @@ impl Fuser<'_> {
         let (graph, inputs) = (self.graph, self.graph.inputs(value));
         match *graph.op(value) {
             // These are put off. The norms within one expression must all span the same columns.
-            Op::Scale { .. } => {}
-            Op::Slice { .. } | Op::Concat { .. } => inputs.into_iter().for_each(|input| self.store(input)),
+            Op::Scale { .. } | Op::Slice { .. } | Op::Concat { .. } => {}
             Op::Norm { input, norm, .. } => self.limit_span(input, Some(norm.size)),
             Op::Rope { target, rope } => self.limit_span(target, Some(graph.plan.ropes[rope].head_size)),
             Op::Add { .. } | Op::Activate { .. } => {
@@ -121,6 +115,10 @@ impl Fuser<'_> {
                 inputs.into_iter().for_each(|input| self.store(input));
                 self.emit(vec![value]);
             }
+        }
+        // These move columns, so what they read must be in memory.
+        if graph.readers(value).iter().any(|&reader| matches!(graph.op(reader), Op::Slice { .. } | Op::Concat { .. })) {
+            self.store(value);
         }
     }
 

@@ -37,5 +37,3 @@ var<storage> entries: array<Entry>;
 var<storage, read_write> arena: array<vec4f>;
 // The weights that are no matrices, such as gains and biases.
 var<storage> vectors: array<vec4f>;
-// For each RoPE, [row][pairs / 4][cos, sin]. They come from the CPU, since a GPU's are far too coarse for large angles.
-var<storage> rotations: array<mat2x4f>;
