@@ -1,7 +1,6 @@
 //! Races the CPU and the GPU on a model's own shapes, before its weights have arrived.
 //!
-//! The CPU gets seeded weights for only the first layers, since the heap never shrinks, and its time is scaled up. Those
-//! layers may fit its caches, so a doubt goes in favour of the CPU.
+//! The CPU gets seeded weights for only the first layers, since the heap never shrinks, and its time is scaled up.
 
 use super::stopwatch::{Clock, Stopwatch};
 use fastrand::Rng;
@@ -18,12 +17,12 @@ const LEAST_MAT_MULS: usize = 6;
 const PROMPT_ROWS: usize = 64;
 /// The tokens before a step of generation.
 const DEPTH: usize = 128;
-/// Rounds go on for this long, in which the JavaScript engine optimises the CPU's kernels and the GPU's clock rises.
-const RACE_MS: f64 = 250.0;
-const ROUNDS: std::ops::Range<usize> = 3..12;
+/// Each is timed for this long, in which the JavaScript engine optimises the CPU's kernels and the GPU's clock rises.
+const TIMING_MS: f64 = 60.0;
+const SAMPLES: std::ops::Range<usize> = 3..12;
 /// A shorter time is repeated, since a browser's clock may count whole milliseconds.
 const LEAST_MS: f64 = 4.0;
-const MAX_REPEATS: usize = 16;
+const MAX_REPEATS: u32 = 16;
 
 /// Milliseconds for a token, on the CPU and on the GPU.
 #[derive(Serialize)]
@@ -42,35 +41,43 @@ pub async fn race<B: Backend>(
 ) -> Result<Race> {
     let start = first_layers(plan, shapes);
     fill(&mut cpu, &start, shapes)?;
-    let (cpu, gpu) = (Rc::new(cpu), Rc::new(gpu));
-    // Each contestant: its back end, its plan, its rows, its depth, and what turns its time into that for a token.
+    let projection = plan.projection.filter(|projection| !projection.classifies);
+    // With a shortlist, the CPU reads about half of the output matrix.
+    let bytes = bytes_read(plan, shapes) + projection.map_or(0.0, |one| bytes_of(shapes, one.weight) / 2.0);
     let per_prompt_token = plan.entry_work() / start.entry_work() / PROMPT_ROWS as f64;
-    let mut contestants =
-        vec![(&cpu, &start, PROMPT_ROWS, 0, per_prompt_token), (&gpu, &start, PROMPT_ROWS, 0, per_prompt_token)];
-    if let Some(projection) = plan.projection.filter(|projection| !projection.classifies) {
-        // With a shortlist, the CPU reads about half of the output matrix.
-        let bytes = bytes_read(plan, shapes) + bytes_of(shapes, projection.weight) / 2.0;
-        contestants.extend([(&cpu, &start, 1, DEPTH, bytes / bytes_read(&start, shapes)), (&gpu, plan, 1, DEPTH, 1.0)]);
-    }
-    let mut stopwatches = Vec::new();
-    for &(backend, plan, rows, depth, _) in &contestants {
-        stopwatches.push(Stopwatch::new(backend, plan, rows, depth).await?);
-    }
 
-    let (begin, mut best) = (clock(), [f64::INFINITY; 4]);
-    for round in 0..ROUNDS.end {
-        if round >= ROUNDS.start && clock() - begin > RACE_MS {
+    let mut race = Race { prompt: [0.0; 2], generation: projection.map(|_| [0.0; 2]) };
+    // The CPU comes last, when the GPU's driver has finished and leaves it all cores.
+    for (side, backend, stepped, scale) in [(1, gpu, plan, 1.0), (0, cpu, &start, bytes / bytes_read(&start, shapes))] {
+        let backend = Rc::new(backend);
+        race.prompt[side] = per_prompt_token * best_time(&backend, &start, PROMPT_ROWS, 0, clock).await?;
+        if let Some(generation) = &mut race.generation {
+            generation[side] = scale * best_time(&backend, stepped, 1, DEPTH, clock).await?;
+        }
+    }
+    Ok(race)
+}
+
+async fn best_time<B: Backend>(
+    backend: &Rc<B>,
+    plan: &Plan,
+    rows: usize,
+    depth: usize,
+    clock: Clock<'_>,
+) -> Result<f64> {
+    let mut stopwatch = Stopwatch::new(backend, plan, rows, depth).await?;
+    let (begin, mut best) = (clock(), f64::INFINITY);
+    for sample in 0..SAMPLES.end {
+        if sample >= SAMPLES.start && clock() - begin > TIMING_MS {
             break;
         }
-        for ((stopwatch, (.., factor)), best) in stopwatches.iter_mut().zip(&contestants).zip(&mut best) {
-            let (mut ms, mut repeats) = (0.0, 0);
-            while ms < LEAST_MS && repeats < MAX_REPEATS {
-                (ms, repeats) = (ms + stopwatch.time(1, clock).await?, repeats + 1);
-            }
-            *best = best.min(factor * ms / repeats as f64);
+        let (mut ms, mut repeats) = (0.0, 0);
+        while ms < LEAST_MS && repeats < MAX_REPEATS {
+            (ms, repeats) = (ms + stopwatch.time(1, clock).await?, repeats + 1);
         }
+        best = best.min(ms / f64::from(repeats));
     }
-    Ok(Race { prompt: [best[0], best[1]], generation: (contestants.len() > 2).then_some([best[2], best[3]]) })
+    Ok(best)
 }
 
 fn bytes_of(shapes: &[WeightShape], Weight(weight): Weight) -> f64 {

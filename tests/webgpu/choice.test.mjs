@@ -47,8 +47,8 @@ for (const [adapter, pose, reason] of [
   ["Chrome 113's software adapter", { isOld: true }, /only a software adapter/],
   ["no adapter", { noAdapter: true }, /no adapter/],
   ["hardware that refuses the shaders", { hardware: "acme", miscompile: ["fn main", "fn ?"] }, /refused its work/],
-  ["hardware whose reads are slow", { hardware: "acme", readMs: 5000 }, /times as fast as the GPU/],
-  ["hardware that is as slow as software", { hardware: "acme", hasRealClock: true }, /times as fast as the GPU/],
+  ["hardware whose reads are slow", { hardware: "acme", readMs: 5000 }, /only \S+ times as fast/],
+  ["hardware that is as slow as software", { hardware: "acme", hasRealClock: true }, /only \S+ times as fast/],
   ["an incomplete WebGPU", { hardware: "acme", lacks: "createPipelineLayout" }, /createPipelineLayout/],
 ]) {
   test(`with ${adapter}, "auto" takes the CPU and says why`, async (t) => {

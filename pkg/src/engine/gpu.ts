@@ -7,6 +7,8 @@ import type { Channel } from "./channel.js";
 import { areKernels, defaultKernels, type TimeKernels, tune } from "./gpu-tuner.js";
 
 const TUNING_MS = 1000;
+/** The race can take the CPU for a third slower than it is, so the GPU must win by this factor. */
+const LEAD = 1.5;
 
 /** Keeps what was measured on a device. Neither method rejects. */
 export interface ProfileStore {
@@ -71,7 +73,7 @@ export class GpuCandidate {
     };
   }
 
-  /** Resolves to the reason why the CPU is to be preferred, if it is faster in anything. */
+  /** Resolves to the reason why the CPU is to be preferred, if it may be faster at anything. */
   async race(): Promise<string | undefined> {
     const times = await this.#channel.call("raceGpu", []);
     if (!times) return undefined;
@@ -80,12 +82,9 @@ export class GpuCandidate {
       prompt: speedsOf(times.prompt),
     };
     this.report = { ...this.report!, race };
-    const [stage, { cpu, webgpu }] = Object.entries(race).find(([, { cpu, webgpu }]) => cpu > webgpu) ?? [
-      "",
-      race.prompt,
-    ];
-    if (!stage) return undefined;
-    const verb = stage === "prompt" ? "reads prompts" : "generates";
-    return `it ${verb} ${(cpu / webgpu).toFixed(1)} times as fast as the GPU here`;
+    const lost = Object.entries(race).find(([, { cpu, webgpu }]) => webgpu < LEAD * cpu);
+    if (!lost) return undefined;
+    const [verb, { cpu, webgpu }] = [lost[0] === "prompt" ? "reads prompts" : "generates", lost[1]];
+    return `the GPU ${verb} only ${(webgpu / cpu).toPrecision(2)} times as fast here`;
   }
 }

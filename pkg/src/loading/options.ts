@@ -16,7 +16,7 @@ export interface DownloadOptions extends JobOptions {
 /** The options of `loadModel`. */
 export interface LoadOptions extends DownloadOptions {
   /**
-   * "auto" (default) takes a GPU that computes this model rightly and at least as fast, else the CPU. "webgpu" takes any
+   * "auto" (default) takes a GPU that computes this model rightly and clearly faster, else the CPU. "webgpu" takes any
    * adapter that computes it rightly, or fails.
    */
   backend?: "auto" | "cpu" | "webgpu";
