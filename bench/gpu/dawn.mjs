@@ -9,8 +9,9 @@ export const FOLDER = import.meta.dirname;
 export function openGpu() {
   const { create } = createRequire(import.meta.url)(join(FOLDER, "bin/dawn.node"));
   const shaders = join(FOLDER, "shaders");
-  const read = (file) => [basename(file, ".wgsl"), readFileSync(join(shaders, file), "utf8")];
+  const read = (file) => [basename(file, ".wgsl"), `${new TextDecoder().decode(readFileSync(join(shaders, file)))}\n`];
+  const files = readdirSync(shaders).filter((file) => file.endsWith(".wgsl"));
   // Chrome rounds timestamps to 100 µs, which is longer than most kernels take.
   const gpu = create(["backend=vulkan", "disable-dawn-features=timestamp_quantization"]);
-  return { gpu, templates: Object.fromEntries(readdirSync(shaders).map(read)) };
+  return { gpu, templates: Object.fromEntries(files.map(read)) };
 }
