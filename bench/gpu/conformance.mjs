@@ -52,6 +52,9 @@ export async function* checkConformance(gpu, wasm, { only = "", randomPlans = 3,
   const features = { subgroups: adapter.features.has("subgroups"), packedDot };
   const device = await GpuDevice.open(adapter, templates);
   const conformance = new Conformance(device, randomPlans);
+  if (!conformance.names().some((name) => name.includes(only))) {
+    throw new Error(`no case has "${only}" in its name. There are: ${conformance.names().join("; ")}.`);
+  }
   for (const [run, kernels, wanted] of runsFor(features)) {
     const profile = KERNEL_FAMILIES.map((family) => kernels[family]);
     for (const [index, name] of conformance.names().entries()) {

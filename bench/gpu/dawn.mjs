@@ -6,8 +6,9 @@ import { basename, join } from "node:path";
 
 export const FOLDER = import.meta.dirname;
 
-export function openGpu() {
-  const { create } = createRequire(import.meta.url)(join(FOLDER, "bin/dawn.node"));
+export const loadDawn = async () => createRequire(import.meta.url)(join(FOLDER, "bin/dawn.node"));
+
+export function openGpu({ create }) {
   const shaders = join(FOLDER, "shaders");
   const read = (file) => [basename(file, ".wgsl"), `${new TextDecoder().decode(readFileSync(join(shaders, file)))}\n`];
   const files = readdirSync(shaders).filter((file) => file.endsWith(".wgsl"));

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { measureBandwidth } from "./bandwidth.mjs";
 import { checkConformance } from "./conformance.mjs";
-import { FOLDER, openGpu } from "./dawn.mjs";
+import { FOLDER, loadDawn, openGpu } from "./dawn.mjs";
 import { benchmarkModel, SHAPES } from "./models.mjs";
 import * as report from "./report.mjs";
 import { runTuner } from "./tuner.mjs";
@@ -26,10 +26,16 @@ function readArguments() {
     report: { type: "string", default: "report.md" },
     cases: { type: "string" },
     whole: { type: "boolean" },
+    help: { type: "boolean" },
   };
   try {
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     if (!positionals.every((part) => PARTS.includes(part))) fail(USAGE);
+    if (values.help) {
+      console.log(USAGE);
+      process.exit();
+    }
+    writeFileSync(values.report, "");
     return { ...values, parts: positionals.length > 0 ? positionals : PARTS };
   } catch ({ message }) {
     fail(`${message}\n${USAGE}`);
@@ -37,7 +43,7 @@ function readArguments() {
 }
 
 const { report: reportFile, cases, whole, parts } = readArguments();
-const found = openGpu();
+const found = openGpu(await loadDawn());
 const adapter = await found.gpu.requestAdapter({ powerPreference: "high-performance" });
 if (!adapter)
   fail("Vulkan offers no adapter. If its driver is not found, name the driver's JSON file in VK_DRIVER_FILES.");
@@ -70,7 +76,7 @@ await run("conformance", async () => {
   globalThis.setImmediate = (poll) => setTimeout(poll);
   for await (const outcome of checkConformance(found.gpu, wasm, { only: cases, ...found })) outcomes.push(outcome);
   globalThis.setImmediate = setImmediate;
-  if (outcomes.length === 0 || outcomes.some(({ failure }) => failure)) process.exitCode = 1;
+  if (outcomes.some(({ failure }) => failure)) process.exitCode = 1;
   return report.onConformance(outcomes);
 });
 await run("tuner", async () => {

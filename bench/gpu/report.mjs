@@ -74,6 +74,7 @@ export function onModel(name, { promptTokens, replyTokens }, figures, bandwidth)
     `These variants ran, after ${gpu.checks} checks:`,
     table(["Kernel", ...SETTINGS], variants),
     ...gpu.rejected.map((reason) => `- A variant gave way, as ${reason}.`),
+    ...auto.notes.map((note) => `- With "auto": ${note}`),
     "### A step of generation",
     onKernels(generating, bandwidth),
     "### A pass of a prompt",

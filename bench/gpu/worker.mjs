@@ -2,16 +2,17 @@
 // of a decode: the main thread says "record", decodes, and says "time".
 
 import { parentPort } from "node:worker_threads";
+import { enterDawn } from "../../pkg/src/worker/dawn.ts";
 import { GpuDevice } from "../../pkg/src/worker/gpu-device.ts";
 import { setGpuFinder } from "../../pkg/src/worker/gpu.ts";
 import { serve } from "../../pkg/src/worker/serve.ts";
-import { openGpu } from "./dawn.mjs";
+import { loadDawn, openGpu } from "./dawn.mjs";
 import { timeDispatches } from "./timestamps.mjs";
 
 let [device, recorded] = [];
 
 setGpuFinder(async () => {
-  const found = openGpu();
+  const found = openGpu(await enterDawn(loadDawn));
   const requestAdapter = found.gpu.requestAdapter.bind(found.gpu);
   async function withTimestamps(options) {
     const adapter = await requestAdapter(options);

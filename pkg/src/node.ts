@@ -1,6 +1,7 @@
 // The entry point for Node: worker threads, paths as sources, and a cache on the disk.
 
 import { createHash } from "node:crypto";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
@@ -12,6 +13,7 @@ import type { LoadOptions } from "./loading/options.js";
 import type { Platform } from "./loading/platform.js";
 import type { Model } from "./model/model.js";
 import * as check from "./shared/check.js";
+import { DawnLatch, PATIENCE_MS } from "./shared/dawn-latch.js";
 import type { ModelSource, Runtime } from "./shared/types.js";
 import { locatePath, toPath } from "./sources/path.js";
 
@@ -27,9 +29,9 @@ function inFolder(folder: string | URL, name: string): string {
 
 // A server's bundler finds the package's own files only if they are named exactly as in the next two functions.
 
-function createWorker(assets: string | URL | undefined): Worker {
+function createWorker(assets: string | URL | undefined, latch: DawnLatch): Worker {
   // A worker would otherwise inherit flags such as --input-type, with which it cannot start.
-  const options = { execArgv: [] };
+  const options = { execArgv: [], workerData: latch.state };
   if (assets === undefined) return new Worker(new URL("./node-worker.js", import.meta.url), options);
   return new Worker(/* turbopackIgnore: true */ inFolder(assets, "node-worker.js"), options);
 }
@@ -53,9 +55,16 @@ function adviceOnProxy(): string | undefined {
   return `${name} is set, which Node's fetch ignores unless you ${fix}`;
 }
 
+/** One for each worker that is running. */
+const latches = new Set<DawnLatch>();
+const endWorkers = () => latches.forEach((latch) => latch.endNow());
+
 const node: Platform = {
   startWorker({ reply, crash }, assets) {
-    const worker = createWorker(assets);
+    const latch = new DawnLatch();
+    const worker = createWorker(assets, latch);
+    if (latches.add(latch).size === 1) process.on("exit", endWorkers);
+    worker.on("exit", () => latches.delete(latch) && latches.size === 0 && process.off("exit", endWorkers));
     worker.on("message", reply);
     worker.on("error", (error) => crash(error.message));
     worker.on("exit", (code) => crash(`it exited with code ${code}`));
@@ -65,6 +74,10 @@ const node: Platform = {
       keepAlive: (alive) => (alive || ending ? worker.ref() : worker.unref()),
       async terminate() {
         ending = true;
+        if (latches.has(latch) && latch.askToEnd()) {
+          worker.ref();
+          await once(worker, "exit", { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {});
+        }
         await worker.terminate();
       },
     };

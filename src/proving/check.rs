@@ -19,8 +19,13 @@ pub struct Checked {
 /// Fails with "unsupported" if even the plainest variants are wrong. It overwrites the GPU's weights.
 pub async fn check(gpu: Rc<Gpu>, plans: &[Plan], cpu: Cpu<'_>) -> Result<Checked> {
     let mut checker = Checker::new(gpu.clone(), cpu);
-    for plan in plans {
-        checker.check(plan).await?;
+    // A variant that gives way in one plan changes the kernels of all.
+    let mut rejections = None;
+    while rejections != Some(checker.rejected.len()) {
+        rejections = Some(checker.rejected.len());
+        for plan in plans {
+            checker.check(plan).await?;
+        }
     }
     let mut trials = checker.trials();
     if let Some(projection) = plans.first().and_then(|plan| plan.projection).filter(|one| !one.classifies) {

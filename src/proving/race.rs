@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde::Serialize;
 use std::rc::Rc;
 use weft_core::backend::{Backend, ROW_RUN, WeightShape, WeightUse};
-use weft_core::error::Result;
+use weft_core::error::{Code, Error, Result};
 use weft_core::plan::{DeltaRule, Op, Plan, Weight};
 use weft_webgpu::seeded;
 
@@ -32,15 +32,18 @@ pub struct Race {
     generation: Option<[f64; 2]>,
 }
 
+/// There is no race if the CPU lacks the memory even for the first layers.
 pub async fn race<B: Backend>(
     mut cpu: B,
     gpu: B,
     plan: &Plan,
     shapes: &[WeightShape],
     clock: Clock<'_>,
-) -> Result<Race> {
+) -> Result<Option<Race>> {
     let start = first_layers(plan, shapes);
-    fill(&mut cpu, &start, shapes)?;
+    if fill(&mut cpu, &start, shapes).is_err() {
+        return Ok(None);
+    }
     let projection = plan.projection.filter(|projection| !projection.classifies);
     // With a shortlist, the CPU reads about half of the output matrix.
     let bytes = bytes_read(plan, shapes) + projection.map_or(0.0, |one| bytes_of(shapes, one.weight) / 2.0);
@@ -50,12 +53,19 @@ pub async fn race<B: Backend>(
     // The CPU comes last, when the GPU's driver has finished and leaves it all cores.
     for (side, backend, stepped, scale) in [(1, gpu, plan, 1.0), (0, cpu, &start, bytes / bytes_read(&start, shapes))] {
         let backend = Rc::new(backend);
-        race.prompt[side] = per_prompt_token * best_time(&backend, &start, PROMPT_ROWS, 0, clock).await?;
-        if let Some(generation) = &mut race.generation {
-            generation[side] = scale * best_time(&backend, stepped, 1, DEPTH, clock).await?;
+        let timing = async {
+            race.prompt[side] = per_prompt_token * best_time(&backend, &start, PROMPT_ROWS, 0, clock).await?;
+            if let Some(generation) = &mut race.generation {
+                generation[side] = scale * best_time(&backend, stepped, 1, DEPTH, clock).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        match timing.await {
+            Err(error) if side == 0 && error.code == Code::OutOfMemory => return Ok(None),
+            timed => timed?,
         }
     }
-    Ok(race)
+    Ok(Some(race))
 }
 
 async fn best_time<B: Backend>(

@@ -6,7 +6,7 @@ use weft_core::sampling::{Reductions, SamplerOp};
 use weft_cpu::sampling::distribution::{likeliest, log_sum_exp};
 use weft_cpu::sampling::{Candidate, Candidates, noise};
 
-/// So many tokens stand out from the rest. No filter then cuts where a last digit could decide.
+/// So many tokens stand out from the rest, far enough apart that a last digit is most unlikely to decide a cut.
 const PEAKS: usize = 64;
 const TOP_K: usize = 40;
 const PENALTIES: [f32; 3] = [1.3, 0.25, 0.5];

@@ -48,12 +48,12 @@ impl Loader {
         }))
     }
 
-    /// Resolves to null for a vocabulary.
+    /// Resolves to null for a vocabulary, and if the CPU has no room.
     pub fn race(&self) -> Result<Task> {
         let (gpu, plans, shapes) = (self.loader.backend().clone(), self.loader.plans()?, self.loader.shapes());
         Ok(Task::new(async move {
             let Some(plan) = plans.first() else { return Ok(JsValue::NULL) };
-            Ok(to_js(&race(cpu(), gpu, plan, &shapes, &now).await?))
+            Ok(race(cpu(), gpu, plan, &shapes, &now).await?.map_or(JsValue::NULL, |race| to_js(&race)))
         }))
     }
 

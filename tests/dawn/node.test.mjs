@@ -13,6 +13,7 @@ import { run } from "../support/commands.mjs";
 import { IS_WHOLE, ON_LAVAPIPE, packageWithDawn } from "../support/dawn.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { FAMILIES, familyFile } from "../support/models/tiny-families.mjs";
+import { tinyModel } from "../support/models/tiny-model.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
 Object.assign(process.env, ON_LAVAPIPE);
@@ -48,17 +49,40 @@ test('"auto" asks Dawn, and leaves a software adapter alone', async (t) => {
   assert.match(model.runtime.notes.join(), /only a software adapter/);
 });
 
-test("a program ends by itself, whether its model is disposed in the middle of a call or not at all", async (t) => {
+/** Runs a program in a process of its own, since Dawn aborts the one that ends its thread at the wrong moment. */
+async function outputOf(t, program) {
   const folder = await packageWithDawn(t);
-  await writeFile(join(folder, "model.gguf"), writeGguf(FAMILIES.llama()));
-  const program = `
-    import { Batch, loadModel } from "./node.js";
-    const [kept, ended] = await Promise.all([1, 2].map(() => loadModel("model.gguf", { backend: "webgpu" })));
-    const context = await ended.createContext();
-    const error = await context.decode(Batch.from(Array(1000).fill(1)), { onProgress: () => ended.dispose() }).catch((e) => e);
-    const { usage } = await kept.completions.create({ prompt: "a", max_tokens: 7, ignore_eos: true });
-    console.log(error.code, usage.completion_tokens);`;
-  await writeFile(join(folder, "program.js"), program);
+  await writeFile(join(folder, "model.gguf"), writeGguf(tinyModel({ layers: 1, trainedContext: 4096 })));
+  const start = `
+    import { setTimeout as sleep } from "node:timers/promises";
+    import { loadModel } from "./node.js";
+    const load = (options) => loadModel("model.gguf", { backend: "webgpu", ...options });
+    const generate = (model, max_tokens) => model.completions.create({ prompt: "a", max_tokens, ignore_eos: true });`;
+  await writeFile(join(folder, "program.js"), start + program);
   const settings = Object.entries(ON_LAVAPIPE).map((pair) => pair.join("="));
-  assert.equal((await run(folder, "env", ...settings, process.execPath, "program.js")).stdout, "disposed 7\n");
+  return (await run(folder, "env", ...settings, process.execPath, "program.js")).stdout;
+}
+
+test("a process survives an abort at any moment of a load", async (t) => {
+  const program = `
+    for (let ms = 20; ms < 500; ms = Math.ceil(ms * 1.15)) {
+      await load({ signal: AbortSignal.timeout(ms) }).then((model) => model.dispose(), ({ name }) => console.log(name));
+    }`;
+  assert.match(await outputOf(t, program), /^(TimeoutError\n){5,}$/);
+});
+
+test("a model can be disposed in the middle of a reply, and one that is kept lets the program end", async (t) => {
+  const program = `
+    const [kept, ended] = await Promise.all([load(), load()]);
+    const [error] = await Promise.all([generate(ended, 4000).catch((e) => e), sleep(200).then(() => ended.dispose())]);
+    console.log(error.code, (await generate(kept, 7)).usage.completion_tokens);`;
+  assert.equal(await outputOf(t, program), "disposed 7\n");
+});
+
+test("a process can exit in the middle of a reply", async (t) => {
+  const program = `
+    generate(await load(), 4000).then(() => console.log("too late"));
+    await sleep(200);
+    process.exit(0);`;
+  assert.equal(await outputOf(t, program), "");
 });

@@ -6,6 +6,7 @@ import { loadModel } from "weft-llm";
 import { assertMeanDivergence } from "../support/answers/measures.mjs";
 import { weftError } from "../support/assertions.mjs";
 import { decodeRows, openSite } from "../support/browser/gpu-site.mjs";
+import { MODELS } from "../support/models/tiny-families.mjs";
 import { tinyFile, tinyModel } from "../support/models/tiny-model.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
@@ -49,6 +50,7 @@ for (const [adapter, pose, reason] of [
   ["hardware that refuses the shaders", { hardware: "acme", miscompile: ["fn main", "fn ?"] }, /refused its work/],
   ["hardware whose reads are slow", { hardware: "acme", readMs: 5000 }, /only \S+ times as fast/],
   ["hardware that is as slow as software", { hardware: "acme", hasRealClock: true }, /only \S+ times as fast/],
+  ["hardware that has no room to race", { hardware: "acme", isFullIn: "raceGpu" }, /GPU is out of memory/],
   ["an incomplete WebGPU", { hardware: "acme", lacks: "createPipelineLayout" }, /createPipelineLayout/],
 ]) {
   test(`with ${adapter}, "auto" takes the CPU and says why`, async (t) => {
@@ -80,6 +82,17 @@ test("a draft whose kernels are wrong takes its model to the CPU", async (t) => 
   const { notes, ...rest } = await page.run(loadAndDecode, { source, options: { threads: 2, draft } });
   assert.deepEqual(rest, { backend: "cpu", simd: "relaxed", threads: 2, token });
   assert.match(notes.join(), /the draft: the GPU failed its check/);
+});
+
+test("a variant that gives way for the multi-token head is checked for the model too", async (t) => {
+  // Only the head has a mat-vec that joins two inputs.
+  const page = await site.page(t, { miscompile: ["subgroupShuffleXor(", "fail("], onlyIn: "if at < ?\\d+u" });
+  const model = await page.load(await site.publish(MODELS["qwen35-predictor"]()), "webgpu");
+  const state = () => page.run(async ({ model, spy }) => [model.runtime.gpu, (await spy()).pipelines], { model });
+  const checked = await state();
+  assert.equal(checked[0].kernels.matVec.subgroups, false);
+  await page.run(decodeRows, { model, tokens: [1, 2, 3, 4], ends: [3, 4] });
+  assert.deepEqual(await state(), checked);
 });
 
 /** Put into each shader, this hides the built-in function with one that flushes subnormals to zero. */

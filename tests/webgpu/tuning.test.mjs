@@ -81,3 +81,10 @@ test("a profile is measured once for an adapter, a browser and a release, and ea
   }
   assert.deepEqual(await page.run(({ modelCache }) => modelCache.list().then(({ length }) => length)), 1);
 });
+
+test("if compiling takes all the time, nothing is stored", async (t) => {
+  const pose = { hardware: "other", hasRealClock: true, compileMs: 1500 };
+  const page = await site.page(t, pose);
+  const load = async () => (await page.run(reportOf, { source, cache: true })).tuning;
+  assert.deepEqual([await load(), await load()], ["skipped", "skipped"]);
+});

@@ -107,12 +107,12 @@ export class Engine {
       return this.#leaveGpu(error.message);
     }
     await cpu;
+    const reason = await this.#gpu.race();
     try {
-      const reason = await this.#gpu.race();
       if (reason) return await this.#leaveGpu(reason);
     } catch (error) {
-      // The GPU wins if the CPU has no room for the model.
       if (!(error instanceof WeftError && error.code === "out-of-memory") || this.#ended) throw error;
+      this.#notes.push(`The CPU has no room for the model, though ${reason}.`);
     }
     await this.#helpers.stop(new WeftError("disposed", "the GPU needs no threads"));
   }

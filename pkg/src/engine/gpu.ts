@@ -16,20 +16,24 @@ export interface ProfileStore {
   write(facts: AdapterFacts, kernels: GpuKernels): Promise<void>;
 }
 
-async function measure(channel: Channel, facts: AdapterFacts): Promise<GpuKernels> {
-  const signal = AbortSignal.timeout(TUNING_MS);
-  const time: TimeKernels = (...args) =>
-    channel.call("timeKernels", args, { signal }).catch((error: unknown) => {
+/** Resolves to nothing if compiling has left no time to compare any variants. */
+async function measure(channel: Channel, facts: AdapterFacts): Promise<GpuKernels | undefined> {
+  const [signal, timed] = [AbortSignal.timeout(TUNING_MS), new Set<string>()];
+  const time: TimeKernels = async (family, kernels, size) => {
+    const ms = await channel.call("timeKernels", [family, kernels, size], { signal }).catch((error: unknown) => {
       if (error instanceof WeftError && ["internal", "out-of-memory"].includes(error.code)) return Infinity;
       throw error;
     });
+    if (size > 0) timed.add(JSON.stringify(kernels));
+    return ms;
+  };
   let best = defaultKernels(facts);
   try {
     for await (best of tune(time, facts));
   } catch (error) {
     if (error !== signal.reason) throw error;
   }
-  return best;
+  return timed.size > 1 ? best : undefined;
 }
 
 const speedsOf = ([cpu, webgpu]: GpuRace["prompt"]): RaceResult => ({ cpu: 1000 / cpu, webgpu: 1000 / webgpu });
@@ -49,14 +53,14 @@ export class GpuCandidate {
   /** Chooses the variants of the kernels. A software adapter is only good for tests, so it keeps the defaults. */
   async tune(store?: ProfileStore): Promise<void> {
     const stored = await store?.read(this.#facts);
-    let kernels = defaultKernels(this.#facts);
+    let kernels: GpuKernels | undefined;
     if (areKernels(stored, this.#facts)) {
       [kernels, this.#tuning] = [stored, "stored"];
-    } else if (!this.#facts.isSoftware) {
-      [kernels, this.#tuning] = [await measure(this.#channel, this.#facts), "measured"];
+    } else if (!this.#facts.isSoftware && (kernels = await measure(this.#channel, this.#facts))) {
+      this.#tuning = "measured";
       await store?.write(this.#facts, kernels);
     }
-    await this.#channel.call("useKernels", [kernels]);
+    await this.#channel.call("useKernels", [kernels ?? defaultKernels(this.#facts)]);
   }
 
   /** Checks the model that is being loaded, or its draft. Rejects with "unsupported" if no variant is right. */

@@ -30,8 +30,12 @@ interface Kernel {
   buffers: GPUBindGroup;
 }
 
-const refused = (cause: string): GpuFailure => ({ code: "internal", message: `the GPU refused its work: ${cause}` });
-const lost = (cause: string): GpuFailure => ({ code: "device-lost", message: `the GPU device was lost: ${cause}` });
+/** Weft's messages end without a full stop, and WebGPU's with one. */
+const failureOf =
+  (code: WeftErrorCode, what: string) =>
+  (cause: string): GpuFailure => ({ code, message: `${what}: ${cause.replace(/\.?\s*$/, "")}` });
+const refused = failureOf("internal", "the GPU refused its work");
+const lost = failureOf("device-lost", "the GPU device was lost");
 const OUT_OF_MEMORY: GpuFailure = {
   code: "out-of-memory",
   message: 'the GPU is out of memory; load a smaller model, ask for a smaller context, or use backend: "cpu"',

@@ -1,6 +1,7 @@
 // The worker's entry point in Node.
 
 import { parentPort } from "node:worker_threads";
+import { type Dawn, enterDawn } from "./dawn.js";
 import { findBuiltInGpu, setGpuFinder } from "./gpu.js";
 import { serve } from "./serve.js";
 
@@ -9,14 +10,11 @@ const DAWN = "webgpu";
 
 setGpuFinder(async () => {
   if (globalThis.navigator?.gpu) return findBuiltInGpu();
-  const dawn = (await import(/* webpackIgnore: true */ /* @vite-ignore */ DAWN).catch(
-    (error: NodeJS.ErrnoException) => {
-      const isMissing = error.code === "ERR_MODULE_NOT_FOUND";
-      throw new Error(isMissing ? `there is no WebGPU here without npm's ${DAWN}` : `npm's ${DAWN} did not load`, {
-        cause: isMissing ? undefined : error,
-      });
-    },
-  )) as { create(options: string[]): GPU };
+  const load = () => import(/* webpackIgnore: true */ /* @vite-ignore */ DAWN) as Promise<Dawn>;
+  const dawn = await enterDawn(load).catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ERR_MODULE_NOT_FOUND") throw new Error(`there is no WebGPU here without npm's ${DAWN}`);
+    throw new Error(`npm's ${DAWN} did not load`, { cause: error });
+  });
   return { gpu: dawn.create([]) };
 });
 

@@ -10,8 +10,8 @@
  * - `stopsClock` holds the worker's time at 0.
  * - `idle` drops all dispatches after the check.
  * - `noAdapter` offers none, `lacks` is a method of devices to take away, and `isOld` offers what Chrome 113 did.
- * - `miscompile` is a text and its replacement in shaders.
- * - `memory` is how many bytes of buffers the GPU can hold.
+ * - `miscompile` is a text and its replacement in shaders, or in those that match `onlyIn`. Each takes `compileMs` longer.
+ * - `memory` is how many bytes of buffers the GPU can hold. It has none left during the method that it `isFullIn`.
  * - `lose` loses the device.
  */
 export function spyOnGpu(pose) {
@@ -54,7 +54,10 @@ export function spyOnGpu(pose) {
   count(GPUDevice, "createBindGroup", "bindGroups");
   count(GPUDevice, "createComputePipelineAsync", "pipelines");
   wrap(GPUDevice, "createShaderModule", (call, { code }) =>
-    pose.miscompile ? call({ code: code.replaceAll(...pose.miscompile) }) : call(),
+    pose.miscompile && code.match(pose.onlyIn) ? call({ code: code.replaceAll(...pose.miscompile) }) : call(),
+  );
+  wrap(GPUDevice, "createComputePipelineAsync", (call) =>
+    pose.compileMs ? new Promise((resolve) => setTimeout(() => resolve(call()), pose.compileMs)) : call(),
   );
   let pipeline;
   wrap(GPUComputePassEncoder, "setPipeline", (call, next) => ((pipeline = next), call()));
@@ -94,7 +97,7 @@ export function spyOnGpu(pose) {
   wrap(GPUDevice, "createBuffer", (call, { size }) => {
     counts.buffers++;
     const buffer = call();
-    if (counts.memory + size > pose.memory) {
+    if (counts.memory + size > pose.memory || pose.isFullIn === method) {
       hasRunOut = true;
       buffer.destroy();
     } else {

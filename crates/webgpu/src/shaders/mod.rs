@@ -129,7 +129,7 @@ impl Shaders {
         );
         template.extend(files.split(' ').map(|name| text_of(device, name)));
         // Only a template from outside can be unsound. The device then refuses its error, and quotes it.
-        let rendered = self.templates.render_str(&template, Value::from_pairs(settings.iter().cloned()));
+        let rendered = self.templates.render_named_str(files, &template, Value::from_pairs(settings.iter().cloned()));
         let (mut source, mut bindings, mut accesses) = (String::new(), Vec::new(), Vec::new());
         for line in rendered.unwrap_or_else(|error| error.to_string()).lines() {
             if let Some((name, access)) = declaration(line) {
