@@ -82,13 +82,20 @@ const nameOf = (chain) => inspect(chain, { breakLength: Infinity, compact: true,
 
 // The GPU reduces a row in slices. These vocabularies take one slice, three with the last partly filled, and the most
 // of any model in use.
-for (const [vocabSize, first] of [
+const VOCABULARIES = [
   [301, 0],
   [17_001, 12],
   [262_144, 14],
-]) {
-  const page = await site.page();
-  const model = await page.load(await site.publish(tinyModel({ vocabSize, width: 32, tied: false })), "webgpu");
+];
+// All load before any test is declared, since Node 20 closes the site as soon as it has no test left.
+const loaded = {};
+for (const [vocabSize] of VOCABULARIES) {
+  const [page, source] = [await site.page(), await site.publish(tinyModel({ vocabSize, width: 32, tied: false }))];
+  loaded[vocabSize] = { page, model: await page.load(source, "webgpu") };
+}
+
+for (const [vocabSize, first] of VOCABULARIES) {
+  const { page, model } = loaded[vocabSize];
   const run = (chains) => page.run(runChains, { model, tokens: HISTORY, first, chains });
   const isLarge = vocabSize > 100_000;
 

@@ -12,6 +12,10 @@ const { outputFiles } = await build({ entryPoints, format: "esm", write: false }
 const { defaultKernels, tune } = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
 const FEATURES = { subgroups: true, packedDot: true };
 
+const site = await openSite();
+// A model without weights has no kernels to compile.
+const source = await site.publish({ ...tinyModel(), tensors: [] });
+
 /** Tunes a GPU that takes `latency` for a round trip, and `cost(family, variant)` for a unit of work. */
 async function tuned(cost, { latency = 1, features = FEATURES } = {}) {
   let kernels = defaultKernels(features);
@@ -39,10 +43,6 @@ test("it keeps a default against noise, leaves one that is refused, and tries no
     !usesAny(await tuned((_, { subgroups, packedDot }) => (subgroups || packedDot ? 0.1 : 1), { features: {} })),
   );
 });
-
-const site = await openSite();
-// A model without weights has no kernels to compile.
-const source = await site.publish({ ...tinyModel(), tensors: [] });
 
 /** Runs in the page. */
 async function reportOf({ loadModel, source, cache }) {
