@@ -51,15 +51,11 @@ package() {
 }
 
 # The GPU's operations against the reference. It reuses all that one build has compiled, and only adds the cases.
-build_gpu_tests() {
+need_gpu_kit() {
+  need_compilers
   side_by_side "cargo_wasm simd128 --package weft-webgpu --example conformance" need_bindgen
   write_bindings "$WASM_OUTPUT/examples/conformance.wasm" target/gpu-conformance
   esbuild bench/gpu/conformance.mjs --bundle --format=esm --log-level=warning --outfile=target/gpu-conformance/check.js
-}
-
-need_gpu_kit() {
-  need_compilers
-  build_gpu_tests
   need_dawn
 }
 
@@ -106,7 +102,6 @@ case ${1:-build} in
     build_pages
     need_compilers
     need_chromium
-    build_gpu_tests
     lint_rust
     side_by_side lint_scripts "cargo test --locked"
     test_in_node tests/!(dawn|large|packaging|reference)/*.test.mjs

@@ -16,7 +16,7 @@ const OLDEST = { chrome, chrome_android: chrome, firefox, firefox_android: firef
 
 /** What the code uses only where it finds it, and what it does elsewhere. */
 const OPTIONAL = [
-  [/^(GPU|Navigator\.gpu)/, "runs on the CPU"],
+  [/^(GPU|WGSL|Navigator\.gpu)/, "runs on the CPU"],
   [/^(FileSystemFileHandle\.createWritable|FileSystemWritableFileStream|WritableStream)/, "stores in the Cache API"],
   [/^Symbol\.asyncDispose$/, "is disposed of by `dispose`"],
   [/^Worker\.messageerror_event$/, "does not hear that event"],

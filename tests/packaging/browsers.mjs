@@ -29,7 +29,7 @@ async function awaitOutcome(patience) {
  */
 function driven(browser) {
   return {
-    async visit(url) {
+    async visit(url, patience = PATIENCE_MS) {
       const page = await browser.newPage();
       const [requests, complaints] = [[], []];
       page.on("request", (request) => requests.push(request.url()));
@@ -39,7 +39,7 @@ function driven(browser) {
         if (/warn|error/.test(message.type()) && !isAboutIcon) complaints.push(message.text());
       });
       await page.goto(url, { timeout: PATIENCE_MS });
-      const outcome = JSON.parse(await page.evaluate(awaitOutcome, PATIENCE_MS));
+      const outcome = JSON.parse(await page.evaluate(awaitOutcome, patience));
       await page.close();
       return { ...outcome, requests, complaints };
     },

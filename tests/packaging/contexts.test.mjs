@@ -60,8 +60,12 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
     async function assertRunsInWorker(t, page, listener) {
       const worker = `${jobModule("/weft", "/tiny.gguf", { downloads: true })} ${listener}`;
       const files = { "index.html": pageWith(page), "job.js": worker };
-      const site = await siteFor(t, files, { mounts: { "/weft": DIST }, isolated: false });
-      const outcome = await browser.visit(site);
+      const newSite = () => siteFor(t, files, { mounts: { "/weft": DIST }, isolated: false });
+      let site = await newSite();
+      let outcome = await browser.visit(site, 30_000);
+      // Under WebDriver, and only there, Firefox 153 freezes a worker in about one of thirty starts of another worker.
+      if (name === "Firefox" && outcome.error === "the job did not end")
+        outcome = await browser.visit((site = await newSite()));
       assertJobDone(outcome, 1);
       // A relative address is listed as an absolute one.
       assert.deepEqual(outcome.cached, [

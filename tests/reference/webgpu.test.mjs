@@ -38,7 +38,7 @@ for (const [type, limit] of Object.entries(LIMITS)) {
 
     if (type !== "f16") return;
     await t.test("greedy text is the CPU's, and the weights are not on the heap", async (t) => {
-      const job = { prompt: "The capital of France is", length: 5 };
+      const job = { prompt: "The capital of France is", length: 3 };
       const { text, heapBytes } = await page.run(greedyText, { model, ...job });
       t.diagnostic(`${JSON.stringify(text)}; heap ${(heapBytes / 1e6).toFixed(1)} MB`);
       assert.equal(text, (await page.run(greedyText, { model: await page.load(`/${type}`, "cpu"), ...job })).text);

@@ -86,6 +86,6 @@ test("info and runtime describe what was loaded", async (t) => {
     kind: "decoder",
     quantization: "F32",
   });
-  const notes = ["Running on the CPU: there is no WebGPU here."];
+  const notes = ["Running on the CPU: there is no WebGPU here without npm's webgpu."];
   assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes });
 });

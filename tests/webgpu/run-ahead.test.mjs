@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { assertAlike } from "../support/assertions.mjs";
 import { openSite } from "../support/browser/gpu-site.mjs";
+import { filled, row } from "../support/models/overflows.mjs";
 import { FAMILIES } from "../support/models/tiny-families.mjs";
 
 const site = await openSite();
@@ -68,3 +69,18 @@ for (const [family, [gpu, cpu]] of Object.entries(models)) {
       assertSame([{ logit_bias, dry_multiplier: 2 }, { grammar: "root ::= [a-e]+", ignore_eos: false }, PENALTIES[0]]));
   });
 }
+
+test("an overflow among the steps fails the reply, and the model goes on", async (t) => {
+  // Only the embedding of "b" overflows, and the penalty lets it be drawn once "c" has been.
+  const page = await site.page(t);
+  const model = await page.load(await site.publish(filled("qwen2", { token_embd: row(98) })()), "webgpu");
+  const outcomes = await page.run(
+    async ({ model, codeOf }) => {
+      const request = { prompt: [7], max_tokens: 9, temperature: 0, frequency_penalty: 2, speculate: false };
+      const complete = (logit_bias) => codeOf(model.completions.create({ ...request, logit_bias }));
+      return [await complete({ 98: 90, 99: 100 }), await complete({ 99: 100 })];
+    },
+    { model },
+  );
+  assert.match(outcomes.join("; "), /^invalid-model: .*not numbers.*; no error$/);
+});

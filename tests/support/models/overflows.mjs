@@ -6,14 +6,14 @@ const WIDTH = 64;
 const HUGE = 3e38;
 
 /** A builder for a family's model in which a part of each named tensor is filled with one value. */
-const filled = (family, changes) => () => {
+export const filled = (family, changes) => () => {
   const model = FAMILIES[family]();
   for (const [name, change] of Object.entries(changes)) {
     model.tensors.find((tensor) => tensor.name === `${name}.weight`).data.fill(...change);
   }
   return model;
 };
-const row = (token) => [HUGE, token * WIDTH, (token + 1) * WIDTH];
+export const row = (token) => [HUGE, token * WIDTH, (token + 1) * WIDTH];
 
 export const OVERFLOWS = {
   "one logit": filled("qwen2", { output: row(150) }),
