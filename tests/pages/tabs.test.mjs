@@ -73,6 +73,25 @@ test("what one tab does while the other writes a reply is neither lost nor undon
     assert.deepEqual([await a.inputValue("#message"), await titles(a)], ["Too late", []]);
   });
 
+  await t.test("a message that is sent before the chats are read does not list a deleted one again", async () => {
+    await ask(a, "Stale");
+    assert.equal(await deleteChat(b, "Stale"), "");
+    // A transaction that is kept busy holds up all others.
+    await b.evaluate(async () => {
+      const opening = indexedDB.open("weft-chat");
+      await new Promise((resolve) => (opening.onsuccess = resolve));
+      const store = opening.result.transaction("conversations", "readwrite").objectStore("conversations");
+      const keepBusy = () => window.isDone || (store.count().onsuccess = keepBusy);
+      keepBusy();
+    });
+    await send(await reloaded(a), "Too early");
+    await a.locator(".message.user").waitFor();
+    const listed = await titles(a);
+    await b.evaluate(() => (window.isDone = true));
+    await a.locator("#welcome").waitFor();
+    assert.deepEqual([listed, await titles(a)], [[], []]);
+  });
+
   await t.test("a setting, and another in the other tab", async () => {
     const shown = (tab) =>
       Promise.all(["system", "temperature", "seed"].map((name) => tab.inputValue(`[name=${name}]`)));

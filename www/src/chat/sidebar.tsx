@@ -44,7 +44,8 @@ function Row({ chat, conversation }: { chat: Chat; conversation: Conversation })
 
 export function Sidebar({ chat }: { chat: Chat }) {
   const { history, showsList } = chat;
-  const conversations = [...history.conversations.value.values()];
+  // Until the storage is read, a message may be waiting for a chat that has been deleted.
+  const conversations = history.isLoading.value ? [] : [...history.conversations.value.values()];
   const isEmpty = conversations.length === 0 && !history.isLoading.value && !history.readFailure.value;
 
   // On a narrow screen the list covers the chat, so the focus goes into it as it opens and back out as it closes.
