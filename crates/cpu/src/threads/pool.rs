@@ -69,7 +69,8 @@ impl Pool {
             self.work.compare_exchange(std::ptr::null_mut(), (&raw const work).cast_mut().cast(), SeqCst, SeqCst);
         assert!(posted.is_ok(), "a pool runs one closure at a time");
         let _withdraw = OnDrop(|| {
-            self.work.store(std::ptr::null_mut(), SeqCst);
+            // A store would do on any real CPU. But QEMU, in which Arm is tested, lets a load overtake a store.
+            self.work.swap(std::ptr::null_mut(), SeqCst);
             self.left.0.wait_until(|| self.busy.0.load(SeqCst) == 0);
         });
         self.epoch.fetch_add(1, SeqCst);
@@ -100,7 +101,8 @@ impl Pool {
 
     /// Makes the helpers return. Later work runs on the owner alone.
     pub fn stop(&self) {
-        self.stopped.store(true, SeqCst);
+        // This is a swap for the same reason as in `share`.
+        self.stopped.swap(true, SeqCst);
         self.posted.0.notify();
     }
 }
