@@ -49,7 +49,12 @@ impl KvCache {
             appended.entries += 1;
         }
         if appended.kv_cache.plan.bidirectional {
-            placed.iter_mut().for_each(|entry| entry.visible = appended.kv_cache.sequences[entry.sequence].len());
+            // An encoder's sequence has no gaps, so cells are as far apart as their positions.
+            let reach = appended.kv_cache.plan.window.map_or(usize::MAX, |window| window as usize);
+            for entry in placed.iter_mut() {
+                entry.visible = appended.kv_cache.sequences[entry.sequence].len();
+                entry.window.end = entry.visible.min(entry.index.saturating_add(reach));
+            }
         }
         // Only now is it known how long each sequence is, which LongRoPE's factors depend on.
         for entry in placed.iter_mut() {

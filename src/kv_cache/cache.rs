@@ -144,8 +144,8 @@ impl KvCache {
         let cells = &self.sequences[sequence][..=index];
         let Cell { input, position, rotary_position, .. } = self.cell(cells[index]).clone();
         let too_far = |window| cells.partition_point(|&number| position - self.cell(number).position >= window);
-        let (visible, window_start) = (cells.len(), self.plan.window.map_or(0, too_far));
-        PassEntry { input, position, rotary_position, sequence, index, visible, window_start, ..PassEntry::default() }
+        let (visible, window) = (cells.len(), self.plan.window.map_or(0, too_far)..cells.len());
+        PassEntry { input, position, rotary_position, sequence, index, visible, window, ..PassEntry::default() }
     }
 
     pub(super) fn cell(&self, number: u32) -> &Cell {

@@ -61,6 +61,12 @@ impl KvCache {
             "cannot shift sequence {sequence}: the model has learned positions, which cannot be taken out of its keys \
              and values; remove the tokens, and decode them again where they belong"
         );
+        ensure!(
+            !self.plan.norms_rotated_keys,
+            Unsupported,
+            "cannot shift sequence {sequence}: the model scales its keys after rotating them, so they cannot be rotated \
+             further; remove the tokens, and decode them again where they belong"
+        );
         let indices = self.indices(sequence, positions);
         let cells = &self.sequences[sequence];
         let position = |number: &u32| i64::from(self.cell(*number).position);

@@ -10,7 +10,8 @@ mod sentence_transformers;
 mod vectors;
 
 pub use families::find_converter;
-pub use head::{Pooling, TaskHead};
+pub use graph::PooledHead;
+pub use head::{Classifier, Pooling, Scoring, TaskHead};
 pub use loading::{Loader, Quantize};
 pub use model::Model;
 pub use preprocessor::{ModelKind, ModelTraits, Preprocessor};

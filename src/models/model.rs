@@ -1,5 +1,6 @@
 //! A model that has been loaded.
 
+use super::graph::PooledHead;
 use super::head::TaskHead;
 use super::preprocessor::{ModelTraits, Preprocessor};
 use std::cell::OnceCell;
@@ -14,6 +15,8 @@ pub struct Model<B> {
     pub plan: Rc<Plan>,
     /// The plan of its block that guesses ahead, if its file has one.
     pub multi_token_head: Option<Rc<Plan>>,
+    /// What it does to a text's vector after pooling, if anything.
+    pub pooled_head: Option<PooledHead>,
     pub tokenizer: Rc<Tokenizer>,
     pub grammar_compiler: GrammarCompiler,
     pub preprocessor: Rc<Preprocessor>,

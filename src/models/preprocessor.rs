@@ -40,6 +40,7 @@ pub enum ModelKind {
     Decoder,
     Encoder,
     Reranker,
+    Classifier,
     Vocabulary,
 }
 
@@ -80,6 +81,7 @@ impl ModelTraits {
             ModelKind::Decoder | ModelKind::Vocabulary => return self.require_weights(),
             ModelKind::Encoder => ("an encoder", "embeddings.create, or `embedding` in a batch"),
             ModelKind::Reranker => ("a reranker", "rerank"),
+            ModelKind::Classifier => ("a classifier", "classify or classifyTokens"),
         };
         bail!(Unsupported, "{} is {kind} and predicts no tokens; use {call}", self.name)
     }

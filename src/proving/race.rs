@@ -8,7 +8,7 @@ use serde::Serialize;
 use std::rc::Rc;
 use weft_core::backend::{Backend, ROW_RUN, WeightShape, WeightUse};
 use weft_core::error::{Code, Error, Result};
-use weft_core::plan::{DeltaRule, Op, Plan, Weight};
+use weft_core::plan::{ExpertProduct, Op, Plan, Weight};
 use weft_webgpu::seeded;
 
 /// The first layers are as many as have so many bytes, and so many mat-muls.
@@ -95,11 +95,21 @@ fn bytes_of(shapes: &[WeightShape], Weight(weight): Weight) -> f64 {
 }
 
 fn matrix_of(op: &Op) -> Option<Weight> {
-    if let Op::MatMul { weight, .. } = *op { Some(weight) } else { None }
+    match *op {
+        Op::MatMul { weight, .. } | Op::ExpertMatMul(ExpertProduct { weight, .. }) => Some(weight),
+        _ => None,
+    }
 }
 
+/// The bytes of weights that one token reads.
 fn bytes_read(plan: &Plan, shapes: &[WeightShape]) -> f64 {
-    plan.ops.iter().filter_map(matrix_of).map(|weight| bytes_of(shapes, weight)).sum()
+    let share = |op: &Op| match *op {
+        Op::ExpertMatMul(ExpertProduct { experts, rows, stride, .. }) => {
+            (experts.used * rows) as f64 / (experts.count * stride) as f64
+        }
+        _ => 1.0,
+    };
+    plan.ops.iter().filter_map(|op| Some(share(op) * bytes_of(shapes, matrix_of(op)?))).sum()
 }
 
 /// The plan as far as a sum into the residual stream, without its projection.
@@ -109,7 +119,9 @@ fn first_layers(plan: &Plan, shapes: &[WeightShape]) -> Plan {
     for op in ops.by_ref().filter(|op| !matches!(op, Op::KeepOutputs { .. })) {
         start.ops.push(op.clone());
         match *op {
-            Op::MatMul { weight, .. } => (bytes, mat_muls) = (bytes + bytes_of(shapes, weight), mat_muls + 1),
+            Op::MatMul { weight, .. } | Op::ExpertMatMul(ExpertProduct { weight, .. }) => {
+                (bytes, mat_muls) = (bytes + bytes_of(shapes, weight), mat_muls + 1);
+            }
             Op::Store { kv_layer, .. } => start.kv_layers = plan.kv_layers[..=kv_layer].into(),
             Op::Add { target, .. } if bytes >= LEAST_BYTES && mat_muls >= LEAST_MAT_MULS => {
                 start.hidden = target;
@@ -118,11 +130,7 @@ fn first_layers(plan: &Plan, shapes: &[WeightShape]) -> Plan {
             _ => {}
         }
     }
-    if let Some(Op::Convolve { state, .. } | Op::DeltaRule(DeltaRule { state, .. })) =
-        ops.find(|op| matches!(op, Op::Convolve { .. } | Op::DeltaRule(_)))
-    {
-        start.state_size = *state;
-    }
+    start.state_size = ops.find_map(Op::state).unwrap_or(plan.state_size);
     start.ops.push(Op::KeepOutputs { targets: vec![start.hidden] });
     start
 }

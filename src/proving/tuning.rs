@@ -5,7 +5,7 @@ use std::rc::Rc;
 use weft_core::TensorType;
 use weft_core::backend::{Backend, WeightShape, WeightUse};
 use weft_core::error::Result;
-use weft_core::plan::{KvLayer, Lookup, Norm, Op, Plan, Value, Weight};
+use weft_core::plan::{KvLayer, Lookup, Norm, Op, Plan, Scores, Value, Weight};
 use weft_webgpu::Family;
 
 const WIDTH: usize = 2048;
@@ -86,7 +86,13 @@ impl Workload {
         for kv_layer in 0..layers {
             self.plan.kv_layers.push(KV_LAYER);
             self.plan.ops.push(Op::Store { keys: stored, values: stored, kv_layer });
-            queries = self.make(WIDTH, &|out| Op::Attention { queries, kv_layer, scale: 1.0, windowed: false, out });
+            queries = self.make(WIDTH, &|out| Op::Attention {
+                queries,
+                kv_layer,
+                scores: Scores::scaled(1.0),
+                windowed: false,
+                out,
+            });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Bindings for embeddings of texts and of tokens, and for reranking.
+//! Bindings for embeddings of texts and of tokens, and for reranking and classification.
 
 use super::backend::ActiveBackend;
 use super::model::Model;
@@ -37,8 +37,8 @@ impl Reduction {
         embedding::Reduction::new(&model.inner, from_js("embeddings", options)?).map(Self)
     }
 
-    pub fn size(&self) -> usize {
-        self.0.size()
+    pub fn size(&self, tokens: usize) -> usize {
+        self.0.size(tokens)
     }
 }
 
@@ -56,8 +56,8 @@ impl TextBatcher {
     }
 
     /// Adds a text to the next batch, and returns whether it had room.
-    pub fn add(&mut self, tokens: &[u32], skipped: usize, reduction: &Reduction) -> Result<bool> {
-        self.batcher.borrow().add(&mut self.next, (tokens, skipped), reduction.0)
+    pub fn add(&mut self, tokens: &[u32], marked: usize, reduction: &Reduction) -> Result<bool> {
+        self.batcher.borrow().add(&mut self.next, (tokens, marked), reduction.0)
     }
 
     /// Decodes that batch, and resolves to its texts' results, one after the other.

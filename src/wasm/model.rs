@@ -4,7 +4,7 @@ use super::backend::ActiveBackend;
 use super::preprocessor::Preprocessor;
 use super::values::to_js;
 use crate::models;
-use crate::models::ModelKind;
+use crate::models::{ModelKind, TaskHead};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -29,6 +29,7 @@ struct ModelInfo<'a> {
     end_tokens: &'a [u32],
     can_rewind: bool,
     kind: ModelKind,
+    labels: &'a [String],
     quantization: &'a str,
     inputs: [&'static str; 1],
     layer_count: u32,
@@ -71,6 +72,7 @@ impl Model {
             end_tokens: model.tokenizer.end_tokens(),
             can_rewind: model.plan.can_rewind(),
             kind: model.traits().kind,
+            labels: if let TaskHead::Classifier(classifier) = &model.head { &classifier.labels } else { &[] },
             quantization: &model.quantization,
             inputs: ["text"],
             layer_count: model.layer_count(),

@@ -3,7 +3,7 @@
 use super::values::{from_js, from_json, text};
 use crate::models;
 use crate::tasks::Text;
-use crate::tasks::embedding::{encode_inputs, encode_pairs};
+use crate::tasks::embedding::{encode_classified, encode_inputs, encode_pairs};
 use crate::tasks::evaluation::{encode_continuations, encode_document};
 use crate::tasks::generation::PromptRequest;
 use js_sys::{Array, Uint32Array};
@@ -53,6 +53,25 @@ impl Preprocessor {
 
     pub fn tokenize(&self, text: &str, add_special: bool, parse_special: bool) -> Vec<u32> {
         self.inner.tokenizer.encode(text, EncodeOptions { add_special, parse_special })
+    }
+
+    /// Returns each token, and the start and the end of its text in UTF-16 code units.
+    #[wasm_bindgen(js_name = tokenizeWithOffsets)]
+    pub fn tokenize_with_offsets(&self, text: &str, add_special: bool, parse_special: bool) -> Vec<u32> {
+        let (tokens, spans) =
+            self.inner.tokenizer.encode_with_offsets(text, EncodeOptions { add_special, parse_special });
+        // Offsets mostly ascend, so each is counted from the one before.
+        let (mut byte, mut unit) = (0, 0);
+        let mut in_units = |next: usize| {
+            let between = text[byte.min(next)..byte.max(next)].encode_utf16().count() as u32;
+            (unit, byte) = (if next < byte { unit - between } else { unit + between }, next);
+            unit
+        };
+        tokens
+            .into_iter()
+            .zip(spans)
+            .flat_map(|(token, span)| [token, in_units(span.start), in_units(span.end)])
+            .collect()
     }
 
     pub fn detokenize(&self, tokens: &[u32], special: bool) -> Result<String> {
@@ -105,6 +124,14 @@ impl Preprocessor {
             None => encode_inputs(&self.inner, &inputs, &options, budget).map(|lists| words(&lists.0)),
             Some(query) => encode_pairs(&self.inner, query, &inputs, &options, budget).map(|lists| words(&lists.0)),
         })
+    }
+
+    /// Returns `TokenLists` for a classifier. Each input is an array of one text or two.
+    #[wasm_bindgen(js_name = encodeClassified, unchecked_return_type = "Uint32Array<ArrayBuffer>")]
+    pub fn encode_classified(&self, inputs: Array, options: JsValue) -> Result<JsValue> {
+        let pair = |texts: Array| (texts.get(0).as_string().unwrap_or_default(), texts.get(1).as_string());
+        let inputs = Vec::from_iter(inputs.iter().map(|texts| pair(texts.unchecked_into())));
+        Ok(words(&encode_classified(&self.inner, &inputs, &from_js("the input", options)?)?.0))
     }
 }
 

@@ -2,8 +2,9 @@
 
 use crate::kv_store::KvStore;
 use crate::matrix::{self, Finish, MAX_FUSED};
-use crate::ops::attention::{Attention, AttentionScratch, AttentionSizes};
-use crate::ops::recurrent::{Convolution, DeltaLayer, StateBuffers};
+use crate::ops::attention::{Attention, AttentionScratch, AttentionSizes, Scoring};
+use crate::ops::experts::{self, ExpertLayer, Gathered};
+use crate::ops::recurrent::{Convolution, DeltaLayer, ScanLayer, StateBuffers};
 use crate::ops::rope::Rotation;
 use crate::ops::{activation, elementwise, rope};
 use crate::simd::v128;
@@ -31,6 +32,7 @@ pub struct Executor {
     /// For each RoPE of the plan, the rotations of this pass: `[entry][rotation_len]`.
     rope_tables: Vec<Box<Rotation>>,
     attention: AttentionScratch,
+    gathered: Gathered,
 }
 
 fn attention_sizes(plan: &Plan) -> AttentionSizes {
@@ -47,13 +49,22 @@ fn attention_sizes(plan: &Plan) -> AttentionSizes {
 impl Executor {
     pub fn new(cpu: Rc<Cpu>, plan: Rc<Plan>, limits: Limits, values: Values) -> Result<Self> {
         let (entries, sizes) = (limits.pass_entries as u64, attention_sizes(&plan));
-        let widest = plan.widths.iter().copied().max().unwrap_or(0) as u64;
+        let scratch_of = |op: &Op| match *op {
+            Op::MatMul { input, .. } => matrix::scratch_len(entries, plan.widths[input.0] as u64),
+            Op::ExpertMatMul(of) => {
+                matrix::scratch_len(entries.max(of.experts.used as u64), cpu.matrix(of.weight).shape.columns as u64)
+            }
+            _ => 0,
+        };
+        let of_head = plan.projection.map(|to| matrix::scratch_len(entries, plan.widths[to.input.0] as u64));
+        let scratch_len = plan.ops.iter().map(scratch_of).chain(of_head).max().unwrap_or(0);
         let rope_tables = plan.ropes.iter().map(|rope| zeroed(entries * rope::rotation_len(rope) as u64, PASS));
         Ok(Self {
             values,
             cells: KvStore::new(&plan, limits)?,
             states: StateBuffers::new(plan.state_size, limits.states),
-            quantized: zeroed(matrix::scratch_len(entries, widest), PASS)?,
+            quantized: zeroed(scratch_len, PASS)?,
+            gathered: Gathered::new(&cpu, &plan, limits.pass_entries)?,
             overflow: None,
             rope_tables: rope_tables.collect::<Result<_>>()?,
             attention: AttentionScratch::new(sizes, limits, cpu.pool.threads())?,
@@ -75,7 +86,7 @@ impl Executor {
                         rope,
                         entry.long_rope,
                         entry.rotary_position.into(),
-                        rope.magnitude,
+                        rope.magnitude_at(entry.rotary_position),
                         tile.row(row),
                     );
                 }
@@ -98,6 +109,11 @@ impl Executor {
         let mut pairs = stored.iter().zip(&mut outs).map(|(product, out)| (linear(product), &mut **out));
         matrix::multiply(&self.cpu.pool, self.values.all(input), &mut self.quantized, &mut pairs, finish);
         stored.iter().zip(outs).for_each(|(product, out)| *self.values.buffer(target(product)) = out);
+    }
+
+    pub fn multiply_experts(&mut self, layer: &ExpertLayer) {
+        let Self { cpu, values, gathered, quantized, .. } = self;
+        values.write(layer.product.out, |values, out| layer.run(cpu, values, gathered, quantized, out));
     }
 
     pub fn apply(&mut self, op: &Op, pass: &Pass<'_>) {
@@ -126,9 +142,25 @@ impl Executor {
                     elementwise::norm(&norm, values.row(input, row), gain, bias, out)
                 });
             }
-            Op::MatMul { input, weight, bias, out } => {
-                self.multiply(input, &[Product { weight, bias, out }], Epilogue::Store)
+            Op::MatMul { .. } | Op::ExpertMatMul(_) => unreachable!("mat-muls are fused ops of their own"),
+            Op::Route(ref route) => {
+                let bias = route.bias.map(|bias| bytemuck::cast_slice(cpu.vector(bias)));
+                for_each_row(route.out, &|values, row, out| {
+                    experts::route(route, values.row(route.logits, row), bias, out)
+                });
             }
+            Op::Mix { input, route, out } => {
+                for_each_row(out, &|values, row, out| {
+                    experts::mix(values.row(input, row), values.row(route, row), out)
+                });
+            }
+            Op::Shuffle { input, ref pattern, stride, out } => for_each_row(out, &|values, row, out| {
+                let sources = bytemuck::cast_slice::<_, f32>(values.row(input, row)).chunks_exact(stride);
+                for (out, from) in bytemuck::cast_slice_mut::<_, f32>(out).chunks_exact_mut(pattern.len()).zip(sources)
+                {
+                    out.iter_mut().zip(pattern).for_each(|(out, &column)| *out = from[column]);
+                }
+            }),
             Op::Slice { input, first, run, stride, out } => for_each_row(out, &|values, row, out| {
                 let sources = values.row(input, row)[first / 4..].chunks(stride / 4);
                 out.chunks_exact_mut(run / 4)
@@ -148,20 +180,28 @@ impl Executor {
                 let overflow = cells.store(&cpu.pool, pass, kv_layer, [values.all(keys), values.all(new_values)]);
                 self.overflow = self.overflow.or(overflow);
             }
-            Op::Attention { queries, kv_layer, scale, windowed, out } => values.write(out, |values, out| {
+            Op::Attention { queries, kv_layer, scores, windowed, out } => values.write(out, |values, out| {
                 let layout = cells.layouts[kv_layer];
                 let (group, queries) =
                     (4 * values.width(queries) / (layout.heads * layout.head_size()), values.all(queries));
-                let attention = Attention { pass, cells: &cells.pages, layout, group, queries, scale, windowed };
+                let scoring =
+                    Scoring::new(scores, layout.heads * group, |weight| bytemuck::cast_slice(cpu.vector(weight)));
+                let attention = Attention { pass, cells: &cells.pages, layout, group, queries, scoring, windowed };
                 attention.run(&cpu.pool, cpu.processor, &mut self.attention, out);
             }),
-            Op::Convolve { input, kernel, state, out, .. } => values.write(out, |values, out| {
-                let convolution = Convolution { kernel: cpu.vector(kernel), inputs: values.all(input), state };
+            Op::Convolve { input, kernel, bias, state, out, .. } => values.write(out, |values, out| {
+                let (kernel, bias) = (cpu.vector(kernel), bias.map(|bias| cpu.vector(bias)));
+                let convolution = Convolution { kernel, bias, inputs: values.all(input), state };
                 convolution.run(&cpu.pool, pass.entries, states, out);
             }),
             Op::DeltaRule(ref rule) => values.write(rule.out, |values, out| {
                 let [decay_bias, rates] = [rule.decay_bias, rule.rates].map(|x| bytemuck::cast_slice(cpu.vector(x)));
                 DeltaLayer { rule, values, decay_bias, rates }.run(&cpu.pool, pass.entries, states, out);
+            }),
+            Op::SelectiveScan(ref scan) => values.write(scan.out, |values, out| {
+                let [step_bias, rates, skip] =
+                    [scan.step_bias, scan.rates, scan.skip].map(|x| bytemuck::cast_slice(cpu.vector(x)));
+                ScanLayer { scan, values, step_bias, rates, skip }.run(&cpu.pool, pass.entries, states, out);
             }),
             Op::Activate { target, function, factor } => for_each_row(target, &|values, row, x| {
                 activation::apply(function, x, factor.map(|factor| values.row(factor, row)));

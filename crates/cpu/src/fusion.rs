@@ -1,6 +1,7 @@
 //! Prepares a plan for the CPU: fuses mat-muls that can share work, and assigns buffers to the values.
 
 use crate::matrix::MAX_FUSED;
+use crate::ops::experts::ExpertLayer;
 use weft_core::backend::WeightShape;
 use weft_core::plan::{Epilogue, Op, Plan, Product, Value, Weight};
 
@@ -11,6 +12,7 @@ pub enum FusedOp {
         products: Vec<Product>,
         epilogue: Epilogue,
     },
+    Experts(ExpertLayer),
     Other(Op),
 }
 
@@ -20,6 +22,7 @@ impl FusedOp {
             Self::MatMuls { input, products, epilogue } => {
                 products.iter().map(|product| product.out).chain([*input]).chain(epilogue.target()).collect()
             }
+            Self::Experts(ExpertLayer { product, .. }) => vec![product.input, product.route, product.out],
             Self::Other(op) => op.values(),
         }
     }
@@ -44,7 +47,27 @@ impl Schedule {
 fn fuse(plan: &Plan, shape_of: impl Fn(Weight) -> WeightShape) -> Vec<FusedOp> {
     let (mut fused_ops, last_uses) = (Vec::new(), plan.last_uses(plan.ops.iter().map(Op::values)));
     let kernels_of = |weight| (shape_of(weight).kind, shape_of(weight).usage);
-    for (index, op) in plan.ops.iter().enumerate() {
+    let mut ops = plan.ops.iter().enumerate();
+    while let Some((index, op)) = ops.next() {
+        if let Op::ExpertMatMul(product) = *op {
+            let (activation, taken) = match plan.ops[index + 1..] {
+                [Op::Activate { target, function, factor: None }, ..] if target == product.out => {
+                    (Some((function, None)), 1)
+                }
+                [Op::ExpertMatMul(up), Op::Activate { target, function, factor }, ..]
+                    if (target, factor, up.input, up.route)
+                        == (product.out, Some(up.out), product.input, product.route)
+                        && last_uses[up.out.0] == index + 2
+                        && kernels_of(up.weight) == kernels_of(product.weight) =>
+                {
+                    (Some((function, Some(up))), 2)
+                }
+                _ => (None, 0),
+            };
+            ops.by_ref().take(taken).for_each(drop);
+            fused_ops.push(FusedOp::Experts(ExpertLayer { product, activation }));
+            continue;
+        }
         if let Some(FusedOp::MatMuls { input, products, epilogue: epilogue @ Epilogue::Store }) = fused_ops.last_mut() {
             if let Op::MatMul { input: its_input, weight, bias, out } = *op
                 && its_input == *input

@@ -77,7 +77,7 @@ impl Head {
     /// The logits of the first `rows` inputs.
     pub fn project(&mut self, cpu: &Cpu, to: &Projection, rows: usize, scratch: &mut [v128]) -> &[v128] {
         let (linear, logits) = (cpu.linear(to.weight, None), &mut self.logits[..rows * to.size.div_ceil(4)]);
-        let inputs = &self.inputs[..rows * linear.matrix.shape.columns / 4];
+        let inputs = &self.inputs[..rows * linear.columns() / 4];
         matrix::multiply(&cpu.pool, inputs, scratch, &mut [(linear, &mut *logits)].into_iter(), Finish::Store);
         finish_rows(cpu, to, logits);
         logits

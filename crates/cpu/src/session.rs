@@ -3,6 +3,7 @@
 use crate::executor::Executor;
 use crate::fusion::{FusedOp, Schedule};
 use crate::head::Head;
+use crate::ops::experts::ExpertLayer;
 use crate::values::Values;
 use crate::weights::Cpu;
 use bytemuck::cast_slice;
@@ -24,8 +25,8 @@ pub struct CpuSession {
     /// The entries that go on after [`Op::KeepOutputs`].
     outputs: Vec<PassEntry>,
     head: Head,
-    /// The squares of each fused op's inputs. It is empty unless they are being collected.
-    input_squares: Vec<InputSquares>,
+    /// The squares of each fused op's inputs, by expert. It is empty unless they are being collected.
+    input_squares: Vec<Vec<InputSquares>>,
 }
 
 impl CpuSession {
@@ -71,18 +72,26 @@ impl Session for CpuSession {
                     if matches!(op, Op::KeepOutputs { .. }) {
                         pass.entries = &self.outputs;
                     }
+                    continue;
+                }
+                FusedOp::Experts(layer) => {
+                    self.input_squares
+                        .get_mut(index)
+                        .into_iter()
+                        .for_each(|squares| layer.add_squares(&executor.values, squares));
+                    executor.multiply_experts(layer);
                 }
                 FusedOp::MatMuls { input, products, epilogue } => {
                     if let Some(squares) = self.input_squares.get_mut(index) {
                         (0..executor.values.rows)
-                            .for_each(|row| squares.add(cast_slice(executor.values.row(*input, row))));
+                            .for_each(|row| squares[0].add(cast_slice(executor.values.row(*input, row))));
                     }
                     executor.multiply(*input, products, *epilogue);
-                    multiplied += 1;
-                    if executor.values.rows > 1 || multiplied % MAT_VECS_PER_PAUSE == 0 {
-                        pause().await;
-                    }
                 }
+            }
+            multiplied += 1;
+            if executor.values.rows > 1 || multiplied % MAT_VECS_PER_PAUSE == 0 {
+                pause().await;
             }
         }
         if let Some(position) = executor.overflow {
@@ -135,19 +144,31 @@ impl Session for CpuSession {
     }
 
     fn collect_input_squares(&mut self) {
-        let columns = |fused_op: &FusedOp| match fused_op {
-            FusedOp::MatMuls { input, .. } => 4 * self.executor.values.width(*input),
-            FusedOp::Other(_) => 0,
+        let empty = |fused_op: &FusedOp| {
+            let (columns, count) = match fused_op {
+                FusedOp::MatMuls { input, .. } => (4 * self.executor.values.width(*input), 1),
+                FusedOp::Experts(ExpertLayer { product, .. }) => {
+                    (self.executor.cpu.matrix(product.weight).shape.columns, product.experts.count)
+                }
+                FusedOp::Other(_) => (0, 0),
+            };
+            (0..count).map(|_| InputSquares { sums: Vec::with_capacity(columns), rows: 0 }).collect()
         };
-        let empty = |fused_op| InputSquares { sums: Vec::with_capacity(columns(fused_op)), rows: 0 };
         self.input_squares = self.fused_ops.iter().map(empty).collect();
     }
 
     async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>> {
         let mut all = Vec::new();
         for (fused_op, squares) in self.fused_ops.iter().zip(&self.input_squares) {
-            if let FusedOp::MatMuls { products, .. } = fused_op {
-                all.extend(products.iter().map(|product| (product.weight, squares.clone())));
+            let mut add = |weight| all.extend(squares.iter().map(|squares| (weight, squares.clone())));
+            match fused_op {
+                FusedOp::MatMuls { products, .. } => products.iter().for_each(|product| add(product.weight)),
+                FusedOp::Experts(ExpertLayer { product, activation }) => {
+                    // Two products of one matrix have the same input, which counts once.
+                    let both = [*product].into_iter().chain(activation.and_then(|(_, factor)| factor));
+                    both.filter(|product| product.first_row == 0).for_each(|product| add(product.weight));
+                }
+                FusedOp::Other(_) => {}
             }
         }
         Ok(all)

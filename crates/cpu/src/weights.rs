@@ -32,7 +32,7 @@ impl Cpu {
     }
 
     pub(crate) fn linear(&self, weight: Weight, bias: Option<Weight>) -> Linear<'_> {
-        Linear { matrix: self.matrix(weight), bias: bias.map(|bias| self.vector(bias)) }
+        Linear::new(self.matrix(weight), bias.map(|bias| self.vector(bias)))
     }
 
     pub(crate) fn vector(&self, weight: Weight) -> &[v128] {

@@ -13,6 +13,18 @@ pub const UNTIED: &str = "weft.untied";
 pub const TIED_OUTPUT: &str = "tied_output.weight";
 /// The number that each RoPE frequency is divided by. A GGUF file has these in its tensor `rope_freqs`.
 pub const ROPE_DIVISORS: &str = "weft.rope_divisors";
+/// LongRoPE's divisors for long sequences. A GGUF file has these in its tensor `rope_factors_long`.
+pub const ROPE_LONG_DIVISORS: &str = "weft.rope_long_divisors";
+/// Set where a fused matrix has each head's query, key and value together, as in GPT-NeoX's checkpoints.
+pub const INTERLEAVES_HEADS: &str = "weft.interleaves_heads";
+/// Set where the rows of a fused matrix of experts are a gate and an up projection in turn, as in gpt-oss's checkpoints.
+pub const INTERLEAVES_GATES: &str = "weft.interleaves_gates";
+/// Set where the delta rule's value heads stand together by their key head. GGUF files have them reordered.
+pub const GROUPS_VALUE_HEADS: &str = "weft.groups_value_heads";
+/// Set where a classifier labels each token, and not the whole text.
+pub const CLASSIFIES_TOKENS: &str = "weft.classifies_tokens";
+/// A classifier's `problem_type` in `transformers`, which decides what turns its logits into scores.
+pub const PROBLEM_TYPE: &str = "weft.problem_type";
 
 /// Metadata keys for what a `tokenizer.json` can say and a GGUF file cannot.
 pub mod tokenizer {
@@ -23,6 +35,13 @@ pub mod tokenizer {
     /// If set, `add_space_prefix` only applies to text that starts with no space: to each such run between special
     /// tokens for "always", and only to the start of the input for "first".
     pub const METASPACE: &str = "weft.tokenizer.metaspace";
+    /// Whether byte-level BPE puts a space before each run of text that starts with none.
+    pub const SPACES_BYTES: &str = "weft.tokenizer.spaces_bytes";
+    /// The names of Unigram's normalizers in their order, with spaces between them.
+    pub const NORMALIZERS: &str = "weft.tokenizer.normalizers";
+    /// The tokens between the two texts of a pair, and whether the second has a token type of its own.
+    pub const BETWEEN_PAIR: &str = "weft.tokenizer.between_pair";
+    pub const HAS_TYPES: &str = "weft.tokenizer.has_types";
     /// Whether a run of characters that the vocabulary lacks is one unknown token.
     pub const FUSES_UNKNOWN: &str = "weft.tokenizer.fuses_unknown";
     /// Whether a word that is a token skips merging.
@@ -63,6 +82,8 @@ pub mod pipeline {
     /// Whether vectors are scaled to length 1 before they are cut. It is only set where the model's similarity depends
     /// on their lengths.
     pub const NORMALIZES: &str = "weft.pipeline.normalizes";
+    /// The name of the activation after each Dense module.
+    pub const DENSE_ACTIVATIONS: &str = "weft.pipeline.dense_activations";
     /// Whether a cross-encoder's logit goes through the sigmoid.
     pub const SIGMOID: &str = "weft.pipeline.sigmoid";
 }

@@ -10,6 +10,8 @@ pub struct TensorInfo {
     pub kind: TensorType,
     pub columns: usize,
     pub rows: usize,
+    /// How many matrices, one for each expert, its rows are made of.
+    pub matrices: usize,
     /// Which of the model's weight files holds it, and from which byte.
     pub file: usize,
     pub offset: u64,
@@ -23,13 +25,21 @@ pub struct TensorInfo {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TensorLayout {
     Plain,
-    /// The file has it column by column. `rows` and `columns` describe the result.
+    /// The file has it column by column, or each of its matrices so. `rows` and `columns` describe the result.
     Transposed,
     /// The file has each of a norm's weights less one, as Gemma's checkpoints do.
     MinusOne,
+    /// The file has ln(−x) for each x, as for the rates at which a recurrent state decays.
+    Logarithm,
+    /// Only the codes of its MXFP4 blocks. Another tensor of the same name, but for [`TensorInfo::SCALES`], has the rest.
+    Codes,
+    /// Only the scales of its MXFP4 blocks.
+    Scales,
 }
 
 impl TensorInfo {
+    /// What follows a matrix's name in that of its [`TensorLayout::Scales`].
+    pub const SCALES: &str = ".scales";
     const MAX_COLUMNS: u64 = 1 << 20;
     const MAX_ROWS: u64 = 1 << 24;
 
@@ -56,6 +66,7 @@ impl TensorInfo {
             kind,
             columns: columns as usize,
             rows: rows as usize,
+            matrices: (rows / shape.get(1).unwrap_or(&1)) as usize,
             file: 0,
             offset,
             layout: TensorLayout::Plain,
@@ -67,8 +78,17 @@ impl TensorInfo {
         self.unknown_type.map_or(Ok(()), |id| TensorType::from_id(id, &self.name).map(drop))
     }
 
+    /// The bytes that the file has for each row.
+    pub fn row_bytes(&self) -> usize {
+        match self.layout {
+            TensorLayout::Codes => self.columns / 2,
+            TensorLayout::Scales => self.columns / 32,
+            _ => self.kind.row_bytes(self.columns),
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
-        self.kind.row_bytes(self.columns) as u64 * self.rows as u64
+        self.row_bytes() as u64 * self.rows as u64
     }
 
     pub fn end(&self) -> u64 {

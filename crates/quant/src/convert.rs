@@ -1,9 +1,13 @@
 //! Converts between the ways in which files store weights.
 
+use crate::fields::scattered_half;
 use crate::formats::scale_offsets;
 use half::f16;
 use weft_core::TensorType;
 use weft_core::TensorType::*;
+
+/// MXFP4's scale is 2 to the power of its first byte less this.
+const MXFP4_BIAS: i32 = 128;
 
 /// Whether no weight of these blocks is infinite or NaN. Kernels would turn some of those into plausible numbers.
 pub fn are_finite(kind: TensorType, bytes: &[u8]) -> bool {
@@ -21,7 +25,34 @@ pub fn are_finite(kind: TensorType, bytes: &[u8]) -> bool {
         F16 => halves(0x7c00),
         BF16 => halves(0x7f80),
         F32 => scan(&[2], 0x7f80),
+        IQ1_M => bytes.chunks_exact(kind.block().1).all(|block| scattered_half(block).is_finite()),
+        // Its scales are kept as F16, like those of the other types.
+        MXFP4 => bytes.iter().step_by(kind.block().1).all(|&exponent| i32::from(exponent) - MXFP4_BIAS < f16::MAX_EXP),
         _ => scan(scale_offsets(kind), 0x7c00),
+    }
+}
+
+/// Sets a file block's scale, as nearly as its type can, and its min if it has one. This makes weights of random bytes.
+pub fn write_scales(kind: TensorType, block: &mut [u8], scales: [f16; 2]) {
+    let bits = scales[0].to_bits();
+    match kind {
+        IQ1_M => {
+            (0..4).for_each(|nth| block[49 + 2 * nth] = block[49 + 2 * nth] & 15 | ((bits >> (4 * nth)) as u8) << 4)
+        }
+        MXFP4 => block[0] = (i32::from(bits >> 10 & 31) - 15 + MXFP4_BIAS) as u8,
+        _ => scale_offsets(kind)
+            .iter()
+            .zip(scales)
+            .for_each(|(&at, scale)| block[at..at + 2].copy_from_slice(&scale.to_le_bytes())),
+    }
+}
+
+/// Appends the blocks of MXFP4 that a checkpoint keeps in two tensors. There, a byte holds the codes of two neighbours.
+pub fn join_mxfp4(scales: &[u8], codes: &[u8], out: &mut Vec<u8>) {
+    for (&scale, codes) in scales.iter().zip(codes.as_chunks::<16>().0) {
+        let code = |column: usize| codes[column / 2] >> (column % 2 * 4) & 15;
+        out.push(scale);
+        out.extend_from_slice(&std::array::from_fn::<_, 16, _>(|column| code(column) | code(16 + column) << 4));
     }
 }
 

@@ -4,6 +4,8 @@
 //! and a scalar reading in `weft_reference::dequantize` for the tests.
 #![allow(non_camel_case_types)]
 
+use crate::codebook::{self, Codebook};
+use crate::fields::*;
 use crate::scheme::{BlockFormat, RowScales, Scheme};
 use crate::simd::*;
 use half::f16;
@@ -11,25 +13,44 @@ use std::array::from_fn;
 use weft_core::TensorType;
 
 const fn simple(bits: usize, zero: i16) -> Scheme {
-    Scheme { bits, zero, table: None, group: 32, has_min: false, nested: false }
+    Scheme { bits, zero, table: None, codebook: None, group: 32, has_min: false, nested: false, nibble_gain: None }
 }
 
 const fn nested(bits: usize, zero: i16, group: usize) -> Scheme {
     Scheme { group, nested: true, ..simple(bits, zero) }
 }
 
+/// The scheme whose stored codes stand for these levels.
+const fn with_levels(levels: [i8; 16], scheme: Scheme) -> Scheme {
+    let (mut codes, mut index) = ([0; 16], 0);
+    while index < 16 {
+        codes[index] = (levels[index] as i16 + scheme.zero) as u8;
+        index += 1;
+    }
+    Scheme { table: Some(codes), ..scheme }
+}
+
+const fn iq1() -> Scheme {
+    Scheme { codebook: Some(codebook::IQ1), nibble_gain: Some(0.25), ..nested(0, 9, 16) }
+}
+
+const fn iq2(codebook: Codebook) -> Scheme {
+    // The kernel puts a sign where it takes the fewest shifts, and so adds 4 or 8.
+    let levels = [8, 25, 43, 0, -8, -25, -43, 0, -8, -25, -43, 0, 0, 0, 0, 0];
+    Scheme { codebook: Some(codebook), nibble_gain: Some(0.25), ..with_levels(levels, nested(1, 43, 16)) }
+}
+
+/// IQ3_XXS's levels are halved and IQ3_S's doubled. They then differ only in the largest.
+const fn iq3(largest: i8) -> Scheme {
+    let levels = [2, 6, 10, 14, 18, 22, 26, largest, -2, -6, -10, -14, -18, -22, -26, -largest];
+    Scheme { nibble_gain: Some(1.0), ..with_levels(levels, nested(4, 31, 32)) }
+}
+
 /// The values that IQ4_NL and IQ4_XS codes stand for.
 pub const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 
-/// The levels plus 128, since codes are unsigned.
-const IQ4_CODES: Option<[u8; 16]> = {
-    let (mut codes, mut index) = ([0; 16], 0);
-    while index < 16 {
-        codes[index] = IQ4_LEVELS[index] as u8 ^ 128;
-        index += 1;
-    }
-    Some(codes)
-};
+/// The numbers of FP4, doubled.
+const FP4_LEVELS: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
 /// Work that is compiled once for each format. It stands in for a closure, which cannot be generic.
 pub trait FormatVisitor {
@@ -39,10 +60,12 @@ pub trait FormatVisitor {
 }
 
 macro_rules! formats {
-    ($($name:ident: $scheme:expr, |$block:ident, $run:ident| {
+    (@first $first:ident $($other:ident)?) => { $first };
+    ($($name:ident $(like $like:ident)?: $scheme:expr, |$block:ident, $run:ident| {
         scale_offsets: $scale_offsets:expr,
         scales: $scales:expr,
         codes: $codes:expr,
+        $(index: |$eighth:ident| $index:expr,)?
     })+) => {
         $(
             pub struct $name;
@@ -50,6 +73,7 @@ macro_rules! formats {
             impl BlockFormat for $name {
                 const TYPE: TensorType = TensorType::$name;
                 const SCHEME: Scheme = $scheme;
+                type Like = formats!(@first $($like)? $name);
 
                 #[inline(always)]
                 fn file_scales($block: &[u8]) -> RowScales {
@@ -57,9 +81,17 @@ macro_rules! formats {
                 }
 
                 #[inline(always)]
+                #[allow(unused_variables, reason = "IQ1 has none")]
                 fn file_codes($block: &[u8], $run: usize) -> v128 {
                     $codes
                 }
+
+                $(
+                    #[inline(always)]
+                    fn file_index($block: &[u8], $eighth: usize) -> usize {
+                        $index
+                    }
+                )?
             }
         )+
 
@@ -71,7 +103,8 @@ macro_rules! formats {
             }
         }
 
-        /// The bytes at which a file block's F16 numbers start: its scale, and its min if it has one.
+        /// The bytes at which a file block's F16 numbers start: its scale, and its min if it has one. IQ1_M and
+        /// MXFP4 have none.
         pub fn scale_offsets(kind: TensorType) -> &'static [usize] {
             match kind {
                 $(TensorType::$name => &$scale_offsets,)+
@@ -96,19 +129,19 @@ formats! {
     Q5_0: simple(5, 16), |block, run| {
         scale_offsets: [0],
         scales: scale(block, 0),
-        codes: v128_or(nibbles(block, 6, run), fifth_bits(block, 2, run)),
+        codes: v128_or(nibbles(block, 6, run), spread_bits(pair(block, 2 + 2 * run), 16)),
     }
     Q5_1: Scheme { has_min: true, ..simple(5, 0) }, |block, run| {
         scale_offsets: [0, 2],
         scales: Q4_1::file_scales(block),
-        codes: v128_or(nibbles(block, 8, run), fifth_bits(block, 4, run)),
+        codes: v128_or(nibbles(block, 8, run), spread_bits(pair(block, 4 + 2 * run), 16)),
     }
     Q8_0: simple(8, 128), |block, run| {
         scale_offsets: [0],
         scales: scale(block, 0),
         codes: v128_xor(load(block, 2 + 16 * run), u8x16_splat(128)),
     }
-    IQ4_NL: Scheme { table: IQ4_CODES, ..simple(4, 128) }, |block, run| {
+    IQ4_NL: with_levels(IQ4_LEVELS, simple(4, 128)), |block, run| {
         scale_offsets: [0],
         scales: scale(block, 0),
         codes: nibbles(block, 2, run),
@@ -155,7 +188,7 @@ formats! {
         scales: RowScales { group_scales: from_fn(|group| block[192 + group] as i8), ..scale(block, 208) },
         codes: v128_or(layered(block, 0, 4, 64, run), i16x8_shl(layered(block, 128, 2, 32, run), 4)),
     }
-    IQ4_XS: Scheme { table: IQ4_CODES, ..nested(4, 128, 32) }, |block, run| {
+    IQ4_XS: with_levels(IQ4_LEVELS, nested(4, 128, 32)), |block, run| {
         scale_offsets: [0],
         scales: RowScales {
             group_scales: from_fn(|group| {
@@ -167,50 +200,75 @@ formats! {
         },
         codes: nibbles(block, 8, run),
     }
-}
-
-/// The F16 number at byte `at`.
-#[inline(always)]
-fn half(block: &[u8], at: usize) -> f16 {
-    f16::from_le_bytes([block[at], block[at + 1]])
-}
-
-#[inline(always)]
-fn scale(block: &[u8], at: usize) -> RowScales {
-    RowScales { scale: half(block, at), ..RowScales::default() }
-}
-
-/// Reads 16 columns' fields of `bits` bits, which start at byte `at` in rows of `row_bytes` bytes. Consecutive columns
-/// take the lowest field of each byte of a row, then the next field of each, and so on to the next row.
-#[inline(always)]
-fn layered(block: &[u8], at: usize, bits: usize, row_bytes: usize, run: usize) -> v128 {
-    let (layer, column) = (16 * run / row_bytes, 16 * run % row_bytes);
-    let bytes = load(block, at + layer * bits / 8 * row_bytes + column);
-    v128_and(u16x8_shr(bytes, (layer * bits % 8) as u32), u8x16_splat((1 << bits) - 1))
-}
-
-#[inline(always)]
-fn nibbles(block: &[u8], at: usize, run: usize) -> v128 {
-    layered(block, at, 4, 16, run)
-}
-
-/// Reads the fifth bits of 16 columns, one to a byte, as 0 or 16.
-#[inline(always)]
-fn fifth_bits(block: &[u8], at: usize, run: usize) -> v128 {
-    let sources: [u8; 16] = from_fn(|column| (2 * run + column / 8) as u8);
-    let bits = u64x2_splat(0x8040_2010_0804_0201);
-    let spread = i8x16_swizzle(load_four_times(block, at), bytemuck::cast(sources));
-    v128_and(i8x16_eq(v128_and(spread, bits), bits), u8x16_splat(16))
-}
-
-/// The eight scales (`which` 0) or mins (1) that Q4_K and Q5_K keep in twelve bytes.
-#[inline(always)]
-fn six_bit_scales(bytes: &[u8], which: usize) -> [i8; 16] {
-    let mut values = [0; 16];
-    for group in 0..4 {
-        let own = bytes[4 * which + group];
-        values[group] = (own & 63) as i8;
-        values[4 + group] = (bytes[8 + group] >> (4 * which) & 15 | own >> 6 << 4) as i8;
+    IQ1_S: iq1(), |block, run| {
+        scale_offsets: [0],
+        scales: grouped(half(block, 0), |group| word(block, 34 + group / 2 * 2) >> 12 & 7),
+        codes: ZERO,
+        index: |eighth| {
+            let high = word(block, 34 + eighth / 4 * 2);
+            usize::from(block[2 + eighth]) | (high >> (eighth % 4 * 3) & 7) << 8 | high >> 15 << 11
+        },
     }
-    values
+    IQ1_M like IQ1_S: iq1(), |block, run| {
+        scale_offsets: [],
+        scales: grouped(scattered_half(block), |group| word(block, 48 + group / 4 * 2) >> (group % 4 * 3) & 7),
+        codes: ZERO,
+        index: |eighth| usize::from(block[eighth]) | nibble(block, 32, eighth) << 8,
+    }
+    IQ2_XXS: iq2(codebook::IQ2_XXS), |block, run| {
+        scale_offsets: [0],
+        scales: grouped(half(block, 0), |group| nibble(block, 9 + group / 2 * 8, 1)),
+        codes: spread_bits(seven_bit_signs(block, 6 + run / 2 * 8, run), 1),
+        index: |eighth| block[2 + eighth / 4 * 8 + eighth % 4].into(),
+    }
+    IQ2_XS like IQ2_XXS: iq2(codebook::IQ2_XS), |block, run| {
+        scale_offsets: [0],
+        scales: grouped(half(block, 0), |group| nibble(block, 66, group)),
+        codes: spread_bits([3, 5].map(|at| with_parity(block[at + 4 * run] >> 1)), 1),
+        index: |eighth| word(block, 2 + 2 * eighth) & 511,
+    }
+    IQ2_S like IQ2_XXS: iq2(codebook::IQ2_S), |block, run| {
+        scale_offsets: [0],
+        scales: grouped(half(block, 0), |group| nibble(block, 74, group)),
+        codes: spread_bits(pair(block, 34 + 2 * run), 1),
+        index: |eighth| usize::from(block[2 + eighth]) | usize::from(block[66 + eighth / 4] >> (eighth % 4 * 2) & 3) << 8,
+    }
+    IQ3_XXS: iq3(31), |block, run| {
+        scale_offsets: [0],
+        scales: grouped(half(block, 0), |group| nibble(block, 69 + group % 8 * 4, 1)),
+        codes: signed_fours(|nth| block[2 + 4 * run + nth].into(), seven_bit_signs(block, 66 + run / 2 * 4, run)),
+    }
+    IQ3_S like IQ3_XXS: iq3(30), |block, run| {
+        scale_offsets: [0],
+        scales: grouped(half(block, 0), |group| nibble(block, 106, group % 8)),
+        codes: signed_fours(
+            |nth| 256 + usize::from(block[2 + 4 * run + nth]) + 256 * (nibble(block, 66, run) >> nth & 1),
+            pair(block, 74 + 2 * run),
+        ),
+    }
+    TQ2_0: Scheme { group: 256, ..simple(2, 1) }, |block, run| {
+        scale_offsets: [64],
+        scales: scale(block, 64),
+        codes: layered(block, 0, 2, 32, run),
+    }
+    TQ1_0 like TQ2_0: TQ2_0::SCHEME, |block, run| {
+        scale_offsets: [52],
+        scales: scale(block, 52),
+        codes: match run {
+            0..10 => trits(load(block, run % 2 * 16), [run / 2; 4]),
+            10..15 => trits(load(block, 32), [run - 10; 4]),
+            _ => trits(load_four_times(block, 48), [0, 1, 2, 3]),
+        },
+    }
+    Q2_0: Scheme { group: 64, ..simple(2, 1) }, |block, run| {
+        scale_offsets: [0],
+        scales: scale(block, 0),
+        codes: consecutive_pairs(block, 2 + 4 * run),
+    }
+    MXFP4: with_levels(FP4_LEVELS, simple(4, 12)), |block, run| {
+        scale_offsets: [],
+        // It is a power of two, and halved since the levels are doubled.
+        scales: RowScales { scale: f16::from_f32(f32::from_bits(u32::from(block[0]) << 23) / 2.0), ..RowScales::default() },
+        codes: nibbles(block, 1, run),
+    }
 }

@@ -1,8 +1,9 @@
-//! How weights lie on the GPU, within a fifth of a bit each of their size in the file. `matrix.wgsl` reads them.
+//! How weights lie on the GPU. `matrix.wgsl` reads them.
 //!
 //! A row becomes 32-bit words: the codes of all its blocks, then their scales, then the floats of nested scales. A
 //! block's codes are split into a low and a high *plane* of 1, 2, 4 or 8 bits, so that a shift and a mask bring out
-//! four of them, one to a byte. Float types stay as they are.
+//! four of them, one to a byte. Float types stay as they are. With a codebook, a block has a word with the low bytes of its
+//! four indices, and then its signs. The high bits of the indices follow its scales, and the codebook comes before the rows.
 //!
 //! A *panel* of 16 rows is interleaved word by word, as `[word][row]`. So one aligned load gives the same word of a
 //! *quad* of four rows, and four threads read 64 consecutive bytes.
@@ -48,6 +49,16 @@ impl GpuLayout {
         (4 * PANEL * self.row_words()) as u64
     }
 
+    /// What comes before the first panel.
+    pub fn codebook(&self) -> &'static [u8] {
+        self.scheme.and_then(|scheme| scheme.codebook).map_or(&[], |codebook| codebook.own_entries().as_flattened())
+    }
+
+    /// The byte at which a panel starts.
+    pub fn panel_at(&self, panel: usize) -> u64 {
+        self.codebook().len() as u64 + panel as u64 * self.panel_bytes()
+    }
+
     /// Packs up to 16 rows, as a file stores them, into `panel`: `[word][row]`.
     #[inline(never)]
     pub fn pack_panel(&self, rows: &[u8], panel: &mut Vec<[u32; PANEL]>) {
@@ -67,7 +78,7 @@ impl GpuLayout {
 
     /// The bits of one code or float, which is also the words of one block.
     pub fn bits(&self) -> usize {
-        self.scheme.map_or(8 * self.kind.block().1, |scheme| scheme.bits)
+        self.scheme.map_or(8 * self.kind.block().1, words_per_block)
     }
 
     /// The word of a row at which the blocks' scales start.
@@ -75,15 +86,19 @@ impl GpuLayout {
         self.blocks() * self.bits()
     }
 
-    /// The word of a row at which the F16 scale and min of each file block start, in a nested scheme.
+    /// The word of a row at which the F16 scale and min of each file block start, if that is longer than a block.
     pub fn floats_at(&self) -> usize {
         self.scales_at() + self.scheme.map_or(0, |scheme| (self.blocks() * scale_bits(scheme)).div_ceil(32))
     }
 
     pub fn row_words(&self) -> usize {
-        self.floats_at()
-            + self.scheme.filter(|scheme| scheme.nested).map_or(0, |scheme| self.blocks() / scheme.blocks_per_strip())
+        let blocks_per_strip = self.scheme.map(Scheme::blocks_per_strip).filter(|&blocks| blocks > 1);
+        self.floats_at() + blocks_per_strip.map_or(0, |blocks| self.blocks() / blocks)
     }
+}
+
+const fn words_per_block(scheme: Scheme) -> usize {
+    scheme.bits + scheme.codebook.is_some() as usize
 }
 
 /// How many of a code's bits lie in the low plane.
@@ -91,11 +106,14 @@ pub const fn low_bits(bits: usize) -> usize {
     1 << bits.ilog2()
 }
 
-/// The bits that one block's scale and min take together.
+/// The bits that one block's scales and mins take together, with the high bits of its indices.
 pub const fn scale_bits(scheme: Scheme) -> usize {
-    match (scheme.nested, scheme.has_min) {
-        (false, true) => 32,
-        (true, false) => 8 * scheme.groups_per_block(),
+    match (scheme.codebook, scheme.nested, scheme.has_min) {
+        (Some(codebook), ..) => (4 * codebook.index_bits() - 24).next_power_of_two(),
+        _ if scheme.nibble_gain.is_some() => 4,
+        _ if scheme.group > BLOCK => 0,
+        (_, false, true) => 32,
+        (_, true, false) => 8 * scheme.groups_per_block(),
         _ => 16,
     }
 }
@@ -109,17 +127,32 @@ fn pack<F: BlockFormat>(layout: &GpuLayout, row: &[u8], words: &mut [u32]) {
     for (index, file_block) in row.chunks_exact(F::TYPE.block().1).enumerate() {
         let scales = F::file_scales(file_block);
         let floats = u32::from(scales.scale.to_bits()) | u32::from(scales.min.to_bits()) << 16;
-        if scheme.nested {
+        if scheme.blocks_per_strip() > 1 {
             words[floats_at + index] = floats;
         }
         for inner in 0..scheme.blocks_per_strip() {
             let block = index * scheme.blocks_per_strip() + inner;
             let codes =
                 bytemuck::cast([F::file_codes(file_block, 2 * inner), F::file_codes(file_block, 2 * inner + 1)]);
-            split_into_planes(scheme.bits, codes, &mut words[block * scheme.bits..][..scheme.bits]);
-            let own = if scheme.nested { nested_scales(scheme, &scales, inner) } else { floats };
-            let bit = block * scale_bits(scheme);
-            words[scales_at + bit / 32] |= own << (bit % 32);
+            let (first, mut own) = (block * words_per_block(scheme), floats);
+            if scheme.nested {
+                own = nested_scales(scheme, &scales, inner);
+            }
+            if let Some(codebook) = scheme.codebook {
+                for nth in 0..4 {
+                    let entry = F::file_index(file_block, 4 * inner + nth) as u32;
+                    words[first] |= (entry & 255) << (8 * nth);
+                    own |= entry >> 8 << (8 + nth * (codebook.index_bits() - 8));
+                }
+            }
+            if scheme.bits > 0 {
+                let planes = first + usize::from(scheme.codebook.is_some());
+                split_into_planes(scheme.bits, codes, &mut words[planes..][..scheme.bits]);
+            }
+            if scale_bits(scheme) > 0 {
+                let bit = block * scale_bits(scheme);
+                words[scales_at + bit / 32] |= own << (bit % 32);
+            }
         }
     }
 }
@@ -141,12 +174,13 @@ fn split_into_planes(bits: usize, groups: [u32; 8], words: &mut [u32]) {
     }
 }
 
-/// The integer scales of one block, as two bytes: one for each 16 columns, or else its scale and its min.
+/// The integer scales of one block, as nibbles or as two bytes: one for each 16 columns, or else its scale and its min.
 #[inline(always)]
 fn nested_scales(scheme: Scheme, scales: &RowScales, block: usize) -> u32 {
     let (scale, min) = (|group: usize| scales.group_scales[group] as u8, |group: usize| scales.group_mins[group] as u8);
     let bytes = match scheme.groups_per_block() {
         1 => [scale(block), min(block)],
+        _ if scheme.nibble_gain.is_some() => [scale(2 * block) | scale(2 * block + 1) << 4, 0],
         _ => [2 * block, 2 * block + 1].map(|group| scale(group) | min(group) << 4),
     };
     u16::from_le_bytes(bytes).into()

@@ -13,13 +13,19 @@ impl Backend for Reference {
     type Session = ReferenceSession;
 
     fn allocate(&mut self, weights: &[WeightShape]) -> Result<()> {
-        *self = Self { shapes: weights.to_vec(), weights: vec![Rows::new(); weights.len()] };
+        *self = Self {
+            shapes: weights.to_vec(),
+            weights: weights.iter().map(|shape| vec![Vec::new(); shape.rows]).collect(),
+        };
         Ok(())
     }
 
-    fn write_rows(&mut self, Weight(weight): Weight, _: usize, bytes: &[u8]) {
+    fn write_rows(&mut self, Weight(weight): Weight, first_row: usize, bytes: &[u8]) {
         let WeightShape { kind, columns, .. } = self.shapes[weight];
-        self.weights[weight].extend(dequantize(kind, bytes).chunks(columns).map(<[f32]>::to_vec));
+        for (row, numbers) in self.weights[weight][first_row..].iter_mut().zip(dequantize(kind, bytes).chunks(columns))
+        {
+            *row = numbers.into();
+        }
     }
 
     fn open(self: Rc<Self>, plan: Rc<Plan>, _: Limits, _: &mut Allocations) -> Result<ReferenceSession> {
@@ -98,11 +104,11 @@ impl Session for ReferenceSession {
     }
 
     fn collect_input_squares(&mut self) {
-        self.squares = Some(vec![InputSquares::default(); self.model.weights.len()]);
+        self.squares = Some(vec![Default::default(); self.model.weights.len()]);
     }
 
     async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>> {
         let all = self.squares.iter().flatten().cloned().enumerate();
-        Ok(all.filter(|(_, squares)| squares.rows > 0).map(|(weight, squares)| (Weight(weight), squares)).collect())
+        Ok(all.flat_map(|(weight, each)| each.into_values().map(move |squares| (Weight(weight), squares))).collect())
     }
 }

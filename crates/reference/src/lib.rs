@@ -2,6 +2,7 @@
 
 mod backend;
 mod dequantize;
+mod experts;
 mod ops;
 mod weights;
 

@@ -1,12 +1,14 @@
 //! A session's state, and each op on it as its definition reads.
 
+use crate::experts;
 use crate::weights::{Reference, Rows, dot};
 use half::f16;
+use std::collections::BTreeMap;
 use std::f64::consts::PI;
 use std::ops::Range;
 use std::rc::Rc;
-use weft_core::backend::{InputSquares, Pass, Transition};
-use weft_core::plan::{Activation, DeltaRule, KvLayer, Norm, Op, Plan, Rope};
+use weft_core::backend::{InputSquares, Pass, PassEntry, Transition};
+use weft_core::plan::{Activation, DeltaRule, KvLayer, Norm, Op, Plan, Rope, Scores, SelectiveScan};
 
 pub fn rotate(rope: &Rope, long_rope: bool, positions: f64, magnitude: f64, heads: &mut [f32]) {
     for head in heads.chunks_mut(rope.head_size) {
@@ -24,7 +26,18 @@ fn activate(function: Activation, x: f32) -> f32 {
         Activation::Identity => x,
         Activation::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Activation::Tanh => x.tanh(),
+        Activation::Relu => {
+            if x < 0.0 {
+                0.0
+            } else {
+                x
+            }
+        }
         Activation::Silu => x / (1.0 + (-x).exp()),
+        Activation::ClampedSwiglu => {
+            let x = x.clamp(f64::MIN, 7.0);
+            x / (1.0 + (-1.702 * x).exp())
+        }
         Activation::Gelu => x / 2.0 * (1.0 + ((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
         Activation::ExactGelu => {
             // Φ(x) = 1/2 + φ(x) (x + x³/3 + x⁵/(3·5) + …)
@@ -52,8 +65,8 @@ pub struct ReferenceSession {
     /// `[state][state_size]`
     pub(crate) states: Rows,
     pub(crate) logits: Rows,
-    /// The squares of each weight's inputs, once they are being collected.
-    pub(crate) squares: Option<Vec<InputSquares>>,
+    /// The squares of each weight's inputs, by expert, once they are being collected.
+    pub(crate) squares: Option<Vec<BTreeMap<usize, InputSquares>>>,
 }
 
 impl ReferenceSession {
@@ -71,8 +84,16 @@ impl ReferenceSession {
         out
     }
 
-    /// One entry's attention. `queries` and the result are `[head][head_size]`.
-    fn attend(&self, queries: &[f32], cells: &[u32], kv_layer: usize, scale: f32) -> Vec<f32> {
+    /// One entry's attention to `cells`, of which the first is number `first` in its sequence. `queries` and the result
+    /// are `[head][head_size]`.
+    fn attend(
+        &self,
+        entry: &PassEntry,
+        queries: &[f32],
+        (first, cells): (usize, &[u32]),
+        kv_layer: usize,
+        Scores { scale, cap, relative_bias, sinks }: Scores,
+    ) -> Vec<f32> {
         let KvLayer { heads, head_size, .. } = self.plan.kv_layers[kv_layer];
         let group = queries.len() / head_size / heads;
         let stored = |cell: u32, head: usize| {
@@ -80,8 +101,14 @@ impl ReferenceSession {
         };
         let mut out = Vec::new();
         for (head, query) in queries.chunks(head_size).enumerate() {
-            let scores: Vec<_> =
-                cells.iter().map(|&cell| dot(stored(cell, head / group), query) * f64::from(scale)).collect();
+            let score = |(key, &cell): (usize, &u32)| {
+                let scaled = dot(stored(cell, head / group), query) * f64::from(scale);
+                let bias = |table| self.model.vector(table)[Scores::bucket(entry.index, key) * heads * group + head];
+                cap.map(f64::from).map_or(scaled, |cap| cap * (scaled / cap).tanh())
+                    + f64::from(relative_bias.map_or(0.0, bias))
+            };
+            let sink = sinks.map(|sinks| f64::from(self.model.vector(sinks)[head]));
+            let scores: Vec<_> = (first..).zip(cells).map(score).chain(sink).collect();
             let highest = scores.iter().copied().fold(f64::MIN, f64::max);
             let total: f64 = scores.iter().map(|score| (score - highest).exp()).sum();
             let mut sums = vec![0.0; head_size];
@@ -114,7 +141,7 @@ impl ReferenceSession {
         };
         let state = self.state(transition, rule.state..rule.state + rule.value_heads * size * size);
         for (h, matrix) in state.chunks_mut(size * size).enumerate() {
-            let [query, key] = [0, rule.key_heads].map(|first| unit(head(first + h % rule.key_heads)));
+            let [query, key] = [0, rule.key_heads].map(|first| unit(head(first + rule.key_head(h))));
             let softplus = f64::from(decay[h] + model.vector(rule.decay_bias)[h]).exp().ln_1p() as f32;
             for (row, value) in matrix.chunks_mut(size).zip(head(2 * rule.key_heads + h)) {
                 row.iter_mut().for_each(|x| *x *= (model.vector(rule.rates)[h] * softplus).exp());
@@ -124,6 +151,24 @@ impl ReferenceSession {
             }
         }
         out
+    }
+
+    fn selective_scan(&mut self, scan: &SelectiveScan, row: usize, transition: Transition) -> Vec<f32> {
+        let (model, size, channels) = (self.model.clone(), scan.state_size, scan.heads * scan.head_size);
+        let [input, steps] = [scan.input, scan.steps].map(|x| self.values[x.0][row].clone());
+        let state = self.state(transition, scan.state..scan.state + channels * size);
+        let output = |channel: usize| {
+            let (head, x) = (channel / scan.head_size, input[channel]);
+            let [step_bias, rate, skip] = [scan.step_bias, scan.rates, scan.skip].map(|of| model.vector(of)[head]);
+            let (step, mut sum) = (f64::from(steps[head] + step_bias).exp().ln_1p() as f32, f64::from(skip * x));
+            for n in 0..size {
+                let number = &mut state[(channel / 8 * size + n) * 8 + channel % 8];
+                *number = (rate * step).exp() * *number + step * x * input[channels + n];
+                sum += f64::from(*number * input[channels + size + n]);
+            }
+            sum as f32
+        };
+        (0..channels).map(output).collect()
     }
 
     pub(crate) fn apply(&mut self, op: &Op, pass: &Pass<'_>) {
@@ -143,9 +188,36 @@ impl ReferenceSession {
             }
             Op::MatMul { input, weight, bias, out } => {
                 if let Some(squares) = &mut self.squares {
-                    self.values[input.0].iter().for_each(|row| squares[weight.0].add(row));
+                    self.values[input.0].iter().for_each(|row| squares[weight.0].entry(0).or_default().add(row));
                 }
                 self.values[out.0] = self.values[input.0].iter().map(|row| model.multiply(weight, bias, row)).collect();
+            }
+            Op::Route(ref route) => {
+                let rows = self.values[route.logits.0].iter();
+                self.values[route.out.0] = rows.map(|logits| experts::route(&model, route, logits)).collect();
+            }
+            Op::ExpertMatMul(ref product) => {
+                let rows = self.values[product.input.0].iter().zip(&self.values[product.route.0]);
+                let mut squares = self.squares.as_mut().map(|all| &mut all[product.weight.0]);
+                self.values[product.out.0] = rows
+                    .map(|(input, route)| experts::multiply(&model, product, input, route, squares.as_deref_mut()))
+                    .collect();
+            }
+            Op::Mix { input, route, out } => {
+                let (rows, width) = (self.values[input.0].iter().zip(&self.values[route.0]), self.plan.widths[out.0]);
+                self.values[out.0] = rows.map(|(slots, route)| experts::mix(slots, route, width)).collect();
+            }
+            Op::Shuffle { input, ref pattern, stride, out } => {
+                let columns =
+                    (0..self.plan.widths[out.0]).map(|i| i / pattern.len() * stride + pattern[i % pattern.len()]);
+                self.values[out.0] = self.values[input.0]
+                    .iter()
+                    .map(|row| columns.clone().map(|column| row[column]).collect())
+                    .collect();
+            }
+            Op::SelectiveScan(ref scan) => {
+                self.values[scan.out.0] =
+                    entries.map(|(row, entry)| self.selective_scan(scan, row, entry.state)).collect();
             }
             Op::Slice { input, first, run, stride, out } => {
                 let columns = (0..self.plan.widths[out.0]).map(|i| first + i / run * stride + i % run);
@@ -163,7 +235,7 @@ impl ReferenceSession {
                         rope,
                         entry.long_rope,
                         entry.rotary_position.into(),
-                        rope.magnitude,
+                        rope.magnitude_at(entry.rotary_position),
                         &mut self.values[target.0][row],
                     );
                 }
@@ -174,21 +246,23 @@ impl ReferenceSession {
                     self.cells[pass.own_cell(entry) as usize][kv_layer] = floats.copied().map(f16::from_f32).collect();
                 }
             }
-            Op::Attention { queries, kv_layer, scale, windowed, out } => {
+            Op::Attention { queries, kv_layer, scores, windowed, out } => {
                 let rows = entries.map(|(row, entry)| {
-                    let cells = &pass.sequences[entry.sequence][entry.attended(windowed)];
-                    self.attend(&self.values[queries.0][row], cells, kv_layer, scale)
+                    let keys = entry.attended(windowed);
+                    let cells = (keys.start, &pass.sequences[entry.sequence][keys]);
+                    self.attend(entry, &self.values[queries.0][row], cells, kv_layer, scores)
                 });
                 self.values[out.0] = rows.collect();
             }
-            Op::Convolve { input, kernel, taps, state, out } => {
+            Op::Convolve { input, kernel, bias, taps, state, out } => {
                 let rows = entries.map(|(row, entry)| {
                     let (newest, width) = (self.values[input.0][row].clone(), self.plan.widths[input.0]);
                     let older = self.state(entry.state, state..state + (taps - 1) * width);
                     let inputs = [&*older, &newest].concat();
                     older.copy_from_slice(&inputs[width..]);
                     let product = |i: usize| model.vector(kernel)[i] * inputs[i];
-                    (0..width).map(|column| (column..inputs.len()).step_by(width).map(product).sum()).collect()
+                    let sum = |column| (column..inputs.len()).step_by(width).map(product).sum::<f32>();
+                    (0..width).map(|column| sum(column) + bias.map_or(0.0, |bias| model.vector(bias)[column])).collect()
                 });
                 self.values[out.0] = rows.collect();
             }
@@ -197,6 +271,10 @@ impl ReferenceSession {
             }
             Op::Activate { target, function, factor } => {
                 let factor = |row: usize, i: usize| factor.map_or(1.0, |factor| self.values[factor.0][row][i]);
+                let factor = |row, i| match function {
+                    Activation::ClampedSwiglu => factor(row, i).clamp(-7.0, 7.0) + 1.0,
+                    _ => factor(row, i),
+                };
                 self.values[target.0] = map(&self.values[target.0], |row, i, x| activate(function, x) * factor(row, i));
             }
             Op::Add { target, addend } => {

@@ -8,6 +8,8 @@
 //! bytes that it prints as, such as ` cat`.
 
 mod algorithm;
+mod alignment;
+mod charsmap;
 mod named_tokens;
 mod normalizer;
 mod post_processor;

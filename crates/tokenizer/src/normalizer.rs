@@ -1,11 +1,16 @@
 //! What happens to the text between special tokens before it is split.
 
+use crate::alignment::Aligned;
+use crate::charsmap::Charsmap;
+use crate::pre_tokenizer;
 use crate::unicode;
 use crate::unicode::NormalForm;
 use crate::vocabulary::Vocabulary;
 use std::borrow::Cow;
+use std::ops::Range;
 use unicode_categories::UnicodeCategories;
-use weft_core::error::Result;
+use unicode_segmentation::UnicodeSegmentation;
+use weft_core::error::{Result, bail, ensure};
 use weft_formats::Metadata;
 use weft_formats::keys::tokenizer as keys;
 
@@ -15,12 +20,22 @@ pub const METASPACE: char = '▁';
 /// The pre-tokenizers whose publishers apply NFC first. GGUF has no key for that, and llama.cpp leaves it out.
 const NFC_PRE_TOKENIZERS: &str = "qwen2 qwen35 deepseek-r1-qwen f2llmv2 mpt olmo modern-bert command-r";
 
+/// Published tokenizers have up to four.
+const MAX_STEPS: usize = 8;
+
 pub enum Normalizer {
     None,
     Nfc,
     /// Writes spaces as ▁.
     Metaspace(SpacePrefix),
     Bert(BertNormalizer),
+    /// Each of these in turn. Only Unigram has the kinds that follow.
+    Sequence(Vec<Normalizer>),
+    Charsmap(Charsmap),
+    StripLeft,
+    StripRight,
+    /// Writes this in the place of two or more spaces.
+    JoinSpaces(&'static str),
 }
 
 /// Which runs of text between special tokens get a space before them.
@@ -59,6 +74,27 @@ impl Normalizer {
         Ok(Self::Bert(BertNormalizer { lowers_case, strips_accents, isolates_chinese }))
     }
 
+    pub fn for_unigram(metadata: &Metadata) -> Result<Self> {
+        let table: &[i32] = metadata.get("tokenizer.ggml.precompiled_charsmap")?.unwrap_or_default();
+        let table = Vec::from_iter(table.iter().map(|&byte| byte as u8));
+        let of_gguf = if table.is_empty() { "" } else { "charsmap" };
+        let mut steps = Vec::new();
+        for name in metadata.get(keys::NORMALIZERS)?.unwrap_or(of_gguf).split_whitespace() {
+            // The table can make a text many times as long, so it must not come again and again.
+            let has_table = steps.iter().any(|step| matches!(step, Self::Charsmap(_)));
+            ensure!(steps.len() < MAX_STEPS, Unsupported, "the tokenizer has over {MAX_STEPS} normalizers");
+            steps.push(match name {
+                "charsmap" if !has_table => Self::Charsmap(Charsmap::new(&table)?),
+                "strip_left" => Self::StripLeft,
+                "strip_right" => Self::StripRight,
+                "one_space" => Self::JoinSpaces(" "),
+                "one_metaspace" => Self::JoinSpaces("▁"),
+                _ => bail!(Unsupported, "the normalizer {name:.100} is not supported in this place"),
+            });
+        }
+        Ok(Self::Sequence(steps))
+    }
+
     pub fn adds_space(&self) -> bool {
         matches!(self, Self::Metaspace(prefix) if !matches!(prefix, SpacePrefix::None))
     }
@@ -69,16 +105,71 @@ impl Normalizer {
             Self::None => text.into(),
             Self::Nfc => unicode::normalize(text, NormalForm::Nfc).into(),
             Self::Metaspace(prefix) => {
-                let adds_space = match prefix {
-                    SpacePrefix::None => false,
-                    SpacePrefix::All => true,
-                    SpacePrefix::Unspaced => !text.starts_with([' ', METASPACE]),
-                    SpacePrefix::FirstIfUnspaced => is_first && !text.starts_with([' ', METASPACE]),
-                };
                 let visible = text.chars().map(|c| if c == ' ' { METASPACE } else { c });
-                adds_space.then_some(METASPACE).into_iter().chain(visible).collect()
+                prefix.goes_before(text, is_first).then_some(METASPACE).into_iter().chain(visible).collect()
             }
             Self::Bert(bert) => bert.apply(text).into(),
+            Self::Sequence(steps) => {
+                steps.iter().fold(text.into(), |text, step| step.apply(&text, is_first).into_owned().into())
+            }
+            _ => {
+                let mut normalized = String::with_capacity(text.len());
+                self.rewrite(text, is_first, &mut |_, replacement| normalized += replacement);
+                normalized.into()
+            }
+        }
+    }
+
+    /// Like [`Self::apply`], but slower, since it keeps track of where each character came from.
+    pub fn apply_aligned(&self, earlier: Aligned, is_first: bool) -> Aligned {
+        if let Self::Sequence(steps) = self {
+            return steps.iter().fold(earlier, |earlier, step| step.apply_aligned(earlier, is_first));
+        }
+        let mut aligned = Aligned::default();
+        self.rewrite(&earlier.text, is_first, &mut |bytes, replacement| aligned.push(&earlier, bytes, replacement));
+        aligned
+    }
+
+    /// Gives `emit` each part of the text that is kept, and what it becomes.
+    fn rewrite(&self, text: &str, is_first: bool, emit: &mut dyn FnMut(Range<usize>, &str)) {
+        let mut emit_each = |scan: pre_tokenizer::Scanner, replace: &dyn Fn(&str) -> Cow<str>| {
+            let mut end = 0;
+            for part in pre_tokenizer::words(text, scan) {
+                end += part.len();
+                emit(end - part.len()..end, &replace(part));
+            }
+        };
+        match self {
+            Self::None | Self::Sequence(_) => emit(0..text.len(), text),
+            // These change no grapheme by what stands beside it.
+            Self::Nfc | Self::Bert(_) => emit_each(first_grapheme, &|grapheme| self.apply(grapheme, false)),
+            Self::Metaspace(prefix) => {
+                emit(0..0, if prefix.goes_before(text, is_first) { "▁" } else { "" });
+                for (at, letter) in text.match_indices(|_| true) {
+                    emit(at..at + letter.len(), if letter == " " { "▁" } else { letter });
+                }
+            }
+            Self::Charsmap(charsmap) => charsmap.rewrite(text, emit),
+            Self::StripLeft => emit(text.len() - text.trim_start().len()..text.len(), text.trim_start()),
+            Self::StripRight => emit(0..text.trim_end().len(), text.trim_end()),
+            Self::JoinSpaces(one) => {
+                emit_each(pre_tokenizer::SPACES, &|run| if run.starts_with("  ") { one } else { run }.into());
+            }
+        }
+    }
+}
+
+fn first_grapheme(text: &str) -> usize {
+    text.graphemes(true).next().map_or(text.len(), str::len)
+}
+
+impl SpacePrefix {
+    fn goes_before(self, text: &str, is_first: bool) -> bool {
+        match self {
+            Self::None => false,
+            Self::All => true,
+            Self::Unspaced => !text.starts_with([' ', METASPACE]),
+            Self::FirstIfUnspaced => is_first && !text.starts_with([' ', METASPACE]),
         }
     }
 }

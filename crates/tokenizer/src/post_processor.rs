@@ -4,6 +4,7 @@ use crate::algorithm::Algorithm;
 use crate::vocabulary::Vocabulary;
 use weft_core::error::{Result, ensure};
 use weft_formats::Metadata;
+use weft_formats::keys::tokenizer as keys;
 
 pub struct PostProcessor {
     pub bos: Option<u32>,
@@ -14,7 +15,9 @@ pub struct PostProcessor {
     /// The token that is added after a text.
     pub closing: Option<u32>,
     /// The tokens that are added between the two texts of a pair.
-    pub between_pair: [Option<u32>; 2],
+    pub between_pair: Vec<u32>,
+    /// Whether the second text of a pair has a token type of its own.
+    pub has_types: bool,
 }
 
 impl PostProcessor {
@@ -23,8 +26,9 @@ impl PostProcessor {
         // GGUF's key is misspelt "seperator".
         let (mut bos, mut eos, mut separator) = (named("bos")?, named("eos")?, named("seperator")?);
         let mut adds_bos = metadata.get("tokenizer.ggml.add_bos_token")?;
-        let adds_eos = metadata.get("tokenizer.ggml.add_eos_token")?.unwrap_or(false);
+        let mut adds_eos = metadata.get("tokenizer.ggml.add_eos_token")?;
         let existing = |token| (token < vocabulary.size()).then_some(token);
+        let mut wordpiece_end = None;
         match (metadata.require("tokenizer.ggml.model")?, algorithm) {
             _ if vocabulary.is_from_json => {}
             (_, Algorithm::ByteLevel(byte_level)) => adds_bos = adds_bos.or(Some(byte_level.adds_bos)),
@@ -33,27 +37,26 @@ impl PostProcessor {
             (_, Algorithm::SentencePiece(_)) => {
                 (bos, eos, adds_bos) = (bos.or(existing(1)), eos.or(existing(2)), adds_bos.or(Some(true)));
             }
+            (_, Algorithm::Unigram(_)) => {
+                (bos, eos) = (bos.or_else(|| vocabulary.find("<s>")), eos.or_else(|| vocabulary.find("</s>")));
+                (adds_bos, adds_eos) = (adds_bos.or(Some(true)), adds_eos.or(Some(true)));
+            }
             (_, Algorithm::WordPiece(_)) => {
                 bos = bos.or(named("cls")?).or_else(|| vocabulary.find("[CLS]"));
                 separator = separator.or_else(|| vocabulary.find("[SEP]"));
                 ensure!(bos.and(separator).is_some(), InvalidModel, "the WordPiece vocabulary lacks CLS or SEP");
-                return Ok(Self {
-                    bos,
-                    eos,
-                    separator,
-                    opening: bos,
-                    closing: separator,
-                    between_pair: [None, separator],
-                });
+                (adds_bos, wordpiece_end) = (Some(true), separator);
             }
         }
-        let (opening, closing) = (bos.filter(|_| adds_bos == Some(true)), eos.filter(|_| adds_eos));
-        // RoBERTa closes the first text, and then separates it too.
-        let adds_separator = metadata.get("tokenizer.ggml.add_sep_token")? == Some(true);
-        let between_pair = match algorithm {
-            Algorithm::WordPiece(_) => [None, separator],
-            _ => [closing, separator.filter(|_| adds_separator)],
+        let opening = bos.filter(|_| adds_bos == Some(true));
+        let closing = wordpiece_end.or(eos.filter(|_| adds_eos == Some(true)));
+
+        let between_pair = match metadata.get::<&[i32]>(keys::BETWEEN_PAIR)? {
+            Some(tokens) => tokens.iter().take(2).filter_map(|token| existing(token.cast_unsigned())).collect(),
+            // GGUF files do not agree on how to say this. RoBERTa and its kin, which end in </s>, have that twice.
+            None => closing.into_iter().chain(closing.filter(|&token| vocabulary.spelling(token) == b"</s>")).collect(),
         };
-        Ok(Self { bos, eos, separator, opening, closing, between_pair })
+        let has_types = metadata.get(keys::HAS_TYPES)?.unwrap_or(wordpiece_end.is_some());
+        Ok(Self { bos, eos, separator, opening, closing, between_pair, has_types })
     }
 }

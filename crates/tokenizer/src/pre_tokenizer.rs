@@ -1,8 +1,10 @@
 //! Splits a text into the words that are encoded one by one. Publishers state this as a regular expression with
 //! look-ahead. Each scanner here stands for one such expression, and needs no backtracking.
 
+use crate::normalizer::METASPACE;
 use crate::unicode::{Category, CharClass, category};
 use unicode_categories::UnicodeCategories;
+use weft_formats::checkpoint::DEEPSEEK_CLASSES;
 
 /// Merging takes some 50 bytes for each byte of a word, so a longer word than this is merged in parts.
 const MAX_WORD_BYTES: usize = 4 << 20;
@@ -19,6 +21,34 @@ pub const QWEN35: &[Scanner] =
 pub const GPT4O: &[Scanner] = &[|text| cased_word(text, 3, true)];
 pub const TEKKEN: &[Scanner] = &[|text| cased_word(text, 1, false)];
 pub const MINICPM5: &[Scanner] = &[three_numbers_or_gap, |text| llama3_word(text, 3, is_letter)];
+pub const SEED_CODER: &[Scanner] = &[|text| {
+    // Here symbols do not take the newlines after them.
+    let word = &text[..llama3_word(text, 1, is_letter)];
+    if word.trim().is_empty() { word.len() } else { word.trim_end_matches(is_newline).len() }
+}];
+pub const TINY_AYA: &[Scanner] = &[thousands_or_gap, |text| cased_word(text, 3, true)];
+pub const DEEPSEEK_CODER: &[Scanner] = &[
+    |text| single_or_gap(text, is_newline),
+    |text| match_or_gap(text, |rest| prefixed_run(rest, char::is_whitespace, is_letter)),
+    |text| match_or_gap(text, |rest| prefixed_run(rest, char::is_whitespace, |c| category(c) == Category::Punctuation)),
+    |text| run_or_gap(text, is_asian_to_deepseek),
+    |text| single_or_gap(text, is_number),
+];
+pub const DEEPSEEK_LLM: &[Scanner] = &[
+    |text| single_or_gap(text, is_newline),
+    |text| match_or_gap(text, |rest| prefixed_run(rest, char::is_whitespace, |c| DEEPSEEK_LETTERS.contains(c))),
+    |text| match_or_gap(text, |rest| prefixed_run(rest, char::is_whitespace, |c| DEEPSEEK_SYMBOLS.contains(c))),
+    |text| Some(text.trim_end().len()).filter(|&len| len > 0).unwrap_or(text.len()),
+    |text| run_or_gap(text, is_asian_to_deepseek),
+    |text| single_or_gap(text, is_number),
+];
+pub const DEEPSEEK_V3: &[Scanner] = &[
+    three_numbers_or_gap,
+    |text| run_or_gap(text, |c| matches!(c, '一'..='龥' | '\u{3040}'..='\u{30ff}')),
+    |text| match_or_gap(text, deepseek_v3_word),
+];
+pub const BLOOM: &[Scanner] = &[bloom_word];
+pub const VIKING: &[Scanner] = &[bloom_word, |text| single_or_gap(text, is_number)];
 pub const FALCON: &[Scanner] =
     &[|text| run_or_gap(text, |c| c == '`' || is_punctuation_or_operator(c)), gpt2_word, three_digits];
 /// The pre-tokenizer that llama.cpp calls "default".
@@ -27,9 +57,21 @@ pub const GENERIC: &[Scanner] =
 
 /// A run of newlines, or the line between two such runs.
 pub const LINE: Scanner = |text| run_or_gap(text, |c| c == '\n');
+/// A run of spaces, or the text between two such runs.
+pub const SPACES: Scanner = |text| run_or_gap(text, |c| c == ' ');
+/// A run of whitespace, or the text between two such runs.
+pub const WHITESPACE: Scanner = |text| run_or_gap(text, char::is_whitespace);
+/// To Unigram, a word goes up to the next space or ▁.
+pub const METASPACE_WORD: Scanner = |text| {
+    let (first, part) = (text.ceil_char_boundary(1), &text[..part_length(text)]);
+    first + run(&part[first..], |c| c != ' ' && c != METASPACE)
+};
 /// To BERT, each space and each punctuation mark is a word of its own.
 pub const BERT: Scanner =
     |text| single_or_gap(text, |c| c == ' ' || c.is_ascii_punctuation() || (!c.is_ascii() && c.is_punctuation()));
+
+static DEEPSEEK_LETTERS: CharClass = CharClass::new(DEEPSEEK_CLASSES[0]);
+static DEEPSEEK_SYMBOLS: CharClass = CharClass::new(DEEPSEEK_CLASSES[1]);
 
 /// How much of a word to merge at once.
 pub fn part_length(word: &str) -> usize {
@@ -117,7 +159,47 @@ fn symbols_or_spaces(text: &str, in_word: fn(char) -> bool, follows: fn(char) ->
     if symbols > 0 {
         return space + symbols + run(&text[space + symbols..], follows);
     }
+    lines_or_spaces(text)
+}
+
+/// Whitespace up to its last newline, if it has one.
+fn lines_or_spaces(text: &str) -> usize {
     text[..run(text, char::is_whitespace)].rfind(is_newline).map_or_else(|| spaces(text), |newline| newline + 1)
+}
+
+/// An ASCII symbol with the ASCII letters after it, letters with one other character before them, symbols with the
+/// newlines after them, or a run of whitespace.
+fn deepseek_v3_word(text: &str) -> Option<usize> {
+    static SYMBOLS: CharClass = CharClass::new(r"[\p{P}\p{S}]");
+    let is_symbol = |c: char| if c.is_ascii() { c.is_ascii_punctuation() } else { SYMBOLS.contains(c) };
+    let leads = |c| !is_newline(c) && !is_letter(c) && !is_symbol(c);
+    let suffix =
+        text.strip_prefix(|c: char| c.is_ascii_punctuation()).map(|rest| run(rest, |c| c.is_ascii_alphabetic()));
+    (suffix.filter(|&len| len > 0).map(|len| 1 + len))
+        .or_else(|| prefixed_run(text, leads, |c| matches!(category(c), Category::Letter | Category::Mark)))
+        .or_else(|| prefixed_run(text, |c| c == ' ', is_symbol).map(|end| end + run(&text[end..], is_newline)))
+        .or_else(|| text.starts_with(char::is_whitespace).then(|| lines_or_spaces(text)))
+}
+
+fn bloom_word(text: &str) -> usize {
+    let in_word = |c: char| !c.is_whitespace() && !"(|).,!?…。，、।۔،".contains(c);
+    match_or_gap(text, |rest| prefixed_run(rest, |c| c == ' ', in_word))
+}
+
+/// Cuts off a number that ends a word, and then as many of its first digits as leave a multiple of three.
+fn thousands_or_gap(text: &str) -> usize {
+    static DIGITS: CharClass = CharClass::new(r"\d");
+    static IN_WORD: CharClass = CharClass::new(r"[\p{Alphabetic}\p{M}\p{Pc}²³¹¼½¾]");
+    let mut start = 0;
+    for part in words(text, |rest| run_or_gap(rest, |c| DIGITS.contains(c))) {
+        let ends_word = !text[start + part.len()..].starts_with(|c| IN_WORD.contains(c));
+        if ends_word && part.starts_with(|c| DIGITS.contains(c)) {
+            let first = numbers(part, part.chars().count() % 3);
+            return [start, first].into_iter().find(|&len| len > 0).unwrap_or(part.len());
+        }
+        start += part.len();
+    }
+    start
 }
 
 fn numbers(text: &str, most: usize) -> usize {
@@ -160,6 +242,18 @@ fn run(text: &str, belongs: impl Fn(char) -> bool) -> usize {
     text.find(|c| !belongs(c)).unwrap_or(text.len())
 }
 
+/// A run of characters of a class, with one character before it if that `leads`.
+fn prefixed_run(text: &str, leads: impl Fn(char) -> bool, belongs: impl Fn(char) -> bool + Copy) -> Option<usize> {
+    let rest = text.strip_prefix(leads).filter(|rest| rest.starts_with(belongs)).unwrap_or(text);
+    rest.starts_with(belongs).then(|| text.len() - rest.len() + run(rest, belongs))
+}
+
+/// What `matched` finds at the start of the text, or all the text before the next place where it finds something.
+fn match_or_gap(text: &str, matched: impl Fn(&str) -> Option<usize>) -> usize {
+    let found = text.char_indices().find_map(|(at, _)| matched(&text[at..]).map(|len| if at == 0 { len } else { at }));
+    found.unwrap_or(text.len())
+}
+
 /// One character of a class, or all the text before the next one.
 fn single_or_gap(text: &str, belongs: fn(char) -> bool) -> usize {
     if text.starts_with(belongs) { text.ceil_char_boundary(1) } else { run(text, |c| !belongs(c)) }
@@ -181,6 +275,11 @@ fn is_number(c: char) -> bool {
 
 fn is_punctuation_or_operator(c: char) -> bool {
     category(c) == Category::Punctuation || matches!(c, '$' | '+' | '<' | '=' | '>' | '^' | '~' | '|')
+}
+
+/// DeepSeek's first tokenizers mean Chinese and Korean, and take in all scripts from U+0800 on.
+fn is_asian_to_deepseek(c: char) -> bool {
+    matches!(c, '\u{800}'..='龥' | '가'..='\u{d7ff}')
 }
 
 fn is_newline(c: char) -> bool {

@@ -1,6 +1,7 @@
 //! The tokenizer that a model's metadata describes.
 
-use crate::algorithm::{Algorithm, EncodeBuffers};
+use crate::algorithm::{Algorithm, Merger, Output};
+use crate::alignment::Aligned;
 use crate::named_tokens::named_tokens;
 use crate::normalizer::Normalizer;
 use crate::post_processor::PostProcessor;
@@ -27,6 +28,12 @@ pub struct EncodeOptions {
     pub add_special: bool,
     /// Turn the spellings of control tokens into those tokens.
     pub parse_special: bool,
+}
+
+impl EncodeOptions {
+    fn parsing(self) -> ParseSpecial<'static> {
+        if self.parse_special { ParseSpecial::All } else { ParseSpecial::UserDefinedOnly }
+    }
 }
 
 pub struct Tokenizer {
@@ -80,11 +87,6 @@ impl Tokenizer {
         self.named_tokens.iter().map(|(name, &token)| (name.as_str(), token))
     }
 
-    /// The token that stands between the two texts of a pair.
-    pub fn separator(&self) -> Option<u32> {
-        self.post_processor.separator
-    }
-
     /// Whether BOS, or CLS, goes before a text.
     pub fn adds_bos(&self) -> bool {
         self.post_processor.opening.is_some()
@@ -92,7 +94,7 @@ impl Tokenizer {
 
     /// Whether a space is put before a text, which the publisher's decoder takes off again.
     pub fn adds_space(&self) -> bool {
-        self.normalizer.adds_space()
+        self.normalizer.adds_space() || self.algorithm.adds_space()
     }
 
     /// Whether BOS goes before a rendered chat. `transformers` leaves that to the template. llama.cpp adds it, and the
@@ -108,23 +110,46 @@ impl Tokenizer {
 
     pub fn encode(&self, text: &str, options: EncodeOptions) -> Vec<u32> {
         let mut tokens = Vec::from_iter(self.post_processor.opening.filter(|_| options.add_special));
-        self.encode_into(
-            text,
-            if options.parse_special { ParseSpecial::All } else { ParseSpecial::UserDefinedOnly },
-            &mut tokens,
-        );
+        self.encode_into(text, options.parsing(), &mut tokens);
         tokens.extend(self.post_processor.closing.filter(|_| options.add_special));
         tokens
     }
 
-    /// A cross-encoder's input: CLS, the first text, SEP, the second, SEP. Neither text can spell a control token.
-    pub fn encode_pair(&self, first: &str, second: &str) -> Vec<u32> {
+    /// The tokens of [`Self::encode`], and for each the whole characters of the text that it was made from.
+    pub fn encode_with_offsets(&self, text: &str, options: EncodeOptions) -> (Vec<u32>, Vec<Range<usize>>) {
+        let mut tokens = Vec::from_iter(self.post_processor.opening.filter(|_| options.add_special));
+        let mut offsets = vec![0..0; tokens.len()];
+        let (mut merger, mut out) = (Merger::default(), Output::with_spans(&mut tokens));
+        for (run, token) in parts(self.specials.find(text, options.parsing()), text.len()) {
+            if let Some(token) = token {
+                out.tokens.push(token);
+                offsets.push(run);
+                continue;
+            }
+            let normalized = self.normalizer.apply_aligned(Aligned::new(&text[run.clone()]), run.start == 0);
+            let found = self.normalized_specials.find(&normalized.text, options.parsing());
+            for (part, token) in parts(found, normalized.text.len()) {
+                self.encode_part(&normalized.text[part.clone()], token, &mut merger, &mut out);
+                let spans = out.spans.iter_mut().flat_map(|spans| spans.drain(..));
+                offsets.extend(spans.map(|span| moved(normalized.source(moved(span, part.start)), run.start)));
+            }
+        }
+        tokens.extend(self.post_processor.closing.filter(|_| options.add_special));
+        offsets.resize(tokens.len(), text.len()..text.len());
+        (tokens, offsets)
+    }
+
+    /// A cross-encoder's input, such as CLS, the first text, SEP, the second, SEP. Neither text can spell a control
+    /// token. Also returns how many of the last tokens have BERT's token type 1.
+    pub fn encode_pair(&self, first: &str, second: &str) -> (Vec<u32>, usize) {
         let mut tokens = Vec::from_iter(self.post_processor.opening);
         self.encode_into(first, ParseSpecial::UserDefinedOnly, &mut tokens);
-        tokens.extend(self.post_processor.between_pair.into_iter().flatten());
+        tokens.extend(&self.post_processor.between_pair);
+        let second_start = tokens.len();
         self.encode_into(second, ParseSpecial::UserDefinedOnly, &mut tokens);
         tokens.extend(self.post_processor.closing);
-        tokens
+        let typed = if self.post_processor.has_types { tokens.len() - second_start } else { 0 };
+        (tokens, typed)
     }
 
     /// Encodes a template with a text in the place of each placeholder. `fields` pairs each placeholder with its text.
@@ -145,13 +170,25 @@ impl Tokenizer {
 
     /// Appends the tokens of a text, without BOS or EOS.
     pub fn encode_into(&self, text: &str, parsing: ParseSpecial, tokens: &mut Vec<u32>) {
-        let mut buffers = EncodeBuffers::new(text.len());
-        interleave(self.specials.find(text, parsing), text.len(), tokens, |gap, tokens| {
-            let text = self.normalizer.apply(&text[gap.clone()], gap.start == 0);
-            interleave(self.normalized_specials.find(&text, parsing), text.len(), tokens, |gap, tokens| {
-                self.algorithm.encode(&self.vocabulary, &text[gap], &mut buffers, tokens);
-            });
-        });
+        let (mut merger, mut out) = (Merger::default(), Output::new(tokens, text.len()));
+        for (run, token) in parts(self.specials.find(text, parsing), text.len()) {
+            if let Some(token) = token {
+                out.tokens.push(token);
+                continue;
+            }
+            let normalized = self.normalizer.apply(&text[run.clone()], run.start == 0);
+            for (part, token) in parts(self.normalized_specials.find(&normalized, parsing), normalized.len()) {
+                self.encode_part(&normalized[part], token, &mut merger, &mut out);
+            }
+        }
+    }
+
+    /// Encodes normalised text, unless it is known as a special token.
+    fn encode_part(&self, text: &str, special: Option<u32>, merger: &mut Merger, out: &mut Output) {
+        out.start_text();
+        let Some(token) = special else { return self.algorithm.encode(&self.vocabulary, text, merger, out) };
+        out.start_word(text.len(), text.len());
+        out.push(token, 0..text.len());
     }
 
     /// The control tokens and markers that a prompt spells outside the `quoted` offsets, from left to right.
@@ -220,19 +257,15 @@ pub fn check_placeholders(template: &str, placeholders: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Appends the tokens that were found in a text of `len` bytes, and has `fill` encode the gaps between them.
-fn interleave(
-    found: Vec<TokenMatch>,
-    len: usize,
-    tokens: &mut Vec<u32>,
-    mut fill: impl FnMut(Range<usize>, &mut Vec<u32>),
-) {
+/// Cuts a text of `len` bytes into the tokens that were found in it, and the runs of text between them.
+fn parts(found: Vec<TokenMatch>, len: usize) -> impl Iterator<Item = (Range<usize>, Option<u32>)> {
     let mut done = 0;
-    for (span, token) in found.into_iter().map(|(span, token)| (span, Some(token))).chain([(len..len, None)]) {
-        if done < span.start {
-            fill(done..span.start, tokens);
-        }
-        tokens.extend(token);
-        done = span.end;
-    }
+    let found = found.into_iter().map(|(span, token)| (span, Some(token))).chain([(len..len, None)]);
+    found
+        .flat_map(move |(span, token)| [(std::mem::replace(&mut done, span.end)..span.start, None), (span, token)])
+        .filter(|(span, _)| !span.is_empty())
+}
+
+fn moved(span: Range<usize>, by: usize) -> Range<usize> {
+    span.start + by..span.end + by
 }

@@ -128,6 +128,24 @@ impl Vocabulary {
         Ok(metadata.get(&format!("tokenizer.ggml.{role}_token_id"))?.filter(|&token| token < self.size()))
     }
 
+    /// SentencePiece's score of each token. Some files have them as integers.
+    pub fn scores(&self, metadata: &Metadata) -> Result<Vec<f32>> {
+        const SCORES: &str = "tokenizer.ggml.scores";
+        let count = self.size() as usize;
+        let scores = match metadata.get::<&[i32]>(SCORES) {
+            Ok(None) => vec![0.0; count],
+            Ok(Some(scores)) => scores.iter().map(|&score| score as f32).collect(),
+            Err(_) => metadata.require::<&[f32]>(SCORES)?.to_vec(),
+        };
+        ensure!(scores.len() >= count, InvalidModel, "the model has {count} tokens but {} token scores", scores.len());
+        Ok(scores)
+    }
+
+    /// The token `<0xNN>` of each byte.
+    pub fn byte_tokens(&self) -> Vec<Option<u32>> {
+        (0..=u8::MAX).map(|byte| self.find(format!("<0x{byte:02X}>"))).collect()
+    }
+
     /// The fill-in-the-middle tokens that are known only by their spellings, once those have been marked.
     pub fn infill_tokens(&self) -> impl Iterator<Item = (&'static str, u32)> {
         let find = |spelling| self.find(spelling).filter(|&token| self.kind(token) == TokenKind::Control);

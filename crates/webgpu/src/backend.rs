@@ -31,7 +31,7 @@ impl Backend for Gpu {
             GpuTensor::GpuMatrix(GpuMatrix { layout, pieces, .. }) => {
                 let Piece { buffer, rows } = &pieces[first_row / pieces[0].rows.len()];
                 layout.pack_panel(bytes, &mut self.panel);
-                buffer.write(((first_row - rows.start) / PANEL) as u64 * layout.panel_bytes(), &self.panel);
+                buffer.write(layout.panel_at((first_row - rows.start) / PANEL), &self.panel);
             }
         }
     }

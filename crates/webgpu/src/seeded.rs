@@ -11,8 +11,12 @@ pub fn weights(kind: TensorType, count: usize, size: f32, rng: &mut Rng) -> Vec<
     rng.fill(&mut bytes);
     // About how large the numbers are that a block's scale and its min multiply.
     let magnitudes = GpuLayout::new(kind, 0).scheme.map_or([1.0; 2], |scheme| {
-        let code = if scheme.table.is_some() { 64 } else { (1 << scheme.bits) / if scheme.has_min { 2 } else { 4 } };
-        let group_scale = if scheme.nested { (2 << scheme.bits).min(64) } else { 1 };
+        let code = match scheme.table.is_some() || scheme.codebook.is_some() {
+            true => i32::from(scheme.zero) / 2,
+            false => (1 << scheme.bits) / if scheme.has_min { 2 } else { 4 },
+        };
+        let integer_scale = if scheme.nested { (2 << scheme.bits).min(64) } else { 1 };
+        let group_scale = scheme.nibble_gain.map_or(integer_scale, |gain| (8.0 * gain) as i32);
         [(code * group_scale) as f32, group_scale as f32]
     });
     for block in bytes.chunks_exact_mut(kind.block().1) {
@@ -21,11 +25,7 @@ pub fn weights(kind: TensorType, count: usize, size: f32, rng: &mut Rng) -> Vec<
             TensorType::F32 => block.copy_from_slice(&draw().to_le_bytes()),
             TensorType::F16 => block.copy_from_slice(&f16::from_f32(draw()).to_le_bytes()),
             TensorType::BF16 => block.copy_from_slice(&bf16::from_f32(draw()).to_le_bytes()),
-            _ => {
-                for (&at, magnitude) in weft_quant::scale_offsets(kind).iter().zip(magnitudes) {
-                    block[at..at + 2].copy_from_slice(&f16::from_f32(draw() / magnitude).to_le_bytes());
-                }
-            }
+            _ => weft_quant::write_scales(kind, block, magnitudes.map(|magnitude| f16::from_f32(draw() / magnitude))),
         }
     }
     bytes

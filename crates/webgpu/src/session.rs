@@ -110,6 +110,8 @@ impl Session for GpuSession {
         self.catch_up().await?;
         let executor = opened(&mut self.executor);
         if self.restarts_squares {
+            let is_dense = !self.graph.plan.has_experts();
+            ensure!(is_dense, Unsupported, "WebGPU makes no importance matrix for experts; load the model on the CPU");
             executor.collect_squares().await?;
             self.restarts_squares = false;
         }

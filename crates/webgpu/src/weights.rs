@@ -55,18 +55,23 @@ impl GpuMatrix {
     /// The settings with which `matrix.wgsl` reads this matrix.
     pub fn describe(&self) -> Value {
         let layout = &self.layout;
-        let (bits, row_words) = (layout.bits(), layout.row_words());
+        let (bits, row_words, first_panel) = (layout.bits(), layout.row_words(), layout.codebook().len() / 16);
         let Some(scheme) = layout.scheme else {
-            return context! { is_float => true, kind => format!("{:?}", layout.kind), bits, row_words };
+            return context! { is_float => true, kind => format!("{:?}", layout.kind), bits, row_words, first_panel };
         };
         let is_signed = scheme.has_wide_codes();
+        let flipped = if is_signed { 0x8080_8080 } else { 0 };
         context! {
             bits,
             row_words,
             is_signed,
             low_bits => low_bits(bits),
             zero => if is_signed { 0 } else { scheme.zero },
-            has_levels => scheme.table.is_some(),
+            levels => scheme.table.map(|table| bytemuck::cast::<_, [u32; 4]>(table).map(|word| word ^ flipped).to_vec()),
+            high_bits => scheme.codebook.map(|codebook| codebook.index_bits() - 8),
+            nibble_gain => scheme.nibble_gain,
+            blocks_per_strip => scheme.blocks_per_strip(),
+            first_panel,
             has_min => scheme.has_min,
             nested => scheme.nested,
             by_halves => scheme.group < BLOCK,
@@ -115,7 +120,7 @@ impl Gpu {
             while done < total {
                 let first = (rows.start / PANEL + done) % count;
                 let [from, to, length] = [first, done, (count - first).min(total - done)];
-                source.copy_to(from as u64 * panel_bytes, buffer, to as u64 * panel_bytes, length as u64 * panel_bytes);
+                source.copy_to(from as u64 * panel_bytes, buffer, layout.panel_at(to), length as u64 * panel_bytes);
                 done += length;
             }
         }
@@ -124,12 +129,15 @@ impl Gpu {
 
     pub(super) fn allocate_matrix(&self, &WeightShape { kind, rows, columns, .. }: &WeightShape) -> Result<GpuTensor> {
         let layout = GpuLayout::new(kind, columns);
-        let piece_rows =
-            PANEL * (self.device.binding_bytes.get() / layout.panel_bytes()).clamp(1, MAX_PIECE_PANELS) as usize;
+        let room = self.device.binding_bytes.get().saturating_sub(layout.panel_at(0));
+        let piece_rows = PANEL * (room / layout.panel_bytes()).clamp(1, MAX_PIECE_PANELS) as usize;
         let pieces = (0..rows).step_by(piece_rows).map(|first| {
             let rows = first..rows.min(first + piece_rows);
-            let bytes = rows.len().div_ceil(PANEL) as u64 * layout.panel_bytes();
-            Ok(Piece { buffer: self.device.buffer(bytes, "the weights")?, rows })
+            let buffer = self.device.buffer(layout.panel_at(rows.len().div_ceil(PANEL)), "the weights")?;
+            if layout.panel_at(0) > 0 {
+                buffer.write(0, layout.codebook());
+            }
+            Ok(Piece { buffer, rows })
         });
         Ok(GpuTensor::GpuMatrix(GpuMatrix { layout, rows, pieces: pieces.collect::<Result<_>>()? }))
     }

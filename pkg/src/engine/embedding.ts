@@ -1,4 +1,4 @@
-// Embeds or ranks any number of texts, a part at a time, so that the model's memory never holds more than one part.
+// Embeds, ranks or labels any number of texts, a part at a time, so that the model's memory never holds more than one part.
 
 import type { CheckedText, EmbedOptions } from "../shared/protocol.js";
 import { listsIn, partsOf, tokenCount, type TokenLists } from "../shared/token-lists.js";
@@ -14,36 +14,68 @@ export interface TextOptions extends EmbedOptions {
   contextSize?: number;
 }
 
-/** Resolves to each text's embedding or score, and to the number of tokens that were read. */
+interface Results {
+  /** Each text's embedding or scores. */
+  results: Float32Array[];
+  /** The number of tokens that were read. */
+  tokens: number;
+}
+
+/** Tokenises some of a call's texts, given the index of the first in the call and their size. */
+type Encode<T> = (part: T[], firstIndex: number, size: number) => Promise<TokenLists>;
+
+/** All texts are checked before any is run, so that a mistake in the last is not found hours later. */
+export async function encodeParts<T>(texts: T[], size: (text: T) => number, encode: Encode<T>): Promise<TokenLists[]> {
+  const encoded: TokenLists[] = [];
+  let firstIndex = 0;
+  for (const part of partsOf(texts, size, MAX_BRIEF_SIZE)) {
+    encoded.push(
+      await encode(
+        part,
+        firstIndex,
+        part.reduce((work, text) => work + size(text), 0),
+      ),
+    );
+    firstIndex += part.length;
+  }
+  return encoded;
+}
+
+export async function runParts(
+  engine: ModelClient,
+  parts: TokenLists[],
+  options: EmbedOptions,
+  { signal, onProgress }: JobOptions,
+): Promise<Results> {
+  const total = parts.reduce((total, lists) => total + tokenCount(listsIn(lists)), 0);
+  const results: Float32Array[] = [];
+  let before = 0;
+  for (const lists of parts) {
+    const lengths = listsIn(lists).map(({ tokens }) => tokens.length);
+    const report = onProgress && ((news: Progress) => onProgress({ ...news, done: before + news.done, total }));
+    const all = await engine.call("embed", [lists, options], { signal, onProgress: report, transfer: [lists.buffer] });
+    let start = 0;
+    for (const length of lengths) {
+      const size = options.labels === "tokens" ? 2 * length : all.length / lengths.length;
+      results.push(all.subarray(start, (start += size)));
+      before += length;
+    }
+  }
+  return { results, tokens: total };
+}
+
 export async function runTexts(
   engine: ModelClient,
   texts: CheckedText[],
   { query, promptName, truncates = false, contextSize, ...options }: TextOptions,
-  { signal, onProgress }: JobOptions,
-): Promise<{ results: Float32Array[]; tokens: number }> {
-  // All texts are checked before any is run, so that a mistake in the last is not found hours later.
-  const encoded: { lists: TokenLists; texts: number; tokens: number }[] = [];
-  const size = (text: CheckedText) => sizeOf([query, text]);
-  let [firstIndex, total] = [0, 0];
-  for (const part of partsOf(texts, size, MAX_BRIEF_SIZE)) {
-    const settings = { promptName, truncates, contextSize, firstIndex };
-    const work = part.reduce((work, text) => work + size(text), 0);
-    const lists = await engine.preprocess("encodeInputs", [query, part, settings], signal, work);
-    const tokens = tokenCount(listsIn(lists));
-    encoded.push({ lists, texts: part.length, tokens });
-    firstIndex += part.length;
-    total += tokens;
-  }
-
-  const results: Float32Array[] = [];
-  let before = 0;
-  for (const { lists, texts, tokens } of encoded) {
-    const report = onProgress && ((news: Progress) => onProgress({ ...news, done: before + news.done, total }));
-    const all = await engine.call("embed", [lists, options], { signal, onProgress: report, transfer: [lists.buffer] });
-    for (let [text, width] = [0, all.length / texts]; text < texts; text++) {
-      results.push(all.subarray(text * width, (text + 1) * width));
-    }
-    before += tokens;
-  }
-  return { results, tokens: total };
+  job: JobOptions,
+): Promise<Results> {
+  const encode: Encode<CheckedText> = (part, firstIndex, size) =>
+    engine.preprocess(
+      "encodeInputs",
+      [query, part, { promptName, truncates, contextSize, firstIndex }],
+      job.signal,
+      size,
+    );
+  return runParts(engine, await encodeParts(texts, (text) => sizeOf([query, text]), encode), options, job);
 }

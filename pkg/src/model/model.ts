@@ -15,6 +15,7 @@ import { ranked } from "../shared/ranking.js";
 import { boundedText, conversation, textInput, toJson } from "../shared/texts.js";
 import type * as api from "../shared/types.js";
 import { Vocabulary } from "../shared/vocabulary.js";
+import { type Classifier, classify, classifyTokens } from "./classify.js";
 import { Context, type ContextOptions } from "./context.js";
 import { runPerplexity } from "./perplexity.js";
 import { score } from "./score.js";
@@ -38,6 +39,12 @@ export interface PerplexityOptions extends api.ChunkOptions {
 
 function chunking({ window, chunks }: api.ChunkOptions) {
   return { window: check.optionalInteger("window", window), chunks: check.optionalInteger("chunks", chunks, 1) };
+}
+
+function tokenizerArguments(text: string, options?: api.TokenizeOptions): [string, boolean, boolean] {
+  const { addSpecial, parseSpecial } = check.options(options, ["addSpecial", "parseSpecial"]);
+  const flags = [check.flag("addSpecial", addSpecial, true), check.flag("parseSpecial", parseSpecial)] as const;
+  return [boundedText("the text", text), ...flags];
 }
 
 /** A loaded model, which runs in a worker of its own. `loadModel` makes one, and `dispose` frees it at once. */
@@ -81,14 +88,18 @@ export class Model implements AsyncDisposable {
     return this.#engine.runtime;
   }
 
-  /**
-   * Turns a text into token ids. `addSpecial` (default true) adds tokens such as BOS where the vocabulary asks for
-   * them. With `parseSpecial` (default false), a control token that the text spells out becomes that token.
-   */
-  async tokenize(text: string, options?: { addSpecial?: boolean; parseSpecial?: boolean }): Promise<number[]> {
-    const { addSpecial, parseSpecial } = check.options(options, ["addSpecial", "parseSpecial"]);
-    const flags = [check.flag("addSpecial", addSpecial, true), check.flag("parseSpecial", parseSpecial)] as const;
-    return toArray(await this.#engine.preprocess("tokenize", [boundedText("the text", text), ...flags]));
+  /** Turns a text into token ids. */
+  async tokenize(text: string, options?: api.TokenizeOptions): Promise<number[]> {
+    return toArray(await this.#engine.preprocess("tokenize", tokenizerArguments(text, options)));
+  }
+
+  /** The tokens of `tokenize`, each with the whole characters that it was made from. Those that it adds have none. */
+  async tokenizeWithOffsets(text: string, options?: api.TokenizeOptions): Promise<(api.Span & { token: number })[]> {
+    const triples = await this.#engine.preprocess("tokenizeWithOffsets", tokenizerArguments(text, options));
+    return Array.from({ length: triples.length / 3 }, (_, index) => {
+      const [token, start, end] = triples.subarray(3 * index);
+      return { token, text: text.slice(start, end), start, end };
+    });
   }
 
   /** Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. */
@@ -141,6 +152,28 @@ export class Model implements AsyncDisposable {
     const texts = Array.from(documents, (text, index) => boundedText(`document ${index}`, text));
     const settings = { query: boundedText("the query", query), contextSize: this.#contextOptions.contextSize };
     return ranked((await runTexts(this.#engine, texts, settings, jobOptions(options))).results);
+  }
+
+  /** For each text or pair of texts, all of a classifier's labels, best first. */
+  async classify(
+    inputs: readonly (string | readonly [string, string])[],
+    options?: api.JobOptions,
+  ): Promise<api.Classification[][]> {
+    return classify(this.#asClassifier(), inputs, jobOptions(options));
+  }
+
+  /** The entities that a token classifier finds in a text of any length, with a word's pieces joined. */
+  async classifyTokens(text: string, options?: api.JobOptions): Promise<(api.Span & api.Classification)[]> {
+    return classifyTokens(this.#asClassifier(), boundedText("the text", text), jobOptions(options));
+  }
+
+  #asClassifier(): Classifier {
+    return {
+      engine: this.#engine,
+      info: this.info,
+      vocabulary: this.#vocabulary,
+      contextSize: this.#contextOptions.contextSize,
+    };
   }
 
   /** Gives the log-probability of each continuation of a prompt. What earlier calls have evaluated is reused. */

@@ -69,6 +69,8 @@ export interface Checkpoint {
 export type CheckedText = string | Uint32Array;
 
 export interface EmbedOptions {
+  /** What is to be labelled. Without it, a reranker ranks and any other model embeds. */
+  labels?: "texts" | "tokens";
   pooling?: string;
   dimensions?: number;
   normalize?: boolean;

@@ -42,10 +42,12 @@ export interface ModelInfo {
   /** Whether parts of a sequence can be removed, copied and shifted. A model with recurrent layers cannot do that. */
   readonly canRewind: boolean;
   /**
-   * What the model can do. A "decoder" predicts tokens and embeds, an "encoder" embeds, a "reranker" ranks, and a
-   * "vocabulary" has no weights and only tokenizes.
+   * What the model can do. A "decoder" predicts tokens and embeds, an "encoder" embeds, a "reranker" ranks, a
+   * "classifier" labels texts or their tokens, and a "vocabulary" has no weights and only tokenizes.
    */
-  readonly kind: "decoder" | "encoder" | "reranker" | "vocabulary";
+  readonly kind: "decoder" | "encoder" | "reranker" | "classifier" | "vocabulary";
+  /** A classifier's labels, in the order of its logits. */
+  readonly labels: readonly string[];
   /** The weights' type as loaded, such as "Q4_K_M". "Q8_0+F16" names the layers' type and then the vocabulary's. */
   readonly quantization: string;
   /** What a prompt can hold. */
@@ -203,6 +205,28 @@ export interface Ranked {
   index: number;
   /** The document's relevance to the query. Higher is better. */
   score: number;
+}
+
+/** A part of a string: `text` is its `slice(start, end)`. */
+export interface Span {
+  text: string;
+  start: number;
+  end: number;
+}
+
+/** One of a classifier's labels, from `model.classify` or `model.classifyTokens`. */
+export interface Classification {
+  label: string;
+  /** Its probability, unless the model is a regression. */
+  score: number;
+}
+
+/** The options of `model.tokenize` and `model.tokenizeWithOffsets`. */
+export interface TokenizeOptions {
+  /** Adds tokens such as BOS where the vocabulary asks for them. Default true. */
+  addSpecial?: boolean;
+  /** Makes a control token of each that the text spells out. Default false. */
+  parseSpecial?: boolean;
 }
 
 /** How `perplexity` and `imatrix` cut a text into chunks. */

@@ -48,11 +48,10 @@ export function namedWeights(path: string): string | undefined {
 /** A name that a model's own files give must not lead out of its folder. */
 const staysInside = (path: string) => path.split("/").every((part) => /^(?!\.\.?$)[^\\]+$/.test(part));
 
-/** The config.json of each module in modules.json. If that list is malformed, the engine will say so. */
-function moduleSettings(modules: string): string[] {
+/** The modules in modules.json that have a folder. If that list is malformed, the engine will say so. */
+function modulesIn(modules = "[]"): { path: string; type: unknown }[] {
   try {
-    const paths = (JSON.parse(modules) as { path: string }[]).map(({ path }) => path);
-    return paths.filter(staysInside).map((path) => `${path}/config.json`);
+    return (JSON.parse(modules) as ReturnType<typeof modulesIn>).filter(({ path }) => staysInside(path));
   } catch {
     return [];
   }
@@ -88,7 +87,7 @@ async function refuseAdapter({ name, named }: Folder, inspector: FolderInspector
   throw new WeftError("unsupported", `${adapter} in ${name} is an adapter, which is not supported; ${advice}`);
 }
 
-/** Reads a checkpoint's small files, and names the files of its weights. */
+/** Reads a checkpoint's small files, and names the files of its weights. Those of Dense modules come last. */
 export async function readCheckpoint(
   folder: Folder,
   inspector: FolderInspector,
@@ -111,7 +110,11 @@ export async function readCheckpoint(
   if (!(TOKENIZER in documents)) await read([...VOCABULARIES, "merges.txt", "added_tokens.json"], true);
   if (![TOKENIZER, ...VOCABULARIES].some((name) => name in documents)) lacks(folder, TOKENIZER);
   const { "modules.json": modules, "config.json": config, [INDEX]: index } = documents;
-  if (modules !== undefined) await read([...WITH_MODULES, ...moduleSettings(modules)], true);
+  const listed = modulesIn(modules);
+  if (modules !== undefined) await read([...WITH_MODULES, ...listed.map(({ path }) => `${path}/config.json`)], true);
+  const dense = listed
+    .filter(({ type }) => /^sentence_transformers\..*\.Dense$/.test(String(type)))
+    .map(({ path }) => `${path}/${WEIGHTS}`);
 
   async function weights(): Promise<string[]> {
     // The config is searched as text, because Python writes values such as NaN that JSON.parse refuses.
@@ -125,5 +128,5 @@ export async function readCheckpoint(
     const shards = index === undefined || name === WEIGHTS ? [] : shardNames(INDEX, index);
     return shards.includes(name) ? shards : [name];
   }
-  return { weights: await weights(), checkpoint: { name: folder.name, documents } };
+  return { weights: [...(await weights()), ...dense], checkpoint: { name: folder.name, documents } };
 }

@@ -64,7 +64,7 @@ export async function layOut(folder: Folder, inspector: FolderInspector): Promis
   }
   const { checkpoint, weights: wanted } = await readCheckpoint(folder, inspector);
   const weights = wanted.map((name) => asListed(folder, name));
-  const missing = weights.find((name) => names?.includes(name) === false);
+  const missing = weights.find((name) => lists(folder, name) === false);
   // The index may be newer than the listing.
   if (missing) throw new StartOver(`there is no ${missing} in ${folder.name}`, { code: "invalid-model" });
   return { files: weights.map((name) => folder.file(name)), checkpoint };

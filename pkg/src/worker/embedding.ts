@@ -1,4 +1,4 @@
-// Embeddings and reranking. The texts of many calls wait in one queue, and share batches on one context.
+// Embeddings, reranking and classification. The texts of many calls wait in one queue, and share batches on one context.
 
 import { Reduction, TextBatcher } from "../../bindings/weft.js";
 import type { EmbedOptions } from "../shared/protocol.js";
@@ -13,8 +13,9 @@ interface Job {
   call: Call;
   texts: TokenList[];
   reduction: Reduction;
-  /** `[text][reduction.size()]` */
+  /** Each text's result, one after the other. */
   results: Float32Array<ArrayBuffer>;
+  doneNumbers: number;
   doneTexts: number;
   doneTokens: number;
   totalTokens: number;
@@ -37,6 +38,9 @@ interface Lane {
 }
 
 const lanes = new Lanes<Lane>(() => ({ batcher: new TextBatcher(model), waiting: new Queue(), isRunning: false }));
+
+const sizeOfResults = (reduction: Reduction, texts: TokenList[]) =>
+  texts.reduce((size, { tokens }) => size + reduction.size(tokens.length), 0);
 
 /** Adds as many of a job's next texts as the batch has room for. It throws only if not even an empty batch has. */
 function addTexts(batcher: TextBatcher, job: Job, isFirst: boolean): TokenList[] {
@@ -88,9 +92,10 @@ async function runBatch({ batcher, waiting }: Lane, shares: Share[]): Promise<vo
     return shares.forEach(({ job }) => waiting.push(Object.assign(job, { retriesAlone: true })));
   }
   for (const { job, texts } of shares) {
-    const size = job.reduction.size();
-    job.results.set(results.subarray(0, texts.length * size), job.doneTexts * size);
-    results = results.subarray(texts.length * size);
+    const size = sizeOfResults(job.reduction, texts);
+    job.results.set(results.subarray(0, size), job.doneNumbers);
+    results = results.subarray(size);
+    job.doneNumbers += size;
     job.doneTexts += texts.length;
     job.doneTokens += tokenCount(texts);
     if (shares.length > 1) job.call.report(job.doneTokens, job.totalTokens);
@@ -112,14 +117,20 @@ async function run(lane: Lane): Promise<void> {
 }
 
 export const embeddingMethods = {
-  /** Resolves to the embedding or the score of one text after the other. */
+  /** Resolves to the embedding or the scores of one text after the other. */
   async embed(call: Call, lists: TokenLists, options: EmbedOptions) {
     requireHeap("the input", 0);
     const [texts, reduction] = [listsIn(lists), new Reduction(model, options)];
     const results = await new Promise<Float32Array<ArrayBuffer>>((resolve, reject) => {
-      const results = allocateFloats(texts.length * reduction.size());
+      const results = allocateFloats(sizeOfResults(reduction, texts));
       if (texts.length === 0) return resolve(results);
-      const progress = { doneTexts: 0, doneTokens: 0, totalTokens: tokenCount(texts), retriesAlone: false };
+      const progress = {
+        doneNumbers: 0,
+        doneTexts: 0,
+        doneTokens: 0,
+        totalTokens: tokenCount(texts),
+        retriesAlone: false,
+      };
       const lane = lanes.for(progress.totalTokens);
       lane.waiting.push({ call, texts, reduction, results, ...progress, resolve, reject });
       if (!lane.isRunning) void run(lane);

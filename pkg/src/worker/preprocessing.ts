@@ -12,7 +12,9 @@ export type Preprocessing = Omit<Preprocessor, "free" | typeof Symbol.dispose>;
 const HEAP_PER_CHARACTER = { text: 192, request: 768 };
 const READS_ONLY_TEXT: readonly (keyof Preprocessing)[] = [
   "tokenize",
+  "tokenizeWithOffsets",
   "detokenize",
+  "encodeClassified",
   "encodeDocument",
   "encodeContinuations",
 ];

@@ -1,54 +1,30 @@
-//! Gemma 3: a norm before and after each branch, and mostly sliding-window layers with a global one now and then.
+//! Gemma 3: Gemma 2 with norms on queries and keys in place of a cap, and with few global layers. EmbeddingGemma is the same
+//! model as an encoder.
 //!
-//! A checkpoint may be the text model alone, or one that also sees, of which only the text tower is loaded. It stores
-//! the gains of its norms less 1.
+//! A checkpoint may be the text model alone, or one that also sees, of which only the text tower is loaded.
 
 use super::family::Family;
-use super::llama;
-use crate::models::graph::{AttentionConfig, Graph, Tensor};
+use super::gemma2;
+use crate::models::graph::{Graph, QkNorm, Tensor};
 use serde_json::Value as Json;
-use weft_core::error::{Result, bail, ensure};
-use weft_core::plan::Activation::Gelu;
+use weft_core::error::Result;
 use weft_core::plan::Pairing;
-use weft_formats::TensorLayout;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, ModuleNames, TensorNames, convert_gelu, rope};
+use weft_formats::checkpoint::{
+    ArchitectureKeys, Config, Converter, TensorNames, convert_encoder, convert_windowed_layers, rope,
+};
 
-pub const FAMILY: Family = Family::new("gemma3", forward, Some(CONVERTER));
+pub const FAMILY: Family = Family::new("gemma3", forward, &[CONVERTER]);
+pub const EMBEDDER: Family = Family::new("gemma-embedding", encode, &[]);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
-    let mut x = g.embed_scaled(f32::sqrt)?;
-
-    let mut global = AttentionConfig { qk_norm: true, ..g.rotary_attention(Pairing::Halves)? };
-    // GGUF files do not say that the 27B model scales its scores differently.
-    if g.layer_count()? == 62 && g.nonzero_setting("attention.scale")?.is_none() {
-        global.scale = (g.query_heads()? as f32 / x.width as f32).sqrt();
-    }
-    let windowed = g.windowed_attention(global, Pairing::Halves)?.unwrap_or(global);
-
-    for layer in g.layers()? {
-        let attention = if is_windowed(g, layer)? { windowed } else { global };
-        x.add_in_place(x.rms_norm("attn_norm")?.attention(attention)?.rms_norm("post_attention_norm")?)?;
-        x.add_in_place(feed_forward(g, &x)?)?;
-    }
-    norm_and_lm_head(g, x)
+    let global = gemma2::scaled_by_depth(g, g.rotary_attention(Pairing::Halves)?, 62)?.with_qk_norm(QkNorm::EachHead);
+    gemma2::layers(g, [global, g.windowed_attention(global, Pairing::Halves)?], 6)
 }
 
-/// Whether a layer has a sliding window. The pattern is a flag for each layer, or a number n for "every nth layer is
-/// global".
-pub fn is_windowed(g: &Graph<'_>, layer: usize) -> Result<bool> {
-    const PATTERN: &str = "attention.sliding_window_pattern";
-    Ok(match g.listed_for_layer(PATTERN)? {
-        Some(flag) => flag != 0,
-        None => !(layer + 1).is_multiple_of(g.setting(PATTERN)?.unwrap_or(6)),
-    })
-}
-
-pub fn feed_forward<'g>(g: &Graph<'g>, x: &Tensor<'g>) -> Result<Tensor<'g>> {
-    x.rms_norm("ffn_norm")?.gated_feed_forward(g.gelu(Gelu)?)?.rms_norm("post_ffw_norm")
-}
-
-pub fn norm_and_lm_head<'g>(g: &'g Graph<'g>, x: Tensor<'g>) -> Result<Tensor<'g>> {
-    g.lm_head_scaled(x.rms_norm("output_norm")?, 1.0, g.nonzero_setting("final_logit_softcapping")?)
+fn encode<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
+    g.make_bidirectional();
+    g.require_dense_modules()?;
+    forward(g)
 }
 
 const CONVERTER: Converter = Converter {
@@ -63,67 +39,32 @@ const CONVERTER: Converter = Converter {
     convert,
 };
 
-const MODULES: ModuleNames = &[
-    ("post_attention_layernorm", "post_attention_norm"),
-    ("pre_feedforward_layernorm", "ffn_norm"),
-    ("post_feedforward_layernorm", "post_ffw_norm"),
-];
-
-const NAMES: TensorNames = TensorNames {
-    wrappers: &["model.", "language_model.", "model."],
-    layers: "layers.",
-    modules: &[MODULES, llama::MODULES],
-    layout: |module| if module.ends_with("norm") { TensorLayout::MinusOne } else { TensorLayout::Plain },
-};
-
 fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+    if config.is_on("use_bidirectional_attention")? {
+        keys.architecture = EMBEDDER.architecture;
+        convert_encoder(config, keys)?;
+    }
     config.refuse_unless("attn_logit_softcapping", Json::Null)?;
-    convert_gelu(config, "hidden_activation", keys)?;
-    // Older settings that `transformers` has replaced by `hidden_activation` and `layer_types`.
-    config.ignore("hidden_act sliding_window_pattern");
-    let by_layer_type = config.section("rope_parameters")?;
-    let rope_of = |layer_type| by_layer_type.as_ref().map_or(Ok(None), |all| all.section(layer_type));
-    let (global, windowed) = (rope_of("full_attention")?, rope_of("sliding_attention")?);
-    by_layer_type.iter().try_for_each(Config::refuse_unread)?;
+    if keys.is_tower {
+        // `transformers` applies it only to a model that does not see.
+        config.refuse_any("final_logit_softcapping")?;
+    }
+    if let Some(cap) = config.get::<f32>("final_logit_softcapping")? {
+        keys.set("final_logit_softcapping", cap);
+    }
+    keys.set("attention.scale", config.require::<f32>("query_pre_attn_scalar")?.sqrt().recip());
+
+    let [global, windowed] = rope::by_layer_type(config)?;
     let global = match (config.section("rope_scaling")?, global) {
         (Some(scaling), Some(global)) => Some(scaling.or(&global)),
         (scaling, global) => scaling.or(global),
     };
-    llama::convert_decoder(config, &rope::completed(global, config), keys)?;
-    keys.set("attention.scale", config.require::<f32>("query_pre_attn_scalar")?.sqrt().recip());
-    if let Some(cap) = config.get::<f32>("final_logit_softcapping")? {
-        keys.set("final_logit_softcapping", cap);
+    rope::convert(&rope::completed(global, config), gemma2::convert_blocks(config, keys)?, keys)?;
+    rope::convert_windowed(windowed, config.require("rope_local_base_freq")?, keys)?;
+    // The list of the layers' types overrules the older number.
+    keys.copy(config, &[("sliding_window_pattern", "attention.sliding_window_pattern")])?;
+    if config.get::<Json>("layer_types")?.is_some() {
+        convert_windowed_layers(config, keys, &|_| true)?;
     }
-
-    keys.copy(config, &[("sliding_window", "attention.sliding_window")])?;
-    keys.set("rope.freq_base_swa", windowed_base(config, windowed)?);
-    match config.get::<Vec<String>>("layer_types")? {
-        Some(types) => keys.set("attention.sliding_window_pattern", windowed_layers(&types)?),
-        None => keys.copy(config, &[("sliding_window_pattern", "attention.sliding_window_pattern")])?,
-    }
-    Ok(&NAMES)
-}
-
-/// The base frequency of the windowed layers' RoPE.
-fn windowed_base(config: &Config, rope: Option<Config>) -> Result<f32> {
-    let local = config.require("rope_local_base_freq")?;
-    let Some(rope) = rope else { return Ok(local) };
-    rope.refuse_unless("partial_rotary_factor", 1)?;
-    let scaling = rope::scaling(&rope)?;
-    ensure!(
-        scaling == "default",
-        Unsupported,
-        "RoPE scaling of type \"{scaling}\" is not supported in windowed layers"
-    );
-    rope.refuse_unread()?;
-    Ok(rope.get("rope_theta")?.unwrap_or(local))
-}
-
-fn windowed_layers(types: &[String]) -> Result<Vec<i32>> {
-    let windowed = |kind: &String| match kind.as_str() {
-        "sliding_attention" => Ok(1),
-        "full_attention" => Ok(0),
-        _ => bail!(Unsupported, "layers of type \"{kind}\" are not supported"),
-    };
-    types.iter().map(windowed).collect()
+    Ok(&gemma2::NAMES)
 }

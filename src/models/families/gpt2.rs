@@ -10,7 +10,7 @@ use weft_core::plan::Lookup;
 use weft_formats::TensorLayout;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames, convert_gelu};
 
-pub const FAMILY: Family = Family::new("gpt2", forward, Some(CONVERTER));
+pub const FAMILY: Family = Family::new("gpt2", forward, &[CONVERTER]);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let (attention, gelu) = (g.attention()?, g.gelu(Gelu)?);
@@ -67,6 +67,7 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     // The first only widens 16-bit floats, and the second belongs to a head that Weft refuses.
     config.ignore("reorder_and_upcast_attn summary_activation");
     convert_gelu(config, "activation_function", keys)?;
+    keys.has_biases(ArchitectureKeys::ALL);
     keys.copy(config, SIZES)?;
     // `transformers` also accepts the usual names of these settings, so both names must agree.
     for (usual, own) in [("num_attention_heads", "n_head"), ("max_position_embeddings", "n_positions")] {

@@ -1,18 +1,38 @@
 //! One file for each architecture: its forward pass, and how its checkpoints name their settings and tensors.
 
 mod bert;
+mod distilbert;
+mod ernie4_5;
+mod exaone4;
 mod family;
+mod gemma;
+mod gemma2;
 mod gemma3;
 mod gemma4;
+mod gemma_embedding2;
 mod gpt2;
+mod gpt_oss;
+mod gptneox;
 mod granite;
+mod hunyuan;
 mod lfm2;
+mod lfm3;
 mod llama;
+mod mistral;
+mod modern_bert;
+mod mpnet;
+mod nomic_bert;
+mod olmo2;
+mod olmoe;
+mod phi2;
 mod phi3;
 mod qwen2;
 mod qwen3;
 mod qwen35;
+mod roberta;
 mod smollm3;
+mod stablelm;
+mod starcoder2;
 
 use family::Family;
 use weft_core::error::{Result, bail};
@@ -20,17 +40,41 @@ use weft_formats::checkpoint::Converter;
 
 const FAMILIES: &[Family] = &[
     bert::FAMILY,
+    ernie4_5::FAMILY,
+    exaone4::FAMILY,
+    gemma::FAMILY,
+    gemma2::FAMILY,
     gemma3::FAMILY,
+    gemma3::EMBEDDER,
     gemma4::FAMILY,
+    gemma_embedding2::FAMILY,
     gpt2::FAMILY,
+    gpt_oss::FAMILY,
+    gptneox::FAMILY,
     granite::FAMILY,
+    granite::WITH_EXPERTS,
+    granite::HYBRID,
+    hunyuan::FAMILY,
     lfm2::FAMILY,
+    lfm2::WITH_EXPERTS,
+    lfm3::FAMILY,
     llama::FAMILY,
+    mistral::FAMILY,
+    modern_bert::FAMILY,
+    mpnet::FAMILY,
+    nomic_bert::FAMILY,
+    nomic_bert::WITH_EXPERTS,
+    olmo2::FAMILY,
+    olmoe::FAMILY,
+    phi2::FAMILY,
     phi3::FAMILY,
     qwen2::FAMILY,
     qwen3::FAMILY,
+    qwen3::WITH_EXPERTS,
     qwen35::FAMILY,
     smollm3::FAMILY,
+    stablelm::FAMILY,
+    starcoder2::FAMILY,
 ];
 
 /// The family for a GGUF file's `general.architecture`.
@@ -44,15 +88,15 @@ pub fn named(architecture: &str) -> Result<&'static Family> {
 
 /// The architecture and the converter for a checkpoint's `model_type`.
 pub fn find_converter(model_type: &str) -> Result<(&'static str, &'static Converter)> {
-    let converters = FAMILIES.iter().filter_map(|family| Some((family.architecture, family.converter.as_ref()?)));
+    let converters =
+        FAMILIES.iter().flat_map(|family| family.converters.iter().map(|converter| (family.architecture, converter)));
     if let Some(found) = converters.clone().find(|(_, converter)| converter.model_types.contains(&model_type)) {
         return Ok(found);
     }
-    let names: Vec<_> = converters.map(|(architecture, _)| architecture).collect();
+    let names: Vec<_> = converters.flat_map(|(_, converter)| converter.model_types).copied().collect();
     bail!(
         Unsupported,
-        "the architecture \"{model_type}\" is not supported in a checkpoint; Weft reads {}, and further families from \
-         GGUF files",
+        "the architecture \"{model_type}\" is not supported in a checkpoint; Weft reads {}",
         names.join(", ")
     )
 }

@@ -10,7 +10,7 @@ use weft_core::error::Result;
 use weft_core::plan::Pairing;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames};
 
-pub const FAMILY: Family = Family::new("qwen2", forward, Some(CONVERTER));
+pub const FAMILY: Family = Family::new("qwen2", forward, &[CONVERTER]);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention = g.rotary_attention(Pairing::Halves)?;
@@ -23,7 +23,13 @@ const CONVERTER: Converter = Converter {
     convert,
 };
 
-pub fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+    keys.has_biases("attn_q attn_k attn_v");
+    refuse_window(config)?;
+    llama::convert_layers(config, keys)
+}
+
+pub fn refuse_window(config: &Config) -> Result<()> {
     // The window applies only from this layer on.
     let first_windowed: u32 = config.get("max_window_layers")?.unwrap_or(28);
     let listed = config.get::<Vec<String>>("layer_types")?;
@@ -32,5 +38,5 @@ pub fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'sta
         config.refuse_unless("use_sliding_window", false)?;
     }
     config.ignore("use_sliding_window sliding_window");
-    llama::convert_layers(config, keys)
+    Ok(())
 }

@@ -2,15 +2,19 @@
 //! M-RoPE equals ordinary RoPE.
 
 use super::family::Family;
-use crate::models::graph::{AttentionConfig, Graph, Tensor};
+use super::llama;
+use crate::models::graph::{AttentionConfig, Graph, QkNorm, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Activation::{Sigmoid, Silu};
 use weft_core::plan::Pairing;
+use weft_formats::TensorLayout;
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, ModuleNames, TensorNames, layer_types, rope};
+use weft_formats::keys::GROUPS_VALUE_HEADS;
 
-pub const FAMILY: Family = Family { multi_token_head: Some(multi_token_head), ..Family::new("qwen35", forward, None) };
+pub const FAMILY: Family = Family::new("qwen35", forward, &[CONVERTER]).with_multi_token_head(multi_token_head);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
-    let attention = AttentionConfig { qk_norm: true, ..g.rotary_attention(Pairing::Halves)? };
+    let attention = g.rotary_attention(Pairing::Halves)?.with_qk_norm(QkNorm::EachHead);
     let interval = g.setting("full_attention_interval")?.unwrap_or(4);
 
     let mut x = g.embed()?;
@@ -25,7 +29,7 @@ fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
 }
 
 fn multi_token_head<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
-    let attention = AttentionConfig { qk_norm: true, ..g.rotary_attention(Pairing::Halves)? };
+    let attention = g.rotary_attention(Pairing::Halves)?.with_qk_norm(QkNorm::EachHead);
     let mut x = g.enter_multi_token_head()?;
     x.add_in_place(gated_attention(g, &x.rms_norm("attn_norm")?, attention)?)?;
     x.add_in_place(x.rms_norm("post_attention_norm")?.gated_feed_forward(Silu)?)?;
@@ -48,4 +52,59 @@ fn linear_attention<'g>(g: &Graph<'g>, x: &Tensor<'g>) -> Result<Tensor<'g>> {
     let mixed = mixed.convolve("ssm_conv1d", g.required("ssm.conv_kernel")?)?.activate(Silu);
     let recalled = mixed.delta_rule(x, heads)?.rms_norm_each(heads.size, Some("ssm_norm"))?;
     gates.gate(Silu, &recalled)?.linear("ssm_out")
+}
+
+const CONVERTER: Converter = Converter {
+    model_types: &["qwen3_5", "qwen3_5_text"],
+    defaults: r#"{
+        "max_position_embeddings": 32768, "num_key_value_heads": 4, "head_dim": 256, "rms_norm_eps": 1e-6,
+        "rope_theta": 1e4, "partial_rotary_factor": 0.25, "full_attention_interval": 4, "linear_conv_kernel_dim": 4
+    }"#,
+    convert,
+};
+
+const SIZES: &[(&str, &str)] = &[
+    ("linear_conv_kernel_dim", "ssm.conv_kernel"),
+    ("linear_key_head_dim", "ssm.state_size"),
+    ("linear_num_key_heads", "ssm.group_count"),
+    ("linear_num_value_heads", "ssm.time_step_rank"),
+];
+
+const MODULES: ModuleNames = &[
+    ("post_attention_layernorm", "post_attention_norm"),
+    ("linear_attn.in_proj_qkv", "attn_qkv"),
+    ("linear_attn.in_proj_z", "attn_gate"),
+    ("linear_attn.in_proj_a", "ssm_alpha"),
+    ("linear_attn.in_proj_b", "ssm_beta"),
+    ("linear_attn.conv1d", "ssm_conv1d"),
+    ("linear_attn.dt_bias", "ssm_dt.bias"),
+    ("linear_attn.A_log", "ssm_a"),
+    ("linear_attn.norm", "ssm_norm"),
+    ("linear_attn.out_proj", "ssm_out"),
+];
+
+const NAMES: TensorNames = TensorNames {
+    layout: |module| match module {
+        "ssm_a" => TensorLayout::Logarithm,
+        _ if module.ends_with("norm") && module != "ssm_norm" => TensorLayout::MinusOne,
+        _ => TensorLayout::Plain,
+    },
+    ..TensorNames::tower(&[MODULES, llama::MODULES])
+};
+
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+    config.refuse_unless("attn_output_gate", true)?;
+    config.refuse_unless("linear_value_head_dim", config.require::<u32>("linear_key_head_dim")?)?;
+    config.ignore("mrope_section mrope_interleaved");
+    keys.metadata.set(GROUPS_VALUE_HEADS, true);
+    keys.copy(config, SIZES)?;
+    keys.has_biases("ssm_dt");
+    keys.has_biases_if(config, "attention_bias", "attn_q attn_k attn_v attn_output")?;
+    let interval = config.require("full_attention_interval")?;
+    let types = layer_types(config, &["full_attention", "linear_attention"], &|layer| {
+        (!(layer + 1).is_multiple_of(interval)).into()
+    })?;
+    keys.set("attention.recurrent_layers", Vec::from_iter(types.into_iter().map(|recurs| recurs as i32)));
+    rope::convert_partial(&rope::parameters(config)?, llama::convert_blocks(config, keys)?, keys)?;
+    Ok(&NAMES)
 }

@@ -1,9 +1,12 @@
 //! Attention layers: their settings, their projections and their layers of the KV cache.
 
 use super::builder::Graph;
+use super::registry::TensorRole;
+use super::rope::Rotation;
 use super::tensor::Tensor;
 use weft_core::error::{Result, ensure, error};
-use weft_core::plan::{KvLayer, Op, Pairing, Plan};
+use weft_core::plan::{Activation, KvLayer, Op, Pairing, Plan, Scores, Value};
+use weft_formats::keys::INTERLEAVES_HEADS;
 
 const MAX_HEAD_SIZE: usize = 1024;
 const MAX_HEADS: usize = 1024;
@@ -20,14 +23,32 @@ pub struct Heads {
 #[derive(Clone, Copy)]
 pub struct AttentionConfig {
     pub head_size: usize,
-    /// The layer's RoPE, as an index into the plan's list.
-    pub rope: Option<usize>,
-    /// The factor on the attention scores.
-    pub scale: f32,
+    pub rope: Option<Rotation>,
+    pub scores: Scores,
     /// The size of the layer's sliding window. All windowed layers of a model must have the same size.
     pub window: Option<u32>,
-    /// Whether each head's query and key get an RMS norm before RoPE.
-    pub qk_norm: bool,
+    pub qk_norm: QkNorm,
+}
+
+/// The RMS norm of queries and keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum QkNorm {
+    None,
+    EachHead,
+    /// One norm over all heads together.
+    AllHeads,
+    /// Like `EachHead`, which comes before RoPE.
+    AfterRope,
+}
+
+impl AttentionConfig {
+    pub fn with_qk_norm(self, qk_norm: QkNorm) -> Self {
+        Self { qk_norm, ..self }
+    }
+
+    pub fn with_window(self, window: Option<u32>) -> Self {
+        Self { window, ..self }
+    }
 }
 
 impl<'g> Graph<'g> {
@@ -36,7 +57,13 @@ impl<'g> Graph<'g> {
         let default_size = self.required::<usize>("embedding_length")? / self.query_heads()?;
         let head_size = self.head_size("attention.key_length", default_size)?;
         let scale = self.nonzero_setting("attention.scale")?.unwrap_or((head_size as f32).sqrt().recip());
-        Ok(AttentionConfig { head_size, rope: None, scale, window: None, qk_norm: false })
+        Ok(AttentionConfig {
+            head_size,
+            rope: None,
+            scores: Scores::scaled(scale),
+            window: None,
+            qk_norm: QkNorm::None,
+        })
     }
 
     /// Attention over the whole sequence, with the model's RoPE.
@@ -45,28 +72,53 @@ impl<'g> Graph<'g> {
         Ok(AttentionConfig { rope: Some(self.rope(attention.head_size, pairing)?), ..attention })
     }
 
-    /// The size of the model's sliding window, or `default` if its file states none. 0 stands for no window.
+    /// The size of the model's sliding window, or `default` if its file states none. 0 stands for no window. An encoder
+    /// states both sides together.
     pub fn sliding_window(&self, default: u32) -> Result<Option<u32>> {
-        Ok(Some(self.setting("attention.sliding_window")?.unwrap_or(default)).filter(|&window| window > 0))
+        let size = Some(self.setting("attention.sliding_window")?.unwrap_or(default)).filter(|&size| size > 0);
+        Ok(size.map(|size| if self.is_encoder.get() { size / 2 + 1 } else { size }))
     }
 
-    /// The attention of Gemma's windowed layers, which have their own head size and RoPE. `None` if the model has no
-    /// window.
-    pub fn windowed_attention(&self, global: AttentionConfig, pairing: Pairing) -> Result<Option<AttentionConfig>> {
-        let window @ Some(_) = self.sliding_window(0)? else { return Ok(None) };
+    /// Whether the current layer has the sliding window. The file has a flag for each layer, or a number n for "every nth
+    /// layer is global", in which 0 stands for none. `period` is the family's usual n.
+    pub fn is_windowed(&self, period: usize) -> Result<bool> {
+        self.is_windowed_from(1, period)
+    }
+
+    /// Like [`Self::is_windowed`], with the layers counted from `first`.
+    pub fn is_windowed_from(&self, first: usize, period: usize) -> Result<bool> {
+        const PATTERN: &str = "attention.sliding_window_pattern";
+        Ok(match self.listed_for_layer(PATTERN)? {
+            Some(flag) => flag != 0,
+            None => {
+                (first + self.layer.get().unwrap_or(0)).checked_rem(self.setting(PATTERN)?.unwrap_or(period)) != Some(0)
+            }
+        })
+    }
+
+    /// Gives each head of the current layer an attention sink.
+    pub fn with_sinks(&self, attention: AttentionConfig) -> Result<AttentionConfig> {
+        let sinks = Some(self.vector("attn_sinks.weight", self.query_heads()?)?);
+        Ok(AttentionConfig { scores: Scores { sinks, ..attention.scores }, ..attention })
+    }
+
+    /// Adds the model's one table of biases by distance to the scores.
+    pub fn with_relative_bias(&self, attention: AttentionConfig) -> Result<AttentionConfig> {
+        let (table, _) =
+            self.weight("attn_rel_b.weight", TensorRole::Vector, self.query_heads()?, Some(Scores::BUCKETS))?;
+        Ok(AttentionConfig { scores: Scores { relative_bias: Some(table), ..attention.scores }, ..attention })
+    }
+
+    /// The attention of windowed layers that have their own head size and RoPE, as Gemma 3's do. It is `global` if the
+    /// model has no window.
+    pub fn windowed_attention(&self, global: AttentionConfig, pairing: Pairing) -> Result<AttentionConfig> {
+        let window @ Some(_) = self.sliding_window(0)? else { return Ok(global) };
         let head_size = self.head_size("attention.key_length_swa", global.head_size)?;
-        Ok(Some(AttentionConfig { head_size, rope: Some(self.window_rope(head_size, pairing)?), window, ..global }))
+        Ok(AttentionConfig { head_size, rope: Some(self.window_rope(head_size, pairing)?), window, ..global })
     }
 
     pub(super) fn head_size(&self, key: &str, default: usize) -> Result<usize> {
-        let size = self.setting(key)?.unwrap_or(default);
-        let usable = (1..=MAX_HEAD_SIZE).contains(&size) && size.is_multiple_of(Plan::WIDTH_UNIT);
-        ensure!(
-            usable,
-            Unsupported,
-            "the model has heads of size {size}; Weft runs multiples of 8 up to {MAX_HEAD_SIZE}"
-        );
-        Ok(size)
+        check_head_size(self.setting(key)?.unwrap_or(default))
     }
 
     pub fn query_heads(&self) -> Result<usize> {
@@ -82,14 +134,31 @@ impl<'g> Graph<'g> {
         Heads::new(queries, self.per_layer("attention.head_count_kv")?.unwrap_or(queries), attention.head_size)
     }
 
+    /// Whether the current layer attends at all. In a hybrid model, those with no key heads are recurrent.
+    pub fn attends(&self) -> Result<bool> {
+        Ok(self.per_layer("attention.head_count_kv")? != Some(0))
+    }
+
+    fn kv_layer(&self, attention: AttentionConfig) -> Result<KvLayer> {
+        let rope = attention.rope.map(|rotation| rotation.keys);
+        Ok(KvLayer { heads: self.heads(attention)?.keys, head_size: attention.head_size, rope })
+    }
+
     /// Adds a layer to the KV cache, and returns its index.
     pub fn add_kv_layer(&self, attention: AttentionConfig) -> Result<usize> {
-        let kv_layer =
-            KvLayer { heads: self.heads(attention)?.keys, head_size: attention.head_size, rope: attention.rope };
+        let kv_layer = self.kv_layer(attention)?;
         let kv_layers = &mut self.plan.borrow_mut().kv_layers;
-        kv_layers.push(kv_layer);
-        Ok(kv_layers.len() - 1)
+        // An encoder needs no keys or values after their layer, so its layers share one where they can.
+        let shared = kv_layers.iter().position(|&other| other == kv_layer).filter(|_| self.is_encoder.get());
+        kv_layers.extend(shared.is_none().then_some(kv_layer));
+        Ok(shared.unwrap_or(kv_layers.len() - 1))
     }
+}
+
+pub(super) fn check_head_size(size: usize) -> Result<usize> {
+    let usable = (1..=MAX_HEAD_SIZE).contains(&size) && size.is_multiple_of(Plan::WIDTH_UNIT);
+    ensure!(usable, Unsupported, "the model has heads of size {size}; Weft runs multiples of 8 up to {MAX_HEAD_SIZE}");
+    Ok(size)
 }
 
 impl Heads {
@@ -108,13 +177,22 @@ impl Heads {
 impl<'g> Tensor<'g> {
     /// A whole attention layer, from the projections of queries, keys and values to the output matrix.
     pub fn attention(&self, attention: AttentionConfig) -> Result<Self> {
-        self.attention_with_kv_layer(self.graph.add_kv_layer(attention)?, attention)
+        self.attended(attention)?.linear("attn_output")
     }
 
-    /// Like [`Self::attention`], with a layer of the KV cache that the family has added itself.
-    pub fn attention_with_kv_layer(&self, kv_layer: usize, attention: AttentionConfig) -> Result<Self> {
+    /// Like [`Self::attention`], without the output matrix.
+    pub fn attended(&self, attention: AttentionConfig) -> Result<Self> {
         let [queries, keys, values] = self.queries_keys_values(self.graph.heads(attention)?)?;
-        queries.attend(Some([keys, values]), kv_layer, attention)?.linear("attn_output")
+        queries.attend(Some([keys, values]), self.graph.add_kv_layer(attention)?, attention)
+    }
+
+    /// Multiplies each head by the sigmoid of one number, which a module projects from `control`.
+    pub fn gate_heads(&self, control: &Self, module: &str, head_size: usize) -> Result<Self> {
+        let heads = self.width / head_size;
+        let gates = control.linear_padded(module, TensorRole::SmallMatrix, Some(heads))?;
+        let spread =
+            gates.shuffle((0..self.width).map(|column| column / head_size).collect(), heads.next_multiple_of(4))?;
+        spread.gate(Activation::Sigmoid, self)
     }
 
     /// Projects to queries, keys and values, by three matrices or by one fused `attn_qkv`.
@@ -125,6 +203,9 @@ impl<'g> Tensor<'g> {
         let [queries, keys] = [heads.queries, heads.keys].map(|count| count * heads.size);
         let all = self.linear("attn_qkv")?;
         all.expect_width(queries + 2 * keys)?;
+        if self.graph.is_set(INTERLEAVES_HEADS)? {
+            return all.deinterleave(heads.size);
+        }
         Ok([all.columns(0, queries)?, all.columns(queries, keys)?, all.columns(queries + keys, keys)?])
     }
 
@@ -136,34 +217,58 @@ impl<'g> Tensor<'g> {
         kv_layer: usize,
         attention: AttentionConfig,
     ) -> Result<Self> {
-        let (graph, AttentionConfig { scale, window, rope, .. }) = (self.graph, attention);
+        let (graph, AttentionConfig { scores, window, rope, .. }) = (self.graph, attention);
         let (heads, stored) = (graph.heads(attention)?, graph.plan.borrow().kv_layers[kv_layer]);
-        let fits = (stored.heads, stored.head_size, stored.rope) == (heads.keys, heads.size, rope);
         ensure!(
-            fits,
+            stored == graph.kv_layer(attention)?,
             InvalidModel,
             "the layer of {} shares the keys and values of a layer with other heads",
             graph.latest_weight()
         );
 
-        let prepare = |mut x: Self, count: usize, norm| {
-            x.expect_width(count * heads.size)?;
-            if attention.qk_norm {
-                x = x.rms_norm_each(heads.size, Some(norm))?;
-            }
-            rope.into_iter().for_each(|rope| graph.push(Op::Rope { target: x.value, rope }));
-            Ok::<_, weft_core::error::Error>(x.value)
-        };
         let width = self.width;
-        let queries = prepare(self, heads.queries, "attn_q_norm")?;
+        let queries = self.norm_and_rotate(heads.queries, "attn_q_norm", rope.map(|rope| rope.queries), attention)?;
         if let Some([keys, values]) = keys_and_values {
-            let keys = prepare(keys, heads.keys, "attn_k_norm")?;
+            let keys = keys.norm_and_rotate(heads.keys, "attn_k_norm", stored.rope, attention)?;
             values.expect_width(heads.keys * heads.size)?;
             graph.push(Op::Store { keys, values: values.value, kv_layer });
         }
         if window.is_some() {
             graph.plan.borrow_mut().window = window;
         }
-        graph.produce(width, |out| Op::Attention { queries, kv_layer, scale, windowed: window.is_some(), out })
+        graph.produce(width, |out| Op::Attention { queries, kv_layer, scores, windowed: window.is_some(), out })
+    }
+
+    fn norm_and_rotate(
+        mut self,
+        heads: usize,
+        norm: &str,
+        rope: Option<usize>,
+        attention: AttentionConfig,
+    ) -> Result<Value> {
+        let (graph, size) = (self.graph, attention.head_size);
+        self.expect_width(heads * size)?;
+        match attention.qk_norm {
+            QkNorm::EachHead => self = self.rms_norm_each(size, Some(norm))?,
+            QkNorm::AllHeads => self = self.rms_norm(norm)?,
+            QkNorm::None | QkNorm::AfterRope => {}
+        }
+        // A score is the same in any order of the dimensions, as long as queries and keys agree on it.
+        if let Some(pairs) = attention.rope.and_then(|rotation| rotation.reordered_pairs) {
+            ensure!(
+                attention.qk_norm != QkNorm::AfterRope,
+                Unsupported,
+                "RoPE on {} dimensions is not supported",
+                2 * pairs
+            );
+            self =
+                self.shuffle((0..pairs).flat_map(|pair| [pair, pair + pairs]).chain(2 * pairs..size).collect(), size)?;
+        }
+        rope.into_iter().for_each(|rope| graph.push(Op::Rope { target: self.value, rope }));
+        if attention.qk_norm == QkNorm::AfterRope {
+            graph.plan.borrow_mut().norms_rotated_keys = true;
+            self = self.rms_norm_each(size, Some(norm))?;
+        }
+        Ok(self.value)
     }
 }

@@ -1,6 +1,7 @@
 //! Runs a family's forward pass on a graph, and checks and finishes the plan that it wrote.
 
 use super::builder::{Constants, Graph};
+use super::pooled_head::PooledHead;
 use super::registry::TensorUsage;
 use super::tensor::Tensor;
 use weft_core::error::{Result, ensure};
@@ -11,24 +12,35 @@ use weft_formats::keys::{FROM_CHECKPOINT, TIED_OUTPUT};
 /// A family's forward pass. It writes its layers to the graph, and returns the final hidden state.
 pub type Forward = for<'g> fn(&'g Graph<'g>) -> Result<Tensor<'g>>;
 
+/// Writes what a family does to a pooled vector, if this model has such a head.
+pub type PooledForward = for<'g> fn(&'g Graph<'g>) -> Result<Option<Tensor<'g>>>;
+
+/// All that a family writes.
+#[derive(Clone, Copy)]
+pub struct Passes {
+    pub forward: Forward,
+    /// That of its multi-token head, which some of its files have.
+    pub multi_token_head: Option<Forward>,
+    pub pooled_head: Option<PooledForward>,
+}
+
 /// What a family's forward passes make of a manifest.
 #[derive(Default)]
 pub struct Plans {
     pub model: Plan,
     pub multi_token_head: Option<Plan>,
+    pub pooled_head: Option<PooledHead>,
     /// What each tensor of the manifest is used for.
     pub usages: Vec<TensorUsage>,
 }
 
 pub fn build_plan(
-    forward: Forward,
-    multi_token_head: Option<Forward>,
+    Passes { forward, multi_token_head, pooled_head }: Passes,
     manifest: &Manifest,
     vocab_size: usize,
     constants: &Constants,
 ) -> Result<Plans> {
     let graph = Graph::new(manifest, vocab_size, constants)?;
-    graph.refuse_experts()?;
     graph.registry.borrow_mut().expect_duplicate(TIED_OUTPUT);
     let is_causal = graph.setting("attention.causal")?;
     graph.plan.borrow_mut().bidirectional = is_causal == Some(false);
@@ -38,13 +50,14 @@ pub fn build_plan(
     let agrees = is_causal.is_none_or(|is_causal| is_causal != plan.bidirectional);
     ensure!(agrees, Unsupported, "the model sets attention.causal, but Weft's {architecture} is bidirectional");
     ensure!(
-        !plan.bidirectional || can_rewind && plan.window.is_none(),
+        !plan.bidirectional || can_rewind && (plan.window.is_none() || graph.is_encoder.get()),
         Unsupported,
         "the model is bidirectional (is_causal or attention.causal is false), which is not supported with a sliding \
          window or recurrent layers"
     );
     ensure!(can_rewind || plan.long_above.is_none(), Unsupported, "LongRoPE is not supported with recurrent layers");
     keep_outputs(&mut plan);
+    let pooled_head = build_pooled_head(pooled_head, &graph)?;
     let multi_token_head =
         multi_token_head.filter(|_| plan.projection.is_some()).and_then(|head| build_head(head, &graph));
     if graph.is_set(FROM_CHECKPOINT)? {
@@ -53,7 +66,22 @@ pub fn build_plan(
     }
     let usages = graph.registry.borrow().usages(graph.architecture)?;
     graph.refuse_unread_settings(&plan)?;
-    Ok(Plans { model: plan, multi_token_head, usages })
+    Ok(Plans { model: plan, multi_token_head, pooled_head, usages })
+}
+
+/// The family's own head, and then any Dense modules.
+fn build_pooled_head<'g>(forward: Option<PooledForward>, graph: &'g Graph<'g>) -> Result<Option<PooledHead>> {
+    let mut x = forward.map_or(Ok(None), |forward| forward(graph))?;
+    let (classifies, dense) = (graph.is_classifier(), graph.dense_modules()?);
+    ensure!(!classifies || dense.is_empty(), Unsupported, "Dense modules are not supported in a classifier");
+    for (module, activation) in dense {
+        x = Some(x.map_or_else(|| graph.pooled(), Ok)?.dense(&module)?.activate(activation));
+    }
+    Ok(x.map(|Tensor { value, width, .. }| {
+        graph.push(Op::KeepOutputs { targets: vec![value] });
+        let plan = Plan { hidden: value, vocab_size: graph.vocab_size, ..graph.plan.take() };
+        PooledHead { plan: plan.into(), size: width, classifies }
+    }))
 }
 
 /// `None` if the file has no whole head. The model answers the same without one, so that is no reason to refuse it.
@@ -72,7 +100,7 @@ fn build_head<'g>(forward: Forward, graph: &'g Graph<'g>) -> Option<Plan> {
 /// Inserts [`Op::KeepOutputs`]. Later tokens depend on an entry only through its keys, values and recurrent state. So
 /// after the last operation that writes those, only the entries that asked for an output need to go on.
 fn keep_outputs(plan: &mut Plan) {
-    let writes_state = |op: &Op| matches!(op, Op::Store { .. } | Op::Convolve { .. } | Op::DeltaRule(_));
+    let writes_state = |op: &Op| matches!(op, Op::Store { .. }) || op.state().is_some();
     let cut = 1 + plan.ops.iter().rposition(writes_state).unwrap_or(0);
     let (before, after) = plan.ops.split_at(cut);
     // Values are numbered in the order in which they are made.

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use weft_core::error::Result;
 use weft_core::plan::{Op, Plan, Weight};
-use weft_formats::Manifest;
+use weft_formats::{Manifest, Value};
 
 /// The names and numbers of the tensors in [`TensorRole::Constant`]. It is empty until the weights have been read.
 pub type Constants = Vec<(String, Vec<f32>)>;
@@ -19,6 +19,10 @@ pub struct Graph<'a> {
     pub(super) layer: Cell<Option<usize>>,
     /// The settings that the family has asked for, without the architecture's prefix.
     pub(super) read: RefCell<BTreeSet<String>>,
+    /// What [`Graph::assume`] was given.
+    pub(super) assumed: RefCell<Vec<(&'static str, &'static Value)>>,
+    /// Whether the family itself is bidirectional, and not a decoder that a setting has made so.
+    pub(super) is_encoder: Cell<bool>,
     pub(super) registry: RefCell<TensorRegistry<'a>>,
     pub(super) plan: RefCell<Plan>,
 }
@@ -32,6 +36,8 @@ impl<'a> Graph<'a> {
             constants,
             layer: None.into(),
             read: RefCell::default(),
+            assumed: RefCell::default(),
+            is_encoder: false.into(),
             registry: TensorRegistry::new(&manifest.tensors)?.into(),
             plan: Plan { vocab_size, ..Plan::default() }.into(),
         })
@@ -41,13 +47,18 @@ impl<'a> Graph<'a> {
         self.plan.borrow_mut().ops.push(op);
     }
 
-    fn full_name(&self, name: &str) -> String {
+    pub(super) fn full_name(&self, name: &str) -> String {
         self.layer.get().map_or_else(|| name.into(), |layer| format!("blk.{layer}.{name}"))
     }
 
     /// Whether the model has a tensor of this name.
     pub fn has(&self, name: &str) -> bool {
         self.registry.borrow().has(&self.full_name(name))
+    }
+
+    /// Whether any layer has a module. If one has, all that can must, so this is how to ask for an optional one.
+    pub fn layers_have(&self, module: &str) -> Result<bool> {
+        Ok((0..self.layer_count()?).any(|layer| self.registry.borrow().has(&format!("blk.{layer}.{module}.weight"))))
     }
 
     /// Marks a module's tensors as unused, so that they are neither loaded nor refused.

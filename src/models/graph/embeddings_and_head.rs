@@ -5,7 +5,7 @@ use super::registry::TensorRole;
 use super::tensor::Tensor;
 use weft_core::error::Result;
 use weft_core::plan::{Lookup, Op, Projection};
-use weft_formats::keys::UNTIED;
+use weft_formats::keys::{CLASSIFIES_TOKENS, UNTIED};
 
 impl<'g> Graph<'g> {
     /// Each entry's input: its token's embedding, or its vector. A family makes no tensor before this one.
@@ -40,6 +40,7 @@ impl<'g> Graph<'g> {
     /// Lets each token attend to those after it too, as in an encoder.
     pub fn make_bidirectional(&self) {
         self.plan.borrow_mut().bidirectional = true;
+        self.is_encoder.set(true);
     }
 
     pub fn is_bidirectional(&self) -> bool {
@@ -73,6 +74,11 @@ impl<'g> Graph<'g> {
 
     pub fn is_classifier(&self) -> bool {
         self.has("cls.output.weight")
+    }
+
+    /// Whether its classifier labels each token, and not a whole text.
+    pub fn classifies_tokens(&self) -> Result<bool> {
+        self.is_set(CLASSIFIES_TOKENS)
     }
 
     /// Projects `features` to the logits of a classifier's labels, in place of a vocabulary's.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use weft_core::error::{Result, bail, ensure, error};
 use weft_core::plan::Weight;
-use weft_formats::TensorInfo;
+use weft_formats::{TensorInfo, TensorLayout};
 
 /// What a tensor is used for, which decides how it is loaded and whether it is quantised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,14 @@ pub struct TensorUsage {
     pub weight: Option<Weight>,
     /// Whether only the multi-token head reads it, so that it plays no part in any answer.
     pub only_drafts: bool,
+    /// Where a file has a tensor for each expert, they are stacked into one weight. This is its place among so many.
+    pub place: (usize, usize),
+}
+
+impl TensorUsage {
+    fn without_weight(role: TensorRole) -> Self {
+        Self { role, weight: None, only_drafts: false, place: (0, 1) }
+    }
 }
 
 #[derive(Clone)]
@@ -72,18 +80,14 @@ impl<'a> TensorRegistry<'a> {
     /// Leaves out the tensors whose names start with `prefix`, unless something reads them.
     pub fn ignore(&mut self, prefix: &str) {
         for (_, &index) in self.by_name.range(prefix..).take_while(|(name, _)| name.starts_with(prefix)) {
-            self.usages[index].get_or_insert(TensorUsage {
-                role: TensorRole::Ignored,
-                weight: None,
-                only_drafts: false,
-            });
+            self.usages[index].get_or_insert(TensorUsage::without_weight(TensorRole::Ignored));
         }
     }
 
     /// Marks a tensor, if the model has it, as a second copy of another.
     pub fn expect_duplicate(&mut self, name: &str) {
         if let Some(&index) = self.by_name.get(name) {
-            self.usages[index] = Some(TensorUsage { role: TensorRole::Duplicate, weight: None, only_drafts: false });
+            self.usages[index] = Some(TensorUsage::without_weight(TensorRole::Duplicate));
         }
     }
 
@@ -95,21 +99,47 @@ impl<'a> TensorRegistry<'a> {
         columns: usize,
         rows: Option<usize>,
     ) -> Result<(TensorUsage, usize)> {
+        let index = self.find(name, role, columns, rows)?;
+        self.usages[index].take_if(|usage| usage.role == TensorRole::Ignored);
+        let usage = *self.usages[index].get_or_insert_with(|| {
+            let weight = (role != TensorRole::Constant).then_some(Weight(self.count));
+            self.count += usize::from(weight.is_some());
+            TensorUsage { role, weight, only_drafts: self.only_drafts, place: (0, 1) }
+        });
+        let tensor = &self.tensors[index];
+        if tensor.layout == TensorLayout::Codes {
+            let scales = self.find(&format!("{name}{}", TensorInfo::SCALES), role, columns, Some(tensor.rows))?;
+            self.usages[scales] = Some(usage);
+        }
+        Ok((usage, tensor.rows))
+    }
+
+    /// Stacks the matrices "MODULE.0.weight", "MODULE.1.weight" and so on. Returns their weight, and the rows of each.
+    pub fn take_stack(&mut self, module: &str, count: usize, columns: usize) -> Result<(TensorUsage, usize)> {
+        let name_of = |expert| format!("{module}.{expert}.weight");
+        let (usage, rows) = self.take(&name_of(0), TensorRole::Matrix, columns, None)?;
+        let kind = self.tensors[self.by_name[name_of(0).as_str()]].kind;
+        for expert in 0..count {
+            let index = self.find(&name_of(expert), usage.role, columns, Some(rows))?;
+            ensure!(self.tensors[index].kind == kind, Unsupported, "the experts of {module} differ in their types");
+            self.usages[index] = Some(TensorUsage { place: (expert, count), ..usage });
+        }
+        Ok((usage, rows))
+    }
+
+    /// Checks a tensor's shape and type, and returns its index.
+    fn find(&mut self, name: &str, role: TensorRole, columns: usize, rows: Option<usize>) -> Result<usize> {
         let Some(&index) = self.by_name.get(name) else { bail!(InvalidModel, "tensor {name} is missing") };
         let tensor = &self.tensors[index];
         tensor.require_known_type()?;
         let (found, expected) = ([tensor.columns, tensor.rows], [columns, rows.unwrap_or(tensor.rows)]);
-        ensure!(found == expected, InvalidModel, "tensor {name} has shape {found:?} where {expected:?} is expected");
+        // Mamba's numbers for each head are a column in GGUF.
+        let fits = found == expected || role == TensorRole::Vector && rows == Some(1) && found == [1, columns];
+        ensure!(fits, InvalidModel, "tensor {name} has shape {found:?} where {expected:?} is expected");
         let usable = tensor.kind.is_float()
             || matches!(role, TensorRole::Matrix | TensorRole::VocabMatrix | TensorRole::SmallMatrix);
         ensure!(usable, Unsupported, "tensor {name} is quantised, as {:?}, but vectors must be floats", tensor.kind);
         self.latest = &tensor.name;
-        self.usages[index].take_if(|usage| usage.role == TensorRole::Ignored);
-        let usage = self.usages[index].get_or_insert_with(|| {
-            let weight = (role != TensorRole::Constant).then_some(Weight(self.count));
-            self.count += usize::from(weight.is_some());
-            TensorUsage { role, weight, only_drafts: self.only_drafts }
-        });
-        Ok((*usage, tensor.rows))
+        Ok(index)
     }
 }

@@ -5,11 +5,22 @@ use super::builder::Graph;
 use std::f64::consts::TAU;
 use weft_core::error::{Result, bail, ensure};
 use weft_core::plan::{Pairing, Plan, Rope};
-use weft_formats::keys::{ROPE_DIVISORS, ROTATES_HALVES};
+use weft_formats::keys::{FROM_CHECKPOINT, ROPE_DIVISORS, ROPE_LONG_DIVISORS, ROTATES_HALVES};
+
+/// How a layer rotates its heads.
+#[derive(Clone, Copy)]
+pub struct Rotation {
+    /// The RoPE of its keys and that of its queries, as indices into the plan's list.
+    pub(super) keys: usize,
+    pub(super) queries: usize,
+    /// Back ends rotate whole vectors of four pairs. Where a head's halves have another number of pairs, which is this, its
+    /// dimensions are first put side by side, and the last vector is filled with pairs that do not turn.
+    pub(super) reordered_pairs: Option<usize>,
+}
 
 impl Graph<'_> {
-    /// Adds the model's RoPE to the plan, with the scaling that its settings ask for, and returns its index.
-    pub(super) fn rope(&self, head_size: usize, pairing: Pairing) -> Result<usize> {
+    /// Adds the model's RoPE to the plan, with the scaling that its settings ask for.
+    pub(super) fn rope(&self, head_size: usize, pairing: Pairing) -> Result<Rotation> {
         let (mut rope, base) = self.plain_rope(head_size, pairing, "")?;
         let pairs = rope.frequencies.len();
         let trained = self.required("context_length")?;
@@ -39,8 +50,11 @@ impl Graph<'_> {
                         pairs as f64 * (original as f64 / (TAU * rotations)).ln() / base.ln(),
                     )
                 };
-                let low = pair_for_rotations("rope.scaling.yarn_beta_fast", 32.0)?.floor().max(0.0);
-                let high = pair_for_rotations("rope.scaling.yarn_beta_slow", 1.0)?.ceil().min(2.0 * pairs as f64 - 1.0);
+                let low = pair_for_rotations("rope.scaling.yarn_beta_fast", 32.0)?;
+                let high = pair_for_rotations("rope.scaling.yarn_beta_slow", 1.0)?;
+                let truncates = self.setting("rope.scaling.yarn_truncate")?.unwrap_or(true);
+                let (low, high) = if truncates { (low.floor(), high.ceil()) } else { (low, high) };
+                let (low, high) = (low.max(0.0), high.min(2.0 * pairs as f64 - 1.0));
                 for (pair, frequency) in rope.frequencies.iter_mut().enumerate() {
                     let stretched = ((pair as f64 - low) / (high - low).max(0.001)).clamp(0.0, 1.0);
                     *frequency *= 1.0 - stretched + stretched / factor;
@@ -56,7 +70,21 @@ impl Graph<'_> {
         if let Some(divisors) = divisors {
             rope.frequencies = divide(divisors, &rope.frequencies)?;
         }
-        Ok(self.add_rope(rope))
+        let temperature = self.nonzero_setting("attention.temperature_scale")?;
+        let usable = temperature.is_none() || 2 * pairs == head_size && original > 0;
+        ensure!(usable, Unsupported, "attention.temperature_scale needs RoPE on whole heads, and an original context");
+        let mut rotation = self.add_rope(rope.clone())?;
+        if let Some(scale) = temperature {
+            rotation.queries = self.add_rope(Rope { temperature: Some((scale.into(), original as u32)), ..rope })?.keys;
+        }
+        Ok(rotation)
+    }
+
+    /// Refuses a GGUF file without the divisors that all of its family's models have.
+    pub fn require_rope_divisors(&self) -> Result<()> {
+        let is_whole = self.has("rope_freqs.weight") || self.is_set(FROM_CHECKPOINT)?;
+        ensure!(is_whole, InvalidModel, "tensor rope_freqs.weight is missing");
+        Ok(())
     }
 
     /// YaRN's factor on queries and keys. llama.cpp's converter writes two different settings under `yarn_attn_factor`.
@@ -65,18 +93,21 @@ impl Graph<'_> {
     fn yarn_magnitude(&self, factor: f64) -> Result<f64> {
         let own = 1.0 + 0.1 * factor.max(1.0).ln();
         let stated = self.nonzero_setting("rope.scaling.yarn_attn_factor")?.map(f64::from);
-        Ok(stated.filter(|stated| (stated * own - 1.0).abs() > 1e-6).unwrap_or(own))
+        // This is `mscale_all_dim` in `transformers`.
+        let multiplier = self.nonzero_setting("rope.scaling.yarn_log_multiplier")?.map_or(0.0, f64::from);
+        let divided = own / (1.0 + multiplier * (own - 1.0));
+        Ok(stated.filter(|stated| (stated * own - 1.0).abs() > 1e-6).unwrap_or(divided))
     }
 
     /// Adds the RoPE of windowed layers. They never look far back, so it is not scaled.
-    pub(super) fn window_rope(&self, head_size: usize, pairing: Pairing) -> Result<usize> {
-        Ok(self.add_rope(self.plain_rope(head_size, pairing, "_swa")?.0))
+    pub(super) fn window_rope(&self, head_size: usize, pairing: Pairing) -> Result<Rotation> {
+        self.add_rope(self.plain_rope(head_size, pairing, "_swa")?.0)
     }
 
     /// A RoPE without scaling, and its base frequency. `suffix` ends the keys of its settings.
     fn plain_rope(&self, head_size: usize, pairing: Pairing, suffix: &str) -> Result<(Rope, f64)> {
         let dimensions = self.setting(&format!("rope.dimension_count{suffix}"))?.unwrap_or(head_size);
-        let usable = (1..=head_size).contains(&dimensions) && dimensions.is_multiple_of(Plan::WIDTH_UNIT);
+        let usable = (1..=head_size).contains(&dimensions) && dimensions.is_multiple_of(2);
         ensure!(usable, Unsupported, "RoPE on {dimensions} of a head's {head_size} dimensions is not supported");
         let base = self.setting::<f32>(&format!("rope.freq_base{suffix}"))?.map_or(1e4, f64::from);
         ensure!(base > 1.0, InvalidModel, "the RoPE base is {base}");
@@ -86,6 +117,7 @@ impl Graph<'_> {
             frequencies: (0..dimensions / 2).map(|pair| base.powf(-2.0 * pair as f64 / dimensions as f64)).collect(),
             long_frequencies: None,
             magnitude: 1.0,
+            temperature: None,
         };
         Ok((rope, base))
     }
@@ -102,13 +134,22 @@ impl Graph<'_> {
         if long.is_some() {
             return Ok([short, long]);
         }
-        let stated = self.manifest.metadata.get::<&[f32]>(ROPE_DIVISORS)?;
-        Ok([self.constants("rope_freqs.weight", pairs)?.or(stated.map(<[f32]>::to_vec)), None])
+        let stated = |key| self.manifest.metadata.get::<&[f32]>(key).map(|stated| stated.map(<[f32]>::to_vec));
+        Ok([self.constants("rope_freqs.weight", pairs)?.or(stated(ROPE_DIVISORS)?), stated(ROPE_LONG_DIVISORS)?])
     }
 
-    fn add_rope(&self, rope: Rope) -> usize {
+    fn add_rope(&self, mut rope: Rope) -> Result<Rotation> {
+        let (pairs, mut reordered_pairs) = (rope.frequencies.len(), None);
+        let whole = pairs.next_multiple_of(Plan::WIDTH_UNIT / 2);
+        if whole != pairs {
+            let usable = rope.magnitude == 1.0 && rope.long_frequencies.is_none();
+            ensure!(usable, Unsupported, "RoPE on {} dimensions is not supported with this scaling", 2 * pairs);
+            reordered_pairs =
+                (std::mem::replace(&mut rope.pairing, Pairing::Adjacent) == Pairing::Halves).then_some(pairs);
+            rope.frequencies.resize(whole, 0.0);
+        }
         let ropes = &mut self.plan.borrow_mut().ropes;
         ropes.push(rope);
-        ropes.len() - 1
+        Ok(Rotation { keys: ropes.len() - 1, queries: ropes.len() - 1, reordered_pairs })
     }
 }

@@ -2,22 +2,32 @@
 //! "llama.block_count".
 
 use super::builder::Graph;
-use weft_core::error::{Result, ensure, error};
+use weft_core::error::{Result, bail, ensure, error};
 use weft_core::plan::Activation;
-use weft_formats::FromValue;
 use weft_formats::keys::EXACT_GELU;
+use weft_formats::{FromValue, Value};
 
 const MAX_LAYERS: usize = 1024;
 
 impl<'g> Graph<'g> {
     pub fn setting<T: FromValue<'g>>(&self, key: &str) -> Result<Option<T>> {
         self.read.borrow_mut().insert(key.into());
-        self.manifest.metadata.get(&format!("{}.{key}", self.architecture))
+        let assumed = self.assumed.borrow().iter().find(|(its_key, _)| *its_key == key).map(|&(_, value)| value);
+        Ok(self.manifest.metadata.get(&format!("{}.{key}", self.architecture))?.or(assumed.and_then(T::from_value)))
     }
 
     pub fn required<T: FromValue<'g>>(&self, key: &str) -> Result<T> {
+        self.setting(key)?.map_or_else(|| self.manifest.metadata.require(&format!("{}.{key}", self.architecture)), Ok)
+    }
+
+    /// Gives a setting a value for files that lack it. llama.cpp has many such values built in, so GGUF files omit them.
+    pub fn assume(&self, key: &'static str, value: &'static Value) {
+        self.assumed.borrow_mut().push((key, value));
+    }
+
+    /// Marks a setting as one that changes nothing.
+    pub fn ignore_setting(&self, key: &str) {
         self.read.borrow_mut().insert(key.into());
-        self.manifest.metadata.require(&format!("{}.{key}", self.architecture))
     }
 
     /// A setting that files leave out, or set to 0, where it does not apply.
@@ -36,6 +46,11 @@ impl<'g> Graph<'g> {
     pub fn gelu(&self, usual: Activation) -> Result<Activation> {
         let stated = self.manifest.metadata.get(EXACT_GELU)?;
         Ok(stated.map_or(usual, |is_exact| if is_exact { Activation::ExactGelu } else { Activation::Gelu }))
+    }
+
+    /// The activation that a setting names, or else `usual`.
+    pub fn activation(&self, key: &str, usual: Activation) -> Result<Activation> {
+        self.setting(key)?.map_or(Ok(usual), activation_named)
     }
 
     /// Whether a flag is true. `key` is its whole name, without an implied prefix.
@@ -74,10 +89,18 @@ impl<'g> Graph<'g> {
             self.layer.get()
         }))
     }
+}
 
-    pub(super) fn refuse_experts(&self) -> Result<()> {
-        let experts = self.setting("expert_count")?.unwrap_or(0u32);
-        ensure!(experts == 0, Unsupported, "the model is a mixture of {experts} experts; Weft runs dense models");
-        Ok(())
-    }
+/// Takes one of the names that `transformers` has for activations.
+pub(super) fn activation_named(name: &str) -> Result<Activation> {
+    Ok(match name {
+        "gelu" | "gelu_python" => Activation::ExactGelu,
+        "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" => Activation::Gelu,
+        "silu" | "swish" => Activation::Silu,
+        "relu" => Activation::Relu,
+        "sigmoid" => Activation::Sigmoid,
+        "tanh" => Activation::Tanh,
+        "linear" => Activation::Identity,
+        _ => bail!(Unsupported, "the activation \"{name:.100}\" is not supported"),
+    })
 }

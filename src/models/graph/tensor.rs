@@ -36,8 +36,13 @@ impl<'g> Graph<'g> {
 impl<'g> Tensor<'g> {
     /// Multiplies by a module's weight, and adds its bias if it has one.
     pub fn linear(&self, module: &str) -> Result<Self> {
-        let (op, rows) = self.product(module, None)?;
+        let (op, rows) = self.product(module, TensorRole::Matrix, None)?;
         self.graph.produce(rows, op)
+    }
+
+    /// Like [`Self::linear`], for a result with a column for each head or expert, of which there may be any number.
+    pub(super) fn linear_padded(&self, module: &str, role: TensorRole, rows: Option<usize>) -> Result<Self> {
+        self.product(module, role, rows).map(|(op, rows)| self.graph.produce_padded(rows, op))
     }
 
     /// Looks up a module's matrix. Returns the operation that multiplies by it, given its result, and the matrix's
@@ -45,9 +50,10 @@ impl<'g> Tensor<'g> {
     pub(super) fn product(
         &self,
         module: &str,
+        role: TensorRole,
         rows: Option<usize>,
     ) -> Result<(impl FnOnce(Value) -> Op + use<>, usize)> {
-        let (weight, rows) = self.graph.weight(&format!("{module}.weight"), TensorRole::Matrix, self.width, rows)?;
+        let (weight, rows) = self.graph.weight(&format!("{module}.weight"), role, self.width, rows)?;
         let (input, bias) = (self.value, self.graph.bias(module, rows)?);
         Ok((move |out| Op::MatMul { input, weight, bias, out }, rows))
     }
@@ -98,6 +104,12 @@ impl<'g> Tensor<'g> {
         Ok(std::array::from_fn(|index| part(index * run)))
     }
 
+    /// Of each `stride` columns, takes those that `pattern` lists.
+    pub(super) fn shuffle(&self, pattern: Vec<usize>, stride: usize) -> Result<Self> {
+        let width = self.width.div_ceil(stride) * pattern.len();
+        self.graph.produce(width, |out| Op::Shuffle { input: self.value, pattern, stride, out })
+    }
+
     /// Cuts each row into `N` equal parts.
     pub fn split<const N: usize>(&self) -> Result<[Self; N]> {
         self.deinterleave(self.width / N)
@@ -134,7 +146,23 @@ impl<'g> Tensor<'g> {
 
     /// `down(function(gate(x)) * up(x))`, which is SwiGLU for SiLU and GeGLU for GELU.
     pub fn gated_feed_forward(&self, function: Activation) -> Result<Self> {
-        self.linear("ffn_gate")?.gate(function, &self.linear("ffn_up")?)?.linear("ffn_down")
+        self.gated_feed_forward_of("", function)
+    }
+
+    /// `suffix` ends the names of the modules. Gate and up may be one matrix.
+    pub(super) fn gated_feed_forward_of(&self, suffix: &str, function: Activation) -> Result<Self> {
+        let linear = |module| self.linear(&format!("{module}{suffix}"));
+        let [gate, up] = match self.graph.has(&format!("ffn_gate_up{suffix}.weight")) {
+            true => linear("ffn_gate_up")?.split()?,
+            false => [linear("ffn_gate")?, linear("ffn_up")?],
+        };
+        gate.gate(function, &up)?.linear(&format!("ffn_down{suffix}"))
+    }
+
+    /// A [`Self::gated_feed_forward`] whose `ffn_up` holds the gate and then the up projection.
+    pub fn fused_feed_forward(&self, function: Activation) -> Result<Self> {
+        let [gate, up] = self.linear("ffn_up")?.split()?;
+        gate.gate(function, &up)?.linear("ffn_down")
     }
 
     /// `down(function(up(x)))`

@@ -18,13 +18,17 @@ const HARMLESS: &[&str] = &[
     "context_length",
     "pooling_type",
     "classifier.output_labels",
+    "classifier.pooling_type",
     // The tensors show these sizes, or that the model has no such part.
     "vocab_size",
     "feed_forward_length",
     "attention.value_length",
     "attention.layer_norm_epsilon",
     "attention.layer_norm_rms_epsilon",
-    "expert_",
+    "expert_feed_forward_length",
+    "expert_shared_feed_forward_length",
+    "leading_dense_block_count",
+    "dense_",
     "ssm.conv_kernel",
     "ssm.group_count",
     "ssm.inner_size",
@@ -35,6 +39,7 @@ const HARMLESS: &[&str] = &[
     "rope.scaling.finetuned",
     "rope.scaling.yarn_attn_factor",
     "rope.scaling.yarn_beta_",
+    "rope.scaling.yarn_truncate",
     // These concern pictures and sound. In a text, all axes of a rotation have the same position.
     "rope.dimension_sections",
     "rope.section_order",
@@ -64,7 +69,11 @@ impl Graph<'_> {
         match (setting, value) {
             _ if starts_with_any(setting, HARMLESS) || setting.ends_with("_token_id") => true,
             // Granite's files have RoPE's settings even where they turn it off.
-            _ if setting.starts_with("rope.") && plan.ropes.is_empty() && self.architecture == "granite" => true,
+            _ if setting.starts_with("rope.") && plan.ropes.is_empty() && self.architecture.starts_with("granite") => {
+                true
+            }
+            _ if setting.starts_with("expert_") && setting != "expert_count" && !plan.has_experts() => true,
+            ("expert_group_count" | "expert_group_used_count", Value::Int(1)) => true,
             ("attention.sliding_window", &Value::Int(window)) if window > 0 => {
                 self.required::<u32>("context_length").is_ok_and(|trained| window >= trained.into())
             }
@@ -72,7 +81,6 @@ impl Graph<'_> {
             ("embedding_length_out", &Value::Int(width)) if width > 0 => width == plan.embedding_size() as i64,
             ("embedding_scale" | "logit_scale" | "residual_scale", Value::Float(1.0)) => true,
             ("rope.scaling.yarn_ext_factor", Value::Float(factor)) => *factor == 1.0,
-            ("rope.scaling.yarn_truncate", Value::Bool(truncates)) => *truncates,
             ("tensor_data_layout", Value::String(layout)) => layout == "Meta AI original pth" || layout == "reference",
             // In GGUF, zero or false says that a model lacks the feature.
             (_, Value::Int(0) | Value::Float(0.0) | Value::Bool(false)) => true,

@@ -4,7 +4,7 @@
 //! correction of a model's arithmetic goes into `revised`.
 
 use weft_core::plan::{Pairing, Plan};
-use weft_formats::keys::{EXACT_GELU, ROPE_DIVISORS};
+use weft_formats::keys::{EXACT_GELU, ROPE_DIVISORS, ROPE_LONG_DIVISORS};
 use weft_formats::{Metadata, Value};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
@@ -46,17 +46,42 @@ pub fn of_settings(metadata: &Metadata, architecture: &str, plan: &Plan) -> Xxh3
         if key != ROPE_DIVISORS && !setting.is_some_and(|setting| SETTINGS.contains(&setting)) {
             continue;
         }
-        hash.update(key.as_bytes());
-        match value {
-            Value::Int(number) => hash.update(&number.to_le_bytes()),
-            Value::Float(number) => hash.update(&number.to_le_bytes()),
-            Value::String(text) => hash.update(text.as_bytes()),
-            Value::Ints(numbers) => hash.update(bytemuck::cast_slice(numbers)),
-            Value::Floats(numbers) => hash.update(bytemuck::cast_slice(numbers)),
-            Value::Bool(_) | Value::Strings(_) => {}
-        }
+        add_setting(&mut hash, key, value);
     }
     hash
+}
+
+fn add_setting(hash: &mut Xxh3Default, key: &str, value: &Value) {
+    hash.update(key.as_bytes());
+    match value {
+        Value::Int(number) => hash.update(&number.to_le_bytes()),
+        Value::Float(number) => hash.update(&number.to_le_bytes()),
+        Value::String(text) => hash.update(text.as_bytes()),
+        Value::Ints(numbers) => hash.update(bytemuck::cast_slice(numbers)),
+        Value::Floats(numbers) => hash.update(bytemuck::cast_slice(numbers)),
+        Value::Bool(_) | Value::Strings(_) => {}
+    }
+}
+
+/// A hash of each setting that changes a model's numbers, and that [`SETTINGS`] lacks.
+fn further_settings(metadata: &Metadata, architecture: &str, plan: &Plan) -> impl Iterator<Item = u32> {
+    let counts = move |(key, value): &(&str, &Value)| match key.strip_prefix(architecture).unwrap_or(key) {
+        ROPE_LONG_DIVISORS => true,
+        ".expert_used_count" | ".expert_gating_func" | ".expert_weights_norm" | ".expert_weights_scale" => {
+            plan.has_experts()
+        }
+        ".rope.scaling.yarn_truncate" => **value == Value::Bool(false),
+        ".attn_logit_softcapping"
+        | ".attention.temperature_scale"
+        | ".rope.scaling.yarn_log_multiplier"
+        | ".use_parallel_residual" => !matches!(value, Value::Int(0) | Value::Float(0.0) | Value::Bool(false)),
+        _ => false,
+    };
+    metadata.iter().filter(counts).map(|(key, value)| {
+        let mut hash = Xxh3Default::new();
+        add_setting(&mut hash, key, value);
+        hash.digest() as u32 ^ u32::from(*value == Value::Bool(true))
+    })
 }
 
 /// The fingerprint in saved states of format version 2. It equals `first`, that of version 1, unless the way in which
@@ -80,5 +105,7 @@ pub fn revised(first: u64, metadata: &Metadata, architecture: &str, plan: &Plan)
         _ => None,
     };
     let corrections = [correction, factor("rope.scaling.yarn_attn_factor")].into_iter().flatten();
-    corrections.fold(first, |hash, correction| xxh3_64_with_seed(&correction.to_le_bytes(), hash))
+    corrections
+        .chain(further_settings(metadata, architecture, plan))
+        .fold(first, |hash, correction| xxh3_64_with_seed(&correction.to_le_bytes(), hash))
 }

@@ -4,6 +4,7 @@
 use super::fingerprint;
 use super::kept_metadata::{public_metadata, sampling_defaults};
 use super::quantization::{Quantize, Sensitivity};
+use super::split_blocks::SplitBlocks;
 use super::tensors::{TensorToLoad, in_weight_order, to_vector, transpose};
 use super::tied_weights::TiedWeightsCheck;
 use super::vocabularies::vocabulary_difference;
@@ -28,6 +29,7 @@ pub struct Loader<B> {
     head: TaskHead,
     quantization: String,
     tied_weights: Option<Box<TiedWeightsCheck>>,
+    split_blocks: SplitBlocks,
     tensors: Vec<TensorToLoad>,
     constants: Constants,
     /// The index of the tensor that is arriving, and how many of its rows are stored.
@@ -53,7 +55,7 @@ fn plans_of(manifest: &Manifest, vocab_size: usize, constants: &Constants) -> Re
         return Ok(Plans { model: Plan { vocab_size, ..Plan::default() }, ..Plans::default() });
     }
     let family = families::named(manifest.metadata.require("general.architecture")?)?;
-    build_plan(family.forward, family.multi_token_head, manifest, vocab_size, constants)
+    build_plan(family.passes, manifest, vocab_size, constants)
 }
 
 fn shapes_of(tensors: &[TensorToLoad]) -> Vec<WeightShape> {
@@ -64,11 +66,12 @@ fn traits_of(metadata: &Metadata, architecture: &str, plan: &Plan, head: &TaskHe
     let stated_size = metadata.get(&format!("{architecture}.context_length"))?.unwrap_or(0);
     Ok(ModelTraits {
         name: metadata.get("general.name")?.unwrap_or(architecture).into(),
-        kind: match plan.projection {
+        kind: match head {
             _ if plan.ops.is_empty() => ModelKind::Vocabulary,
-            None => ModelKind::Encoder,
-            Some(projection) if projection.classifies => ModelKind::Reranker,
-            Some(_) => ModelKind::Decoder,
+            TaskHead::Embedding(_) if plan.projection.is_none() => ModelKind::Encoder,
+            TaskHead::Embedding(_) => ModelKind::Decoder,
+            TaskHead::Classifier(classifier) if !classifier.ranks() => ModelKind::Classifier,
+            _ => ModelKind::Reranker,
         },
         can_rewind: plan.can_rewind(),
         trained_context_size: plan.positions.map_or(stated_size, |positions| stated_size.min(positions as usize)),
@@ -94,14 +97,14 @@ impl<B: Backend> Loader<B> {
             ensure!(size > 0, InvalidModel, "the model's context_length is 0");
         }
         let (tokenizer, constants) = (Rc::new(Tokenizer::new(&manifest.metadata)?), Vec::new());
-        let Plans { model: plan, usages, .. } = plans_of(&manifest, tokenizer.vocab_size(), &constants)?;
-        let head = TaskHead::read(&manifest.metadata, architecture, &plan)?;
+        let Plans { model: plan, pooled_head, usages, .. } = plans_of(&manifest, tokenizer.vocab_size(), &constants)?;
+        let head = TaskHead::read(&manifest.metadata, architecture, &plan, pooled_head.as_ref())?;
         let traits = traits_of(&manifest.metadata, architecture, &plan, &head)?;
         let preprocessor = Preprocessor::new(tokenizer, &manifest.metadata, traits)?;
 
         let needed = manifest.tensors.iter().zip(usages).filter(|(_, usage)| usage.role != TensorRole::Ignored);
         let pools = manifest.metadata.get(&format!("{architecture}.pooling_type"))?.unwrap_or(0u32) != 0;
-        let sensitivity = Sensitivity::of(&plan, pools);
+        let sensitivity = Sensitivity::of(&plan, pools, !matches!(head, TaskHead::Embedding(_)));
         let to_load = |(info, usage): (&TensorInfo, TensorUsage)| {
             let stored_as = quantize.stored_type(info, usage, sensitivity);
             TensorToLoad {
@@ -127,6 +130,7 @@ impl<B: Backend> Loader<B> {
         Ok(Self {
             quantization: quantize.name(&manifest.metadata, &tensors),
             tied_weights: TiedWeightsCheck::new(&manifest.tensors),
+            split_blocks: SplitBlocks::default(),
             backend,
             manifest,
             preprocessor,
@@ -164,12 +168,13 @@ impl<B: Backend> Loader<B> {
 
     /// Every plan that the model can run, its own first. They lack only the numbers of constants. A vocabulary has none.
     pub fn plans(&self) -> Result<Vec<Plan>> {
-        let Plans { model, multi_token_head, .. } =
+        let Plans { model, multi_token_head, pooled_head, .. } =
             plans_of(&self.manifest, self.preprocessor.tokenizer.vocab_size(), &self.constants)?;
         if model.ops.is_empty() {
             return Ok(Vec::new());
         }
-        Ok([model.clone()].into_iter().chain(multi_token_head).chain(side_plans(&model)).collect())
+        let pooled_head = pooled_head.map(|head| Rc::unwrap_or_clone(head.plan));
+        Ok([model.clone()].into_iter().chain(multi_token_head).chain(pooled_head).chain(side_plans(&model)).collect())
     }
 
     /// Allocates the weights in another back end, before any was written. After a failure it keeps the one that it has.
@@ -198,7 +203,7 @@ impl<B: Backend> Loader<B> {
     pub fn write(&mut self, file: usize, offset: u64, piece: &[u8]) -> Result<()> {
         let mut taken = 0;
         while let Some(tensor) = self.tensors.get(self.tensor).filter(|tensor| tensor.info.file == file) {
-            let row_bytes = tensor.info.kind.row_bytes(tensor.info.columns);
+            let row_bytes = tensor.info.row_bytes();
             let next_byte = tensor.info.offset + self.row as u64 * row_bytes as u64 + self.partial.len() as u64;
             let skip = next_byte.checked_sub(offset).and_then(|skip| usize::try_from(skip).ok());
             let Some(available @ [_, ..]) = skip.and_then(|skip| piece.get(skip..)) else { break };
@@ -226,9 +231,14 @@ impl<B: Backend> Loader<B> {
     /// Checks, hashes and stores the next run of the current tensor.
     fn store_run(&mut self, bytes: &[u8]) -> Result<()> {
         let tensor = &self.tensors[self.tensor];
-        let (info @ TensorInfo { name, kind, rows, columns, .. }, TensorUsage { role, weight, .. }) =
+        let (info @ TensorInfo { name, kind, rows, columns, .. }, TensorUsage { role, weight, place, .. }) =
             (&tensor.info, tensor.usage);
-        let is_finite = weft_quant::are_finite(*kind, bytes);
+        let (is_split, joined) =
+            match weight.filter(|_| matches!(info.layout, TensorLayout::Codes | TensorLayout::Scales)) {
+                Some(weight) => (true, self.split_blocks.join(weight, info, self.row, bytes)?.unwrap_or_default()),
+                None => (false, Vec::new()),
+            };
+        let is_finite = weft_quant::are_finite(*kind, if is_split { &joined } else { bytes });
         self.is_head_sound &= is_finite;
         ensure!(
             is_finite || tensor.usage.only_drafts,
@@ -238,7 +248,7 @@ impl<B: Backend> Loader<B> {
         (if tensor.is_in_fingerprint() { &mut self.fingerprint } else { &mut self.unread }).update(bytes);
         self.tied_weights.iter_mut().for_each(|tied_weights| tied_weights.add(info, bytes));
 
-        let mut write_rows = |weight, first_row, bytes: &[u8]| -> Result<()> {
+        let mut write_rows = |weight, first_row: usize, bytes: &[u8]| -> Result<()> {
             let converts = tensor.stored_as != *kind;
             if converts {
                 self.quantized.clear();
@@ -247,7 +257,7 @@ impl<B: Backend> Loader<B> {
                 let fits = weft_quant::are_finite(tensor.stored_as, &self.quantized);
                 ensure!(fits, InvalidModel, "tensor {name} is damaged: it has weights too large to quantise");
             }
-            self.backend.write_rows(weight, first_row, if converts { &self.quantized } else { bytes });
+            self.backend.write_rows(weight, place.0 * rows + first_row, if converts { &self.quantized } else { bytes });
             Ok(())
         };
         match weight {
@@ -259,9 +269,13 @@ impl<B: Backend> Loader<B> {
             Some(weight) if info.layout == TensorLayout::Transposed => {
                 let transposed = transpose(bytes, *columns, kind.row_bytes(1))?;
                 let runs = transposed.chunks(ROW_RUN * kind.row_bytes(*columns));
-                (0..).step_by(ROW_RUN).zip(runs).try_for_each(|(first_row, run)| write_rows(weight, first_row, run))?;
+                (self.row..)
+                    .step_by(ROW_RUN)
+                    .zip(runs)
+                    .try_for_each(|(first_row, run)| write_rows(weight, first_row, run))?;
             }
-            Some(weight) => write_rows(weight, self.row, bytes)?,
+            Some(_) if is_split && joined.is_empty() => {}
+            Some(weight) => write_rows(weight, self.row, if is_split { &joined } else { bytes })?,
         }
         self.row += tensor.rows_per_run();
         if self.row >= *rows {
@@ -287,7 +301,7 @@ impl<B: Backend> Loader<B> {
         self.tied_weights.iter().try_for_each(|tied_weights| tied_weights.check())?;
         // The plan is built again, now that constants such as RoPE's factors have been read.
         let tokenizer = self.preprocessor.tokenizer.clone();
-        let Plans { model: plan, multi_token_head, .. } =
+        let Plans { model: plan, multi_token_head, pooled_head, .. } =
             plans_of(&self.manifest, tokenizer.vocab_size(), &self.constants)?;
 
         let metadata = &self.manifest.metadata;
@@ -298,6 +312,7 @@ impl<B: Backend> Loader<B> {
             backend: self.backend.into(),
             plan: plan.into(),
             multi_token_head: multi_token_head.filter(|_| self.is_head_sound).map(Rc::new),
+            pooled_head,
             grammar_compiler: GrammarCompiler::new(tokenizer.clone()),
             tokenizer,
             preprocessor: self.preprocessor.into(),
@@ -307,7 +322,7 @@ impl<B: Backend> Loader<B> {
             metadata: public_metadata(metadata),
             head: self.head,
             sampling: sampling_defaults(metadata),
-            tensor_names: in_weight_order(&self.tensors).map(|tensor| tensor.info.name.clone()).collect(),
+            tensor_names: in_weight_order(&self.tensors).map(TensorToLoad::weight_name).collect(),
             fingerprint,
             first_fingerprint,
             embedding_index: OnceCell::new(),

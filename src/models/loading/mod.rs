@@ -4,6 +4,7 @@ mod fingerprint;
 mod kept_metadata;
 mod loader;
 mod quantization;
+mod split_blocks;
 mod tensors;
 mod tied_weights;
 mod vocabularies;

@@ -25,7 +25,7 @@ pub enum Quantize {
 pub struct Sensitivity {
     /// The layers' matrices, in a model that embeds or reranks. A back end may still round an embedder's in a way of its own.
     layers: bool,
-    /// The token embeddings, in a reranker, whose one score adds up the errors of all tensors.
+    /// The token embeddings, in a reranker or a classifier, whose scores add up the errors of all tensors.
     embeddings: bool,
     /// The output matrix, if it follows a layer norm as in GPT-2. A few of its inputs are then so large that the others
     /// in their blocks round to almost nothing.
@@ -33,8 +33,7 @@ pub struct Sensitivity {
 }
 
 impl Sensitivity {
-    pub fn of(plan: &Plan, pools: bool) -> Self {
-        let classifies = plan.projection.is_some_and(|projection| projection.classifies);
+    pub fn of(plan: &Plan, pools: bool, classifies: bool) -> Self {
         let is_centred =
             |value| plan.ops.iter().any(|op| matches!(op, Op::Norm { norm, out, .. } if *out == value && norm.centred));
         Self {
@@ -118,8 +117,18 @@ fn mixture(file_type: u32) -> Option<&'static str> {
         16 => "Q5_K_S",
         17 => "Q5_K_M",
         18 => "Q6_K",
+        19 => "IQ2_XXS",
+        20 => "IQ2_XS",
         21 => "Q2_K_S",
+        22 => "IQ3_XS",
+        23 => "IQ3_XXS",
+        24 => "IQ1_S",
+        26 => "IQ3_S",
+        27 => "IQ3_M",
+        28 => "IQ2_S",
+        29 => "IQ2_M",
         30 => "IQ4_XS",
+        31 => "IQ1_M",
         _ => return None,
     })
 }

@@ -31,13 +31,24 @@ impl TensorToLoad {
 
     /// Constants, such as RoPE's factors, are not learned.
     pub fn parameter_count(&self) -> u64 {
-        let is_learned = self.is_in_fingerprint() && self.usage.role != TensorRole::Constant;
+        let is_learned = self.is_in_fingerprint()
+            && self.usage.role != TensorRole::Constant
+            && self.info.layout != TensorLayout::Scales;
         u64::from(is_learned) * self.info.rows as u64 * self.info.columns as u64
     }
 
     /// How many rows must have arrived before any of them can be stored.
     pub fn rows_per_run(&self) -> usize {
-        if self.is_vector() || self.info.layout == TensorLayout::Transposed { self.info.rows } else { ROW_RUN }
+        match self.info.layout {
+            _ if self.is_vector() => self.info.rows,
+            TensorLayout::Transposed => self.info.rows / self.info.matrices,
+            _ => ROW_RUN,
+        }
+    }
+
+    /// The name that GGUF has for the weight that it is part of.
+    pub fn weight_name(&self) -> String {
+        self.info.name.replace("_exps.0.", "_exps.")
     }
 
     pub fn shape(&self) -> WeightShape {
@@ -45,15 +56,19 @@ impl TensorToLoad {
         let (kind, usage) = (TensorType::F32, WeightUse::Vector);
         match self.is_vector() {
             true => WeightShape { kind, rows: 1, columns: (rows * columns).next_multiple_of(4), usage },
-            false => WeightShape { kind: self.stored_as, rows, columns, usage: self.stored_for },
+            false => {
+                WeightShape { kind: self.stored_as, rows: rows * self.usage.place.1, columns, usage: self.stored_for }
+            }
         }
     }
 }
 
-/// The tensors that the back end keeps, ordered by their [`Weight`].
+/// The first tensor of each [`Weight`] that the back end keeps, in their order.
 pub fn in_weight_order(tensors: &[TensorToLoad]) -> impl Iterator<Item = &TensorToLoad> {
     let mut ordered = vec![None; tensors.len()];
-    for tensor in tensors {
+    for tensor in
+        tensors.iter().filter(|tensor| tensor.usage.place.0 == 0 && tensor.info.layout != TensorLayout::Scales)
+    {
         if let Some(Weight(number)) = tensor.usage.weight {
             ordered[number] = Some(tensor);
         }
@@ -70,8 +85,10 @@ pub fn to_vector(tensor: &TensorInfo, role: TensorRole, bytes: &[u8]) -> Result<
     } else {
         widen_floats(tensor.kind, bytes, &mut floats[..len]);
     }
-    if tensor.layout == TensorLayout::MinusOne {
-        floats[..len].iter_mut().for_each(|gain| *gain += 1.0);
+    match tensor.layout {
+        TensorLayout::MinusOne => floats[..len].iter_mut().for_each(|gain| *gain += 1.0),
+        TensorLayout::Logarithm => floats[..len].iter_mut().for_each(|rate| *rate = -rate.exp()),
+        _ => {}
     }
     Ok(floats)
 }

@@ -1,4 +1,4 @@
-//! Tokenises the texts that are to be embedded or ranked, and checks that each fits the model.
+//! Tokenises the texts that are to be embedded, ranked or labelled, and checks that each fits the model.
 
 use super::input_encoder::InputEncoder;
 use crate::models::{ModelKind, Preprocessor, TaskHead};
@@ -71,7 +71,8 @@ pub fn encode_inputs(
     Ok(lists)
 }
 
-/// Puts the query together with each document, as a reranker reads them.
+/// Puts the query together with each document, as a reranker reads them. Each list's number says how many of its last
+/// tokens have the second token type.
 pub fn encode_pairs(
     preprocessor: &Preprocessor,
     query: &str,
@@ -81,6 +82,13 @@ pub fn encode_pairs(
 ) -> Result<TokenLists> {
     let Preprocessor { tokenizer, sentence_transformers: config, model, .. } = preprocessor;
     model.require_weights()?;
+    let has_many_labels = model.kind == ModelKind::Classifier;
+    ensure!(
+        !has_many_labels,
+        Unsupported,
+        "{} has no one score to rank by; use classify or classifyTokens",
+        model.name
+    );
     if model.kind != ModelKind::Reranker {
         bail!(Unsupported, "{} has no classifier, so it cannot rerank; that takes a cross-encoder", model.name)
     }
@@ -93,14 +101,34 @@ pub fn encode_pairs(
     for (index, document) in (options.first_index..).zip(documents) {
         let Text::String(document) = document else { bail!(InvalidArgument, "document {index} must be a string") };
         let (document, [for_query, for_document]) = (&config.prepare(document), TaskHead::PLACEHOLDERS);
-        let tokens = match &model.rerank_template {
+        let (tokens, typed) = match &model.rerank_template {
             Some(template) => {
-                tokenizer.encode_with_placeholders(template, &[(for_query, &query), (for_document, document)])
+                (tokenizer.encode_with_placeholders(template, &[(for_query, &query), (for_document, document)]), 0)
             }
             None => tokenizer.encode_pair(&query, document),
         };
         check_length(&tokens, ("the query with document", index), options.limit(preprocessor))?;
-        lists.push(&tokens, 0);
+        lists.push(&tokens, typed);
+    }
+    Ok(lists)
+}
+
+/// Takes single texts and pairs. The lists' numbers are those of [`encode_pairs`].
+pub fn encode_classified(
+    preprocessor: &Preprocessor,
+    inputs: &[(String, Option<String>)],
+    options: &InputOptions,
+) -> Result<TokenLists> {
+    let Preprocessor { tokenizer, sentence_transformers: config, model, .. } = preprocessor;
+    model.require_weights()?;
+    let (encoder, mut lists) = (InputEncoder::new(tokenizer), TokenLists::default());
+    for (index, (first, second)) in (options.first_index..).zip(inputs) {
+        let (tokens, typed) = match second {
+            Some(second) => tokenizer.encode_pair(&config.prepare(first), &config.prepare(second)),
+            None => (encoder.encode("", &config.prepare(first)), 0),
+        };
+        check_length(&tokens, ("input", index), options.limit(preprocessor))?;
+        lists.push(&tokens, typed);
     }
     Ok(lists)
 }

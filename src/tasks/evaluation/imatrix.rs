@@ -10,7 +10,7 @@ use weft_core::TensorType;
 use weft_core::backend::{Backend, InputSquares, Session};
 use weft_core::error::{Result, ensure};
 use weft_core::heap;
-use weft_core::plan::Weight;
+use weft_core::plan::{Op, Weight};
 use weft_formats::gguf;
 
 const PURPOSE: &str = "the importance matrix";
@@ -24,8 +24,12 @@ pub async fn imatrix<B: Backend>(
 ) -> Result<Vec<u8>> {
     let windows = Windows::new(&model.tokenizer, tokens, WindowOptions { stride: None, ..options })?;
     let mut context = Context::new(model.clone(), windows.context_options())?;
-    // No matrix has more sums than some value of the plan has numbers.
-    let most_sums = model.plan.widths.iter().sum::<usize>() as u64;
+    let sums_of = |op: &Op| match *op {
+        Op::MatMul { input, .. } => model.plan.widths[input.0] as u64,
+        Op::ExpertMatMul(product) => (product.experts.count * model.plan.widths[product.input.0]) as u64,
+        _ => 0,
+    };
+    let most_sums: u64 = model.plan.ops.iter().map(sums_of).sum();
     heap::require(8 * most_sums, PURPOSE)?;
     context.session.collect_input_squares();
     let (mut batch, tokens_before) = (Batch::default(), |window: usize| (window * windows.size) as u64);
@@ -54,16 +58,26 @@ pub async fn imatrix<B: Backend>(
     let mut by_name: Vec<(&String, InputSquares)> = Vec::new();
     for (Weight(weight), squares) in context.session.input_squares().await? {
         let name = &model.tensor_names[weight];
-        by_name.insert(by_name.partition_point(|&(other, _)| other < name), (name, squares));
+        by_name.insert(by_name.partition_point(|&(other, _)| other <= name), (name, squares));
     }
     // The file is copied twice as it grows, and once more when it is finished.
     let columns: usize = by_name.iter().map(|(_, squares)| squares.sums.len()).sum();
     heap::require(6 * (columns * size_of::<f32>()) as u64, PURPOSE)?;
-    for (name, squares) in by_name {
-        let sums: Vec<f32> = squares.sums.iter().map(|&sum| sum as f32).collect();
+    for experts in by_name.chunk_by(|a, b| a.0 == b.0) {
+        // An expert that no token chose has no sums.
+        let (name, columns) = (experts[0].0, experts.iter().map(|(_, squares)| squares.sums.len()).max().unwrap_or(0));
+        let padded =
+            experts.iter().flat_map(|(_, squares)| squares.sums.iter().chain(std::iter::repeat(&0.0)).take(columns));
+        let sums = Vec::from_iter(padded.map(|&sum| sum as f32));
+        let counts = Vec::from_iter(experts.iter().map(|(_, squares)| squares.rows as f32));
         ensure!(sums.iter().all(|sum| sum.is_finite()), InvalidModel, "the inputs of {name} are not finite");
-        file.add_tensor(&format!("{name}.in_sum2"), TensorType::F32, &[sums.len(), 1], bytemuck::cast_slice(&sums));
-        file.add_tensor(&format!("{name}.counts"), TensorType::F32, &[1, 1], &(squares.rows as f32).to_le_bytes());
+        file.add_tensor(
+            &format!("{name}.in_sum2"),
+            TensorType::F32,
+            &[columns, counts.len()],
+            bytemuck::cast_slice(&sums),
+        );
+        file.add_tensor(&format!("{name}.counts"), TensorType::F32, &[1, counts.len()], bytemuck::cast_slice(&counts));
     }
     Ok(file.finish())
 }

@@ -27,14 +27,14 @@ pub struct PassEntry {
     pub long_rope: bool,
     /// BERT's token type: 1 in the second text of a pair, and otherwise 0.
     pub token_type: u32,
-    /// Which of [`Pass::sequences`] it attends to. The next three fields are indices into that list of cells.
+    /// Which of [`Pass::sequences`] it attends to. The next three fields hold indices into that list of cells.
     pub sequence: usize,
     /// The cell that takes the entry's own keys and values.
     pub index: usize,
     /// The end of the cells that it may see: just after its own or, in a bidirectional model, after the last.
     pub visible: usize,
-    /// The first cell within the plan's sliding window.
-    pub window_start: usize,
+    /// The cells among those that lie within the plan's sliding window.
+    pub window: Range<usize>,
     pub state: Transition,
 }
 
@@ -53,7 +53,7 @@ impl PassEntry {
     /// The part of its sequence's list of cells that it attends to.
     #[inline]
     pub fn attended(&self, windowed: bool) -> Range<usize> {
-        (if windowed { self.window_start } else { 0 })..self.visible
+        if windowed { self.window.clone() } else { 0..self.visible }
     }
 
     /// The row that it takes from a table of embeddings.

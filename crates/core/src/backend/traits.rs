@@ -42,7 +42,7 @@ pub trait Backend: 'static {
 
     /// Allocates all weights before any is read, so that a model that cannot fit fails at once.
     fn allocate(&mut self, weights: &[WeightShape]) -> Result<()>;
-    /// Takes a run of rows as a file stores them, and repacks them.
+    /// Takes a run of rows as a file stores them, and repacks them. Runs may come in any order.
     fn write_rows(&mut self, weight: Weight, first_row: usize, bytes: &[u8]);
     fn open(self: Rc<Self>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self::Session>;
 }
@@ -107,6 +107,7 @@ pub trait Session {
 
     /// From now on, sums the squares of each mat-mul's inputs, for an importance matrix.
     fn collect_input_squares(&mut self);
+    /// The matrices of experts come once for each expert, in order.
     async fn input_squares(&mut self) -> Result<Vec<(Weight, InputSquares)>>;
 }
 

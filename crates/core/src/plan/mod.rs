@@ -1,11 +1,13 @@
 //! A model as a list of coarse operations. Families write plans; back ends run them.
 
 mod epilogue;
+mod experts;
 mod lifetimes;
 mod op;
 
 pub use epilogue::Epilogue;
-pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Product, Value, Weight};
+pub use experts::{ExpertProduct, Experts, Gating, Route};
+pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Product, Scores, SelectiveScan, Value, Weight};
 
 /// Which two dimensions of a head RoPE rotates together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +29,16 @@ pub struct Rope {
     pub long_frequencies: Option<Vec<f64>>,
     /// Multiplies the rotated dimensions. A shift leaves it out, since the stored keys already have it.
     pub magnitude: f64,
+    /// Llama 4's further factor on queries, `1 + scale · ln(1 + ⌊position / length⌋)`, as `(scale, length)`.
+    pub temperature: Option<(f64, u32)>,
 }
 
 impl Rope {
+    pub fn magnitude_at(&self, position: i32) -> f64 {
+        let factor = |(scale, length): (f64, u32)| 1.0 + scale * f64::from(position.max(0) as u32 / length + 1).ln();
+        self.magnitude * self.temperature.map_or(1.0, factor)
+    }
+
     pub fn frequencies_for(&self, long: bool) -> &[f64] {
         self.long_frequencies.as_ref().filter(|_| long).unwrap_or(&self.frequencies)
     }
@@ -44,7 +53,7 @@ impl Rope {
 }
 
 /// The part of the KV cache that belongs to one attention layer, or to several that share their keys and values.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KvLayer {
     pub heads: usize,
     pub head_size: usize,
@@ -69,8 +78,8 @@ pub struct Projection {
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub ops: Vec<Op>,
-    /// The columns of each [`Value`]. They are multiples of [`Plan::WIDTH_UNIT`], except for the delta rule's `beta` and
-    /// `decay`, which have a column for each head and are padded to a multiple of 4.
+    /// The columns of each [`Value`]. They are multiples of [`Plan::WIDTH_UNIT`], except for those with a column for each
+    /// head or expert, which are padded to a multiple of 4.
     pub widths: Vec<usize>,
     pub ropes: Vec<Rope>,
     /// A sequence of more positions than this takes [`Rope::long_frequencies`], for all of its tokens.
@@ -78,12 +87,14 @@ pub struct Plan {
     pub kv_layers: Vec<KvLayer>,
     /// The f32 numbers in one recurrent state. Each recurrent operation has a part, which starts at a multiple of 8.
     pub state_size: usize,
-    /// In a windowed layer, an entry sees only keys that lie fewer than this many positions before it.
+    /// In a windowed layer, an entry sees only keys that lie fewer than this many positions away.
     pub window: Option<u32>,
     /// Whether each entry sees its whole sequence. That must then come in one pass, and is forgotten after it.
     pub bidirectional: bool,
     /// How many positions a learned table has rows for.
     pub positions: Option<u32>,
+    /// Whether keys are changed after their rotation, so that they cannot be rotated further.
+    pub norms_rotated_keys: bool,
     /// The last token type that a learned table has a row for.
     pub last_token_type: u32,
     /// The outputs' hidden states when the operations are done.
@@ -96,9 +107,18 @@ pub struct Plan {
 impl Plan {
     pub const WIDTH_UNIT: usize = 8;
 
-    /// The width of the token embeddings and of the hidden states alike. A vocabulary has 0.
+    /// The width of the token embeddings, which are the first value, and of a model's hidden states. A vocabulary has 0.
     pub fn embedding_size(&self) -> usize {
-        self.widths.get(self.hidden.0).copied().unwrap_or(0)
+        self.widths.first().copied().unwrap_or(0)
+    }
+
+    /// The output head, if its logits stand for labels.
+    pub fn classifier(&self) -> Option<Projection> {
+        self.projection.filter(|projection| projection.classifies)
+    }
+
+    pub fn has_experts(&self) -> bool {
+        self.ops.iter().any(|op| matches!(op, Op::Route(_)))
     }
 
     /// The values that can be read after a pass. All others may share buffers.
@@ -115,6 +135,9 @@ impl Plan {
     pub fn entry_work(&self) -> f64 {
         let of = |op: &Op| match *op {
             Op::MatMul { input, out, .. } => self.widths[input.0] as f64 * self.widths[out.0] as f64,
+            Op::ExpertMatMul(ExpertProduct { input, has_slots, rows, out, .. }) => {
+                self.widths[input.0] as f64 * if has_slots { rows } else { self.widths[out.0] } as f64
+            }
             _ => 0.0,
         };
         self.ops.iter().take_while(|op| !matches!(op, Op::KeepOutputs { .. })).map(of).sum()

@@ -1,5 +1,7 @@
 //! The operations in which every model is written.
 
+use super::{ExpertProduct, Route};
+
 /// A matrix of activations, `[entry][width]`. It is an index into [`Plan::widths`](super::Plan::widths).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Value(pub usize);
@@ -33,6 +35,21 @@ pub enum Op {
         bias: Option<Weight>,
         out: Value,
     },
+    Route(Route),
+    ExpertMatMul(ExpertProduct),
+    /// Sums the slots of `input`, each times its weight in `route`.
+    Mix {
+        input: Value,
+        route: Value,
+        out: Value,
+    },
+    /// Rearranges single columns: for each `stride` columns of `input`, `out` has those that `pattern` lists.
+    Shuffle {
+        input: Value,
+        pattern: Vec<usize>,
+        stride: usize,
+        out: Value,
+    },
     /// Copies `run` columns out of every `stride`, from column `first` on, until `out` is full.
     Slice {
         input: Value,
@@ -61,7 +78,7 @@ pub enum Op {
     Attention {
         queries: Value,
         kv_layer: usize,
-        scale: f32,
+        scores: Scores,
         windowed: bool,
         out: Value,
     },
@@ -70,11 +87,13 @@ pub enum Op {
     Convolve {
         input: Value,
         kernel: Weight,
+        bias: Option<Weight>,
         taps: usize,
         state: usize,
         out: Value,
     },
     DeltaRule(DeltaRule),
+    SelectiveScan(SelectiveScan),
     /// `target = function(target) * factor`
     Activate {
         target: Value,
@@ -104,6 +123,33 @@ pub struct Product {
     pub out: Value,
 }
 
+/// How attention makes a score of the product of a query and a key: `cap · tanh(scale · product / cap) + bias`.
+#[derive(Clone, Copy, Debug)]
+pub struct Scores {
+    pub scale: f32,
+    pub cap: Option<f32>,
+    /// A bias by the key's distance from the query, as T5 and MPNet have it: `[Self::bucket][query head]`.
+    pub relative_bias: Option<Weight>,
+    /// For each query head, the score of a further key that has no value. It only takes weight from the others.
+    pub sinks: Option<Weight>,
+}
+
+impl Scores {
+    pub const BUCKETS: usize = 32;
+
+    pub const fn scaled(scale: f32) -> Self {
+        Self { scale, cap: None, relative_bias: None, sinks: None }
+    }
+
+    /// Takes the indices of two cells in their sequence. Keys after the query have the second half of the buckets. Each
+    /// distance below 8 has its own, and from there on two share each doubling.
+    #[inline]
+    pub fn bucket(query: usize, key: usize) -> usize {
+        let distance = query.abs_diff(key).min(127);
+        usize::from(key > query) * 16 + if distance < 8 { distance } else { distance.pow(2).ilog2() as usize + 2 }
+    }
+}
+
 /// Which row of a table an entry takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lookup {
@@ -128,15 +174,23 @@ pub enum Activation {
     Identity,
     Sigmoid,
     Tanh,
+    Relu,
     Silu,
     /// The tanh approximation.
     Gelu,
     /// `x · Φ(x)`
     ExactGelu,
+    /// gpt-oss's gate, `x · sigmoid(1.702 x)` of at most 7. It also changes its factor: to 1 more, after clamping it to ±7.
+    ClampedSwiglu,
+}
+
+impl Activation {
+    pub const SWIGLU_SLOPE: f32 = 1.702;
+    pub const SWIGLU_LIMIT: f32 = 7.0;
 }
 
 /// Linear attention by the gated delta rule. Each value head `h` has a square matrix S in the recurrent state, at
-/// `state + h · head_size²`, with a row for each dimension of a value. With q and k from key head `h % key_heads`, each
+/// `state + h · head_size²`, with a row for each dimension of a value. With q and k from its key head, each
 /// divided by `√(the sum of its squares + epsilon)`, an entry does:
 ///
 /// ```text
@@ -154,13 +208,54 @@ pub struct DeltaRule {
     pub rates: Weight,
     pub key_heads: usize,
     pub value_heads: usize,
+    /// Whether the value heads of one key head stand together. Otherwise they cycle through the key heads.
+    pub is_grouped: bool,
     pub head_size: usize,
     pub epsilon: f32,
     pub state: usize,
     pub out: Value,
 }
 
+/// Mamba 2's state-space layer. Each channel has a vector S of `state_size` numbers in the recurrent state, which lie from
+/// `state` on as `[channel / 8][state_size][channel % 8]`. For a channel of head `h`, an entry does:
+///
+/// ```text
+/// step = softplus(steps[h] + step_bias[h])
+/// S    = exp(rates[h] · step) · S + step · x · B
+/// out  = S · C + skip[h] · x
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct SelectiveScan {
+    /// x, `[heads][head_size]`, and then B and C, each `[state_size]`.
+    pub input: Value,
+    pub steps: Value,
+    pub step_bias: Weight,
+    pub rates: Weight,
+    pub skip: Weight,
+    pub heads: usize,
+    pub head_size: usize,
+    pub state_size: usize,
+    pub state: usize,
+    pub out: Value,
+}
+
+impl DeltaRule {
+    pub fn key_head(&self, value_head: usize) -> usize {
+        if self.is_grouped { value_head / (self.value_heads / self.key_heads) } else { value_head % self.key_heads }
+    }
+}
+
 impl Op {
+    /// Where its part of the recurrent state starts, if it has one.
+    pub fn state(&self) -> Option<usize> {
+        match *self {
+            Self::Convolve { state, .. }
+            | Self::DeltaRule(DeltaRule { state, .. })
+            | Self::SelectiveScan(SelectiveScan { state, .. }) => Some(state),
+            _ => None,
+        }
+    }
+
     /// The values that the operation reads, of which a `target` is the first, and its `out` if it has one.
     pub fn operands_mut(&mut self) -> (Vec<&mut Value>, Option<&mut Value>) {
         match self {
@@ -171,9 +266,16 @@ impl Op {
             Self::Norm { input, out, .. }
             | Self::MatMul { input, out, .. }
             | Self::Slice { input, out, .. }
+            | Self::Shuffle { input, out, .. }
+            | Self::Route(Route { logits: input, out, .. })
             | Self::Convolve { input, out, .. }
             | Self::Attention { queries: input, out, .. } => (vec![input], Some(out)),
-            Self::Concat { parts: [first, second], out } => (vec![first, second], Some(out)),
+            Self::Concat { parts: [first, second], out }
+            | Self::ExpertMatMul(ExpertProduct { input: first, route: second, out, .. })
+            | Self::Mix { input: first, route: second, out }
+            | Self::SelectiveScan(SelectiveScan { input: first, steps: second, out, .. }) => {
+                (vec![first, second], Some(out))
+            }
             Self::Store { keys, values, .. } => (vec![keys, values], None),
             Self::DeltaRule(DeltaRule { input, beta, decay, out, .. }) => (vec![input, beta, decay], Some(out)),
             Self::Activate { target, factor, .. } => ([target].into_iter().chain(factor).collect(), None),

@@ -18,6 +18,8 @@ pub trait Dot: Copy {
     const SIGNED: [bool; 2] = [false; 2];
     /// Whether it has a [`Self::sum_nibbles`].
     const TAKES_NIBBLES: bool = false;
+    /// Whether what [`Self::sum`] starts from has lanes of 16 bits, and so cannot be an earlier sum.
+    const STARTS_IN_HALVES: bool = false;
 
     /// Loads the constants that the instructions need, [`hoisted`] out of the kernel's loops.
     fn new() -> Self;
@@ -117,6 +119,7 @@ pub struct OneWay;
 impl Dot for OneWay {
     takes_words!();
     const REGISTERS: usize = 16;
+    const STARTS_IN_HALVES: bool = true;
 
     #[inline(always)]
     fn start(parts: v128) -> v128 {
@@ -142,6 +145,7 @@ pub struct TwoWay {
 impl Dot for TwoWay {
     type Activations = v128;
     type Codes = v128;
+    const STARTS_IN_HALVES: bool = true;
 
     #[inline(always)]
     fn new() -> Self {

@@ -38,6 +38,7 @@ floats! {
 
 pub fn kernels<F: Float>() -> MatrixKernels {
     MatrixKernels {
+        table: [0; 16],
         quad_bytes: |columns| [4 * columns * F::BYTES, 0],
         pack: pack::<F>,
         read_row: read_row::<F>,

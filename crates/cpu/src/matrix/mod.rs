@@ -7,6 +7,7 @@
 mod dot;
 mod float;
 mod kernels;
+mod lookups;
 mod operands;
 mod packed;
 mod packing;
@@ -21,5 +22,5 @@ mod tests;
 
 pub use operands::scratch_len;
 pub use packed::PackedMatrix;
-pub use product::{Finish, Linear, MAX_FUSED, multiply};
+pub use product::{Finish, Linear, MAX_FUSED, multiply, multiply_scattered, multiply_slots};
 pub use screening::quads_of;

@@ -82,7 +82,7 @@ impl PackedMatrix {
     /// Any four quads as if they were a panel, and the rest of `count` panels after each in its stream.
     #[inline(always)]
     pub(super) fn gather(&self, quads: [usize; QUADS], count: usize) -> Panel<'_> {
-        let mut panel = Panel::default();
+        let mut panel = Panel { table: self.kernels.table, ..Panel::default() };
         unroll!(INDEX in [0, 1, 2, 3] {
             let bytes = cast_slice(&self.streams[quads[INDEX] % QUADS]);
             let stream = |place: Range<usize>| &bytes[place.start..][..count * place.len()];

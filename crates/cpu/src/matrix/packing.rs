@@ -14,6 +14,7 @@
 //! activations               |    c0-3 |    c4-7 |    c0-3 |    c4-7 |   one vector serves both
 //! ```
 
+use super::lookups;
 use crate::simd::*;
 use weft_quant::{BLOCK, BlockFormat, RowScales, Scheme};
 
@@ -22,8 +23,10 @@ pub type BlockCodes = [v128; 8];
 
 /// The constants that unpacking needs, loaded once outside the loops.
 pub struct Unpacker {
-    masks: &'static [v128; 256],
-    table: v128,
+    pub masks: &'static [v128; 256],
+    pub table: v128,
+    /// Empty unless the scheme has a codebook.
+    pub entries: &'static [[u8; 8]],
     pub halves: F16Reader,
 }
 
@@ -59,15 +62,28 @@ impl Strip {
         self.0.bits == 2
     }
 
-    /// The four rows' float scales, and their mins if they have any. They are f32 in a nested scheme, and otherwise
-    /// F16.
+    /// Whether its floats are f32, and not F16. A scheme with nibbles for scales has no bits to spare for that.
+    const fn has_wide_floats(self) -> bool {
+        self.0.nested && self.0.nibble_gain.is_none()
+    }
+
+    /// The four rows' float scales, and their mins if they have any.
     const fn floats_bytes(self) -> usize {
-        (if self.0.nested { 16 } else { 8 }) * (1 + self.0.has_min as usize)
+        (if self.has_wide_floats() { 16 } else { 8 }) * (1 + self.0.has_min as usize)
     }
 
     /// The four rows' integer scales and mins for two groups of a nested scheme: `[scales, mins][row][group]`.
     const fn pair_bytes(self) -> usize {
-        if self.0.has_min && !self.has_nibble_scales() { 16 } else { 8 }
+        match self.0.nibble_gain {
+            Some(_) => 4,
+            None if self.0.has_min && !self.has_nibble_scales() => 16,
+            None => 8,
+        }
+    }
+
+    /// With nibbles for scales, the first row's byte for a group. They lie as `[group / 8][row][group % 8]`.
+    const fn nibble_at(self, group: usize) -> usize {
+        self.floats_bytes() + group / 8 * 16 + group % 8 / 2
     }
 
     pub const fn scales_bytes(self) -> usize {
@@ -76,7 +92,7 @@ impl Strip {
 
     /// The codes of one block.
     pub const fn codes_bytes(self) -> usize {
-        16 * self.0.bits
+        16 * self.0.bits + if let Some(codebook) = self.0.codebook { 2 * codebook.family().index_bits() } else { 0 }
     }
 
     pub const fn strip_bytes(self) -> usize {
@@ -92,7 +108,7 @@ impl Strip {
     /// Where vector `code` of the [`BlockCodes`] is stored. Each stored byte holds as many whole codes as fit, which a
     /// shift and a mask bring out. The other codes are pieced together from the bits left over.
     const fn fields(self, code: usize) -> [Option<BitField>; 3] {
-        let bits = self.0.bits as u32;
+        let bits @ 1.. = self.0.bits as u32 else { return [None; 3] };
         let whole = 8 / self.0.bits;
         if code < whole * self.0.bits {
             let stored_at = (code % whole) as u32 * bits;
@@ -123,6 +139,8 @@ pub struct StripBytes<'a> {
 /// One way to pack a matrix. Every [`BlockFormat`] is one, and takes these defaults.
 pub trait Packed: Sized {
     const SCHEME: Scheme;
+    /// The packing whose kernels multiply it.
+    type Like: Packed;
     /// What a file has for one row of a strip.
     const FILE_BYTES: usize;
     const STRIP: Strip = Strip(Self::SCHEME);
@@ -161,21 +179,29 @@ pub trait Packed: Sized {
     }
 
     #[inline(always)]
-    fn unpacker() -> Unpacker {
-        let table = bytemuck::cast(Self::SCHEME.table.unwrap_or_default());
-        Unpacker { masks: hoisted(&BYTE_MASKS), table: hoisted(table), halves: F16Reader::new() }
+    fn unpacker(table: [u8; 16]) -> Unpacker {
+        let entries = Self::SCHEME.codebook.map_or(&[][..], |codebook| codebook.family().own_entries());
+        Unpacker { masks: hoisted(&BYTE_MASKS), table: bytemuck::cast(table), entries, halves: F16Reader::new() }
     }
 
     /// Unpacks the codes of one of the strip's blocks.
     #[inline(always)]
     fn codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
-        unpack_block::<Self>(unpacker, Self::STRIP.block(strip.bytes, block))
+        let stored = Self::STRIP.block(strip.bytes, block);
+        if const { Self::SCHEME.codebook.is_some() } {
+            lookups::unpack_block::<Self>(unpacker, stored)
+        } else {
+            unpack_block::<Self>(unpacker, stored)
+        }
     }
 
     /// The four rows' scales and mins for a group of the strip. A nested scheme gives only its integer scales.
     #[inline(always)]
     fn scales(unpacker: &Unpacker, strip: &[u8], group: usize) -> (v128, v128) {
-        if Self::SCHEME.nested {
+        if Self::SCHEME.nibble_gain.is_some() {
+            let bytes = u32x4_shr(load(strip, Self::STRIP.nibble_at(group)), group as u32 % 2 * 4);
+            (f32x4_add(f32x4_convert_i32x4(v128_and(bytes, u32x4_splat(15))), f32x4_splat(0.5)), ZERO)
+        } else if Self::SCHEME.nested {
             let at = Self::STRIP.floats_bytes() + group / 2 * Self::STRIP.pair_bytes() + group % 2;
             let bytes = i32x4_extend_low_i16x8(load(strip, at));
             let integers = match Self::STRIP.has_nibble_scales() {
@@ -193,7 +219,10 @@ pub trait Packed: Sized {
     /// The float scales and mins of a nested scheme.
     #[inline(always)]
     fn strip_scales(strip: &[u8]) -> (v128, v128) {
-        (load(strip, 0), load(strip, 16))
+        match Self::SCHEME.nibble_gain {
+            Some(gain) => (f32x4_mul(widen_four_subnormals(load(strip, 0)), f32x4_splat(gain)), ZERO),
+            None => (load(strip, 0), load(strip, 16)),
+        }
     }
 
     /// The integer mins of two groups of a nested scheme, in 16-bit lanes: `[row][group]`.
@@ -209,7 +238,8 @@ pub trait Packed: Sized {
         if !Self::SCHEME.nested {
             return (f32x4_mul(of_group.0, f32x4_splat(Self::REBIAS)), of_group.1);
         }
-        let mins = u32x4_shr(i32x4_shl(Self::min_pair(strip, group / 2), 16 - 16 * (group as u32 % 2)), 16);
+        let pair = if Self::SCHEME.has_min { Self::min_pair(strip, group / 2) } else { ZERO };
+        let mins = u32x4_shr(i32x4_shl(pair, 16 - 16 * (group as u32 % 2)), 16);
         let (scale, min) = Self::strip_scales(strip);
         (f32x4_mul(scale, of_group.0), f32x4_mul(min, f32x4_convert_i32x4(mins)))
     }
@@ -217,11 +247,15 @@ pub trait Packed: Sized {
 
 impl<F: BlockFormat> Packed for F {
     const SCHEME: Scheme = F::SCHEME;
+    type Like = F::Like;
     const FILE_BYTES: usize = F::TYPE.block().1;
 
     #[inline(always)]
     fn pack(rows: [&[u8]; 4], strip: &mut [u8], _: &mut [u8]) {
         pack_strip::<F>(|row| F::file_scales(rows[row]), |row, run| F::file_codes(rows[row], run), strip);
+        if const { F::SCHEME.codebook.is_some() } {
+            lookups::pack_indices::<F>(rows, strip);
+        }
     }
 }
 
@@ -251,7 +285,7 @@ pub fn pack_block<P: Packed>(codes_of: &impl Fn(usize, usize) -> v128, block: us
             }
         });
     });
-    out.copy_from_slice(&bytemuck::bytes_of(&stored)[..P::STRIP.codes_bytes()]);
+    out[..16 * P::STRIP.0.bits].copy_from_slice(&bytemuck::bytes_of(&stored)[..16 * P::STRIP.0.bits]);
 }
 
 #[inline(always)]
@@ -303,6 +337,14 @@ pub fn code_at(codes: &BlockCodes, row: usize, column: usize) -> u8 {
 /// Writes one row's share of a strip's scales.
 #[inline(always)]
 fn pack_scales(strip @ Strip(scheme): Strip, scales: &RowScales, row: usize, out: &mut [u8]) {
+    if scheme.nibble_gain.is_some() {
+        out.as_chunks_mut().0[row] = scales.scale.to_le_bytes();
+        for (pair, [even, odd]) in scales.group_scales.as_chunks().0[..4 * scheme.groups_per_block()].iter().enumerate()
+        {
+            out[strip.nibble_at(2 * pair) + 4 * row] = (even | odd << 4) as u8;
+        }
+        return;
+    }
     let (floats, groups) = out.split_at_mut(strip.floats_bytes());
     unroll!(INDEX in [0, 1] {
         if let Some(floats) = floats.chunks_exact_mut(if scheme.nested { 16 } else { 8 }).nth(INDEX) {

@@ -19,6 +19,7 @@ pub struct Panel<'a> {
     pub quads: [&'a [u8]; QUADS],
     /// Empty unless the matrix is [`Split`](super::split::Split).
     pub low_bits: [&'a [u8]; QUADS],
+    pub table: [u8; 16],
 }
 
 /// Walks four slices together, `stride` bytes at a time.
@@ -45,6 +46,8 @@ pub struct Accumulators {
 
 /// The functions that differ between tensor types.
 pub struct MatrixKernels {
+    /// The scheme's table. Types that share their kernels may differ in it.
+    pub table: [u8; 16],
     /// The bytes of a quad, and of its low bits.
     pub quad_bytes: fn(columns: usize) -> [usize; 2],
     pub pack: fn(rows: [&[u8]; 4], quad: [&mut [u8]; 2]),

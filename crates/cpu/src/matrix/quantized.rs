@@ -3,24 +3,39 @@
 //! A *tile* of weights is unpacked into registers, and stays there while the tokens stream past. One token or many, each
 //! output sums its tiles in the same order with the same instructions.
 
-use super::dot::Dot;
+use super::dot::{Dot, OneWay};
 use super::operands::{Layout, prepare};
 use super::packing::{BlockCodes, Packed, StripBytes, Unpacker, code_at};
 use super::panel::{Accumulators, MatrixKernels, Panel, PanelSums, QUADS, Run, side_by_side};
 use crate::simd::*;
+use crate::threads::Pool;
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::marker::PhantomData;
 use weft_quant::BLOCK;
 
 pub fn kernels<P: Packed, D: Dot>() -> MatrixKernels {
     MatrixKernels {
-        quad_bytes: |columns| [P::STRIP.strip_bytes(), P::LOW_BYTES].map(|bytes| columns / P::COLUMNS * bytes),
-        pack: pack::<P, D>,
-        read_row: read_row::<P, D>,
-        prepare: |pool, input, tokens, scratch| prepare::<P, D>(pool, input, tokens, scratch),
-        multiply_one: multiply_one::<P, D>,
-        multiply_many: multiply_many::<P, D>,
+        table: P::SCHEME.table.unwrap_or_default(),
+        quad_bytes: quad_bytes::<P::Like>,
+        pack: if const { stores_signs::<P>() } { pack_with_signs::<P, D> } else { pack::<P> },
+        read_row: if const { stores_signs::<P>() } { read_row::<P, D> } else { read_row::<P::Like, OneWay> },
+        prepare: prepare_for::<P::Like, D>,
+        multiply_one: multiply_one::<P::Like, D>,
+        multiply_many: multiply_many::<P::Like, D>,
     }
+}
+
+fn quad_bytes<P: Packed>(columns: usize) -> [usize; 2] {
+    [P::STRIP.strip_bytes(), P::LOW_BYTES].map(|bytes| columns / P::COLUMNS * bytes)
+}
+
+fn prepare_for<'a, P: Packed, D: Dot>(
+    pool: &Pool,
+    input: &'a [v128],
+    tokens: usize,
+    scratch: &'a mut [v128],
+) -> &'a [v128] {
+    prepare::<P, D>(pool, input, tokens, scratch)
 }
 
 /// The bits that turn sixteen codes into the bytes that a dot product takes, and back.
@@ -34,14 +49,19 @@ const fn stores_signs<P: Packed>() -> bool {
     P::STRIP.codes_bytes() == size_of::<BlockCodes>()
 }
 
-fn pack<P: Packed, D: Dot>(rows: [&[u8]; 4], [quad, low_bits]: [&mut [u8]; 2]) {
+#[inline(never)]
+fn pack<P: Packed>(rows: [&[u8]; 4], [quad, low_bits]: [&mut [u8]; 2]) {
     let strips = quad.chunks_exact_mut(P::STRIP.strip_bytes()).zip(side_by_side(rows, P::FILE_BYTES));
     for (index, (strip, file_blocks)) in strips.enumerate() {
         P::pack(file_blocks, strip, &mut low_bits[index * P::LOW_BYTES..][..P::LOW_BYTES]);
-        if stores_signs::<P>() {
-            for codes in strip[P::STRIP.scales_bytes()..].as_chunks_mut::<16>().0 {
-                *codes = bytemuck::cast(v128_xor(load(codes, 0), sign_bits::<D>()));
-            }
+    }
+}
+
+fn pack_with_signs<P: Packed, D: Dot>(rows: [&[u8]; 4], [quad, low_bits]: [&mut [u8]; 2]) {
+    pack::<P>(rows, [quad, low_bits]);
+    for strip in quad.chunks_exact_mut(P::STRIP.strip_bytes()) {
+        for codes in strip[P::STRIP.scales_bytes()..].as_chunks_mut::<16>().0 {
+            *codes = bytemuck::cast(v128_xor(load(codes, 0), sign_bits::<D>()));
         }
     }
 }
@@ -70,7 +90,7 @@ fn strips<'a, P: Packed>(panel: &Panel<'a>) -> impl Iterator<Item = [StripBytes<
 }
 
 fn read_row<P: Packed, D: Dot>(panel: &Panel<'_>, row: usize, out: &mut [v128]) {
-    let (scheme, unpacker) = (P::SCHEME, P::unpacker());
+    let (scheme, unpacker) = (P::SCHEME, P::unpacker(panel.table));
     let lane = |vector| bytemuck::cast::<_, [f32; 4]>(vector)[row % 4];
     for (strips, out) in strips::<P>(panel).zip(cast_slice_mut::<_, f32>(out).chunks_exact_mut(P::COLUMNS)) {
         let strip = strips[row / 4];
@@ -153,6 +173,7 @@ impl<P: Packed, D: Dot> Weights<P, D> {
         unroll!(GROUP in [0, 1] {
             if (0..Layout::<P, D>::GROUPS_IN_TILE).contains(&GROUP) {
                 let start = match (place.opens, Layout::<P, D>::HAS_START) {
+                    (false, _) if D::STARTS_IN_HALVES => ZERO,
                     (false, _) => carry,
                     (true, true) => operand[Layout::<P, D>::START + GROUP],
                     (true, false) => ZERO,
@@ -162,6 +183,7 @@ impl<P: Packed, D: Dot> Weights<P, D> {
                     Some(stored) => self.dot.sum_nibbles(stored, activations, start),
                     None => self.dot.sum(&self.codes[part.clone()], &activations[part], start, P::HALVES_FIT),
                 };
+                let integers = if D::STARTS_IN_HALVES && !place.opens { i32x4_add(integers, carry) } else { integers };
                 if !place.closes {
                     return integers;
                 }
@@ -215,7 +237,7 @@ impl<P: Packed> StripScales<P> {
 
 /// Reads the four streams side by side.
 pub fn multiply_one<P: Packed, D: Dot>(panels: &Panel<'_>, prepared: &[v128], out: &mut [PanelSums]) {
-    let (unpacker, dot, len) = (P::unpacker(), D::new(), Layout::<P, D>::OPERAND);
+    let (unpacker, dot, len) = (P::unpacker(panels.table), D::new(), Layout::<P, D>::OPERAND);
     let (tiles_in_block, mut panels) = (BLOCK / Layout::<P, D>::COLUMNS, *panels);
     for out in out {
         let (strips, mut totals) =
@@ -248,7 +270,7 @@ pub fn multiply_one<P: Packed, D: Dot>(panels: &Panel<'_>, prepared: &[v128], ou
 }
 
 fn multiply_many<P: Packed, D: Dot>(panel: &Panel<'_>, prepared: &[v128], run: Run, sums: &mut Accumulators) {
-    let (unpacker, dot, len) = (P::unpacker(), D::new(), Layout::<P, D>::OPERAND);
+    let (unpacker, dot, len) = (P::unpacker(panel.table), D::new(), Layout::<P, D>::OPERAND);
     let Accumulators { totals, partials, carries } = sums;
     let (totals, partials, carries) = (&mut totals[..run.len], &mut partials[..run.len], &mut carries[..run.len]);
     let mut prepared = &prepared[run.first * (panel.quads[0].len() / P::STRIP.strip_bytes()) * Layout::<P, D>::STRIP..];

@@ -16,6 +16,7 @@ pub struct Rotated;
 
 impl Packed for Rotated {
     const SCHEME: Scheme = Scheme { group: ROTATED_COLUMNS, ..Q8_0::SCHEME };
+    type Like = Self;
     const FILE_BYTES: usize = ROTATED_COLUMNS * size_of::<f16>();
     /// Each of the two transforms makes its vector longer by the root of its size.
     const GAIN: f32 = 1.0 / ROTATED_COLUMNS as f32;

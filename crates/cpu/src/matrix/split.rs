@@ -20,6 +20,7 @@ pub struct Split;
 
 impl Packed for Split {
     const SCHEME: Scheme = <Q8_0 as Packed>::SCHEME;
+    type Like = Self;
     const FILE_BYTES: usize = Q8_0::FILE_BYTES;
     const STRIP: Strip = Q5_0::STRIP;
     const LOW_BYTES: usize = Q3_K::STRIP.codes_bytes();
@@ -53,6 +54,7 @@ pub struct Bounds;
 
 impl Packed for Bounds {
     const SCHEME: Scheme = Scheme { has_min: true, ..<Q5_0 as Packed>::SCHEME };
+    type Like = Self;
     const FILE_BYTES: usize = Split::FILE_BYTES;
     const STRIP: Strip = Split::STRIP;
     const GAIN: f32 = 8.0;

@@ -12,7 +12,7 @@ use half::f16;
 use weft_core::TensorType;
 use weft_core::backend::{ROW_RUN, WeightShape, WeightUse};
 use weft_core::plan::Activation;
-use weft_quant::scale_offsets;
+use weft_quant::write_scales;
 use weft_reference::dequantize;
 
 /// The rows fill more than one panel, and end in an incomplete quad.
@@ -49,11 +49,11 @@ fn weights(kind: TensorType, rng: &mut Rng) -> Vec<u8> {
     while bytes.len() < ROWS * kind.row_bytes(COLUMNS) {
         let extreme = [0x00, 0xff, 0x80, 0x7f].get(bytes.len() / kind.row_bytes(COLUMNS)).filter(|_| !kind.is_float());
         let mut block: Vec<u8> = (0..block_bytes).map(|_| extreme.copied().unwrap_or_else(|| rng.u8(..))).collect();
-        let scale_at = match *scale_offsets(kind) {
-            [] => 0..block_bytes,
-            [first, ..] => first..first + 2 * scale_offsets(kind).len(),
-        };
-        block[scale_at].iter_mut().for_each(|byte| *byte = rng.u8(..0x40) | rng.u8(..) & 0x80);
+        let mut small = || rng.u8(..0x40) | rng.u8(..) & 0x80;
+        match kind.is_float() {
+            true => block.fill_with(small),
+            false => write_scales(kind, &mut block, [(); 2].map(|()| f16::from_le_bytes([small(), small()]))),
+        }
         bytes.extend(block);
     }
     bytes
@@ -96,7 +96,7 @@ fn finished(linear: Linear<'_>, floats: &[f32], finish: Finish<'_>) -> Vec<f32> 
 }
 
 fn product(matrix: &PackedMatrix, floats: &[f32]) -> Vec<f32> {
-    finished(Linear { matrix, bias: None }, floats, Finish::Store)
+    finished(Linear::new(matrix, None), floats, Finish::Store)
 }
 
 /// The terms of output `index`, of `[token][row]`.
@@ -147,7 +147,7 @@ fn a_bias_a_sum_and_a_gate_follow_the_product() {
         [(); 2].map(|()| packed((TensorType::Q4_0, WeightUse::Matrix), PLAIN, &weights(TensorType::Q4_0, &mut rng)));
     let bias = noise(ROWS.next_multiple_of(4), &mut rng);
     let vectors = pod_collect_to_vec(&bias);
-    let (linear, factor) = (Linear { matrix: &matrix, bias: Some(&vectors) }, Linear { matrix: &other, bias: None });
+    let (linear, factor) = (Linear::new(&matrix, Some(&vectors)), Linear::new(&other, None));
     for tokens in [1, 3, TOKEN_RUN + 7] {
         let input: Vec<_> = noise(tokens * COLUMNS, &mut rng).iter().map(|x| x / 16.0).collect();
         let [sums, factors] = [&matrix, &other].map(|matrix| product(matrix, &input));
@@ -237,13 +237,19 @@ fn q4_0_lies_as_the_header_of_packing_draws_it() {
 }
 
 #[test]
-fn packed_weights_are_within_six_percent_of_the_file() {
+fn packed_weights_are_little_larger_than_the_file() {
     for (kind, usage) in packings() {
         for processor in processors() {
             let (kernels, _) =
                 kernels_for(WeightShape { kind, rows: ROWS, columns: COLUMNS, usage }, processor, THREADS);
             let packed: usize = (kernels.quad_bytes)(COLUMNS).iter().sum();
-            assert!(100 * packed <= 106 * 4 * kind.row_bytes(COLUMNS), "{kind:?}");
+            let percent = match kind {
+                TensorType::IQ3_XXS => 137,
+                TensorType::IQ2_XXS => 131,
+                TensorType::IQ1_S | TensorType::IQ2_XS | TensorType::IQ3_S | TensorType::TQ1_0 => 123,
+                _ => 106,
+            };
+            assert!(100 * packed <= percent * 4 * kind.row_bytes(COLUMNS), "{kind:?}");
         }
     }
 }

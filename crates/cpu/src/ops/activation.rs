@@ -1,4 +1,4 @@
-//! Activation functions. All but the exact GELU are computed from a sigmoid.
+//! Activation functions. Most are computed from a sigmoid.
 #![allow(clippy::redundant_closure, reason = "on wasm, intrinsics cannot be passed as functions")]
 
 use crate::simd::*;
@@ -14,7 +14,16 @@ pub fn apply(function: Activation, target: &mut [v128], factors: Option<&[v128]>
     match function {
         Activation::Identity => each(target, factors, |x, factor| f32x4_mul(x, factor)),
         Activation::Sigmoid => each(target, factors, |x, factor| damped(factor, f32x4_neg(x))),
+        // `pmax` passes a NaN on.
+        Activation::Relu => each(target, factors, |x, factor| f32x4_mul(f32x4_pmax(x, ZERO), factor)),
         Activation::Silu => each(target, factors, |x, factor| damped(f32x4_mul(x, factor), f32x4_neg(x))),
+        Activation::ClampedSwiglu => {
+            let [most, slope] = hoisted([Activation::SWIGLU_LIMIT, -Activation::SWIGLU_SLOPE].map(|x| f32x4_splat(x)));
+            each(target, factors, |x, factor| {
+                let (x, factor) = (f32x4_pmin(x, most), f32x4_pmax(f32x4_pmin(factor, most), f32x4_neg(most)));
+                damped(f32x4_mul(x, f32x4_add(factor, one)), f32x4_mul(x, slope))
+            });
+        }
         Activation::Tanh => {
             each(target, factors, |x, factor| {
                 let tanh = f32x4_sub(factor, damped(f32x4_add(factor, factor), f32x4_add(x, x)));
@@ -66,6 +75,7 @@ mod tests {
         for (function, expected) in [
             (Activation::Sigmoid, [0.119_202_92, 0.622_459_3, 0.0, 1.0]),
             (Activation::Tanh, [-0.964_027_6, 0.462_117_16, -1.0, 1.0]),
+            (Activation::Relu, [0.0, 0.5, 0.0, 1e6]),
             (Activation::Silu, [-0.238_405_84, 0.311_229_67, 0.0, 1e6]),
             (Activation::Gelu, [-0.045_402_306, 0.345_714, 0.0, 1e6]),
             (Activation::ExactGelu, [-0.045_500_264, 0.345_731_23, 0.0, 1e6]),

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use weft_core::backend::{PassEntry, Transition};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
-use weft_core::plan::DeltaRule;
+use weft_core::plan::{DeltaRule, SelectiveScan};
 
 /// The recurrent states, `[state][state_size / 4]`. Each is allocated when it is first needed.
 pub struct StateBuffers {
@@ -82,6 +82,7 @@ fn runs(entries: &[PassEntry]) -> impl Iterator<Item = &[PassEntry]> {
 pub struct Convolution<'a> {
     /// `[taps][width / 4]`
     pub kernel: &'a [v128],
+    pub bias: Option<&'a [v128]>,
     /// `[entry][width / 4]`
     pub inputs: &'a [v128],
     /// Where a state holds the inputs before an entry: `[taps - 1][width / 4]`, with the oldest first.
@@ -100,7 +101,10 @@ impl Convolution<'_> {
                 for row in tile.rows() {
                     let (out, window) =
                         (tile.row(row), older.chunks_exact(width).chain(inputs.chunks_exact(width)).skip(row));
-                    out.fill(ZERO);
+                    match self.bias {
+                        Some(bias) => out.copy_from_slice(bias),
+                        None => out.fill(ZERO),
+                    }
                     for (inputs, taps) in window.zip(self.kernel.chunks_exact(width)) {
                         out.iter_mut()
                             .zip(inputs)
@@ -117,6 +121,89 @@ impl Convolution<'_> {
     }
 }
 
+/// Where a state holds a layer's matrices, one for each head, and how many vectors each has.
+struct Matrices {
+    state: usize,
+    heads: usize,
+    len: usize,
+}
+
+/// Changes one head's matrix by one entry. It takes the entry's row, the head, its matrix, and its part of the output.
+type Update<'a> = &'a (dyn Fn(usize, usize, &mut [v128], &mut [v128]) + Sync);
+
+impl Matrices {
+    /// Threads share out the heads. Each head's matrix stays in the processor's cache while a run of entries changes
+    /// it. `out` is `[entry][head][head_size / 4]`.
+    fn scan(
+        self,
+        pool: &Pool,
+        entries: &[PassEntry],
+        states: &mut StateBuffers,
+        mut out: &mut [v128],
+        update: Update<'_>,
+    ) {
+        let (Self { state, heads, len }, mut first) = (self, 0);
+        let columns = out.len() / entries.len() / heads;
+        for run in runs(entries) {
+            let (before, matrices) = states.transition(run[0].state, state, heads * len);
+            let out = out.split_off_mut(..run.len() * heads * columns).expect("a row for each entry");
+            let tiles = Tiles::new(pool, out, heads * columns, Partition::Grid { rows: run.len(), columns });
+            // Tiles of a grid are claimed from the last to the first, so the matrices are too.
+            let work = Mutex::new(matrices.chunks_exact_mut(len).rev().zip(std::iter::from_fn(|| tiles.claim())));
+            let claim = || work.lock().unwrap_or_else(PoisonError::into_inner).next();
+            pool.run(&|_| {
+                while let Some((matrix, mut tile)) = claim() {
+                    let head = tile.columns().start / columns;
+                    before.carry_over(head * len, matrix);
+                    tile.rows().for_each(|row| update(first + row, head, matrix, tile.row(row)));
+                }
+            });
+            first += run.len();
+        }
+    }
+}
+
+fn softplus(x: f32) -> f32 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+/// One layer of Mamba 2 over one pass.
+pub struct ScanLayer<'a> {
+    pub scan: &'a SelectiveScan,
+    pub values: &'a Values,
+    pub step_bias: &'a [f32],
+    pub rates: &'a [f32],
+    pub skip: &'a [f32],
+}
+
+impl ScanLayer<'_> {
+    pub fn run(&self, pool: &Pool, entries: &[PassEntry], states: &mut StateBuffers, out: &mut [v128]) {
+        let SelectiveScan { state, heads, head_size, state_size, .. } = *self.scan;
+        let matrices = Matrices { state, heads, len: head_size * state_size / 4 };
+        matrices.scan(pool, entries, states, out, &|row, head, matrix, out| self.update(row, head, matrix, out));
+    }
+
+    fn update(&self, row: usize, head: usize, matrix: &mut [v128], out: &mut [v128]) {
+        let SelectiveScan { input, steps, heads, state_size, .. } = *self.scan;
+        let (inputs, shared) = self.values.row(input, row).split_at(heads * out.len());
+        let (writes, reads) = cast_slice::<_, f32>(shared).split_at(state_size);
+        let step = softplus(cast_slice::<_, f32>(self.values.row(steps, row))[head] + self.step_bias[head]);
+        let [kept, step, skip] = [(self.rates[head] * step).exp(), step, self.skip[head]].map(|x| f32x4_splat(x));
+
+        let octets = inputs[head * out.len()..].as_chunks::<2>().0.iter().zip(out.as_chunks_mut().0);
+        for ((x, out), numbers) in octets.zip(matrix.as_chunks_mut::<2>().0.chunks_exact_mut(state_size)) {
+            let (stepped, mut sums) = (x.map(|x| f32x4_mul(x, step)), x.map(|x| f32x4_mul(x, skip)));
+            for ((numbers, &write), &read) in numbers.iter_mut().zip(writes).zip(reads) {
+                unroll!(HALF in [0, 1] {
+                    numbers[HALF] = multiply_add(stepped[HALF], f32x4_splat(write), f32x4_mul(numbers[HALF], kept));
+                    sums[HALF] = multiply_add(numbers[HALF], f32x4_splat(read), sums[HALF]);
+                });
+            }
+            *out = sums;
+        }
+    }
+}
+
 /// One layer of the gated delta rule over one pass.
 pub struct DeltaLayer<'a> {
     pub rule: &'a DeltaRule,
@@ -126,42 +213,23 @@ pub struct DeltaLayer<'a> {
 }
 
 impl DeltaLayer<'_> {
-    /// Threads share out the heads. Each head's matrix stays in the processor's cache while a run of entries changes
-    /// it. `out` is `[entry][value_head][head_size / 4]`.
-    pub fn run(&self, pool: &Pool, entries: &[PassEntry], states: &mut StateBuffers, mut out: &mut [v128]) {
-        let (heads, columns) = (self.rule.value_heads, self.rule.head_size / 4);
-        let (matrix_len, mut first) = (self.rule.head_size * columns, 0);
-        for run in runs(entries) {
-            let (before, matrices) = states.transition(run[0].state, self.rule.state, heads * matrix_len);
-            let out = out.split_off_mut(..run.len() * heads * columns).expect("a row for each entry");
-            let tiles = Tiles::new(pool, out, heads * columns, Partition::Grid { rows: run.len(), columns });
-            // Tiles of a grid are claimed from the last to the first, so the matrices are too.
-            let work =
-                Mutex::new(matrices.chunks_exact_mut(matrix_len).rev().zip(std::iter::from_fn(|| tiles.claim())));
-            let claim = || work.lock().unwrap_or_else(PoisonError::into_inner).next();
-            pool.run(&|_| {
-                while let Some((matrix, mut tile)) = claim() {
-                    let head = tile.columns().start / columns;
-                    before.carry_over(head * matrix_len, matrix);
-                    tile.rows().for_each(|row| self.update(first + row, head, matrix, tile.row(row)));
-                }
-            });
-            first += run.len();
-        }
+    pub fn run(&self, pool: &Pool, entries: &[PassEntry], states: &mut StateBuffers, out: &mut [v128]) {
+        let DeltaRule { state, value_heads: heads, head_size, .. } = *self.rule;
+        let matrices = Matrices { state, heads, len: head_size * head_size / 4 };
+        matrices.scan(pool, entries, states, out, &|row, head, matrix, out| self.update(row, head, matrix, out));
     }
 
     /// Applies one entry to one head's matrix, `[head_size][head_size / 4]`, and writes that head's output.
     fn update(&self, row: usize, head: usize, matrix: &mut [v128], out: &mut [v128]) {
         let DeltaRule { input, beta, decay, key_heads, head_size, epsilon, .. } = *self.rule;
         let part = |index: usize| &self.values.row(input, row)[index * out.len()..][..out.len()];
-        let [query, key, value] = [head % key_heads, key_heads + head % key_heads, 2 * key_heads + head].map(part);
+        let key_head = self.rule.key_head(head);
+        let [query, key, value] = [key_head, key_heads + key_head, 2 * key_heads + head].map(part);
         let [beta, decay] = [beta, decay].map(|x| cast_slice::<_, f32>(self.values.row(x, row))[head]);
-        let decay = decay + self.decay_bias[head];
-        let softplus = decay.max(0.0) + (-decay.abs()).exp().ln_1p();
 
         // The query and the key are not normalised in place. Their lengths go into these factors.
         let [query_unit, key_unit] = [query, key].map(|x| (dot(x, x) + epsilon).sqrt().recip());
-        let kept = (self.rates[head] * softplus).exp();
+        let kept = (self.rates[head] * softplus(decay + self.decay_bias[head])).exp();
         let [kept, recall, write, overlap, gain] = [
             kept,
             -kept * key_unit,

@@ -61,6 +61,16 @@ pub struct F16Reader {
     rebias: v128,
 }
 
+/// Widens the first four of eight F16 numbers. Unlike an [`F16Reader`], it is no slower for subnormal ones.
+#[inline(always)]
+pub fn widen_four_subnormals(x: v128) -> v128 {
+    let bits = i32x4_extend_low_i16x8(x);
+    let normal = i32x4_add(i32x4_shl(v128_and(bits, u32x4_splat(0x7fff)), 13), u32x4_splat(112 << 23));
+    // Read as a normal number, a subnormal one has gained a leading 1 and lost half of its size.
+    let subnormal = f32x4_sub(f32x4_add(normal, normal), f32x4_splat(1.0 / 16384.0));
+    v128_or(f32x4_pmin(normal, subnormal), v128_and(bits, u32x4_splat(1 << 31)))
+}
+
 impl F16Reader {
     #[inline(always)]
     pub fn new() -> Self {

@@ -1,7 +1,7 @@
-//! Typed access to a checkpoint's JSON settings, and the GGUF keys that they become.
+//! Typed access to a checkpoint's JSON settings.
 
 use super::json::parse_settings;
-use crate::{Metadata, Value, may_change_answers};
+use crate::may_change_answers;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 use std::cell::RefCell;
@@ -69,6 +69,30 @@ impl Config {
         self.get(key)?.ok_or_else(|| error!(InvalidModel, "{} does not state {key}", self.file))
     }
 
+    /// A copy in which settings have their usual names. Each pair is a family's own name, and the usual one.
+    pub fn renamed(&self, names: &[(&str, &str)]) -> Self {
+        let mut copy = self.clone();
+        for (own, usual) in names {
+            copy.settings.extend(self.find(own).map(|value| (String::from(*usual), value.clone())));
+        }
+        copy
+    }
+
+    /// A setting that null turns off, and that is `default` if it is left out.
+    pub fn nullable<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<Option<T>> {
+        if self.settings.contains_key(key) { self.get(key) } else { Ok(Some(default)) }
+    }
+
+    /// Whether a flag is stated and true.
+    pub fn is_on(&self, key: &str) -> Result<bool> {
+        Ok(self.get(key)? == Some(true))
+    }
+
+    /// The names of its settings.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.settings.keys().map(String::as_str)
+    }
+
     /// A nested object, unless it is empty.
     pub fn section(&self, key: &str) -> Result<Option<Self>> {
         let settings = self.get(key)?.filter(|settings: &Map<_, _>| !settings.is_empty());
@@ -90,6 +114,11 @@ impl Config {
     pub fn refuse_any(&self, keys: &str) -> Result<()> {
         let is_on = |key| Some((key, self.find(key).filter(|value| !is_off(value))?));
         keys.split(' ').find_map(is_on).map_or(Ok(()), |(key, value)| self.refuse(key, value))
+    }
+
+    /// Like [`Self::refuse_any`], for those of the settings that nothing has read.
+    pub fn refuse_any_unread(&self, keys: &str) -> Result<()> {
+        self.refuse_unread_if(|key, _| keys.split(' ').any(|listed| listed == key))
     }
 
     /// Marks settings that are known to change nothing. `keys` has spaces between them.
@@ -138,25 +167,5 @@ fn is_off(value: &Json) -> bool {
         Json::String(text) => text.is_empty(),
         Json::Array(items) => items.is_empty(),
         Json::Object(fields) => fields.is_empty(),
-    }
-}
-
-/// Writes the keys that start with a model's architecture, such as `llama.block_count`.
-pub struct ArchitectureKeys<'a> {
-    pub architecture: &'static str,
-    pub metadata: &'a mut Metadata,
-}
-
-impl ArchitectureKeys<'_> {
-    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        self.metadata.set(format!("{}.{key}", self.architecture), value);
-    }
-
-    /// Copies whole numbers. Each pair is a setting's name in `config`, and its key.
-    pub fn copy(&mut self, config: &Config, counts: &[(&str, &str)]) -> Result<()> {
-        for (theirs, ours) in counts {
-            self.set(ours, config.require::<u32>(theirs)?);
-        }
-        Ok(())
     }
 }

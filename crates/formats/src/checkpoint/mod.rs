@@ -1,5 +1,6 @@
 //! Hugging Face checkpoints, converted to the metadata and tensor names that a GGUF file of the model would have.
 
+mod architecture_keys;
 mod config;
 mod converter;
 mod files;
@@ -11,12 +12,16 @@ mod sentence_transformers;
 mod tensor_names;
 mod tokenizer_json;
 
-pub use config::{ArchitectureKeys, Config};
-pub use converter::{COMMON_SIZES, Converter, FindConverter, convert_gelu};
+pub use architecture_keys::ArchitectureKeys;
+pub use config::Config;
+pub use converter::{
+    COMMON_SIZES, Convert, Converter, EncoderTask, FindConverter, convert_encoder, convert_experts, convert_gelu,
+    convert_windowed_layers, layer_types,
+};
 pub use files::Files;
 pub use safetensors::{Shard, read_header};
 pub use tensor_names::{ModuleNames, TensorNames};
-pub use tokenizer_json::read_vocabulary;
+pub use tokenizer_json::{DEEPSEEK_CLASSES, read_vocabulary};
 
 use crate::keys::{FROM_CHECKPOINT, TIED_OUTPUT, UNTIED, tokenizer as tokenizer_keys};
 use crate::manifest::check_tensor_count;
@@ -29,25 +34,32 @@ const TEMPLATE_FILES: [(&str, &str); 2] = [
     ("additional_chat_templates/tool_use.jinja", "tokenizer.chat_template.tool_use"),
 ];
 
-/// Converts a checkpoint, given its small files and the headers of its weight files. `name` becomes `general.name`.
-pub fn manifest(name: &str, files: &Files, shards: Vec<Shard>, find: FindConverter) -> Result<Manifest> {
+/// Converts a checkpoint, given its small files and the headers of its weight files, of which the last are those of its
+/// Dense modules. `name` becomes `general.name`.
+pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindConverter) -> Result<Manifest> {
     let whole = Config::parse("config.json", files.require("config.json")?)?;
     let (architecture, family) = find(&whole.require::<String>("model_type")?)?;
     let defaults = Config::parse("config.json", family.defaults.as_bytes())?;
     // A multimodal model keeps its language model's settings in `text_config`. Of the outer ones, only this applies to
     // it.
     let tower = whole.section("text_config")?.map(|text| whole.only(&["tie_word_embeddings"]).or(&text));
-    // `transformers` caps the logits of such a language model when it runs alone, but not within the whole model.
-    tower.iter().try_for_each(|tower| tower.refuse_any("final_logit_softcapping"))?;
     let config = tower.clone().unwrap_or_else(|| whole.clone()).or(&defaults);
 
     let mut metadata = Metadata::default();
     metadata.set("general.name", name);
-    metadata.set("general.architecture", architecture);
-    let mut keys = ArchitectureKeys { architecture, metadata: &mut metadata };
-    [&whole].into_iter().chain(&tower).try_for_each(|config| converter::convert_common(config, &mut keys))?;
+    let mut keys = ArchitectureKeys::new(architecture, &mut metadata, tower.is_some());
     let names = (family.convert)(&config, &mut keys)?;
-    let pools = sentence_transformers::convert(files, &config, &mut keys)? || architecture == "bert";
+    let is_encoder = keys.get("attention.causal")? == Some(false);
+    [&whole].into_iter().chain(&tower).try_for_each(|config| converter::convert_common(config, &mut keys))?;
+    let modules = sentence_transformers::convert(files, &config, &mut keys)?;
+    let pools = is_encoder || modules.pools;
+    keys.metadata.set("general.architecture", keys.architecture);
+
+    let own_shards = shards.len().saturating_sub(modules.dense.len());
+    let dense = sentence_transformers::dense_tensors(&modules.dense, shards.split_off(own_shards), own_shards)?;
+    let mut tensors = rename(shards, names)?;
+    keys.select(&mut tensors)?;
+    tensors.extend(dense);
 
     let vocab_size = config.require("vocab_size")?;
     check_vocab_size(vocab_size)?;
@@ -65,13 +77,14 @@ pub fn manifest(name: &str, files: &Files, shards: Vec<Shard>, find: FindConvert
         }
     }
 
-    let mut tensors = rename(shards, names)?;
-    converter::drop_stray_biases(&config, architecture, &mut tensors)?;
     let tied = config.get("tie_word_embeddings")? == Some(true) && !files.unties;
     if tied {
         tie(&mut tensors);
     }
-    check_head(&tensors, !tied && !pools && config.get("is_causal")? != Some(false))?;
+    // In GGUF a missing output matrix means a tied one. Here it may mean a missing shard.
+    let needs_output = !tied && !pools && config.get("is_causal")? != Some(false);
+    let is_complete = !needs_output || tensors.iter().any(|tensor| tensor.name == "output.weight");
+    ensure!(is_complete, InvalidModel, "the checkpoint lacks lm_head.weight, and does not tie it to the embeddings");
     generation::ignore(&whole);
     [&whole, &config].into_iter().try_for_each(Config::refuse_unread_settings)?;
     metadata.set(UNTIED, !tied);
@@ -114,14 +127,4 @@ fn tie(tensors: &mut [TensorInfo]) {
         (None, Some(output)) => tensors[output].name = "token_embd.weight".into(),
         (_, None) => {}
     }
-}
-
-fn check_head(tensors: &[TensorInfo], needs_output: bool) -> Result<()> {
-    let find = |name| tensors.iter().find(|tensor| tensor.name == name);
-    // In GGUF a missing output matrix means a tied one. Here it may mean a missing shard.
-    let complete = !needs_output || find("output.weight").is_some();
-    ensure!(complete, InvalidModel, "the checkpoint lacks lm_head.weight, and does not tie it to the embeddings");
-    let labels = find("cls.output.weight").map_or(1, |classifier| classifier.rows);
-    ensure!(labels == 1, Unsupported, "the checkpoint is a classifier with {labels} labels; a reranker has one");
-    Ok(())
 }

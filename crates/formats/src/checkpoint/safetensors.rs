@@ -54,24 +54,37 @@ pub fn read_header(start: &[u8]) -> Result<Header<Shard>> {
 impl StoredTensor {
     pub fn describe(self, layout: TensorLayout) -> Result<TensorInfo> {
         let Self { name, data_start, dtype, mut shape, data_offsets: [begin, end] } = self;
-        let kind = match dtype.as_str() {
-            "F32" => TensorType::F32,
-            "F16" => TensorType::F16,
-            "BF16" => TensorType::BF16,
+        shape.reverse();
+        let kind = match (dtype.as_str(), layout, &mut shape[..]) {
+            ("U8", TensorLayout::Codes, [16, blocks, ..]) => {
+                *blocks = blocks.saturating_mul(32);
+                shape.remove(0);
+                TensorType::MXFP4
+            }
+            ("U8", TensorLayout::Scales, [blocks, ..]) => {
+                *blocks = blocks.saturating_mul(32);
+                TensorType::MXFP4
+            }
+            (_, TensorLayout::Codes | TensorLayout::Scales, _) => {
+                bail!(InvalidModel, "tensor {name} does not have the type and shape of MXFP4 blocks")
+            }
+            ("F32", ..) => TensorType::F32,
+            ("F16", ..) => TensorType::F16,
+            ("BF16", ..) => TensorType::BF16,
             _ => {
                 bail!(Unsupported, "tensor {name} has type {dtype}; in safetensors files Weft reads F32, F16 and BF16")
             }
         };
-        if layout != TensorLayout::Transposed {
-            shape.reverse();
+        if let (TensorLayout::Transposed, [columns, rows, ..]) = (layout, &mut shape[..]) {
+            std::mem::swap(columns, rows);
         }
-        let tensor = TensorInfo::new(name, kind, &shape, data_start.saturating_add(begin))?;
+        let tensor = TensorInfo { layout, ..TensorInfo::new(name, kind, &shape, data_start.saturating_add(begin))? };
         let (name, bytes) = (&tensor.name, tensor.bytes());
         ensure!(
             end.checked_sub(begin) == Some(bytes),
             InvalidModel,
             "tensor {name} needs {bytes} bytes, but has {begin} to {end}"
         );
-        Ok(TensorInfo { layout, ..tensor })
+        Ok(tensor)
     }
 }

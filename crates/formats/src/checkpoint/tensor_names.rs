@@ -1,8 +1,9 @@
 //! From the names of a checkpoint's tensors to GGUF's.
 
-use crate::TensorLayout;
+use crate::{TensorInfo, TensorLayout};
 
-/// A module's path in `transformers`, within its layer if it is in one, and its name in GGUF.
+/// A module's path in `transformers`, within its layer if it is in one, and its name in GGUF. `*` stands for an expert's
+/// number. A parameter that is no module's `weight` or `bias` is listed by its whole path and its whole name.
 pub type ModuleNames = &'static [(&'static str, &'static str)];
 
 pub struct TensorNames {
@@ -17,6 +18,16 @@ pub struct TensorNames {
 }
 
 impl TensorNames {
+    /// The names of a model that is wrapped and numbered as Llama is, and whose tensors all have GGUF's layout.
+    pub const fn plain(modules: &'static [ModuleNames]) -> Self {
+        Self { wrappers: &["model."], layers: "layers.", modules, layout: |_| TensorLayout::Plain }
+    }
+
+    /// Like [`Self::plain`], for a model that may also be the language model within one that sees.
+    pub const fn tower(modules: &'static [ModuleNames]) -> Self {
+        Self { wrappers: &["model.", "language_model.", "model."], ..Self::plain(modules) }
+    }
+
     /// A tensor's GGUF name and layout. Like `transformers`, Weft passes over a tensor that the model has no place for,
     /// such as a buffer, or a head or a tower for another task.
     pub fn rename(&self, name: &str) -> Option<(String, TensorLayout)> {
@@ -25,12 +36,30 @@ impl TensorNames {
             Some((layer, path)) => (format!("blk.{layer}."), path),
             None => (String::new(), path),
         };
+        let find =
+            |path: &str| self.modules.iter().copied().flatten().find(|(theirs, _)| *theirs == path).map(|pair| pair.1);
+        if let Some(name) = find(path) {
+            let is_bias = name.ends_with(".bias");
+            let layout = if is_bias { TensorLayout::Plain } else { (self.layout)(name.trim_end_matches(".weight")) };
+            return Some((layer + name, layout));
+        }
+        if let Some(name) = path.strip_suffix("_blocks").and_then(find) {
+            return Some((layer + name, TensorLayout::Codes));
+        }
+        if let Some(name) = path.strip_suffix("_scales").and_then(find) {
+            return Some((layer + name + TensorInfo::SCALES, TensorLayout::Scales));
+        }
+
         let (module, parameter) = path.rsplit_once('.')?;
-        let (_, module) = self.modules.iter().copied().flatten().find(|(theirs, _)| *theirs == module)?;
+        let numbered = module.split_once(".experts.").and_then(|(before, rest)| Some((before, rest.split_once('.')?)));
+        let (module, expert) = match numbered {
+            Some((before, (expert, after))) => (find(&format!("{before}.experts.*.{after}"))?, format!(".{expert}")),
+            None => (find(module)?, String::new()),
+        };
         // "gamma" and "beta" are TensorFlow's names, which old BERT checkpoints still have.
         match parameter {
-            "weight" | "gamma" => Some((format!("{layer}{module}.weight"), (self.layout)(module))),
-            "bias" | "beta" => Some((format!("{layer}{module}.bias"), TensorLayout::Plain)),
+            "weight" | "gamma" => Some((format!("{layer}{module}{expert}.weight"), (self.layout)(module))),
+            "bias" | "beta" => Some((format!("{layer}{module}{expert}.bias"), TensorLayout::Plain)),
             _ => None,
         }
     }

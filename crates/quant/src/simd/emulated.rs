@@ -14,6 +14,10 @@ pub const fn u32x4(a: u32, b: u32, c: u32, d: u32) -> v128 {
     v128([a, b, c, d])
 }
 
+pub fn u64x2(low: u64, high: u64) -> v128 {
+    cast([low, high])
+}
+
 macro_rules! splats {
     ($($name:ident: [$lane:ty; $n:literal];)+) => {$(
         #[inline(never)]

@@ -1,29 +1,37 @@
 //! Byte-level BPE, GGUF's tokenizer model "gpt2".
 
 use super::bpe::{MergeList, Merger};
-use super::word_cache::WordCache;
+use super::output::Output;
 use crate::pre_tokenizer;
 use crate::pre_tokenizer::Scanner;
 use crate::vocabulary::Vocabulary;
 use weft_core::error::{Result, error};
 use weft_formats::Metadata;
-use weft_formats::keys::tokenizer::IGNORES_MERGES;
+use weft_formats::keys::tokenizer::{IGNORES_MERGES, SPACES_BYTES};
 
 /// Each pre-tokenizer: its scanners, and its names in `tokenizer.ggml.pre`.
-const PRE_TOKENIZERS: [(&[Scanner], &str); 11] = [
+const PRE_TOKENIZERS: &[(&[Scanner], &str)] = &[
     (
         pre_tokenizer::GPT2,
         "gpt-2 phi-2 mpt olmo jais exaone4 granite-docling trillion gigachat a.x-4.0 mellum roberta-bpe jina-es jina-de \
         jina-v1-en jina-v2-es jina-v2-de jina-v2-code modern-bert",
     ),
-    (pre_tokenizer::STARCODER, "smollm starcoder refact command-r codeshell exaone minerva-7b"),
+    (pre_tokenizer::STARCODER, "smollm starcoder refact command-r codeshell exaone minerva-7b mellum2"),
     (pre_tokenizer::LLAMA3, LLAMA3_NAMES),
     (pre_tokenizer::LLAMA3, "smaug-bpe dbrx glm4 chatglm-bpe"),
     (pre_tokenizer::QWEN2, "qwen2 deepseek-r1-qwen stablelm2 megrez hunyuan kormo f2llmv2 solar-open grok-2"),
+    (pre_tokenizer::QWEN2, "bailingmoe bailingmoe2 llada-moe"),
+    (pre_tokenizer::SEED_CODER, "seed-coder"),
     (pre_tokenizer::QWEN35, "qwen35"),
-    (pre_tokenizer::GPT4O, "gpt-4o llama4 kanana2 talkie minimax-m2"),
+    (pre_tokenizer::GPT4O, "gpt-4o llama4 kanana2 talkie minimax-m2 granite-embed-multi-97m"),
+    (pre_tokenizer::TINY_AYA, "tiny_aya cohere2moe"),
     (pre_tokenizer::TEKKEN, "tekken"),
     (pre_tokenizer::MINICPM5, "minicpm5"),
+    (pre_tokenizer::DEEPSEEK_CODER, "deepseek-coder"),
+    (pre_tokenizer::DEEPSEEK_LLM, "deepseek-llm"),
+    (pre_tokenizer::DEEPSEEK_V3, "deepseek-v3 hunyuan-dense joyai-llm"),
+    (pre_tokenizer::BLOOM, "bloom poro-chat gpt3-finnish"),
+    (pre_tokenizer::VIKING, "viking"),
     (pre_tokenizer::FALCON, "falcon"),
     (pre_tokenizer::GENERIC, "default"),
 ];
@@ -33,6 +41,8 @@ pub struct ByteLevel {
     scanners: &'static [Scanner],
     /// Whether BOS is added where the file does not say.
     pub adds_bos: bool,
+    /// Whether a space is put before each run of text that starts with none.
+    pub adds_space: bool,
     /// Whether a word that is a token skips merging.
     ignores_merges: bool,
     /// The symbol that each byte starts as, or `None` for a byte that is dropped before merging.
@@ -58,11 +68,13 @@ pub fn pre_tokenizer_name<'m>(metadata: &'m Metadata, vocabulary: &Vocabulary) -
 
 impl ByteLevel {
     pub fn new(name: &str, metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
-        let rule = PRE_TOKENIZERS.into_iter().find(|(_, names)| names.split(' ').any(|known| known == name));
+        let rule = PRE_TOKENIZERS.iter().copied().find(|(_, names)| names.split(' ').any(|known| known == name));
         let (scanners, names) =
             rule.ok_or_else(|| error!(Unsupported, "the pre-tokenizer \"{name}\" is not supported"))?;
         let adds_bos = matches!(names, LLAMA3_NAMES | "tekken");
-        let ignores_merges = metadata.get(IGNORES_MERGES)?.unwrap_or(adds_bos || name == "minicpm5");
+        let ignores_merges =
+            metadata.get(IGNORES_MERGES)?.unwrap_or(adds_bos || matches!(name, "minicpm5" | "granite-embed-multi-97m"));
+        let adds_space = metadata.get(SPACES_BYTES)?.unwrap_or(false);
         let merges = MergeList::new(metadata, vocabulary)?;
         // A GGUF file may name an unknown token that its publisher's BPE never gives.
         let unknown = vocabulary.named(metadata, "unknown")?.filter(|_| vocabulary.is_from_json);
@@ -70,40 +82,46 @@ impl ByteLevel {
             symbol if symbol >= vocabulary.size() => unknown,
             symbol => Some(symbol),
         };
-        Ok(Self { scanners, adds_bos, ignores_merges, byte_symbols: LETTERS.iter().map(byte_symbol).collect(), merges })
+        Ok(Self {
+            scanners,
+            adds_bos,
+            adds_space,
+            ignores_merges,
+            byte_symbols: LETTERS.iter().map(byte_symbol).collect(),
+            merges,
+        })
     }
 
-    pub fn encode(
-        &self,
-        vocabulary: &Vocabulary,
-        text: &str,
-        merger: &mut Merger,
-        cache: &mut WordCache,
-        tokens: &mut Vec<u32>,
-    ) {
-        pre_tokenizer::for_each_word(text, self.scanners, &mut |word| {
-            cache.encode(word, tokens, |tokens| self.encode_word(vocabulary, word, merger, tokens));
+    pub fn encode(&self, vocabulary: &Vocabulary, text: &str, merger: &mut Merger, out: &mut Output) {
+        let spaced = (self.adds_space && !text.starts_with(' ')).then(|| format!(" {text}"));
+        let mut added = usize::from(spaced.is_some());
+        pre_tokenizer::for_each_word(spaced.as_deref().unwrap_or(text), self.scanners, &mut |word| {
+            out.start_word(word.len() - std::mem::take(&mut added), word.len());
+            out.cached(word, |out| self.encode_word(vocabulary, word, merger, out));
         });
     }
 
-    fn encode_word(&self, vocabulary: &Vocabulary, word: &str, merger: &mut Merger, tokens: &mut Vec<u32>) {
+    fn encode_word(&self, vocabulary: &Vocabulary, word: &str, merger: &mut Merger, out: &mut Output) {
         if self.ignores_merges {
             // A letter takes at most two bytes.
             let mut spelling = String::with_capacity(2 * word.len());
             spelling.extend(word.bytes().map(|byte| LETTERS[usize::from(byte)]));
             if let Some(token) = vocabulary.find(spelling) {
-                return tokens.push(token);
+                return out.push(token, 0..word.len());
             }
         }
         let byte_symbol = |byte: u8| self.byte_symbols[usize::from(byte)];
-        let initial = word.bytes().filter_map(byte_symbol).map(|symbol| (symbol, 1));
+        // Each byte that is not dropped, with its offset.
+        let mut kept = word.bytes().enumerate().filter_map(|(at, byte)| Some((at, byte_symbol(byte)?)));
+        let initial = kept.clone().map(|(_, symbol)| (symbol, 1));
         for (symbol, span) in merger.run(initial, |left, right, _| self.merges.get(left, right)) {
+            let own = kept.by_ref().take(span.len());
             if symbol < vocabulary.size() {
-                tokens.push(symbol);
+                out.push(symbol, own.map(|(at, _)| at..at + 1).reduce(|a, b| a.start..b.end).unwrap_or_default());
             } else {
                 // Of a symbol that is no token, llama.cpp keeps the bytes that spell themselves and drops the rest.
-                let salvaged = word.as_bytes()[span].iter().copied().filter(u8::is_ascii_graphic);
-                tokens.extend(salvaged.filter_map(byte_symbol).filter(|&symbol| symbol < vocabulary.size()));
+                let salvaged = own.filter(|&(at, _)| word.as_bytes()[at].is_ascii_graphic());
+                salvaged.for_each(|(at, token)| out.push(token, at..at + 1));
             }
         }
     }

@@ -2,37 +2,30 @@
 
 mod bpe;
 mod byte_level;
+mod output;
 mod sentencepiece;
+mod unigram;
 mod word_cache;
 mod wordpiece;
 
 use crate::normalizer::{Normalizer, SpacePrefix};
 use crate::string_table::StringTable;
 use crate::vocabulary::{TokenKind, Vocabulary};
-use bpe::Merger;
 use byte_level::ByteLevel;
 use sentencepiece::SentencePiece;
+use unigram::Unigram;
 use weft_core::error::{Result, bail};
 use weft_formats::Metadata;
-use word_cache::WordCache;
 use wordpiece::WordPiece;
+
+pub use bpe::Merger;
+pub use output::Output;
 
 pub enum Algorithm {
     ByteLevel(ByteLevel),
     SentencePiece(SentencePiece),
+    Unigram(Unigram),
     WordPiece(Box<WordPiece>),
-}
-
-/// What is kept from word to word while one text is encoded into one list of tokens.
-pub struct EncodeBuffers {
-    merger: Merger,
-    cache: WordCache,
-}
-
-impl EncodeBuffers {
-    pub fn new(text_bytes: usize) -> Self {
-        Self { merger: Merger::default(), cache: WordCache::new(text_bytes) }
-    }
 }
 
 impl Algorithm {
@@ -52,6 +45,7 @@ impl Algorithm {
                 Self::SentencePiece(SentencePiece::gemma4(metadata, vocabulary)?),
                 Normalizer::Metaspace(SpacePrefix::None),
             ),
+            "t5" => (Self::Unigram(Unigram::new(metadata, vocabulary)?), Normalizer::for_unigram(metadata)?),
             "bert" => (
                 Self::WordPiece(WordPiece::new(metadata, vocabulary)?.into()),
                 Normalizer::for_wordpiece(metadata, vocabulary)?,
@@ -60,13 +54,21 @@ impl Algorithm {
         })
     }
 
-    pub fn encode(&self, vocabulary: &Vocabulary, text: &str, buffers: &mut EncodeBuffers, tokens: &mut Vec<u32>) {
-        let EncodeBuffers { merger, cache } = buffers;
+    pub fn encode(&self, vocabulary: &Vocabulary, text: &str, merger: &mut Merger, out: &mut Output) {
         match self {
-            Self::ByteLevel(algorithm) => algorithm.encode(vocabulary, text, merger, cache, tokens),
-            Self::SentencePiece(algorithm) => algorithm.encode(vocabulary, text, merger, cache, tokens),
-            Self::WordPiece(algorithm) => algorithm.encode(text, cache, tokens),
+            Self::ByteLevel(algorithm) => algorithm.encode(vocabulary, text, merger, out),
+            Self::SentencePiece(algorithm) => algorithm.encode(vocabulary, text, merger, out),
+            Self::Unigram(algorithm) => algorithm.encode(vocabulary, text, out),
+            Self::WordPiece(algorithm) => algorithm.encode(text, out),
         }
+    }
+
+    /// Whether it puts a space before a text.
+    pub fn adds_space(&self) -> bool {
+        matches!(
+            self,
+            Self::ByteLevel(ByteLevel { adds_space: true, .. }) | Self::Unigram(Unigram { adds_space: true, .. })
+        )
     }
 
     /// The bytes that each token prints as.
@@ -92,7 +94,7 @@ impl Algorithm {
     fn decode(&self, spelling: &str, bytes: &mut Vec<u8>) {
         match self {
             Self::ByteLevel(_) => byte_level::decode(spelling, bytes),
-            Self::SentencePiece(_) => sentencepiece::decode(spelling, bytes),
+            Self::SentencePiece(_) | Self::Unigram(_) => sentencepiece::decode(spelling, bytes),
             Self::WordPiece(algorithm) => algorithm.decode(spelling, bytes),
         }
     }

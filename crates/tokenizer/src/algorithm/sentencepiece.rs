@@ -1,17 +1,14 @@
 //! BPE on characters, with ▁ for a space and byte tokens for the rest: GGUF's tokenizer models "llama" and "gemma4".
 
 use super::bpe::{Merge, MergeList, Merger, NO_SYMBOL};
-use super::word_cache::WordCache;
+use super::output::Output;
 use crate::normalizer::METASPACE;
 use crate::pre_tokenizer;
 use crate::vocabulary::Vocabulary;
 use rustc_hash::FxHashSet;
-use weft_core::error::{Result, ensure};
+use weft_core::error::Result;
 use weft_formats::Metadata;
 use weft_formats::keys::tokenizer as keys;
-
-/// Floats, or in some files integers.
-const SCORES: &str = "tokenizer.ggml.scores";
 
 /// How the order of merges is decided.
 enum Ranking {
@@ -39,13 +36,7 @@ pub struct SentencePiece {
 impl SentencePiece {
     /// For a GGUF file, which ranks tokens by SentencePiece's scores.
     pub fn by_scores(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Self> {
-        let count = vocabulary.size() as usize;
-        let ranks = match metadata.get::<&[i32]>(SCORES) {
-            Ok(None) => vec![0; count],
-            Ok(Some(scores)) => scores.iter().map(|&score| rank(score as f32)).collect(),
-            Err(_) => metadata.require::<&[f32]>(SCORES)?.iter().copied().map(rank).collect(),
-        };
-        ensure!(ranks.len() >= count, InvalidModel, "the model has {count} tokens but {} token scores", ranks.len());
+        let ranks = vocabulary.scores(metadata)?.into_iter().map(rank).collect();
         let unknown = vocabulary.named(metadata, "unknown")?.or_else(|| vocabulary.find("<unk>"));
         Ok(Self { unknown, ..Self::new(Ranking::Scores(ranks), vocabulary) })
     }
@@ -73,45 +64,33 @@ impl SentencePiece {
         if let Ranking::List(list) = &ranking {
             list.extra_symbols().for_each(note);
         }
-        let byte_tokens = (0..=u8::MAX).map(|byte| vocabulary.find(format!("<0x{byte:02X}>"))).collect();
+        let byte_tokens = vocabulary.byte_tokens();
         Self { ranking, splits_lines: false, joins_space, byte_tokens, unknown: None, fuses_unknown: false }
     }
 
     /// The normalizer has replaced the text's spaces by ▁ already.
-    pub fn encode(
-        &self,
-        vocabulary: &Vocabulary,
-        text: &str,
-        merger: &mut Merger,
-        cache: &mut WordCache,
-        tokens: &mut Vec<u32>,
-    ) {
+    pub fn encode(&self, vocabulary: &Vocabulary, text: &str, merger: &mut Merger, out: &mut Output) {
         for line in pre_tokenizer::words(text, if self.splits_lines { pre_tokenizer::LINE } else { str::len }) {
             if self.splits_lines
                 && line.starts_with('\n')
                 && let Some(token) = vocabulary.find(line)
             {
-                tokens.push(token);
+                out.start_word(line.len(), line.len());
+                out.push(token, 0..line.len());
                 continue;
             }
-            let first = tokens.len();
+            let first = out.tokens.len();
             for word in pre_tokenizer::words(line, |rest| self.word_length(&rest[..pre_tokenizer::part_length(rest)])) {
-                let mut encode = |tokens: &mut Vec<u32>| self.encode_word(vocabulary, word, merger, first, tokens);
+                out.start_word(word.len(), word.len());
+                let mut encode = |out: &mut Output| self.encode_word(vocabulary, word, merger, first, out);
                 // Here the word's tokens depend on the word before, so the cache must neither give nor keep them.
-                if self.would_fuse(&tokens[first..]) { encode(tokens) } else { cache.encode(word, tokens, encode) }
+                if self.would_fuse(&out.tokens[first..]) { encode(out) } else { out.cached(word, encode) }
             }
         }
     }
 
     /// The tokens of the word's line start at the index `first`.
-    fn encode_word(
-        &self,
-        vocabulary: &Vocabulary,
-        word: &str,
-        merger: &mut Merger,
-        first: usize,
-        tokens: &mut Vec<u32>,
-    ) {
+    fn encode_word(&self, vocabulary: &Vocabulary, word: &str, merger: &mut Merger, first: usize, out: &mut Output) {
         let initial = word.matches(|_| true).map(|letter| (self.symbol(vocabulary, letter), letter.len()));
         let rule = |left, right, span| match &self.ranking {
             Ranking::List(list) => list.get(left, right),
@@ -124,14 +103,16 @@ impl SentencePiece {
         let is_text = |merge: &Merge| merge.result >= vocabulary.size() || !vocabulary.is_reserved(merge.result);
         for (symbol, span) in merger.run(initial, |left, right, span| rule(left, right, span).filter(is_text)) {
             if symbol < vocabulary.size() {
-                tokens.push(symbol);
+                out.push(symbol, span);
                 continue;
             }
-            let bytes = word[span].bytes().map(|byte| self.byte_tokens[usize::from(byte)]);
+            let bytes = word[span.clone()].bytes().map(|byte| self.byte_tokens[usize::from(byte)]);
             match self.unknown.filter(|_| bytes.clone().any(|token| token.is_none())) {
-                None => tokens.extend(bytes.flatten()),
-                Some(_) if self.would_fuse(&tokens[first..]) => {}
-                Some(unknown) => tokens.push(unknown),
+                None => bytes
+                    .zip(span)
+                    .for_each(|(token, at)| token.into_iter().for_each(|token| out.push(token, at..at + 1))),
+                Some(_) if self.would_fuse(&out.tokens[first..]) => out.extend_last(span.end),
+                Some(unknown) => out.push(unknown, span),
             }
         }
     }

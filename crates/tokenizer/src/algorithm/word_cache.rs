@@ -2,6 +2,7 @@
 
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 /// Longer words are rare, and this makes an entry 32 bytes.
 const MAX_WORD_BYTES: usize = 24;
@@ -30,23 +31,27 @@ impl WordCache {
         Self { entries: vec![CachedWord::default(); len] }
     }
 
-    /// Appends a word's tokens: a copy of those that it had before, or else what `encode` appends.
-    pub fn encode(&mut self, word: &str, tokens: &mut Vec<u32>, encode: impl FnOnce(&mut Vec<u32>)) {
-        if word.len() > MAX_WORD_BYTES {
-            return encode(tokens);
-        }
+    /// Appends a copy of the tokens that a word had before. If it is not known, returns its place for [`Self::keep`].
+    #[inline]
+    pub fn repeat(&self, word: &str, tokens: &mut Vec<u32>) -> Option<usize> {
         let index = FxBuildHasher.hash_one(word) as usize & (self.entries.len() - 1);
-        let entry = &mut self.entries[index];
-        if entry.word[..entry.word_len.into()] == *word.as_bytes() {
-            let first = entry.first_token as usize;
-            // Most words are one token, for which a loop is quicker than a call of `memcpy`.
-            return (first..first + usize::from(entry.token_count)).for_each(|at| tokens.push(tokens[at]));
+        let entry = &self.entries[index];
+        if entry.word[..entry.word_len.into()] != *word.as_bytes() {
+            return Some(index);
         }
-        let first = tokens.len();
-        encode(tokens);
-        entry.word[..word.len()].copy_from_slice(word.as_bytes());
-        // A word has no more tokens than bytes.
-        (entry.word_len, entry.token_count) = (word.len() as u8, (tokens.len() - first) as u8);
-        entry.first_token = first as u32;
+        let first = entry.first_token as usize;
+        // Most words are one token, for which a loop is quicker than a call of `memcpy`.
+        (first..first + usize::from(entry.token_count)).for_each(|at| tokens.push(tokens[at]));
+        None
+    }
+
+    /// Notes where a word's tokens lie in the output.
+    pub fn keep(&mut self, index: usize, word: &str, tokens: Range<usize>) {
+        let entry = &mut self.entries[index];
+        let Some(start) = entry.word.get_mut(..word.len()) else { return };
+        start.copy_from_slice(word.as_bytes());
+        // A word has hardly more tokens than bytes.
+        (entry.word_len, entry.token_count) = (word.len() as u8, tokens.len() as u8);
+        entry.first_token = tokens.start as u32;
     }
 }

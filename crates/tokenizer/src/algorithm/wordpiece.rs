@@ -1,6 +1,6 @@
 //! WordPiece, GGUF's tokenizer model "bert".
 
-use super::word_cache::WordCache;
+use super::output::Output;
 use crate::pre_tokenizer;
 use crate::trie::Trie;
 use crate::vocabulary::Vocabulary;
@@ -41,29 +41,33 @@ impl WordPiece {
         })
     }
 
-    pub fn encode(&self, text: &str, cache: &mut WordCache, tokens: &mut Vec<u32>) {
-        for word in pre_tokenizer::words(text, pre_tokenizer::BERT).filter(|&word| word != " ") {
-            cache.encode(word, tokens, |tokens| {
-                let before = tokens.len();
-                if self.encode_word(word, tokens).is_none() {
-                    tokens.truncate(before);
-                    tokens.push(self.unknown);
+    pub fn encode(&self, text: &str, out: &mut Output) {
+        for word in pre_tokenizer::words(text, pre_tokenizer::BERT) {
+            out.start_word(word.len(), word.len());
+            if word == " " {
+                continue;
+            }
+            out.cached(word, |out| {
+                let before = out.tokens.len();
+                if self.encode_word(word, out).is_none() {
+                    out.pop(out.tokens.len() - before);
+                    out.push(self.unknown, 0..word.len());
                 }
             });
         }
     }
 
     /// Appends the longest token that matches, again and again. Returns `None` where no token does.
-    fn encode_word(&self, word: &str, tokens: &mut Vec<u32>) -> Option<()> {
+    fn encode_word(&self, word: &str, out: &mut Output) -> Option<()> {
         if word.chars().count() > self.max_word_length {
             return None;
         }
-        let mut rest = word;
-        while !rest.is_empty() {
-            let starts_word = rest.len() == word.len();
-            let (len, token) = self.pieces.prefixes(key(starts_word, rest)).last()?;
-            tokens.push(token);
-            rest = &rest[len - usize::from(!starts_word)..];
+        let mut start = 0;
+        while start < word.len() {
+            let (len, token) = self.pieces.prefixes(key(start == 0, &word[start..])).last()?;
+            let end = start + len - usize::from(start > 0);
+            out.push(token, start..end);
+            start = end;
         }
         Some(())
     }

@@ -61,7 +61,7 @@ pub fn all(random_plans: u64) -> Vec<Case> {
         let script = Script::new().passes(&[1]).run(&[0; 11], |row| row % 2 == 0).passes(&[1]);
         Case { tolerance: HALVES, ..case(format!("random plan {seed}"), script, |m| write_random_plan(m, seed)) }
     });
-    let fixed = [tensor_types(), inputs(), products(), rows(), attention(), layers(), recurrence()];
+    let fixed = [tensor_types(), inputs(), products(), rows(), attention(), layers(), recurrence(), experts()];
     fixed.into_iter().flatten().chain(random).collect()
 }
 
@@ -185,7 +185,7 @@ fn rows() -> Vec<Case> {
             m.norm(x, size, centred, has_gain);
         })
     });
-    let activations = [Sigmoid, Tanh, Silu, Gelu, ExactGelu].into_iter().flat_map(|function| {
+    let activations = [Sigmoid, Tanh, Relu, Silu, Gelu, ExactGelu].into_iter().flat_map(|function| {
         [0.05, 3.0, 1e5].map(|size| {
             case(format!("{function:?} of about {size}"), few(), |m| {
                 let x = m.input(264, size);
@@ -211,6 +211,10 @@ fn rows() -> Vec<Case> {
             let parts = [m.input(264, 1.0), m.input(264, 2.0)];
             m.make(2 * 264, |out| Op::Concat { parts, out });
         }),
+        case("a shuffle", few(), |m| {
+            let input = m.input(12, 1.0);
+            m.make(32, |out| Op::Shuffle { input, pattern: vec![2, 0, 0, 1, 2, 2, 1, 0], stride: 3, out });
+        }),
         case("a slice", few(), |m| {
             let input = m.input(12 * 56, 1.0);
             m.make(12 * 24, |out| Op::Slice { input, first: 16, run: 24, stride: 56, out });
@@ -233,8 +237,9 @@ fn attention() -> Vec<Case> {
     let short = || Script::new().restore(130).passes(&[1, 3]);
     let edits = Script::new().passes(&[20]).fork().shift(1, 1000, false).shift(1, -7, true).shift(1, -7, true);
     let edits = edits.shift(0, 3, true).run(&[0, 1], |_| true).save(1).shift(1, 2, true).save(1);
-    let pairs =
-        Script::with(Setting { bidirectional: true, ..USUAL }).run(&[[0; 70], [1; 70]].concat()[..75], |_| true);
+    let pairs = |window| {
+        Script::with(Setting { bidirectional: true, window, ..USUAL }).run(&[[0; 70], [1; 70]].concat()[..75], |_| true)
+    };
     let cases = [
         case("attention in groups of 3", long(Script::new()), |m| layer(m, [6, 2, 24], Some((16, Halves)))),
         case("attention in a window", long(Script::with(Setting { window: 150, ..USUAL })), |m| {
@@ -243,7 +248,18 @@ fn attention() -> Vec<Case> {
         }),
         case("attention with heads of 80", short(), |m| layer(m, [2, 2, 80], None)),
         case("attention with heads of 512", short(), |m| layer(m, [5, 1, 512], Some((128, Halves)))),
-        case("bidirectional attention", pairs, |m| layer(m, [2, 2, 80], None)),
+        case("attention with a cap and sinks", short(), |m| {
+            m.scores = Scores { cap: Some(2.0), sinks: Some(m.vector(6, 2.0..6.0)), ..m.scores };
+            layer(m, [6, 2, 24], None);
+        }),
+        case("bidirectional attention with a relative bias", pairs(usize::MAX), |m| {
+            m.scores.relative_bias = Some(m.vector(2 * Scores::BUCKETS, -2.0..2.0));
+            layer(m, [2, 2, 80], None);
+        }),
+        case("bidirectional attention in a window", pairs(9), |m| {
+            m.plan.window = Some(9);
+            layer(m, [2, 2, 16], None);
+        }),
         Case {
             binding_bytes: SMALL_BINDING,
             ..case("a cache in shards, shifted and saved", edits, |m| layer(m, [3, 3, 16], Some((8, Adjacent))))
@@ -320,6 +336,7 @@ fn recurrence() -> Vec<Case> {
                 rates,
                 key_heads,
                 value_heads,
+                is_grouped: key_heads == 2,
                 head_size,
                 epsilon,
                 state,
@@ -335,6 +352,27 @@ fn recurrence() -> Vec<Case> {
             m.convolve(y, 5);
         }),
         case("the delta rule", script(), |m| delta_rule(m, [3, 6, 40])),
+        case("the delta rule with grouped heads", script(), |m| delta_rule(m, [2, 4, 8])),
+        case("a selective scan", script(), |m| {
+            let [heads, head_size, state_size] = [3, 24, 40];
+            let (input, steps) = (m.input(heads * head_size + 2 * state_size, 1.0), m.input(4, 3.0));
+            let [step_bias, rates, skip] = [2.0, 0.0, 2.0].map(|most| m.vector(heads, -2.0..most));
+            let state = m.reserve_state(heads * head_size * state_size);
+            m.make(heads * head_size, |out| {
+                Op::SelectiveScan(SelectiveScan {
+                    input,
+                    steps,
+                    step_bias,
+                    rates,
+                    skip,
+                    heads,
+                    head_size,
+                    state_size,
+                    state,
+                    out,
+                })
+            });
+        }),
         Case {
             binding_bytes: SMALL_BINDING,
             ..case("the delta rule in shards", script(), |m| delta_rule(m, [1, 5, 16]))
@@ -343,4 +381,49 @@ fn recurrence() -> Vec<Case> {
     .into_iter()
     .map(|case| Case { tolerance: 10.0 * EXACT, ..case })
     .collect()
+}
+
+fn experts() -> Vec<Case> {
+    // The gate and the up projection lie in one matrix.
+    let layer = |m: &mut TestModel, kind: TensorType, gating: Gating, function: Activation| {
+        let (experts, width, inner) = (Experts { count: 7, used: 3 }, 96, 160);
+        let (x, logits) = (m.exact_input(width), m.input(8, 2.0));
+        let (bias, epsilon) =
+            if gating == Gating::Sigmoid { (Some(m.vector(7, 0.0..0.5)), Some(0.1)) } else { (None, None) };
+        let route = m.make(6, |out| Op::Route(Route { logits, experts, gating, bias, epsilon, scale: 1.5, out }));
+        let weights = |m: &mut TestModel, rows: usize, columns: usize| {
+            (m.matrix(kind, 7 * rows, columns, 0.4), Some(m.vector(7 * rows, -1.0..1.0)), rows)
+        };
+        let product = |m: &mut TestModel, input, (weight, bias, stride), first_row, rows| {
+            let has_slots = input != x;
+            m.make(3 * rows, |out| {
+                Op::ExpertMatMul(ExpertProduct {
+                    input,
+                    has_slots,
+                    route,
+                    experts,
+                    weight,
+                    bias,
+                    first_row,
+                    stride,
+                    rows,
+                    out,
+                })
+            })
+        };
+        let (both, down) = (weights(m, 2 * inner, width), weights(m, width, inner));
+        let [gate, up] = [0, inner].map(|first_row| product(m, x, both, first_row, inner));
+        m.activate(gate, function, Some(up));
+        let input = product(m, gate, down, 0, width);
+        m.make(width, |out| Op::Mix { input, route, out });
+    };
+    vec![
+        usual("quantised experts", |m| layer(m, Q4_0, Gating::Softmax, Silu)).rounding(1.0),
+        Case {
+            binding_bytes: SMALL_BINDING,
+            ..case("experts in pieces", Script::new().passes(&[2, 9]), |m| {
+                layer(m, F16, Gating::Sigmoid, ClampedSwiglu)
+            })
+        },
+    ]
 }

@@ -11,6 +11,8 @@ use weft_webgpu::seeded;
 
 pub struct TestModel {
     pub plan: Plan,
+    /// What attention does to its scores, besides scaling them.
+    pub scores: Scores,
     shapes: Vec<WeightShape>,
     weights: Vec<Vec<u8>>,
     rng: Rng,
@@ -21,7 +23,13 @@ impl TestModel {
     pub const TOKENS: usize = 37;
 
     pub fn new() -> Self {
-        Self { plan: Plan::default(), shapes: Vec::new(), weights: Vec::new(), rng: Rng::with_seed(7) }
+        Self {
+            plan: Plan::default(),
+            scores: Scores::scaled(1.0),
+            shapes: Vec::new(),
+            weights: Vec::new(),
+            rng: Rng::with_seed(7),
+        }
     }
 
     pub fn open<B: Backend>(&self, mut backend: B, limits: Limits) -> Result<B::Session> {
@@ -120,13 +128,21 @@ impl TestModel {
     pub fn convolve(&mut self, input: Value, taps: usize) -> Value {
         let width = self.width(input);
         let (kernel, state) = (self.vector(taps * width, -1.0..1.0), self.reserve_state((taps - 1) * width));
-        self.make(width, |out| Op::Convolve { input, kernel, taps, state, out })
+        let bias = (taps > 2).then(|| self.vector(width, -1.0..1.0));
+        self.make(width, |out| Op::Convolve { input, kernel, bias, taps, state, out })
     }
 
     pub fn rope(&mut self, head_size: usize, rotated: usize, pairing: Pairing) -> usize {
         let frequencies = (0..rotated / 2).map(|pair| 1e4f64.powf(-2.0 * pair as f64 / rotated as f64)).collect();
         let long_frequencies = Some((0..rotated / 2).map(|pair| 0.7f64.powi(pair as i32)).collect());
-        self.plan.ropes.push(Rope { head_size, pairing, frequencies, long_frequencies, magnitude: 1.1 });
+        self.plan.ropes.push(Rope {
+            head_size,
+            pairing,
+            frequencies,
+            long_frequencies,
+            magnitude: 1.1,
+            temperature: None,
+        });
         self.plan.ropes.len() - 1
     }
 
@@ -140,16 +156,16 @@ impl TestModel {
         kept: Option<&[Value]>,
     ) -> Value {
         self.plan.kv_layers.push(KvLayer { heads: self.width(keys) / head_size, head_size, rope });
-        let (kv_layer, scale, windowed) =
-            (self.plan.kv_layers.len() - 1, 2.0 / (head_size as f32).sqrt(), self.plan.window.is_some());
+        let (kv_layer, windowed) = (self.plan.kv_layers.len() - 1, self.plan.window.is_some());
+        let scores = Scores { scale: 2.0 / (head_size as f32).sqrt(), ..self.scores };
         self.plan.ops.extend(rope.into_iter().flat_map(|rope| [queries, keys].map(|target| Op::Rope { target, rope })));
         self.plan.ops.push(Op::Store { keys, values, kv_layer });
         self.plan.ops.extend(kept.map(|kept| Op::KeepOutputs { targets: [kept, &[queries]].concat() }));
-        self.make(self.width(queries), |out| Op::Attention { queries, kv_layer, scale, windowed, out })
+        self.make(self.width(queries), |out| Op::Attention { queries, kv_layer, scores, windowed, out })
     }
 
     pub fn project(&mut self, kind: TensorType, size: usize, has_bias: bool, scale: f32, cap: Option<f32>) {
-        let (input, columns) = (self.plan.hidden, self.plan.embedding_size());
+        let (input, columns) = (self.plan.hidden, self.width(self.plan.hidden));
         let weight = self.matrix(kind, size, columns, (columns as f32).sqrt().recip());
         let bias = has_bias.then(|| self.vector(size, -1.0..1.0));
         self.plan.projection = Some(Projection { input, weight, bias, scale, cap, size, classifies: false });

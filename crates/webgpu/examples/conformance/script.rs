@@ -102,13 +102,16 @@ impl Script {
                 sequence,
                 index,
                 visible: index + 1,
-                window_start: (index + 1).saturating_sub(window),
+                window: (index + 1).saturating_sub(window)..index + 1,
                 state: Transition { from, to },
             }
         });
         let mut entries: Vec<_> = entries.collect();
         if bidirectional {
-            entries.iter_mut().for_each(|entry| entry.visible = self.sequences[entry.sequence].len());
+            for entry in &mut entries {
+                entry.visible = self.sequences[entry.sequence].len();
+                entry.window.end = entry.visible.min(entry.index.saturating_add(window));
+            }
         }
         let outputs = (0..entries.len()).filter(|&row| is_output(row)).map(|row| row as u32).collect();
         let sequences = self.sequences.clone();

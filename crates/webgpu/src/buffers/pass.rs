@@ -27,7 +27,8 @@ struct GpuEntry {
     row: u32,
     cell: u32,
     list: u32,
-    window_start: u32,
+    index: u32,
+    window: [u32; 2],
     visible: u32,
     old_state: u32,
     new_state: u32,
@@ -150,7 +151,12 @@ impl PassBuffers {
         }
         for (index, rope) in plan.ropes.iter().enumerate() {
             for entry in pass.entries {
-                self.table.extend(rotation(rope, entry.long_rope, entry.rotary_position.into(), rope.magnitude));
+                self.table.extend(rotation(
+                    rope,
+                    entry.long_rope,
+                    entry.rotary_position.into(),
+                    rope.magnitude_at(entry.rotary_position),
+                ));
             }
             self.write_table(index);
         }
@@ -200,7 +206,8 @@ impl PassBuffers {
                 row,
                 cell: pass.own_cell(entry),
                 list: self.list_starts[entry.sequence].unwrap_or_default(),
-                window_start: entry.window_start as u32,
+                index: entry.index as u32,
+                window: [entry.window.start as u32, entry.window.end as u32],
                 visible: entry.visible as u32,
                 old_state: entry.state.from.unwrap_or(u32::MAX),
                 new_state: entry.state.to,

@@ -7,7 +7,7 @@ use crate::device::{Buffer, Device};
 use crate::fusion::{FusedOp, Graph, RowSet};
 use weft_core::backend::{Limits, PASS};
 use weft_core::error::Result;
-use weft_core::plan::{Op, Value};
+use weft_core::plan::{ExpertProduct, Op, Value};
 
 /// So many cells and states are allocated at first.
 const FIRST_CELLS: usize = 512;
@@ -27,6 +27,8 @@ pub struct Workspace {
     quantized: Buffer,
     /// Attention's partial results: `[row][head][part][head_size + 4]`.
     parts: Buffer,
+    /// For each expert, the slots that chose it: `[expert][1 + rows]`.
+    members: Buffer,
     /// The KV cache. A cell has two fields for each KV layer: its keys and its values.
     pub cells: ShardedRecords,
     /// The recurrent states. Each has a field for each recurrent op.
@@ -46,10 +48,16 @@ impl Workspace {
             (*logits, row_of_logits) = (0, plan.widths[plan.widths.len() - 1]);
         }
 
-        let (mut widest_input, mut widest_parts, mut state_fields) = (0, 0, Vec::new());
+        let (mut widest_input, mut widest_parts, mut experts, mut state_fields) = (0, 0, 0, Vec::new());
         for (op, &width) in plan.ops.iter().zip(&plan.widths) {
             match *op {
-                Op::MatMul { input, .. } => widest_input = graph.width(input).max(widest_input),
+                Op::Route(route) => experts = route.experts.count.max(experts),
+                Op::SelectiveScan(scan) => {
+                    state_fields.push(FieldShape { heads: scan.heads, head_words: scan.head_size * scan.state_size });
+                }
+                Op::MatMul { input, .. } | Op::ExpertMatMul(ExpertProduct { input, .. }) => {
+                    widest_input = graph.width(input).max(widest_input)
+                }
                 Op::Attention { kv_layer, .. } => {
                     widest_parts = (width + 4 * width / plan.kv_layers[kv_layer].head_size).max(widest_parts);
                 }
@@ -70,6 +78,7 @@ impl Workspace {
             pass: PassBuffers::new(device, plan, rows, limits.cells)?,
             quantized: device.buffer(rows as u64 * (widest_input / 32) as u64 * QUANTIZED_BLOCK_BYTES, PASS)?,
             parts: device.buffer(4 * MAX_PARTS as u64 * widest_parts as u64, "attention")?,
+            members: device.buffer(4 * experts as u64 * (1 + rows as u64), PASS)?,
             cells: ShardedRecords::new(device, &cell_fields, FIRST_CELLS, limits.cells, "the context")?,
             states: ShardedRecords::new(device, &state_fields, FIRST_STATES, limits.states, "the recurrent states")?,
             squares: None,
@@ -91,6 +100,7 @@ impl Workspace {
             "arena" => &self.arena,
             "logits" => &self.logits,
             "quantized" => &self.quantized,
+            "members" => &self.members,
             "parts" => &self.parts,
             _ => unreachable!("no buffer is named {name}"),
         }

@@ -153,6 +153,18 @@ impl Oracle<'_> {
                     rows.extend(period.iter().cycle().take(width));
                 }
             }
+            Op::ExpertMatMul(product) => {
+                let (periods, route) =
+                    (self.multiply(product.input, product.weight, product.bias)?, self.expected(product.route)?);
+                let (used, copies) = (product.experts.used, if product.has_slots { 1 } else { product.experts.used });
+                let slots = route.chunks(self.graph.width(product.route)).flat_map(|slots| slots.chunks(2).take(used));
+                for (member, slot) in slots.enumerate() {
+                    let first = product.first_row + slot[0] as usize * product.stride;
+                    rows.extend(
+                        (first..first + product.rows).map(|row| periods[member / copies * PERIOD + row % PERIOD]),
+                    );
+                }
+            }
             _ => rows = self.apply(value)?,
         }
         self.known.push((value, rows.into()));
@@ -161,7 +173,8 @@ impl Oracle<'_> {
 
     /// `[row][PERIOD]`
     fn multiply(&mut self, input: Value, weight: Weight, bias: Option<Weight>) -> Result<Vec<f32>> {
-        let (mut job, width, mut rows) = (Job::default(), self.graph.width(input), self.expected(input)?.to_vec());
+        let (mut job, width, mut rows) =
+            (Job::default(), self.gpu.matrix(weight).layout.columns, self.expected(input)?.to_vec());
         if let Some(rounding) = &mut self.rounding {
             *rounding = round_to_bytes(&mut rows, width);
         }
@@ -187,18 +200,24 @@ impl Oracle<'_> {
         match &mut op {
             Op::KeepOutputs { .. } => return Ok(Vec::new()),
             Op::Norm { norm, .. } => norm.gain.iter_mut().chain(&mut norm.bias).for_each(seed),
-            Op::Convolve { kernel, state, .. } => {
-                seed(kernel);
+            Op::Route(route) => route.bias.iter_mut().for_each(seed),
+            Op::SelectiveScan(scan) => {
+                [&mut scan.step_bias, &mut scan.rates, &mut scan.skip].into_iter().for_each(seed);
+                (scan.state, job.plan.state_size) = (0, self.records[0].len());
+            }
+            Op::Convolve { kernel, bias, state, .. } => {
+                bias.iter_mut().chain([kernel]).for_each(seed);
                 (*state, job.plan.state_size) = (0, self.records[0].len());
             }
             Op::DeltaRule(rule) => {
                 [&mut rule.decay_bias, &mut rule.rates].into_iter().for_each(seed);
                 (rule.state, job.plan.state_size) = (0, self.records[0].len());
             }
-            Op::Store { kv_layer, .. } | Op::Attention { kv_layer, .. } => {
-                job.plan.kv_layers = vec![graph.plan.kv_layers[std::mem::take(kv_layer)]];
-            }
+            Op::Attention { scores, .. } => scores.relative_bias.iter_mut().chain(&mut scores.sinks).for_each(seed),
             _ => {}
+        }
+        if let Op::Store { kv_layer, .. } | Op::Attention { kv_layer, .. } = &mut op {
+            job.plan.kv_layers = vec![graph.plan.kv_layers[std::mem::take(kv_layer)]];
         }
         job.plan.ops.push(op);
         let has_records = !job.plan.can_rewind() || !job.plan.kv_layers.is_empty();
@@ -210,9 +229,15 @@ impl Oracle<'_> {
         Ok(rows)
     }
 
+    /// Two products may share a weight, and must then seed it alike.
+    fn rng_for(&self, Weight(weight): Weight) -> Rng {
+        Rng::with_seed(self.rng.get_seed() ^ weight as u64)
+    }
+
     /// Gives the job the first `length` numbers, or all. They are negative, as the rates of the delta rule must be.
     fn seed_vector(&mut self, weight: Weight, length: Option<usize>, job: &mut Job<'_>) -> Weight {
-        let (place, period) = (self.gpu.vector(weight), Vec::from_iter((0..PERIOD).map(|_| -0.5 - self.rng.f32())));
+        let mut rng = self.rng_for(weight);
+        let (place, period) = (self.gpu.vector(weight), Vec::from_iter((0..PERIOD).map(|_| -0.5 - rng.f32())));
         let numbers = Vec::from_iter(period.into_iter().cycle().take(PERIOD.max(4 * place.len())));
         let length = length.unwrap_or(4 * place.len());
         self.gpu.vectors().write(16 * place.start as u64, &numbers[..4 * place.len()]);
@@ -223,7 +248,7 @@ impl Oracle<'_> {
     fn seed_matrix(&mut self, weight: Weight) -> Result<Vec<f32>> {
         let matrix = self.gpu.matrix(weight);
         let (kind, columns) = (matrix.layout.kind, matrix.layout.columns);
-        let bytes = seeded::weights(kind, PERIOD * columns, (columns as f32).sqrt().recip(), &mut self.rng);
+        let bytes = seeded::weights(kind, PERIOD * columns, (columns as f32).sqrt().recip(), &mut self.rng_for(weight));
         self.gpu.fill(matrix, &bytes)?;
         let mut job = Job::default();
         job.input(kind, columns, &bytes);

@@ -44,7 +44,7 @@ impl Scenario {
                     sequence,
                     index,
                     visible,
-                    window_start: visible / 3,
+                    window: (index + 1) / 3..visible.min(index + 9),
                     state: Transition { from: if index > earlier { Some(to) } else { (index > 0).then_some(old) }, to },
                     ..PassEntry::default()
                 });

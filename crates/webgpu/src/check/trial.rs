@@ -13,7 +13,7 @@ use crate::profile::Family;
 use fastrand::Rng;
 use std::rc::Rc;
 use weft_core::error::Result;
-use weft_core::plan::{Op, Value};
+use weft_core::plan::{Op, Route, Value};
 
 /// A buffer, a place in it in `vec4f`, and what should lie there.
 type Expected<'a> = (&'a Buffer, usize, Rc<[f32]>);
@@ -58,8 +58,8 @@ impl<'a> Trial<'a> {
     /// The family of its kernel, if that has variants.
     pub fn family(&self) -> Option<Family> {
         match self.core()? {
-            Op::MatMul { .. } if self.shape.is_tiled => Some(Family::MatMul),
-            Op::MatMul { .. } => Some(Family::MatVec),
+            Op::MatMul { .. } | Op::ExpertMatMul(_) if self.shape.is_tiled => Some(Family::MatMul),
+            Op::MatMul { .. } | Op::ExpertMatMul(_) => Some(Family::MatVec),
             Op::Attention { .. } | Op::DeltaRule(_) => Some(Family::Attention),
             _ => None,
         }
@@ -119,7 +119,13 @@ impl<'a> Trial<'a> {
         // Both `KeepOutputs` and a projection only pick rows. The second does so as it reads them.
         let picks = self.fused_op.row_set == RowSet::Projected || scenario.outputs.len() < scenario.entries.len();
         let load = |&value: &Value| {
-            let (width, rows) = (graph.width(value), random(scenario.entries.len() * graph.width(value), &mut rng));
+            let (width, mut rows) = (graph.width(value), random(scenario.entries.len() * graph.width(value), &mut rng));
+            if let Op::Route(Route { experts, .. }) = graph.op(value) {
+                for slots in rows.chunks_mut(width) {
+                    let first = rng.usize(..experts.count);
+                    (0..experts.used).for_each(|slot| slots[2 * slot] = ((first + slot) % experts.count) as f32);
+                }
+            }
             space.arena.write(16 * space.place(value) as u64, &rows);
             let picked = self.picked.iter().flat_map(|&row| &rows[row as usize * width..][..width]);
             (value, if picks { picked.copied().collect() } else { Rc::from(rows) })
@@ -127,8 +133,8 @@ impl<'a> Trial<'a> {
         let known = self.fused_op.loaded.iter().map(load).collect();
         let records = memory.map_or(Vec::new(), |memory| memory.seed(&mut rng));
         let is_packed = self.family().is_some_and(|family| gpu.profile.get()[family as usize].packed_dot);
-        let is_quantized =
-            matches!(self.core(), Some(&Op::MatMul { weight, .. }) if gpu.matrix(weight).layout.scheme.is_some());
+        let weight = self.fused_op.cores.last().and_then(|&core| graph.multiplier(core));
+        let is_quantized = weight.is_some_and(|weight| gpu.matrix(weight).layout.scheme.is_some());
         Oracle { cpu, gpu, graph, scenario, rng, known, records, rounding: (is_packed && is_quantized).then_some(0.0) }
     }
 
@@ -147,10 +153,11 @@ impl<'a> Trial<'a> {
     fn tolerance(&self) -> f32 {
         let graph = &self.executor.graph;
         match self.core() {
-            Some(&Op::Attention { kv_layer, scale, .. }) => {
-                tolerance::of_attention(scale.abs() * (graph.plan.kv_layers[kv_layer].head_size as f32).sqrt())
+            Some(&Op::Attention { kv_layer, scores, .. }) => {
+                tolerance::of_attention(scores.scale.abs() * (graph.plan.kv_layers[kv_layer].head_size as f32).sqrt())
             }
             // A state carries its errors from entry to entry.
+            Some(Op::SelectiveScan(scan)) => tolerance::of_sums(scan.state_size * self.shape.rows),
             Some(Op::DeltaRule(rule)) => tolerance::of_sums(rule.head_size * self.shape.rows),
             _ => tolerance::of_sums(self.fused_op.loaded.iter().map(|&value| graph.width(value)).max().unwrap_or(0)),
         }

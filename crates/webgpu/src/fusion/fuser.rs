@@ -90,7 +90,7 @@ impl Fuser<'_> {
         let (graph, inputs) = (self.graph, self.graph.inputs(value));
         match *graph.op(value) {
             // These are put off. The norms within one expression must all span the same columns.
-            Op::Scale { .. } | Op::Slice { .. } | Op::Concat { .. } => {}
+            Op::Scale { .. } | Op::Slice { .. } | Op::Shuffle { .. } | Op::Concat { .. } => {}
             Op::Norm { input, norm, .. } => self.limit_span(input, Some(norm.size)),
             Op::Rope { target, rope } => self.limit_span(target, Some(graph.plan.ropes[rope].head_size)),
             Op::Add { .. } | Op::Activate { .. } => {
@@ -99,7 +99,12 @@ impl Fuser<'_> {
                 }
             }
 
-            Op::InsertVectors { .. } => self.store(value),
+            // Each workgroup of a later mat-vec would otherwise read all slots.
+            Op::InsertVectors { .. } | Op::Mix { .. } => self.store(value),
+            Op::ExpertMatMul(product) => {
+                self.store(product.input);
+                self.emit(self.products(value, product.input));
+            }
             Op::MatMul { input, .. } => {
                 self.limit_span(input, Some(graph.width(input)));
                 self.emit(self.products(value, input));
@@ -111,13 +116,14 @@ impl Fuser<'_> {
                 self.emit_without_kept(cores, Some(graph.plan.kv_layers[kv_layer].head_size));
             }
             Op::Convolve { .. } => self.emit_without_kept(vec![value], None),
-            Op::Embed { .. } | Op::DeltaRule(_) | Op::KeepOutputs { .. } => {
+            Op::Embed { .. } | Op::Route(_) | Op::DeltaRule(_) | Op::SelectiveScan(_) | Op::KeepOutputs { .. } => {
                 inputs.into_iter().for_each(|input| self.store(input));
                 self.emit(vec![value]);
             }
         }
         // These move columns, so what they read must be in memory.
-        if graph.readers(value).iter().any(|&reader| matches!(graph.op(reader), Op::Slice { .. } | Op::Concat { .. })) {
+        let moves = |op: &Op| matches!(op, Op::Slice { .. } | Op::Shuffle { .. } | Op::Concat { .. } | Op::Mix { .. });
+        if graph.readers(value).iter().any(|&reader| moves(graph.op(reader))) {
             self.store(value);
         }
     }
@@ -172,15 +178,17 @@ impl Fuser<'_> {
 
     /// The mat-muls of `input`, from `first` on, that can share a kernel.
     fn products(&self, first: Value, input: Value) -> Vec<Value> {
-        let matrix = |value| if let Op::MatMul { weight, .. } = *self.graph.op(value) { Some(weight) } else { None };
         // Only quantised matrices can take packed dot products, so they do not mix with others.
         let kind = |value| {
-            let matrix = self.gpu.matrix(matrix(value)?);
-            matrix.can_share_kernel().then_some((matrix.layout.kind.is_float(), self.graph.row_set(value)))
+            let matrix = self.gpu.matrix(self.graph.multiplier(value)?);
+            let experts = self.graph.expert_product(value).map(|of| (of.route, of.stride, of.rows));
+            matrix.can_share_kernel().then_some((matrix.layout.kind.is_float(), self.graph.row_set(value), experts))
         };
         let is_alike = |other: &Value| other.0 > first.0 && kind(first).is_some() && kind(*other) == kind(first);
         let others = self.graph.readers(input).iter().copied().filter(is_alike);
-        [first].into_iter().chain(others).take(MAX_PRODUCTS).collect()
+        // The members of experts take a binding.
+        let most = MAX_PRODUCTS - usize::from(self.graph.expert_product(first).is_some());
+        [first].into_iter().chain(others).take(most).collect()
     }
 
     /// For a kernel that does not go through whole rows, and so can store nothing of its prologue.
@@ -224,8 +232,7 @@ impl Fuser<'_> {
             [reader] if !graph.is_result(value) && graph.row_set(reader) == graph.row_set(core) => Some(reader),
             _ => None,
         };
-        let has_epilogue = matches!(graph.op(core), Op::Embed { .. } | Op::MatMul { .. } | Op::Convolve { .. });
-        while let Some(reader) = only_reader(branch.result).filter(|_| has_epilogue) {
+        while let Some(reader) = only_reader(branch.result).filter(|_| graph.has_epilogue(core)) {
             match (graph.op(reader), graph.op(core)) {
                 (Op::Add { .. } | Op::Activate { .. } | Op::Scale { .. }, _) => {}
                 (Op::InsertVectors { .. }, Op::Embed { .. }) => {}
@@ -234,12 +241,14 @@ impl Fuser<'_> {
             let is_free = |other: Value| siblings.contains(&other) && !self.is_done[other.0];
             match graph.inputs(reader).into_iter().find(|&input| input != branch.result) {
                 None => {}
-                Some(other) if self.is_stored[other.0] => {}
-                Some(other) if self.is_slice(other) && self.is_stored[graph.inputs(other)[0].0] => epilogue.push(other),
                 Some(other) if branch.cores.len() == 1 && is_free(other) && only_reader(other).is_some() => {
                     self.is_done[other.0] = true;
                     branch.cores.push(other);
                 }
+                // A kernel for experts loads nothing but its input.
+                Some(_) if graph.expert_product(core).is_some() => break,
+                Some(other) if self.is_stored[other.0] => {}
+                Some(other) if self.is_slice(other) && self.is_stored[graph.inputs(other)[0].0] => epilogue.push(other),
                 Some(_) => break,
             }
             self.is_done[reader.0] = true;

@@ -1,7 +1,7 @@
 //! A plan in static single assignment form: op number `n` makes `Value(n)`, and no value is ever changed.
 
 use weft_core::error::{Result, ensure};
-use weft_core::plan::{Activation, Op, Plan, Projection, Value};
+use weft_core::plan::{Activation, ExpertProduct, Op, Plan, Projection, Value, Weight};
 
 /// Workgroup memory holds four queries of this size.
 pub const MAX_HEAD_SIZE: usize = 512;
@@ -67,6 +67,23 @@ impl Graph {
 
     pub fn op(&self, Value(value): Value) -> &Op {
         &self.plan.ops[value]
+    }
+
+    /// The matrix that an op multiplies by, if it does.
+    pub fn multiplier(&self, value: Value) -> Option<Weight> {
+        match *self.op(value) {
+            Op::MatMul { weight, .. } | Op::ExpertMatMul(ExpertProduct { weight, .. }) => Some(weight),
+            _ => None,
+        }
+    }
+
+    pub fn expert_product(&self, value: Value) -> Option<ExpertProduct> {
+        if let Op::ExpertMatMul(product) = *self.op(value) { Some(product) } else { None }
+    }
+
+    /// Whether an op's kernel can go on to compute other values from its result.
+    pub fn has_epilogue(&self, value: Value) -> bool {
+        matches!(self.op(value), Op::Embed { .. } | Op::MatMul { .. } | Op::ExpertMatMul(_) | Op::Convolve { .. })
     }
 
     pub fn inputs(&self, value: Value) -> Vec<Value> {

@@ -10,7 +10,7 @@ use crate::fusion::{FusedOp, MAX_HEAD_SIZE};
 use crate::profile::{Family, Variant};
 use crate::shaders::Shader;
 use weft_core::error::Result;
-use weft_core::plan::{KvLayer, Op, Pairing, Value};
+use weft_core::plan::{KvLayer, Op, Pairing, Scores, Value};
 
 /// A *bundle* is the queries that one workgroup takes. Workgroup memory holds so many of their numbers, beside the
 /// weights.
@@ -31,10 +31,11 @@ impl<'a> ProgramBuilder<'a> {
                 self.add(shader.set("writes_cache", true), grid);
             }
         }
-        if attends {
+        if let Op::Attention { scores, .. } = *self.graph.op(last) {
             self.attend(fused_op, last, stored, true);
             self.attend(fused_op, last, Vec::new(), false);
-            let (mut shader, heads) = (Shader::new("pass merge"), self.graph.width(last) / head_size);
+            let (mut shader, heads) = (Shader::new("pass scores merge"), self.graph.width(last) / head_size);
+            self.with_scores(&mut shader, Scores { sinks: scores.sinks, ..Scores::scaled(1.0) });
             shader.set("head_size", head_size).pass("query_heads", heads).pass("out", self.space.place(last));
             self.add(&shader, move |shape| (shape.splits > 1).then_some([heads, shape.rows, 1]));
         }
@@ -42,7 +43,7 @@ impl<'a> ProgramBuilder<'a> {
 
     /// Adds the kernel for steps of generation, or the one for all other passes.
     fn attend(&mut self, fused_op: &FusedOp, out: Value, mut inputs: Vec<(&'static str, Value)>, for_steps: bool) {
-        let Op::Attention { queries, kv_layer, scale, windowed, .. } = *self.graph.op(out) else { return };
+        let Op::Attention { queries, kv_layer, scores, windowed, .. } = *self.graph.op(out) else { return };
         let KvLayer { heads: key_heads, head_size, .. } = self.graph.plan.kv_layers[kv_layer];
         let (width, Variant { threads, tile, subgroups, .. }) =
             (self.graph.width(out), self.variant(Family::Attention));
@@ -53,14 +54,14 @@ impl<'a> ProgramBuilder<'a> {
 
         let writes_cache = !inputs.is_empty();
         inputs.push(("queries", queries));
-        let mut shader = self.reading("pass activation rope values team kv_cache attention", fused_op, &inputs);
+        let mut shader = self.reading("pass activation rope values team kv_cache scores attention", fused_op, &inputs);
         with_team(&mut shader, subgroups);
+        self.with_scores(&mut shader, scores);
         shader
             .set("writes_cache", writes_cache)
             .set("tile", tile)
             .set("packs", packs)
             .set("group", group)
-            .set("scale", scale)
             .pass("is_windowed", windowed.into())
             .pass("query_heads", width / head_size)
             .pass("out", self.space.place(out));
@@ -70,6 +71,18 @@ impl<'a> ProgramBuilder<'a> {
                 (shape.is_step == for_steps).then_some([heads * bundles, shape.runs, shape.splits])
             };
             self.add_with_cost(&shader, [0, 2 * heads * group * head_size], Box::new(grid));
+        }
+    }
+
+    /// Gives `scores.wgsl` its settings.
+    fn with_scores(&self, shader: &mut Shader<'_>, Scores { scale, cap, relative_bias, sinks }: Scores) {
+        shader
+            .set("scale", scale)
+            .set("cap", cap)
+            .set("has_relative_bias", relative_bias.is_some())
+            .set("has_sinks", sinks.is_some());
+        for (name, weight) in [("relative_bias", relative_bias), ("sinks", sinks)] {
+            weight.into_iter().for_each(|weight| _ = shader.pass(name, self.gpu.vector(weight).start));
         }
     }
 

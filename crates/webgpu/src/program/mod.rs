@@ -2,6 +2,7 @@
 
 mod attention;
 mod builder;
+mod experts;
 mod products;
 mod recurrent;
 mod rows;
@@ -10,7 +11,7 @@ mod values;
 use crate::dispatch::Program;
 use crate::fusion::FusedOp;
 use weft_core::error::Result;
-use weft_core::plan::Op;
+use weft_core::plan::{ExpertProduct, Op};
 
 pub use builder::ProgramBuilder;
 
@@ -28,7 +29,11 @@ impl ProgramBuilder<'_> {
             };
             match *self.graph.op(core) {
                 Op::Embed { table, by, .. } => self.embed(fused_op, table, by),
-                Op::MatMul { input, .. } => self.products(fused_op, input),
+                Op::MatMul { input, .. } | Op::ExpertMatMul(ExpertProduct { input, .. }) => {
+                    self.products(fused_op, input)
+                }
+                Op::Route(route) => self.route(route, core),
+                Op::SelectiveScan(scan) => self.selective_scan(scan, core),
                 Op::Store { kv_layer, .. } | Op::Attention { kv_layer, .. } => self.attention(fused_op, kv_layer),
                 Op::Convolve { input, kernel, taps, state, .. } => self.convolve(fused_op, input, kernel, taps, state),
                 Op::DeltaRule(rule) => self.delta_rule(rule, core),

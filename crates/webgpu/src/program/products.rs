@@ -11,7 +11,8 @@ use crate::profile::{Family, Variant};
 use crate::shaders::Shader;
 use crate::weights::GpuMatrix;
 use minijinja::context;
-use weft_core::plan::{Op, Value};
+use std::ops::Range;
+use weft_core::plan::{Experts, Op, Value};
 
 /// The rows of a tile of the mat-mul, as in `mat_mul.wgsl`.
 const TILE_ROWS: usize = 64;
@@ -30,7 +31,9 @@ impl<'a> ProgramBuilder<'a> {
             let others = fused_op.kept.iter().copied().filter(|&kept| kept != input);
             self.rows(fused_op, &Vec::from_iter([input].into_iter().chain(others)), |shape| shape.is_tiled);
         }
-        if let Some(squares) = self.space.squares.as_ref().filter(|_| fused_op.row_set != RowSet::Projected) {
+        if let Some(product) = self.graph.expert_product(fused_op.cores[0]) {
+            self.gather(product);
+        } else if let Some(squares) = self.space.squares.as_ref().filter(|_| fused_op.row_set != RowSet::Projected) {
             let (mut shader, length) = (Shader::new("pass squares"), self.length(input));
             shader.pass("place", self.space.place(input)).pass("length", length);
             shader.pass("first", squares.starts[self.fused_op]).bind("squares", &squares.sums);
@@ -43,23 +46,34 @@ impl<'a> ProgramBuilder<'a> {
     }
 
     fn matrix(&self, product: Value) -> &'a GpuMatrix {
-        let Op::MatMul { weight, .. } = *self.graph.op(product) else { unreachable!("the cores are all mat-muls") };
-        self.gpu.matrix(weight)
+        self.gpu.matrix(self.graph.multiplier(product).expect("the cores are all mat-muls"))
+    }
+
+    /// The rows that a workgroup of a product may take, within a piece of its matrix or within an expert.
+    fn rows_of(&self, product: Value, piece: usize) -> Range<usize> {
+        self.graph.expert_product(product).map_or(self.matrix(product).pieces[piece].rows.clone(), |of| 0..of.rows)
+    }
+
+    /// A dense product counts as one with a single expert.
+    fn experts(&self, fused_op: &FusedOp) -> Experts {
+        self.graph.expert_product(fused_op.cores[0]).map_or(Experts { count: 1, used: 1 }, |product| product.experts)
     }
 
     fn mat_vec(&mut self, fused_op: &FusedOp, input: Value, piece: usize, variant: Variant) {
         let Variant { threads, tile, subgroups, packed_dot } = variant;
         let files = match packed_dot {
-            true => "pass activation rope reduce values matrix quantized epilogue mat_vec",
-            false => "pass activation rope reduce values matrix epilogue mat_vec",
+            true => "pass activation rope reduce values matrix quantized experts epilogue mat_vec",
+            false => "pass activation rope reduce values matrix experts epilogue mat_vec",
         };
         let mut values = self.values(files, &[&fused_op.prologue, &fused_op.cores, &fused_op.epilogue]);
         let only_scales = matches!(self.graph.op(input), Op::Norm { norm, .. } if !norm.centred && norm.bias.is_none());
         values.late_norm = Some(input).filter(|input| only_scales && !fused_op.kept.contains(input));
         let (number, kept) = (values.read(input), values.write_all(&fused_op.kept));
         let (mut shader, tiles) = self.with_branches(values, &fused_op.branches, piece, tile);
+        self.with_experts(&mut shader, fused_op, piece, false);
         // A narrow input has no work for more threads.
-        let useful = (self.graph.width(input).div_ceil(32).next_power_of_two() * tile / 4).max(32);
+        let useful =
+            (self.matrix(fused_op.cores[0]).layout.columns.div_ceil(32).next_power_of_two() * tile / 4).max(32);
         shader
             .set("threads", threads.min(useful))
             .set("tile", tile)
@@ -68,7 +82,8 @@ impl<'a> ProgramBuilder<'a> {
             .set("shares_norms", true)
             .set("input", number)
             .set("kept", kept);
-        self.add(&shader, move |shape| (!shape.is_tiled).then_some([shape.rows, tiles, 1]));
+        let used = self.experts(fused_op).used;
+        self.add(&shader, move |shape| (!shape.is_tiled).then_some([shape.rows * used, tiles, 1]));
     }
 
     fn quantize(&mut self, input: Value) {
@@ -82,8 +97,8 @@ impl<'a> ProgramBuilder<'a> {
     fn mat_mul(&mut self, fused_op: &FusedOp, input: Value, piece: usize, variant: Variant) {
         let Variant { threads, tile, packed_dot, .. } = variant;
         let files = match packed_dot {
-            true => "pass activation values matrix quantized tile_bytes epilogue mat_mul",
-            false => "pass activation values matrix tile_floats epilogue mat_mul",
+            true => "pass activation values matrix quantized tile_bytes experts epilogue mat_mul",
+            false => "pass activation values matrix tile_floats experts epilogue mat_mul",
         };
         let mut values = self.values(files, &[&fused_op.cores, &fused_op.epilogue]);
         if !packed_dot {
@@ -92,9 +107,13 @@ impl<'a> ProgramBuilder<'a> {
         }
         let (mut shader, tiles) = self.with_branches(values, &fused_op.branches, piece, TILE_ROWS);
         shader.set("threads", threads).set("tile", tile).set("own_tokens", tile * TILE_ROWS / 4 / threads);
-        let rows: usize = fused_op.cores.iter().map(|&core| self.matrix(core).pieces[piece].rows.len()).sum();
-        let grid = Box::new(move |shape: PassShape| shape.is_tiled.then_some([shape.rows.div_ceil(tile), tiles, 1]));
-        self.add_with_cost(&shader, [rows.saturating_mul(self.graph.width(input)), 0], grid);
+        self.with_experts(&mut shader, fused_op, piece, true);
+        let (Experts { count, used }, columns) =
+            (self.experts(fused_op), self.matrix(fused_op.cores[0]).layout.columns);
+        let rows: usize = fused_op.cores.iter().map(|&core| used * self.rows_of(core, piece).len()).sum();
+        let grid =
+            Box::new(move |shape: PassShape| shape.is_tiled.then_some([shape.rows.div_ceil(tile), tiles, count]));
+        self.add_with_cost(&shader, [rows.saturating_mul(columns), 0], grid);
     }
 
     /// Gives `matrix.wgsl` and `epilogue.wgsl` their settings. Also returns the number of tiles of `tile_rows` rows.
@@ -113,7 +132,7 @@ impl<'a> ProgramBuilder<'a> {
                 values.shader.bind(&format!("weights{}", matrices.len()), &matrix.pieces[piece].buffer);
                 matrices.push(matrix.describe());
             }
-            let rows = self.matrix(cores[0]).pieces[piece].rows.len();
+            let rows = self.rows_of(cores[0], piece).len();
             values.shader.pass_nth("first_tile", number, tiles).pass_nth("quads", number, rows.div_ceil(4));
             tiles += rows.div_ceil(tile_rows);
         }
@@ -123,7 +142,7 @@ impl<'a> ProgramBuilder<'a> {
             .set("joined", all.iter().map(|branch| branch.cores.len()).max())
             .set("matrices", matrices)
             .set("branches", branches)
-            .pass("first_quad", first.pieces[piece].rows.start / 4);
+            .pass("first_quad", self.rows_of(all[0].cores[0], piece).start / 4);
         (shader, tiles)
     }
 }

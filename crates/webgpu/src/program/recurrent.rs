@@ -5,7 +5,7 @@ use crate::buffers::records::HeadShard;
 use crate::fusion::FusedOp;
 use crate::profile::Family;
 use crate::shaders::Shader;
-use weft_core::plan::{DeltaRule, Value, Weight};
+use weft_core::plan::{DeltaRule, SelectiveScan, Value, Weight};
 
 impl ProgramBuilder<'_> {
     pub(super) fn convolve(&mut self, fused_op: &FusedOp, input: Value, kernel: Weight, taps: usize, state: usize) {
@@ -25,6 +25,27 @@ impl ProgramBuilder<'_> {
         self.add(&shader, move |_| Some([workgroups, 1, 1]));
     }
 
+    pub(super) fn selective_scan(&mut self, scan: SelectiveScan, out: Value) {
+        for HeadShard { buffer, heads, .. } in self.space.states.shards_at(scan.state) {
+            let mut shader = Shader::new("pass activation reduce selective_scan");
+            shader
+                .set("heads", scan.heads)
+                .set("head_size", scan.head_size)
+                .set("state_size", scan.state_size)
+                .pass("first_head", heads.start)
+                .pass("heads", heads.len())
+                .bind("states", buffer);
+            for (name, weight) in [("step_bias", scan.step_bias), ("rates", scan.rates), ("skip", scan.skip)] {
+                shader.pass(name, self.gpu.vector(weight).start);
+            }
+            for (name, value) in [("input", scan.input), ("steps", scan.steps), ("out", out)] {
+                shader.pass(name, self.space.place(value));
+            }
+            let grid = [scan.head_size / 8, heads.len(), 1];
+            self.add(&shader, move |_| Some(grid));
+        }
+    }
+
     pub(super) fn delta_rule(&mut self, rule: DeltaRule, out: Value) {
         // A team's threads must have equal shares of a row.
         let subgroups = self.variant(Family::Attention).subgroups && rule.head_size.is_multiple_of(16);
@@ -35,6 +56,7 @@ impl ProgramBuilder<'_> {
                 .set("head_size", rule.head_size)
                 .set("key_heads", rule.key_heads)
                 .set("value_heads", rule.value_heads)
+                .set("is_grouped", rule.is_grouped)
                 .set("epsilon", rule.epsilon)
                 .pass("first_head", heads.start)
                 .pass("heads", heads.len())

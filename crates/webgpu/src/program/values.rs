@@ -3,7 +3,7 @@
 use super::builder::ProgramBuilder;
 use crate::shaders::Shader;
 use minijinja::Value as Setting;
-use weft_core::plan::{Activation, Op, Pairing, Value};
+use weft_core::plan::{Activation, ExpertProduct, Op, Pairing, Value};
 
 /// A shader whose values are being listed. Within it they are numbered from 0, so that layers have the same source.
 pub struct KernelValues<'a, 'b> {
@@ -30,7 +30,7 @@ impl<'a> KernelValues<'a, '_> {
             return number;
         }
         let graph = self.builder.graph;
-        let is_core = matches!(graph.op(value), Op::Embed { .. } | Op::MatMul { .. } | Op::Convolve { .. });
+        let is_core = graph.has_epilogue(value);
         let inputs = if self.computed.contains(&value) && !is_core { graph.inputs(value) } else { Vec::new() };
         let operands = Vec::from_iter(inputs.into_iter().map(|input| self.read(input)));
         let mut settings = vec![("operands", operands.into())];
@@ -61,7 +61,10 @@ impl<'a> KernelValues<'a, '_> {
 
     fn locate(&mut self, value: Value, number: usize) {
         let (place, stride) = (self.builder.space.place(value), self.builder.length(value));
-        self.shader.pass_nth("place", number, place).pass_nth("stride", number, stride);
+        // A kernel for experts takes each slot for a row.
+        let product = self.computed.first().and_then(|&core| self.builder.graph.expert_product(core));
+        let slots = product.filter(|of| of.has_slots || value != of.input).map_or(1, |of| of.experts.used);
+        self.shader.pass_nth("place", number, place).pass_nth("stride", number, stride / slots);
     }
 
     /// Adds the settings and the arguments of the value that is listed next, and returns the name of its op.
@@ -84,6 +87,17 @@ impl<'a> KernelValues<'a, '_> {
             Op::Concat { parts: [first, _], .. } => {
                 set("run", self.builder.length(first).into());
                 "Concat"
+            }
+            Op::Shuffle { ref pattern, stride, .. } => {
+                set("pattern", pattern.clone().into());
+                set("run", (pattern.len() / 4).into());
+                set("stride", stride.into());
+                "Shuffle"
+            }
+            Op::Mix { input, .. } => {
+                set("run", self.builder.length(value).into());
+                set("slots", (graph.width(input) / graph.width(value)).into());
+                "Mix"
             }
             Op::Add { .. } => "Add",
             Op::Scale { factor, .. } => {
@@ -117,8 +131,10 @@ impl<'a> KernelValues<'a, '_> {
                 set("is_late", (self.late_norm == Some(value)).into());
                 "Norm"
             }
-            Op::MatMul { bias: Some(bias), .. } => {
-                pass("bias", gpu.vector(bias).start);
+            Op::MatMul { bias: Some(bias), .. }
+            | Op::ExpertMatMul(ExpertProduct { bias: Some(bias), .. })
+            | Op::Convolve { bias: Some(bias), .. } => {
+                pass("bias", gpu.vector(bias).start + graph.expert_product(value).map_or(0, |of| of.first_row / 4));
                 set("has_bias", true.into());
                 "Given"
             }
@@ -133,8 +149,10 @@ fn function_name(function: Activation) -> &'static str {
         Activation::Identity => "identity",
         Activation::Sigmoid => "sigmoid",
         Activation::Tanh => "hyperbolic_tangent",
+        Activation::Relu => "relu",
         Activation::Silu => "silu",
         Activation::Gelu => "gelu",
         Activation::ExactGelu => "exact_gelu",
+        Activation::ClampedSwiglu => "clamped_swiglu",
     }
 }

@@ -17,6 +17,11 @@ fn identity(x: vec4f) -> vec4f {
   return x;
 }
 
+// `max` might drop a NaN.
+fn relu(x: vec4f) -> vec4f {
+  return select(x, vec4f(), x < vec4f());
+}
+
 fn silu(x: vec4f) -> vec4f {
   return x * sigmoid(x);
 }
@@ -33,4 +38,17 @@ fn exact_gelu(x: vec4f) -> vec4f {
   let series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
   let tail = 0.5 * series * exp(-z * z);
   return x * select(tail, 1.0 - tail, x > vec4f());
+}
+
+// gpt-oss's gate, which also changes its factor.
+fn clamped_swiglu(x: vec4f, factor: vec4f) -> vec4f {
+  let gate = select(x, vec4f(7.0), x > vec4f(7.0));
+  return gate * sigmoid(1.702 * gate) * (select(factor, 7.0 * sign(factor), abs(factor) > vec4f(7.0)) + 1.0);
+}
+
+// Near 1, a GPU's logarithm has a large relative error, which a rate would multiply. So a series takes over there.
+fn softplus(x: f32) -> f32 {
+  let small = exp(-abs(x));
+  let series = small * (1.0 - small * (0.5 - small * (1.0 / 3.0 - small * 0.25)));
+  return max(x, 0.0) + select(log(1.0 + small), series, small < 0.05);
 }

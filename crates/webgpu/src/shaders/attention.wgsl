@@ -47,8 +47,8 @@ fn head_of(bundle: Bundle, query: u32) -> u32 {
 
 // The start and the end of the keys that a query sees, as indices into its sequence's list of cells.
 fn attended_by(bundle: Bundle, query: u32) -> vec2u {
-  let row = row_of(bundle, query);
-  return vec2u(entries[row].window_start * arguments.is_windowed, entries[row].visible);
+  let entry = &entries[row_of(bundle, query)];
+  return select(vec2u(0u, (*entry).visible), vec2u((*entry).window_start, (*entry).window_end), arguments.is_windowed == 1u);
 }
 
 fn load_queries(bundle: Bundle, thread: u32) {
@@ -115,14 +115,16 @@ fn write_results(bundle: Bundle, part: u32, thread: u32) {
     let vector = index % HEAD_VECTORS;
     let place = row_of(bundle, query) * arguments.query_heads + head_of(bundle, query);
     let total = weights[query / 4u * TILE][query % 4u];
+    let highest = weights[query / 4u * TILE + 1u][query % 4u];
     if header.splits == 1u {
-      arena[arguments.out + place * HEAD_VECTORS + vector] = scratch[index] / total;
+      let with_sink = total + sink_weight(head_of(bundle, query), highest);
+      arena[arguments.out + place * HEAD_VECTORS + vector] = scratch[index] / with_sink;
       continue;
     }
     let first = (place * header.splits + part) * (HEAD_VECTORS + 1u);
     parts[first + vector] = scratch[index];
     if vector == 0u {
-      parts[first + HEAD_VECTORS] = vec4f(weights[query / 4u * TILE + 1u][query % 4u], total, 0.0, 0.0);
+      parts[first + HEAD_VECTORS] = vec4f(highest, total, 0.0, 0.0);
     }
   }
 }
@@ -169,7 +171,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   for (var tile = start; tile < end; tile += TILE) {
     let key = tile + thread % TILE;
     let is_seen = (vec4u(key) >= starts) & (vec4u(key) < ends);
-    let scores = select(vec4f(LOWEST), score(pack, bundle.head, list + key, list + end - 1u, thread % TEAM), is_seen);
+    var scores = capped(score(pack, bundle.head, list + key, list + end - 1u, thread % TEAM));
+    {% for lane in range(4) if has_relative_bias %}
+    scores[{{ lane }}] += bias_of(row_of(bundle, 4u * pack + {{ lane }}u), head_of(bundle, 4u * pack + {{ lane }}u), key);
+    {% endfor %}
+    scores = select(vec4f(LOWEST), scores, is_seen);
     {% for lane in range(4) %}
     if scores[{{ lane }}] > highest[{{ lane }}] {
       atomicMax(&highest_scores[4u * pack + {{ lane }}u], ordered(scores)[{{ lane }}]);

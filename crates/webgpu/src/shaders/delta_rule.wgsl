@@ -19,13 +19,6 @@ var<storage, read_write> states: array<vec4f>;
 // Threads may not write parts of one vector, so the results meet here. Entries take the two halves in turn.
 var<workgroup> recalled: array<f32, 2u * ROWS>;
 
-// Near 1, a GPU's logarithm has a large relative error, which the rates would multiply. So a series takes over there.
-fn softplus(x: f32) -> f32 {
-  let small = exp(-abs(x));
-  let series = small * (1.0 - small * (0.5 - small * (1.0 / 3.0 - small * 0.25)));
-  return max(x, 0.0) + select(log(1.0 + small), series, small < 0.05);
-}
-
 // The sums of two vectors' lanes, over the team.
 fn sums_of(a: vec4f, b: vec4f) -> vec2f {
   return team_sum(vec4f(dot(a, vec4f(1.0)), dot(b, vec4f(1.0)), 0.0, 0.0)).xy;
@@ -55,7 +48,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     loop {
       // The input is [row][queries and keys of KEY_HEADS, values of VALUE_HEADS][VECTORS].
       let first = arguments.input + row * (2u * KEY_HEADS + VALUE_HEADS) * VECTORS;
-      let query = first + head % KEY_HEADS * VECTORS + thread % TEAM;
+      let query = first + {{ "head / (VALUE_HEADS / KEY_HEADS)" if is_grouped else "head % KEY_HEADS" }} * VECTORS + thread % TEAM;
       let key = query + KEY_HEADS * VECTORS;
       let value = arena[first + (2u * KEY_HEADS + head) * VECTORS + matrix_row / 4u][matrix_row % 4u];
       let gate = row * GATE_VECTORS + head / 4u;

@@ -25,7 +25,7 @@ fn tile_of(workgroup_y: u32) -> Tile {
 // Computes and stores a branch's result from the sums of one quad.
 fn finish(branch: u32, row: u32, quad: u32, first: vec4f, second: vec4f) {
   {% for branch in branches %}
-  if branch == {{ loop.index0 }}u && quad < arguments.quads{{ loop.index0 }} {
+  if branch == {{ loop.index0 }}u && quad < arguments.quads{{ loop.index0 }}{{ " && is_in_piece(quad)" if experts }} {
     {% for product in branch.products %}
     given{{ product }} = {{ "first" if loop.first else "second" }};
     {% endfor %}

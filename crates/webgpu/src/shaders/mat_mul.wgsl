@@ -2,7 +2,7 @@
 // memory. Each thread keeps the sums of one quad and a few tokens in registers. `tile_floats.wgsl` or `tile_bytes.wgsl`
 // loads and multiplies the tiles.
 //
-// Workgroups: x is the tile of tokens, and y is [branch][tile of rows].
+// Workgroups: x is the tile of tokens, y is [branch][tile of rows], and z the expert if there are any.
 
 const THREADS = {{ threads }}u;
 const TOKENS = {{ tile }}u;
@@ -36,7 +36,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let tile = tile_of(id.y);
   let quad = tile.quad + thread % QUADS;
   let first_token = id.x * TOKENS;
-  let tokens = min(TOKENS, header.rows - first_token);
+  let all_tokens = {{ "enter_expert(id.z)" if experts else "header.rows" }};
+  if first_token >= all_tokens {
+    return;
+  }
+  let tokens = min(TOKENS, all_tokens - first_token);
 
   var results: array<Sums, {{ joined }}>;
   for (var nth = 0u; nth < tile.matrices; nth++) {
@@ -44,6 +48,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   }
   let own = thread / QUADS * OWN_TOKENS;
   for (var nth = 0u; nth < OWN_TOKENS && own + nth < tokens; nth++) {
-    finish(tile.branch, first_token + own + nth, quad, results[0][nth], results[{{ joined - 1 }}][nth]);
+    finish(tile.branch, row_of(first_token + own + nth), quad, results[0][nth], results[{{ joined - 1 }}][nth]);
   }
 }

@@ -80,6 +80,11 @@ fn main(
   {% if subgroups %}
   subgroup_size = size;
   {% endif %}
+  {% if experts %}
+  if !enter_member(id.x, thread) {
+    return;
+  }
+  {% endif %}
   measure{{ input }}(id.x, 0u, thread);
   {% for value in kept %}
   // Later kernels read this value too, and the workgroups share the work of storing it.

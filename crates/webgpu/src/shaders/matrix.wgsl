@@ -34,12 +34,12 @@ fn halves(words: vec4u) -> mat2x4f {
   return mat2x4f(keep_subnormals(unpacked[0], words), keep_subnormals(unpacked[1], words >> vec4u(16u)));
 }
 
-// Replaces the code in the byte at bit `first` by its IQ4 level. It selects, since drivers may put an array in slow
-// memory.
-fn level(codes: vec4u, first: u32) -> vec4u {
+// Replaces the code in the byte at bit `first` by one of the 16 bytes of `table`. It selects, since drivers may put an array
+// in slow memory.
+fn level(table: vec4u, codes: vec4u, first: u32) -> vec4u {
   let odd = field(codes, first + 2u, 1u) == vec4u(1u);
-  let low = select(vec4u({{ levels[0] }}u), vec4u({{ levels[1] }}u), odd);
-  let high = select(vec4u({{ levels[2] }}u), vec4u({{ levels[3] }}u), odd);
+  let low = select(table.xxxx, table.yyyy, odd);
+  let high = select(table.zzzz, table.wwww, odd);
   let four = select(low, high, field(codes, first + 3u, 1u) == vec4u(1u));
   return ((four >> (field(codes, first, 2u) * 8u)) & vec4u(255u)) << vec4u(first);
 }
@@ -51,11 +51,12 @@ fn accumulate(sums: vec4f, columns: mat4x4f, x: vec4f) -> vec4f {
 
 {% for layout in matrices %}
 {% set n = loop.index0 %}
-// [panel][word of a row][quad of the panel]
+// Any codebook, and then [panel][word of a row][quad of the panel].
 var<storage> weights{{ n }}: array<vec4u>;
 
-fn word{{ n }}(quad: u32, index: u32) -> vec4u {
-  return weights{{ n }}[(quad / 4u * {{ layout.row_words }}u + index) * 4u + quad % 4u];
+fn word{{ n }}(own_quad: u32, index: u32) -> vec4u {
+  let quad = own_quad{{ " + expert_quad + arguments.offset" ~ n if experts }};
+  return weights{{ n }}[{{ layout.first_panel }}u + (quad / 4u * {{ layout.row_words }}u + index) * 4u + quad % 4u];
 }
 
 {% if layout.is_float %}
@@ -89,17 +90,41 @@ fn plane{{ n }}(quad: u32, first: u32, bits: u32, group: u32) -> vec4u {
   return (words >> vec4u(group * bits % 8u)) & vec4u(((1u << bits) - 1u) * 0x01010101u);
 }
 
+// The bits that a block has beside its codes, and more above them.
+fn own{{ n }}(quad: u32, block: u32) -> vec4u {
+  let bit = block * {{ layout.scale_bits }}u;
+  return word{{ n }}(quad, {{ layout.scales_at }}u + bit / 32u) >> vec4u(bit % 32u);
+}
+
+{% if layout.high_bits is not none %}
+// One group of an entry of the codebook.
+fn entry{{ n }}(index: u32, group: u32) -> u32 {
+  return weights{{ n }}[index / 2u][index % 2u * 2u + group % 2u];
+}
+{% endif %}
+
 // A group's codes, as signed bytes.
 fn codes{{ n }}(quad: u32, block: u32, group: u32) -> vec4u {
   let first = block * {{ layout.bits }}u;
-  let low = plane{{ n }}(quad, first, {{ layout.low_bits }}u, group);
-  {% if layout.has_levels %}
-  return level(low, 0u) | level(low, 8u) | level(low, 16u) | level(low, 24u);
-  {% elif layout.bits > layout.low_bits %}
-  let high = plane{{ n }}(quad, first + {{ layout.low_bits }}u, {{ layout.bits - layout.low_bits }}u, group);
-  return low | (high << vec4u({{ layout.low_bits }}u));
+  {% if layout.high_bits is not none %}
+  let high = field(own{{ n }}(quad, block), 8u + group / 2u * {{ layout.high_bits }}u, {{ layout.high_bits }}u);
+  let index = field(word{{ n }}(quad, first), group / 2u * 8u, 8u) | (high << vec4u(8u));
+  var codes = vec4u({% for lane in "xyzw" %}entry{{ n }}(index.{{ lane }}, group), {% endfor %});
+  {% if layout.bits > 1 %}
+  codes |= plane{{ n }}(quad, first + 1u, 1u, group) << vec4u(2u);
+  {% endif %}
   {% else %}
-  return low;
+  var codes = plane{{ n }}(quad, first, {{ layout.low_bits }}u, group);
+  {% if layout.bits > layout.low_bits %}
+  let high = plane{{ n }}(quad, first + {{ layout.low_bits }}u, {{ layout.bits - layout.low_bits }}u, group);
+  codes |= high << vec4u({{ layout.low_bits }}u);
+  {% endif %}
+  {% endif %}
+  {% if layout.levels %}
+  const TABLE = vec4u({{ layout.levels | join("u, ") }}u);
+  return level(TABLE, codes, 0u) | level(TABLE, codes, 8u) | level(TABLE, codes, 16u) | level(TABLE, codes, 24u);
+  {% else %}
+  return codes;
   {% endif %}
 }
 
@@ -118,14 +143,20 @@ fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
 
 // The scales of one half of a block.
 fn scales{{ n }}(quad: u32, block: u32, half: u32) -> Scales {
-  let bit = block * {{ layout.scale_bits }}u;
-  let own = word{{ n }}(quad, {{ layout.scales_at }}u + bit / 32u) >> vec4u(bit % 32u);
-  {% if not layout.nested %}
+  {% if layout.scale_bits > 0 %}
+  let own = own{{ n }}(quad, block);
+  {% endif %}
+  {% if layout.blocks_per_strip == 1 %}
   let scale = halves(own)[0];
   let minimum = halves(own)[1];
   {% else %}
-  let floats = halves(word{{ n }}(quad, {{ layout.floats_at }}u + block / 8u));
-  {% if layout.has_min and layout.by_halves %}
+  let floats = halves(word{{ n }}(quad, {{ layout.floats_at }}u + block / {{ layout.blocks_per_strip }}u));
+  {% if not layout.nested %}
+  let scale = floats[0];
+  {% elif layout.nibble_gain %}
+  let nibble = field(own, {{ "4u * half" if layout.by_halves else "0u" }}, 4u);
+  let scale = floats[0] * (vec4f(nibble) + 0.5) * {{ layout.nibble_gain }};
+  {% elif layout.has_min and layout.by_halves %}
   let scale = floats[0] * vec4f(field(own, 8u * half, 4u));
   let minimum = floats[1] * vec4f(field(own, 8u * half + 4u, 4u));
   {% else %}

@@ -23,5 +23,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) vecto
     sums += fade * parts[part * (HEAD_VECTORS + 1u) + vector];
     total += fade * softmax.y;
   }
-  arena[arguments.out + place * HEAD_VECTORS + vector] = sums / total;
+  arena[arguments.out + place * HEAD_VECTORS + vector] = sums / (total + sink_weight(id.x, highest));
 }

@@ -14,7 +14,6 @@ use minijinja::{Environment, Value};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
-use weft_quant::IQ4_LEVELS;
 
 macro_rules! files {
     ($($name:ident)+) => {
@@ -25,7 +24,8 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     pass values activation rope reduce team rows keep_outputs embed squares
     matrix epilogue mat_vec mat_mul tile_floats tile_bytes quantized quantize
-    kv_cache store shift attention merge convolve delta_rule
+    kv_cache store shift scores attention merge convolve delta_rule selective_scan
+    route gather experts
     candidates noise samplers sample
 };
 
@@ -110,7 +110,6 @@ impl Default for Shaders {
         let mut templates = Environment::new();
         let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
         templates.set_syntax(syntax.expect("the delimiters are the default ones"));
-        templates.add_global("levels", bytemuck::cast::<_, [u32; 4]>(IQ4_LEVELS));
         Self { templates, compiled: RefCell::default() }
     }
 }

@@ -15,9 +15,12 @@ struct Entry {
   row: u32,
   // The cell that takes its keys and values.
   cell: u32,
-  // Where its sequence's list of cells starts. It attends to those from `window_start` to `visible` in that list.
+  // Where its sequence's list of cells starts. In that list, its own has this index. It attends to the first `visible`
+  // ones or, in a windowed layer, to those from `window_start` to `window_end`.
   list: u32,
+  index: u32,
   window_start: u32,
+  window_end: u32,
   visible: u32,
   // The recurrent state that it continues, or NO_STATE, and the one that it writes.
   old_state: u32,

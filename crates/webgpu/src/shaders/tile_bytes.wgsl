@@ -20,7 +20,7 @@ fn load_weights{{ loop.index0 }}(quad: u32, block: u32, group: u32) {
 
 fn load_inputs(first_token: u32, tokens: u32, block: u32, thread: u32) {
   if thread < tokens {
-    tile_inputs[thread] = quantized[(first_token + thread) * BLOCKS + block];
+    tile_inputs[thread] = quantized[row_of(first_token + thread){{ " / COPIES" if experts }} * BLOCKS + block];
   }
 }
 

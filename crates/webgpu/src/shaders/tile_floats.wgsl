@@ -18,7 +18,7 @@ fn load_weights{{ loop.index0 }}(quad: u32, block: u32, group: u32) {
 fn load_inputs(first_token: u32, tokens: u32, block: u32, thread: u32) {
   let index = 8u * block + thread % 8u;
   for (var token = thread / 8u; token < tokens; token += THREADS / 8u) {
-    let x = value{{ input }}(first_token + token, index);
+    let x = value{{ input }}(row_of(first_token + token), index);
     tile_inputs[8u * token + thread % 8u] = select(vec4f(), x, index < WIDTH / 4u);
   }
 }

@@ -30,13 +30,29 @@ var<private> factor{{ n }}: f32;
 
 fn value{{ n }}(row: u32, at: u32) -> vec4f {
   {% if v.op == "Loaded" %}
-  return arena[arguments.place{{ n }} + row * arguments.stride{{ n }} + at];
+  return arena[arguments.place{{ n }} + row{{ " / COPIES" if experts }} * arguments.stride{{ n }} + at];
   {% elif v.op == "Given" %}
-  return given{{ n }}{{ " + vectors[arguments.bias" ~ n ~ " + at]" if v.has_bias }};
+  return given{{ n }}{{ " + vectors[arguments.bias" ~ n ~ (" + expert_quad" if experts else "") ~ " + at]" if v.has_bias }};
   {% elif v.op == "Gather" %}
   return {{ a }}(entries[row].row, at);
   {% elif v.op == "Slice" %}
   return {{ a }}(row, arguments.first{{ n }} + at / {{ v.run }}u * {{ v.stride }}u + at % {{ v.run }}u);
+  {% elif v.op == "Shuffle" %}
+  var pattern = array({{ v.pattern | join("u, ") }}u);
+  var picked: vec4f;
+  for (var lane = 0u; lane < 4u; lane++) {
+    let column = at / {{ v.run }}u * {{ v.stride }}u + pattern[at % {{ v.run }}u * 4u + lane];
+    picked[lane] = {{ a }}(row, column / 4u)[column % 4u];
+  }
+  return picked;
+  {% elif v.op == "Mix" %}
+  var sum = vec4f();
+  {% for slot in range(v.slots) %}
+  sum += {{ a }}(row, {{ slot * v.run }}u + at) * {{ b }}(row, {{ slot // 2 }}u)[{{ slot % 2 * 2 + 1 }}];
+  {% endfor %}
+  return sum;
+  {% elif v.function == "clamped_swiglu" %}
+  return clamped_swiglu({{ a }}(row, at), {{ b }}(row, at));
   {% elif v.op == "Concat" %}
   if at < {{ v.run }}u {
     return {{ a }}(row, at);

@@ -6,6 +6,7 @@
 mod in_place;
 mod multiplier;
 mod partial;
+mod scoring;
 mod segment;
 
 use crate::kv_pages::{KvLayout, KvPages};
@@ -22,6 +23,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use weft_core::backend::{Limits, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
+
+pub use scoring::Scoring;
 
 /// Up to so many entries attend together, so that a segment is loaded once for all of them.
 const ENTRY_RUN: usize = 64;
@@ -108,7 +111,7 @@ pub struct Attention<'a> {
     pub group: usize,
     /// `[entry][key_head][group][head_size / 4]`. The output has the same shape.
     pub queries: &'a [v128],
-    pub scale: f32,
+    pub scoring: Scoring<'a>,
     pub windowed: bool,
 }
 
@@ -170,10 +173,12 @@ impl Attention<'_> {
             for (bundle, (queries, total)) in bundles(count).zip(each) {
                 let visible = &self.visible(run, &bundle, segment)[..bundle.len()];
                 if !visible.iter().all(Range::is_empty) {
+                    let adjust = self.adjuster(run, head, bundle.start, segment);
                     loaded.attend::<M>(
                         in_place.as_ref(),
                         queries,
                         visible,
+                        self.scoring.adjusts().then_some(&adjust),
                         Partial::within(partial, bundle.len(), head_size),
                     );
                     Partial::within(total, bundle.len(), head_size).merge(partial, bundle.len());
@@ -184,7 +189,8 @@ impl Attention<'_> {
             let total = Partial::within(total, bundle.len(), head_size);
             for query in bundle {
                 let heads = out.row(entries.start + query / self.group).as_chunks_mut().0;
-                total.finish(query % BUNDLE, &mut heads[query % self.group * head_size / 8..][..head_size / 8]);
+                let sink = self.scoring.sink(head * self.group + query % self.group);
+                total.finish(query % BUNDLE, sink, &mut heads[query % self.group * head_size / 8..][..head_size / 8]);
             }
         }
     }
@@ -206,10 +212,12 @@ impl Attention<'_> {
                 let each = own.queries.chunks_exact(head_size.div_ceil(TERMS)).zip(tile.row(row).chunks_exact_mut(len));
                 for (bundle, (queries, out)) in bundles(group).zip(each) {
                     let visible = &self.visible(entry, &bundle, segment)[..bundle.len()];
+                    let adjust = self.adjuster(entry, head, bundle.start, segment);
                     own.segment.attend::<M>(
                         in_place.as_ref(),
                         queries,
                         visible,
+                        self.scoring.adjusts().then_some(&adjust),
                         Partial::within(out, bundle.len(), head_size),
                     );
                 }
@@ -227,7 +235,9 @@ impl Attention<'_> {
                         Partial::within(total, bundle.len(), head_size).merge(partial, bundle.len());
                     }
                     let total = Partial::within(total, bundle.len(), head_size);
-                    (0..bundle.len()).zip(&mut outs).for_each(|(query, out)| total.finish(query, out));
+                    for (query, out) in bundle.zip(&mut outs) {
+                        total.finish(query % BUNDLE, self.scoring.sink(head * group + query), out);
+                    }
                 }
             }
         });
@@ -241,7 +251,25 @@ impl Attention<'_> {
             &self.queries.as_chunks().0[index * head_size / 8..][..head_size / 8]
         };
         for (bundle, out) in bundles(entries.len() * group).zip(out.chunks_exact_mut(head_size.div_ceil(TERMS))) {
-            prepare_queries::<M>(from_fn(|lane| query((bundle.start + lane).min(bundle.end - 1))), self.scale, out);
+            prepare_queries::<M>(
+                from_fn(|lane| query((bundle.start + lane).min(bundle.end - 1))),
+                self.scoring.scale,
+                out,
+            );
+        }
+    }
+
+    /// Adjusts the scores of each query of the bundle that starts with query `first`.
+    fn adjuster(
+        &self,
+        entries: &[PassEntry],
+        head: usize,
+        first: usize,
+        segment: usize,
+    ) -> impl Fn(usize, &mut [v128]) {
+        move |lane, scores| {
+            let (entry, in_group) = (&entries[(first + lane) / self.group], (first + lane) % self.group);
+            self.scoring.adjust(head * self.group + in_group, entry.index, segment * SEGMENT, scores);
         }
     }
 

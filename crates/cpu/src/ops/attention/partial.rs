@@ -68,9 +68,11 @@ impl<'a> Partial<'a> {
         }
     }
 
-    /// Divides one query's weighted sum of values by the sum of its weights. `out` is `[head_size / 8]`.
-    pub fn finish(&self, query: usize, out: &mut [[v128; 2]]) {
-        let scale = f32x4_splat(cast::<_, [f32; 4]>(self.softmax.total)[query].recip());
+    /// Divides one query's weighted sum of values by the sum of its weights, and that of its `sink`. `out` is
+    /// `[head_size / 8]`.
+    pub fn finish(&self, query: usize, sink: Option<f32>, out: &mut [[v128; 2]]) {
+        let [highest, total]: [[f32; 4]; 2] = cast([self.softmax.highest, self.softmax.total]);
+        let scale = f32x4_splat((total[query] + sink.map_or(0.0, |score| (score - highest[query]).exp2())).recip());
         let sums = self.sums.chunks_exact(self.sums.len() / out.len());
         for (out, sums) in out.iter_mut().zip(sums) {
             *out = [f32x4_mul(sums[query][0], scale), f32x4_mul(sums[query][1], scale)];

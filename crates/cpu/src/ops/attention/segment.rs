@@ -18,6 +18,9 @@ pub const SEGMENT: usize = TERMS;
 /// A number for each key of a segment.
 type PerKey = [[v128; 2]; SEGMENT / 8];
 
+/// Changes the scores of one of a bundle's queries before the softmax.
+type Adjust<'a> = &'a dyn Fn(usize, &mut [v128]);
+
 /// Up to 64 dimensions of a bundle's queries.
 #[derive(Clone, Copy, Zeroable)]
 pub struct QueryBlock {
@@ -116,6 +119,7 @@ impl Segment {
         in_place: Option<&Runs<'_>>,
         queries: &[QueryBlock],
         visible: &[Range<usize>],
+        adjust: Option<Adjust<'_>>,
         out: Partial<'_>,
     ) {
         let attend = match visible.len() {
@@ -124,7 +128,7 @@ impl Segment {
             3 => Self::attend_with::<M, 3>,
             _ => Self::attend_with::<M, 4>,
         };
-        attend(self, in_place.filter(|_| M::IS_EXACT), queries, visible, out);
+        attend(self, in_place.filter(|_| M::IS_EXACT), queries, visible, adjust, out);
     }
 
     fn attend_with<M: Multiplier, const N: usize>(
@@ -132,12 +136,16 @@ impl Segment {
         in_place: Option<&Runs<'_>>,
         queries: &[QueryBlock],
         visible: &[Range<usize>],
+        adjust: Option<Adjust<'_>>,
         out: Partial<'_>,
     ) {
         let eighths = visible.iter().fold(0, |end, keys| keys.end.max(end)).div_ceil(8).min(SEGMENT / 8);
         match in_place {
             Some(runs) => self.score_in_place::<N>(runs, queries, eighths),
             None => self.score::<M, N>(queries, eighths),
+        }
+        if let Some(adjust) = adjust {
+            (0..N).for_each(|query| adjust(query, self.scores[query][..eighths].as_flattened_mut()));
         }
         *out.softmax = self.softmax::<M>(visible, eighths);
         match in_place {

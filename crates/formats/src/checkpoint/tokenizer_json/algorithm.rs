@@ -1,26 +1,18 @@
 //! Recognises a tokenizer's normalizers, pre-tokenizers and model as one of the algorithms that GGUF has a name for.
 
 use super::file::{TokenizerFile, TokenizerModel};
+use super::rules::{GPT2_PATTERN, NUMBER_PATTERN, rule_name};
 use crate::Metadata;
 use crate::keys::tokenizer as keys;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
-use weft_core::error::{Result, bail, ensure};
-
-const GPT2_PATTERN: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
-const LLAMA3_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-pub const QWEN2_PATTERN: &str =
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-const QWEN35_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-const GPT4O_PATTERN: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-const TEKKEN_PATTERN: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-const MINICPM5_PATTERN: &str =
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}+| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-const NUMBER_PATTERN: &str = r"\p{N}";
+use weft_core::error::{Result, bail, ensure, error};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AlgorithmKind {
     ByteLevel,
     SentencePiece,
+    Unigram,
     WordPiece,
 }
 
@@ -29,9 +21,14 @@ pub fn convert(file: &TokenizerFile, metadata: &mut Metadata) -> Result<Algorith
     let normalizers = stages(&file.normalizer, "normalizers");
     let pre_tokenizers = stages(&file.pre_tokenizer, "pretokenizers");
     // Old files leave the type out.
-    let untyped = if model.continuing_subword_prefix.is_some() && model.merges.is_none() { "WordPiece" } else { "BPE" };
+    let untyped = match (&model.merges, &model.continuing_subword_prefix) {
+        (None, Some(_)) => "WordPiece",
+        (None, None) if !model.vocab.scores.is_empty() => "Unigram",
+        _ => "BPE",
+    };
     match model.kind.as_deref().unwrap_or(untyped) {
         "BPE" => {}
+        "Unigram" => return unigram(&normalizers, &pre_tokenizers, metadata),
         "WordPiece" => return wordpiece(model, &normalizers, &pre_tokenizers, metadata),
         kind => bail!(Unsupported, "the tokenizer model \"{kind}\" is not supported"),
     }
@@ -58,26 +55,16 @@ fn byte_level(
     let Some((last, earlier)) = pre_tokenizers.split_last() else {
         bail!(Unsupported, "BPE with neither a ByteLevel pre-tokenizer nor byte_fallback is not supported");
     };
-    if last["type"] != "ByteLevel" || last["add_prefix_space"] == true {
+    // After another stage, the space would go before each of its words.
+    if last["type"] != "ByteLevel" || last["add_prefix_space"] == true && !earlier.is_empty() {
         return refuse("pre-tokenizer", last);
     }
     let mut patterns = earlier.iter().map(|stage| isolated_pattern(stage)).collect::<Result<Vec<_>>>()?;
     if last["use_regex"] != false {
         patterns.push(GPT2_PATTERN);
     }
-    let pre = match patterns[..] {
-        [GPT2_PATTERN] => "gpt-2",
-        [NUMBER_PATTERN, GPT2_PATTERN] => "smollm",
-        [LLAMA3_PATTERN] => "llama-bpe",
-        [QWEN2_PATTERN] => "qwen2",
-        [QWEN35_PATTERN] => "qwen35",
-        [GPT4O_PATTERN] => "gpt-4o",
-        [TEKKEN_PATTERN] => "tekken",
-        [r"\p{N}{1,3}", MINICPM5_PATTERN] => "minicpm5",
-        _ => {
-            bail!(Unsupported, "the pre-tokenizer that splits by \"{}\" is not supported", patterns.join(" and then "))
-        }
-    };
+    let pre = rule_name(&patterns)?;
+    metadata.set(keys::SPACES_BYTES, last["add_prefix_space"] == true);
     metadata.set(keys::IGNORES_MERGES, model.ignore_merges);
     metadata.set("tokenizer.ggml.model", "gpt2");
     metadata.set("tokenizer.ggml.pre", pre);
@@ -134,14 +121,48 @@ fn sentencepiece(
     Ok(AlgorithmKind::SentencePiece)
 }
 
+fn unigram(normalizers: &[&Json], pre_tokenizers: &[&Json], metadata: &mut Metadata) -> Result<AlgorithmKind> {
+    let mut steps = Vec::new();
+    for stage in normalizers {
+        match stage["type"].as_str() {
+            Some("Precompiled") => {
+                let table = BASE64_STANDARD.decode(stage["precompiled_charsmap"].as_str().unwrap_or_default());
+                let table = table.map_err(|_| error!(InvalidModel, "the precompiled_charsmap is not in Base64"))?;
+                steps.extend((!table.is_empty()).then_some("charsmap"));
+                metadata.set("tokenizer.ggml.precompiled_charsmap", Vec::from_iter(table.into_iter().map(i32::from)));
+            }
+            Some("Strip") => {
+                steps.extend(["strip_left", "strip_right"].into_iter().filter(|&side| stage[side] == true))
+            }
+            Some("Replace") if stage["pattern"]["Regex"] == " {2,}" => match stage["content"].as_str() {
+                Some(" ") => steps.push("one_space"),
+                Some("▁") => steps.push("one_metaspace"),
+                _ => return refuse("normalizer", stage),
+            },
+            _ => return refuse("normalizer", stage),
+        }
+    }
+    let drops_whitespace = pre_tokenizers.first().is_some_and(|stage| stage["type"] == "WhitespaceSplit");
+    let metaspace = only_stage("Unigram", "pre-tokenizer", &pre_tokenizers[drops_whitespace.into()..], "Metaspace")?;
+    let scheme = metaspace["prepend_scheme"].as_str().unwrap_or("always");
+    if metaspace["replacement"] != "▁" || metaspace["split"] == false || scheme == "first" {
+        return refuse("pre-tokenizer", metaspace);
+    }
+    metadata.set("tokenizer.ggml.model", "t5");
+    metadata.set("tokenizer.ggml.add_space_prefix", scheme == "always" && metaspace["add_prefix_space"] != false);
+    metadata.set("tokenizer.ggml.remove_extra_whitespaces", drops_whitespace);
+    metadata.set(keys::NORMALIZERS, steps.join(" "));
+    Ok(AlgorithmKind::Unigram)
+}
+
 fn wordpiece(
     model: &TokenizerModel,
     normalizers: &[&Json],
     pre_tokenizers: &[&Json],
     metadata: &mut Metadata,
 ) -> Result<AlgorithmKind> {
-    let normalizer = only_stage("normalizer", normalizers, "BertNormalizer")?;
-    only_stage("pre-tokenizer", pre_tokenizers, "BertPreTokenizer")?;
+    let normalizer = only_stage("WordPiece", "normalizer", normalizers, "BertNormalizer")?;
+    only_stage("WordPiece", "pre-tokenizer", pre_tokenizers, "BertPreTokenizer")?;
     if normalizer["clean_text"] == false {
         return refuse("normalizer", normalizer);
     }
@@ -160,9 +181,9 @@ fn wordpiece(
     Ok(AlgorithmKind::WordPiece)
 }
 
-fn only_stage<'a>(role: &str, stages: &[&'a Json], kind: &str) -> Result<&'a Json> {
+fn only_stage<'a>(model: &str, role: &str, stages: &[&'a Json], kind: &str) -> Result<&'a Json> {
     match stages {
-        [] => bail!(Unsupported, "WordPiece without the {role} {kind} is not supported"),
+        [] => bail!(Unsupported, "{model} without the {role} {kind} is not supported"),
         [stage] if stage["type"] == kind => Ok(stage),
         [.., last] => refuse(role, stages.iter().find(|stage| stage["type"] != kind).unwrap_or(last)),
     }

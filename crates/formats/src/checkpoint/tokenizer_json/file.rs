@@ -1,7 +1,7 @@
 //! The shape of `tokenizer.json`. Its two big lists go straight into their final strings, without a JSON tree.
 
 use serde::Deserialize;
-use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 use std::fmt;
 
@@ -29,6 +29,7 @@ pub struct TokenizerModel {
     pub vocab: Vocab,
     pub merges: Option<Vec<MergeLine>>,
     pub unk_token: Option<String>,
+    pub unk_id: Option<u32>,
     pub continuing_subword_prefix: Option<String>,
     pub end_of_word_suffix: Option<String>,
     pub max_input_chars_per_word: Option<u32>,
@@ -55,7 +56,18 @@ pub struct AddedToken {
 }
 
 #[derive(Default)]
-pub struct Vocab(pub Vec<(String, u32)>);
+pub struct Vocab {
+    /// Spellings and their ids.
+    pub tokens: Vec<(String, u32)>,
+    /// Unigram's, by id.
+    pub scores: Vec<f32>,
+}
+
+impl FromIterator<(String, u32)> for Vocab {
+    fn from_iter<I: IntoIterator<Item = (String, u32)>>(tokens: I) -> Self {
+        Self { tokens: tokens.into_iter().collect(), scores: Vec::new() }
+    }
+}
 
 impl<'de> Deserialize<'de> for Vocab {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -69,16 +81,20 @@ impl<'de> Visitor<'de> for VocabVisitor {
     type Value = Vocab;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a map from tokens to ids")
+        f.write_str("a map from tokens to ids, or a list of tokens with their scores")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vocab, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Vocab)
+        std::iter::from_fn(|| map.next_entry().transpose()).collect()
     }
 
-    /// A Unigram model has a list here. It is skipped, so that the model can be refused by name.
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vocab, A::Error> {
-        IgnoredAny.visit_seq(list).map(|_| Vocab::default())
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vocab, A::Error> {
+        let mut vocab = Vocab::default();
+        while let Some((spelling, score)) = list.next_element()? {
+            vocab.tokens.push((spelling, vocab.scores.len() as u32));
+            vocab.scores.push(score);
+        }
+        Ok(vocab)
     }
 }
 

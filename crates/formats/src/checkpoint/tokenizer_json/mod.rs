@@ -5,6 +5,7 @@ mod file;
 mod older_files;
 mod overrides;
 mod post_processor;
+mod rules;
 mod tokens;
 
 use super::files::Files;
@@ -16,6 +17,8 @@ use file::{MAX_TOKENIZER_VALUES, MergeLine, TokenizerFile, Vocab};
 use rustc_hash::FxHashSet;
 use serde_json::Value as Json;
 use weft_core::error::{Result, bail, ensure, error};
+
+pub use rules::DEEPSEEK_CLASSES;
 
 /// Writes the tokenizer's keys. `vocab_size` is the model's, which often exceeds the tokenizer's. Truncation and
 /// padding are left out: they only record the last batch that the publisher made.
@@ -33,7 +36,7 @@ pub fn read_vocabulary(files: &Files, vocab_size: usize, metadata: &mut Metadata
     overrides::apply(&tokenizer_config, &mut file)?;
     metadata.set(keys::FROM_JSON, true);
     let algorithm = algorithm::convert(&file, metadata)?;
-    if algorithm != AlgorithmKind::WordPiece {
+    if matches!(algorithm, AlgorithmKind::ByteLevel | AlgorithmKind::SentencePiece) {
         let merges = file.model.merges.take().ok_or_else(|| error!(InvalidModel, "tokenizer.json has no merges"))?;
         metadata.set("tokenizer.ggml.merges", checked_merges(merges, &file.model.vocab)?);
     }
@@ -45,7 +48,7 @@ pub fn read_vocabulary(files: &Files, vocab_size: usize, metadata: &mut Metadata
 }
 
 /// `tokenizers` refuses a merge whose halves or whose result are no tokens.
-fn checked_merges(merges: Vec<MergeLine>, Vocab(tokens): &Vocab) -> Result<Vec<String>> {
+fn checked_merges(merges: Vec<MergeLine>, Vocab { tokens, .. }: &Vocab) -> Result<Vec<String>> {
     ensure!(!tokens.is_empty(), InvalidModel, "tokenizer.json has no vocabulary");
     let known: FxHashSet<&str> = tokens.iter().map(|(spelling, _)| spelling.as_str()).collect();
     let lines = Vec::from_iter(merges.into_iter().map(|merge| merge.0).filter(|line| !line.starts_with("#version")));

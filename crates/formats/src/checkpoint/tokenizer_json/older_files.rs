@@ -1,9 +1,9 @@
 //! Tokenizers from before `tokenizer.json`: BERT's `vocab.txt`, and GPT-2's `vocab.json` with `merges.txt`. Those files
 //! are only lists. All else is the tokenizer's class in `transformers`.
 
-use super::algorithm::QWEN2_PATTERN;
 use super::file::{AddedToken, MAX_TOKENIZER_VALUES, MergeLine, TokenizerFile, TokenizerModel, Vocab};
 use super::overrides::{named_tokens, spelling};
+use super::rules::QWEN2_PATTERN;
 use crate::checkpoint::files::Files;
 use crate::checkpoint::json::parse;
 use serde_json::{Value as Json, json};
@@ -15,8 +15,13 @@ pub fn read(files: &Files, config: &mut Json, model_config: &Json) -> Result<Tok
     let class = config["tokenizer_class"].as_str().or(model_config["tokenizer_class"].as_str());
     let class = class.or(model_config["model_type"].as_str()).unwrap_or_default().to_owned();
     let mut file = match class.to_lowercase().trim_end_matches("fast").trim_end_matches("tokenizer") {
-        "bert" => wordpiece(files, config)?,
+        "bert" | "distilbert" | "electra" => wordpiece(files, config)?,
+        "mpnet" => like_roberta(files, config, wordpiece)?,
         "gpt2" => byte_level(files, config, None)?,
+        "roberta" => like_roberta(files, config, |files, config| {
+            set_defaults(config, &[("unk_token", "<unk>")]);
+            byte_level(files, config, None)
+        })?,
         "qwen2" | "qwen3" => byte_level(files, config, Some(QWEN2_PATTERN))?,
         _ => bail!(
             Unsupported,
@@ -28,11 +33,11 @@ pub fn read(files: &Files, config: &mut Json, model_config: &Json) -> Result<Tok
     let listed = listed.into_iter().flatten().flatten().filter_map(spelling);
     let special = Vec::from_iter(named_tokens(config).map(|(_, spelling)| spelling).chain(listed));
     let added = files.get("added_tokens.json").filter(|_| config["added_tokens_decoder"].is_null());
-    let Vocab(added) = parse("added_tokens.json", added.unwrap_or(b"{}"), MAX_TOKENIZER_VALUES)?;
-    let named = file.model.vocab.0.iter().filter(|(content, _)| special.contains(&content.as_str()));
+    let Vocab { tokens: added, .. } = parse("added_tokens.json", added.unwrap_or(b"{}"), MAX_TOKENIZER_VALUES)?;
+    let named = file.model.vocab.tokens.iter().filter(|(content, _)| special.contains(&content.as_str()));
     file.added_tokens = Vec::from_iter(named.cloned().chain(added).map(|(content, id)| {
         let special = special.contains(&content.as_str());
-        AddedToken { id, content, special, normalized: !special, ..AddedToken::default() }
+        AddedToken { id, lstrip: content == "<mask>", content, special, normalized: !special, ..AddedToken::default() }
     }));
     Ok(file)
 }
@@ -51,6 +56,22 @@ fn lines(files: &Files, name: &str) -> Result<Vec<String>> {
     Ok(text.lines().map(String::from).collect())
 }
 
+/// Gives the tokenizer that `read` makes RoBERTa's special tokens.
+fn like_roberta(
+    files: &Files,
+    config: &mut Json,
+    read: fn(&Files, &mut Json) -> Result<TokenizerFile>,
+) -> Result<TokenizerFile> {
+    set_defaults(config, &[("bos_token", "<s>"), ("cls_token", "<s>"), ("eos_token", "</s>"), ("sep_token", "</s>")]);
+    set_defaults(config, &[("pad_token", "<pad>"), ("mask_token", "<mask>")]);
+    let file = read(files, config)?;
+    let [opening, closing] = ["cls_token", "sep_token"].map(|key| spelling(&config[key]));
+    Ok(TokenizerFile {
+        post_processor: json!({ "type": "RobertaProcessing", "cls": [opening], "sep": [closing] }),
+        ..file
+    })
+}
+
 fn wordpiece(files: &Files, config: &mut Json) -> Result<TokenizerFile> {
     set_defaults(config, &[("unk_token", "[UNK]"), ("sep_token", "[SEP]"), ("pad_token", "[PAD]")]);
     set_defaults(config, &[("cls_token", "[CLS]"), ("mask_token", "[MASK]")]);
@@ -58,7 +79,7 @@ fn wordpiece(files: &Files, config: &mut Json) -> Result<TokenizerFile> {
     Ok(TokenizerFile {
         model: TokenizerModel {
             kind: Some("WordPiece".into()),
-            vocab: Vocab(lines(files, "vocab.txt")?.into_iter().zip(0..).collect()),
+            vocab: lines(files, "vocab.txt")?.into_iter().zip(0..).collect(),
             unk_token: unknown.map(String::from),
             ..TokenizerModel::default()
         },

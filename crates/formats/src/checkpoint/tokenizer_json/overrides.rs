@@ -52,13 +52,18 @@ pub fn named_tokens(config: &Json) -> impl Iterator<Item = (&str, &str)> {
 
 fn set_prefix_space(config: &Json, file: &mut TokenizerFile) -> Result<()> {
     let adds_space = config["add_prefix_space"].as_bool();
-    if stages(&file.pre_tokenizer, "pretokenizers").iter().any(|stage| stage["type"] == "ByteLevel") {
+    let pre_tokenizers = stages(&file.pre_tokenizer, "pretokenizers");
+    if pre_tokenizers.iter().any(|stage| stage["type"] == "ByteLevel") {
         // Llama's class has this key too, and some byte-level tokenizers name that class by mistake.
-        ensure!(
-            adds_space != Some(true) || is_llama(config),
-            Unsupported,
-            "add_prefix_space in tokenizer_config.json is not supported for byte-level BPE"
-        );
+        if adds_space == Some(true) && !is_llama(config) {
+            ensure!(
+                pre_tokenizers.len() == 1,
+                Unsupported,
+                "add_prefix_space in tokenizer_config.json is not supported with a splitting rule"
+            );
+            file.pre_tokenizer = pre_tokenizers[0].clone();
+            file.pre_tokenizer["add_prefix_space"] = true.into();
+        }
         return Ok(());
     }
     let scheme = match (adds_space, config["legacy"].as_bool()) {

@@ -3,7 +3,7 @@
 use super::algorithm::{refuse, stages};
 use super::overrides::{named_tokens, spelling};
 use crate::Metadata;
-use crate::keys::tokenizer::NAMED;
+use crate::keys::tokenizer::{BETWEEN_PAIR, HAS_TYPES, NAMED};
 use serde_json::Value as Json;
 use weft_core::error::Result;
 
@@ -21,7 +21,11 @@ pub fn convert(
         let numbered = model_config[format!("{role}_token_id")].as_u64().and_then(|id| u32::try_from(id).ok());
         spelling(token).and_then(find).or(numbered)
     };
-    let [opening, closing] = added_spellings(post_processor)?.map(|token| token.and_then(find));
+    let stage = adding_stage(post_processor)?;
+    let [opening, closing] = added_spellings(stage)?.map(|token| token.and_then(find));
+    let (between, has_types) = pair_form(stage);
+    metadata.set(BETWEEN_PAIR, Vec::from_iter(between.into_iter().filter_map(find).map(u32::cast_signed)));
+    metadata.set(HAS_TYPES, has_types);
     for (role, added) in [("bos", opening), ("eos", closing)] {
         if let Some(id) = added.or_else(|| configured(role)) {
             metadata.set(format!("tokenizer.ggml.{role}_token_id"), id);
@@ -42,16 +46,38 @@ pub fn convert(
     Ok(())
 }
 
-/// What the post-processor puts before a text, and after it.
-fn added_spellings(post_processor: &Json) -> Result<[Option<&str>; 2]> {
+/// The stage that adds tokens, or null.
+fn adding_stage(post_processor: &Json) -> Result<&Json> {
     // ByteLevel only adjusts offsets.
     let mut adding = stages(post_processor, "processors");
     adding.retain(|stage| stage["type"] != "ByteLevel");
-    let stage = match adding[..] {
-        [] => return Ok([None, None]),
-        [stage] => stage,
-        [_, second, ..] => return refuse("second post-processor", second),
-    };
+    match adding[..] {
+        [] => Ok(&Json::Null),
+        [stage] => Ok(stage),
+        [_, second, ..] => refuse("second post-processor", second),
+    }
+}
+
+/// What the stage puts between the two texts of a pair, and whether it gives the second a token type of its own.
+fn pair_form(stage: &Json) -> (Vec<&str>, bool) {
+    let separator = stage["sep"][0].as_str().unwrap_or_default();
+    match stage["type"].as_str() {
+        Some("BertProcessing") => (vec![separator], true),
+        Some("RobertaProcessing") => (vec![separator; 2], false),
+        _ => {
+            let items = stage["pair"].as_array().into_iter().flatten();
+            let after_first = items.clone().skip_while(|item| item["Sequence"].is_null()).skip(1);
+            let between = after_first.map_while(|item| item["SpecialToken"]["id"].as_str()).collect();
+            (between, items.into_iter().any(|item| item["Sequence"]["type_id"] == 1))
+        }
+    }
+}
+
+/// What the stage puts before a text, and after it.
+fn added_spellings(stage: &Json) -> Result<[Option<&str>; 2]> {
+    if stage.is_null() {
+        return Ok([None, None]);
+    }
     if stage["type"] == "BertProcessing" || stage["type"] == "RobertaProcessing" {
         return Ok([stage["cls"][0].as_str(), stage["sep"][0].as_str()]);
     }

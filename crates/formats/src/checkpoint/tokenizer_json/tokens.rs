@@ -13,17 +13,15 @@ pub fn convert(
     size: usize,
     metadata: &mut Metadata,
 ) -> Result<Vec<String>> {
-    ensure!(!file.model.vocab.0.is_empty(), InvalidModel, "tokenizer.json has no vocabulary");
+    ensure!(!file.model.vocab.tokens.is_empty(), InvalidModel, "tokenizer.json has no vocabulary");
     let (mut tokens, mut kinds) = (vec![String::new(); size], vec![kind::UNUSED; size]);
-    for (spelling, id) in file.model.vocab.0 {
+    let falls_back =
+        file.model.byte_fallback && matches!(algorithm, AlgorithmKind::SentencePiece | AlgorithmKind::Unigram);
+    for (spelling, id) in file.model.vocab.tokens {
         let id = id as usize;
         ensure!(id < size, InvalidModel, "tokenizer.json has a token {id}, but the model's vocab_size is {size}");
         ensure!(kinds[id] == kind::UNUSED, InvalidModel, "tokenizer.json gives the id {id} to two tokens");
-        kinds[id] = if algorithm == AlgorithmKind::SentencePiece && is_byte_token(&spelling) {
-            kind::BYTE
-        } else {
-            kind::NORMAL
-        };
+        kinds[id] = if falls_back && is_byte_token(&spelling) { kind::BYTE } else { kind::NORMAL };
         tokens[id] = spelling;
     }
 
@@ -44,8 +42,15 @@ pub fn convert(
     for id in (0..size).filter(|&id| kinds[id] == kind::UNUSED) {
         tokens[id] = format!("[PAD{id}]");
     }
-    if let Some(id) = tokens.iter().rposition(|token| Some(token) == file.model.unk_token.as_ref()) {
-        metadata.set("tokenizer.ggml.unknown_token_id", id as u32);
+    let spelt = tokens.iter().rposition(|token| Some(token) == file.model.unk_token.as_ref());
+    if let Some(id) = spelt.map(|id| id as u32).or(file.model.unk_id) {
+        metadata.set("tokenizer.ggml.unknown_token_id", id);
+    }
+    if algorithm == AlgorithmKind::Unigram {
+        let mut scores = file.model.vocab.scores;
+        // A token that was only added is found before Unigram runs, or not at all.
+        scores.resize(size, f32::MIN);
+        metadata.set("tokenizer.ggml.scores", scores);
     }
     metadata.set("tokenizer.ggml.token_type", kinds);
     Ok(tokens)
