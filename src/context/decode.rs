@@ -7,7 +7,7 @@ use crate::models::Model;
 use crate::sampling::{Chain, Row, Sampled};
 use serde::Deserialize;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, Limits, PASS, Pass, PassEntry, Session};
+use weft_core::backend::{Allocations, Backend, KvFormat, KvType, Limits, PASS, PassEntry, Session};
 use weft_core::error::{Result, bail, ensure};
 use weft_core::pause::pause;
 use weft_core::plan::Plan;
@@ -26,6 +26,9 @@ pub struct ContextOptions {
     pub context_size: Option<usize>,
     pub sequences: Option<usize>,
     pub micro_batch_size: Option<usize>,
+    pub kv_type: Option<KvType>,
+    /// How far a sequence can go back without being evaluated again. With it, windowed layers keep no more than that needs.
+    pub rewind_limit: Option<usize>,
 }
 
 pub struct Context<B: Backend> {
@@ -65,8 +68,11 @@ impl<B: Backend> Context<B> {
         let pass_entries = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
         let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);
         heap::require(2 * (pass_entries * size_of::<PassEntry>()) as u64, PASS)?;
-        let (kv_cache, mut allocations) = (KvCache::new(plan.clone(), cells, sequences), Allocations::default());
-        let limits = Limits { cells, states: kv_cache.most_states(), pass_entries, projected_rows };
+        let (kv_cache, mut allocations) =
+            (KvCache::new(plan.clone(), cells, sequences, options.rewind_limit)?, Allocations::default());
+        let kv_format =
+            KvFormat { kv_type: options.kv_type.unwrap_or_default(), has_swa_cache: kv_cache.has_swa_cache() };
+        let limits = Limits { kv_format, cells, states: kv_cache.most_states(), pass_entries, projected_rows };
         let session = model.backend.clone().open(plan.clone(), limits, &mut allocations)?;
         let mut outputs = Outputs::new(&plan, limits, sequences, &mut allocations)?;
         let pass_outputs = allocations.reserve(pass_entries)?.into();
@@ -159,13 +165,16 @@ impl<B: Backend> Context<B> {
 
         let mut first = 0;
         while let Some(entry) = placed.get(first) {
-            outputs.answerer.stats.tokens += appended.kv_cache.refresh_before(entry, session, *pass_size).await?;
+            // A batch that fails goes back to its start.
+            let held = [&placed[..], &placed[first..]];
+            outputs.answerer.stats.tokens += appended.kv_cache.refresh_before(entry, held, session, *pass_size).await?;
+            let entries = appended.kv_cache.ready(&placed[first..placed.len().min(first + *pass_size)]);
+            appended.kv_cache.prepare_windows(entries, held, session).await?;
             let kv_cache = &*appended.kv_cache;
-            let entries = kv_cache.ready(&placed[first..placed.len().min(first + *pass_size)]);
             pass_outputs.clear();
             pass_outputs.extend((0..entries.len() as u32).filter(|&row| batch.entry(first + row as usize).is_output()));
 
-            let pass = Pass { entries, outputs: pass_outputs, sequences: kv_cache.sequences() };
+            let pass = kv_cache.pass(entries, pass_outputs);
             session.run(&pass).await?;
             outputs.answerer.stats.tokens += entries.len() as u64;
             outputs.deliver(session, Finished { plan, kv_cache, batch, first, pass }, sink).await?;

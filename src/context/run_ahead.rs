@@ -5,7 +5,7 @@ use super::decode::Context;
 use super::outputs::Asker;
 use crate::batch::{Batch, Sink};
 use crate::sampling::Offload;
-use weft_core::backend::{Backend, Pass, PassEntry, Session};
+use weft_core::backend::{Backend, PassEntry, Session};
 use weft_core::error::{Result, ensure};
 
 impl<B: Backend> Context<B> {
@@ -28,8 +28,10 @@ impl<B: Backend> Context<B> {
         let Self { session, kv_cache, pass_size, outputs, placed, pass_outputs, .. } = self;
         let appended = kv_cache.append(batch, session, placed).await?;
         for entry in placed.iter().step_by(steps) {
-            outputs.answerer.stats.tokens += appended.kv_cache.refresh_before(entry, session, *pass_size).await?;
+            outputs.answerer.stats.tokens +=
+                appended.kv_cache.refresh_before(entry, [placed, &[]], session, *pass_size).await?;
         }
+        appended.kv_cache.prepare_windows(placed, [&[]; 2], session).await?;
         pass_outputs.clear();
         pass_outputs.extend(0..(batch.len() / steps) as u32);
         outputs.offload.clear();
@@ -45,9 +47,7 @@ impl<B: Backend> Context<B> {
                 entries.push(PassEntry { unread_token: unread.last().copied(), ..placed[index].clone() });
                 words[index] = outputs.offload.reductions().all[outputs.offload.len() - 1].token_word();
             }
-            session
-                .run(&Pass { entries: &entries, outputs: pass_outputs, sequences: appended.kv_cache.sequences() })
-                .await?;
+            session.run(&appended.kv_cache.pass(&entries, pass_outputs)).await?;
             session.reduce(outputs.offload.reductions(), starts[step]).await?;
             starts.push(outputs.offload.len());
         }

@@ -1,6 +1,7 @@
 //! Cells, their reference counts, and the sequences that list them.
 
 use super::recurrent::States;
+use super::swa::SwaCache;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
@@ -29,6 +30,8 @@ pub struct Provenance {
     pub long_rope: bool,
     /// Whether they are of no use to any sequence.
     pub outdated: bool,
+    /// Whether those of the windowed layers have been given up.
+    pub lacks_window: bool,
     /// The digest of the cells that they were last computed after, where an edit has made that differ from the stamp's.
     pub history: Option<u64>,
 }
@@ -65,15 +68,20 @@ pub struct KvCache {
     /// For each sequence, the sum of its cells' stamps. Sequences with equal digests have the same history.
     pub(super) digests: Vec<u64>,
     pub(super) states: States,
+    pub(super) swa: Option<SwaCache>,
     /// For each sequence, what [`KvCache::expect_length`] was told.
     expected_lengths: Vec<usize>,
-    /// Without LongRoPE or an outdated saved state, no decode need look for cells to evaluate again.
+    /// Without LongRoPE, an SWA cache or an incomplete saved state, no decode need look for cells to evaluate again.
     pub(super) may_be_stale: bool,
 }
 
 impl KvCache {
-    pub fn new(plan: Rc<Plan>, capacity: usize, sequences: usize) -> Self {
-        Self {
+    /// With a `rewind_limit`, windowed layers keep only their window, and so many cells before it.
+    pub fn new(plan: Rc<Plan>, capacity: usize, sequences: usize, rewind_limit: Option<usize>) -> Result<Self> {
+        let reach = plan.window.zip(rewind_limit).map(|(window, limit)| (window as usize).saturating_add(limit));
+        let reach = reach.filter(|&reach| reach < capacity && !plan.bidirectional);
+        Ok(Self {
+            swa: reach.map(|reach| SwaCache::new(reach, capacity, sequences)).transpose()?,
             capacity,
             cells: Vec::new(),
             references: Vec::new(),
@@ -82,9 +90,13 @@ impl KvCache {
             digests: vec![0; sequences],
             states: States::new(if plan.can_rewind() { 0 } else { sequences }),
             expected_lengths: vec![0; sequences],
-            may_be_stale: plan.long_above.is_some(),
+            may_be_stale: plan.long_above.is_some() || reach.is_some(),
             plan,
-        }
+        })
+    }
+
+    pub fn has_swa_cache(&self) -> bool {
+        self.swa.is_some()
     }
 
     /// How many recurrent states it can need at once.
@@ -212,6 +224,7 @@ impl KvCache {
             // This lets go of its vector.
             self.cells[number as usize] = Cell::default();
             self.free.push(Reverse(number));
+            self.swa.iter_mut().for_each(|swa| swa.release(number));
         }
     }
 

@@ -3,7 +3,7 @@
 use super::cache::KvCache;
 use crate::batch::MAX_POSITION;
 use std::ops::Range;
-use weft_core::backend::Session;
+use weft_core::backend::{Cache, Session};
 use weft_core::error::{Result, ensure};
 use weft_core::heap;
 
@@ -91,6 +91,12 @@ impl KvCache {
         let shared = kept.len() - self.count_unshared(&cells[kept.clone()]);
         let dropped = self.count_unshared(&cells[indices.start..kept.start]);
         session.reserve(self.check_capacity(shared, dropped, "shifting tokens that other sequences share")?, 0).await?;
+        if let Some(swa) = &mut self.swa {
+            let copied = cells[kept.clone()]
+                .iter()
+                .filter(|&&cell| self.references[cell as usize] > 1 && swa.of(cell).is_some());
+            swa.reserve(copied.count(), session).await?;
+        }
         heap::require(self.growth(shared, 0), "the shifted tokens")?;
 
         self.remove_indices(sequence, indices.start..kept.start);
@@ -110,7 +116,12 @@ impl KvCache {
                 target
             };
             self.sequences[sequence][index] = target;
-            session.shift_cell(source, target, delta, long_rope);
+            session.shift_cell(Cache::Main, source, target, delta, long_rope);
+            if let Some(swa) = &mut self.swa
+                && let Some(from) = swa.of(source)
+            {
+                session.shift_cell(Cache::Swa, from, swa.assign(target), delta, long_rope);
+            }
         }
         Ok(())
     }

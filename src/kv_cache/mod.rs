@@ -9,6 +9,7 @@ mod edit;
 mod recurrent;
 mod refresh;
 mod saved_state;
+mod swa;
 
 pub use cache::KvCache;
 pub use saved_state::{StateReader, StateWriter};

@@ -2,13 +2,14 @@
 //!
 //! LongRoPE rotates all tokens of a long sequence by other factors than those of a short one. So when a sequence grows
 //! past the limit, or is cut back below it, its tokens are evaluated anew, as `transformers` does. The same mends a
-//! saved state whose numbers came from arithmetic that has since been corrected.
+//! saved state whose numbers came from arithmetic that has since been corrected, and a sequence that has
+//! rewound past the cells that its windowed layers kept.
 //!
 //! Cells are rewritten in place, so no free ones are needed. Each records how it was computed, so another sequence
 //! that shares it notices, and rewrites it in turn.
 
-use super::cache::{KvCache, Provenance};
-use weft_core::backend::{Pass, PassEntry, Session, Transition};
+use super::cache::{Cell, KvCache, Provenance};
+use weft_core::backend::{PassEntry, Session, Transition};
 use weft_core::error::Result;
 use weft_core::heap;
 
@@ -18,18 +19,20 @@ impl KvCache {
         if !self.may_be_stale {
             return Vec::new();
         }
-        let (long, mut digest, mut stale) = (self.is_long(sequence), 0u64, Vec::new());
-        let cells = self.sequences[sequence][..count].iter().map(|&number| self.cell(number));
-        // A recurrent state can only be built up from the start.
-        let all = !self.plan.can_rewind() && cells.clone().any(|cell| cell.provenance.outdated);
-        for (index, cell) in cells.enumerate() {
-            let Provenance { long_rope, outdated, history } = cell.provenance;
-            if all || outdated || long_rope != long || history.is_some_and(|own| own != digest) {
-                stale.push((index, digest));
-            }
-            digest = digest.wrapping_add(cell.stamp);
-        }
-        stale
+        let (long, cells) =
+            (self.is_long(sequence), self.sequences[sequence][..count].iter().map(|&number| self.cell(number)));
+        let digests = cells.clone().scan(0u64, |sum, cell| Some(std::mem::replace(sum, sum.wrapping_add(cell.stamp))));
+        let is_stale = |(cell, digest): (&Cell, u64)| {
+            let Provenance { long_rope, outdated, history, .. } = cell.provenance;
+            outdated || long_rope != long || history.is_some_and(|own| own != digest)
+        };
+        // A recurrent state can only be built up from the start, and so can a window that was given up.
+        let from_start =
+            || !self.plan.can_rewind() || self.swa.is_some() || cells.clone().any(|cell| cell.provenance.lacks_window);
+        let all = count < self.sequences[sequence].len() && !self.has_window(sequence, count)
+            || cells.clone().zip(digests.clone()).any(is_stale) && from_start();
+        let stale = cells.clone().zip(digests).enumerate().filter(|&(_, pair)| all || is_stale(pair));
+        stale.map(|(index, (_, digest))| (index, digest)).collect()
     }
 
     /// Cuts a pass short before the first entry whose sequence has stale cells. [`Self::refresh_before`] must have been
@@ -40,14 +43,16 @@ impl KvCache {
         &entries[..entries.array_windows().position(must_wait).map_or(entries.len(), |last| last + 1)]
     }
 
-    /// Evaluates the stale cells that an entry would attend to, and returns their number.
+    /// Evaluates the stale cells that an entry would attend to, and returns their number. `held` is as for
+    /// [`Self::prepare_windows`].
     pub async fn refresh_before(
         &mut self,
         entry: &PassEntry,
+        held: [&[PassEntry]; 2],
         session: &mut impl Session,
         pass_size: usize,
     ) -> Result<u64> {
-        self.refresh(entry.sequence, entry.index, entry.state.from, session, pass_size).await
+        self.refresh(entry.sequence, entry.index, entry.state.from, held, session, pass_size).await
     }
 
     /// Evaluates all stale cells of a sequence, and returns their number.
@@ -57,7 +62,8 @@ impl KvCache {
         session: &mut impl Session,
         pass_size: usize,
     ) -> Result<u64> {
-        self.refresh(sequence, self.sequences[sequence].len(), self.states.of(sequence), session, pass_size).await
+        self.refresh(sequence, self.sequences[sequence].len(), self.states.of(sequence), [&[]; 2], session, pass_size)
+            .await
     }
 
     /// `state` is the recurrent state that sums up the first `count` cells. If the future is dropped, a later call goes on.
@@ -66,6 +72,7 @@ impl KvCache {
         sequence: usize,
         count: usize,
         state: Option<u32>,
+        held: [&[PassEntry]; 2],
         session: &mut impl Session,
         pass_size: usize,
     ) -> Result<u64> {
@@ -85,11 +92,13 @@ impl KvCache {
                 let state = Transition { from: state.filter(|_| index > 0), to: state.unwrap_or(0) };
                 entries.push(PassEntry { long_rope: long, state, ..self.entry_at(sequence, index) });
             }
-            session.run(&Pass { entries: &entries, outputs: &[], sequences: &self.sequences }).await?;
+            self.prepare_windows(&entries, held, session).await?;
+            session.run(&self.pass(&entries, &[])).await?;
             for &(index, digest) in part {
                 let cell = self.cell_at_mut(sequence, index);
                 let is_edited = cell.stamp != cell.stamp_after(digest);
-                cell.provenance = Provenance { long_rope: long, outdated: false, history: is_edited.then_some(digest) };
+                cell.provenance =
+                    Provenance { long_rope: long, history: is_edited.then_some(digest), ..Provenance::default() };
             }
         }
         Ok(stale.len() as u64)

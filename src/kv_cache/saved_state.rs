@@ -10,7 +10,7 @@ use crate::batch::MAX_POSITION;
 use crate::models::Model;
 use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
 use half::f16;
-use weft_core::backend::Session;
+use weft_core::backend::{Cache, Session};
 use weft_core::error::{Result, ensure, error};
 use weft_core::heap::{self, zeroed};
 use weft_core::plan::Plan;
@@ -23,6 +23,8 @@ const CHECKSUM_BYTES: u64 = 8;
 const PIECE: usize = 1 << 16;
 /// This bit of [`Record::token`] marks a vector. The other bits are then its [`Vector::table_row`].
 const IS_VECTOR: u32 = 1 << 31;
+/// This bit of [`Record::position`] marks a cell that has zeros for its windowed layers: see [`Provenance::lacks_window`].
+const LACKS_WINDOW: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -126,8 +128,13 @@ impl KvCache {
             out.append(bytes);
         };
         append(bytes_of(&header));
-        for (&number, &Cell { ref input, position, stamp, .. }) in numbers.iter().zip(cells()) {
-            session.read_cell(number, &mut data).await?;
+        for (&number, &Cell { ref input, position, stamp, provenance, .. }) in numbers.iter().zip(cells()) {
+            data.fill(f16::ZERO);
+            session.read_cell(Cache::Main, number, &mut data).await?;
+            if let Some(number) = self.swa.as_ref().and_then(|swa| swa.of(number)) {
+                session.read_cell(Cache::Swa, number, &mut data).await?;
+            }
+            let position = if provenance.lacks_window { position | LACKS_WINDOW } else { position };
             let token = input.token().unwrap_or(input.table_row() | IS_VECTOR);
             append(bytes_of(&Record { position, token, stamp }));
             append(cast_slice(&data));
@@ -152,21 +159,29 @@ impl KvCache {
         let (header, provenance) = verify(model, state)?;
         let released = self.count_unshared(&self.sequences[sequence]);
         let used = self.check_capacity(header.cells as usize, released, "the saved state")?;
-        let cells = read_cells(&self.plan, state, &header, provenance)?;
+        let mut cells = read_cells(&self.plan, state, &header, provenance)?;
         self.states.mark();
         let recurrent = (!cells.is_empty() && !self.plan.can_rewind()).then(|| self.states.unused());
         session.reserve(used, recurrent.map_or(0, |number| number as usize + 1)).await?;
+        if let Some(swa) = &mut self.swa {
+            cells.iter_mut().rev().skip(swa.reach).for_each(|cell| cell.provenance.lacks_window = true);
+            swa.reserve(cells.len().min(swa.reach), session).await?;
+        }
         heap::require(self.growth(cells.len(), cells.len()) + 2 * u64::from(header.cell_size), "the saved state")?;
 
         self.clear(sequence);
         self.states.set(sequence, recurrent);
         let mut data = vec![f16::ZERO; self.plan.cell_size()];
         for (index, cell) in (0..).zip(cells) {
-            self.may_be_stale |= cell.provenance.outdated;
+            let Provenance { outdated, lacks_window, .. } = cell.provenance;
+            self.may_be_stale |= outdated || lacks_window;
             let number = self.allocate(cell);
             self.push(sequence, number);
             state.read(header.record_at(index) + size_of::<Record>() as u64, cast_slice_mut(&mut data));
-            session.write_cell(number, &data);
+            session.write_cell(Cache::Main, number, &data);
+            if let Some(swa) = self.swa.as_mut().filter(|_| !lacks_window) {
+                session.write_cell(Cache::Swa, swa.assign(number), &data);
+            }
         }
         if let Some(number) = recurrent {
             let (size, mut piece) = (self.plan.state_size, vec![0.0; PIECE]);
@@ -224,7 +239,7 @@ fn verify<B>(model: &Model<B>, state: &(impl StateReader + ?Sized)) -> Result<(H
     );
     let can_hold = header.cells == 0 || !plan.bidirectional;
     ensure!(can_hold, InvalidState, "the state was saved as if the model were causal; an encoder keeps no tokens");
-    Ok((header, Provenance { long_rope, outdated: fingerprint != model.fingerprint, history: None }))
+    Ok((header, Provenance { long_rope, outdated: fingerprint != model.fingerprint, ..Provenance::default() }))
 }
 
 /// Reads all of a verified state's cells but their keys and values.
@@ -239,6 +254,9 @@ fn read_cells(
     let (mut least_position, mut digest, mut is_edited, mut vector_at) = (0, 0u64, false, header.vectors_at(plan));
     for index in 0..count {
         let Record { position, token: marked, stamp } = read(state, header.record_at(index));
+        let lacks_window = position & LACKS_WINDOW != 0 && plan.window.is_some();
+        let (position, provenance) =
+            (position - if lacks_window { LACKS_WINDOW } else { 0 }, Provenance { lacks_window, ..provenance });
         let rotary_at = header.rotary_positions_at(plan) + 4 * u64::from(index);
         let rotary_position = if header.version < 3 { position as i32 } else { read(state, rotary_at) };
         let token = marked & !IS_VECTOR;

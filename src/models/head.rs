@@ -100,7 +100,10 @@ impl Classifier {
             }
             Some(pooling_type::MEAN) if follows_pooling => Some(Pooling::Mean),
             None | Some(pooling_type::CLS) => Some(Pooling::Cls),
-            Some(other) => bail!(Unsupported, "the model's classifier.pooling_type {other} is not supported"),
+            Some(other) => bail!(
+                Unsupported,
+                "the model sets {architecture}.classifier.pooling_type to {other}, which is not supported"
+            ),
         };
         // These are the rules of the pipelines in `transformers`.
         let scoring = match metadata.get(PROBLEM_TYPE)? {

@@ -94,13 +94,13 @@ impl<B: Backend> Model<B> {
         if pass_entries == 0 {
             return Ok(());
         }
-        let limits = Limits { cells: 1, states: 0, pass_entries, projected_rows: 1 };
+        let limits = Limits::without_memory(pass_entries);
         let mut session = self.backend.clone().open(Rc::new(plan), limits, &mut Allocations::default())?;
         let (outputs, sequences) = (Vec::from_iter(0..pass_entries as u32), [vec![0]]);
         for first in (0..tokens.len()).step_by(pass_entries) {
             let entry = |token| PassEntry { input: Input::Token(token), visible: 1, ..PassEntry::default() };
             let entries = Vec::from_iter(tokens.by_ref().take(pass_entries).map(entry));
-            session.run(&Pass { entries: &entries, outputs: &outputs[..entries.len()], sequences: &sequences }).await?;
+            session.run(&Pass::new(&entries, &outputs[..entries.len()], &sequences)).await?;
             for output in 0..entries.len() {
                 take(first + output, session.read_value(result, output).await?);
             }

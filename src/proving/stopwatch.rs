@@ -22,7 +22,7 @@ impl<B: Backend> Stopwatch<B> {
     /// For passes of `rows` entries after `depth` earlier ones. Only the last entry is an output.
     pub async fn new(backend: &Rc<B>, plan: &Plan, rows: usize, depth: usize) -> Result<Self> {
         let (cells, states, mut draw) = (depth + rows, usize::from(!plan.can_rewind()), Reductions::default());
-        let limits = Limits { cells, states, pass_entries: rows, projected_rows: 1 };
+        let limits = Limits { cells, states, pass_entries: rows, projected_rows: 1, ..Limits::without_memory(1) };
         let mut session = backend.clone().open(plan.clone().into(), limits, &mut Allocations::default())?;
         session.reserve(cells, states).await?;
         if plan.projection.is_some() {
@@ -40,7 +40,7 @@ impl<B: Backend> Stopwatch<B> {
     pub async fn time(&mut self, passes: usize, clock: Clock<'_>) -> Result<f64> {
         let (start, outputs) = (clock(), [self.entries.len() as u32 - 1]);
         for _ in 0..passes {
-            self.session.run(&Pass { entries: &self.entries, outputs: &outputs, sequences: &self.sequences }).await?;
+            self.session.run(&Pass::new(&self.entries, &outputs, &self.sequences)).await?;
         }
         if self.draw.all.is_empty() {
             self.session.read_value(self.hidden, 0).await?;

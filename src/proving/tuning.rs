@@ -9,7 +9,7 @@ use weft_core::plan::{KvLayer, Lookup, Norm, Op, Plan, Scores, Value, Weight};
 use weft_webgpu::Family;
 
 const WIDTH: usize = 2048;
-const KV_LAYER: KvLayer = KvLayer { heads: 8, head_size: 128, rope: None };
+const KV_LAYER: KvLayer = KvLayer { heads: 8, head_size: 128, rope: None, is_windowed: false };
 /// So many matrices or layers of the KV cache are more than most GPUs' caches hold. More work takes more passes.
 const MAX_LAYERS: usize = 16;
 const PROMPT_ROWS: usize = 128;

@@ -43,6 +43,13 @@ pub struct PrefixMatch {
     pub matched: usize,
 }
 
+impl PrefixMatch {
+    /// Nothing is saved by a prefix whose window has been given up, since it would be evaluated again.
+    pub fn unless_evicted(self, kv_cache: &KvCache) -> Self {
+        if kv_cache.has_window(self.source, self.reusable) { self } else { Self { reusable: 0, ..self } }
+    }
+}
+
 pub struct PrefixCache {
     can_rewind: bool,
     /// Sequences and their inputs, the least recently used first.

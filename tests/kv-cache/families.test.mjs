@@ -12,7 +12,7 @@ import { loadFor } from "../support/scoped.mjs";
 import { randomScript, SEQUENCES } from "../support/sequences/random-script.mjs";
 import { run, soloRows } from "../support/sequences/run-script.mjs";
 
-const HYBRIDS = ["lfm2", "qwen35"];
+const HYBRIDS = ["lfm2", "qwen35", "lfm3", "lfm2moe", "granitehybrid-moe"];
 
 async function rowsOf(model, tokens, microBatchSize) {
   const context = await model.createContext({ microBatchSize });

@@ -171,15 +171,15 @@ test('a decoder that ranks gives the probability of "yes", wherever that label s
   assertClose([await scoreWith(["no", "yes"])], [1 - (await scoreWith(["yes", "no"]))]);
 });
 
-test("a RoBERTa-style pair is closed and then separated, as in llama.cpp", async (t) => {
+test("a GGUF file's pair has </s> twice between its texts, as RoBERTa's does, and any other end once", async (t) => {
   const vocabulary = Object.entries(FAMILIES.llama().metadata).filter(([key]) => key.startsWith("tokenizer."));
   const flags = ["bos", "eos", "sep"].map((role) => [`tokenizer.ggml.add_${role}_token`, true]);
-  const metadata = Object.fromEntries([...vocabulary, ...flags, ["tokenizer.ggml.seperator_token_id", 257]]);
-  let tokens;
-  await (
-    await loadFor(t, familyFile("bert-rank", { metadata }))
-  ).rerank("a", ["b"], {
-    onProgress: ({ total }) => (tokens = total),
-  });
-  assert.equal(tokens, 6);
+  const lengths = [];
+  for (const end of ["</s>", "[SEP]"]) {
+    const metadata = Object.fromEntries([...vocabulary, ...flags, ["tokenizer.ggml.seperator_token_id", 257]]);
+    metadata["tokenizer.ggml.tokens"] = metadata["tokenizer.ggml.tokens"].with(257, end);
+    const model = await loadFor(t, familyFile("bert-rank", { metadata }));
+    await model.rerank("a", ["b"], { onProgress: ({ done, total }) => done === total && lengths.push(total) });
+  }
+  assert.deepEqual(lengths, [6, 5]);
 });

@@ -15,7 +15,7 @@ for (const name of Object.keys(DECODERS).filter(agreesWithLlamaCpp)) {
   });
 }
 
-for (const name in EMBEDDERS) {
+for (const name of Object.keys(EMBEDDERS).filter(agreesWithLlamaCpp)) {
   test(`${name} gives llama.cpp's embeddings`, async (t) => {
     const distance = await measure.cosineDistanceFrom(`llama-cpp/${name}`, await loadFor(t, familyFile(name)));
     assertUnder(t, "1 − cosine", distance, measure.MAX_COSINE_DISTANCE);

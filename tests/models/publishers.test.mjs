@@ -1,20 +1,38 @@
-// Tiny GGUF files against `transformers`, which ran the checkpoints that they would have been converted from.
+// Tiny GGUF files, and the checkpoints that they would have been converted from, against `transformers`, which ran those.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Batch } from "weft-llm";
-import { cosineDistanceFrom, divergenceFrom, logitsOf, MAX_DIVERGENCE } from "../support/answers/measures.mjs";
+import {
+  cosineDistanceFrom,
+  divergenceFrom,
+  labelDivergenceFrom,
+  logitsOf,
+  MAX_DIVERGENCE,
+  tagDivergenceFrom,
+} from "../support/answers/measures.mjs";
 import { assertUnder, weftError } from "../support/assertions.mjs";
 import { freshRow } from "../support/decoding.mjs";
-import { familyFile, PUBLISHED } from "../support/models/tiny-families.mjs";
+import { asFiles } from "../support/files.mjs";
+import { asCheckpoint } from "../support/models/as-checkpoint/index.mjs";
+import { CLASSIFIERS, familyFile, PUBLISHED, PUBLISHED_EMBEDDERS, TAGGERS } from "../support/models/tiny-families.mjs";
 import { someTokens } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
-for (const name of PUBLISHED) {
-  test(`${name} gives transformers' logits`, async (t) => {
-    const model = await loadFor(t, familyFile(name));
-    assertUnder(t, "mean KL", await divergenceFrom(`publishers/${name}`, model), MAX_DIVERGENCE);
-  });
+for (const [names, what, distanceFrom] of [
+  [PUBLISHED, "mean KL", divergenceFrom],
+  [PUBLISHED_EMBEDDERS, "1 − cosine", cosineDistanceFrom],
+  [Object.keys(CLASSIFIERS), "mean KL", labelDivergenceFrom],
+  [Object.keys(TAGGERS), "mean KL", tagDivergenceFrom],
+]) {
+  for (const name of names) {
+    test(`${name} gives transformers' answers, from GGUF and from its checkpoint`, async (t) => {
+      for (const source of [familyFile(name), asFiles(asCheckpoint(name))]) {
+        const model = await loadFor(t, source, Array.isArray(source) ? { quantize: "none" } : {});
+        assertUnder(t, what, await distanceFrom(`publishers/${name}`, model), MAX_DIVERGENCE);
+      }
+    });
+  }
 }
 
 test("BERT has the exact GELU, which its GGUF files do not say", async (t) => {

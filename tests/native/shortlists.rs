@@ -47,7 +47,7 @@ fn models() -> impl Iterator<Item = Rc<Model<Cpu>>> {
 #[test]
 fn screening_skips_most_rows_and_none_that_could_win() {
     for model in models() {
-        let limits = Limits { cells: 1, states: 0, pass_entries: 1, projected_rows: 1 };
+        let limits = Limits::without_memory(1);
         let mut session = model.backend.clone().open(model.plan.clone(), limits, &mut Allocations::default()).unwrap();
         finish(session.reserve(1, 0)).unwrap();
         let mut ranked = vec![u32::MAX << 1; VOCAB_SIZE.div_ceil(32)];
@@ -55,7 +55,7 @@ fn screening_skips_most_rows_and_none_that_could_win() {
         let listed = Vec::from_iter((0..ranked.len()).map(|word| u32::from(word % 9 == 0)));
         for (token, count) in [1, 5, 40].into_iter().cycle().take(12).enumerate() {
             let entries = [PassEntry { input: (token as u32).into(), visible: 1, ..PassEntry::default() }];
-            finish(session.run(&Pass { entries: &entries, outputs: &[0], sequences: &[vec![0]] })).unwrap();
+            finish(session.run(&Pass::new(&entries, &[0], &[vec![0]]))).unwrap();
             let whole = finish(session.project(&[0])).unwrap().next().unwrap().to_vec();
             let screened =
                 finish(session.project_shortlist(0, &Shortlist { count, ranked: &ranked, listed: &listed })).unwrap();

@@ -71,7 +71,8 @@ pub fn load_in_pieces<B: Backend>(file: &[u8], piece: usize, quantize: Quantize,
 /// A context of three sequences on a freshly loaded model.
 pub fn open<B: Backend>(shape: Shape, quantize: Quantize, backend: B, micro_batch_size: usize) -> Context<B> {
     let model = load_in_pieces(&model_file(shape), 1 << 20, quantize, backend).unwrap();
-    let options = ContextOptions { context_size: None, sequences: Some(3), micro_batch_size: Some(micro_batch_size) };
+    let options =
+        ContextOptions { sequences: Some(3), micro_batch_size: Some(micro_batch_size), ..ContextOptions::default() };
     Context::new(model, options).unwrap()
 }
 

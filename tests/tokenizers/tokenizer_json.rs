@@ -63,7 +63,7 @@ fn wordpiece_decomposes_in_full_and_limits_words() {
     assert_eq!(uncased.encode("É e\u{301} 한", ADD), [1, 3, 3, 6, 7, 8, 2]);
     assert_eq!(uncased.encode("eee\x0Be eeeee", PLAIN), [3, 4, 4, 4, 0]);
     assert_eq!(uncased.encode("eCOVIDe", PLAIN), [3, 9, 3]);
-    assert_eq!(uncased.encode_pair("e", "ee"), [1, 3, 2, 3, 4, 2]);
+    assert_eq!(uncased.encode_pair("e", "ee"), (vec![1, 3, 2, 3, 4, 2], 3));
     assert_eq!(uncased.decode(&[1, 3, 4, 3], false).unwrap(), " ee e");
     assert_eq!(bert(false).encode("Ée E COVID", PLAIN), [5, 4, 0, 0]);
 }

@@ -52,8 +52,7 @@ fn cls_and_sep_frame_a_text_or_a_pair() {
     let tokenizer = load(&with(bert(TOKENS), "tokenizer.ggml.add_bos_token", false));
     assert_eq!(tokenizer.encode("a", ADD), [2, 4, 3]);
     assert_eq!(tokenizer.encode("a[SEP]a", PARSE), [4, 3, 4]);
-    assert_eq!(tokenizer.separator(), Some(3));
-    assert_eq!(tokenizer.encode_pair("a [SEP]", "ab"), [2, 4, 1, 1, 1, 3, 5, 3]);
+    assert_eq!(tokenizer.encode_pair("a [SEP]", "ab"), (vec![2, 4, 1, 1, 1, 3, 5, 3], 2));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::values::Values;
 use crate::weights::Cpu;
 use std::mem::take;
 use std::rc::Rc;
-use weft_core::backend::{Limits, PASS, Pass, PassEntry};
+use weft_core::backend::{Cache, Limits, PASS, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 use weft_core::plan::{Epilogue, Op, Plan, Product, Value};
@@ -181,12 +181,13 @@ impl Executor {
                 self.overflow = self.overflow.or(overflow);
             }
             Op::Attention { queries, kv_layer, scores, windowed, out } => values.write(out, |values, out| {
-                let layout = cells.layouts[kv_layer];
+                let (cache, layout) = cells.layouts[kv_layer];
+                let (pass, cells) = (&pass.in_cache(cache), &cells.pages[cache as usize]);
                 let (group, queries) =
                     (4 * values.width(queries) / (layout.heads * layout.head_size()), values.all(queries));
                 let scoring =
                     Scoring::new(scores, layout.heads * group, |weight| bytemuck::cast_slice(cpu.vector(weight)));
-                let attention = Attention { pass, cells: &cells.pages, layout, group, queries, scoring, windowed };
+                let attention = Attention { pass, cells, layout, group, queries, scoring, windowed };
                 attention.run(&cpu.pool, cpu.processor, &mut self.attention, out);
             }),
             Op::Convolve { input, kernel, bias, state, out, .. } => values.write(out, |values, out| {
@@ -226,16 +227,20 @@ impl Executor {
         }
     }
 
-    pub fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
+    pub fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {
         let Self { plan, cells, rope_tables, .. } = self;
         for (rope, table) in plan.ropes.iter().zip(&mut *rope_tables) {
             rope::fill_rotation(rope, long_rope, delta.into(), 1.0, table);
         }
         for (index, layer) in plan.kv_layers.iter().enumerate() {
+            let (its_cache, layout) = cells.layouts[index];
+            if its_cache != cache {
+                continue;
+            }
             // Only keys are rotated. Values are copied, unless they stay in the same cell.
-            let heads = cells.layouts[index].all().take(layer.heads * if source == target { 1 } else { 2 });
+            let heads = layout.all().take(layer.heads * if source == target { 1 } else { 2 });
             for (index, head) in heads.enumerate() {
-                cells.carry(head, source, target, |floats| {
+                cells.carry(cache, head, source, target, |floats| {
                     if let Some(rope) = layer.rope.filter(|_| index < layer.heads) {
                         let (rotation, rope) = (&rope_tables[rope], &plan.ropes[rope]);
                         rope::rotate(rope, &rotation[..rope::rotation_len(rope)], floats);

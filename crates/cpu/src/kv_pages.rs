@@ -3,10 +3,13 @@
 //! The keys or the values of one head are rounded to F16, and then kept as 16-bit integers with one scale, so that
 //! attention can multiply them as they are. The scale is a power of two. So they are still F16 numbers, and a saved state
 //! holds them exactly. Those under an eighth of the head's largest lose their last bits.
+//! A quantised cache keeps bytes in their place.
 //!
 //! A page is `[kv_layer][keys, values][head]`, and each head has a scale for each cell and then `[cell][head_size / 8]`.
 
 use crate::simd::*;
+use bytemuck::{Pod, cast, cast_slice, cast_slice_mut};
+use weft_core::backend::{ByteScale, KvType};
 use weft_core::error::{Result, bail};
 use weft_core::heap::zeroed;
 use weft_core::plan::KvLayer;
@@ -17,6 +20,26 @@ const SCALES_LEN: usize = PAGE_CELLS / 4;
 
 /// No stored integer is larger than two to this power.
 pub const STORED_BITS: u32 = 14;
+
+/// Eight stored integers.
+pub trait Eight: Pod {
+    fn widen(self) -> v128;
+}
+
+impl Eight for v128 {
+    #[inline(always)]
+    fn widen(self) -> v128 {
+        self
+    }
+}
+
+/// Eight bytes.
+impl Eight for u64 {
+    #[inline(always)]
+    fn widen(self) -> v128 {
+        i16x8_extend_low_i8x16(u64x2(self, 0))
+    }
+}
 
 /// Where the keys, or the values, of one head lie in each page.
 #[derive(Clone, Copy)]
@@ -32,8 +55,9 @@ impl HeadPlace {
     }
 
     #[inline(always)]
-    fn integers(self, cell: u32) -> std::ops::Range<usize> {
-        let start = self.offset + SCALES_LEN + cell as usize % PAGE_CELLS * self.len;
+    fn integers<E: Eight>(self, cell: u32) -> std::ops::Range<usize> {
+        let start =
+            (self.offset + SCALES_LEN) * (size_of::<v128>() / size_of::<E>()) + cell as usize % PAGE_CELLS * self.len;
         start..start + self.len
     }
 
@@ -72,22 +96,27 @@ impl KvLayout {
 }
 
 pub struct KvPages {
+    pub kv_type: KvType,
     pages: Vec<Box<[v128]>>,
     page_len: usize,
+    cells: usize,
 }
 
 impl KvPages {
-    pub fn new(layers: &[KvLayer], cells: usize) -> (Self, Vec<KvLayout>) {
-        let mut page_len = 0;
-        let layouts = layers.iter().map(|layer| {
-            // The only page of a small context is no larger than it needs to be.
-            let first = HeadPlace { offset: page_len, len: layer.head_size / 8 };
-            let layout = KvLayout { heads: layer.heads, first, stride: SCALES_LEN + first.len * cells.min(PAGE_CELLS) };
-            page_len = layout.values(layer.heads).offset;
-            layout
-        });
-        let layouts = layouts.collect();
-        (Self { pages: Vec::with_capacity(cells.div_ceil(PAGE_CELLS)), page_len }, layouts)
+    /// It will hold up to so many cells.
+    pub fn new(kv_type: KvType, cells: usize) -> Self {
+        Self { kv_type, pages: Vec::with_capacity(cells.div_ceil(PAGE_CELLS)), page_len: 0, cells }
+    }
+
+    /// Gives a layer its place in each page. All layers come before the first page.
+    pub fn add_layer(&mut self, layer: &KvLayer) -> KvLayout {
+        let first = HeadPlace { offset: self.page_len, len: layer.head_size / 8 };
+        // The only page of a small context is no larger than it needs to be.
+        let integers =
+            (first.len * self.cells.min(PAGE_CELLS)).div_ceil(if self.kv_type == KvType::Q8 { 2 } else { 1 });
+        let layout = KvLayout { heads: layer.heads, first, stride: SCALES_LEN + integers };
+        self.page_len = layout.values(layer.heads).offset;
+        layout
     }
 
     /// Allocates the pages for the first `cells` cells. If one fails it keeps none, so that the heap is not left full.
@@ -117,41 +146,66 @@ impl KvPages {
 
     /// One head of `count` neighbours from `cell` on: its integers, `[cell][head_size / 8]`, and its scales.
     #[inline(always)]
-    pub fn get(&self, head: HeadPlace, cell: u32, count: usize) -> (&[v128], &[f32]) {
+    pub fn get<E: Eight>(&self, head: HeadPlace, cell: u32, count: usize) -> (&[E], &[f32]) {
         let page = &self.pages[cell as usize / PAGE_CELLS];
         (
-            &page[head.integers(cell).start..][..count * head.len],
-            &bytemuck::cast_slice(page)[head.scale(cell)..][..count],
+            &cast_slice(page)[head.integers::<E>(cell).start..][..count * head.len],
+            &cast_slice(page)[head.scale(cell)..][..count],
         )
     }
 
     /// The same for any four cells, whose scales have a lane each.
     #[inline(always)]
-    pub fn get_four(&self, head: HeadPlace, [a, b, c, d]: [u32; 4]) -> ([&[v128]; 4], v128) {
+    pub fn get_four<E: Eight>(&self, head: HeadPlace, [a, b, c, d]: [u32; 4]) -> ([&[E]; 4], v128) {
         let (a, b, c, d) = (self.get(head, a, 1), self.get(head, b, 1), self.get(head, c, 1), self.get(head, d, 1));
-        ([a.0, b.0, c.0, d.0], bytemuck::cast([a.1[0], b.1[0], c.1[0], d.1[0]]))
+        ([a.0, b.0, c.0, d.0], cast([a.1[0], b.1[0], c.1[0], d.1[0]]))
     }
 
     /// Stores what [`encode`] has made.
     pub fn set(&mut self, head: HeadPlace, cell: u32, encoded: &[v128]) {
         let page = &mut self.pages[cell as usize / PAGE_CELLS];
-        // Heads are too short for the engine's memory.copy to pay.
-        page[head.integers(cell)].iter_mut().zip(encoded).for_each(|(out, &integers)| *out = hoisted(integers));
-        bytemuck::cast_slice_mut(page)[head.scale(cell)] = scale_of(encoded);
+        match self.kv_type {
+            // Heads are too short for the engine's memory.copy to pay.
+            KvType::F16 => page[head.integers::<v128>(cell)]
+                .iter_mut()
+                .zip(encoded)
+                .for_each(|(out, &words)| *out = hoisted(words)),
+            KvType::Q8 => {
+                let outs = cast_slice_mut::<_, u64>(page)[head.integers::<u64>(cell)].iter_mut();
+                outs.zip(encoded)
+                    .for_each(|(out, &words)| *out = cast::<_, [u64; 2]>(i8x16_narrow_i16x8(words, words))[0]);
+            }
+        }
+        cast_slice_mut(page)[head.scale(cell)] = scale_of(encoded);
     }
 
     /// Reads a head as `[head_size / 8]` pairs of vectors.
     pub fn read(&self, head: HeadPlace, cell: u32) -> impl Iterator<Item = [v128; 2]> {
-        let (integers, scales) = self.get(head, cell, 1);
-        let float = move |integers| f32x4_mul(f32x4_convert_i32x4(i32x4_shr(integers, 16)), f32x4_splat(scales[0]));
-        integers.iter().map(move |&integers| join_halves(ZERO, integers).map(float))
+        let scale = f32x4_splat(self.get::<u64>(head, cell, 1).1[0]);
+        (0..head.len).map(move |index| {
+            let words = match self.kv_type {
+                KvType::F16 => self.get::<v128>(head, cell, 1).0[index],
+                KvType::Q8 => self.get::<u64>(head, cell, 1).0[index].widen(),
+            };
+            join_halves(ZERO, words).map(|integers| f32x4_mul(f32x4_convert_i32x4(i32x4_shr(integers, 16)), scale))
+        })
     }
 }
 
 /// Turns one head, `[head_size / 4]`, into `[head_size / 8]` vectors of integers and one more with their scale. That is NaN
 /// if F16 cannot hold the numbers.
-pub fn encode(floats: &[v128], out: &mut [v128]) {
+pub fn encode(kv_type: KvType, floats: &[v128], out: &mut [v128]) {
     let (scale, out) = out.split_last_mut().expect("there is room for the scale");
+    if kv_type == KvType::Q8 {
+        let rounding = ByteScale::new(largest_magnitude(floats.iter().copied()));
+        *scale = f32x4_splat(if fits_f16(floats) { rounding.scale } else { f32::NAN });
+        let [unit, most, least] = [rounding.scale, rounding.limit, -rounding.limit].map(|x| f32x4_splat(x));
+        let level = |floats| f32x4_pmax(f32x4_pmin(f32x4_div(floats, unit), most), least);
+        return out
+            .iter_mut()
+            .zip(floats.as_chunks().0)
+            .for_each(|(out, &[low, high])| *out = round_to_words([level(low), level(high)]));
+    }
     let (reader, mut largest) = (F16Reader::new(), ZERO);
     for (out, &floats) in out.iter_mut().zip(floats.as_chunks().0) {
         *out = narrow_f16(floats);
@@ -176,14 +230,16 @@ pub fn scale_of(encoded: &[v128]) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use bytemuck::{cast, cast_slice};
     use half::f16;
 
-    fn stored(floats: [f32; 16]) -> [f32; 16] {
-        let (mut pages, layouts) = KvPages::new(&[KvLayer { heads: 1, head_size: 16, rope: None }], 1);
-        let (mut encoded, head) = ([ZERO; 3], layouts[0].values(0));
+    fn stored(kv_type: KvType, floats: [f32; 16]) -> [f32; 16] {
+        let mut pages = KvPages::new(kv_type, 1);
+        let (mut encoded, head) = (
+            [ZERO; 3],
+            pages.add_layer(&KvLayer { heads: 1, head_size: 16, rope: None, is_windowed: false }).values(0),
+        );
         pages.commit(1).unwrap();
-        encode(&cast::<_, [v128; 4]>(floats), &mut encoded);
+        encode(kv_type, &cast::<_, [v128; 4]>(floats), &mut encoded);
         pages.set(head, 0, &encoded);
         cast_slice(&pages.read(head, 0).collect::<Vec<_>>()).try_into().unwrap()
     }
@@ -193,13 +249,26 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for size in (-30..=15).flat_map(|exponent| [2f32.powi(exponent); 20]) {
             let floats: [f32; 16] = std::array::from_fn(|_| (3.998 * rng.f32() - 1.999) * size / rng.u8(1..40) as f32);
-            let (halves, kept) = (floats.map(|x| f16::from_f32(x).to_f32()), stored(floats));
+            let (halves, kept) = (floats.map(|x| f16::from_f32(x).to_f32()), stored(KvType::F16, floats));
             let largest = halves.iter().fold(0.0, |largest, x| x.abs().max(largest));
             for (half, kept) in halves.into_iter().zip(kept) {
                 let allowed = if half.abs() >= largest / 8.0 { 0.0 } else { largest / (1 << STORED_BITS) as f32 };
                 assert!((half - kept).abs() <= allowed, "{half} became {kept} beside {largest}");
             }
-            assert_eq!(stored(kept.map(|x| f16::from_f32(x).to_f32())), kept);
+            assert_eq!(stored(KvType::F16, kept.map(|x| f16::from_f32(x).to_f32())), kept);
+        }
+    }
+
+    #[test]
+    fn a_quantised_head_is_within_a_level_and_survives_being_saved() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for size in (-26..=15).flat_map(|exponent| [2f32.powi(exponent); 500]) {
+            let floats: [f32; 16] = std::array::from_fn(|_| (3.998 * rng.f32() - 1.999) * size / rng.u8(1..9) as f32);
+            let (kept, largest) =
+                (stored(KvType::Q8, floats), floats.iter().fold(0.0, |largest, x| x.abs().max(largest)));
+            let level = (largest / 112.0).max(2f32.powi(-21));
+            assert!(floats.iter().zip(kept).all(|(x, kept)| (x - kept).abs() <= level), "{floats:?} became {kept:?}");
+            assert_eq!(stored(KvType::Q8, kept.map(|x| f16::from_f32(x).to_f32())), kept);
         }
     }
 }

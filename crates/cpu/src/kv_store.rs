@@ -5,15 +5,16 @@ use crate::simd::{F16Reader, narrow_f16, v128};
 use crate::threads::{Partition, Pool, Tiles};
 use bytemuck::cast;
 use half::f16;
-use weft_core::backend::{Limits, PASS, Pass};
+use weft_core::backend::{Cache, Limits, PASS, Pass};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 use weft_core::plan::Plan;
 
 pub struct KvStore {
-    pub pages: KvPages,
-    /// Where each KV layer lies in the pages.
-    pub layouts: Vec<KvLayout>,
+    /// Those of each [`Cache`].
+    pub pages: [KvPages; 2],
+    /// For each KV layer, its cache and where it lies in the pages of that.
+    pub layouts: Vec<(Cache, KvLayout)>,
     /// One layer's heads on their way in: `[entry][keys, values][head][head_size / 8 + 1]`.
     encoded: Box<[v128]>,
     /// One head as f32.
@@ -22,9 +23,11 @@ pub struct KvStore {
 
 impl KvStore {
     pub fn new(plan: &Plan, limits: Limits) -> Result<Self> {
-        let (pages, layouts) = KvPages::new(&plan.kv_layers, limits.cells);
-        let chunks = |layout: &KvLayout| layout.head_size() as u64 / 8;
-        let entry_len = layouts.iter().map(|layout| 2 * layout.heads as u64 * (chunks(layout) + 1)).max();
+        let mut pages = [(); 2].map(|()| KvPages::new(limits.kv_format.kv_type, limits.cells));
+        let caches = plan.kv_layers.iter().map(|layer| (limits.kv_format.cache_of(layer), layer));
+        let layouts = Vec::from_iter(caches.map(|(cache, layer)| (cache, pages[cache as usize].add_layer(layer))));
+        let chunks = |(_, layout): &(Cache, KvLayout)| layout.head_size() as u64 / 8;
+        let entry_len = layouts.iter().map(|layout| 2 * layout.1.heads as u64 * (chunks(layout) + 1)).max();
         let encoded = zeroed(limits.pass_entries as u64 * entry_len.unwrap_or(0), PASS)?;
         Ok(Self { pages, encoded, floats: zeroed(layouts.iter().map(chunks).max().unwrap_or(0), PASS)?, layouts })
     }
@@ -32,7 +35,8 @@ impl KvStore {
     /// Stores a pass's keys and values of one layer, each `[entry][head][head_size / 4]`. Returns the position of the first
     /// entry whose numbers F16 could not hold.
     pub fn store(&mut self, pool: &Pool, pass: &Pass<'_>, layer: usize, floats: [&[v128]; 2]) -> Option<u32> {
-        let layout = self.layouts[layer];
+        let (cache, layout) = self.layouts[layer];
+        let (pass, kv_type) = (pass.in_cache(cache), self.pages[0].kv_type);
         let (len, width) = (layout.head_size() / 8 + 1, layout.heads * layout.head_size() / 4);
         let (encoded, row_len) =
             (&mut self.encoded[..pass.entries.len() * 2 * layout.heads * len], 2 * layout.heads * len);
@@ -40,14 +44,14 @@ impl KvStore {
             for row in tile.rows() {
                 let heads =
                     floats.iter().flat_map(|all| all[row * width..][..width].chunks_exact(width / layout.heads));
-                heads.zip(tile.row(row).chunks_exact_mut(len)).for_each(|(head, out)| encode(head, out));
+                heads.zip(tile.row(row).chunks_exact_mut(len)).for_each(|(head, out)| encode(kv_type, head, out));
             }
         });
         let mut overflow = None;
         for (entry, heads) in pass.entries.iter().zip(encoded.chunks_exact(row_len)) {
             for (place, head) in layout.all().zip(heads.chunks_exact(len)) {
                 overflow = overflow.or(scale_of(head).is_nan().then_some(entry.position));
-                self.pages.set(place, pass.own_cell(entry), head);
+                self.pages[cache as usize].set(place, pass.own_cell(entry), head);
             }
         }
         overflow
@@ -55,35 +59,47 @@ impl KvStore {
 
     /// Copies one head from cell `source` to cell `target`, and lets `change` work on it on the way. What outgrows F16 is
     /// clamped.
-    pub fn carry(&mut self, head: HeadPlace, source: u32, target: u32, change: impl FnOnce(&mut [v128])) {
+    pub fn carry(&mut self, cache: Cache, head: HeadPlace, source: u32, target: u32, change: impl FnOnce(&mut [v128])) {
         let floats = &mut self.floats[..head.size() / 8];
-        floats.iter_mut().zip(self.pages.read(head, source)).for_each(|(out, floats)| *out = floats);
+        floats.iter_mut().zip(self.pages[cache as usize].read(head, source)).for_each(|(out, floats)| *out = floats);
         change(floats.as_flattened_mut());
         let reader = F16Reader::new();
         floats.iter_mut().for_each(|floats| *floats = reader.widen(narrow_f16(*floats)));
-        self.set_floats(head, target);
+        self.set_floats(cache, head, target);
     }
 
-    /// Reads a whole cell as `[kv_layer][keys, values][head][head_size]`.
-    pub fn read_halves(&self, cell: u32, out: &mut [f16]) {
-        let floats = self.layouts.iter().flat_map(|layout| layout.all()).flat_map(|head| self.pages.read(head, cell));
-        out.as_chunks_mut::<8>().0.iter_mut().zip(floats).for_each(|(out, floats)| *out = cast(narrow_f16(floats)));
-    }
-
-    pub fn write_halves(&mut self, cell: u32, halves: &[f16]) {
-        let (reader, mut halves) = (F16Reader::new(), halves.as_chunks::<8>().0.iter());
-        for layer in 0..self.layouts.len() {
-            for head in self.layouts[layer].all() {
-                let floats = self.floats[..head.size() / 8].iter_mut();
-                floats.zip(&mut halves).for_each(|(out, &halves)| *out = reader.widen(cast(halves)));
-                self.set_floats(head, cell);
-            }
+    /// Reads one cache's part of a cell, which is `[kv_layer][keys, values][head][head_size]`.
+    pub fn read_halves(&self, cache: Cache, cell: u32, out: &mut [f16]) {
+        for (head, first) in heads_in(&self.layouts, cache) {
+            let outs = out[first..].as_chunks_mut::<8>().0.iter_mut();
+            outs.zip(self.pages[cache as usize].read(head, cell))
+                .for_each(|(out, floats)| *out = cast(narrow_f16(floats)));
         }
     }
 
-    fn set_floats(&mut self, head: HeadPlace, cell: u32) {
-        let encoded = &mut self.encoded[..head.size() / 8 + 1];
-        encode(self.floats[..head.size() / 8].as_flattened(), encoded);
-        self.pages.set(head, cell, encoded);
+    pub fn write_halves(&mut self, cache: Cache, cell: u32, halves: &[f16]) {
+        let (reader, layouts) = (F16Reader::new(), std::mem::take(&mut self.layouts));
+        for (head, first) in heads_in(&layouts, cache) {
+            let floats = self.floats[..head.size() / 8].iter_mut();
+            floats.zip(halves[first..].as_chunks::<8>().0).for_each(|(out, &halves)| *out = reader.widen(cast(halves)));
+            self.set_floats(cache, head, cell);
+        }
+        self.layouts = layouts;
     }
+
+    fn set_floats(&mut self, cache: Cache, head: HeadPlace, cell: u32) {
+        let (pages, encoded) = (&mut self.pages[cache as usize], &mut self.encoded[..head.size() / 8 + 1]);
+        encode(pages.kv_type, self.floats[..head.size() / 8].as_flattened(), encoded);
+        pages.set(head, cell, encoded);
+    }
+}
+
+/// The heads of one cache, each with the place of its first number in a whole cell.
+fn heads_in(layouts: &[(Cache, KvLayout)], cache: Cache) -> impl Iterator<Item = (HeadPlace, usize)> {
+    let (heads, mut end) =
+        (layouts.iter().flat_map(|&(its_cache, layout)| layout.all().map(move |head| (its_cache, head))), 0);
+    heads.filter_map(move |(its_cache, head)| {
+        end += head.size();
+        (its_cache == cache).then_some((head, end - head.size()))
+    })
 }

@@ -9,7 +9,7 @@ use crate::weights::Cpu;
 use bytemuck::cast_slice;
 use half::f16;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, InputSquares, Limits, Pass, PassEntry, Session};
+use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, PassEntry, Session};
 use weft_core::error::{Result, bail};
 use weft_core::pause::pause;
 use weft_core::plan::{Op, Plan, Projection, Value, Weight};
@@ -56,7 +56,11 @@ impl CpuSession {
 impl Session for CpuSession {
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         self.executor.states.commit(states)?;
-        self.executor.cells.pages.commit(cells)
+        self.executor.cells.pages[Cache::Main as usize].commit(cells)
+    }
+
+    async fn reserve_swa(&mut self, cells: usize) -> Result<()> {
+        self.executor.cells.pages[Cache::Swa as usize].commit(cells)
     }
 
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
@@ -122,17 +126,17 @@ impl Session for CpuSession {
         true
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
-        self.executor.shift_cell(source, target, delta, long_rope);
+    fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {
+        self.executor.shift_cell(cache, source, target, delta, long_rope);
     }
 
-    async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {
-        self.executor.cells.read_halves(cell, out);
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
+        self.executor.cells.read_halves(cache, cell, out);
         Ok(())
     }
 
-    fn write_cell(&mut self, cell: u32, data: &[f16]) {
-        self.executor.cells.write_halves(cell, data);
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]) {
+        self.executor.cells.write_halves(cache, cell, data);
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {

@@ -5,7 +5,7 @@ use crate::ops::{ReferenceSession, rotate};
 use crate::weights::{Reference, Rows};
 use half::f16;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, InputSquares, Limits, Pass, Session, WeightShape};
+use weft_core::backend::{Allocations, Backend, Cache, InputSquares, KvFormat, Limits, Pass, Session, WeightShape};
 use weft_core::error::Result;
 use weft_core::plan::{Op, Plan, Projection, Value, Weight};
 
@@ -28,7 +28,8 @@ impl Backend for Reference {
         }
     }
 
-    fn open(self: Rc<Self>, plan: Rc<Plan>, _: Limits, _: &mut Allocations) -> Result<ReferenceSession> {
+    fn open(self: Rc<Self>, plan: Rc<Plan>, limits: Limits, _: &mut Allocations) -> Result<ReferenceSession> {
+        assert_eq!(limits.kv_format, KvFormat::default(), "the reference has one cache of F16");
         let values = vec![Rows::new(); plan.widths.len()];
         Ok(ReferenceSession {
             model: self,
@@ -48,6 +49,10 @@ impl Session for ReferenceSession {
         self.cells.resize(cells.max(self.cells.len()), empty.collect());
         self.states.resize(states.max(self.states.len()), vec![0.0; self.plan.state_size]);
         Ok(())
+    }
+
+    async fn reserve_swa(&mut self, _: usize) -> Result<()> {
+        unreachable!("it has one cache")
     }
 
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
@@ -74,7 +79,7 @@ impl Session for ReferenceSession {
         Ok(self.logits.iter().map(Vec::as_slice))
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
+    fn shift_cell(&mut self, _: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {
         self.cells[target as usize] = self.cells[source as usize].clone();
         for (stored, kv_layer) in self.cells[target as usize].iter_mut().zip(&self.plan.kv_layers) {
             let mut keys: Vec<_> = stored[..stored.len() / 2].iter().map(|x| x.to_f32()).collect();
@@ -86,12 +91,12 @@ impl Session for ReferenceSession {
         }
     }
 
-    async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {
+    async fn read_cell(&mut self, _: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
         out.copy_from_slice(&self.cells[cell as usize].concat());
         Ok(())
     }
 
-    fn write_cell(&mut self, cell: u32, data: &[f16]) {
+    fn write_cell(&mut self, _: Cache, cell: u32, data: &[f16]) {
         self.cells[cell as usize].iter_mut().flatten().zip(data).for_each(|(stored, &x)| *stored = x);
     }
 

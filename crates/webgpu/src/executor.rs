@@ -8,7 +8,7 @@ use crate::fusion::{FusedOp, Graph, RowSet, fuse};
 use crate::program::ProgramBuilder;
 use crate::weights::Gpu;
 use std::rc::Rc;
-use weft_core::backend::{Limits, Pass};
+use weft_core::backend::{Cache, Limits, Pass};
 use weft_core::error::Result;
 
 pub struct Executor {
@@ -18,14 +18,14 @@ pub struct Executor {
     pub space: Workspace,
     /// These are `None` when a buffer that they bind has been replaced, until they are needed again.
     pub program: Option<Program>,
-    shift_program: Option<Program>,
+    shift_programs: [Option<Program>; 2],
 }
 
 impl Executor {
     pub async fn new(gpu: Rc<Gpu>, graph: Rc<Graph>, limits: Limits) -> Result<Self> {
         let fused_ops = fuse(&graph, &gpu);
         let space = gpu.device.attempt(|| Workspace::new(&gpu.device, &graph, &fused_ops, limits)).await?;
-        Ok(Self { gpu, graph, fused_ops, space, program: None, shift_program: None })
+        Ok(Self { gpu, graph, fused_ops, space, program: None, shift_programs: [None, None] })
     }
 
     /// Builds the program if need be, and waits until its shaders are compiled.
@@ -40,10 +40,12 @@ impl Executor {
         ProgramBuilder::new(&self.gpu, &self.graph, &self.space)
     }
 
-    pub async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
-        for (records, count) in [(&mut self.space.states, states), (&mut self.space.cells, cells)] {
+    pub async fn reserve(&mut self, cache: Cache, cells: usize, states: usize) -> Result<()> {
+        for (records, count) in
+            [(&mut self.space.states, states), (&mut self.space.cells.records[cache as usize], cells)]
+        {
             if count > records.capacity() && records.record_words() > 0 {
-                (self.program, self.shift_program) = (None, None);
+                (self.program, self.shift_programs) = Default::default();
                 records.grow(&self.gpu.device, count).await?;
             }
         }
@@ -63,7 +65,7 @@ impl Executor {
         while let Some((buffer, bytes)) = self.space.pass.lay_out(pass) {
             let bytes = bytes.next_power_of_two().min(device.binding_bytes.get()).max(bytes);
             *buffer = device.attempt(|| device.buffer(bytes, "a pass")).await?;
-            (self.program, self.shift_program) = (None, None);
+            (self.program, self.shift_programs) = Default::default();
         }
         Ok(())
     }
@@ -86,17 +88,17 @@ impl Executor {
     }
 
     /// Copies each source cell to its target, and rotates its keys by `delta` positions. No cell may be in two moves.
-    pub async fn shift(&mut self, moves: &[[u32; 2]], delta: i32, long_rope: bool) -> Result<()> {
-        let program = match self.shift_program.take() {
+    pub async fn shift(&mut self, cache: Cache, moves: &[[u32; 2]], delta: i32, long_rope: bool) -> Result<()> {
+        let program = match self.shift_programs[cache as usize].take() {
             Some(program) => program,
-            None => self.gpu.device.attempt(|| self.builder().shift()).await?,
+            None => self.gpu.device.attempt(|| self.builder().shift(cache)).await?,
         };
         self.space.pass.write_shift(&self.graph.plan, delta, long_rope);
         for moves in moves.chunks(MAX_MOVES) {
             self.space.pass.lists.write(0, moves);
             program.record(&self.gpu.device, &|_| Some(PassShape::of(moves.len())));
         }
-        self.shift_program = Some(program);
+        self.shift_programs[cache as usize] = Some(program);
         Ok(())
     }
 }

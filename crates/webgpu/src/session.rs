@@ -9,7 +9,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
 use std::ops::Range;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, InputSquares, Limits, Pass, Session};
+use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, Session};
 use weft_core::error::{Result, ensure};
 use weft_core::plan::{Plan, Value, Weight};
 use weft_core::sampling::Reductions;
@@ -35,12 +35,13 @@ pub struct GpuSession {
     rows: Box<[f32]>,
     results: Box<[u32]>,
     read_ahead: ReadAhead,
-    cells: Fetched,
+    cells: [Fetched; 2],
     state: Fetched,
 }
 
 /// Cells that move by the same distance: the source and the target of each.
 struct Shift {
+    cache: Cache,
     moves: Vec<[u32; 2]>,
     delta: i32,
     long_rope: bool,
@@ -73,7 +74,7 @@ impl GpuSession {
             rows: outputs.reserve(limits.projected_rows * row_length)?,
             results: outputs.reserve(if row_length > 0 { Reductions::CAPACITY } else { 0 })?,
             read_ahead: ReadAhead { value: plan.hidden, outputs: 0..0, rows: outputs.reserve(rows_ahead * widest)? },
-            cells: Fetched::default(),
+            cells: Default::default(),
             state: Fetched::default(),
         })
     }
@@ -85,8 +86,8 @@ impl GpuSession {
             self.executor = Some(Executor::new(self.gpu.clone(), self.graph.clone(), self.limits).await?);
         }
         let executor = opened(&mut self.executor);
-        while let Some(Shift { moves, delta, long_rope }) = self.shifts.last() {
-            executor.shift(moves, *delta, *long_rope).await?;
+        while let Some(Shift { cache, moves, delta, long_rope }) = self.shifts.last() {
+            executor.shift(*cache, moves, *delta, *long_rope).await?;
             self.shifts.pop();
         }
         Ok(executor)
@@ -96,8 +97,12 @@ impl GpuSession {
 impl Session for GpuSession {
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         let executor = self.catch_up().await?;
-        executor.reserve(cells, states).await?;
+        executor.reserve(Cache::Main, cells, states).await?;
         executor.compile().await
+    }
+
+    async fn reserve_swa(&mut self, cells: usize) -> Result<()> {
+        self.catch_up().await?.reserve(Cache::Swa, cells, 0).await
     }
 
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
@@ -183,29 +188,45 @@ impl Session for GpuSession {
         Ok(results)
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
-        self.cells = Fetched::default();
-        match self.shifts.iter_mut().find(|shift| (shift.delta, shift.long_rope) == (delta, long_rope)) {
+    fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {
+        self.cells = Default::default();
+        match self
+            .shifts
+            .iter_mut()
+            .find(|shift| (shift.cache, shift.delta, shift.long_rope) == (cache, delta, long_rope))
+        {
             Some(shift) => shift.moves.push([source, target]),
-            None => self.shifts.push(Shift { moves: vec![[source, target]], delta, long_rope }),
+            None => self.shifts.push(Shift { cache, moves: vec![[source, target]], delta, long_rope }),
         }
     }
 
-    async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
         let cell = cell as usize;
-        if !self.cells.records.contains(&cell) {
-            let Executor { gpu, space, .. } = self.catch_up().await?;
-            let count = 1 + READ_AHEAD_WORDS / space.cells.record_words().max(1);
-            let first = cell / count * count;
-            self.cells = space.cells.fetch(&gpu.device, first..space.cells.capacity().min(first + count)).await?;
+        // All layers may be in the other cache.
+        if !self.graph.plan.kv_layers.iter().any(|layer| self.limits.kv_format.cache_of(layer) == cache) {
+            return Ok(());
         }
-        opened(&mut self.executor).space.cells.pick(&self.cells, cell, cast_slice_mut(out));
+        if !self.cells[cache as usize].records.contains(&cell) {
+            if self.executor.is_none() || !self.shifts.is_empty() {
+                self.catch_up().await?;
+            }
+            let records = &opened(&mut self.executor).space.cells.records[cache as usize];
+            let count = 1 + READ_AHEAD_WORDS / records.record_words().max(1);
+            let first = cell / count * count;
+            self.cells[cache as usize] = Fetched::default();
+            self.cells[cache as usize] =
+                records.fetch(&self.gpu.device, first..records.capacity().min(first + count)).await?;
+        }
+        let cells = &opened(&mut self.executor).space.cells;
+        let mut record = vec![0; 4 * cells.records[cache as usize].record_words()];
+        cells.records[cache as usize].pick(&self.cells[cache as usize], cell, &mut record);
+        cells.decode(cache, &record, out);
         Ok(())
     }
 
-    fn write_cell(&mut self, cell: u32, data: &[f16]) {
-        self.cells = Fetched::default();
-        opened(&mut self.executor).space.cells.write(cell as usize, 0, cast_slice(data));
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]) {
+        self.cells = Default::default();
+        opened(&mut self.executor).space.cells.write(cache, cell as usize, data);
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {

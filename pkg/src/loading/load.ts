@@ -33,10 +33,17 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     ]);
   const storedAs = check.oneOf("quantize", quantize, ["auto", "q8_0", "q4_0", "none"]);
   if (draft !== undefined) await checkDraft(platform, draft, hubUrl);
-  const { contextSize, sequences } = check.options(context, ["contextSize", "sequences"]);
+  const { contextSize, sequences, kvType, rewindLimit } = check.options(context, [
+    "contextSize",
+    "sequences",
+    "kvType",
+    "rewindLimit",
+  ]);
   const contextOptions = {
     contextSize: check.optionalInteger("context.contextSize", contextSize, 1),
     sequences: check.optionalInteger("context.sequences", sequences, 1),
+    kvType: check.oneOf("context.kvType", kvType, ["f16", "q8"]),
+    rewindLimit: check.optionalInteger("context.rewindLimit", rewindLimit),
   };
   const readingOptions = { hubUrl, headers, cache: check.flag("cache", cache, true) };
   const engineOptions: EngineOptions = {

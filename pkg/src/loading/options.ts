@@ -40,6 +40,7 @@ export interface LoadOptions extends DownloadOptions {
   cache?: boolean;
   /**
    * The sizes of the contexts behind `chat`, `completions`, `embeddings`, `rerank` and `score`. Default: 4 sequences.
+   * `kvType` and `rewindLimit` apply to `chat`, `completions` and `score`.
    */
-  context?: Pick<ContextOptions, "contextSize" | "sequences">;
+  context?: Pick<ContextOptions, "contextSize" | "sequences" | "kvType" | "rewindLimit">;
 }

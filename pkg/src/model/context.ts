@@ -20,6 +20,13 @@ export interface ContextOptions {
   sequences?: number;
   /** Entries in one forward pass. Longer batches are split. Default 128. */
   microBatchSize?: number;
+  /** "q8" stores keys and values in about half the memory, and changes the logits a little. Default "f16". */
+  kvType?: "f16" | "q8";
+  /**
+   * With it, layers that have a sliding window keep only that window, and so many tokens before it. A sequence that goes
+   * back further is evaluated again. Default: all is kept.
+   */
+  rewindLimit?: number;
   /** Backend sampler chains by sequence id. */
   samplers?: Record<number, readonly Sampler[]>;
 }
@@ -53,16 +60,20 @@ export class Context implements AsyncDisposable {
 
   /** @internal */
   static async create(model: ModelClient, options?: ContextOptions): Promise<Context> {
-    const { contextSize, sequences, microBatchSize, samplers } = check.options(options, [
+    const { contextSize, sequences, microBatchSize, kvType, rewindLimit, samplers } = check.options(options, [
       "contextSize",
       "sequences",
       "microBatchSize",
+      "kvType",
+      "rewindLimit",
       "samplers",
     ]);
     const sizes = {
       contextSize: check.optionalInteger("contextSize", contextSize, 1),
       sequences: check.optionalInteger("sequences", sequences, 1),
       microBatchSize: check.optionalInteger("microBatchSize", microBatchSize, 1),
+      kvType: check.oneOf("kvType", kvType, ["f16", "q8"]),
+      rewindLimit: check.optionalInteger("rewindLimit", rewindLimit),
     };
     const chains = Object.entries(check.record("samplers", samplers) as Record<string, Sampler[]>).map(
       ([seq, chain]) => [check.integer("a key of samplers", Number(seq)), encodeChain(chain)] as const,

@@ -93,11 +93,13 @@ export interface WindowOptions {
   chunks?: number;
 }
 
-/** The sizes of a context. Each one that is absent gets the engine's default. */
+/** The sizes of a context, and the form of its KV cache. Each that is absent gets the engine's default. */
 export interface ContextSizes {
   contextSize?: number;
   sequences?: number;
   microBatchSize?: number;
+  kvType?: "f16" | "q8";
+  rewindLimit?: number;
 }
 
 /** A sampler chain as the JSON text that `src/sampling/spec.rs` reads. */

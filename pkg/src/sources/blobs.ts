@@ -35,7 +35,11 @@ const folderOf = (path: string) => path.replace(/[^/]*$/, "");
 
 /** Finds the model's folder. Only the outermost counts, as subfolders hold exports and training checkpoints. */
 function modelFolder(paths: string[]): string {
-  const marked = paths.filter((path) => MODEL_MARKERS.includes(path.slice(folderOf(path).length)) || isGgufModel(path));
+  const isMarked = (path: string) => MODEL_MARKERS.includes(path.slice(folderOf(path).length)) || isGgufModel(path);
+  // The folders of sentence-transformers' modules belong to a model, also if its own files were dropped beside them.
+  const marked = paths.filter(
+    (path) => isMarked(path) && !(/^\d+_\w+\/[^/]*$/.test(path) && paths.includes("modules.json")),
+  );
   const folders = [...new Set(marked.map(folderOf))].sort();
   // A file in no folder was dropped beside the folders, so "" is not their parent.
   const isInside = (path: string, folder: string) => (folder ? path.startsWith(folder) : folderOf(path) === "");

@@ -46,7 +46,7 @@ fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
 const fn converter(model_types: &'static [&'static str], convert: Convert) -> Converter {
     let defaults = r#"{
         "max_position_embeddings": 2048, "rms_norm_eps": 1e-6, "rope_theta": 1e4, "embedding_multiplier": 1,
-        "attention_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1, "mamba_conv_bias": true,
+        "attention_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1,
         "mamba_n_groups": 1, "mamba_d_conv": 4, "mamba_expand": 2
     }"#;
     Converter { model_types, defaults, convert }
@@ -124,7 +124,9 @@ fn convert_hybrid(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'
     keys.copy(config, MAMBA_SIZES)?;
     keys.set("ssm.inner_size", config.require::<u32>("hidden_size")?.saturating_mul(config.require("mamba_expand")?));
     keys.has_biases("ssm_dt");
-    keys.has_biases_if(config, "mamba_conv_bias", "ssm_conv1d")?;
+    if config.get("mamba_conv_bias")? != Some(false) {
+        keys.has_biases("ssm_conv1d");
+    }
     keys.has_biases_if(config, "mamba_proj_bias", "ssm_in ssm_out")?;
     // JSON has no number for the usual upper limit, which is infinity.
     let limits: Vec<Json> = config.get("time_step_limit")?.unwrap_or_default();

@@ -141,7 +141,12 @@ impl<'g> Graph<'g> {
 
     fn kv_layer(&self, attention: AttentionConfig) -> Result<KvLayer> {
         let rope = attention.rope.map(|rotation| rotation.keys);
-        Ok(KvLayer { heads: self.heads(attention)?.keys, head_size: attention.head_size, rope })
+        Ok(KvLayer {
+            heads: self.heads(attention)?.keys,
+            head_size: attention.head_size,
+            rope,
+            is_windowed: attention.window.is_some(),
+        })
     }
 
     /// Adds a layer to the KV cache, and returns its index.

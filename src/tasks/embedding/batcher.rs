@@ -73,7 +73,7 @@ impl<B: Backend> TextBatcher<B> {
             Some(context) => self.context.insert(context),
             None => {
                 let (context_size, sequences) = (Some(size), Some(self.sequences()));
-                let options = ContextOptions { context_size, sequences, micro_batch_size: None };
+                let options = ContextOptions { context_size, sequences, ..ContextOptions::default() };
                 self.context.insert(Context::new(self.model.clone(), options)?)
             }
         };

@@ -14,7 +14,7 @@ impl<B: Backend> PooledHeadRunner<B> {
     /// It takes up to `texts` vectors at a time.
     pub fn new(model: &Model<B>, texts: usize) -> Result<Self> {
         let head = model.pooled_head.clone().expect("the model has one");
-        let limits = Limits { cells: 1, states: 0, pass_entries: texts, projected_rows: 1 };
+        let limits = Limits::without_memory(texts);
         Ok(Self { session: model.backend.clone().open(head.plan.clone(), limits, &mut Allocations::default())?, head })
     }
 
@@ -28,7 +28,7 @@ impl<B: Backend> PooledHeadRunner<B> {
         };
         let entries = sums.iter().map(entry).collect::<Result<Vec<_>>>()?;
         let outputs = Vec::from_iter(0..entries.len() as u32);
-        self.session.run(&Pass { entries: &entries, outputs: &outputs, sequences: &[vec![0]] }).await?;
+        self.session.run(&Pass::new(&entries, &outputs, &[vec![0]])).await?;
         for (output, (sum, _)) in sums.into_iter().enumerate() {
             *sum = self.session.read_value(self.head.plan.hidden, output).await?[..self.head.size].into();
         }

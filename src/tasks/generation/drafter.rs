@@ -65,7 +65,8 @@ impl<B: Backend> Drafter<B> {
             (None, None) => return Ok(None),
         };
         let (cells, vocab_size) = (target.kv_cache.capacity(), target.plan.vocab_size);
-        let options = ContextOptions { context_size: Some(cells), sequences: Some(sequences), micro_batch_size: None };
+        let options =
+            ContextOptions { context_size: Some(cells), sequences: Some(sequences), ..ContextOptions::default() };
         Ok(Some(Self {
             context: Context::with_plan(plan.clone(), model.clone(), options)?,
             is_head: draft.is_none(),

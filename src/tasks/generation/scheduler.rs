@@ -18,6 +18,9 @@ use weft_core::backend::Backend;
 use weft_core::error::{Code, Error, Result};
 use weft_core::pause::pause;
 
+/// Wrong guesses are taken back, and a chat template may write the end of a turn anew. Neither goes back further than this.
+const OWN_REWINDS: usize = 64;
+
 pub struct Scheduler<B: Backend> {
     context: Context<B>,
     queue: Rc<RequestQueue>,
@@ -39,7 +42,8 @@ impl<B: Backend> Scheduler<B> {
         model.traits().require_generation()?;
         let count = Self::slot_count(&options);
         let sequences = Some(Slots::sequence_count(count, &model.plan));
-        let context = Context::new(model, ContextOptions { sequences, ..options })?;
+        let rewind_limit = options.rewind_limit.map(|limit| limit.saturating_add(OWN_REWINDS));
+        let context = Context::new(model, ContextOptions { sequences, rewind_limit, ..options })?;
         let (queue, slots) = (Rc::new(RequestQueue::new(context.kv_cache.capacity())), Slots::new(count, &context));
         let drafter = Drafter::open(&context, draft, 2 * count)?;
         Ok(Self { context, queue, slots, step: Step::default(), cost_model: CostModel::default(), drafter })

@@ -162,6 +162,7 @@ impl Slots {
             }
             let choice = &*choice;
             let found = self.prefix_cache.find(choice.reusable(), self.running.iter().map(Slot::cached_prefix));
+            let found = found.unless_evicted(&context.kv_cache);
             if let Some((other, common)) = self.slot_to_wait_for(choice, found.reusable) {
                 if !can_rewind && !other.choice.snapshots.contains(&common) {
                     other.choice.snapshots.push(common);

@@ -6,7 +6,14 @@ import sys
 
 import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
-from transformers import AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification, PreTrainedTokenizerFast
+from transformers import (
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    PreTrainedTokenizerFast,
+    pipeline,
+)
 from transformers.utils import cached_file, logging
 
 logging.set_verbosity_error()
@@ -20,9 +27,9 @@ def load(kind, source):
     return model.eval()
 
 
-def encode(source, *texts):
+def encode(source, *texts, has_types=True):
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=cached_file(source, "tokenizer.json"))
-    return tokenizer(*texts, return_tensors="pt", return_token_type_ids=len(texts) > 1)
+    return tokenizer(*texts, return_tensors="pt", return_token_type_ids=has_types and len(texts) > 1)
 
 
 def logits(source, tokens, positions):
@@ -57,6 +64,23 @@ def scores(source, query, texts):
     return [model(**encode(source, query, text)).logits[0].tolist() for text in texts]
 
 
+def label_logits(source, inputs):
+    """Each input is a text or a pair."""
+    model = load(AutoModelForSequenceClassification, source)
+    has_types = getattr(model.config, "type_vocab_size", 0) > 1
+    encoded = [encode(source, *([one] if isinstance(one, str) else one), has_types=has_types) for one in inputs]
+    return [model(**one).logits[0].tolist() for one in encoded]
+
+
+def token_logits(source, text):
+    return load(AutoModelForTokenClassification, source)(**encode(source, text)).logits[0].tolist()
+
+
+def entities(source, texts):
+    find = pipeline("token-classification", source, aggregation_strategy="first")
+    return [[[one["entity_group"], one["start"], one["end"], float(one["score"])] for one in find(text)] for text in texts]
+
+
 def sentence_embeddings(source, texts, request):
     options = {"prompt_name": request.get("prompt_name"), "normalize_embeddings": request.get("normalize", False)}
     return SentenceTransformer(source).encode(texts, **options).tolist()
@@ -66,8 +90,5 @@ def cross_scores(source, query, texts):
     return CrossEncoder(source).predict([(query, text) for text in texts])[:, None].tolist()
 
 
-ASKS = (logits, mixed_logits, hidden_states, embeddings, scores, sentence_embeddings, cross_scores)
-ANSWERS = {ask.__name__: ask for ask in ASKS}
-
 with torch.no_grad():
-    json.dump([ANSWERS[question.pop("ask")](**question) for question in json.load(sys.stdin)], sys.stdout)
+    json.dump([globals()[question.pop("ask")](**question) for question in json.load(sys.stdin)], sys.stdout)

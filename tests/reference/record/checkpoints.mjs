@@ -7,12 +7,22 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { isRecorded, MIXED, mixedInputs, QUERY, record, TEXTS, TOKENS } from "../../support/answers/recorded.mjs";
+import {
+  CLASSIFIED,
+  isRecorded,
+  MIXED,
+  mixedInputs,
+  QUERY,
+  record,
+  TAGGED,
+  TEXTS,
+  TOKENS,
+} from "../../support/answers/recorded.mjs";
+import { asCheckpoint } from "../../support/models/as-checkpoint/index.mjs";
 import { DECODERS, EMBEDDERS, filesOf, RERANKERS } from "../../support/models/checkpoints/index.mjs";
 import * as pipelines from "../../support/models/checkpoints/pipelines.mjs";
-import { MODELS, PUBLISHED } from "../../support/models/tiny-families.mjs";
+import { CLASSIFIERS, PUBLISHED, PUBLISHED_EMBEDDERS, TAGGERS } from "../../support/models/tiny-families.mjs";
 import * as hub from "../support/hub-models.mjs";
-import { asCheckpoint } from "./as-checkpoint.mjs";
 
 const root = mkdtempSync(join(tmpdir(), "weft-"));
 
@@ -29,13 +39,7 @@ function tiny(folder, checkpoints, ask, toFiles = filesOf) {
 }
 
 const pick = (names, make) => Object.fromEntries(names.map((name) => [name, make(name)]));
-const published = (names, ask) =>
-  tiny(
-    "publishers",
-    pick(names, (name) => MODELS[name]()),
-    ask,
-    asCheckpoint,
-  );
+const published = (names, ask) => tiny("publishers", pick(names, String), ask, asCheckpoint);
 const logits = () => ({ ask: "logits", tokens: TOKENS, positions: [...TOKENS.keys()].filter(isRecorded) });
 const embeddings = ({ pooling = "mean" }) => ({ ask: "embeddings", texts: TEXTS, pooling });
 const sentences = ({ request = {} }) => ({ ask: "sentence_embeddings", texts: TEXTS, request });
@@ -43,19 +47,18 @@ const sentences = ({ request = {} }) => ({ ask: "sentence_embeddings", texts: TE
 const mixed = () => ({ ask: "mixed_logits", inputs: mixedInputs(), positions: MIXED.positions });
 
 const all = [
-  ...tiny(
-    "vectors",
-    pick(MIXED.gguf, (name) => MODELS[name]()),
-    mixed,
-    asCheckpoint,
-  ),
+  ...tiny("vectors", pick(MIXED.gguf, String), mixed, asCheckpoint),
   ...tiny(
     "vectors",
     pick(MIXED.checkpoints, (name) => DECODERS[name]),
     mixed,
   ),
   ...published(PUBLISHED, logits),
-  ...published(["bert-gelu-tail"], embeddings),
+  ...published(["bert-gelu-tail", ...PUBLISHED_EMBEDDERS], (name) =>
+    (name === "gemma-embedding" ? sentences : embeddings)({}),
+  ),
+  ...published(Object.keys(CLASSIFIERS), () => ({ ask: "label_logits", inputs: CLASSIFIED })),
+  ...published(Object.keys(TAGGERS), () => ({ ask: "token_logits", text: TAGGED })),
   ...tiny("sentence-transformers", pipelines.EMBEDDERS, sentences),
   ...tiny("sentence-transformers", pipelines.RERANKERS, () => ({ ask: "cross_scores", query: QUERY, texts: TEXTS })),
   ...tiny("transformers", DECODERS, logits),
@@ -67,7 +70,7 @@ const all = [
     { source: hub.RERANKER, ask: "scores", query: QUERY, texts: hub.TEXTS },
   ].map((question) => ({ ...question, save: (rows) => hub.record(question.source, rows) })),
 ];
-const questions = all.filter(({ source }) => source.includes(process.argv[2] ?? ""));
+const questions = all.filter(({ source }) => new RegExp(process.argv[2] ?? "").test(source));
 
 const script = fileURLToPath(new URL("ask-transformers.py", import.meta.url));
 const options = { input: JSON.stringify(questions), maxBuffer: 1 << 28 };

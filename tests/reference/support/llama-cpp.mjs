@@ -49,7 +49,7 @@ export function embed(model, texts) {
     const output = execFileSync(join(REF, "llama/bin/llama-embedding"), args, { encoding: "utf8", stdio: "pipe" });
     // The tool prints through a thread that it does not wait for.
     const lines = output.split("\n").slice(0, -1).filter(Boolean);
-    if (lines.length === texts.length) return lines.map((line) => line.split(" ").map(Number));
+    if (lines.length === texts.length) return lines.map((line) => line.trim().split(/ +/).map(Number));
   }
   throw new Error("llama-embedding keeps cutting its output short");
 }

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { Batch } from "weft-llm";
 import { assertUnder } from "../assertions.mjs";
 import { klDivergence, logSoftmax, mean, sum } from "../numbers.mjs";
-import { CONTEXT_SIZE, isRecorded, QUERY, recorded, TEXTS, TOKENS } from "./recorded.mjs";
+import { CLASSIFIED, CONTEXT_SIZE, isRecorded, QUERY, recorded, TAGGED, TEXTS, TOKENS } from "./recorded.mjs";
 
 export const MAX_DIVERGENCE = 1e-4;
 export const MAX_COSINE_DISTANCE = 1e-4;
@@ -62,3 +62,29 @@ export const cosineDistanceFrom = async (answers, model) =>
 
 export const scoreGapFrom = async (answers, model) =>
   scoreGap(recorded(answers, TEXTS.length), await scoresOf(model, TEXTS));
+
+/** A row of log-probabilities for each input, in the order of the model's labels. */
+export async function labelsOf(model, inputs) {
+  const inOrder = (labels) =>
+    model.info.labels.map((wanted) => Math.log(labels.find(({ label }) => label === wanted).score));
+  return (await model.classify(inputs)).map(inOrder);
+}
+
+export const labelDivergenceFrom = async (answers, model) =>
+  meanDivergence(recorded(answers, CLASSIFIED.length), await labelsOf(model, CLASSIFIED));
+
+/** A tagger gives only each word's best label, so the others count as one. */
+export async function tagDivergenceFrom(answers, model) {
+  const words = await model.classifyTokens(TAGGED);
+  const rows = recorded(answers, TAGGED.split(" ").length + 2)
+    .slice(1, -1)
+    .map(logSoftmax);
+  const outcomes = (probability) => [Math.log(probability), Math.log(1 - probability)];
+  const expected = rows.map((row, index) =>
+    outcomes(Math.exp(row[model.info.labels.indexOf(`B-${words[index].label}`)])),
+  );
+  return meanDivergence(
+    expected,
+    words.map(({ score }) => outcomes(score)),
+  );
+}

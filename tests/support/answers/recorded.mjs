@@ -30,6 +30,9 @@ export const TEXTS = [
     "27,000 years. What's a loom? A frame that keeps the warp taut while the shuttle passes.",
 ];
 export const QUERY = "Which way does the weft run?";
+export const CLASSIFIED = [...TEXTS, [QUERY, TEXTS[1]]];
+/** Each of its words is one token. */
+export const TAGGED = TEXTS[2].match(/\w/g).slice(0, 60).join(" ");
 
 /** Answers are stored as 16-bit multiples of this. */
 const STEP = 2 ** -10;

@@ -2,8 +2,11 @@
 // exact weights. A builder takes { type, width, vocabSize, metadata }, as `tinyModel` does, and feeds `writeGguf`.
 
 import * as departures from "./families/departures.mjs";
+import * as encoders from "./families/encoders.mjs";
+import * as experts from "./families/experts.mjs";
 import * as gemma from "./families/gemma.mjs";
 import * as hybrids from "./families/hybrids.mjs";
+import * as layerNorms from "./families/layer-norms.mjs";
 import { bert, bertReranker, gpt2 } from "./families/learned-positions.mjs";
 import * as llama from "./families/llama.mjs";
 import { matrix, variant, weigh } from "./families/parts.mjs";
@@ -28,7 +31,7 @@ function build(family, { type = "F32", width = Math.max(64, TYPES[type][1]), voc
 const builders = (families) =>
   Object.fromEntries(Object.entries(families).map(([name, family]) => [name, (options) => build(family, options)]));
 
-/** One decoder of each architecture. */
+/** Decoders that between them have every kind of layer. */
 export const FAMILIES = builders({
   llama: llama.llama,
   qwen2: llama.qwen2,
@@ -41,10 +44,37 @@ export const FAMILIES = builders({
   lfm2: hybrids.lfm2,
   qwen35: hybrids.qwen35,
   gemma4: gemma.gemma4,
+  gemma2: gemma.gemma2,
+  gptneox: layerNorms.gptNeoX,
+  lfm3: hybrids.lfm3,
+  lfm2moe: experts.lfm2Moe,
+  "granitehybrid-moe": experts.graniteHybridMoe,
+  "gpt-oss": experts.gptOss,
+});
+
+/** The other architectures, and other forms of those. */
+const RELATIVES = builders({
+  mistral3: llama.mistral3,
+  ernie4_5: llama.ernie,
+  "hunyuan-dense": llama.hunyuan,
+  olmo2: llama.olmo2,
+  exaone4: llama.exaone4,
+  gemma: gemma.gemma,
+  "gptneox-sequential": layerNorms.gptNeoXSequential,
+  phi2: layerNorms.phi2,
+  stablelm: layerNorms.stableLm,
+  "stablelm-parallel": layerNorms.stableLmParallel,
+  starcoder2: layerNorms.starCoder2,
+  granitehybrid: hybrids.graniteHybrid,
+  mixtral: experts.mixtral,
+  qwen3moe: experts.qwen3Moe,
+  olmoe: experts.olmoe,
+  granitemoe: experts.graniteMoe,
 });
 
 export const DECODERS = {
   ...FAMILIES,
+  ...RELATIVES,
   ...builders({
     "llama-rope-factors": llama.llamaRopeFactors,
     "llama-linear": llama.llamaLinear,
@@ -64,6 +94,14 @@ export const DECODERS = {
 export const EMBEDDERS = builders({
   "bert-mean": bert,
   "bert-cls": variant(bert, () => ({ settings: { pooling_type: 2 } })),
+  roberta: encoders.roberta,
+  distilbert: encoders.distilBert,
+  mpnet: encoders.mpnet,
+  "nomic-bert": encoders.nomic,
+  "nomic-bert-moe": encoders.nomicMoe,
+  "modern-bert": encoders.modernBert,
+  "gemma-embedding": gemma.gemmaEmbedding,
+  "gemma-embedding2": gemma.gemmaEmbedding2,
   "qwen3-last": variant(llama.qwen3, () => ({
     settings: { pooling_type: 3 },
     metadata: { "tokenizer.ggml.add_eos_token": true },
@@ -81,6 +119,17 @@ export const RERANKERS = builders({
   })),
 });
 
+/** Only the answers of `transformers` are recorded for these. */
+export const CLASSIFIERS = builders({
+  "roberta-labels": encoders.robertaClassifier,
+  "distilbert-labels": encoders.distilBertClassifier,
+  "mpnet-labels": encoders.mpnetClassifier,
+  "nomic-bert-labels": encoders.nomicClassifier,
+  "modern-bert-labels": encoders.modernBertClassifier,
+});
+
+export const TAGGERS = builders({ "bert-tags": encoders.bertTagger, "modern-bert-tags": encoders.modernBertTagger });
+
 /** llama.cpp departs from the publisher's code on these, so only the answers of `transformers` are recorded. */
 export const DEPARTURES = builders({
   "phi3-past-original": llama.phi3LongRope(100),
@@ -89,24 +138,29 @@ export const DEPARTURES = builders({
   "smollm3-listed-rope": departures.smollm3ListedRope,
   "llama-window": departures.llamaWindow,
   "llama-yarn-magnitude": departures.llamaYarnMagnitude,
+  "gpt-oss-yarn": experts.gptOssYarn,
 });
 
-/**
- * The GGUF decoders for which the answers of `transformers` are recorded. The other families have checkpoints of their
- * own.
- */
+/** The GGUF decoders for which the answers of `transformers` are recorded. The others have checkpoints of their own. */
 export const PUBLISHED = [
-  ...["smollm3", "granite", "phi3", "phi3-short", "lfm2", "qwen35", "gemma4", "gemma4-keys-as-values"],
-  ...Object.keys(DEPARTURES),
+  ...Object.keys(FAMILIES).filter((name) => !["llama", "qwen2", "qwen3", "gemma3", "gpt2"].includes(name)),
+  ...["phi3-short", "gemma4-keys-as-values"],
+  ...Object.keys({ ...RELATIVES, ...DEPARTURES }),
 ];
 
-/** llama.cpp leaves out Phi-3's window, and chooses LongRoPE's factors by the size of the context. */
-export const agreesWithLlamaCpp = (name) => !name.startsWith("phi3");
+/** `transformers` lacks Nomic's experts. */
+export const PUBLISHED_EMBEDDERS = Object.keys(EMBEDDERS).filter((name) => !/^(bert|qwen3)-|-moe$/.test(name));
+
+/** llama.cpp leaves out Phi-3's window, chooses LongRoPE's factors by the size of the context, and lacks MPNet. */
+export const agreesWithLlamaCpp = (name) =>
+  name in { ...DECODERS, ...EMBEDDERS, ...RERANKERS } && !/^(phi3|mpnet)/.test(name);
 
 export const MODELS = {
   ...DECODERS,
   ...EMBEDDERS,
   ...RERANKERS,
+  ...CLASSIFIERS,
+  ...TAGGERS,
   ...DEPARTURES,
   ...builders({ "bert-gelu-tail": departures.bertInGeluTail }),
 };

@@ -19,6 +19,26 @@ const BLOCKS = {
   Q6_K: [1370, 208],
   IQ4_NL: [67, 0],
   IQ4_XS: [1240, 0],
+  IQ1_S: [7.5, 0],
+  IQ1_M: [7.5],
+  IQ2_XXS: [48, 0],
+  IQ2_XS: [48, 0],
+  IQ2_S: [48, 0],
+  IQ3_XXS: [145, 0],
+  IQ3_S: [140, 0],
+  TQ1_0: [0.8, 52],
+  TQ2_0: [1.2, 64],
+  MXFP4: [5.9],
+  Q2_0: [1.2, 0],
+};
+
+/** How the types that have no F16 number take their scale. */
+const SCALE_WRITERS = {
+  IQ1_M: (block, scale) =>
+    [0, 1, 2, 3].forEach(
+      (nth) => (block[49 + 2 * nth] = (block[49 + 2 * nth] & 15) | ((halfBits(scale) >> (4 * nth)) << 4)),
+    ),
+  MXFP4: (block, scale) => (block[0] = 128 + Math.round(Math.log2(Math.abs(scale)))),
 };
 
 /** Rounds toward zero. */
@@ -36,11 +56,13 @@ export function randomWeights(random, type, count, spread) {
       : Uint16Array.from(new Uint32Array(floats.buffer), (bits) => bits >>> 16);
   }
   const [[, weights, bytes], [unitSpread, scaleAt, minAt, centre]] = [TYPES[type], BLOCKS[type]];
-  const halves = new Uint16Array(((count / weights) * bytes) / 2).map(random.uint32);
-  for (let block = 0; block < halves.length; block += bytes / 2) {
+  const length = (count / weights) * bytes;
+  const data = Buffer.from(new Uint16Array(Math.ceil(length / 2)).map(random.uint32).buffer, 0, length);
+  for (let start = 0; start < length; start += bytes) {
     const scale = (random.pick([-1, 1]) * (0.5 + random.float()) * spread) / unitSpread;
-    halves[block + scaleAt / 2] = halfBits(scale);
-    if (minAt) halves[block + minAt / 2] = halfBits(scale * centre);
+    if (type in SCALE_WRITERS) SCALE_WRITERS[type](data.subarray(start), scale);
+    else data.writeUInt16LE(halfBits(scale), start + scaleAt);
+    if (minAt) data.writeUInt16LE(halfBits(scale * centre), start + minAt);
   }
-  return halves;
+  return data;
 }

@@ -1,6 +1,6 @@
 //! One of two back ends, chosen at run time. The engine is generic over its back end, and is thus compiled only once.
 
-use super::{Allocations, Backend, InputSquares, Limits, Pass, Session, WeightShape};
+use super::{Allocations, Backend, Cache, InputSquares, Limits, Pass, Session, WeightShape};
 use crate::error::Result;
 use crate::plan::{Plan, Value, Weight};
 use crate::sampling::{Reductions, Shortlist};
@@ -38,6 +38,10 @@ impl<L: Session, R: Session> Session for Either<L, R> {
         for_both!(self, session => session.reserve(cells, states).await)
     }
 
+    async fn reserve_swa(&mut self, cells: usize) -> Result<()> {
+        for_both!(self, session => session.reserve_swa(cells).await)
+    }
+
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
         for_both!(self, session => session.run(pass).await)
     }
@@ -73,16 +77,16 @@ impl<L: Session, R: Session> Session for Either<L, R> {
         for_both!(self, session => session.read_reduced(reductions).await)
     }
 
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool) {
-        for_both!(self, session => session.shift_cell(source, target, delta, long_rope))
+    fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {
+        for_both!(self, session => session.shift_cell(cache, source, target, delta, long_rope))
     }
 
-    async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()> {
-        for_both!(self, session => session.read_cell(cell, out).await)
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
+        for_both!(self, session => session.read_cell(cache, cell, out).await)
     }
 
-    fn write_cell(&mut self, cell: u32, data: &[f16]) {
-        for_both!(self, session => session.write_cell(cell, data))
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]) {
+        for_both!(self, session => session.write_cell(cache, cell, data))
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {

@@ -1,9 +1,11 @@
 //! What a back end must do, and the plain data that the engine fills in for it.
 
 mod either;
+mod kv_format;
 mod pass;
 mod traits;
 
 pub use either::EitherBackend;
+pub use kv_format::{ByteScale, Cache, KvFormat, KvType};
 pub use pass::{Pass, PassEntry, Transition};
 pub use traits::{Allocations, Backend, InputSquares, Limits, PASS, ROW_RUN, Session, WeightShape, WeightUse};

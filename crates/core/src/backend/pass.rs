@@ -1,5 +1,6 @@
 //! What a back end is told of a batch.
 
+use super::Cache;
 use crate::input::Input;
 use crate::plan::Lookup;
 use std::ops::Range;
@@ -12,6 +13,9 @@ pub struct Pass<'a> {
     pub outputs: &'a [u32],
     /// For each sequence, the numbers of its cells in order, those of this pass included.
     pub sequences: &'a [Vec<u32>],
+    /// The same for [`Cache::Swa`], if there is one. Only those in the entries' windows, and [`Pass::SWA_MARGIN`] before, are
+    /// valid.
+    pub swa_sequences: &'a [Vec<u32>],
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,7 +71,20 @@ impl PassEntry {
     }
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    /// A back end may load so many cells before a window, if it gives them no weight.
+    pub const SWA_MARGIN: usize = 64;
+
+    /// A pass of a session that has one cache.
+    pub fn new(entries: &'a [PassEntry], outputs: &'a [u32], sequences: &'a [Vec<u32>]) -> Self {
+        Self { entries, outputs, sequences, swa_sequences: &[] }
+    }
+
+    /// The pass as the layers of one cache see it.
+    pub fn in_cache(self, cache: Cache) -> Self {
+        if cache == Cache::Swa { Self { sequences: self.swa_sequences, ..self } } else { self }
+    }
+
     /// The number of the cell that takes an entry's keys and values.
     #[inline]
     pub fn own_cell(&self, entry: &PassEntry) -> u32 {

@@ -1,6 +1,6 @@
 //! The two traits of a back end: one for a model's weights, and one for each context that is opened on them.
 
-use super::Pass;
+use super::{Cache, KvFormat, KvType, Pass};
 use crate::TensorType;
 use crate::error::Result;
 use crate::heap::zeroed;
@@ -50,6 +50,7 @@ pub trait Backend: 'static {
 /// The most that a session will be asked to hold.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    pub kv_format: KvFormat,
     /// Cells of the KV cache.
     pub cells: usize,
     /// Recurrent states.
@@ -59,6 +60,19 @@ pub struct Limits {
     pub projected_rows: usize,
 }
 
+impl Limits {
+    /// Those of a plan that stores nothing.
+    pub const fn without_memory(pass_entries: usize) -> Self {
+        Self {
+            kv_format: KvFormat { kv_type: KvType::F16, has_swa_cache: false },
+            cells: 1,
+            states: 0,
+            pass_entries,
+            projected_rows: 1,
+        }
+    }
+}
+
 /// One context's keys and values, recurrent states and activations. It knows cells and states only by their numbers;
 /// the engine keeps track of whose they are. A future that is dropped half way leaves the session usable.
 #[expect(async_fn_in_trait, reason = "sessions stay on their thread, so the futures need not be Send")]
@@ -66,6 +80,8 @@ pub trait Session {
     /// Makes sure that the first `cells` cells and the first `states` recurrent states have memory. This comes before
     /// any of them is written, and before each set of shifts.
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()>;
+    /// The same for the cells of [`Cache::Swa`].
+    async fn reserve_swa(&mut self, cells: usize) -> Result<()>;
     /// Runs the plan, which stores each entry's keys and values and moves its recurrent state on.
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()>;
 
@@ -97,10 +113,11 @@ pub trait Session {
 
     /// Copies cell `source` to `target`, which may be the same, and rotates the keys on by `delta` positions.
     /// `long_rope` is that of the entry that wrote them. No cell may be in two shifts of one set.
-    fn shift_cell(&mut self, source: u32, target: u32, delta: i32, long_rope: bool);
-    /// A cell is read and written as `[kv_layer][keys, values][head][head_size]`.
-    async fn read_cell(&mut self, cell: u32, out: &mut [f16]) -> Result<()>;
-    fn write_cell(&mut self, cell: u32, data: &[f16]);
+    fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool);
+    /// A cell is read and written as `[kv_layer][keys, values][head][head_size]`, of which the other cache's layers
+    /// are passed over.
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()>;
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]);
     async fn read_state(&mut self, state: u32) -> Result<&[f32]>;
     /// Writes a recurrent state's numbers from `first` on.
     fn write_state(&mut self, state: u32, first: usize, data: &[f32]);

@@ -59,6 +59,15 @@ pub struct KvLayer {
     pub head_size: usize,
     /// The RoPE that its keys were rotated with, which a shift must continue.
     pub rope: Option<usize>,
+    /// Whether all that read it have the sliding window.
+    pub is_windowed: bool,
+}
+
+impl KvLayer {
+    /// The numbers that one token leaves in it.
+    pub fn cell_size(&self) -> usize {
+        2 * self.heads * self.head_size
+    }
 }
 
 /// The output head. It turns a row of `input` into `size` logits: `cap · tanh(scale · (weight · row + bias) / cap)`.
@@ -128,7 +137,7 @@ impl Plan {
 
     /// The F16 numbers that one token leaves in the KV cache.
     pub fn cell_size(&self) -> usize {
-        self.kv_layers.iter().map(|layer| 2 * layer.heads * layer.head_size).sum()
+        self.kv_layers.iter().map(KvLayer::cell_size).sum()
     }
 
     /// The multiply-adds of the mat-muls that every entry takes, whether it is an output or not.

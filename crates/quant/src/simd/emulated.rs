@@ -18,6 +18,10 @@ pub fn u64x2(low: u64, high: u64) -> v128 {
     cast([low, high])
 }
 
+pub fn i16x8_extend_low_i8x16(x: v128) -> v128 {
+    cast(cast::<_, [[i8; 8]; 2]>(x)[0].map(i16::from))
+}
+
 macro_rules! splats {
     ($($name:ident: [$lane:ty; $n:literal];)+) => {$(
         #[inline(never)]

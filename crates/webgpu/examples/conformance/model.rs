@@ -155,7 +155,7 @@ impl TestModel {
         rope: Option<usize>,
         kept: Option<&[Value]>,
     ) -> Value {
-        self.plan.kv_layers.push(KvLayer { heads: self.width(keys) / head_size, head_size, rope });
+        self.plan.kv_layers.push(KvLayer { heads: self.width(keys) / head_size, head_size, rope, is_windowed: false });
         let (kv_layer, windowed) = (self.plan.kv_layers.len() - 1, self.plan.window.is_some());
         let scores = Scores { scale: 2.0 / (head_size as f32).sqrt(), ..self.scores };
         self.plan.ops.extend(rope.into_iter().flat_map(|rope| [queries, keys].map(|target| Op::Rope { target, rope })));

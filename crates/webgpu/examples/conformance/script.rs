@@ -3,7 +3,7 @@
 use crate::model::TestModel;
 use fastrand::Rng;
 use half::f16;
-use weft_core::backend::{Limits, Pass, PassEntry, Session, Transition};
+use weft_core::backend::{Cache, Limits, Pass, PassEntry, Session, Transition};
 use weft_core::error::Result;
 use weft_core::plan::Plan;
 use weft_core::{Input, Vector};
@@ -180,7 +180,13 @@ impl Script {
             if let Action::Run { entries, .. } = action { entries.len() } else { 0 }
         };
         let pass_entries = self.actions.iter().map(length).max().unwrap();
-        Limits { cells: 2048, states: 64, pass_entries, projected_rows: PROJECTED_ROWS.min(pass_entries) }
+        Limits {
+            cells: 2048,
+            states: 64,
+            pass_entries,
+            projected_rows: PROJECTED_ROWS.min(pass_entries),
+            ..Limits::without_memory(1)
+        }
     }
 
     /// Does the actions to a session, and returns all the rows that they read.
@@ -191,7 +197,7 @@ impl Script {
             session.reserve(*cells, if plan.can_rewind() { 0 } else { *states }).await?;
             match *action {
                 Action::Run { ref entries, ref outputs, ref sequences } => {
-                    session.run(&Pass { entries, outputs, sequences }).await?;
+                    session.run(&Pass::new(entries, outputs, sequences)).await?;
                     for output in 0..outputs.len() {
                         read.push(session.read_value(plan.hidden, output).await?.to_vec());
                     }
@@ -202,17 +208,20 @@ impl Script {
                     }
                 }
                 Action::Shift { ref moves, delta } => {
-                    moves
-                        .iter()
-                        .for_each(|&[source, target]| session.shift_cell(source, target, delta, source % 2 == 1));
+                    moves.iter().for_each(|&[source, target]| {
+                        session.shift_cell(Cache::Main, source, target, delta, source % 2 == 1)
+                    });
                 }
                 Action::Fill(cell) => {
-                    session
-                        .write_cell(cell, &random(plan.cell_size()).into_iter().map(f16::from_f32).collect::<Vec<_>>());
+                    session.write_cell(
+                        Cache::Main,
+                        cell,
+                        &random(plan.cell_size()).into_iter().map(f16::from_f32).collect::<Vec<_>>(),
+                    );
                 }
                 Action::Read(cell) => {
                     let mut halves = vec![f16::ZERO; plan.cell_size()];
-                    session.read_cell(cell, &mut halves).await?;
+                    session.read_cell(Cache::Main, cell, &mut halves).await?;
                     read.push(halves.into_iter().map(f32::from).collect());
                 }
                 Action::FillState(_) | Action::ReadState(_) if plan.can_rewind() => {}

@@ -3,7 +3,7 @@
 use crate::device::{Buffer, Device};
 use crate::fusion::RowSet;
 use bytemuck::{Pod, Zeroable};
-use weft_core::backend::{Pass, PassEntry};
+use weft_core::backend::{Cache, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::plan::{Plan, Rope};
 
@@ -25,8 +25,8 @@ struct GpuEntry {
     lookups: [u32; 3],
     vector: u32,
     row: u32,
-    cell: u32,
-    list: u32,
+    cells: [u32; 2],
+    lists: [u32; 2],
     index: u32,
     window: [u32; 2],
     visible: u32,
@@ -131,7 +131,8 @@ impl PassBuffers {
         for entry in pass.entries {
             self.list_starts[entry.sequence].get_or_insert_with(|| {
                 let start = list_bytes / 4;
-                list_bytes += 4 * pass.sequences[entry.sequence].len() as u64;
+                let swa_len = pass.swa_sequences.get(entry.sequence).map_or(0, Vec::len);
+                list_bytes += 4 * (pass.sequences[entry.sequence].len() + swa_len) as u64;
                 start as u32
             });
         }
@@ -143,8 +144,12 @@ impl PassBuffers {
 
     /// Writes all that the kernels need of a pass. [`Self::lay_out`] must come first.
     pub fn write(&mut self, plan: &Plan, pass: &Pass<'_>) {
-        for (cells, start) in pass.sequences.iter().zip(&self.list_starts) {
-            start.iter().for_each(|&start| self.lists.write(4 * u64::from(start), cells));
+        for (sequence, (cells, start)) in pass.sequences.iter().zip(&self.list_starts).enumerate() {
+            let Some(start) = start.map(u64::from) else { continue };
+            self.lists.write(4 * start, cells);
+            if let Some(swa_cells) = pass.swa_sequences.get(sequence) {
+                self.lists.write(4 * (start + cells.len() as u64), swa_cells);
+            }
         }
         for (index, vector) in (0..).zip(pass.entries.iter().filter_map(|entry| entry.input.vector())) {
             self.vectors.write(index * size_of_val(vector) as u64, vector);
@@ -200,12 +205,14 @@ impl PassBuffers {
         let (entries, mut vectors) = (&mut self.entries, 0..);
         entries.extend(rows.map(|row| {
             let entry = &pass.entries[row as usize];
+            let list = self.list_starts[entry.sequence].unwrap_or_default();
+            let swa_cell = if pass.swa_sequences.is_empty() { 0 } else { pass.in_cache(Cache::Swa).own_cell(entry) };
             GpuEntry {
                 lookups: [entry.input.table_row(), entry.position, entry.token_type],
                 vector: entry.input.vector().and_then(|_| vectors.next()).unwrap_or(u32::MAX),
                 row,
-                cell: pass.own_cell(entry),
-                list: self.list_starts[entry.sequence].unwrap_or_default(),
+                cells: [pass.own_cell(entry), swa_cell],
+                lists: [list, list + pass.sequences[entry.sequence].len() as u32],
                 index: entry.index as u32,
                 window: [entry.window.start as u32, entry.window.end as u32],
                 visible: entry.visible as u32,
@@ -216,8 +223,8 @@ impl PassBuffers {
         }));
 
         let (mut shape, mut start) = (PassShape::of(entries.len()), 0);
-        while let Some(&GpuEntry { list, .. }) = entries.get(start) {
-            let length = entries[start..].iter().take_while(|entry| entry.list == list).count();
+        while let Some(&GpuEntry { lists, .. }) = entries.get(start) {
+            let length = entries[start..].iter().take_while(|entry| entry.lists == lists).count();
             entries[shape.runs].run = [start as u32, (start + length) as u32];
             (shape.runs, shape.longest_run) = (shape.runs + 1, shape.longest_run.max(length));
             start += length;

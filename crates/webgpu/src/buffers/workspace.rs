@@ -1,5 +1,6 @@
 //! All the buffers of one session.
 
+use super::cells::Cells;
 use super::pass::{MAX_PARTS, PassBuffers};
 use super::records::{FieldShape, ShardedRecords};
 use super::squares::SquareSums;
@@ -9,8 +10,7 @@ use weft_core::backend::{Limits, PASS};
 use weft_core::error::Result;
 use weft_core::plan::{ExpertProduct, Op, Value};
 
-/// So many cells and states are allocated at first.
-const FIRST_CELLS: usize = 512;
+/// So many states are allocated at first.
 const FIRST_STATES: usize = 2;
 /// The size of a `Block` in `quantized.wgsl`.
 const QUANTIZED_BLOCK_BYTES: u64 = 48;
@@ -29,8 +29,7 @@ pub struct Workspace {
     parts: Buffer,
     /// For each expert, the slots that chose it: `[expert][1 + rows]`.
     members: Buffer,
-    /// The KV cache. A cell has two fields for each KV layer: its keys and its values.
-    pub cells: ShardedRecords,
+    pub cells: Cells,
     /// The recurrent states. Each has a field for each recurrent op.
     pub states: ShardedRecords,
     pub squares: Option<SquareSums>,
@@ -68,9 +67,6 @@ impl Workspace {
                 _ => {}
             }
         }
-        let cell_fields = plan.kv_layers.iter().map(|layer| (layer.heads, layer.head_size / 2));
-        let cell_fields =
-            Vec::from_iter(cell_fields.flat_map(|(heads, head_words)| [FieldShape { heads, head_words }; 2]));
         Ok(Self {
             arena,
             places,
@@ -79,7 +75,7 @@ impl Workspace {
             quantized: device.buffer(rows as u64 * (widest_input / 32) as u64 * QUANTIZED_BLOCK_BYTES, PASS)?,
             parts: device.buffer(4 * MAX_PARTS as u64 * widest_parts as u64, "attention")?,
             members: device.buffer(4 * experts as u64 * (1 + rows as u64), PASS)?,
-            cells: ShardedRecords::new(device, &cell_fields, FIRST_CELLS, limits.cells, "the context")?,
+            cells: Cells::new(device, &plan.kv_layers, limits)?,
             states: ShardedRecords::new(device, &state_fields, FIRST_STATES, limits.states, "the recurrent states")?,
             squares: None,
         })

@@ -8,7 +8,7 @@ use bytemuck::cast_slice;
 use fastrand::Rng;
 use std::ops::Range;
 use weft_core::error::Result;
-use weft_core::plan::{DeltaRule, Op};
+use weft_core::plan::Op;
 
 pub struct Memory<'a> {
     records: &'a ShardedRecords,
@@ -23,12 +23,9 @@ impl<'a> Memory<'a> {
         let Workspace { cells, states, .. } = space;
         let (records, count, [first, last], holds_halves) = match *op? {
             Op::Attention { kv_layer, .. } => {
-                (cells, scenario.cells, [cells.shards(2 * kv_layer), cells.shards(2 * kv_layer + 1)], true)
+                (&cells.records[cells.cache_of(kv_layer) as usize], scenario.cells, cells.shards(kv_layer), true)
             }
-            Op::Convolve { state, .. } | Op::DeltaRule(DeltaRule { state, .. }) => {
-                (states, LIMITS.states, [states.shards_at(state); 2], false)
-            }
-            _ => return None,
+            ref other => (states, LIMITS.states, [states.shards_at(other.state()?); 2], false),
         };
         Some(Self { records, count, words: first[0].words.start..last[last.len() - 1].words.end, holds_halves })
     }

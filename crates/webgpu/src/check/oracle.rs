@@ -13,7 +13,9 @@ use fastrand::Rng;
 use half::f16;
 use std::rc::Rc;
 use weft_core::TensorType;
-use weft_core::backend::{Allocations, Backend, Limits, Pass, PassEntry, ROW_RUN, Session, WeightShape, WeightUse};
+use weft_core::backend::{
+    Allocations, Backend, Cache, Limits, Pass, PassEntry, ROW_RUN, Session, WeightShape, WeightUse,
+};
 use weft_core::error::Result;
 use weft_core::pause::finish;
 use weft_core::plan::{Lookup, Op, Plan, Value, Weight};
@@ -55,30 +57,31 @@ impl Job<'_> {
         }
         let (count, has_cells, pass_entries) = (self.records.len(), self.plan.can_rewind(), self.entries.len());
         let (cells, states) = if has_cells { (count, 0) } else { (0, count) };
-        let limits = Limits { cells: cells.max(1), states, pass_entries, projected_rows: 1 };
+        let limits =
+            Limits { cells: cells.max(1), states, pass_entries, projected_rows: 1, ..Limits::without_memory(1) };
         let mut session = Rc::new(backend).open(self.plan.clone().into(), limits, &mut Allocations::default())?;
         finish(session.reserve(cells, states))?;
         for (number, record) in (0..).zip(self.records) {
             match has_cells {
-                true => session.write_cell(number, &to_halves(record)),
+                true => session.write_cell(Cache::Main, number, &to_halves(record)),
                 false => session.write_state(number, 0, record),
             }
         }
 
         let outputs = Vec::from_iter(0..pass_entries as u32);
-        finish(session.run(&Pass { entries: &self.entries, outputs: &outputs, sequences: self.sequences }))?;
+        finish(session.run(&Pass::new(&self.entries, &outputs, self.sequences)))?;
         let mut answer = Answer { rows: Vec::new(), records: Vec::new() };
         for output in 0..pass_entries {
             answer.rows.extend(finish(session.read_value(self.plan.hidden, output))?);
         }
         let attends = self.plan.ops.iter().any(|op| matches!(op, Op::Attention { .. }));
         for [source, target] in SHIFT.0.into_iter().filter(|_| attends) {
-            session.shift_cell(source, target, SHIFT.1, false);
+            session.shift_cell(Cache::Main, source, target, SHIFT.1, false);
         }
         let mut cell = vec![f16::ZERO; self.plan.cell_size()];
         for number in 0..count as u32 {
             answer.records.push(match has_cells {
-                true => finish(session.read_cell(number, &mut cell)).map(|()| widen(&cell))?,
+                true => finish(session.read_cell(Cache::Main, number, &mut cell)).map(|()| widen(&cell))?,
                 false => finish(session.read_state(number))?.into(),
             });
         }
@@ -196,7 +199,7 @@ impl Oracle<'_> {
         }
         op.operands_mut().1.into_iter().for_each(|out| *out = job.make(graph.width(value)));
         job.plan.hidden = op.result().unwrap_or(job.plan.hidden);
-        let mut seed = |weight: &mut Weight| *weight = self.seed_vector(*weight, None, &mut job);
+        let seed = |weight: &mut Weight| *weight = self.seed_vector(*weight, None, &mut job);
         match &mut op {
             Op::KeepOutputs { .. } => return Ok(Vec::new()),
             Op::Norm { norm, .. } => norm.gain.iter_mut().chain(&mut norm.bias).for_each(seed),

@@ -9,7 +9,8 @@ use weft_core::{Input, Vector};
 /// is cut into parts, the second a prompt of more than one tile, and the third a step with a short context.
 const PASSES: [&[(usize, usize)]; 3] = [&[(200, 1), (3, 1)], &[(40, 66), (0, 4)], &[(5, 1)]];
 pub const COUNT: usize = PASSES.len();
-pub const LIMITS: Limits = Limits { cells: 256, states: 4, pass_entries: 70, projected_rows: 10 };
+pub const LIMITS: Limits =
+    Limits { cells: 256, states: 4, pass_entries: 70, projected_rows: 10, ..Limits::without_memory(1) };
 
 pub struct Scenario {
     pub entries: Vec<PassEntry>,
@@ -55,7 +56,7 @@ impl Scenario {
     }
 
     pub fn pass(&self) -> Pass<'_> {
-        Pass { entries: &self.entries, outputs: &self.outputs, sequences: &self.sequences }
+        Pass::new(&self.entries, &self.outputs, &self.sequences)
     }
 }
 

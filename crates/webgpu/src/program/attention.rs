@@ -9,6 +9,7 @@ use crate::dispatch::Program;
 use crate::fusion::{FusedOp, MAX_HEAD_SIZE};
 use crate::profile::{Family, Variant};
 use crate::shaders::Shader;
+use weft_core::backend::{Cache, KvType};
 use weft_core::error::Result;
 use weft_core::plan::{KvLayer, Op, Pairing, Scores, Value};
 
@@ -87,9 +88,12 @@ impl<'a> ProgramBuilder<'a> {
     }
 
     /// Builds the program that shifts cells. Each move counts as a row.
-    pub fn shift(mut self) -> Result<Program> {
+    pub fn shift(mut self, cache: Cache) -> Result<Program> {
         let plan = &self.graph.plan;
         for (kv_layer, &KvLayer { rope, .. }) in plan.kv_layers.iter().enumerate() {
+            if self.space.cells.cache_of(kv_layer) != cache {
+                continue;
+            }
             let mut shader = Shader::new("pass rope kv_cache shift");
             shader
                 .set("writes_cache", true)
@@ -115,11 +119,13 @@ impl<'a> ProgramBuilder<'a> {
 
     /// Binds the shader to each shard of a KV layer, and returns it with that shard's number of heads.
     fn for_each_shard(&self, shader: Shader<'a>, kv_layer: usize) -> Vec<(Shader<'a>, usize)> {
-        let shards = self.space.cells.shards(2 * kv_layer).iter().zip(self.space.cells.shards(2 * kv_layer + 1));
-        let shaders = shards.map(|(keys, values)| {
+        let (cells, [keys, values]) = (&self.space.cells, self.space.cells.shards(kv_layer));
+        let shaders = keys.iter().zip(values).map(|(keys, values)| {
             let mut shader = shader.clone();
             shader
                 .set("head_size", self.graph.plan.kv_layers[kv_layer].head_size)
+                .set("is_quantized", cells.format.kv_type == KvType::Q8)
+                .pass("cache", cells.cache_of(kv_layer) as usize)
                 .pass("first_head", keys.heads.start)
                 .pass("heads", keys.heads.len())
                 .bind("keys", &keys.buffer)

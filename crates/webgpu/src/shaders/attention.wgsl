@@ -80,8 +80,8 @@ fn score(pack: u32, head: u32, own: u32, last: u32, member: u32) -> vec4f {
     let low = query_pack(pack, 2u * octet);
     let high = query_pack(pack, 2u * octet + 1u);
     {% for key in range(team) %}
-    let halves{{ key }} = keys[key{{ key }} + octet];
-    scores{{ key }} += widen(halves{{ key }}.xy) * low + widen(halves{{ key }}.zw) * high;
+    let numbers{{ key }} = read_keys(key{{ key }}, octet);
+    scores{{ key }} += numbers{{ key }}[0] * low + numbers{{ key }}[1] * high;
     {% endfor %}
   }
   var scores = vec4f();
@@ -138,7 +138,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     return;
   }
   let bundle = Bundle(id.x % arguments.heads, run.run_start, first, min(BUNDLE, run_queries - first));
-  let list = entries[run.run_start].list;
+  let list = entries[run.run_start].lists[arguments.cache];
   let attended = vec2u(attended_by(bundle, 0u).x, attended_by(bundle, BUNDLE).y);
   let part_length = ((attended.y - attended.x - 1u) / (TILE * header.splits) + 1u) * TILE;
   let start = attended.x + id.z * part_length;
@@ -198,11 +198,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
       low = faded(low, fade);
       high = faded(high, fade);
       for (var nth = slice; nth < min(TILE, end - tile); nth += SLICES) {
-        let halves = values[first_octet(cells[list + tile + nth], bundle.head) + octet];
+        let numbers = read_values(first_octet(cells[list + tile + nth], bundle.head), octet);
         let weight = weights[pack * TILE + nth];
         totals += weight;
-        low += outer(widen(halves.xy), weight);
-        high += outer(widen(halves.zw), weight);
+        low += outer(numbers[0], weight);
+        high += outer(numbers[1], weight);
       }
     }
   }

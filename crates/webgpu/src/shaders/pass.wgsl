@@ -13,11 +13,11 @@ struct Entry {
   vector: u32,
   // Its row in the row set before this one. For an entry or an output, that is also its row in a RoPE table.
   row: u32,
-  // The cell that takes its keys and values.
-  cell: u32,
-  // Where its sequence's list of cells starts. In that list, its own has this index. It attends to the first `visible`
+  // The cell that takes its keys and values, in the main cache and in that of windowed layers.
+  cells: array<u32, 2>,
+  // Where its sequence's list of cells starts, for each of those. In that list, its own has this index. It attends to the first `visible`
   // ones or, in a windowed layer, to those from `window_start` to `window_end`.
-  list: u32,
+  lists: array<u32, 2>,
   index: u32,
   window_start: u32,
   window_end: u32,

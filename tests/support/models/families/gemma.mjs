@@ -1,4 +1,4 @@
-// Gemma 3 and Gemma 4.
+// Gemma 1 to 4, and their embedders.
 
 import { times } from "../../numbers.mjs";
 import { float } from "../gguf.mjs";
@@ -138,3 +138,52 @@ export function gemma4KeysAsValues(sizes) {
     tensors: omit(model.tensors, /^blk\.[13]\.attn_v\./),
   };
 }
+
+export const gemma = variant(gemma3Of(2), () => ({
+  architecture: "gemma",
+  settings: { "rope.freq_base": undefined, "attention.sliding_window": undefined },
+  without: /post_|_[qk]_norm/,
+}));
+
+export const gemma2 = variant(gemma3Of(4), () => ({
+  architecture: "gemma2",
+  settings: { "rope.freq_base": undefined, attn_logit_softcapping: 3.5, final_logit_softcapping: 6.5 },
+  without: /_[qk]_norm/,
+}));
+
+/** EmbeddingGemma, with its two Dense modules. */
+export const gemmaEmbedding = variant(gemma3Of(6), ({ width }) => ({
+  architecture: "gemma-embedding",
+  settings: {
+    pooling_type: 1,
+    ...{ dense_2_feat_in: width, dense_2_feat_out: 2 * width, dense_3_feat_in: 2 * width, dense_3_feat_out: width },
+  },
+  tensors: [matrix("dense_2", width, 2 * width), matrix("dense_3", 2 * width, width)],
+}));
+
+export const gemmaEmbedding2 = variant(
+  (sizes) =>
+    gemma4Of(
+      sizes,
+      times(4, (layer) => ({ windowed: layer % 2 === 0, keyHeads: layer % 2 === 0 ? KEY_HEADS : 1 })),
+    ),
+  ({ width }) => ({
+    architecture: "gemma-embedding2",
+    settings: {
+      "attention.head_count_kv": [KEY_HEADS, 1, KEY_HEADS, 1],
+      "attention.causal": false,
+      "attention.shared_kv_layers": undefined,
+      final_logit_softcapping: undefined,
+      embedding_length_per_layer_input: 32,
+      embedding_length_out: 96,
+      pooling_type: 1,
+    },
+    without: /rope_freqs/,
+    tensors: [
+      matrix("per_layer_model_proj", width, 4 * 32),
+      norm("per_layer_proj_norm", 32),
+      ...blocks(4, () => [matrix("inp_gate", width, 32), matrix("proj", 32, width), norm("post_norm", width)]),
+      matrix("output", width, 96),
+    ],
+  }),
+);

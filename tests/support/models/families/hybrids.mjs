@@ -1,9 +1,10 @@
 // Families with recurrent layers among those that attend.
 
 import { float } from "../gguf.mjs";
+import { granite } from "./llama.mjs";
 import * as part from "./parts.mjs";
 
-const { blocks, floats, HEADS, KEY_HEADS, matrix, norm, omit } = part;
+const { blocks, floats, HEADS, KEY_HEADS, matrix, norm, omit, variant } = part;
 
 const kernel = (name, length, channels) =>
   floats(`${name}.weight`, [length, channels], (random) => 0.6 * random.normal());
@@ -41,6 +42,56 @@ export function lfm2({ width, vocabSize }) {
     ],
   };
 }
+
+/** Its third layer is global, and its fifth has a window. */
+export const lfm3 = variant(lfm2, ({ width }) => ({
+  architecture: "lfm3",
+  settings: {
+    "attention.sliding_window": 20,
+    "attention.sliding_window_pattern": [false, false, false, false, true, false],
+    "rope.freq_base_swa": float(2000),
+    "shortconv.l_cache": 7,
+  },
+  without: /token_embd_norm|shortconv\.conv/,
+  tensors: [
+    part.finalNorm("output_norm", width),
+    floats("rope_freqs.weight", [width / HEADS / 2], (_, pair) => (pair < width / HEADS / 4 ? 1 : 1e30)),
+    ...blocks(6, (layer) => [
+      ...["post_attention_norm", "post_ffw_norm"].map((name) => norm(name, width, 0.5)),
+      [2, 4].includes(layer) ? matrix("attn_gate", width, HEADS, 2) : kernel("shortconv.conv", 7, width),
+    ]),
+  ],
+}));
+
+/** Like Granite 4.0-H: no RoPE, and Mamba 2 in all layers but one. */
+export const graniteHybrid = variant(granite, ({ width }) => {
+  const [heads, inner, stateSize] = [8, 2 * width, 16];
+  const mamba = [
+    matrix("ssm_in", width, 2 * inner + 2 * stateSize + heads),
+    ...part.biased(kernel("ssm_conv1d", 4, inner + 2 * stateSize)),
+    floats("ssm_dt.bias", [heads], (random) => random.normal() - 1),
+    floats("ssm_a", [1, heads], (random, head) => -(0.5 + random.float()) / 2 ** head),
+    floats("ssm_d", [1, heads], (random) => 1 + random.normal()),
+    floats("ssm_norm.weight", [inner, 1], (random) => 1 + 0.3 * random.normal()),
+    matrix("ssm_out", inner, width),
+  ];
+  const third = [norm("attn_norm", width), norm("ffn_norm", width), ...part.gatedFeedForward(width)];
+  return {
+    architecture: "granitehybrid",
+    settings: {
+      block_count: 3,
+      "attention.head_count_kv": [0, KEY_HEADS, 0],
+      "rope.scaling.finetuned": false,
+      "ssm.conv_kernel": 4,
+      "ssm.inner_size": inner,
+      "ssm.state_size": stateSize,
+      "ssm.time_step_rank": heads,
+      "ssm.group_count": 1,
+    },
+    without: /^blk\.0\.attn_(q|k|v|output)\./,
+    tensors: blocks(3, (layer) => [mamba, [], [...mamba, ...third]][layer]),
+  };
+});
 
 /** `predictors` is the number of trailing blocks that only predict further tokens. */
 function qwen35Of({ width, vocabSize }, { layers, interval, valueHeads, predictors }) {

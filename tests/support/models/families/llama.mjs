@@ -129,3 +129,46 @@ export const phi3LongRope = (originalContext) =>
       floats("rope_factors_short.weight", [width / HEADS / 4], (_, pair) => 1 + 0.3 * pair),
     ],
   }));
+
+/** As in Ministral 3, YaRN leaves the magnitudes alone, and queries grow past the original context. */
+export const mistral3 = variant(llama, () => ({
+  architecture: "mistral3",
+  settings: {
+    "rope.scaling.type": "yarn",
+    "rope.scaling.factor": float(16),
+    "rope.scaling.original_context_length": 64,
+    "rope.scaling.yarn_log_multiplier": float(1),
+    "attention.temperature_scale": 0.3,
+  },
+}));
+
+export const ernie = (sizes) => llamaLike("ernie4_5", sizes);
+
+export const hunyuan = variant(qwen3, () => ({ architecture: "hunyuan-dense" }));
+
+const POST_NORMS = ["post_attention_norm", "post_ffw_norm"];
+
+export const exaone4 = variant(llama, ({ width, vocabSize }) => ({
+  architecture: "exaone4",
+  without: /\.(attn|ffn)_norm|token_embd/,
+  tensors: [
+    // Nothing normalises these before the first layer.
+    matrix("token_embd", width, vocabSize, 4),
+    ...blocks(2, () => [...part.headNorms(width / HEADS), ...POST_NORMS.map((name) => norm(name, width, 0.6))]),
+  ],
+}));
+
+/** One norm over the queries of all heads, and one over their keys. */
+export const wholeNorms = (width, keyHeads = KEY_HEADS) => [
+  norm("attn_q_norm", width, 1.3),
+  norm("attn_k_norm", (width / HEADS) * keyHeads, 1.3),
+];
+
+export const olmo2 = variant(llama, ({ width, vocabSize }) => ({
+  architecture: "olmo2",
+  without: /\.(attn|ffn)_norm/,
+  tensors: [
+    ...blocks(2, () => [...wholeNorms(width), ...POST_NORMS.map((name) => norm(name, width, 0.6))]),
+    matrix("output", width, vocabSize, 2),
+  ],
+}));

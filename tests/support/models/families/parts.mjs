@@ -42,6 +42,18 @@ export const gatedFeedForward = (width, length = 2 * width) => [
   matrix("ffn_down", length, width),
 ];
 
+/** A router, and these matrices for each of `count` experts. The router is sure of itself, so that near ties are rare. */
+export const experts = (width, count, matrices = gatedFeedForward(width, width)) => [
+  floats("ffn_gate_inp.weight", [width, count], (random) => (1.5 * random.normal()) / Math.sqrt(width)),
+  ...matrices.map(({ name, shape, gain }) => ({ name: name.replace(".", "_exps."), shape: [...shape, count], gain })),
+];
+
+export const expertSettings = (width, count, used) => ({
+  expert_count: count,
+  expert_used_count: used,
+  expert_feed_forward_length: width,
+});
+
 /** The tensors of all layers. `tensors(layer)` gives those of one, without their prefix. */
 export const blocks = (layers, tensors, prefix = "blk") =>
   times(layers, (layer) =>
@@ -78,14 +90,15 @@ export const headSizes = (size, suffix = "") => ({
   [`attention.value_length${suffix}`]: size,
 });
 
-/** A family with further settings, tensors and keys outside its architecture's. */
+/** A family with further settings, tensors and keys outside its architecture's, and without the tensors that match `without`. */
 export const variant = (family, changes) => (sizes) => {
   const base = family(sizes);
-  const { settings, tensors = [], metadata } = changes(sizes, base);
+  const { architecture = base.architecture, settings, tensors = [], without = /^$/, metadata } = changes(sizes, base);
   return {
     ...base,
+    architecture,
     settings: { ...base.settings, ...settings },
-    tensors: [...base.tensors, ...tensors],
+    tensors: [...omit(base.tensors, without), ...tensors],
     metadata: { ...base.metadata, ...metadata },
   };
 };

@@ -4,9 +4,10 @@
 //! their order, so the bits are those of [`Integers`].
 
 use super::multiplier::{BUNDLE, Factors, Integers, Multiplier, TERMS};
-use crate::kv_pages::{HeadPlace, KvPages};
+use crate::kv_pages::{Eight, HeadPlace, KvPages};
 use crate::simd::*;
 use bytemuck::{bytes_of, cast, pod_read_unaligned};
+use weft_core::backend::KvType;
 
 /// One head's keys and values in one segment.
 #[derive(Clone, Copy)]
@@ -41,7 +42,7 @@ impl<'a> Runs<'a> {
 
     /// For each run, the index of its first key, its integers and its scales.
     #[inline(always)]
-    fn each(&self, head: HeadPlace) -> impl Iterator<Item = (usize, (&'a [v128], &'a [f32]))> {
+    fn each<E: Eight>(&self, head: HeadPlace) -> impl Iterator<Item = (usize, (&'a [E], &'a [f32]))> {
         let runs = self.runs.iter().take_while(|run| run.2 > 0);
         runs.map(move |&(first, cell, len)| (first, self.cells.pages.get(head, cell, len)))
     }
@@ -49,20 +50,33 @@ impl<'a> Runs<'a> {
     /// The scales of the keys and of the values, and zeros after them.
     pub fn read_scales(&self, outs: [&mut [f32; TERMS]; 2]) {
         for (head, out) in [self.cells.keys, self.cells.values].into_iter().zip(outs) {
-            self.each(head)
+            self.each::<u64>(head)
                 .for_each(|(first, (_, scales))| out[first..].iter_mut().zip(scales).for_each(|(out, &x)| *out = x));
             out[self.cells.numbers.len()..].fill(0.0);
         }
     }
 
     /// Multiplies `N` queries by one block of the keys' dimensions. The lanes of `out[key][query]` add up to the product.
-    #[inline(never)]
+    #[inline(always)]
     pub fn score<const N: usize>(&self, factors: &[Factors; BUNDLE], block: usize, out: &mut [[v128; BUNDLE]; TERMS]) {
+        match self.cells.pages.kv_type {
+            KvType::F16 => self.score_as::<v128, N>(factors, block, out),
+            KvType::Q8 => self.score_as::<u64, N>(factors, block, out),
+        }
+    }
+
+    #[inline(never)]
+    fn score_as<E: Eight, const N: usize>(
+        &self,
+        factors: &[Factors; BUNDLE],
+        block: usize,
+        out: &mut [[v128; BUNDLE]; TERMS],
+    ) {
         let (len, start) = (self.cells.keys.size() / 8, block * TERMS / 8);
-        for (first, (integers, _)) in self.each(self.cells.keys) {
+        for (first, (integers, _)) in self.each::<E>(self.cells.keys) {
             for (key, out) in integers.chunks_exact(len).zip(&mut out[first..]) {
-                let sum = |key: &[v128], factors: &Factors| {
-                    key.iter().zip(factors).fold(ZERO, |sum, (&key, &factors)| Integers::add(sum, key, factors))
+                let sum = |key: &[E], factors: &Factors| {
+                    key.iter().zip(factors).fold(ZERO, |sum, (&key, &factors)| Integers::add(sum, key.widen(), factors))
                 };
                 // The loop over a whole block is unrolled.
                 match key[start..].first_chunk::<{ TERMS / 8 }>() {
@@ -74,11 +88,19 @@ impl<'a> Runs<'a> {
     }
 
     /// `sums[dimension / 8][query] = Σ weights[query][key] · values[key]`, for the first so many keys.
-    #[inline(never)]
+    #[inline(always)]
     pub fn weigh<const N: usize>(&self, weights: &[Factors; BUNDLE], keys: usize, sums: &mut [[v128; 2]]) {
+        match self.cells.pages.kv_type {
+            KvType::F16 => self.weigh_as::<v128, N>(weights, keys, sums),
+            KvType::Q8 => self.weigh_as::<u64, N>(weights, keys, sums),
+        }
+    }
+
+    #[inline(never)]
+    fn weigh_as<E: Eight, const N: usize>(&self, weights: &[Factors; BUNDLE], keys: usize, sums: &mut [[v128; 2]]) {
         let len = self.cells.values.size() / 8;
         sums.fill(hoisted([ZERO; 2]));
-        for (first, (integers, _)) in self.each(self.cells.values) {
+        for (first, (integers, _)) in self.each::<E>(self.cells.values) {
             for (key, rows) in (first..keys).step_by(4).zip(integers.chunks(4 * len)) {
                 // Where a run ends, its last row stands in for the missing ones, with a weight of 0.
                 let row = |index: usize| &rows[(index * len).min(rows.len() - len)..][..len];
@@ -106,6 +128,6 @@ impl<'a> Runs<'a> {
 
 /// Walks four rows together.
 #[inline(always)]
-pub fn side_by_side([a, b, c, d]: [&[v128]; 4]) -> impl Iterator<Item = [v128; 4]> {
-    a.iter().zip(b).zip(c).zip(d).map(|(((&a, &b), &c), &d)| [a, b, c, d])
+pub fn side_by_side<E: Eight>([a, b, c, d]: [&[E]; 4]) -> impl Iterator<Item = [v128; 4]> {
+    a.iter().zip(b).zip(c).zip(d).map(|(((&a, &b), &c), &d)| [a.widen(), b.widen(), c.widen(), d.widen()])
 }

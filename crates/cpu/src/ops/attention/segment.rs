@@ -6,14 +6,17 @@
 use super::in_place::{Cells, Runs, side_by_side};
 use super::multiplier::{BUNDLE, Factors, Multiplier, TERMS, multiply, unit};
 use super::partial::{Partial, Softmax};
+use crate::kv_pages::Eight;
 use crate::simd::*;
 use bytemuck::{Zeroable, cast, cast_mut, cast_slice, cast_slice_mut};
 use std::ops::Range;
+use weft_core::backend::{KvType, Pass};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 
 /// A sequence's keys are taken this many at a time, counted from its first.
 pub const SEGMENT: usize = TERMS;
+const _: () = assert!(SEGMENT <= Pass::SWA_MARGIN);
 
 /// A number for each key of a segment.
 type PerKey = [[v128; 2]; SEGMENT / 8];
@@ -90,14 +93,22 @@ impl Segment {
 
     /// Rearranges the cells. The last is repeated up to a multiple of 8.
     pub fn load<M: Multiplier>(&mut self, cells: &Cells<'_>) {
+        match cells.pages.kv_type {
+            KvType::F16 => self.load_as::<M, v128>(cells),
+            KvType::Q8 => self.load_as::<M, u64>(cells),
+        }
+    }
+
+    #[inline(never)]
+    fn load_as<M: Multiplier, E: Eight>(&mut self, cells: &Cells<'_>) {
         let chunks = cells.keys.size() / 8;
         let key_columns: &mut [[[M::Pairs; 2]; 4]] = cast_slice_mut(&mut self.keys);
         let value_columns: &mut [[[[M::Pairs; 2]; 2]; SEGMENT / 4]] = cast_slice_mut(&mut self.values);
         for four in 0..2 * cells.numbers.len().min(SEGMENT).div_ceil(8) {
             let number = |key: usize| cells.numbers[(4 * four + key).min(cells.numbers.len() - 1)];
             let numbers = [number(0), number(1), number(2), number(3)];
-            let (keys, key_scales) = cells.pages.get_four(cells.keys, numbers);
-            let (values, value_scales) = cells.pages.get_four(cells.values, numbers);
+            let (keys, key_scales) = cells.pages.get_four::<E>(cells.keys, numbers);
+            let (values, value_scales) = cells.pages.get_four::<E>(cells.values, numbers);
             (self.key_scales[four / 2][four % 2], self.value_scales[four / 2][four % 2]) = (key_scales, value_scales);
             let outs = key_columns[four / 2 * chunks..].iter_mut().zip(&mut *value_columns);
             for ((key_steps, value_steps), (keys, [a, b, c, d])) in
