@@ -18,6 +18,7 @@ use crate::reducer::GpuReducer;
 use crate::weights::Gpu;
 use std::rc::Rc;
 use trial::{Trial, check_shift};
+use weft_core::backend::Cache;
 use weft_core::error::{Code, Result, bail};
 use weft_core::plan::Plan;
 use weft_core::sampling::Reductions;
@@ -56,7 +57,7 @@ impl<'a> Checker<'a> {
     /// Leaves the GPU with a profile under which the plan is right, or fails with "unsupported".
     pub async fn check(&mut self, plan: &Plan) -> Result<()> {
         let mut executor = Executor::new(self.gpu.clone(), Graph::new(plan)?.into(), scenario::LIMITS).await?;
-        executor.reserve(0, scenario::LIMITS.states).await?;
+        executor.reserve(Cache::Main, 0, scenario::LIMITS.states).await?;
         executor.collect_squares().await?;
         while let Some(Fault { family, reason }) = self.find_fault(&mut executor).await? {
             let Some(family) = family.filter(|&family| !self.plainer[family as usize].is_empty()) else {

@@ -12,6 +12,7 @@ use crate::fusion::{FusedOp, RowSet};
 use crate::profile::Family;
 use fastrand::Rng;
 use std::rc::Rc;
+use weft_core::backend::Cache;
 use weft_core::error::Result;
 use weft_core::plan::{Op, Route, Value};
 
@@ -166,7 +167,7 @@ impl<'a> Trial<'a> {
 
 /// Shifts some cells after a trial of attention, and compares that op's layer with what the trial has returned.
 pub async fn check_shift(executor: &mut Executor, number: usize, scenario: usize, expected: &[Vec<f32>]) -> Result<()> {
-    executor.shift(&SHIFT.0, SHIFT.1, false).await?;
+    executor.shift(Cache::Main, &SHIFT.0, SHIFT.1, false).await?;
     let core = executor.fused_ops[number].cores.last().map(|&core| executor.graph.op(core));
     let Some(memory) = Memory::of(&executor.space, core, &Scenario::new(scenario, &executor.graph.plan)) else {
         return Ok(());
