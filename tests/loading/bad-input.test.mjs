@@ -55,7 +55,7 @@ const refusals = ({ folder, hubUrl, webPage }) => ({
   unsupported: {
     "an unknown architecture": [withKeys({ "general.architecture": "mamba" }), /architecture "mamba"/],
     "a checkpoint's unknown architecture": [withConfig({ model_type: "mamba" }), /architecture "mamba"/],
-    "a tensor type without kernels": [withEmbedding({ type: 16 }), /token_embd\.weight.*IQ2_XXS/],
+    "a tensor type without kernels": [withEmbedding({ type: 15 }), /token_embd\.weight.*Q8_K/],
     "an unknown tensor type": [withEmbedding({ type: 999 }), /type number 999/],
     "an unknown tokenizer": [withKeys({ "tokenizer.ggml.model": "rwkv" }), /tokenizer model "rwkv"/],
     "an unknown pre-tokenizer": [withKeys({ "tokenizer.ggml.pre": "other" }), /pre-tokenizer "other"/],

@@ -43,18 +43,18 @@ for (const family of [
 }
 
 test("a type that Weft lacks only matters in a tensor that an answer depends on", async (t) => {
-  const IQ2_XXS = 16;
+  const Q8_K = 15;
   const model = MODELS["qwen35-predictor"]();
   const retyped = (pattern) => ({
     ...model,
     tensors: model.tensors.map((tensor) =>
       pattern.test(tensor.name)
-        ? { ...tensor, type: IQ2_XXS, data: new Uint8Array((tensor.data.length / 256) * 66) }
+        ? { ...tensor, type: Q8_K, data: new Uint8Array((tensor.data.length / 256) * 292) }
         : tensor,
     ),
   });
   assert.deepEqual(await rowOf(t, retyped(/blk\.4\.ffn/)), await rowOf(t, model));
-  await assert.rejects(load(t, retyped(/blk\.3\.ffn/)), weftError("unsupported", /blk\.3\.ffn.*IQ2_XXS/));
+  await assert.rejects(load(t, retyped(/blk\.3\.ffn/)), weftError("unsupported", /blk\.3\.ffn.*Q8_K/));
 });
 
 test("scores may be integers", async (t) => {

@@ -6,18 +6,21 @@ import { startServer } from "../../scripts/server.mjs";
 import {
   cosineDistance,
   embeddingsOf,
+  labelsOf,
   logitsOf,
   meanDivergence,
   scoreGap,
   scoresOf,
 } from "../support/answers/measures.mjs";
 import { rowsOf } from "../support/answers/recorded.mjs";
-import { assertUnder } from "../support/assertions.mjs";
+import { assertClose, assertUnder } from "../support/assertions.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
 import { bertAsGguf, readSafetensors } from "./support/convert.mjs";
-import { EMBEDDER, GPT2, GPT2_STRIDE, GPT2_TEXT, recorded, RERANKER, TEXTS } from "./support/hub-models.mjs";
+import * as hub from "./support/hub-models.mjs";
 import { embed } from "./support/llama-cpp.mjs";
+
+const { EMBEDDER, GPT2, GPT2_STRIDE, GPT2_TEXT, recorded, RERANKER, TEXTS } = hub;
 
 const server = await startServer();
 after(() => server.close());
@@ -47,9 +50,33 @@ test("GPT-2 gives transformers' logits", async (t) => {
   assertUnder(t, `over ${actual.length} rows, mean KL`, meanDivergence(expected, actual), 1e-4);
 });
 
-test("all-MiniLM-L6-v2 gives transformers' embeddings", async (t) => {
-  const actual = await embeddingsOf(await load(t, EMBEDDER), TEXTS);
-  assertUnder(t, "1 − cosine", cosineDistance(recorded(EMBEDDER, TEXTS.length), actual), 1e-4);
+for (const [repo, texts] of [
+  [EMBEDDER, TEXTS],
+  [hub.MPNET, TEXTS],
+  [hub.MULTILINGUAL, hub.TEN_SCRIPTS],
+]) {
+  test(`${repo} gives transformers' embeddings`, async (t) => {
+    const actual = await embeddingsOf(await load(t, repo), texts);
+    assertUnder(t, "1 − cosine", cosineDistance(recorded(repo, texts.length), actual), 1e-4);
+  });
+}
+
+test("DistilBERT gives transformers' sentiments", async (t) => {
+  const actual = await labelsOf(await load(t, hub.SENTIMENT), hub.REVIEWS);
+  assertUnder(t, "mean KL", meanDivergence(recorded(hub.SENTIMENT, actual.length), actual), 1e-4);
+});
+
+test("bert-base-NER finds transformers' entities, at their places in a JavaScript string", async (t) => {
+  const [model, actual] = [await load(t, hub.TAGGER), []];
+  for (const [index, text] of hub.NAMES.entries()) {
+    const codePoints = (offset) => [...text.slice(0, offset)].length;
+    for (const { label, start, end, score, text: own } of await model.classifyTokens(text)) {
+      assert.equal(own, text.slice(start, end));
+      actual.push(index, model.info.labels.indexOf(`B-${label}`), codePoints(start), codePoints(end), score);
+      t.diagnostic(`${label}: ${own}`);
+    }
+  }
+  assertClose(actual, recorded(hub.TAGGER, 1)[0], 1e-3);
 });
 
 test("ms-marco-MiniLM-L6-v2 gives transformers' scores", async (t) => {

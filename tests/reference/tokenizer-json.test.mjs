@@ -10,12 +10,17 @@ import { assertAgrees, assertGgufAgrees, fromHub, fromNpm } from "./support/toke
 
 const [GPT2, CASED] = ["openai-community/gpt2", "google-bert/bert-base-cased"];
 
+const MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+
 for (const [repo, vocabSize, published] of [
   [GPT2, 50257, "gpt-2"],
   ["HuggingFaceTB/SmolLM2-135M-Instruct", 49152],
   ["sentence-transformers/all-MiniLM-L6-v2", 30522, "bert-bge"],
   ["cross-encoder/ms-marco-MiniLM-L6-v2", 30522, "bert-bge"],
   [CASED, 28996],
+  ["sentence-transformers/all-mpnet-base-v2", 30527],
+  ["FacebookAI/roberta-base", 50265],
+  [MULTILINGUAL, 250037],
 ]) {
   test(repo, async (t) => assertAgrees(t, await fromHub(repo), vocabSize, { published }));
 }
@@ -68,7 +73,25 @@ const RULES = {
     String.raw`\p{N}{1,3}`,
     String.raw`${CONTRACTION}|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}+| ?[^\s\p{L}\p{N}]+[\r\n]*|${SPACES}`,
   ],
+  "seed-coder": [String.raw`${CONTRACTION}|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1}| ?[^\s\p{L}\p{N}\r\n]+|${SPACES}`],
+  bailingmoe: [
+    String.raw`'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+`,
+  ],
+  "deepseek-coder": [
+    "[\r\n]",
+    String.raw`\s?\p{L}+`,
+    String.raw`\s?\p{P}+`,
+    "[一-龥\u0800-一가-\ud7ff]+",
+    String.raw`\p{N}`,
+  ],
+  "deepseek-v3": [
+    String.raw`\p{N}{1,3}`,
+    "[一-龥\u3040-ゟ゠-ヿ]+",
+    String.raw`[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_${"`"}{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|${SPACES}`,
+  ],
+  viking: [" ?[^(\\s|.,!?…。，、।۔،)]+", String.raw`\p{N}`],
 };
+RULES.tiny_aya = [String.raw`\d{1,3}(?=(?:\d{3})*\b)`, ...RULES["gpt-4o"]];
 
 const takeRule = (name) => (json) => {
   const splits = RULES[name].map((Regex) => ({
@@ -78,7 +101,7 @@ const takeRule = (name) => (json) => {
     invert: false,
   }));
   json.pre_tokenizer = { type: "Sequence", pretokenizers: [...splits, { ...json.pre_tokenizer, use_regex: false }] };
-  json.model.ignore_merges = name !== "gpt-4o";
+  json.model.ignore_merges = ["tekken", "minicpm5"].includes(name);
 };
 
 for (const name of Object.keys(RULES)) {
@@ -94,6 +117,15 @@ test("BERT with other settings and added tokens", async (t) => {
     addTokens(json, ADDED);
   }
   await assertAgrees(t, await fromHub(CASED), 29010, { edit });
+});
+
+test("Unigram with the steps that newer files of XLM-RoBERTa have", async (t) => {
+  function edit(json) {
+    const spaces = { type: "Replace", pattern: { Regex: " {2,}" }, content: " " };
+    json.normalizer = { type: "Sequence", normalizers: [json.normalizer, spaces] };
+    json.pre_tokenizer = { type: "Metaspace", replacement: "▁", prepend_scheme: "always", split: true };
+  }
+  await assertAgrees(t, await fromHub(MULTILINGUAL), 250037, { edit });
 });
 
 const metaspace = (scheme) => (json) => {

@@ -1,7 +1,7 @@
 //! llama.cpp's published tokenizer cases, on its own vocabularies.
 
 use std::path::Path;
-use weft_core::error::{Code, Result};
+use weft_core::error::Result;
 use weft_formats::{Header, gguf};
 use weft_tokenizer::{EncodeOptions, Tokenizer};
 
@@ -26,7 +26,7 @@ fn cases(name: &str) -> Vec<(String, Vec<u32>)> {
 
 #[test]
 fn ids_equal_the_published_ones() {
-    for name in ["bert-bge", "falcon", "gpt-2", "mpt", "refact", "starcoder", "llama-spm", "phi-3"] {
+    for name in "bert-bge deepseek-coder deepseek-llm falcon gpt-2 mpt refact starcoder llama-spm phi-3".split(' ') {
         let tokenizer = load(name).unwrap();
         for (text, ids) in cases(name) {
             assert_eq!(tokenizer.encode(&text, EncodeOptions::default()), ids, "{name}: {text:?}");
@@ -41,13 +41,5 @@ fn published_ids_decode_to_their_text() {
         for (text, ids) in cases(name).into_iter().filter(|(text, _)| !text.is_empty()) {
             assert_eq!(tokenizer.decode(&ids, false).unwrap(), format!("{prefix}{text}"), "{name}");
         }
-    }
-}
-
-#[test]
-fn other_tokenizers_are_refused_by_name() {
-    for name in ["deepseek-coder", "deepseek-llm"] {
-        let error = load(name).err().unwrap();
-        assert!(error.code == Code::Unsupported && error.message.contains(name), "{error}");
     }
 }

@@ -1,5 +1,6 @@
 // Token ids against native llama.cpp's, for every BPE model and every name of a splitting rule. The texts are those on
-// which it agrees with the publishers; tokenizer-json.test.mjs has the others, and WordPiece.
+// which it agrees with the publishers; tokenizer-json.test.mjs has the others, WordPiece, Unigram, and DeepSeek's
+// rules, which llama.cpp splits otherwise.
 
 import { readFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
@@ -22,6 +23,10 @@ const RULES = {
   "llama-bpe": "llama3 llama-v3 falcon3 falcon-h1 lfm2 pixtral midm-2.0 jina-v5-nano",
   "smaug-bpe": "dbrx glm4 chatglm-bpe",
   qwen2: "deepseek-r1-qwen stablelm2 megrez hunyuan kormo f2llmv2 solar-open grok-2",
+  bailingmoe: "bailingmoe2 llada-moe",
+  "seed-coder": "",
+  bloom: "poro-chat gpt3-finnish",
+  viking: "",
   qwen35: "",
   falcon: "",
   default: "",

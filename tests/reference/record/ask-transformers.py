@@ -1,6 +1,7 @@
 """Answers a JSON list of questions on standard input with a list of rows each. record/checkpoints.mjs asks them."""
 
 import json
+import os
 import re
 import sys
 
@@ -11,10 +12,11 @@ from transformers import (
     AutoModelForCausalLM,
     AutoModelForSequenceClassification,
     AutoModelForTokenClassification,
+    AutoTokenizer,
     PreTrainedTokenizerFast,
     pipeline,
 )
-from transformers.utils import cached_file, logging
+from transformers.utils import logging
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
@@ -28,7 +30,8 @@ def load(kind, source):
 
 
 def encode(source, *texts, has_types=True):
-    tokenizer = PreTrainedTokenizerFast(tokenizer_file=cached_file(source, "tokenizer.json"))
+    file = os.path.isdir(source) and os.path.join(source, "tokenizer.json")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=file) if file else AutoTokenizer.from_pretrained(source)
     return tokenizer(*texts, return_tensors="pt", return_token_type_ids=has_types and len(texts) > 1)
 
 
@@ -77,8 +80,14 @@ def token_logits(source, text):
 
 
 def entities(source, texts):
+    """A row for each: the number of its text, its type as the number of its B- label, its code points, and its score."""
     find = pipeline("token-classification", source, aggregation_strategy="first")
-    return [[[one["entity_group"], one["start"], one["end"], float(one["score"])] for one in find(text)] for text in texts]
+    ids = find.model.config.label2id
+    return [
+        [index, ids[f"B-{one['entity_group']}"], one["start"], one["end"], float(one["score"])]
+        for index, text in enumerate(texts)
+        for one in find(text)
+    ]
 
 
 def sentence_embeddings(source, texts, request):

@@ -67,6 +67,11 @@ const all = [
   ...[
     { source: hub.GPT2, ask: "hidden_states", text: hub.GPT2_TEXT, stride: hub.GPT2_STRIDE },
     { source: hub.EMBEDDER, ask: "embeddings", texts: hub.TEXTS, pooling: "mean" },
+    { source: hub.EXPERTS, ask: "hidden_states", text: hub.EXPERTS_TEXT, stride: hub.EXPERTS_STRIDE },
+    { source: hub.MULTILINGUAL, ask: "sentence_embeddings", texts: hub.TEN_SCRIPTS, request: {} },
+    { source: hub.MPNET, ask: "sentence_embeddings", texts: hub.TEXTS, request: {} },
+    { source: hub.SENTIMENT, ask: "label_logits", inputs: hub.REVIEWS },
+    { source: hub.TAGGER, ask: "entities", texts: hub.NAMES },
     { source: hub.RERANKER, ask: "scores", query: QUERY, texts: hub.TEXTS },
   ].map((question) => ({ ...question, save: (rows) => hub.record(question.source, rows) })),
 ];

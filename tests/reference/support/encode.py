@@ -12,7 +12,8 @@ tokenizer.no_padding()
 
 def encode(request):
     tokenizer.encode_special_tokens = not request["parseSpecial"]
-    return tokenizer.encode(request["tokenize"], add_special_tokens=request["addSpecial"]).ids
+    encoding = tokenizer.encode(request["tokenize"], add_special_tokens=request["addSpecial"])
+    return {"ids": encoding.ids, "offsets": encoding.offsets}
 
 
 json.dump([encode(request) for request in json.load(sys.stdin)], sys.stdout)

@@ -7,6 +7,41 @@ export const GPT2 = "openai-community/gpt2";
 export const EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2";
 export const RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2";
 
+export const EXPERTS = "ibm-granite/granite-3.1-1b-a400m-instruct";
+export const MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+export const MPNET = "sentence-transformers/all-mpnet-base-v2";
+export const SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english";
+export const TAGGER = "dslim/bert-base-NER";
+
+export const TEN_SCRIPTS = [
+  "Le tisserand croise les fils à la main.",
+  "Ткач переплетает нити вручную.",
+  "Ο υφαντής πλέκει τα νήματα με το χέρι.",
+  "ينسج الحائك الخيوط بيده.",
+  "האורג שוזר את החוטים ביד.",
+  "बुनकर हाथ से धागे बुनता है।",
+  "ช่างทอผ้าสานเส้นด้ายด้วยมือ",
+  "织工用手编织丝线。",
+  "はたおりは ｶﾀｶﾀ とおとをたてます。",
+  "직공이 손으로 실을 엮는다.",
+];
+
+export const REVIEWS = [
+  "A lovely scarf, and so warm!",
+  "It frayed within a week.",
+  "It is a scarf.",
+  ["Soft?", "Hardly."],
+];
+
+export const NAMES = [
+  "Joseph Marie Jacquard showed his loom in Lyon, and IBM later borrowed its cards.",
+  "😀👩‍🦰 Zoë Müller flew from São Paulo to Kraków ✈️ for Société Générale.",
+  "Rene\u0301e Zellweger\u00a0met\u200b José García-López in 𝐌𝐚𝐲 near Zürich.",
+];
+
+export const EXPERTS_TEXT = PLAIN_TEXTS[2];
+export const EXPERTS_STRIDE = 4;
+
 export const TEXTS = [
   ...PLAIN_TEXTS,
   "Naïve café prices rose 12.5% in 東京 — didn't they?",

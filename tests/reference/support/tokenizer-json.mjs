@@ -1,5 +1,6 @@
-// Published tokenizer.json files, and the ids that the `tokenizers` library gives with them.
+// Published tokenizer.json files, and the ids and offsets that the `tokenizers` library gives with them.
 
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
@@ -51,6 +52,8 @@ const library = await kept("library-0.22.2", (folder) =>
 );
 
 const SPELLINGS = "<s> </s> <unk> <bos> <table> <think> <|endoftext|> <|im_end|> <|eot_id|> [SEP] [MASK] ▁▁".split(" ");
+/** The library's offsets leave out the marks that a letter takes in, and slip after a character that is dropped. */
+const PLAIN = new Set(randomTexts(200).map((text) => text.replace(/[\p{M}\p{C}\u1100-\u11ff\ufffd▁]/gu, "")));
 const REQUESTS = requestsFor([
   wikitext.slice(0, 50_000),
   "사랑 소리 Cafe\u0301 Kyo\u0304to",
@@ -58,12 +61,48 @@ const REQUESTS = requestsFor([
   `${"x".repeat(100)} ${"x".repeat(101)} a▁b`,
   `a${" ".repeat(40)}b${"\n".repeat(40)}\t\t c`,
   ...randomTexts(3000, { spellings: SPELLINGS }),
+  ...PLAIN,
 ]);
 
-function libraryIds(path) {
+/** The library's Unigram finds control tokens in a text even where it is told not to, and Weft does not. */
+const spellsControl = ({ tokenize, parseSpecial }) =>
+  !parseSpecial && /<(\/?s|unk|pad|mask)>/.test(tokenize.normalize("NFKC").replace(/\p{C}/gu, ""));
+
+/** Returns the requests, each with the library's `offsets`, in code points. */
+async function assertSameAsLibrary(model, path) {
+  const isUnigram = model.info.metadata["tokenizer.ggml.model"] === "t5";
+  const requests = REQUESTS.filter((request) => !(isUnigram && spellsControl(request)));
   const script = fileURLToPath(new URL("encode.py", import.meta.url));
-  const options = { input: JSON.stringify(REQUESTS), env: { ...process.env, PYTHONPATH: library } };
-  return JSON.parse(run(python, ["-B", script, path], options));
+  const options = { input: JSON.stringify(requests), env: { ...process.env, PYTHONPATH: library } };
+  const answers = JSON.parse(run(python, ["-B", script, path], options));
+  await assertSameIds(
+    model,
+    requests,
+    answers.map(({ ids }) => ids),
+  );
+  return requests.map((request, index) => ({ ...request, ...answers[index] }));
+}
+
+/** The library gives a space that it adds the first letter of its word. In Weft that has no text. */
+async function assertSameOffsets(model, requests) {
+  for (const { tokenize, addSpecial, parseSpecial, ids, offsets } of requests.filter(({ tokenize }) =>
+    PLAIN.has(tokenize),
+  )) {
+    const [spans, letters] = [await model.tokenizeWithOffsets(tokenize, { addSpecial, parseSpecial }), [...tokenize]];
+    const isSpace = async (token) => (await model.detokenize([token], { special: true })).trim() === "";
+    for (const [nth, { token, text }] of spans.entries()) {
+      assert.equal(token, ids[nth]);
+      if (
+        text.trim() !==
+        letters
+          .slice(...offsets[nth])
+          .join("")
+          .trim()
+      )
+        assert.ok(await isSpace(token), `token ${nth} of ${escape(tokenize)}`);
+    }
+    assert.equal(spans.length, ids.length);
+  }
 }
 
 /**
@@ -82,7 +121,7 @@ export async function assertAgrees(t, folder, vocabSize, { published, edit } = {
   }
   const checkpoint = await folderFor(t, files);
   const model = await loadFor(t, checkpoint);
-  await assertSameIds(model, REQUESTS, libraryIds(join(checkpoint, "tokenizer.json")));
+  await assertSameOffsets(model, await assertSameAsLibrary(model, join(checkpoint, "tokenizer.json")));
   if (!published) return;
   const { texts, ids } = publishedCases(published);
   await assertSameIds(
@@ -97,5 +136,5 @@ export async function assertGgufAgrees(t, source, folder, { edit } = {}) {
   const json = JSON.parse(await readFile(join(folder, "tokenizer.json")));
   edit?.(json);
   const edited = await folderFor(t, { "tokenizer.json": JSON.stringify(json) });
-  await assertSameIds(await loadFor(t, source), REQUESTS, libraryIds(join(edited, "tokenizer.json")));
+  await assertSameAsLibrary(await loadFor(t, source), join(edited, "tokenizer.json"));
 }

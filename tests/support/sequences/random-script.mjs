@@ -10,9 +10,9 @@ const IDS = times(SEQUENCES, (id) => id);
 /**
  * Each item of the script has a `call` and its `args`. It is then either `refused` with a code, cut short by an
  * `abort`, or succeeds; `ranges` are those of all sequences afterwards. A decode's `rows` list, for each flagged entry,
- * its sequences as they are just after it.
+ * its sequences as they are just after it. Without `edits`, sequences only grow and go back.
  */
-export function randomScript({ seed, length, contextSize, canRewind = true, canShift = canRewind }) {
+export function randomScript({ seed, length, contextSize, canRewind = true, canShift = canRewind, edits = true }) {
   const { int, pick } = seeded(seed);
   const oneIn = (n) => int(n) === 0;
   const saved = [];
@@ -63,7 +63,7 @@ export function randomScript({ seed, length, contextSize, canRewind = true, canS
   const abortedDecode = () => ({ ...decode(), abort: pick(["at once", "on first progress", "on last progress"]) });
 
   function remove(id) {
-    const span = pick([[], [positionIn(id)], [positionIn(id)], spanIn(id)]);
+    const span = pick([[], [positionIn(id)], [positionIn(id)], edits ? spanIn(id) : []]);
     return {
       call: "remove",
       args: [id, ...span],
@@ -72,7 +72,7 @@ export function randomScript({ seed, length, contextSize, canRewind = true, canS
   }
 
   function copy(id) {
-    const [target, span] = [pick(IDS), pick([[], [], [0, positionIn(id)], spanIn(id)])];
+    const [target, span] = [pick(IDS), pick([[], [], [0, positionIn(id)], edits ? spanIn(id) : []])];
     const outcome = only(target, () => part(id, model.slice(sequences[id], ...span)));
     return { call: "copy", args: [id, target, ...span], outcome };
   }
@@ -122,7 +122,15 @@ export function randomScript({ seed, length, contextSize, canRewind = true, canS
     return { call, args, outcome };
   }
 
-  const kinds = [...times(7, () => decode), abortedDecode, remove, remove, copy, copy, shift, shift];
+  const kinds = [
+    ...times(7, () => decode),
+    abortedDecode,
+    remove,
+    remove,
+    copy,
+    copy,
+    ...(edits ? [shift, shift] : []),
+  ];
   return times(length, () => {
     const { outcome, ...step } = pick(oneIn(5) ? [save, restore, restore, empty, invalid] : kinds)(pick(IDS));
     try {

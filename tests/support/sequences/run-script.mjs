@@ -25,8 +25,8 @@ async function replay(context, steps) {
 }
 
 /** The row of each sequence that the script reads, from a context that holds nothing else. */
-export async function soloRows(model, script) {
-  const context = await model.createContext();
+export async function soloRows(model, script, options) {
+  const context = await model.createContext(options);
   const rows = new Map();
   for (const sequence of script.flatMap((step) => step.rows?.flat() ?? [])) {
     rows.set(sequence, await replay(context, sequence.history));

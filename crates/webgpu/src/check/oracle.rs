@@ -18,7 +18,7 @@ use weft_core::backend::{
 };
 use weft_core::error::Result;
 use weft_core::pause::finish;
-use weft_core::plan::{Lookup, Op, Plan, Value, Weight};
+use weft_core::plan::{Lookup, Op, Plan, Scores, Value, Weight};
 use weft_quant::gpu_layout::PANEL;
 
 /// Seeded weights repeat after so many rows or numbers. No tile or stride of a kernel is a multiple of it.
@@ -172,6 +172,14 @@ impl Oracle<'_> {
         }
         self.known.push((value, rows.into()));
         self.expected(value)
+    }
+
+    /// Attention's answer is only worked out after the GPU has run, which needs these before.
+    pub fn seed_scores(&mut self, Scores { relative_bias, sinks, .. }: Scores) {
+        relative_bias
+            .into_iter()
+            .chain(sinks)
+            .for_each(|weight| _ = self.seed_vector(weight, None, &mut Job::default()));
     }
 
     /// `[row][PERIOD]`

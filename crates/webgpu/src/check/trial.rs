@@ -80,8 +80,9 @@ impl<'a> Trial<'a> {
         let mut oracle = self.seed(cpu, memory.as_ref());
         // The oracle seeds the weights on its way.
         for value in [&fused_op.prologue[..], &fused_op.cores, &fused_op.epilogue].concat() {
-            if !matches!(graph.op(value), Op::Attention { .. }) {
-                oracle.expected(value)?;
+            match *graph.op(value) {
+                Op::Attention { scores, .. } => oracle.seed_scores(scores),
+                _ => _ = oracle.expected(value)?,
             }
         }
         let squares = self.expect_squares(&mut oracle)?;

@@ -48,9 +48,9 @@ export const olmoe = variant(
 /** Its first two layers are dense. */
 export const lfm2Moe = variant(lfm2, ({ width }) => ({
   architecture: "lfm2moe",
-  settings: { ...expertSettings(width, 6, 2), leading_dense_block_count: 2, expert_gating_func: 2 },
+  settings: { ...expertSettings(width, 5, 2), leading_dense_block_count: 2, expert_gating_func: 2 },
   without: /^blk\.[2-5]\.ffn_(gate|up|down)/,
-  tensors: blocks(6, (layer) => (layer < 2 ? [] : [...experts(width, 6), part.bias("exp_probs_b", 6)])),
+  tensors: blocks(6, (layer) => (layer < 2 ? [] : [...experts(width, 5), part.bias("exp_probs_b", 5)])),
 }));
 
 /** The experts' inputs are large enough for the clamps to matter. */
