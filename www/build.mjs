@@ -7,6 +7,7 @@ import { build } from "esbuild";
 
 const PAGES = [
   { name: "chat", title: "Chat", file: "index.html" },
+  { name: "search", title: "Search", file: "search.html" },
   { name: "explorer", title: "Explorer", file: "explorer.html" },
   { name: "lab", title: "Lab", file: "lab.html" },
   { name: "benchmark", title: "Benchmark", file: "benchmark.html" },

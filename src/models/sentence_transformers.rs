@@ -50,9 +50,13 @@ impl SentenceTransformersConfig {
         let name = name.unwrap_or(&self.default_prompt_name);
         let found = self.prompts.iter().find(|(its_name, _)| its_name == name).map(|(_, text)| text.as_str());
         found.or(name.is_empty().then_some("")).ok_or_else(|| {
-            let names: Vec<_> = self.prompts.iter().map(|(name, _)| name).collect();
+            let names = self.prompt_names();
             error!(InvalidArgument, "prompt_name is \"{name:.100}\", but the model's prompts are {names:?}")
         })
+    }
+
+    pub fn prompt_names(&self) -> Vec<&str> {
+        self.prompts.iter().map(|(name, _)| name.as_str()).collect()
     }
 
     /// Lowercases a text for the tokenizer, if the model asks for that.

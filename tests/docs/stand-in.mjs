@@ -23,6 +23,8 @@ async function hubOf(file) {
 const HUBS = [
   [/^hf:cross-encoder\//, await hubOf(familyFile("bert-rank"))],
   [/^hf:sentence-transformers\//, await hubOf(familyFile("bert-mean"))],
+  [/^hf:distilbert\//, await hubOf(familyFile("roberta-labels"))],
+  [/^hf:dslim\//, await hubOf(familyFile("bert-tags"))],
   [/^hf:/, await hubOf(toolModelFile({ type: "Q8_0" }))],
 ];
 

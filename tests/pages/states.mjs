@@ -2,6 +2,7 @@
 
 import { ask, changeSettings, edit, send } from "../support/browser/chat-page.mjs";
 import {
+  asUpload,
   fileOf,
   hold,
   loadTiny,
@@ -12,7 +13,9 @@ import {
   release,
   tryAddress,
   tryFile,
+  until,
 } from "../support/browser/site.mjs";
+import { MODELS } from "../support/models/tiny-families.mjs";
 import { parrot, serve } from "./parrot.mjs";
 import { failWrites } from "./stored.mjs";
 
@@ -67,6 +70,22 @@ async function* chat(page) {
   yield "models";
 }
 
+async function* search(page) {
+  await tryFile(page, asUpload(MODELS["bert-mean"]()));
+  await tryFile(page, asUpload(MODELS["bert-rank"]()), { picker: "#reranker" });
+  await page.setInputFiles("[name=texts]", [
+    fileOf(
+      "a-file-with-a-rather-long-name-about-weaving.txt",
+      "The weft crosses the warp.\n\nينسج الحائك الخيوط بيده.",
+    ),
+    fileOf("picture.png", [0x89, 0x50, 0x4e, 0x47]),
+  ]);
+  await page.fill("#query", "weft");
+  await press(page, "Search");
+  await until(page, "#hits li");
+  yield "hits";
+}
+
 async function* explorer(page) {
   await page.fill("#text", "The weft crosses the warp, over and under.\nשלום עולם, Weft مرحبا بالعالم");
   await tryFile(page, parrot([" and", " so", " on"], { endless: true, trainedContext: 128 }));
@@ -104,7 +123,13 @@ async function* benchmark(page) {
   yield "report";
 }
 
-export const TOURS = { "/": chat, "/explorer.html": explorer, "/lab.html": lab, "/benchmark.html": benchmark };
+export const TOURS = {
+  "/": chat,
+  "/search.html": search,
+  "/explorer.html": explorer,
+  "/lab.html": lab,
+  "/benchmark.html": benchmark,
+};
 
 /** Shows a page as a phone of 320 px does, or as a desktop. */
 export async function viewAs(page, devtools, device) {

@@ -84,6 +84,8 @@ test("info and runtime describe what was loaded", async (t) => {
     endTokens: [257],
     canRewind: true,
     kind: "decoder",
+    labels: [],
+    promptNames: [],
     quantization: "F32",
   });
   const notes = ["Running on the CPU: there is no WebGPU here without npm's webgpu."];

@@ -59,19 +59,21 @@ async function kernelsOfPass({ Batch, model, spy, earlier, entries, before }) {
 }
 
 /** Each layer has one kernel that mixes tokens, so the distances between those are the layers' dispatches. */
-function assertFewDispatches(t, { kernels, compiled }) {
+function assertFewDispatches(t, { kernels, compiled }, most = 8) {
   const mixers = kernels.flatMap((name, index) => (["attention", "convolve"].includes(name) ? [index] : []));
   const perLayer = mixers.slice(1).map((index, nth) => index - mixers[nth]);
   t.diagnostic(`${perLayer.join(", ")} for the layers, and ${kernels.length} in all`);
   assert.ok(
-    perLayer.length > 0 && Math.max(...perLayer) <= 8 && kernels.length <= 8 * mixers.length + 8,
+    perLayer.length > 0 && Math.max(...perLayer) <= most && kernels.length <= most * mixers.length + 8,
     kernels.join(),
   );
   assert.equal(compiled, 0);
 }
 
 for (const [name, build] of Object.entries(MODELS)) {
-  test(`${name} matches the CPU, and generates in at most 8 dispatches a layer`, async (t) => {
+  // A router, its choice and the sum of the experts add three, and a shared expert two.
+  const most = { lfm2moe: 11, "gpt-oss": 11, "granitehybrid-moe": 13 }[name] ?? 8;
+  test(`${name} matches the CPU, and generates in at most ${most} dispatches a layer`, async (t) => {
     const [page, source] = [await site.page(t), await site.publish(build())];
     const [model, before] = [await page.load(source, "webgpu"), await page.run(({ spy }) => spy())];
     const rowsOf = (model) => page.run(decodeRows, { model, tokens: TOKENS, flags: FLAGS, ends: ENDS });
@@ -79,7 +81,7 @@ for (const [name, build] of Object.entries(MODELS)) {
     // So long a context is cut into parts, which takes a dispatch more.
     const pass = await page.run(kernelsOfPass, { model, earlier: 130, entries: 1, before });
     assert.ok(pass.kernels.includes("merge"));
-    assertFewDispatches(t, pass);
+    assertFewDispatches(t, pass, most);
     assertMeanDivergence(t, await rowsOf(await page.load(source, "cpu")), rows, 1e-4);
   });
 }

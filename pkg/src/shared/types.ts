@@ -48,6 +48,8 @@ export interface ModelInfo {
   readonly kind: "decoder" | "encoder" | "reranker" | "classifier" | "vocabulary";
   /** A classifier's labels, in the order of its logits. */
   readonly labels: readonly string[];
+  /** What an embedder takes as `prompt_name`. */
+  readonly promptNames: readonly string[];
   /** The weights' type as loaded, such as "Q4_K_M". "Q8_0+F16" names the layers' type and then the vocabulary's. */
   readonly quantization: string;
   /** What a prompt can hold. */

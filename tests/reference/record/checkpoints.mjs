@@ -72,6 +72,10 @@ const all = [
     { source: hub.MPNET, ask: "sentence_embeddings", texts: hub.TEXTS, request: {} },
     { source: hub.SENTIMENT, ask: "label_logits", inputs: hub.REVIEWS },
     { source: hub.TAGGER, ask: "entities", texts: hub.NAMES },
+    { source: hub.PYTHIA, ask: "logits", tokens: hub.PYTHIA_TOKENS, positions: [-1] },
+    { source: hub.MODERN_BERT, ask: "embeddings", texts: hub.TEXTS, pooling: "mean" },
+    { source: hub.MULTILINGUAL_RERANKER, ask: "scores", query: QUERY, texts: hub.TEN_SCRIPTS },
+    { source: hub.ENTAILMENT, ask: "label_logits", inputs: hub.REVIEWS },
     { source: hub.RERANKER, ask: "scores", query: QUERY, texts: hub.TEXTS },
   ].map((question) => ({ ...question, save: (rows) => hub.record(question.source, rows) })),
 ];

@@ -12,6 +12,10 @@ export const MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniL
 export const MPNET = "sentence-transformers/all-mpnet-base-v2";
 export const SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english";
 export const TAGGER = "dslim/bert-base-NER";
+export const PYTHIA = "EleutherAI/pythia-70m";
+export const MODERN_BERT = "answerdotai/ModernBERT-base";
+export const MULTILINGUAL_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
+export const ENTAILMENT = "cross-encoder/nli-MiniLM2-L6-H768";
 
 export const TEN_SCRIPTS = [
   "Le tisserand croise les fils à la main.",
@@ -38,6 +42,9 @@ export const NAMES = [
   "😀👩‍🦰 Zoë Müller flew from São Paulo to Kraków ✈️ for Société Générale.",
   "Rene\u0301e Zellweger\u00a0met\u200b José García-López in 𝐌𝐚𝐲 near Zürich.",
 ];
+
+/** Only the row after the last of these is recorded. */
+export const PYTHIA_TOKENS = [510, 359, 649, 6613, 2439, 253, 45645, 13, 285, 253];
 
 export const EXPERTS_TEXT = PLAIN_TEXTS[2];
 export const EXPERTS_STRIDE = 4;

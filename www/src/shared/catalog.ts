@@ -8,8 +8,8 @@ export interface Recommendation {
   blurb: string;
 }
 
-/** They are sorted by the size of their download, and none needs a sign-in. */
-export const RECOMMENDED: readonly Recommendation[] = [
+/** They are sorted by the size of their download. None in this file needs a sign-in. */
+export const CHAT_MODELS: readonly Recommendation[] = [
   {
     source: "hf:LiquidAI/LFM2.5-350M-GGUF:Q4_K_M",
     name: "LFM2.5 350M",
@@ -47,3 +47,35 @@ export const RECOMMENDED: readonly Recommendation[] = [
     blurb: "The largest here, for harder questions.",
   },
 ];
+
+export const EMBEDDERS: readonly Recommendation[] = [
+  {
+    source: "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    name: "Multilingual MiniLM",
+    bytes: 480e6,
+    blurb: "Fifty languages. Ask in one, and find another.",
+  },
+  {
+    source: "hf:sentence-transformers/all-MiniLM-L6-v2",
+    name: "MiniLM",
+    bytes: 91e6,
+    blurb: "Small and quick, for English.",
+  },
+];
+
+export const RERANKERS: readonly Recommendation[] = [
+  {
+    source: "hf:cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+    name: "mMARCO MiniLM",
+    bytes: 488e6,
+    blurb: "Trained on fourteen languages.",
+  },
+  {
+    source: "hf:cross-encoder/ms-marco-MiniLM-L6-v2",
+    name: "MS MARCO MiniLM",
+    bytes: 92e6,
+    blurb: "Small and quick, for English.",
+  },
+];
+
+export const RECOMMENDED = [...CHAT_MODELS, ...EMBEDDERS, ...RERANKERS];

@@ -1,7 +1,6 @@
 // The lists from which a model is chosen: the recommended ones, and those that are stored.
 
 import type { CachedModel } from "weft-llm";
-import { RECOMMENDED } from "./catalog.js";
 import { IconButton } from "./controls.js";
 import { size } from "./format.js";
 import type { ModelPicker } from "./model-picker.js";
@@ -12,7 +11,7 @@ import { isWhole, storedModels } from "./stored-models.js";
 export function RecommendedModels({ id, picker }: { id?: string; picker: ModelPicker }) {
   return (
     <div id={id} class="model-cards">
-      {RECOMMENDED.map(({ source, name, blurb, bytes }) => (
+      {picker.recommended.map(({ source, name, blurb, bytes }) => (
         <button class="model-card" title={source} onClick={() => void picker.load(source)}>
           <strong>{name}</strong>
           {isWhole(storedModels.find(source)) ? (

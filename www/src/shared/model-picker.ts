@@ -3,6 +3,7 @@
 import { batch, signal } from "@preact/signals";
 import { loadModel, type Model } from "weft-llm";
 import { Activity, type JobControls } from "./activity.js";
+import { CHAT_MODELS } from "./catalog.js";
 import { stopwatch } from "./format.js";
 import { findGpuAdapter } from "./gpu.js";
 import { cancelNotice, failureNotice, type LoadAttempt, mayBlameOptions, storageNotice } from "./load-notices.js";
@@ -46,7 +47,10 @@ export class ModelPicker {
   readonly #chooseAnother: Step = { label: "Choose another model", take: () => this.choose() };
 
   /** `mayReplace` is asked before a visitor's step takes the loaded model away. */
-  constructor(private readonly mayReplace: () => boolean = () => true) {}
+  constructor(
+    private readonly mayReplace: () => boolean = () => true,
+    readonly recommended = CHAT_MODELS,
+  ) {}
 
   /** A listener hears of a new model, or of none, before the old one is disposed of. So it can stop its work first. */
   onChange(listener: (loaded: LoadedModel | undefined) => void): void {
