@@ -14,6 +14,8 @@ const site = await openSite();
 const MODELS = {
   llama: await site.publish(tinyModel({ type: "Q4_0", layers: 1, tied: false })),
   qwen35: await site.publish(FAMILIES.qwen35()),
+  granite: await site.publish(FAMILIES["granitehybrid-moe"]()),
+  gemma2: await site.publish(FAMILIES.gemma2()),
 };
 const PACKED = { prefers: "packedDot" };
 
@@ -46,11 +48,16 @@ const FAULTS = {
   quantize: ["quantize(id.y, id.x);", "quantize(min(id.y, 68u), id.x);", { ...PACKED, stays: true }],
   kv_cache: ["vec4u(0xffffe000u)", "vec4u(0xffff0000u)"],
   store: ["id.x < arguments.heads * OCTETS", "id.x + 1u < arguments.heads * OCTETS"],
-  shift: ["values[destination] = values[source];", ""],
+  shift: ["values[destination + octet] = values[source + octet];", ""],
   attention: ["totals *= fade;", ""],
   merge: ["total += fade * softmax.y;", "total += softmax.y;"],
   convolve: ["newer = older;", "", { model: "qwen35" }],
-  delta_rule: ["small < 0.05", "small < 0.9", { model: "qwen35" }],
+  delta_rule: ["* softplus(", "* 1.01 * softplus(", { model: "qwen35" }],
+  selective_scan: ["let fade = exp(", "let fade = 0.99 * exp(", { model: "granite" }],
+  route: ["factor /= sum;", "factor /= 1.001 * sum;", { model: "granite" }],
+  gather: ["row < header.rows; row += 64u", "row < header.rows; row += 128u", { model: "granite" }],
+  experts: ["let slot = member % USED;", "let slot = 0u;", { model: "granite" }],
+  scores: ["hyperbolic_tangent(scores / ", "hyperbolic_tangent(1.05 * scores / ", { model: "gemma2" }],
   candidates: ["return sum(total);", "return 1.001 * sum(total);"],
   noise: ["return -log(2 * z * series);", "return -log(2 * z * series) / 2;"],
   samplers: ["count += u32(results[", "count += 0 * u32(results["],

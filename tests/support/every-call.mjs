@@ -60,6 +60,7 @@ export const CONTEXT_CALLS = {
 export const DECODER_CALLS = {
   tokenize: (model, seed, size) => model.tokenize(textOf(600 * size, seed)),
   "tokenize, on one word": (model, seed, size) => model.tokenize(capitals(600 * size, seed)),
+  tokenizeWithOffsets: (model, seed, size) => model.tokenizeWithOffsets(textOf(100 * size, seed)),
   detokenize: (model, seed, size) => model.detokenize(someTokens(600 * size, seed)),
   tokenizeChat: (model, seed, size) => model.tokenizeChat(times(size, () => user(textOf(50, seed)))),
   tokenEmbeddings: (model, seed, size) => model.tokenEmbeddings(someTokens(30 * size, seed)),

@@ -206,6 +206,17 @@ test("embeddings of a decoder and of an encoder", async () => {
   await assertSameOnBoth(await loadBoth(MODELS["bert-mean"]()), embed);
 });
 
+for (const name of ["mpnet", "nomic-bert-moe", "modern-bert", "gemma-embedding"]) {
+  test(`embeddings of ${name}`, async () => assertSameOnBoth(await loadBoth(MODELS[name]()), embed));
+}
+
+test("labels of texts and of tokens", async () => {
+  await assertSameOnBoth(await loadBoth(MODELS["distilbert-labels"]()), ({ model }) =>
+    model.classify(["a", ["b", "c"]]),
+  );
+  await assertSameOnBoth(await loadBoth(MODELS["bert-tags"]()), ({ model }) => model.classifyTokens("a b c"));
+});
+
 test("reranking", async () =>
   assertSameOnBoth(await loadBoth(MODELS["bert-rank"]()), ({ model }) => model.rerank("hello", ["the", "and hello"])));
 

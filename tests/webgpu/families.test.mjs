@@ -71,8 +71,8 @@ function assertFewDispatches(t, { kernels, compiled }, most = 8) {
 }
 
 for (const [name, build] of Object.entries(MODELS)) {
-  // A router, its choice and the sum of the experts add three, and a shared expert two.
-  const most = { lfm2moe: 11, "gpt-oss": 11, "granitehybrid-moe": 13 }[name] ?? 8;
+  // A router, its choice and the sum of the experts each take one, and a shared expert two.
+  const most = { lfm2moe: 9, "gpt-oss": 9, "granitehybrid-moe": 11 }[name] ?? 8;
   test(`${name} matches the CPU, and generates in at most ${most} dispatches a layer`, async (t) => {
     const [page, source] = [await site.page(t), await site.publish(build())];
     const [model, before] = [await page.load(source, "webgpu"), await page.run(({ spy }) => spy())];
