@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Batch } from "weft-llm";
 import { weftError } from "../support/assertions.mjs";
-import { CONTEXT_CALLS, DECODER_CALLS, rerank } from "../support/every-call.mjs";
+import { classify, classifyTokens, CONTEXT_CALLS, DECODER_CALLS, rerank } from "../support/every-call.mjs";
 import { loadCramped } from "../support/heap.mjs";
 import { familyFile, RERANKERS } from "../support/models/tiny-families.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
@@ -65,6 +65,8 @@ const MODELS = {
   "a recurrent decoder": [familyFile("qwen35"), pick("chat", "save and restore", "score")],
   "an encoder": [familyFile("bert-mean"), pick("embeddings")],
   "a reranker": [familyFile(reranker), { rerank }],
+  "a classifier": [familyFile("roberta-labels"), { classify }],
+  "a tagger": [familyFile("bert-tags"), { classifyTokens }],
 };
 
 for (const [kind, [file, calls]] of Object.entries(MODELS)) {

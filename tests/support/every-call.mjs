@@ -108,3 +108,7 @@ export const rerank = (model, seed, size) =>
     "hello",
     times(size, (index) => textOf(20, seed + index)),
   );
+
+export const classify = (model, seed, size) =>
+  model.classify(times(size, (index) => ["hello", textOf(20, seed + index)]));
+export const classifyTokens = (model, seed, size) => model.classifyTokens(textOf(20 * size, seed));

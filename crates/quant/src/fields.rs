@@ -1,6 +1,6 @@
 //! The ways in which file blocks pack their scales and codes. A *run* is 16 columns.
 
-use crate::codebook::entries;
+use crate::codebook::IQ3_S;
 use crate::scheme::RowScales;
 use crate::simd::*;
 use half::f16;
@@ -97,7 +97,7 @@ pub fn seven_bit_signs(block: &[u8], at: usize, run: usize) -> [u8; 2] {
 /// The codes of a run of IQ3: the digits of four points of its grid, plus 8 for a minus.
 #[inline(always)]
 pub fn signed_fours(point_of: impl Fn(usize) -> usize, signs: [u8; 2]) -> v128 {
-    let points = &entries().fours;
+    let points = IQ3_S.entries().as_chunks::<4>().0;
     v128_or(bytemuck::cast::<[_; 4], _>(from_fn(|nth| points[point_of(nth)])), spread_bits(signs, 8))
 }
 

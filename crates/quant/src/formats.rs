@@ -34,8 +34,9 @@ const fn iq1() -> Scheme {
     Scheme { codebook: Some(codebook::IQ1), nibble_gain: Some(0.25), ..nested(0, 9, 16) }
 }
 
+/// IQ2_XXS has a scale for 32 columns, but the kernels' 16-bit sums only hold the products of 16.
 const fn iq2(codebook: Codebook) -> Scheme {
-    // The kernel puts a sign where it takes the fewest shifts, and so adds 4 or 8.
+    // The CPU's kernel saves shifts by adding 4 for some of the signs.
     let levels = [8, 25, 43, 0, -8, -25, -43, 0, -8, -25, -43, 0, 0, 0, 0, 0];
     Scheme { codebook: Some(codebook), nibble_gain: Some(0.25), ..with_levels(levels, nested(1, 43, 16)) }
 }
@@ -65,7 +66,7 @@ macro_rules! formats {
         scale_offsets: $scale_offsets:expr,
         scales: $scales:expr,
         codes: $codes:expr,
-        $(index: |$eighth:ident| $index:expr,)?
+        $(index: |$entry:ident| $index:expr,)?
     })+) => {
         $(
             pub struct $name;
@@ -88,7 +89,7 @@ macro_rules! formats {
 
                 $(
                     #[inline(always)]
-                    fn file_index($block: &[u8], $eighth: usize) -> usize {
+                    fn file_index($block: &[u8], $entry: usize) -> usize {
                         $index
                     }
                 )?
@@ -221,28 +222,29 @@ formats! {
         codes: spread_bits(seven_bit_signs(block, 6 + run / 2 * 8, run), 1),
         index: |eighth| block[2 + eighth / 4 * 8 + eighth % 4].into(),
     }
-    IQ2_XS like IQ2_XXS: iq2(codebook::IQ2_XS), |block, run| {
+    IQ2_XS: iq2(codebook::IQ2_XS), |block, run| {
         scale_offsets: [0],
         scales: grouped(half(block, 0), |group| nibble(block, 66, group)),
         codes: spread_bits([3, 5].map(|at| with_parity(block[at + 4 * run] >> 1)), 1),
         index: |eighth| word(block, 2 + 2 * eighth) & 511,
     }
-    IQ2_S like IQ2_XXS: iq2(codebook::IQ2_S), |block, run| {
+    IQ2_S like IQ2_XS: iq2(codebook::IQ2_S), |block, run| {
         scale_offsets: [0],
         scales: grouped(half(block, 0), |group| nibble(block, 74, group)),
         codes: spread_bits(pair(block, 34 + 2 * run), 1),
         index: |eighth| usize::from(block[2 + eighth]) | usize::from(block[66 + eighth / 4] >> (eighth % 4 * 2) & 3) << 8,
     }
-    IQ3_XXS: iq3(31), |block, run| {
+    IQ3_XXS: Scheme { bits: 1, codebook: Some(codebook::IQ3_XXS), ..iq3(31) }, |block, run| {
         scale_offsets: [0],
         scales: grouped(half(block, 0), |group| nibble(block, 69 + group % 8 * 4, 1)),
-        codes: signed_fours(|nth| block[2 + 4 * run + nth].into(), seven_bit_signs(block, 66 + run / 2 * 4, run)),
+        codes: spread_bits(seven_bit_signs(block, 66 + run / 2 * 4, run), 1),
+        index: |fourth| block[2 + fourth].into(),
     }
-    IQ3_S like IQ3_XXS: iq3(30), |block, run| {
+    IQ3_S: iq3(30), |block, run| {
         scale_offsets: [0],
         scales: grouped(half(block, 0), |group| nibble(block, 106, group % 8)),
         codes: signed_fours(
-            |nth| 256 + usize::from(block[2 + 4 * run + nth]) + 256 * (nibble(block, 66, run) >> nth & 1),
+            |nth| usize::from(block[2 + 4 * run + nth]) + 256 * (nibble(block, 66, run) >> nth & 1),
             pair(block, 74 + 2 * run),
         ),
     }

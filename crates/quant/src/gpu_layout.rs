@@ -2,8 +2,8 @@
 //!
 //! A row becomes 32-bit words: the codes of all its blocks, then their scales, then the floats of nested scales. A
 //! block's codes are split into a low and a high *plane* of 1, 2, 4 or 8 bits, so that a shift and a mask bring out
-//! four of them, one to a byte. Float types stay as they are. With a codebook, a block has a word with the low bytes of its
-//! four indices, and then its signs. The high bits of the indices follow its scales, and the codebook comes before the rows.
+//! four of them, one to a byte. Float types stay as they are. With a codebook, a block has the low bytes of its four or
+//! eight indices, and then its signs. The high bits of the indices follow its scales, and the codebook comes before the rows.
 //!
 //! A *panel* of 16 rows is interleaved word by word, as `[word][row]`. So one aligned load gives the same word of a
 //! *quad* of four rows, and four threads read 64 consecutive bytes.
@@ -51,7 +51,7 @@ impl GpuLayout {
 
     /// What comes before the first panel.
     pub fn codebook(&self) -> &'static [u8] {
-        self.scheme.and_then(|scheme| scheme.codebook).map_or(&[], |codebook| codebook.own_entries().as_flattened())
+        self.scheme.and_then(|scheme| scheme.codebook).map_or(&[], |codebook| codebook.entries())
     }
 
     /// The byte at which a panel starts.
@@ -97,8 +97,13 @@ impl GpuLayout {
     }
 }
 
+/// The words of a block that hold the low bytes of its indices.
+pub const fn index_words(scheme: Scheme) -> usize {
+    if let Some(codebook) = scheme.codebook { codebook.indices_per_block() / 4 } else { 0 }
+}
+
 const fn words_per_block(scheme: Scheme) -> usize {
-    scheme.bits + scheme.codebook.is_some() as usize
+    index_words(scheme) + scheme.bits
 }
 
 /// How many of a code's bits lie in the low plane.
@@ -139,14 +144,14 @@ fn pack<F: BlockFormat>(layout: &GpuLayout, row: &[u8], words: &mut [u32]) {
                 own = nested_scales(scheme, &scales, inner);
             }
             if let Some(codebook) = scheme.codebook {
-                for nth in 0..4 {
-                    let entry = F::file_index(file_block, 4 * inner + nth) as u32;
-                    words[first] |= (entry & 255) << (8 * nth);
+                for nth in 0..codebook.indices_per_block() {
+                    let entry = F::file_index(file_block, codebook.indices_per_block() * inner + nth) as u32;
+                    words[first + nth / 4] |= (entry & 255) << (nth % 4 * 8);
                     own |= entry >> 8 << (8 + nth * (codebook.index_bits() - 8));
                 }
             }
             if scheme.bits > 0 {
-                let planes = first + usize::from(scheme.codebook.is_some());
+                let planes = first + index_words(scheme);
                 split_into_planes(scheme.bits, codes, &mut words[planes..][..scheme.bits]);
             }
             if scale_bits(scheme) > 0 {

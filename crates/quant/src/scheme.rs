@@ -19,7 +19,7 @@ pub struct Scheme {
     pub zero: i16,
     /// If there is a table, the stored codes are indices into it, and it holds the real, eight-bit codes.
     pub table: Option<[u8; 16]>,
-    /// If there is a codebook, eight columns take their codes from one of its entries. A sign adds 4 to its column's.
+    /// If there is a codebook, each of its entries gives several columns their codes. A sign adds 8 to its column's.
     pub codebook: Option<Codebook>,
     /// How many columns share a scale.
     pub group: usize,
@@ -72,8 +72,8 @@ pub trait BlockFormat: Sized {
     /// The stored codes of columns `16 * run` to `16 * run + 15`, one to a byte.
     fn file_codes(file_block: &[u8], run: usize) -> v128;
 
-    /// The entry of its codebook for columns `8 * eighth` to `8 * eighth + 7`.
-    fn file_index(_file_block: &[u8], _eighth: usize) -> usize {
+    /// The entry of its codebook that comes `nth` in the file block.
+    fn file_index(_file_block: &[u8], _nth: usize) -> usize {
         unreachable!("it has no codebook")
     }
 }

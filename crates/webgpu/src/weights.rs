@@ -11,7 +11,7 @@ use weft_core::backend::WeightShape;
 use weft_core::error::Result;
 use weft_core::plan::Weight;
 use weft_quant::BLOCK;
-use weft_quant::gpu_layout::{GpuLayout, PANEL, low_bits, scale_bits};
+use weft_quant::gpu_layout::{GpuLayout, PANEL, index_words, low_bits, scale_bits};
 
 /// Keeps a mat-vec's grid within the 65,535 workgroups that a dimension may have, even for four smaller matrices at once.
 const MAX_PIECE_PANELS: u64 = 1 << 14;
@@ -68,6 +68,7 @@ impl GpuMatrix {
             low_bits => low_bits(bits),
             zero => if is_signed { 0 } else { scheme.zero },
             levels => scheme.table.map(|table| bytemuck::cast::<_, [u32; 4]>(table).map(|word| word ^ flipped).to_vec()),
+            index_words => index_words(scheme),
             high_bits => scheme.codebook.map(|codebook| codebook.index_bits() - 8),
             nibble_gain => scheme.nibble_gain,
             blocks_per_strip => scheme.blocks_per_strip(),

@@ -44,7 +44,7 @@ function HitView({ hit: { file, line, text, similarity, place, relevance } }: { 
       <p dir={directionOf(text)}>{text}</p>
       <small>
         <cite>
-          <bdi>{file}</bdi>, line {line}
+          <bdi dir="ltr">{file}</bdi>, line {line}
         </cite>{" "}
         · {relevance === undefined ? scores : `relevance ${relevance.toFixed(2)} · ${scores}, place ${place}`}
       </small>

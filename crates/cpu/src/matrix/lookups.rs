@@ -1,55 +1,73 @@
-//! The blocks of a scheme with a codebook. After any signs, a block has 16 indices, `[eighth][row]`, bit after bit.
+//! The blocks of a scheme with a codebook. After any signs, a block has its indices, bit after bit.
 //!
 //! ```text
-//! IQ2   | signs: bit n of each byte belongs to vector n of the codes | 16 indices of 11 bits |   16 + 22 bytes
-//! IQ1   | 16 indices of 12 bits |                                                                     24 bytes
+//! IQ1            | 16 indices of 12 bits: [columns / 8][row] |                            24 bytes
+//! IQ2_XXS        | signs | 16 indices of 8 bits |                                    16 + 16 bytes
+//! IQ2_XS, IQ2_S  | signs | 16 indices of 11 bits |                                   16 + 22 bytes
+//! IQ3_XXS        | signs | 32 indices of 8 bits: [columns / 4][row] |                16 + 32 bytes
+//!
+//! signs          bit n of each byte belongs to vector n of the codes
 //! ```
 
 use super::packing::{BlockCodes, Packed, Unpacker};
 use crate::simd::*;
+use bytemuck::{Pod, pod_read_unaligned};
 use weft_quant::BlockFormat;
 
 pub fn pack_indices<F: BlockFormat>(rows: [&[u8]; 4], strip: &mut [u8]) {
     let codebook = F::SCHEME.codebook.expect("it has one");
-    let (family, blocks) = (codebook.family(), &mut strip[F::STRIP.scales_bytes()..]);
-    let bits = family.index_bits();
-    for (block, out) in blocks.chunks_exact_mut(F::STRIP.codes_bytes()).enumerate() {
-        for (half, out) in out[16 * F::SCHEME.bits..].chunks_exact_mut(bits).enumerate() {
-            let index = |nth: usize| {
-                F::file_index(rows[nth % 4], 4 * block + 2 * half + nth / 4) + codebook.first - family.first
-            };
-            let eight = (0..8).fold(0, |all, nth| all | (index(nth) as u128) << (nth * bits));
-            out.copy_from_slice(&eight.to_le_bytes()[..bits]);
-        }
+    let (bits, blocks) = (codebook.family().index_bits(), &mut strip[F::STRIP.scales_bytes()..]);
+    let indices = blocks.chunks_exact_mut(F::STRIP.codes_bytes()).map(|block| &mut block[16 * F::SCHEME.bits..]);
+    for (pair, out) in indices.flat_map(|bytes| bytes.chunks_exact_mut(bits)).enumerate() {
+        let index = |nth: usize| F::file_index(rows[nth % 4], 2 * pair + nth / 4) + codebook.first_in_family();
+        let eight = (0..8).fold(0, |all, nth| all | (index(nth) as u128) << (nth * bits));
+        out.copy_from_slice(&eight.to_le_bytes()[..bits]);
     }
 }
 
-/// The codes of one row's eighth.
+/// The entry for one row of a block, `nth` from its first column.
 #[inline(always)]
-fn entry<P: Packed>(unpacker: &Unpacker, stored: &[u8], nth: usize) -> u64 {
-    let len = unpacker.entries.len();
-    let bit = 128 * P::SCHEME.bits + nth * len.ilog2() as usize;
-    let at = (bit / 8).min(stored.len() - 4);
-    let bits: u32 = bytemuck::pod_read_unaligned(&stored[at..at + 4]);
-    u64::from_le_bytes(unpacker.entries[(bits as usize >> (bit - 8 * at)) % len])
+fn entry<P: Packed, Entry: Pod>(unpacker: &Unpacker, stored: &[u8], nth: usize, row: usize) -> Entry {
+    let bits = const { if let Some(codebook) = P::SCHEME.codebook { codebook.family().index_bits() } else { 0 } };
+    let bit = 128 * P::SCHEME.bits + (4 * nth + row) * bits;
+    let index = if bits == 8 {
+        usize::from(stored[bit / 8])
+    } else {
+        let at = (bit / 8).min(P::STRIP.codes_bytes() - 4);
+        (pod_read_unaligned::<u32>(&stored[at..at + 4]) as usize >> (bit - 8 * at)) % (1 << bits)
+    };
+    let entries = &unpacker.entries[..size_of::<Entry>() << bits];
+    pod_read_unaligned(&entries[index * size_of::<Entry>()..][..size_of::<Entry>()])
 }
 
 #[inline(always)]
 pub fn unpack_block<P: Packed>(unpacker: &Unpacker, stored: &[u8]) -> BlockCodes {
-    let mut codes = [ZERO; 8];
-    unroll!(EIGHTH in [0, 1, 2, 3] {
-        let even = u64x2(entry::<P>(unpacker, stored, 4 * EIGHTH), entry::<P>(unpacker, stored, 4 * EIGHTH + 2));
-        let odd = u64x2(entry::<P>(unpacker, stored, 4 * EIGHTH + 1), entry::<P>(unpacker, stored, 4 * EIGHTH + 3));
-        let mut pair = [i32x4_shuffle::<0, 5, 2, 7>(even, odd), i32x4_shuffle::<0, 5, 2, 7>(odd, even)];
-        if P::SCHEME.bits > 0 {
-            // One shift serves both vectors, since the table takes either bit 2 or bit 3 for a minus.
-            let signs = load(stored, 0);
-            let signs = if EIGHTH == 0 { i16x8_shl(signs, 2) } else { u16x8_shr(signs, (2 * EIGHTH as u32).saturating_sub(2)) };
-            unroll!(NTH in [0, 1] {
-                pair[NTH] = look_up(unpacker.table, v128_or(pair[NTH], v128_and(signs, unpacker.masks[4 << NTH])));
-            });
+    let (has_fours, mut codes) =
+        (const { matches!(P::SCHEME.codebook, Some(codebook) if codebook.columns == 4) }, [ZERO; 8]);
+    unroll!(CODE in [0, 1, 2, 3, 4, 5, 6, 7] {
+        let (eighth, own, other) = (CODE / 2, CODE % 2, 1 - CODE % 2);
+        macro_rules! entry {
+            ($nth:expr, $row:expr) => { entry::<P, _>(unpacker, stored, $nth, $row) };
         }
-        [codes[2 * EIGHTH], codes[2 * EIGHTH + 1]] = pair;
+        codes[CODE] = if has_fours {
+            let (low, high) = (2 * eighth, 2 * eighth + 1);
+            u32x4(entry!(low, own), entry!(high, other), entry!(low, own + 2), entry!(high, other + 2))
+        } else {
+            let rows = [u64x2(entry!(eighth, 0), entry!(eighth, 2)), u64x2(entry!(eighth, 1), entry!(eighth, 3))];
+            i32x4_shuffle::<0, 5, 2, 7>(rows[own], rows[other])
+        };
+        if P::SCHEME.bits > 0 {
+            // IQ2's table also takes bit 2 for a minus, so one shift serves two vectors.
+            let (signs, bit) = (load(stored, 0), if has_fours { 3 } else { 2 + own as u32 });
+            let signs = i16x8_shl(u16x8_shr(signs, (CODE as u32).saturating_sub(bit)), bit.saturating_sub(CODE as u32));
+            codes[CODE] = look_up(unpacker.table, v128_or(codes[CODE], v128_and(signs, unpacker.masks[1 << bit])));
+        }
     });
     codes
+}
+
+/// Where several tokens share its cost, one copy of the lookups serves all kernels.
+#[inline(never)]
+pub fn unpack_shared_block<P: Packed>(unpacker: &Unpacker, stored: &[u8]) -> BlockCodes {
+    unpack_block::<P>(unpacker, &stored[..P::STRIP.codes_bytes()])
 }

@@ -1,12 +1,12 @@
 //! Rounds activations to eight bits, and lays them out in the order in which a quantised kernel reads them.
 //!
-//! The activations under one strip of weights share a scale: 32 of them, or 256 in a K-quant, as in llama.cpp. An
+//! The activations under one *span* of weights share a scale: mostly 32 of them, but 256 in a K-quant, as in llama.cpp. An
 //! *operand* is all that a kernel needs of one token for one tile of weights. Its parts are whole vectors, which V8 loads
 //! with one instruction where a splat takes two.
 //!
 //! ```text
 //! prepared   [run][strip] | tile 0: [token][operand] | tile 1: ... | [token][trailer], if nested
-//! operand    | activations | each group's start, if there is a zero point | scale and sum, unless nested |
+//! operand    | activations | each group's start, if there is a zero point | scale and sum, unless the trailer has them |
 //! trailer    | scale | the sums of two groups to each vector, if there are mins |
 //! ```
 
@@ -49,11 +49,12 @@ impl<P: Packed, D: Dot> Layout<P, D> {
     /// The zero points of even and of odd columns, as the dot product reads their codes.
     const ZEROS: [i16; 2] = [P::SCHEME.zero - 128 * D::SIGNED[0] as i16, P::SCHEME.zero - 128 * D::SIGNED[1] as i16];
     pub const HAS_START: bool = !matches!(Self::ZEROS, [0, 0]);
+    pub const HAS_SCALE: bool = !P::SCHEME.nested || P::SPAN < P::COLUMNS;
 
     pub const START: usize = Self::COLUMNS / 8 * size_of::<D::Activations>() / size_of::<v128>();
     pub const SCALE: usize = Self::START + Self::HAS_START as usize * Self::GROUPS_IN_TILE;
     pub const SUM: usize = Self::SCALE + 1;
-    pub const OPERAND: usize = if P::SCHEME.nested { Self::SCALE } else { Self::SUM + P::SCHEME.has_min as usize };
+    pub const OPERAND: usize = if Self::HAS_SCALE { Self::SUM + P::SCHEME.has_min as usize } else { Self::SCALE };
     pub const TRAILER: usize = P::SCHEME.nested as usize * (1 + P::SCHEME.has_min as usize * P::GROUPS / 2);
     /// All of one token for one strip.
     pub const STRIP: usize = Self::TILES * Self::OPERAND + Self::TRAILER;
@@ -86,11 +87,7 @@ pub fn prepare<'a, P: Packed, D: Dot>(
 fn quantize<P: Packed, D: Dot>(floats: &[v128], out: &mut [v128], token: usize, stride: usize) {
     let mut rotated = [ZERO; LONGEST_STRIP / 4];
     let floats = P::rotate(floats, &mut rotated);
-    let largest = largest_magnitude(floats.iter().copied());
-    let (scale, inverse) = (largest / 127.0, if largest > 1e-30 { 127.0 / largest } else { 0.0 });
-    let (inverse, rounder) = (f32x4_splat(inverse), f32x4_splat(ROUNDER));
-    let round = |x| i32x4_sub(f32x4_add(f32x4_mul(x, inverse), rounder), rounder);
-
+    let (mut scale, mut inverse, rounder) = (0.0, ZERO, f32x4_splat(ROUNDER));
     let (operands, trailers) = out.split_at_mut(stride * Layout::<P, D>::TILES * Layout::<P, D>::OPERAND);
     let trailer = &mut trailers[token * Layout::<P, D>::TRAILER..][..Layout::<P, D>::TRAILER];
     let operand_of = |column: usize| {
@@ -98,9 +95,14 @@ fn quantize<P: Packed, D: Dot>(floats: &[v128], out: &mut [v128], token: usize, 
         start..start + Layout::<P, D>::OPERAND
     };
     let mut previous_sum = 0;
-    for (group, floats) in floats.chunks_exact(P::SCHEME.group / 4).enumerate() {
+    for (group, own) in floats.chunks_exact(P::SCHEME.group / 4).enumerate() {
         let (first, mut sums, mut magnitudes) = (group * P::SCHEME.group, ZERO, ZERO);
-        for (column, &[low, high]) in (first..).step_by(8).zip(floats.as_chunks().0) {
+        if first.is_multiple_of(P::SPAN) {
+            let largest = largest_magnitude(floats[first / 4..][..P::SPAN / 4].iter().copied());
+            (scale, inverse) = (largest / 127.0, f32x4_splat(if largest > 1e-30 { 127.0 / largest } else { 0.0 }));
+        }
+        let round = |x| i32x4_sub(f32x4_add(f32x4_mul(x, inverse), rounder), rounder);
+        for (column, &[low, high]) in (first..).step_by(8).zip(own.as_chunks().0) {
             let (low, high) = (round(low), round(high));
             let words = i16x8_narrow_i32x4(low, high);
             let activations = cast_slice_mut(&mut operands[operand_of(column)][..Layout::<P, D>::START]);
@@ -113,8 +115,8 @@ fn quantize<P: Packed, D: Dot>(floats: &[v128], out: &mut [v128], token: usize, 
             let start = Layout::<P, D>::START + group % Layout::<P, D>::GROUPS_IN_TILE;
             operands[operand_of(first)][start] = D::start(P::zero_point_shares(sums, Layout::<P, D>::ZEROS));
         }
-        if !P::SCHEME.nested {
-            let last = &mut operands[operand_of(P::COLUMNS - 1)];
+        if Layout::<P, D>::HAS_SCALE {
+            let last = &mut operands[operand_of(first + P::SCHEME.group - 1)];
             last[Layout::<P, D>::SCALE] = f32x4_splat(scale * (P::GAIN * P::REBIAS));
             if P::SCHEME.has_min {
                 last[Layout::<P, D>::SUM] = f32x4_splat(scale * P::factor_of_min(sum, magnitudes));
@@ -125,6 +127,6 @@ fn quantize<P: Packed, D: Dot>(floats: &[v128], out: &mut [v128], token: usize, 
         previous_sum = sum;
     }
     if P::SCHEME.nested {
-        trailer[0] = f32x4_splat(scale);
+        trailer[0] = f32x4_splat(if Layout::<P, D>::HAS_SCALE { 1.0 } else { scale });
     }
 }

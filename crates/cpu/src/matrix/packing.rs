@@ -26,7 +26,7 @@ pub struct Unpacker {
     pub masks: &'static [v128; 256],
     pub table: v128,
     /// Empty unless the scheme has a codebook.
-    pub entries: &'static [[u8; 8]],
+    pub entries: &'static [u8],
     pub halves: F16Reader,
 }
 
@@ -92,7 +92,8 @@ impl Strip {
 
     /// The codes of one block.
     pub const fn codes_bytes(self) -> usize {
-        16 * self.0.bits + if let Some(codebook) = self.0.codebook { 2 * codebook.family().index_bits() } else { 0 }
+        let Some(codebook) = self.0.codebook else { return 16 * self.0.bits };
+        16 * self.0.bits + 4 * codebook.indices_per_block() * codebook.family().index_bits() / 8
     }
 
     pub const fn strip_bytes(self) -> usize {
@@ -149,6 +150,8 @@ pub trait Packed: Sized {
     /// The columns and the groups in a strip.
     const COLUMNS: usize = Self::SCHEME.blocks_per_strip() * BLOCK;
     const GROUPS: usize = Self::COLUMNS / Self::SCHEME.group;
+    /// The columns whose activations share a scale. The IQ types' large codes would magnify the error of 256.
+    const SPAN: usize = if Self::SCHEME.nibble_gain.is_some() { BLOCK } else { Self::COLUMNS };
     /// Whether the products of half a group always add up to less than 2¹⁵.
     const HALVES_FIT: bool = Self::SCHEME.group / 2 * 127 * Self::SCHEME.largest_level() < 1 << 15;
     /// A factor on all scales.
@@ -180,7 +183,8 @@ pub trait Packed: Sized {
 
     #[inline(always)]
     fn unpacker(table: [u8; 16]) -> Unpacker {
-        let entries = Self::SCHEME.codebook.map_or(&[][..], |codebook| codebook.family().own_entries());
+        let family = const { if let Some(codebook) = Self::SCHEME.codebook { Some(codebook.family()) } else { None } };
+        let entries = if let Some(family) = family { family.entries() } else { &[] };
         Unpacker { masks: hoisted(&BYTE_MASKS), table: bytemuck::cast(table), entries, halves: F16Reader::new() }
     }
 
@@ -192,6 +196,16 @@ pub trait Packed: Sized {
             lookups::unpack_block::<Self>(unpacker, stored)
         } else {
             unpack_block::<Self>(unpacker, stored)
+        }
+    }
+
+    /// The same in less code, for kernels that seldom call it.
+    #[inline(always)]
+    fn shared_codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
+        if const { Self::SCHEME.codebook.is_some() } {
+            lookups::unpack_shared_block::<Self>(unpacker, Self::STRIP.block(strip.bytes, block))
+        } else {
+            Self::codes(unpacker, strip, block)
         }
     }
 

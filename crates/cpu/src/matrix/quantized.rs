@@ -96,7 +96,7 @@ fn read_row<P: Packed, D: Dot>(panel: &Panel<'_>, row: usize, out: &mut [v128]) 
         let strip = strips[row / 4];
         for (first, out) in (0..).step_by(16).zip(out.as_chunks_mut::<16>().0) {
             let signs = if stores_signs::<P>() { sign_bits::<D>() } else { ZERO };
-            let codes = P::codes(&unpacker, strip, first / BLOCK).map(|codes| v128_xor(codes, signs));
+            let codes = P::shared_codes(&unpacker, strip, first / BLOCK).map(|codes| v128_xor(codes, signs));
             let (scale, min) = P::real_scales(&unpacker, strip.bytes, first / scheme.group);
             let min = if scheme.has_min { lane(min) } else { 0.0 };
             for (column, out) in (first % BLOCK..).zip(out) {
@@ -140,7 +140,12 @@ macro_rules! with_place {
 impl<P: Packed, D: Dot> Weights<P, D> {
     #[inline(always)]
     fn unpack(unpacker: &Unpacker, dot: D, strip: StripBytes<'_>, block: usize, column: usize) -> Self {
-        let (bytes, mut codes) = (P::codes(unpacker, strip, block), [[D::codes(ZERO); 2]; 4]);
+        Self::new(unpacker, dot, P::shared_codes(unpacker, strip, block), strip, block, column)
+    }
+
+    #[inline(always)]
+    fn new(unpacker: &Unpacker, dot: D, bytes: BlockCodes, strip: StripBytes<'_>, block: usize, column: usize) -> Self {
+        let mut codes = [[D::codes(ZERO); 2]; 4];
         let signs = if stores_signs::<P>() { ZERO } else { sign_bits::<D>() };
         unroll!(EIGHTH in [0, 1, 2, 3] {
             if let Some(&[straight, crossed]) = bytes.as_chunks().0[column / 8..].get(EIGHTH) {
@@ -156,7 +161,7 @@ impl<P: Packed, D: Dot> Weights<P, D> {
     /// Like [`Self::unpack`], for weights that are used only once.
     #[inline(always)]
     fn for_one_token(unpacker: &Unpacker, dot: D, strip: StripBytes<'_>, block: usize, column: usize) -> Self {
-        let mut weights = Self::unpack(unpacker, dot, strip, block, column);
+        let mut weights = Self::new(unpacker, dot, P::codes(unpacker, strip, block), strip, block, column);
         if D::TAKES_NIBBLES && P::SCHEME.bits == 4 && P::SCHEME.table.is_none() {
             let stored = P::STRIP.block(strip.bytes, block);
             weights.nibbles = Some([load(stored, 0), load(stored, 16), load(stored, 32), load(stored, 48)]);
@@ -187,9 +192,9 @@ impl<P: Packed, D: Dot> Weights<P, D> {
                 if !place.closes {
                     return integers;
                 }
-                let scale = match P::SCHEME.nested {
-                    true => self.scales[GROUP],
-                    false => f32x4_mul(self.scales[GROUP], operand[Layout::<P, D>::SCALE]),
+                let scale = match Layout::<P, D>::HAS_SCALE {
+                    true => f32x4_mul(self.scales[GROUP], operand[Layout::<P, D>::SCALE]),
+                    false => self.scales[GROUP],
                 };
                 sum = multiply_add(f32x4_convert_i32x4(integers), scale, sum);
             }
@@ -286,11 +291,12 @@ fn multiply_many<P: Packed, D: Dot>(panel: &Panel<'_>, prepared: &[v128], run: R
                         unroll!(QUAD in [0, 1, 2, 3] {
                             if QUAD.is_multiple_of(Layout::<P, D>::QUADS) {
                                 let (last, column) = (QUAD + Layout::<P, D>::QUADS - 1, 16 * HALF);
-                                let weights = [
-                                    Weights::<P, D>::unpack(&unpacker, dot, strips[QUAD], block, column),
-                                    Weights::<P, D>::unpack(&unpacker, dot, strips[last], block, column),
-                                ];
-                                multiply_tile(&weights, QUAD, place, operands, sums, carries);
+                                let first = Weights::<P, D>::unpack(&unpacker, dot, strips[QUAD], block, column);
+                                let second = match last == QUAD {
+                                    true => Weights { ..first },
+                                    false => Weights::unpack(&unpacker, dot, strips[last], block, column),
+                                };
+                                multiply_tile(&[first, second], QUAD, place, operands, sums, carries);
                             }
                         });
                     });

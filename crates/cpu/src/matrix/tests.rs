@@ -244,8 +244,7 @@ fn packed_weights_are_little_larger_than_the_file() {
                 kernels_for(WeightShape { kind, rows: ROWS, columns: COLUMNS, usage }, processor, THREADS);
             let packed: usize = (kernels.quad_bytes)(COLUMNS).iter().sum();
             let percent = match kind {
-                TensorType::IQ3_XXS => 137,
-                TensorType::IQ2_XXS => 131,
+                TensorType::IQ2_XXS => 113,
                 TensorType::IQ1_S | TensorType::IQ2_XS | TensorType::IQ3_S | TensorType::TQ1_0 => 123,
                 _ => 106,
             };

@@ -99,7 +99,8 @@ fn own{{ n }}(quad: u32, block: u32) -> vec4u {
 {% if layout.high_bits is not none %}
 // One group of an entry of the codebook.
 fn entry{{ n }}(index: u32, group: u32) -> u32 {
-  return weights{{ n }}[index / 2u][index % 2u * 2u + group % 2u];
+  let word = {{ "index * 2u + group % 2u" if layout.index_words == 1 else "index" }};
+  return weights{{ n }}[word / 4u][word % 4u];
 }
 {% endif %}
 
@@ -107,11 +108,12 @@ fn entry{{ n }}(index: u32, group: u32) -> u32 {
 fn codes{{ n }}(quad: u32, block: u32, group: u32) -> vec4u {
   let first = block * {{ layout.bits }}u;
   {% if layout.high_bits is not none %}
-  let high = field(own{{ n }}(quad, block), 8u + group / 2u * {{ layout.high_bits }}u, {{ layout.high_bits }}u);
-  let index = field(word{{ n }}(quad, first), group / 2u * 8u, 8u) | (high << vec4u(8u));
+  let nth = group * {{ layout.index_words }}u / 2u;
+  let high = field(own{{ n }}(quad, block), 8u + nth * {{ layout.high_bits }}u, {{ layout.high_bits }}u);
+  let index = field(word{{ n }}(quad, first + nth / 4u), nth % 4u * 8u, 8u) | (high << vec4u(8u));
   var codes = vec4u({% for lane in "xyzw" %}entry{{ n }}(index.{{ lane }}, group), {% endfor %});
-  {% if layout.bits > 1 %}
-  codes |= plane{{ n }}(quad, first + 1u, 1u, group) << vec4u(2u);
+  {% if layout.bits > layout.index_words %}
+  codes |= plane{{ n }}(quad, first + {{ layout.index_words }}u, 1u, group) << vec4u(3u);
   {% endif %}
   {% else %}
   var codes = plane{{ n }}(quad, first, {{ layout.low_bits }}u, group);
