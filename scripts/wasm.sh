@@ -19,8 +19,8 @@ cargo_wasm() {
   done
   # Loop strength reduction hides constant offsets from wasm's loads, which costs an addition for each.
   flags+=("-Ctarget-feature=+simd128,+atomics,+bulk-memory" -Cllvm-args=-disable-lsr "--remap-path-prefix=$HOME=~")
-  # A panic names only its file. Lines would add 19 kB to the download.
-  [ "${WEFT_SYMBOLS:-}" ] || flags+=(-Zlocation-detail=file)
+  # A panic is a bare trap. Its message would only reach the console, and all of them are a fifteenth of the download.
+  [ "${WEFT_SYMBOLS:-}" ] || flags+=(-Zunstable-options -Cpanic=immediate-abort)
   RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
     cargo build --locked --release --package weft --target wasm32-unknown-unknown \
     -Zbuild-std=std,panic_abort -Zbuild-std-features= -Zprofile-rustflags "$@"
@@ -52,16 +52,20 @@ optimise_module() {
   local folder=$CARGO_TARGET_DIR/$1
   write_bindings "$folder/weft.wasm" "$folder"
   # Kernels stay functions of their own: the engine allocates registers and tiers up function by function.
-  # In the order of their names, functions lie beside their likes, and gzip makes the module 7% smaller.
-  wasm-opt -O2 --one-caller-inline-max-function-size=30 --reorder-functions-by-name ${WEFT_SYMBOLS:+--debuginfo} \
-    "$folder/weft_bg.wasm" -o "$folder/$1.wasm"
+  # Inlining and renumbering locals would make functions less alike, and so larger once they are gzipped.
+  local module=$folder/$1.wasm
+  wasm-opt -O2 --one-caller-inline-max-function-size=0 --always-inline-max-function-size=0 \
+    --skip-pass={coalesce,reorder}-locals ${WEFT_SYMBOLS:+--debuginfo} "$folder/weft_bg.wasm" -o "$module"
+  [ "${WEFT_SYMBOLS:-}" ] && return
+  node scripts/order-functions.mjs "$module"
+  wasm-opt --reorder-functions-by-name "$module" -o "$module"
 }
 
 hash_of_sources() {
   {
     echo "$RUST_VERSION ${WEFT_SYMBOLS:-}"
     node -p 'require("./package-lock.json").packages["node_modules/binaryen"].version'
-    find src crates scripts/{bindgen,variants,wasm.sh} -type f -print0 | LC_ALL=C sort -z |
+    find src crates scripts/{bindgen,order-functions.mjs,variants,wasm.sh} -type f -print0 | LC_ALL=C sort -z |
       xargs -0 tail -n +1 Cargo.toml Cargo.lock
   } | node -p 'crypto.hash("sha256", fs.readFileSync(0))'
 }

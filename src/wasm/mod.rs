@@ -18,6 +18,7 @@ use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(start)]
 fn start() {
+    #[cfg(panic = "abort")]
     console_error_panic_hook::set_once();
     // A text worker checks nothing beforehand, since it can be thrown away. It must only tell this from other traps.
     std::alloc::set_alloc_error_hook(|_| wasm_bindgen::throw_str("out of memory"));
