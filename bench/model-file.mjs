@@ -20,6 +20,12 @@ export async function describeFile(argument) {
   };
   const matrices = (pattern) => tensors.filter(({ name, dimensions }) => pattern.test(name) && dimensions.length === 2);
   const weightsIn = (pattern) => matrices(pattern).reduce((sum, { dimensions: [x, y] }) => sum + x * y, 0);
+  // A token takes only its share of the experts.
+  const [experts, share] = [
+    tensors.filter(({ name }) => name.endsWith("_exps.weight")),
+    shape.expert_used_count / shape.expert_count || 0,
+  ];
+  const ofExperts = (measure) => experts.reduce((sum, tensor) => sum + measure(tensor), 0);
   const weightBytes = size - tensors[0].at;
   const tied = matrices(/^output\./).length === 0;
   return {
@@ -28,9 +34,13 @@ export async function describeFile(argument) {
     size,
     weightBytes,
     // Unless the embedding table is also the output matrix, a step reads only one row of it.
-    bytesPerStep: weightBytes - (tied ? 0 : bytesOf("token_embd.weight")),
+    bytesPerStep:
+      weightBytes - (tied ? 0 : bytesOf("token_embd.weight")) - (1 - share) * ofExperts(({ name }) => bytesOf(name)),
     // A prompt's tokens, but for the last, skip the last feed-forward network and the output matrix.
-    multiplyAddsPerToken: weightsIn(/^blk\./) - weightsIn(new RegExp(`^blk\\.${shape.block_count - 1}\\.ffn_`)),
+    multiplyAddsPerToken:
+      weightsIn(/^blk\./) +
+      share * ofExperts(({ dimensions: [x, y, z] }) => x * y * z) -
+      weightsIn(new RegExp(`^blk\\.${shape.block_count - 1}\\.ffn_`)),
     // What a token that is an output takes besides.
     outputMultiplyAdds: weightsIn(/^token_embd\./) + weightsIn(new RegExp(`^blk\\.${shape.block_count - 1}\\.ffn_`)),
     // Each query takes one product with each key, and one with each value.

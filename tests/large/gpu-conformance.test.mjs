@@ -16,8 +16,9 @@ async function checkInPage({ options }) {
   const { checkConformance } = await import("/conformance/check.js");
   const [wasm, outcomes] = [await WebAssembly.compileStreaming(fetch("/conformance/conformance_bg.wasm")), []];
   await new Promise((resolve, reject) => {
-    // A panic is only logged, and would leave the promise unsettled.
-    console.error = reject;
+    // A panic traps outside of the promise, and would leave that unsettled.
+    for (const type of ["error", "unhandledrejection"])
+      addEventListener(type, (event) => reject(event.error ?? event.reason));
     Array.fromAsync(checkConformance(navigator.gpu, wasm, options), (one) => outcomes.push(one)).then(resolve, reject);
   });
   return outcomes;
