@@ -19,7 +19,7 @@ cargo_wasm() {
   done
   # Loop strength reduction hides constant offsets from wasm's loads, which costs an addition for each.
   flags+=("-Ctarget-feature=+simd128,+atomics,+bulk-memory" -Cllvm-args=-disable-lsr "--remap-path-prefix=$HOME=~")
-  # A panic is a bare trap. Its message would only reach the console, and all of them are a fifteenth of the download.
+  # A panic is a bare trap. Its message would only reach the console, and all of them take 50 kB of the download.
   [ "${WEFT_SYMBOLS:-}" ] || flags+=(-Zunstable-options -Cpanic=immediate-abort)
   RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
     cargo build --locked --release --package weft --target wasm32-unknown-unknown \

@@ -10,6 +10,7 @@ mod recurrent;
 mod refresh;
 mod saved_state;
 mod swa;
+mod windows;
 
 pub use cache::KvCache;
 pub use saved_state::{StateReader, StateWriter};

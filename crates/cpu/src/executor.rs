@@ -1,9 +1,9 @@
 //! Runs one op at a time: finds its buffers and weights, and calls its kernel.
 
+use crate::experts::{self, ExpertLayer, Gathered};
 use crate::kv_store::KvStore;
 use crate::matrix::{self, Finish, MAX_FUSED};
 use crate::ops::attention::{Attention, AttentionScratch, AttentionSizes, Scoring};
-use crate::ops::experts::{self, ExpertLayer, Gathered};
 use crate::ops::recurrent::{Convolution, DeltaLayer, ScanLayer, StateBuffers};
 use crate::ops::rope::Rotation;
 use crate::ops::{activation, elementwise, rope};

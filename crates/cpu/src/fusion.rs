@@ -1,7 +1,7 @@
 //! Prepares a plan for the CPU: fuses mat-muls that can share work, and assigns buffers to the values.
 
+use crate::experts::ExpertLayer;
 use crate::matrix::MAX_FUSED;
-use crate::ops::experts::ExpertLayer;
 use weft_core::backend::WeightShape;
 use weft_core::plan::{Epilogue, Op, Plan, Product, Value, Weight};
 

@@ -199,7 +199,8 @@ pub fn encode(kv_type: KvType, floats: &[v128], out: &mut [v128]) {
     if kv_type == KvType::Q8 {
         let rounding = ByteScale::new(largest_magnitude(floats.iter().copied()));
         *scale = f32x4_splat(if fits_f16(floats) { rounding.scale } else { f32::NAN });
-        let [unit, most, least] = [rounding.scale, rounding.limit, -rounding.limit].map(|x| f32x4_splat(x));
+        let (unit, most, least) =
+            (f32x4_splat(rounding.scale), f32x4_splat(rounding.limit), f32x4_splat(-rounding.limit));
         let level = |floats| f32x4_pmax(f32x4_pmin(f32x4_div(floats, unit), most), least);
         return out
             .iter_mut()

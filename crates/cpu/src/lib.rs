@@ -5,6 +5,7 @@
 
 mod backend;
 mod executor;
+mod experts;
 mod fusion;
 mod head;
 mod kv_pages;

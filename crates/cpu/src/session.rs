@@ -1,9 +1,9 @@
 //! One context on the CPU. It walks the fused ops for each pass, and projects the outputs to logits.
 
 use crate::executor::Executor;
+use crate::experts::ExpertLayer;
 use crate::fusion::{FusedOp, Schedule};
 use crate::head::Head;
-use crate::ops::experts::ExpertLayer;
 use crate::values::Values;
 use crate::weights::Cpu;
 use bytemuck::cast_slice;

@@ -2,7 +2,7 @@
 
 use crate::alignment::Aligned;
 use crate::charsmap::Charsmap;
-use crate::pre_tokenizer;
+use crate::pre_tokenizer::{self, METASPACE};
 use crate::unicode;
 use crate::unicode::NormalForm;
 use crate::vocabulary::Vocabulary;
@@ -13,9 +13,6 @@ use unicode_segmentation::UnicodeSegmentation;
 use weft_core::error::{Result, bail, ensure};
 use weft_formats::Metadata;
 use weft_formats::keys::tokenizer as keys;
-
-/// What SentencePiece writes for a space.
-pub const METASPACE: char = '▁';
 
 /// The pre-tokenizers whose publishers apply NFC first. GGUF has no key for that, and llama.cpp leaves it out.
 const NFC_PRE_TOKENIZERS: &str = "qwen2 qwen35 deepseek-r1-qwen f2llmv2 mpt olmo modern-bert command-r";

@@ -1,10 +1,12 @@
 //! Splits a text into the words that are encoded one by one. Publishers state this as a regular expression with
 //! look-ahead. Each scanner here stands for one such expression, and needs no backtracking.
 
-use crate::normalizer::METASPACE;
 use crate::unicode::{Category, CharClass, category};
 use unicode_categories::UnicodeCategories;
 use weft_formats::checkpoint::DEEPSEEK_CLASSES;
+
+/// What SentencePiece writes for a space.
+pub const METASPACE: char = '▁';
 
 /// Merging takes some 50 bytes for each byte of a word, so a longer word than this is merged in parts.
 const MAX_WORD_BYTES: usize = 4 << 20;

@@ -3,7 +3,6 @@
 //! It embeds or, if it has a classifier, labels a text or each of its tokens.
 
 use super::family::Family;
-use super::{distilbert, roberta};
 use crate::models::graph::{AttentionConfig, Graph, Tensor};
 use weft_core::error::{Result, ensure};
 use weft_core::plan::Activation::{ExactGelu, Relu, Tanh};
@@ -12,7 +11,7 @@ use weft_formats::checkpoint::{
     ArchitectureKeys, COMMON_SIZES, Config, Converter, ModuleNames, TensorNames, convert_encoder, convert_gelu,
 };
 
-pub const FAMILY: Family = Family::new("bert", forward, &[CONVERTER, distilbert::CONVERTER, roberta::CONVERTER]);
+pub const FAMILY: Family = Family::new("bert", forward, &[CONVERTER]);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.make_bidirectional();

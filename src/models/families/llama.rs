@@ -3,7 +3,6 @@
 //! Most decoders' checkpoints name their settings and tensors as Llama's do, so their converters build on this one.
 
 use super::family::Family;
-use super::mistral;
 use crate::models::graph::{AttentionConfig, Graph, Tensor};
 use weft_core::error::{Result, ensure};
 use weft_core::plan::Activation::Silu;
@@ -12,7 +11,7 @@ use weft_formats::Value;
 use weft_formats::checkpoint::{ArchitectureKeys, COMMON_SIZES, Config, Converter, ModuleNames, TensorNames, rope};
 use weft_formats::keys::ROTATES_HALVES;
 
-pub const FAMILY: Family = Family::new("llama", forward, &[CONVERTER, mistral::CONVERTER, mistral::MIXTRAL]);
+pub const FAMILY: Family = Family::new("llama", forward, &[CONVERTER]);
 
 pub fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.assume("expert_weights_norm", &Value::Bool(true));

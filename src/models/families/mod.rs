@@ -77,6 +77,14 @@ const FAMILIES: &[Family] = &[
     starcoder2::FAMILY,
 ];
 
+/// The checkpoints whose GGUF files have another family's architecture.
+const KIN: &[(&str, &Converter)] = &[
+    (bert::FAMILY.architecture, &distilbert::CONVERTER),
+    (bert::FAMILY.architecture, &roberta::CONVERTER),
+    (llama::FAMILY.architecture, &mistral::CONVERTER),
+    (llama::FAMILY.architecture, &mistral::MIXTRAL),
+];
+
 /// The family for a GGUF file's `general.architecture`.
 pub fn named(architecture: &str) -> Result<&'static Family> {
     if let Some(family) = FAMILIES.iter().find(|family| family.architecture == architecture) {
@@ -90,6 +98,7 @@ pub fn named(architecture: &str) -> Result<&'static Family> {
 pub fn find_converter(model_type: &str) -> Result<(&'static str, &'static Converter)> {
     let converters =
         FAMILIES.iter().flat_map(|family| family.converters.iter().map(|converter| (family.architecture, converter)));
+    let converters = converters.chain(KIN.iter().copied());
     if let Some(found) = converters.clone().find(|(_, converter)| converter.model_types.contains(&model_type)) {
         return Ok(found);
     }

@@ -82,7 +82,11 @@ function Query({ search }: { search: Search }) {
           </>
         )}
       </p>
-      <ol id="hits">{answer?.hits.map((hit) => <HitView hit={hit} />)}</ol>
+      <ol id="hits">
+        {answer?.hits.map((hit) => (
+          <HitView hit={hit} />
+        ))}
+      </ol>
     </section>
   );
 }

@@ -4,10 +4,12 @@ mod epilogue;
 mod experts;
 mod lifetimes;
 mod op;
+mod operand;
 
 pub use epilogue::Epilogue;
 pub use experts::{ExpertProduct, Experts, Gating, Route};
-pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Product, Scores, SelectiveScan, Value, Weight};
+pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Product, Scores, SelectiveScan};
+pub use operand::{Value, Weight};
 
 /// Which two dimensions of a head RoPE rotates together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,14 +1,6 @@
 //! The operations in which every model is written.
 
-use super::{ExpertProduct, Route};
-
-/// A matrix of activations, `[entry][width]`. It is an index into [`Plan::widths`](super::Plan::widths).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Value(pub usize);
-
-/// A tensor of the model, as an index into the list that [`Backend::allocate`](crate::backend::Backend::allocate) got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Weight(pub usize);
+use super::{ExpertProduct, Route, Value, Weight};
 
 /// An operation with an `out` makes that value. One with a `target` changes it in place.
 #[derive(Clone, Debug)]

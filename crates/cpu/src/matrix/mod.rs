@@ -19,6 +19,7 @@ mod screening;
 mod split;
 #[cfg(test)]
 mod tests;
+mod unpacker;
 
 pub use operands::scratch_len;
 pub use packed::PackedMatrix;

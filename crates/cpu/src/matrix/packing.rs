@@ -15,32 +15,9 @@
 //! ```
 
 use super::lookups;
+use super::unpacker::{BlockCodes, Unpacker};
 use crate::simd::*;
 use weft_quant::{BLOCK, BlockFormat, RowScales, Scheme};
-
-/// The 128 codes of one block of a quad, one to a byte: `[columns / 8][straight, crossed]`.
-pub type BlockCodes = [v128; 8];
-
-/// The constants that unpacking needs, loaded once outside the loops.
-pub struct Unpacker {
-    pub masks: &'static [v128; 256],
-    pub table: v128,
-    /// Empty unless the scheme has a codebook.
-    pub entries: &'static [u8],
-    pub halves: F16Reader,
-}
-
-/// For each byte, a vector that is full of it. As vectors they are aligned, so no load straddles two cache lines.
-static BYTE_MASKS: [v128; 256] = {
-    let mut masks = [ZERO; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        let word = byte as u32 * 0x0101_0101;
-        masks[byte] = u32x4(word, word, word, word);
-        byte += 1;
-    }
-    masks
-};
 
 /// A piece of a code: `width` bits, from bit `stored_at` of each byte of a stored vector, and from bit `code_at` of the
 /// code.
@@ -92,8 +69,7 @@ impl Strip {
 
     /// The codes of one block.
     pub const fn codes_bytes(self) -> usize {
-        let Some(codebook) = self.0.codebook else { return 16 * self.0.bits };
-        16 * self.0.bits + 4 * codebook.indices_per_block() * codebook.family().index_bits() / 8
+        lookups::block_bytes(self.0)
     }
 
     pub const fn strip_bytes(self) -> usize {
@@ -184,29 +160,19 @@ pub trait Packed: Sized {
     #[inline(always)]
     fn unpacker(table: [u8; 16]) -> Unpacker {
         let family = const { if let Some(codebook) = Self::SCHEME.codebook { Some(codebook.family()) } else { None } };
-        let entries = if let Some(family) = family { family.entries() } else { &[] };
-        Unpacker { masks: hoisted(&BYTE_MASKS), table: bytemuck::cast(table), entries, halves: F16Reader::new() }
+        Unpacker::new(table, if let Some(family) = family { family.entries() } else { &[] })
     }
 
     /// Unpacks the codes of one of the strip's blocks.
     #[inline(always)]
     fn codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
-        let stored = Self::STRIP.block(strip.bytes, block);
-        if const { Self::SCHEME.codebook.is_some() } {
-            lookups::unpack_block::<Self>(unpacker, stored)
-        } else {
-            unpack_block::<Self>(unpacker, stored)
-        }
+        unpack_block::<Self>(unpacker, Self::STRIP.block(strip.bytes, block))
     }
 
     /// The same in less code, for kernels that seldom call it.
     #[inline(always)]
     fn shared_codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
-        if const { Self::SCHEME.codebook.is_some() } {
-            lookups::unpack_shared_block::<Self>(unpacker, Self::STRIP.block(strip.bytes, block))
-        } else {
-            Self::codes(unpacker, strip, block)
-        }
+        Self::codes(unpacker, strip, block)
     }
 
     /// The four rows' scales and mins for a group of the strip. A nested scheme gives only its integer scales.
@@ -268,7 +234,24 @@ impl<F: BlockFormat> Packed for F {
     fn pack(rows: [&[u8]; 4], strip: &mut [u8], _: &mut [u8]) {
         pack_strip::<F>(|row| F::file_scales(rows[row]), |row, run| F::file_codes(rows[row], run), strip);
         if const { F::SCHEME.codebook.is_some() } {
-            lookups::pack_indices::<F>(rows, strip);
+            lookups::pack_indices::<F>(rows, &mut strip[F::STRIP.scales_bytes()..]);
+        }
+    }
+
+    #[inline(always)]
+    fn codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
+        let stored = F::STRIP.block(strip.bytes, block);
+        match const { F::SCHEME.codebook.is_some() } {
+            true => lookups::unpack_block::<F>(unpacker, stored),
+            false => unpack_block::<F>(unpacker, stored),
+        }
+    }
+
+    #[inline(always)]
+    fn shared_codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
+        match const { F::SCHEME.codebook.is_some() } {
+            true => lookups::unpack_shared_block::<F>(unpacker, F::STRIP.block(strip.bytes, block)),
+            false => F::codes(unpacker, strip, block),
         }
     }
 }

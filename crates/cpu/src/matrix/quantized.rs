@@ -5,8 +5,9 @@
 
 use super::dot::{Dot, OneWay};
 use super::operands::{Layout, prepare};
-use super::packing::{BlockCodes, Packed, StripBytes, Unpacker, code_at};
+use super::packing::{Packed, StripBytes, code_at};
 use super::panel::{Accumulators, MatrixKernels, Panel, PanelSums, QUADS, Run, side_by_side};
+use super::unpacker::{BlockCodes, Unpacker};
 use crate::simd::*;
 use crate::threads::Pool;
 use bytemuck::{cast_slice, cast_slice_mut};

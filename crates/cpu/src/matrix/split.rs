@@ -4,7 +4,8 @@
 //! Four high bits would be quicker to read, but their bounds are twice as loose. Of SmolLM2's vocabulary they leave nine
 //! tenths in the running for its top 40, where five bits leave a tenth.
 
-use super::packing::{BlockCodes, Packed, Strip, StripBytes, Unpacker, pack_block, pack_strip, unpack_block};
+use super::packing::{Packed, Strip, StripBytes, pack_block, pack_strip, unpack_block};
+use super::unpacker::{BlockCodes, Unpacker};
 use crate::simd::*;
 use weft_quant::{BlockFormat, Q3_K, Q5_0, Q8_0, Scheme};
 

@@ -3,6 +3,5 @@
 pub mod activation;
 pub mod attention;
 pub mod elementwise;
-pub mod experts;
 pub mod recurrent;
 pub mod rope;

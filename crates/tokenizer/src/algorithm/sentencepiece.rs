@@ -2,8 +2,8 @@
 
 use super::bpe::{Merge, MergeList, Merger, NO_SYMBOL};
 use super::output::Output;
-use crate::normalizer::METASPACE;
 use crate::pre_tokenizer;
+use crate::pre_tokenizer::METASPACE;
 use crate::vocabulary::Vocabulary;
 use rustc_hash::FxHashSet;
 use weft_core::error::Result;

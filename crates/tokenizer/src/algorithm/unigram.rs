@@ -1,8 +1,8 @@
 //! Unigram, GGUF's tokenizer model "t5": of all ways to cut a word into tokens, the one with the highest sum of scores.
 
 use super::output::Output;
-use crate::normalizer::METASPACE;
 use crate::pre_tokenizer;
+use crate::pre_tokenizer::METASPACE;
 use crate::vocabulary::{TokenKind, Vocabulary};
 use std::ops::Range;
 use weft_core::error::{Result, ensure, error};
