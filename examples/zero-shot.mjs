@@ -8,13 +8,17 @@ const [source = "hf:cross-encoder/nli-MiniLM2-L6-H768", text = "The striker scor
 const labels = given.length > 0 ? given : ["sport", "cooking", "politics"];
 
 const model = await loadModel(source);
+const nameOf = (pattern) => model.info.labels.find((label) => pattern.test(label));
+const [yes, no] = [nameOf(/^entail/i), nameOf(/^(contradict|not_entail)/i)];
+if (!yes || !no)
+  throw new Error(`this takes a model that judges entailment, not one with the labels ${model.info.labels}`);
 const verdicts = await model.classify(labels.map((label) => [text, `This text is about ${label}.`]));
 await model.dispose();
 
-/** How much likelier the claim is to follow from the text than to contradict it. */
+/** How much likelier the claim is to follow from the text than not to. */
 function oddsOf(verdict) {
-  const scoreOf = (name) => verdict.find(({ label }) => label.toLowerCase() === name).score;
-  return scoreOf("entailment") / scoreOf("contradiction");
+  const scoreOf = (name) => verdict.find(({ label }) => label === name).score;
+  return scoreOf(yes) / scoreOf(no);
 }
 
 const odds = verdicts.map(oddsOf);

@@ -41,6 +41,7 @@ function sharersOf(bodies) {
 /** Each body's place. The next is always the one that has the most in common with those before, for its size. */
 function ranksOf(bodies) {
   const [sharers, scores, ranks] = [sharersOf(bodies), new Float64Array(bodies.length), []];
+  // These exponents, and the one below that favours rare runs, were found by trial. A placed body's weight is NaN, and never wins.
   const weights = Float64Array.from(sharers, ({ length }) => (length + 20) ** -0.9);
   for (let [rank, last] = [0, 0]; rank < bodies.length; rank++) {
     [ranks[last], weights[last]] = [rank, NaN];

@@ -6,7 +6,8 @@
 //! rewound past the cells that its windowed layers kept.
 //!
 //! Cells are rewritten in place, so no free ones are needed. Each records how it was computed, so another sequence
-//! that shares it notices, and rewrites it in turn.
+//! that shares it notices, and rewrites it in turn. That cannot bring back numbers from before an edit, so an edited sequence
+//! that has lost its window first takes copies of what it shares.
 
 use super::cache::{Cell, KvCache, Provenance};
 use weft_core::backend::{PassEntry, Session, Transition};
@@ -84,6 +85,9 @@ impl KvCache {
         // An old state may have been shifted past the learned positions. No entry can ever follow such a cell.
         let position = |index| self.cell(self.sequences[sequence][index]).position;
         stale.retain(|&(index, _)| self.plan.positions.is_none_or(|limit| position(index) < limit));
+        if stale.iter().any(|&(index, _)| self.cell(self.sequences[sequence][index]).provenance.lacks_window) {
+            self.unshare_edited(sequence, &stale, session).await?;
+        }
         for part in stale.chunks(pass_size) {
             let mut entries = Vec::new();
             for &(index, _) in part {
@@ -102,5 +106,31 @@ impl KvCache {
             }
         }
         Ok(stale.len() as u64)
+    }
+
+    /// Gives a sequence cells of its own for those of `stale` whose numbers will change, which are all from its first edit on.
+    async fn unshare_edited(
+        &mut self,
+        sequence: usize,
+        stale: &[(usize, u64)],
+        session: &mut impl Session,
+    ) -> Result<()> {
+        let is_as_before = |&&(index, digest): &&(usize, u64)| {
+            let cell = self.cell(self.sequences[sequence][index]);
+            cell.stamp == cell.stamp_after(digest) || cell.provenance.history == Some(digest)
+        };
+        let changed = stale.iter().skip_while(is_as_before).map(|&(index, _)| (index, self.sequences[sequence][index]));
+        let shared = Vec::from_iter(changed.filter(|&(_, cell)| self.references[cell as usize] > 1));
+        let purpose = "going back past rewindLimit in edited tokens that other sequences share";
+        session.reserve(self.check_capacity(shared.len(), 0, purpose)?, 0).await?;
+        heap::require(self.growth(shared.len(), 0), "evaluating tokens again")?;
+        for (index, source) in shared {
+            let provenance = Provenance { outdated: true, lacks_window: true, ..Provenance::default() };
+            let copy = self.allocate(Cell { provenance, ..self.cell(source).clone() });
+            self.retain(sequence, copy);
+            self.release(sequence, source);
+            self.sequences[sequence][index] = copy;
+        }
+        Ok(())
     }
 }

@@ -26,8 +26,8 @@ impl KvCache {
         { within }.all(|cell| !cell.provenance.lacks_window)
     }
 
-    /// Gives a pass's entries their SWA cells. `held` lists other entries whose windows must stay: in each list, that of each
-    /// sequence's first.
+    /// Gives a pass's entries their SWA cells. `held` lists other entries. In each of its lists, the window of
+    /// each sequence's first entry is kept too.
     pub async fn prepare_windows(
         &mut self,
         entries: &[PassEntry],
@@ -48,7 +48,7 @@ impl KvCache {
             let (cells, list) = (&sequences[sequence], &mut swa.lists[sequence]);
             heap::require_growth(heap::growth(list, cells.len().saturating_sub(list.len())), "the batch")?;
             list.resize(cells.len(), 0);
-            // Before the window any numbers will do, as long as they are numbers.
+            // Cells before the window get no weight, but must not hold a NaN. So any cell of the window stands in for them.
             let stand_in = swa.of_cell[cells[start] as usize].expect("a window is whole when its pass runs");
             for index in start.saturating_sub(Pass::SWA_MARGIN)..end {
                 list[index] = swa.of_cell[cells[index] as usize].unwrap_or(stand_in);

@@ -108,6 +108,25 @@ test("a shift keeps the windows", async (t) => {
   assert.deepEqual(rows[1], rows[0]);
 });
 
+test("an edited sequence that goes back past its window changes no other, and no other changes it", async (t) => {
+  const [model, tokens] = [await loadFor(t, familyFile("gemma3")), someTokens(300)];
+  async function rowsOf(options, goesBack) {
+    const context = await holding(model, tokens, { sequences: 3, ...options });
+    await context.memory.copy(0, 1);
+    await context.memory.remove(1, 4, 100);
+    await context.memory.copy(1, 2);
+    await context.memory.remove(2, 200);
+    if (goesBack) await nextRow(context, 2);
+    const others = [await nextRow(context, 0), await nextRow(context, 1)];
+    if (!goesBack) await nextRow(context, 2);
+    return [others, await nextRow(context, 2)];
+  }
+  const [first, last] = [await rowsOf({ rewindLimit: 8 }, true), await rowsOf({ rewindLimit: 8 }, false)];
+  assert.deepEqual(first, last);
+  assert.deepEqual(first[0], (await rowsOf({}, true))[0]);
+  await assert.rejects(rowsOf({ rewindLimit: 8, contextSize: 310 }, true), weftError("context-full", /rewindLimit/));
+});
+
 test("a state without its earlier windows goes on in any context, and can still go back", async (t) => {
   const [model, tokens] = [await loadFor(t, familyFile("gemma3")), someTokens(300)];
   for (const [from, to] of [

@@ -9,13 +9,14 @@ import { asFiles } from "../support/files.mjs";
 import { asCheckpoint } from "../support/models/as-checkpoint/index.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { familyFile, MODELS } from "../support/models/tiny-families.mjs";
+import { tinyVocabulary } from "../support/models/vocabulary.mjs";
 import { logSoftmax, sum, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
-/** A tagger that gives the tokens "a", "b" and so on these labels in turn, and all other tokens the last. */
-function taggerOf(labels) {
-  const model = MODELS["bert-tags"]({ metadata: { "bert.classifier.output_labels": labels } });
-  const labelOf = (token) => labels.findIndex((_, nth) => token === `▁${"abcdefgh"[nth]}` || nth === labels.length - 1);
+/** A tagger that gives the `words` these labels in turn, and all other tokens the last. */
+function taggerOf(labels, words = ["▁a", "▁b", "▁c", "▁d"], vocabulary = {}) {
+  const model = MODELS["bert-tags"]({ metadata: { "bert.classifier.output_labels": labels, ...vocabulary } });
+  const labelOf = (token) => labels.findIndex((_, nth) => token === words[nth] || nth === labels.length - 1);
   const oneHot = (indices) => Float32Array.from(indices.flatMap((index) => times(64, (at) => Number(at === index))));
   function simplify({ name, shape, data, ...rest }) {
     if (name.startsWith("cls.output")) shape = shape.with(-1, labels.length);
@@ -69,6 +70,27 @@ for (const [labels, text, expected] of [
     for (const { start, end, text: own } of entities) assert.equal(text.slice(start, end), own);
   });
 }
+
+test("with byte-level BPE, further white space before a word does not take its label", async (t) => {
+  const model = await loadFor(
+    t,
+    taggerOf(["B-X", "O"], ["Ġthe"], tinyVocabulary(MODELS["bert-tags"]().metadata["tokenizer.ggml.tokens"].length)),
+  );
+  for (const space of [" ", "  ", "\n\n "]) {
+    assert.deepEqual(namesOf(await model.classifyTokens(`on${space}thex, 織`)), ["X: thex"]);
+  }
+});
+
+test("to WordPiece, an added token is a word of its own", async (t) => {
+  const { "tokenizer.ggml.tokens": tokens, "tokenizer.ggml.token_type": types } = MODELS["bert-tags"]().metadata;
+  const vocabulary = {
+    "tokenizer.ggml.tokens": tokens.with(-1, "zorb"),
+    "tokenizer.ggml.token_type": types.with(-1, 4),
+  };
+  const model = await loadFor(t, taggerOf(["B-X", "O"], ["zorb"], vocabulary));
+  assert.deepEqual(namesOf(await model.classifyTokens("to zorb (zorb)")), ["X: zorb", "X: zorb"]);
+  assert.equal(await model.detokenize(await model.tokenize("to zorb")), " to zorb");
+});
 
 test("a text of many windows loses and doubles no entity", async (t) => {
   const model = await loadFor(t, taggerOf(["B-X", "I-X", "O"]), { context: { contextSize: 21 } });

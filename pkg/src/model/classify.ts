@@ -86,12 +86,18 @@ export async function classifyTokens(
 
   // WordPiece marks the pieces that go on with a word. In other vocabularies only the text shows it.
   const marksPieces = info.metadata["tokenizer.ggml.model"] === "bert";
-  const isMarked = (token: number) => ![undefined, 32].includes(vocabulary.bytesOf(token, false)[0]);
+  const printed = (index: number) => String.fromCharCode(...vocabulary.bytesOf(tokens[index], false));
+  function continuesWord(index: number): boolean {
+    if (index === 0 || /^[ \t\r\n]/.test(printed(index))) return false;
+    if (marksPieces) return printed(index) !== "";
+    // A word's space may be a token of its own, which is then its first piece.
+    return printed(index - 1) === " " || joinsByLetters(text, triples[3 * index - 1], triples[3 * index + 1]);
+  }
   function* pieces(): Generator<Piece> {
     for (const [nth, { start: first, from, to }] of windows.entries()) {
       for (let index = from; index < to; index++) {
         const [start, end, at] = [triples[3 * index + 1], triples[3 * index + 2], 2 * (opening + index - first)];
-        const continues = marksPieces ? isMarked(tokens[index]) : joinsByLetters(text, triples[3 * index - 1], start);
+        const continues = continuesWord(index);
         yield { start, end, continues, label: info.labels[results[nth][at]], score: results[nth][at + 1] };
       }
     }

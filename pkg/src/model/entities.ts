@@ -16,8 +16,7 @@ const LETTER = `(?![${UNSPACED}])[\\p{L}\\p{N}\\p{M}]`;
 const INSIDE_WORD = new RegExp(`(?<=${LETTER})${LETTER}|(?<=\\S)\\p{M}`, "uy");
 
 /** Whether a token that starts at `start` goes on with the word of the token before it, which ended at `previousEnd`. */
-export function joinsByLetters(text: string, previousEnd: number | undefined, start: number): boolean {
-  if (previousEnd === undefined) return false;
+export function joinsByLetters(text: string, previousEnd: number, start: number): boolean {
   // Tokens that share a character overlap.
   if (start !== previousEnd) return start < previousEnd;
   INSIDE_WORD.lastIndex = start;
@@ -25,12 +24,10 @@ export function joinsByLetters(text: string, previousEnd: number | undefined, st
 }
 
 /** A word has the label of its first piece, since that is the one that models are trained on. */
-function* wordsOf(text: string, pieces: Iterable<Piece>): Generator<Piece> {
+function* wordsOf(pieces: Iterable<Piece>): Generator<Piece> {
   let word: Piece | undefined;
   for (const piece of pieces) {
-    // A vocabulary may have a word's space as a token of its own, which is then its first piece.
-    if (word && (piece.continues || text.slice(word.start, word.end).trim() === ""))
-      word.end = Math.max(word.end, piece.end);
+    if (word && piece.continues) word.end = Math.max(word.end, piece.end);
     else {
       if (word) yield word;
       word = piece;
@@ -46,7 +43,7 @@ function* wordsOf(text: string, pieces: Iterable<Piece>): Generator<Piece> {
 export function entitiesOf(text: string, pieces: Iterable<Piece>): (Span & Classification)[] {
   const groups: { label: string; words: Piece[] }[] = [];
   let open: (typeof groups)[number] | undefined;
-  for (const word of wordsOf(text, pieces)) {
+  for (const word of wordsOf(pieces)) {
     const [, place = "I", label] = /^(?:([BIELSU])-)?(.*)$/s.exec(word.label)!;
     if (open?.label !== label || "BSU".includes(place)) open = undefined;
     if (word.label === "O") continue;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use std::ops::Range;
 use weft_core::error::{Result, bail, ensure};
 
-/// Options that are left out take the model's own settings. Only embeddings take any but the first.
+/// Options that are left out take the model's own settings. All but `labels` are for embeddings alone.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct EmbedOptions {
     /// What is to be labelled. Without it, a reranker ranks and any other model embeds.

@@ -82,6 +82,10 @@ impl Algorithm {
                 (TokenKind::Byte, Some(byte)) => bytes.push(byte),
                 (TokenKind::Normal | TokenKind::Byte, _) => self.decode(&spelling, bytes),
                 (TokenKind::UserDefined, _) if decodes_added => self.decode(&spelling, bytes),
+                // To WordPiece, an added token is a word of its own.
+                (TokenKind::UserDefined | TokenKind::Marker, _) if matches!(self, Self::WordPiece(_)) => {
+                    bytes.extend(b" ".iter().chain(spelling.as_bytes()))
+                }
                 (TokenKind::Control | TokenKind::UserDefined | TokenKind::Marker, _) => {
                     bytes.extend(spelling.as_bytes())
                 }
