@@ -126,7 +126,7 @@ fn the_default_chat_template_is_found() {
 fn other_tokenizers_are_refused_by_name() {
     let (bos, text) = (json!({ "SpecialToken": { "id": "<s>" } }), json!({ "Sequence": { "id": "A" } }));
     for (path, value, name) in [
-        ("model", json!({ "type": "Unigram", "vocab": [["a", -1.0]] }), "Unigram"),
+        ("model", json!({ "type": "WordLevel", "vocab": { "a": 0 } }), "WordLevel"),
         ("model", json!({ "continuing_subword_prefix": "##", "vocab": { "a": 0 } }), "without the normalizer"),
         ("model.dropout", json!(0.1), "dropout"),
         ("added_tokens", json!([{ "id": 3, "content": "cat", "single_word": true }]), "single_word"),
@@ -134,7 +134,6 @@ fn other_tokenizers_are_refused_by_name() {
         ("model.end_of_word_suffix", json!("</w>"), "</w>"),
         ("normalizer", json!({ "type": "Lowercase" }), "Lowercase"),
         ("pre_tokenizer", json!({ "type": "Whitespace" }), "Whitespace"),
-        ("pre_tokenizer.add_prefix_space", json!(true), "add_prefix_space"),
     ] {
         assert_fails(read(&changed(gpt2(), path, value), None), Code::Unsupported, name);
     }

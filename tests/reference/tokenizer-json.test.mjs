@@ -59,6 +59,9 @@ test("GPT-2 with Qwen's steps and added tokens", async (t) => {
   await assertAgrees(t, await fromHub(GPT2), 50300, { edit });
 });
 
+test("GPT-2 with a space before each text", async (t) =>
+  assertAgrees(t, await fromHub(GPT2), 50257, { edit: (json) => (json.pre_tokenizer.add_prefix_space = true) }));
+
 const CASED_WORD = String.raw`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+#|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*#`;
 const CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
 const SPACES = String.raw`\s*[\r\n]+|\s+(?!\S)|\s+`;

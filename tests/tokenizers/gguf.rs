@@ -202,7 +202,8 @@ fn end_tokens_come_from_ids_and_spellings() {
 #[test]
 fn unusable_metadata_is_explained() {
     let bpe = |key, value| Tokenizer::new(&with(small_byte_level("smollm"), key, value));
-    assert_fails(bpe("tokenizer.ggml.model", Value::from("t5")), Code::Unsupported, "t5");
+    assert_fails(bpe("tokenizer.ggml.model", Value::from("rwkv")), Code::Unsupported, "rwkv");
+    assert_fails(bpe("tokenizer.ggml.model", "t5".into()), Code::InvalidModel, "no unknown token");
     assert_fails(bpe("tokenizer.ggml.pre", "chameleon".into()), Code::Unsupported, "chameleon");
     assert_fails(bpe("tokenizer.ggml.token_type", vec![1].into()), Code::InvalidModel, "1 token types");
     assert_fails(bpe("tokenizer.ggml.tokens", strings(&[]).into()), Code::InvalidModel, "empty");

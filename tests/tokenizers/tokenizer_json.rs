@@ -148,10 +148,9 @@ fn the_config_overrules_the_file() {
     ] {
         assert_eq!(configured(bert_file(false), "[UNK] e é É", &[], &config).unwrap().encode("É", PLAIN), [id]);
     }
-    for key in ["add_prefix_space", "split_special_tokens"] {
-        let refused = configured(byte_level(Json::Null, json!([])), "a", &[], &json!({ key: true }));
-        assert_fails(refused, Code::Unsupported, key);
-    }
+    let with = |key: &str| configured(byte_level(Json::Null, json!([])), "a Ġ", &[], &json!({ key: true }));
+    assert_eq!(with("add_prefix_space").unwrap().encode("a", PLAIN), [1, 0]);
+    assert_fails(with("split_special_tokens"), Code::Unsupported, "split_special_tokens");
 }
 
 #[test]
