@@ -6,6 +6,24 @@
 use crate::simd::*;
 use bytemuck::Pod;
 
+/// How much of a group's sum is sure to fit 16 bits. Only the dot products that sum in such lanes care.
+#[derive(Clone, Copy)]
+pub enum Fit {
+    /// That over half of the columns, with its part of the start.
+    Half,
+    /// That over a quarter, with or without such a part.
+    Quarter,
+    /// That over a quarter, but only with its own zero point taken off. The start is then [`start_of_quarters`].
+    CentredQuarter,
+}
+
+/// What the straight and the crossed vectors each start from, given the sums of a group's activations as `[column % 8]`.
+#[inline(always)]
+pub fn start_of_quarters(sums: v128, zero: i16) -> v128 {
+    let pairs = i32x4_dot_i16x8(sums, u16x8_splat((-zero).cast_unsigned()));
+    i16x8_narrow_i32x4(pairs, pairs)
+}
+
 /// One way to multiply codes by activations.
 pub trait Dot: Copy {
     /// Eight activations, as the instructions take them.
@@ -35,9 +53,8 @@ pub trait Dot: Copy {
     }
 
     /// Returns `start` plus the sum of the products, with a lane for each row of the quad. `codes` is
-    /// `[columns / 8][straight, crossed]`, and `activations` is `[columns / 8]`. `halves_fit` says whether the sum over
-    /// half of the columns, with its part of `start`, fits 16 bits. That over a quarter always does.
-    fn sum(self, codes: &[[Self::Codes; 2]], activations: &[Self::Activations], start: v128, halves_fit: bool) -> v128;
+    /// `[columns / 8][straight, crossed]`, and `activations` is `[columns / 8]`.
+    fn sum(self, codes: &[[Self::Codes; 2]], activations: &[Self::Activations], start: v128, fit: Fit) -> v128;
 
     /// The same sum for a block of four-bit codes as they are stored, in fewer instructions than unpacking takes.
     fn sum_nibbles(self, _stored: &[v128; 4], _activations: &[Self::Activations], _start: v128) -> v128 {
@@ -51,10 +68,9 @@ pub trait Dot: Copy {
 fn accumulate<C: Copy, A: Copy>(
     codes: &[[C; 2]],
     activations: &[A],
-    start: v128,
+    mut sums: [v128; 2],
     add: impl Fn(v128, C, A) -> v128,
 ) -> [v128; 2] {
-    let mut sums = [start, ZERO];
     unroll!(EIGHTH in [0, 1, 2, 3] {
         if let Some(&[straight, crossed]) = codes.get(EIGHTH) {
             sums = [add(sums[0], straight, activations[EIGHTH]), add(sums[1], crossed, activations[EIGHTH])];
@@ -63,10 +79,19 @@ fn accumulate<C: Copy, A: Copy>(
     [sums[0], swap_neighbours(sums[1])]
 }
 
+#[inline(always)]
+fn narrow_starts(start: v128, fit: Fit) -> [v128; 2] {
+    [start, if matches!(fit, Fit::CentredQuarter) { start } else { ZERO }]
+}
+
 /// Adds two accumulators of 16-bit lanes, and the two lanes of each row.
 #[inline(always)]
-fn widen_sums([straight, crossed]: [v128; 2], halves_fit: bool, widen: impl Fn(v128) -> v128) -> v128 {
-    if halves_fit { widen(i16x8_add(straight, crossed)) } else { i32x4_add(widen(straight), widen(crossed)) }
+fn widen_sums([straight, crossed]: [v128; 2], fit: Fit, widen: impl Fn(v128) -> v128) -> v128 {
+    if matches!(fit, Fit::Half) {
+        widen(i16x8_add(straight, crossed))
+    } else {
+        i32x4_add(widen(straight), widen(crossed))
+    }
 }
 
 /// The part of [`Dot`] that multiplies 16-bit numbers. Two codes, read as one such number, are `even + 256 * odd`. So only
@@ -103,8 +128,8 @@ impl<const WIDE: bool> Dot for Widened<WIDE> {
     const SIGNED: [bool; 2] = [false, WIDE];
 
     #[inline(always)]
-    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128, _: bool) -> v128 {
-        let [straight, crossed] = accumulate(codes, activations, start, |sum, codes, [even, odd]| {
+    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128, _: Fit) -> v128 {
+        let [straight, crossed] = accumulate(codes, activations, [start, ZERO], |sum, codes, [even, odd]| {
             i32x4_add(i32x4_add(sum, i32x4_dot_i16x8(codes[0], even)), i32x4_dot_i16x8(codes[1], odd))
         });
         i32x4_add(straight, crossed)
@@ -127,11 +152,11 @@ impl Dot for OneWay {
     }
 
     #[inline(always)]
-    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128, halves_fit: bool) -> v128 {
-        let sums = accumulate(codes, activations, start, |sum, codes, [even, odd]| {
+    fn sum(self, codes: &[[[v128; 2]; 2]], activations: &[[v128; 2]], start: v128, fit: Fit) -> v128 {
+        let sums = accumulate(codes, activations, narrow_starts(start, fit), |sum, codes, [even, odd]| {
             i16x8_add(i16x8_add(sum, i16x8_mul(codes[0], even)), i16x8_mul(codes[1], odd))
         });
-        widen_sums(sums, halves_fit, |sums| i32x4_extadd_pairwise_i16x8(sums))
+        widen_sums(sums, fit, |sums| i32x4_extadd_pairwise_i16x8(sums))
     }
 }
 
@@ -169,11 +194,11 @@ impl Dot for TwoWay {
     }
 
     #[inline(always)]
-    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128, halves_fit: bool) -> v128 {
-        let sums = accumulate(codes, activations, start, |sum, codes, activations| {
+    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128, fit: Fit) -> v128 {
+        let sums = accumulate(codes, activations, narrow_starts(start, fit), |sum, codes, activations| {
             i16x8_add(sum, i16x8_relaxed_dot_i8x16_i7x16(activations, codes))
         });
-        widen_sums(sums, halves_fit, |sums| i32x4_dot_i16x8(sums, self.ones))
+        widen_sums(sums, fit, |sums| i32x4_dot_i16x8(sums, self.ones))
     }
 }
 
@@ -207,8 +232,8 @@ impl<const SIGNED: bool, const WIDE: bool, const ARM: bool> Dot for FourWay<SIGN
     }
 
     #[inline(always)]
-    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128, _: bool) -> v128 {
-        let [straight, crossed] = accumulate(codes, activations, start, |sum, codes, activations| {
+    fn sum(self, codes: &[[v128; 2]], activations: &[v128], start: v128, _: Fit) -> v128 {
+        let [straight, crossed] = accumulate(codes, activations, [start, ZERO], |sum, codes, activations| {
             i32x4_relaxed_dot_i8x16_i7x16_add(activations, codes, sum)
         });
         i32x4_add(straight, crossed)

@@ -10,7 +10,7 @@
 //! trailer    | scale | the sums of two groups to each vector, if there are mins |
 //! ```
 
-use super::dot::Dot;
+use super::dot::{Dot, Fit, start_of_quarters};
 use super::packing::Packed;
 use super::panel::{Run, TOKEN_RUN};
 use crate::simd::*;
@@ -96,7 +96,7 @@ fn quantize<P: Packed, D: Dot>(floats: &[v128], out: &mut [v128], token: usize, 
     };
     let mut previous_sum = 0;
     for (group, own) in floats.chunks_exact(P::SCHEME.group / 4).enumerate() {
-        let (first, mut sums, mut magnitudes) = (group * P::SCHEME.group, ZERO, ZERO);
+        let (first, mut sums, mut word_sums, mut magnitudes) = (group * P::SCHEME.group, ZERO, ZERO, ZERO);
         if first.is_multiple_of(P::SPAN) {
             let largest = largest_magnitude(floats[first / 4..][..P::SPAN / 4].iter().copied());
             (scale, inverse) = (largest / 127.0, f32x4_splat(if largest > 1e-30 { 127.0 / largest } else { 0.0 }));
@@ -108,12 +108,17 @@ fn quantize<P: Packed, D: Dot>(floats: &[v128], out: &mut [v128], token: usize, 
             let activations = cast_slice_mut(&mut operands[operand_of(column)][..Layout::<P, D>::START]);
             activations[column % Layout::<P, D>::COLUMNS / 8] = D::activations(i8x16_narrow_i16x8(words, words));
             sums = i32x4_add(sums, i32x4_add(low, high));
+            word_sums = i16x8_add(word_sums, words);
             magnitudes = i32x4_add(magnitudes, i32x4_add(i32x4_abs(low), i32x4_abs(high)));
         }
         let sum = bytemuck::cast::<_, [i32; 4]>(sums).into_iter().fold(0, i32::wrapping_add);
         if Layout::<P, D>::HAS_START {
             let start = Layout::<P, D>::START + group % Layout::<P, D>::GROUPS_IN_TILE;
-            operands[operand_of(first)][start] = D::start(P::zero_point_shares(sums, Layout::<P, D>::ZEROS));
+            operands[operand_of(first)][start] = match const { D::STARTS_IN_HALVES && matches!(P::FIT, Fit::CentredQuarter) }
+            {
+                true => start_of_quarters(word_sums, P::SCHEME.zero),
+                false => D::start(P::zero_point_shares(sums, Layout::<P, D>::ZEROS)),
+            };
         }
         if Layout::<P, D>::HAS_SCALE {
             let last = &mut operands[operand_of(first + P::SCHEME.group - 1)];

@@ -14,6 +14,7 @@
 //! activations               |    c0-3 |    c4-7 |    c0-3 |    c4-7 |   one vector serves both
 //! ```
 
+use super::dot::Fit;
 use super::lookups;
 use super::unpacker::{BlockCodes, Unpacker};
 use crate::simd::*;
@@ -128,8 +129,12 @@ pub trait Packed: Sized {
     const GROUPS: usize = Self::COLUMNS / Self::SCHEME.group;
     /// The columns whose activations share a scale. The IQ types' large codes would magnify the error of 256.
     const SPAN: usize = if Self::SCHEME.nibble_gain.is_some() { BLOCK } else { Self::COLUMNS };
-    /// Whether the products of half a group always add up to less than 2¹⁵.
-    const HALVES_FIT: bool = Self::SCHEME.group / 2 * 127 * Self::SCHEME.largest_level() < 1 << 15;
+    const FIT: Fit = match (Self::SCHEME.group * 127 * Self::SCHEME.largest_level(), Self::SCHEME.table) {
+        (..0x1_0000, _) => Fit::Half,
+        // A table's codes reach twice its largest level.
+        (_, Some(_)) if !Self::SCHEME.has_wide_codes() => Fit::CentredQuarter,
+        _ => Fit::Quarter,
+    };
     /// A factor on all scales.
     const GAIN: f32 = 1.0;
     /// What [`Self::scales`] leaves its scales divided by, which saves an instruction. The activations' scale makes up for

@@ -187,7 +187,7 @@ impl<P: Packed, D: Dot> Weights<P, D> {
                 let part = GROUP * eighths..(GROUP + 1) * eighths;
                 let integers = match &self.nibbles {
                     Some(stored) => self.dot.sum_nibbles(stored, activations, start),
-                    None => self.dot.sum(&self.codes[part.clone()], &activations[part], start, P::HALVES_FIT),
+                    None => self.dot.sum(&self.codes[part.clone()], &activations[part], start, P::FIT),
                 };
                 let integers = if D::STARTS_IN_HALVES && !place.opens { i32x4_add(integers, carry) } else { integers };
                 if !place.closes {
