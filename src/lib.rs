@@ -1,7 +1,5 @@
 //! Weft's engine. `docs/architecture.md` explains how its modules and the crates fit together.
 
-#![cfg_attr(target_arch = "wasm32", feature(alloc_error_hook))]
-
 pub mod batch;
 pub mod context;
 pub mod kv_cache;

@@ -1,5 +1,6 @@
 //! The bindings that the package's worker calls. Each instance of the wasm module runs one model.
 
+mod allocator;
 mod backend;
 mod collector;
 mod context;
@@ -18,10 +19,9 @@ use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(start)]
 fn start() {
+    // Only a build with `WEFT_SYMBOLS` has messages in its panics.
     #[cfg(panic = "abort")]
     console_error_panic_hook::set_once();
-    // A text worker checks nothing beforehand, since it can be thrown away. It must only tell this from other traps.
-    std::alloc::set_alloc_error_hook(|_| wasm_bindgen::throw_str("out of memory"));
 }
 
 /// Whether the heap could give this many more bytes.

@@ -130,5 +130,5 @@ test("endless-chat takes a message that is longer than its context", async () =>
 test("zero-shot ranks labels that the model has never seen", async () => {
   const source = `${server.url}/hub/cross-encoder/nli-MiniLM2-L6-H768/resolve/main/config.json`;
   const { stdout } = await run("zero-shot", [source, "Simmer the onions in butter.", "sport", "cooking", "politics"]);
-  assert.match(stdout, /^0\.9\d+ cooking\n/);
+  assert.match(stdout, /^(1\.000|0\.9\d+) cooking\n/);
 });

@@ -2,13 +2,10 @@
 
 import { messageOf, WeftError } from "../shared/errors.js";
 import { notify, onAbort } from "../shared/job.js";
-import type { WorkerReply } from "../shared/protocol.js";
+import { OUT_OF_MEMORY, type WorkerReply } from "../shared/protocol.js";
 import type { JobOptions } from "../shared/types.js";
 import type { Methods } from "../worker/serve.js";
 import type { EnginePlatform, WorkerHandle } from "./platform.js";
-
-/** What the engine throws where an allocation fails that it has not made sure of. */
-const OUT_OF_MEMORY = "out of memory";
 
 type Arguments<K extends keyof Methods> = Methods[K] extends (call: never, ...args: infer A) => unknown ? A : never;
 type Result<K extends keyof Methods> = Awaited<ReturnType<Methods[K]>>;

@@ -132,3 +132,6 @@ export interface GpuRace {
   prompt: [number, number];
   generation: [number, number] | null;
 }
+
+/** The message of a fatal reply, where an allocation has failed that the engine had not made sure of. */
+export const OUT_OF_MEMORY = "out of memory";

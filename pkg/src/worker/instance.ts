@@ -1,8 +1,9 @@
 // The wasm instance, as the engine or as one of its helper threads, and its memory.
 
 import { hexToBytes } from "@noble/hashes/utils.js";
-import { canAllocate, expectThreads, help, initSync, stopHelpers } from "../../bindings/weft.js";
+import { canAllocate, expectThreads, help, initSync, lastAllocationFailed, stopHelpers } from "../../bindings/weft.js";
 import { messageOf } from "../shared/errors.js";
+import { OUT_OF_MEMORY } from "../shared/protocol.js";
 import { type Call, failCall } from "./call.js";
 
 const PAGE_BYTES = 1 << 16;
@@ -38,6 +39,10 @@ function createMemory(): WebAssembly.Memory {
     }
   }
   return failCall("out-of-memory", `cannot reserve memory for a model: ${messageOf(failure)}`);
+}
+
+export function causeOfTrap(error: unknown): string {
+  return error instanceof WebAssembly.RuntimeError && lastAllocationFailed() ? OUT_OF_MEMORY : messageOf(error);
 }
 
 const HEAP_PER_CALL = 1 << 20;

@@ -1,6 +1,5 @@
 // The worker's end of the messages: its methods, and the loop that answers calls. `engine/channel.ts` is the other end.
 
-import { messageOf } from "../shared/errors.js";
 import type { WorkerReply, WorkerRequest } from "../shared/protocol.js";
 import { ABORTED, type Call, isEngineError, setScheduler } from "./call.js";
 import { contextMethods } from "./contexts.js";
@@ -8,7 +7,7 @@ import { embeddingMethods } from "./embedding.js";
 import { evaluationMethods } from "./evaluation.js";
 import { generationMethods } from "./generation.js";
 import { gpuMethods } from "./gpu.js";
-import { instanceMethods } from "./instance.js";
+import { causeOfTrap, instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
 import { preprocessingMethods } from "./preprocessing.js";
 import { scoringMethods } from "./scoring.js";
@@ -60,7 +59,7 @@ export function serve(
       if (abortable && (await verdict)) call.undo?.();
     } catch (error) {
       if (isEngineError(error)) post({ kind: "error", id, ...error }, []);
-      else if (error !== ABORTED) post({ kind: "fatal", message: messageOf(error) }, []);
+      else if (error !== ABORTED) post({ kind: "fatal", message: causeOfTrap(error) }, []);
     } finally {
       verdicts.delete(id);
     }

@@ -247,8 +247,6 @@ impl<F: BlockFormat> Packed for F {
     fn codes(unpacker: &Unpacker, strip: StripBytes<'_>, block: usize) -> BlockCodes {
         let stored = F::STRIP.block(strip.bytes, block);
         match const { F::SCHEME.codebook.is_some() } {
-            // Natively only the tests run this, and a copy in each kernel would take them long to compile.
-            true if cfg!(not(target_arch = "wasm32")) => lookups::unpack_shared_block::<F>(unpacker, stored),
             true => lookups::unpack_block::<F>(unpacker, stored),
             false => unpack_block::<F>(unpacker, stored),
         }
