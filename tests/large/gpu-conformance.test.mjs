@@ -2,10 +2,10 @@
 // crates/webgpu/examples/conformance. $CASES picks some by name, and $RANDOM_PLANS says how many of those to make.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { openSite } from "../support/browser/gpu-site.mjs";
+import { ROOT, run } from "../support/commands.mjs";
 
 const BUILT = fileURLToPath(new URL("../../target/gpu-conformance", import.meta.url));
 const { CASES = "", RANDOM_PLANS = 3 } = process.env;
@@ -34,10 +34,17 @@ test("under default limits, every variant matches the reference", async (t) => {
 });
 
 test("the package does not ship the reference", async () => {
-  // Any of its code would bring the file names of its bounds checks along.
-  const hasReference = async (file) => (await readFile(file)).includes("crates/reference/src/");
-  assert.ok(await hasReference(`${BUILT}/conformance_bg.wasm`));
-  for (const build of ["simd128", "relaxed"]) {
-    assert.ok(!(await hasReference(new URL(`../../pkg/dist/weft-${build}.wasm`, import.meta.url))));
+  async function hasReference(edges) {
+    const { stdout } = await run(
+      ROOT,
+      "cargo",
+      "tree",
+      "--locked",
+      "--package=weft",
+      "--target=all",
+      `--edges=${edges}`,
+    );
+    return stdout.includes("weft-reference");
   }
+  assert.deepEqual([await hasReference("dev"), await hasReference("normal")], [true, false]);
 });

@@ -24,7 +24,7 @@ const PACKED = { prefers: "packedDot" };
  * are small, or show in only a few places. `stays` says that a plainer variant does without the faulty text.
  */
 const FAULTS = {
-  pass: ["window_start: u32,\nvisible: u32,", "visible: u32,\nwindow_start: u32,"],
+  pass: ["window_start: u32,\nwindow_end: u32,\nvisible: u32,", "visible: u32,\nwindow_end: u32,\nwindow_start: u32,"],
   values: ["squares += x * x;", "squares += 1.002 * x * x;"],
   activation: ["return x * sigmoid(x);", "return x * sigmoid(1.01 * x);"],
   rope: ["vec4f(-1.0, 1.0, -1.0, 1.0)", "vec4f(-1.0, 1.0, -1.0, 0.95)"],

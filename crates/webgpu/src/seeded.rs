@@ -25,7 +25,11 @@ pub fn weights(kind: TensorType, count: usize, size: f32, rng: &mut Rng) -> Vec<
             TensorType::F32 => block.copy_from_slice(&draw().to_le_bytes()),
             TensorType::F16 => block.copy_from_slice(&f16::from_f32(draw()).to_le_bytes()),
             TensorType::BF16 => block.copy_from_slice(&bf16::from_f32(draw()).to_le_bytes()),
-            _ => weft_quant::write_scales(kind, block, magnitudes.map(|magnitude| f16::from_f32(draw() / magnitude))),
+            _ => {
+                let scale = draw() / magnitudes[0];
+                let min = if weft_quant::scale_offsets(kind).len() > 1 { draw() / magnitudes[1] } else { 0.0 };
+                weft_quant::write_scales(kind, block, [scale, min].map(f16::from_f32));
+            }
         }
     }
     bytes

@@ -15,8 +15,8 @@ struct Entry {
   row: u32,
   // The cell that takes its keys and values, in the main cache and in that of windowed layers.
   cells: array<u32, 2>,
-  // Where its sequence's list of cells starts, for each of those. In that list, its own has this index. It attends to the first `visible`
-  // ones or, in a windowed layer, to those from `window_start` to `window_end`.
+  // Where its sequence's list of cells starts, for each of those. In that list, its own has this index. It attends to
+  // the first `visible` ones or, in a windowed layer, to those from `window_start` to `window_end`.
   lists: array<u32, 2>,
   index: u32,
   window_start: u32,
