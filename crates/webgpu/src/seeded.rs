@@ -19,6 +19,7 @@ pub fn weights(kind: TensorType, count: usize, size: f32, rng: &mut Rng) -> Vec<
         let group_scale = scheme.nibble_gain.map_or(integer_scale, |gain| (8.0 * gain) as i32);
         [(code * group_scale) as f32, group_scale as f32]
     });
+    let has_min = GpuLayout::new(kind, 0).scheme.is_some_and(|scheme| scheme.has_min);
     for block in bytes.chunks_exact_mut(kind.block().1) {
         let mut draw = || size * (4.0 * rng.f32() - 2.0);
         match kind {
@@ -27,7 +28,7 @@ pub fn weights(kind: TensorType, count: usize, size: f32, rng: &mut Rng) -> Vec<
             TensorType::BF16 => block.copy_from_slice(&bf16::from_f32(draw()).to_le_bytes()),
             _ => {
                 let scale = draw() / magnitudes[0];
-                let min = if weft_quant::scale_offsets(kind).len() > 1 { draw() / magnitudes[1] } else { 0.0 };
+                let min = if has_min { draw() / magnitudes[1] } else { 0.0 };
                 weft_quant::write_scales(kind, block, [scale, min].map(f16::from_f32));
             }
         }
