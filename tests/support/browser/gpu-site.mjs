@@ -59,7 +59,8 @@ export async function openSite(mounts = {}) {
     /** A page for the test `t`, or for the whole file. `pose` is for the spy in each worker that it starts. */
     async page(t, pose = {}) {
       const page = await browser.newPage();
-      t?.after(() => page.close());
+      // A worker may still be on its way when the test ends.
+      t?.after(() => page.unrouteAll({ behavior: "ignoreErrors" }).then(() => page.close()));
       await page.route("**/worker.js", async (route) => {
         const response = await route.fetch();
         await route.fulfill({ response, body: `(${spyOnGpu})(${JSON.stringify(pose)});${await response.text()}` });
