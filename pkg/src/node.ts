@@ -67,8 +67,8 @@ const node: Platform = {
     worker.on("exit", () => latches.delete(latch) && latches.size === 0 && process.off("exit", endWorkers));
     worker.on("message", reply);
     worker.on("error", (error) => crash(error.message));
-    worker.on("exit", (code) => crash(`it exited with code ${code}`));
     let ending = false;
+    worker.on("exit", (code) => ending || crash(`it exited with code ${code}`));
     return {
       post: (request, transfer) => worker.postMessage(request, transfer as TransferListItem[]),
       keepAlive: (alive) => (alive || ending ? worker.ref() : worker.unref()),

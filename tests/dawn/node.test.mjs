@@ -33,7 +33,8 @@ test(`${IS_WHOLE ? "each family matches" : "two families match"} the CPU`, { con
       assert.deepEqual(gpu.runtime.notes, []);
       await assertSame(t, gpu, cpu);
     });
-  const rowsOf = (model) => decodeRows({ Batch, model, tokens: TOKENS, flags: FLAGS, ends: ENDS });
+  const rowsOf = (model) =>
+    decodeRows({ Batch, model, tokens: TOKENS, flags: FLAGS, ends: ENDS, options: { microBatchSize: 128 } });
   const embed = async (model) => (await model.embeddings.create({ input: ["hello", "the weft and the warp"] })).data;
   await Promise.all([
     ...(IS_WHOLE ? Object.keys(FAMILIES) : ["llama", "qwen35"]).map((name) =>
@@ -47,6 +48,18 @@ test('"auto" asks Dawn, and leaves a software adapter alone', async (t) => {
   const model = await loadModel(familyFile("llama"), { assetsUrl: await packageWithDawn(t) });
   await model.dispose();
   assert.match(model.runtime.notes.join(), /only a software adapter/);
+});
+
+test('"auto" keeps a GPU that wins its race, and ends the threads that the CPU had for it', async (t) => {
+  const assetsUrl = await packageWithDawn(t, { posesAsFast: true });
+  const model = await loadFor(t, new Blob([writeGguf(tinyModel({ layers: 1 }))]), {
+    assetsUrl,
+    threads: 2,
+    cache: false,
+  });
+  assert.deepEqual([model.runtime.backend, model.runtime.threads, model.runtime.notes], ["webgpu", 1, []]);
+  const reply = await model.completions.create({ prompt: "a", max_tokens: 3, ignore_eos: true });
+  assert.deepEqual([reply.usage.completion_tokens, model.runtime.backend], [3, "webgpu"]);
 });
 
 /** Runs a program in a process of its own, since Dawn aborts the one that ends its thread at the wrong moment. */
