@@ -1,7 +1,7 @@
 // How fast a kernel that does nothing else reads the GPU's memory.
 
 import { randomFillSync } from "node:crypto";
-import { timeDispatches } from "./timestamps.mjs";
+import { timePasses } from "./timestamps.mjs";
 
 const [COPY_DST, STORAGE] = [8, 128];
 const THREADS = 256;
@@ -35,14 +35,14 @@ export async function measureBandwidth(gpu, most) {
   const noise = randomFillSync(new Uint8Array(PIECE_BYTES));
   for (let offset = 0; offset < size; offset += PIECE_BYTES) device.queue.writeBuffer(data, offset, noise);
 
-  const dispatches = [8, 32, 128].map((loads) => {
+  const passes = [8, 32, 128].map((loads) => {
     const module = device.createShaderModule({ code: reader(loads) });
     const pipeline = device.createComputePipeline({ layout: "auto", compute: { module } });
     const entries = [data, out].map((buffer, binding) => ({ binding, resource: { buffer } }));
     const buffers = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
-    return { pipeline, buffers, grid: [size / (16 * loads * THREADS)] };
+    return [{ pipeline, buffers, grid: [size / (16 * loads * THREADS)] }];
   });
-  const seconds = Math.min(...(await timeDispatches(device, dispatches)));
+  const seconds = Math.min(...(await timePasses(device, passes)).gpu);
   device.destroy();
   return size / seconds;
 }

@@ -7,11 +7,12 @@ import { parseArgs } from "node:util";
 import { measureBandwidth } from "./bandwidth.mjs";
 import { checkConformance } from "./conformance.mjs";
 import { FOLDER, loadDawn, openGpu } from "./dawn.mjs";
+import { compareFamilies } from "./families.mjs";
 import { benchmarkModel, SHAPES } from "./models.mjs";
 import * as report from "./report.mjs";
 import { runTuner } from "./tuner.mjs";
 
-const PARTS = ["conformance", "tuner", ...Object.keys(SHAPES)];
+const PARTS = ["conformance", "families", "tuner", ...Object.keys(SHAPES)];
 const USAGE = `usage: run [--report FILE] [--cases NAME] [--whole] [${PARTS.join(" | ")}]...`;
 /** What a software adapter gets through in good time. */
 const CUT_DOWN = { layers: 1, width: 256, feedForward: 512, vocabSize: 2048 };
@@ -78,6 +79,11 @@ await run("conformance", async () => {
   globalThis.setImmediate = setImmediate;
   if (outcomes.some(({ failure }) => failure)) process.exitCode = 1;
   return report.onConformance(outcomes);
+});
+await run("families", async () => {
+  const outcomes = await compareFamilies();
+  if (!outcomes.every(({ divergence, limit }) => divergence <= limit)) process.exitCode = 1;
+  return report.onFamilies(outcomes);
 });
 await run("tuner", async () => {
   const start = performance.now();

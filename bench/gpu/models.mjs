@@ -37,9 +37,18 @@ export const SHAPES = {
     vocabSize: 49_152,
   },
 };
-const PASS_TOKENS = 128;
+const SEEDED_ROWS = 64;
 /** A measurement is repeated up to so often, for as long as it has taken less than this. */
 const [ROUNDS, ROUNDS_MS] = [5, 20_000];
+
+/** Drawing a billion weights would take most of a run, so a matrix repeats its first rows. */
+function weighQuickly(tensor, type) {
+  const [columns, rows] = tensor.shape;
+  if (!rows) return weigh(tensor, type);
+  const { data, ...first } = weigh({ ...tensor, shape: [columns, SEEDED_ROWS] }, type);
+  const pattern = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  return { ...first, shape: tensor.shape, data: Buffer.alloc((pattern.length * rows) / SEEDED_ROWS, pattern) };
+}
 
 function seededModel({ family, type, ...shape }) {
   const { layers, width, feedForward, heads, keyHeads, headSize, vocabSize } = shape;
@@ -59,7 +68,7 @@ function seededModel({ family, type, ...shape }) {
   };
   const keys = Object.fromEntries(Object.entries(settings).map(([key, value]) => [`${family}.${key}`, value]));
   const metadata = { "general.architecture": family, ...keys, ...tinyVocabulary(vocabSize) };
-  return { metadata, tensors: tensors.map((tensor) => weigh(tensor, type)) };
+  return { metadata, tensors: tensors.map((tensor) => weighQuickly(tensor, type)) };
 }
 
 /** The median of what `measure` gives, after a round in which the GPU's clock rises. */
@@ -77,26 +86,18 @@ async function perSecond(count, work) {
   return (1000 * count) / (performance.now() - start);
 }
 
-/** Sums the dispatches of a decode by their kernel and the bytes of their matrices. */
+/** Resolves to the seconds that a decode's dispatches take on the `gpu` and on the `host`, and to its `kernels`. */
 async function profile(decode) {
   const channel = new BroadcastChannel("profile");
   const ask = async (command) => (channel.postMessage(command), (await once(channel, "message"))[0].data);
   await ask("record");
   await decode();
-  const kernels = new Map();
-  for (const { name, bytes, time } of await ask("time")) {
-    // A table is bound whole, but only a row of it is read.
-    const read = name === "embed" ? 0 : bytes;
-    const kernel = kernels.get(name + read) ?? { name, bytes: read, dispatches: 0, seconds: 0 };
-    kernels.set(name + read, { ...kernel, dispatches: kernel.dispatches + 1, seconds: kernel.seconds + time });
-  }
-  channel.close();
-  return [...kernels.values()].sort((a, b) => b.seconds - a.seconds);
+  return ask("time").finally(() => channel.close());
 }
 
 async function measure(model, shape, { promptTokens, replyTokens }) {
   const prompt = Array.from({ length: promptTokens }, (_, index) => 1 + (index % 250));
-  const context = await model.createContext({ microBatchSize: PASS_TOKENS, samplers: { 0: [{ type: "greedy" }] } });
+  const context = await model.createContext({ samplers: { 0: [{ type: "greedy" }] } });
   const step = () => context.decode(Batch.from([1]));
   const prefill = await typical(async () => {
     await context.memory.clear();
@@ -110,9 +111,10 @@ async function measure(model, shape, { promptTokens, replyTokens }) {
   });
   await context.memory.remove(0, promptTokens);
   const generating = await profile(step);
-  const attention = generating.find(({ name }) => name === "attention");
+  const attention = generating.kernels.find(({ name }) => name === "attention");
   attention.bytes = 4 * shape.keyHeads * shape.headSize * (promptTokens + 1);
-  const prefilling = await profile(() => context.decode(Batch.from(prompt.slice(0, PASS_TOKENS))));
+  await context.memory.clear();
+  const prefilling = await profile(() => context.decode(Batch.from(prompt)));
   await context.dispose();
 
   const request = { prompt, max_tokens: replyTokens + 1, ignore_eos: true, seed: 1, speculate: false };

@@ -21,6 +21,15 @@ export function onConformance(outcomes) {
   return ["## Conformance", summary, ...failed.map(({ run, name, failure }) => `- ${name}, ${run}: ${failure}`)];
 }
 
+export function onFamilies(outcomes) {
+  const rows = outcomes.map(({ name, divergence, limit, rejected }) => [
+    name,
+    ...[divergence, limit].map((number) => number.toExponential(1)),
+    rejected.join("; "),
+  ]);
+  return ["## Families", table(["Family", "Mean KL from the CPU", "Limit", "Why a variant gave way"], rows)];
+}
+
 export function onTuner({ kernels, trials }, seconds) {
   // The smaller sizes were only steps on the way to one that can be timed.
   const isFinal = ({ family, size }) => trials.every((other) => other.family !== family || other.size <= size);
@@ -37,7 +46,7 @@ export const onBandwidth = (bandwidth) => [
   `A kernel that only reads gets ${round(bandwidth / 1e9)} GB/s.`,
 ];
 
-function onKernels(kernels, bandwidth) {
+function onKernels({ gpu, host, kernels }, bandwidth) {
   const total = kernels.reduce((sum, { seconds }) => sum + seconds, 0);
   const rows = kernels.map(({ name, bytes, dispatches, seconds }) => [
     name,
@@ -47,12 +56,15 @@ function onKernels(kernels, bandwidth) {
     `${Math.round((100 * seconds) / total)}%`,
     bytes ? ((bytes * dispatches) / seconds / bandwidth).toFixed(2) : "",
   ]);
-  return table(["Kernel", "MB read", "Dispatches", "µs each", "Of the time", "Of the bandwidth"], rows);
+  return [
+    `It takes ${round(1000 * gpu)} ms on the GPU, and ${round(1000 * host)} ms on the host to encode and submit.`,
+    table(["Kernel", "MB read", "Dispatches", "µs each", "Of the time", "Of the bandwidth"], rows),
+  ];
 }
 
 export function onModel(name, { promptTokens, replyTokens }, figures, bandwidth) {
   const { prefill, generation, stepwise, generating, prefilling, gpu, readyMs, auto } = figures;
-  const matVecs = generating.filter(({ name }) => name === "mat_vec");
+  const matVecs = generating.kernels.filter(({ name }) => name === "mat_vec");
   const sum = (of) => matVecs.reduce((total, kernel) => total + of(kernel), 0);
   const share = sum(({ bytes, dispatches }) => bytes * dispatches) / sum(({ seconds }) => seconds) / bandwidth;
   const race = Object.entries(auto.gpu?.race ?? {}).map(
@@ -76,8 +88,8 @@ export function onModel(name, { promptTokens, replyTokens }, figures, bandwidth)
     ...gpu.rejected.map((reason) => `- A variant gave way, as ${reason}.`),
     ...auto.notes.map((note) => `- With "auto": ${note}`),
     "### A step of generation",
-    onKernels(generating, bandwidth),
-    "### A pass of a prompt",
-    onKernels(prefilling, bandwidth),
+    ...onKernels(generating, bandwidth),
+    "### The prompt",
+    ...onKernels(prefilling, bandwidth),
   ];
 }

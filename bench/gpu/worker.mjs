@@ -1,4 +1,4 @@
-// A model's worker, as the package has it in Node, but with the folder's Dawn and shaders. It can also time each dispatch
+// A model's worker, as the package has it in Node, but with the folder's Dawn and shaders. It can also time the kernels
 // of a decode: the main thread says "record", decodes, and says "time".
 
 import { parentPort } from "node:worker_threads";
@@ -7,7 +7,7 @@ import { GpuDevice } from "../../pkg/src/worker/gpu-device.ts";
 import { setGpuFinder } from "../../pkg/src/worker/gpu.ts";
 import { serve } from "../../pkg/src/worker/serve.ts";
 import { loadDawn, openGpu } from "./dawn.mjs";
-import { timeDispatches } from "./timestamps.mjs";
+import { timePasses } from "./timestamps.mjs";
 
 let [device, recorded] = [];
 
@@ -26,9 +26,13 @@ setGpuFinder(async () => {
   return { ...found, gpu: { requestAdapter: withTimestamps, wgslLanguageFeatures: found.gpu.wgslLanguageFeatures } };
 });
 
-const { bind, dispatch } = GpuDevice.prototype;
+const { compile, bind, dispatch } = GpuDevice.prototype;
+GpuDevice.prototype.compile = function (label, ...source) {
+  return Object.assign(compile.call(this, label, ...source), { label });
+};
 GpuDevice.prototype.bind = function (pipeline, buffers, ...range) {
-  const weights = buffers.filter(({ label }) => label === "the weights");
+  // A table is bound whole, but only a row of it is read.
+  const weights = buffers.filter(({ label }) => label === "the weights" && pipeline.label !== "embed");
   return { ...bind.call(this, pipeline, buffers, ...range), bytes: weights.reduce((sum, { size }) => sum + size, 0) };
 };
 GpuDevice.prototype.dispatch = function (kernel, ...grid) {
@@ -36,14 +40,27 @@ GpuDevice.prototype.dispatch = function (kernel, ...grid) {
   dispatch.call(this, kernel, ...grid);
 };
 
+/** Replays dispatches as they came, and then sorted by their kernel and the bytes of their matrices. */
+async function replay(dispatches) {
+  const { gpu, host } = await timePasses(device, [dispatches]);
+  const byKernel = new Map();
+  for (const dispatch of dispatches) {
+    const key = dispatch.pipeline.label + dispatch.bytes;
+    byKernel.set(key, [...(byKernel.get(key) ?? []), dispatch]);
+  }
+  const passes = [...byKernel.values()];
+  const kernels = (await timePasses(device, passes)).gpu.map((seconds, index) => {
+    const [{ pipeline, bytes }] = passes[index];
+    return { name: pipeline.label, bytes, dispatches: passes[index].length, seconds };
+  });
+  return { gpu: gpu[0], host, kernels: kernels.sort((a, b) => b.seconds - a.seconds) };
+}
+
 const channel = new BroadcastChannel("profile");
 channel.onmessage = async ({ data }) => {
   const dispatches = recorded;
   recorded = data === "record" ? [] : undefined;
-  const seconds = data === "time" ? await timeDispatches(device, dispatches) : [];
-  channel.postMessage(
-    seconds.map((time, nth) => ({ name: dispatches[nth].pipeline.label, bytes: dispatches[nth].bytes, time })),
-  );
+  channel.postMessage(data === "time" ? await replay(dispatches) : {});
 };
 
 parentPort.on(
