@@ -76,7 +76,8 @@ for (const [name, build] of Object.entries(MODELS)) {
   test(`${name} matches the CPU, and generates in at most ${most} dispatches a layer`, async (t) => {
     const [page, source] = [await site.page(t), await site.publish(build())];
     const [model, before] = [await page.load(source, "webgpu"), await page.run(({ spy }) => spy())];
-    const rowsOf = (model) => page.run(decodeRows, { model, tokens: TOKENS, flags: FLAGS, ends: ENDS });
+    const rowsOf = (model) =>
+      page.run(decodeRows, { model, tokens: TOKENS, flags: FLAGS, ends: ENDS, options: { microBatchSize: 128 } });
     const rows = await rowsOf(model);
     // So long a context is cut into parts, which takes a dispatch more.
     const pass = await page.run(kernelsOfPass, { model, earlier: 130, entries: 1, before });

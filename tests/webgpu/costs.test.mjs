@@ -71,19 +71,37 @@ test("a reply takes at most one read for four tokens, alone or beside others", a
   }
 });
 
-test("for the driver's watchdog, a long pass of a prompt takes several submits", async (t) => {
-  const run = await llama(t, { width: 256, feedForward: 1024, layers: 40 }, { idle: true });
-  const submits = await run(async ({ Batch, model, spy }) => {
-    const [context, submits] = [await model.createContext({ microBatchSize: 512 }), []];
-    for (const length of [16, 496]) {
-      const before = await spy();
-      await context.decode(Batch.from(Array(length).fill(1)));
-      submits.push((await spy()).submits - before.submits);
-    }
-    return submits;
-  });
-  // The second pass has about 24 billion multiply-adds.
-  assert.equal(submits[1], submits[0] + 1);
+/** Runs in the page: the counts for a prompt of each length. */
+async function costsOfPrompts({ Batch, model, spy, lengths }) {
+  const [context, costs] = [await model.createContext(), []];
+  for (const length of lengths) {
+    await context.memory.clear();
+    const before = await spy();
+    await context.decode(Batch.from(Array(length).fill(1)));
+    const after = await spy();
+    costs.push({
+      submits: after.submits - before.submits,
+      passes: after.kernels.filter((name) => name === "embed").length,
+    });
+  }
+  await context.dispose();
+  return costs;
+}
+
+test("a pass is submitted in parts: early, and for the driver's watchdog", async (t) => {
+  const run = await llama(t, { width: 512, feedForward: 2048, layers: 27 }, { idle: true });
+  const [, short, long] = await run(costsOfPrompts, { lengths: [16, 16, 496] });
+  // Of its 240 or so dispatches, the 16th, 32nd, 64th, 128th and last end a part. The logits take one more.
+  assert.equal(short.submits, 6);
+  // This one has just over three times 2³⁴ multiply-adds.
+  assert.equal(long.submits, 6 + 3);
+});
+
+test("a pass has 512 entries, or 128 where a binding is small", async (t) => {
+  const passesOf = async (run, lengths) => (await run(costsOfPrompts, { lengths })).map(({ passes }) => passes);
+  const shape = { layers: 1, trainedContext: 1024 };
+  assert.deepEqual(await passesOf(await llama(t, shape, { idle: true }), [512, 513]), [1, 2]);
+  assert.deepEqual(await passesOf(await llama(t, shape, { idle: true, isOld: true }), [128, 129]), [1, 2]);
 });
 
 test("the worker sleeps while the GPU works, and an abort leaves nothing behind", async () => {

@@ -39,4 +39,9 @@ impl Backend for Gpu {
     fn open(self: Rc<Self>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<GpuSession> {
         GpuSession::new(self, &plan, limits, outputs)
     }
+
+    /// Fewer entries leave much of a large GPU idle. But all their activations must fit one binding.
+    fn micro_batch_size(&self) -> usize {
+        if self.device.binding_bytes.get() >= 512 << 20 { 512 } else { 128 }
+    }
 }

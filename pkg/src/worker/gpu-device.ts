@@ -11,6 +11,8 @@ const BINDING_TYPES = ["uniform", "read-only-storage", "storage"] as const;
 const ERROR_FILTERS = ["out-of-memory", "validation", "internal"] as const;
 /** Shaders count bytes in 32 bits. */
 const MAX_BINDING_BYTES = 2 ** 30;
+/** After a read the GPU is idle. It gets this many dispatches at once, and more each time their number has doubled. */
+const FIRST_SUBMIT = 16;
 
 /** A plain object, as the engine's own errors are. */
 export interface GpuFailure {
@@ -58,6 +60,8 @@ export class GpuDevice {
   #encoder?: GPUCommandEncoder;
   /** Dispatches share one compute pass until a copy comes between them. */
   #pass?: GPUComputePassEncoder;
+  #dispatchesSinceRead = 0;
+  #nextSubmit = FIRST_SUBMIT;
   #compiling = new Set<Pipeline["ready"]>();
   /** The buffer that reads are mapped from, unless a read has it. */
   #staging?: GPUBuffer;
@@ -156,6 +160,10 @@ export class GpuDevice {
     pass.setPipeline(pipeline.compiled!);
     pass.setBindGroup(0, buffers);
     pass.dispatchWorkgroups(x, y, z);
+    if (++this.#dispatchesSinceRead === this.#nextSubmit) {
+      this.#nextSubmit *= 2;
+      this.submit();
+    }
   }
 
   submit(): void {
@@ -175,6 +183,7 @@ export class GpuDevice {
     }
     this.copy(source, offset, staging, 0, bytes);
     this.submit();
+    [this.#dispatchesSinceRead, this.#nextSubmit] = [0, FIRST_SUBMIT];
     const mapped = staging.mapAsync(MAP_READ, 0, bytes).catch((error) => lost(messageOf(error)));
     await (isNew ? this.endAttempt() : this.#verify());
     const failure = await mapped;

@@ -31,6 +31,10 @@ impl<L: Backend, R: Backend> Backend for EitherBackend<L, R> {
             Either::Right(backend) => backend.clone().open(plan, limits, outputs).map(Either::Right),
         }
     }
+
+    fn micro_batch_size(&self) -> usize {
+        for_both!(self, backend => backend.micro_batch_size())
+    }
 }
 
 impl<L: Session, R: Session> Session for Either<L, R> {

@@ -3,6 +3,7 @@
 use crate::model::TestModel;
 use crate::random_plan::write_random_plan;
 use crate::script::{Script, Setting, USUAL};
+use std::f32::consts::SQRT_2;
 use weft_core::TensorType;
 use weft_core::TensorType::*;
 use weft_core::plan::Activation::*;
@@ -311,7 +312,11 @@ fn layers() -> Vec<Case> {
         let branch = m.linear(attended, F16, 72, true);
         m.add(x, branch);
     });
-    [llama.rounding(4.0), gemma, bert].into_iter().map(|case| Case { tolerance: HALVES, ..case }).collect()
+    // Four inputs are rounded. The first reaches the scores through queries and keys, and those are scaled up twofold.
+    [llama.rounding(3.0 + 2.0 * SQRT_2), gemma, bert]
+        .into_iter()
+        .map(|case| Case { tolerance: HALVES, ..case })
+        .collect()
 }
 
 fn recurrence() -> Vec<Case> {
@@ -319,6 +324,7 @@ fn recurrence() -> Vec<Case> {
         let script = Script::new().passes(&[1, 6]).fork().run(&[1, 0, 0, 1, 2, 0], |row| row != 3).save(1);
         script.restore(0).passes(&[2]).save(0)
     };
+    // With one key head, a first entry's whole row would be a multiple of one dot product, which can be nearly zero.
     let delta_rule = |m: &mut TestModel, [key_heads, value_heads, head_size]: [usize; 3]| {
         let x = m.input((2 * key_heads + value_heads) * head_size, 1.0);
         let input = m.convolve(x, 4);
@@ -375,7 +381,7 @@ fn recurrence() -> Vec<Case> {
         }),
         Case {
             binding_bytes: SMALL_BINDING,
-            ..case("the delta rule in shards", script(), |m| delta_rule(m, [1, 5, 16]))
+            ..case("the delta rule in shards", script(), |m| delta_rule(m, [5, 5, 16]))
         },
     ]
     .into_iter()

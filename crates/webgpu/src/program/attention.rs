@@ -56,12 +56,16 @@ impl<'a> ProgramBuilder<'a> {
         let writes_cache = !inputs.is_empty();
         inputs.push(("queries", queries));
         let mut shader = self.reading("pass activation rope values team kv_cache scores attention", fused_op, &inputs);
-        with_team(&mut shader, subgroups);
+        let team = with_team(&mut shader, subgroups);
+        // A step has threads to spare. Each team then takes fewer keys, and so is done sooner.
+        let own_keys = if for_steps { team / team.min(threads / (packs * tile)) } else { team };
         self.with_scores(&mut shader, scores);
         shader
             .set("writes_cache", writes_cache)
             .set("tile", tile)
             .set("packs", packs)
+            .set("own_keys", own_keys)
+            .set("octets_at_once", (8 / own_keys).min((head_size / 8).div_ceil(team)))
             .set("group", group)
             .pass("is_windowed", windowed.into())
             .pass("query_heads", width / head_size)

@@ -16,6 +16,8 @@ use weft_core::plan::{Experts, Op, Value};
 
 /// The rows of a tile of the mat-mul, as in `mat_mul.wgsl`.
 const TILE_ROWS: usize = 64;
+/// The largest workgroup that every device has.
+const MAX_THREADS: usize = 256;
 
 impl<'a> ProgramBuilder<'a> {
     pub(super) fn products(&mut self, fused_op: &FusedOp, input: Value) {
@@ -71,9 +73,10 @@ impl<'a> ProgramBuilder<'a> {
         let (number, kept) = (values.read(input), values.write_all(&fused_op.kept));
         let (mut shader, tiles) = self.with_branches(values, &fused_op.branches, piece, tile);
         self.with_experts(&mut shader, fused_op, piece, false);
-        // A narrow input has no work for more threads.
-        let useful =
-            (self.matrix(fused_op.cores[0]).layout.columns.div_ceil(32).next_power_of_two() * tile / 4).max(32);
+        let (used, columns) = (self.experts(fused_op).used, self.matrix(fused_op.cores[0]).layout.columns);
+        // A wide matrix makes few workgroups, so they are larger. A narrow input has no work for more threads.
+        let threads = if columns >= used * tiles * tile { MAX_THREADS.min(2 * threads) } else { threads };
+        let useful = (columns.div_ceil(32).next_power_of_two() * tile / 4).max(32);
         shader
             .set("threads", threads.min(useful))
             .set("tile", tile)
@@ -82,7 +85,6 @@ impl<'a> ProgramBuilder<'a> {
             .set("shares_norms", true)
             .set("input", number)
             .set("kept", kept);
-        let used = self.experts(fused_op).used;
         self.add(&shader, move |shape| (!shape.is_tiled).then_some([shape.rows * used, tiles, 1]));
     }
 

@@ -1,17 +1,21 @@
 // Flash attention. A workgroup takes a bundle of queries through one part of their sequence, a tile of keys at a time,
 // with a running softmax. A bundle's queries share a key head and belong to one run of rows. A pack is four of them, one
-// to each lane of a vector, and has TILE threads to itself.
+// to each lane of a vector, and has threads to itself.
 //
-// In each tile, a pack's threads first score one key each. Then they form slices, each of which takes some of the
-// values, with a thread for each octet. That takes two barriers.
+// In each tile, a pack's teams first score the keys. Then its threads form slices, each of which takes some of the
+// values, with a thread for each octet. That takes two barriers. Loads are written out eight at a time, before any is
+// used: in a loop, each would wait for the one before.
 //
 // Workgroups: x is [bundle][key head], y the run, and z the part.
 
 const TILE = {{ tile }}u;
 const PACKS = {{ packs }}u;
-const THREADS = PACKS * TILE;
+// The keys of a tile that one team scores.
+const OWN_KEYS = {{ own_keys }}u;
+const PACK_THREADS = TILE * TEAM / OWN_KEYS;
+const THREADS = PACKS * PACK_THREADS;
 const BUNDLE = 4u * PACKS;
-const SLICES = min(8u, TILE / OCTETS);
+const SLICES = min(8u, PACK_THREADS / OCTETS);
 // The query heads that share a key head.
 const GROUP = {{ group }}u;
 const LOWEST = -1e30;
@@ -24,7 +28,7 @@ var<storage, read_write> parts: array<vec4f>;
 // [BUNDLE][HEAD_VECTORS]. It holds the queries, and at the end their weighted sums of values.
 var<workgroup> scratch: array<vec4f, BUNDLE * HEAD_VECTORS>;
 // The softmax weights of this tile: [pack][key]. At the end, a pack's first two are its totals and its highest scores.
-var<workgroup> weights: array<vec4f, THREADS>;
+var<workgroup> weights: array<vec4f, PACKS * TILE>;
 // Each query's highest score so far, as `ordered` gives it.
 var<workgroup> highest_scores: array<atomic<u32>, BUNDLE>;
 
@@ -72,21 +76,31 @@ fn query_pack(pack: u32, vector: u32) -> mat4x4f {
 
 // A pack's scores for the key at `own` in `cells`. The thread's team takes its keys together, up to the one at `last`.
 fn score(pack: u32, head: u32, own: u32, last: u32, member: u32) -> vec4f {
-  {% for key in range(team) %}
-  let key{{ key }} = first_octet(cells[min(own - member + {{ key }}u, last)], head);
+  let first = own - member % OWN_KEYS;
+  {% for key in range(own_keys) %}
+  let key{{ key }} = first_octet(cells[min(first + {{ key }}u, last)], head);
   var scores{{ key }} = vec4f();
   {% endfor %}
-  for (var octet = member; octet < OCTETS && own - member <= last; octet += TEAM) {
-    let low = query_pack(pack, 2u * octet);
-    let high = query_pack(pack, 2u * octet + 1u);
-    {% for key in range(team) %}
-    let numbers{{ key }} = read_keys(key{{ key }}, octet);
-    scores{{ key }} += numbers{{ key }}[0] * low + numbers{{ key }}[1] * high;
+  for (var octet = member; octet < OCTETS && first <= last; octet += {{ octets_at_once }}u * TEAM) {
+    {% for nth in range(octets_at_once) %}
+    let octet{{ nth }} = min(octet + {{ nth }}u * TEAM, OCTETS - 1u);
+    {% for key in range(own_keys) %}
+    let numbers{{ nth }}_{{ key }} = read_keys(key{{ key }}, octet{{ nth }});
+    {% endfor %}
+    {% endfor %}
+    {% for nth in range(octets_at_once) %}
+    if OCTETS % ({{ octets_at_once }}u * TEAM) == 0u || octet + {{ nth }}u * TEAM < OCTETS {
+      let low = query_pack(pack, 2u * octet{{ nth }});
+      let high = query_pack(pack, 2u * octet{{ nth }} + 1u);
+      {% for key in range(own_keys) %}
+      scores{{ key }} += numbers{{ nth }}_{{ key }}[0] * low + numbers{{ nth }}_{{ key }}[1] * high;
+      {% endfor %}
+    }
     {% endfor %}
   }
   var scores = vec4f();
-  {% for key in range(team) %}
-  scores = select(scores, team_sum(scores{{ key }}), member == {{ key }}u);
+  {% for key in range(own_keys) %}
+  scores = select(scores, team_sum(scores{{ key }}), member % OWN_KEYS == {{ key }}u);
   {% endfor %}
   return scores;
 }
@@ -154,9 +168,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   {% endif %}
   workgroupBarrier();
 
-  let pack = thread / TILE;
-  let slice = thread % TILE / OCTETS;
-  let octet = thread % TILE % OCTETS;
+  let pack = thread / PACK_THREADS;
+  let slice = thread % PACK_THREADS / OCTETS;
+  let octet = thread % PACK_THREADS % OCTETS;
+  let own_key = thread % PACK_THREADS / TEAM * OWN_KEYS + thread % OWN_KEYS;
+  // If a team has fewer keys than threads, the others only repeat them.
+  let is_owner = thread % TEAM < OWN_KEYS;
   {% for lane in range(4) %}
   let range{{ lane }} = attended_by(bundle, 4u * pack + {{ lane }}u);
   {% endfor %}
@@ -169,7 +186,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   var high = mat4x4f();
 
   for (var tile = start; tile < end; tile += TILE) {
-    let key = tile + thread % TILE;
+    let key = tile + own_key;
     let is_seen = (vec4u(key) >= starts) & (vec4u(key) < ends);
     var scores = capped(score(pack, bundle.head, list + key, list + end - 1u, thread % TEAM));
     {% for lane in range(4) if has_relative_bias %}
@@ -177,7 +194,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     {% endfor %}
     scores = select(vec4f(LOWEST), scores, is_seen);
     {% for lane in range(4) %}
-    if scores[{{ lane }}] > highest[{{ lane }}] {
+    if is_owner && scores[{{ lane }}] > highest[{{ lane }}] {
       atomicMax(&highest_scores[4u * pack + {{ lane }}u], ordered(scores)[{{ lane }}]);
     }
     {% endfor %}
@@ -189,7 +206,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
       atomicLoad(&highest_scores[4u * pack + {{ lane }}u]),
       {% endfor %}
     )));
-    weights[thread] = select(vec4f(), exp(scores - highest), is_seen);
+    if is_owner {
+      weights[pack * TILE + own_key] = select(vec4f(), exp(scores - highest), is_seen);
+    }
     workgroupBarrier();
 
     if slice < SLICES {
@@ -197,12 +216,18 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
       totals *= fade;
       low = faded(low, fade);
       high = faded(high, fade);
-      for (var nth = slice; nth < min(TILE, end - tile); nth += SLICES) {
-        let numbers = read_values(first_octet(cells[list + tile + nth], bundle.head), octet);
-        let weight = weights[pack * TILE + nth];
-        totals += weight;
-        low += outer(numbers[0], weight);
-        high += outer(numbers[1], weight);
+      let count = min(TILE, end - tile);
+      for (var first = slice; first < count; first += 8u * SLICES) {
+        {% for nth in range(8) %}
+        let own{{ nth }} = min(first + {{ nth }}u * SLICES, count - 1u);
+        let numbers{{ nth }} = read_values(first_octet(cells[list + tile + own{{ nth }}], bundle.head), octet);
+        {% endfor %}
+        {% for nth in range(8) %}
+        let weight{{ nth }} = select(vec4f(), weights[pack * TILE + own{{ nth }}], first + {{ nth }}u * SLICES < count);
+        totals += weight{{ nth }};
+        low += outer(numbers{{ nth }}[0], weight{{ nth }});
+        high += outer(numbers{{ nth }}[1], weight{{ nth }});
+        {% endfor %}
       }
     }
   }

@@ -23,14 +23,26 @@ const CHUNK = min(BLOCKS, 64u);
 // [CHUNK][9]: the spare vector puts neighbouring slices in different banks.
 var<workgroup> staged: array<vec4f, 9u * CHUNK>;
 
-fn stage(row: u32, first: u32, count: u32, thread: u32) {
-  for (var index = thread; index < 8u * count; index += THREADS) {
-    var x = vec4f();
-    if 8u * first + index < WIDTH / 4u {
-      x = value{{ input }}(row, 8u * first + index);
-    }
-    staged[index + index / 8u] = x;
+// A vector of the chunk that starts at block `first`, or zeros beyond its end.
+fn input_at(row: u32, first: u32, index: u32) -> vec4f {
+  const IS_WHOLE = WIDTH % (32u * CHUNK) == 0u && 8u * CHUNK % THREADS == 0u;
+  if IS_WHOLE || (index < 8u * CHUNK && 8u * first + index < WIDTH / 4u) {
+    return value{{ input }}(row, 8u * first + index);
   }
+  return vec4f();
+}
+
+// All of a thread's loads are under way before it stores any.
+fn stage(row: u32, first: u32, count: u32, thread: u32) {
+  {% set steps = range(0, width // 4 if width < 2048 else 512, threads) %}
+  {% for step in steps %}
+  let x{{ step }} = input_at(row, first, {{ step }}u + thread);
+  {% endfor %}
+  {% for step in steps %}
+  if {{ step }}u + thread < 8u * CHUNK {
+    staged[({{ step }}u + thread) * 9u / 8u] = x{{ step }};
+  }
+  {% endfor %}
 }
 {% endif %}
 
@@ -38,15 +50,18 @@ fn stage(row: u32, first: u32, count: u32, thread: u32) {
 {% set n = loop.index0 %}
 // The product of one block of a quad with the staged block at `place`.
 fn multiply{{ n }}(quad: u32, block: u32, place: u32) -> vec4f {
+  {% for group in range(8) %}
+  let words{{ group }} = fetch{{ n }}(quad, block, {{ group }}u);
+  {% endfor %}
   {% if packed_dot %}
   {% for half in range(2) %}
   let half{{ half }} = Half(
     {% for group in range(4 * half, 4 * half + 4) %}
-    codes{{ n }}(quad, block, {{ group }}u),
+    codes{{ n }}(words{{ group }}, block, {{ group }}u),
     {% endfor %}
   );
   {% endfor %}
-  let scales = array(scales{{ n }}(quad, block, 0u), scales{{ n }}(quad, block, 1u));
+  let scales = array(scales{{ n }}(words0, block, 0u), scales{{ n }}(words0, block, 1u));
   return multiply_bytes(half0, half1, scales, {{ layout.by_halves | lower }}, staged[place]);
   {% else %}
   var sums = vec4f();
@@ -54,10 +69,10 @@ fn multiply{{ n }}(quad: u32, block: u32, place: u32) -> vec4f {
   var inputs = vec4f();
   {% for group in range(8) %}
   let x{{ group }} = staged[9u * place + {{ group }}u];
-  dots = accumulate(dots, columns{{ n }}(quad, block, {{ group }}u), x{{ group }});
+  dots = accumulate(dots, columns{{ n }}(words{{ group }}, block, {{ group }}u), x{{ group }});
   inputs += x{{ group }};
   {% if not layout.is_float and (group == 7 or group == 3 and layout.by_halves) %}
-  let s{{ group }} = scales{{ n }}(quad, block, {{ group // 4 }}u);
+  let s{{ group }} = scales{{ n }}(words0, block, {{ group // 4 }}u);
   sums += s{{ group }}.scale * dots + s{{ group }}.offset * dot(inputs, vec4f(1.0));
   dots = vec4f();
   inputs = vec4f();

@@ -10,8 +10,22 @@ struct Scales {
   offset: vec4f,
 }
 
+// The words that one group of a quad is decoded from. Loading them is a step of its own, so that a kernel can do other work
+// while they arrive. For a quantised type they are its two planes, its block's own bits, and the floats of nested scales.
+alias Words = array<vec4u, 4>;
+
 fn field(words: vec4u, first: u32, bits: u32) -> vec4u {
   return (words >> vec4u(first)) & vec4u((1u << bits) - 1u);
+}
+
+// One plane's `bits` bits of a group's codes, one code to a byte.
+fn plane(words: vec4u, bits: u32, group: u32) -> vec4u {
+  return (words >> vec4u(group * bits % 8u)) & vec4u(((1u << bits) - 1u) * 0x01010101u);
+}
+
+// The `bits` bits that a block has beside its codes, and more above them.
+fn own_bits(words: Words, block: u32, bits: u32) -> vec4u {
+  return words[2] >> vec4u(block * bits % 32u);
 }
 
 fn signed_byte(words: vec4u, index: u32) -> vec4f {
@@ -60,14 +74,19 @@ fn word{{ n }}(own_quad: u32, index: u32) -> vec4u {
 }
 
 {% if layout.is_float %}
-fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
-  let first = (block * 8u + group) * {{ layout.bits // 8 }}u;
-  let a = word{{ n }}(quad, first);
-  let b = word{{ n }}(quad, first + 1u);
+fn fetch{{ n }}(quad: u32, block: u32, group: u32) -> Words {
+  var words: Words;
+  {% for nth in range(layout.bits // 8) %}
+  words[{{ nth }}] = word{{ n }}(quad, (block * 8u + group) * {{ layout.bits // 8 }}u + {{ nth }}u);
+  {% endfor %}
+  return words;
+}
+
+fn columns{{ n }}(words: Words, block: u32, group: u32) -> mat4x4f {
+  let a = words[0];
+  let b = words[1];
   {% if layout.kind == "F32" %}
-  let c = word{{ n }}(quad, first + 2u);
-  let d = word{{ n }}(quad, first + 3u);
-  return mat4x4f(bitcast<vec4f>(a), bitcast<vec4f>(b), bitcast<vec4f>(c), bitcast<vec4f>(d));
+  return mat4x4f(bitcast<vec4f>(a), bitcast<vec4f>(b), bitcast<vec4f>(words[2]), bitcast<vec4f>(words[3]));
   {% elif layout.kind == "BF16" %}
   let shift = vec4u(16u);
   let mask = vec4u(0xffff0000u);
@@ -80,20 +99,27 @@ fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
 }
 
 // A group's weights, with a vector for each column.
-fn weights_of{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
-  return columns{{ n }}(quad, block, group);
+fn weights_of{{ n }}(words: Words, block: u32, group: u32) -> mat4x4f {
+  return columns{{ n }}(words, block, group);
 }
 {% else %}
-// One plane's `bits` bits of a group's codes, one code to a byte. The plane starts at word `first`.
-fn plane{{ n }}(quad: u32, first: u32, bits: u32, group: u32) -> vec4u {
-  let words = word{{ n }}(quad, first + group * bits / 8u);
-  return (words >> vec4u(group * bits % 8u)) & vec4u(((1u << bits) - 1u) * 0x01010101u);
-}
-
-// The bits that a block has beside its codes, and more above them.
-fn own{{ n }}(quad: u32, block: u32) -> vec4u {
-  let bit = block * {{ layout.scale_bits }}u;
-  return word{{ n }}(quad, {{ layout.scales_at }}u + bit / 32u) >> vec4u(bit % 32u);
+// With a codebook, the indices take the place of the low plane, and any signs that of the high one.
+{% set low_bits = layout.index_words or layout.low_bits %}
+{% set high_bits = layout.bits - low_bits %}
+fn fetch{{ n }}(quad: u32, block: u32, group: u32) -> Words {
+  let first = block * {{ layout.bits }}u;
+  var words: Words;
+  words[0] = word{{ n }}(quad, first + group * {{ low_bits }}u / 8u);
+  {% if high_bits > 0 %}
+  words[1] = word{{ n }}(quad, first + {{ low_bits }}u + group * {{ high_bits }}u / 8u);
+  {% endif %}
+  {% if layout.scale_bits > 0 %}
+  words[2] = word{{ n }}(quad, {{ layout.scales_at }}u + block * {{ layout.scale_bits }}u / 32u);
+  {% endif %}
+  {% if layout.blocks_per_strip > 1 %}
+  words[3] = word{{ n }}(quad, {{ layout.floats_at }}u + block / {{ layout.blocks_per_strip }}u);
+  {% endif %}
+  return words;
 }
 
 {% if layout.high_bits is not none %}
@@ -105,22 +131,17 @@ fn entry{{ n }}(index: u32, group: u32) -> u32 {
 {% endif %}
 
 // A group's codes, as signed bytes.
-fn codes{{ n }}(quad: u32, block: u32, group: u32) -> vec4u {
-  let first = block * {{ layout.bits }}u;
+fn codes{{ n }}(words: Words, block: u32, group: u32) -> vec4u {
   {% if layout.high_bits is not none %}
   let nth = group * {{ layout.index_words }}u / 2u;
-  let high = field(own{{ n }}(quad, block), 8u + nth * {{ layout.high_bits }}u, {{ layout.high_bits }}u);
-  let index = field(word{{ n }}(quad, first + nth / 4u), nth % 4u * 8u, 8u) | (high << vec4u(8u));
+  let high = field(own_bits(words, block, {{ layout.scale_bits }}u), 8u + nth * {{ layout.high_bits }}u, {{ layout.high_bits }}u);
+  let index = field(words[0], nth % 4u * 8u, 8u) | (high << vec4u(8u));
   var codes = vec4u({% for lane in "xyzw" %}entry{{ n }}(index.{{ lane }}, group), {% endfor %});
-  {% if layout.bits > layout.index_words %}
-  codes |= plane{{ n }}(quad, first + {{ layout.index_words }}u, 1u, group) << vec4u(3u);
-  {% endif %}
   {% else %}
-  var codes = plane{{ n }}(quad, first, {{ layout.low_bits }}u, group);
-  {% if layout.bits > layout.low_bits %}
-  let high = plane{{ n }}(quad, first + {{ layout.low_bits }}u, {{ layout.bits - layout.low_bits }}u, group);
-  codes |= high << vec4u({{ layout.low_bits }}u);
+  var codes = plane(words[0], {{ low_bits }}u, group);
   {% endif %}
+  {% if high_bits > 0 %}
+  codes |= plane(words[1], {{ high_bits }}u, group) << vec4u({{ 3 if layout.index_words else low_bits }}u);
   {% endif %}
   {% if layout.levels %}
   const TABLE = vec4u({{ layout.levels | join("u, ") }}u);
@@ -130,8 +151,8 @@ fn codes{{ n }}(quad: u32, block: u32, group: u32) -> vec4u {
   {% endif %}
 }
 
-fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
-  let codes = codes{{ n }}(quad, block, group);
+fn columns{{ n }}(words: Words, block: u32, group: u32) -> mat4x4f {
+  let codes = codes{{ n }}(words, block, group);
   return mat4x4f(
     {% for byte in range(4) %}
     {% if layout.is_signed %}
@@ -144,15 +165,13 @@ fn columns{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
 }
 
 // The scales of one half of a block.
-fn scales{{ n }}(quad: u32, block: u32, half: u32) -> Scales {
-  {% if layout.scale_bits > 0 %}
-  let own = own{{ n }}(quad, block);
-  {% endif %}
+fn scales{{ n }}(words: Words, block: u32, half: u32) -> Scales {
+  let own = own_bits(words, block, {{ layout.scale_bits }}u);
   {% if layout.blocks_per_strip == 1 %}
   let scale = halves(own)[0];
   let minimum = halves(own)[1];
   {% else %}
-  let floats = halves(word{{ n }}(quad, {{ layout.floats_at }}u + block / {{ layout.blocks_per_strip }}u));
+  let floats = halves(words[3]);
   {% if not layout.nested %}
   let scale = floats[0];
   {% elif layout.nibble_gain %}
@@ -169,9 +188,9 @@ fn scales{{ n }}(quad: u32, block: u32, half: u32) -> Scales {
   return Scales(scale, {{ "minimum" if layout.has_min else "scale * -" ~ layout.zero ~ ".0" }});
 }
 
-fn weights_of{{ n }}(quad: u32, block: u32, group: u32) -> mat4x4f {
-  let c = columns{{ n }}(quad, block, group);
-  let s = scales{{ n }}(quad, block, group / 4u);
+fn weights_of{{ n }}(words: Words, block: u32, group: u32) -> mat4x4f {
+  let c = columns{{ n }}(words, block, group);
+  let s = scales{{ n }}(words, block, group / 4u);
   return mat4x4f(
     s.scale * c[0] + s.offset, s.scale * c[1] + s.offset, s.scale * c[2] + s.offset, s.scale * c[3] + s.offset,
   );

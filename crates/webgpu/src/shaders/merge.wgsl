@@ -10,18 +10,25 @@ var<storage> parts: array<vec4f>;
 @compute @workgroup_size(HEAD_VECTORS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) vector: u32) {
   let place = id.y * arguments.query_heads + id.x;
-  let first = place * header.splits;
   var highest = -1e30;
-  for (var part = first; part < first + header.splits; part++) {
-    highest = max(highest, parts[part * (HEAD_VECTORS + 1u) + HEAD_VECTORS].x);
-  }
   var sums = vec4f();
   var total = 0.0;
-  for (var part = first; part < first + header.splits; part++) {
-    let softmax = parts[part * (HEAD_VECTORS + 1u) + HEAD_VECTORS];
-    let fade = exp(softmax.x - highest);
-    sums += fade * parts[part * (HEAD_VECTORS + 1u) + vector];
-    total += fade * softmax.y;
+  // Eight parts are loaded together, and the last fills up their number.
+  for (var first = 0u; first < header.splits; first += 8u) {
+    let before = highest;
+    {% for nth in range(8) %}
+    let at{{ nth }} = (place * header.splits + min(first + {{ nth }}u, header.splits - 1u)) * (HEAD_VECTORS + 1u);
+    let softmax{{ nth }} = parts[at{{ nth }} + HEAD_VECTORS];
+    let sums{{ nth }} = parts[at{{ nth }} + vector];
+    highest = max(highest, softmax{{ nth }}.x);
+    {% endfor %}
+    sums *= exp(before - highest);
+    total *= exp(before - highest);
+    {% for nth in range(8) %}
+    let fade{{ nth }} = select(0.0, exp(softmax{{ nth }}.x - highest), first + {{ nth }}u < header.splits);
+    sums += fade{{ nth }} * sums{{ nth }};
+    total += fade{{ nth }} * softmax{{ nth }}.y;
+    {% endfor %}
   }
   arena[arguments.out + place * HEAD_VECTORS + vector] = sums / (total + sink_weight(id.x, highest));
 }
