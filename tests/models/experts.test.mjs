@@ -2,12 +2,14 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { weftError } from "../support/assertions.mjs";
+import { cosineDistance, cosineDistanceFrom, embeddingsOf } from "../support/answers/measures.mjs";
+import { assertUnder, weftError } from "../support/assertions.mjs";
 import { rawRows } from "../support/decoding.mjs";
 import { asFiles } from "../support/files.mjs";
 import { asCheckpoint } from "../support/models/as-checkpoint/index.mjs";
 import { weightFiles } from "../support/models/checkpoint.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
+import { floats, matrix, weigh } from "../support/models/families/parts.mjs";
 import { familyFile, MODELS } from "../support/models/tiny-families.mjs";
 import { someTokens, times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
@@ -89,3 +91,46 @@ for (const [key, value, code, message] of [
       weftError(code, message),
     ));
 }
+
+test("a checkpoint of Nomic's experts gives llama.cpp's embeddings", async (t) => {
+  const model = await loadFor(t, asFiles(asCheckpoint("nomic-bert-moe")), { quantize: "none" });
+  assertUnder(t, "1 − cosine", await cosineDistanceFrom("llama-cpp/nomic-bert-moe", model), 1e-4);
+});
+
+test("the bias of Nomic's experts is added once to their sum, as that of a plain layer is", async (t) => {
+  const embed = async (source) =>
+    embeddingsOf(await loadFor(t, source, Array.isArray(source) ? { quantize: "none" } : {}), ["hello", "the weft"]);
+  const [withExperts, plain] = [MODELS["nomic-bert-moe"](), MODELS["nomic-bert-moe"]()];
+  const bias = weigh(floats("blk.1.ffn_sum_bias.weight", [64], (random) => random.normal()));
+  withExperts.tensors.find(({ name }) => name === "blk.1.ffn_down_exps.weight").data.fill(0);
+  const unbiased = await embed(asFiles(asCheckpoint("nomic-bert-moe", {}, withExperts)));
+  withExperts.tensors.push(bias);
+
+  const zeros = [matrix("blk.1.ffn_up", 64, 128, 0), matrix("blk.1.ffn_down", 128, 64, 0)].map((one) =>
+    weigh(one, "F32"),
+  );
+  plain.tensors = plain.tensors.filter(({ name }) => !name.startsWith("blk.1.ffn_"));
+  for (const key of ["expert_count", "expert_used_count"]) delete plain.metadata[`nomic-bert-moe.${key}`];
+  plain.tensors.push(...zeros, { ...bias, name: "blk.1.ffn_down.bias" });
+  const expected = await embed(fileOf(plain));
+  assertUnder(
+    t,
+    "1 − cosine",
+    cosineDistance(expected, await embed(asFiles(asCheckpoint("nomic-bert-moe", {}, withExperts)))),
+    1e-6,
+  );
+  assert.ok(cosineDistance(expected, unbiased) > 0.01);
+});
+
+test("what Nomic's code can do besides is refused by name", async (t) => {
+  for (const change of [
+    { num_shared_experts: 1 },
+    { moe_normalize_expert_weights: true },
+    { activation_function: "swiglu" },
+  ]) {
+    const loading = loadFor(t, asFiles(asCheckpoint("nomic-bert-moe", change)));
+    await assert.rejects(loading, weftError("unsupported", new RegExp(Object.keys(change)[0])));
+  }
+  const loading = loadFor(t, asFiles(asCheckpoint("nomic-bert-moe", { num_experts: 3 })));
+  await assert.rejects(loading, weftError("invalid-model", /does not hold 3 experts/));
+});

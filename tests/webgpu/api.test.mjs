@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertAlike } from "../support/assertions.mjs";
 import { openSite } from "../support/browser/gpu-site.mjs";
+import { floats, weigh } from "../support/models/families/parts.mjs";
 import { readGguf } from "../support/models/gguf.mjs";
 import { OVERFLOWS } from "../support/models/overflows.mjs";
 import { FAMILIES, MODELS } from "../support/models/tiny-families.mjs";
@@ -206,9 +207,15 @@ test("embeddings of a decoder and of an encoder", async () => {
   await assertSameOnBoth(await loadBoth(MODELS["bert-mean"]()), embed);
 });
 
-for (const name of ["mpnet", "nomic-bert-moe", "modern-bert", "gemma-embedding"]) {
+for (const name of ["mpnet", "modern-bert", "gemma-embedding"]) {
   test(`embeddings of ${name}`, async () => assertSameOnBoth(await loadBoth(MODELS[name]()), embed));
 }
+
+test("embeddings of nomic-bert-moe, with the bias that only its checkpoint has", async () => {
+  const model = MODELS["nomic-bert-moe"]();
+  model.tensors.push(weigh(floats("blk.1.ffn_sum_bias.weight", [64], (random) => random.normal())));
+  await assertSameOnBoth(await loadBoth(model), embed);
+});
 
 test("labels of texts and of tokens", async () => {
   await assertSameOnBoth(await loadBoth(MODELS["distilbert-labels"]()), ({ model }) =>

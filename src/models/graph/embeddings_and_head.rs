@@ -28,9 +28,10 @@ impl<'g> Graph<'g> {
         let (table, rows) = match by {
             Lookup::Token => self.weight(&name, TensorRole::VocabMatrix, width, Some(self.vocab_size))?,
             Lookup::Position | Lookup::TokenType => self.weight(&name, TensorRole::SmallMatrix, width, None)?,
+            Lookup::FirstRow => self.weight(&name, TensorRole::SmallMatrix, width, Some(1))?,
         };
         match by {
-            Lookup::Token => {}
+            Lookup::Token | Lookup::FirstRow => {}
             Lookup::Position => self.plan.borrow_mut().positions = Some(rows as u32),
             Lookup::TokenType => self.plan.borrow_mut().last_token_type = rows as u32 - 1,
         }

@@ -67,6 +67,7 @@ impl PassEntry {
             Lookup::Token => self.input.table_row(),
             Lookup::Position => self.position,
             Lookup::TokenType => self.token_type,
+            Lookup::FirstRow => 0,
         }) as usize
     }
 }

@@ -148,6 +148,8 @@ pub enum Lookup {
     Token,
     Position,
     TokenType,
+    /// All entries take the same one.
+    FirstRow,
 }
 
 /// Normalises each run of `size` columns by itself. `gain` and `bias` have that size.

@@ -1,8 +1,8 @@
 //! What a family's converter makes of a checkpoint's settings: GGUF's keys, and which of the tensors the model has.
 
 use super::config::Config;
-use crate::{Metadata, TensorInfo, Value};
-use weft_core::error::{Result, bail};
+use crate::{Metadata, TensorInfo, TensorLayout, Value};
+use weft_core::error::{Result, bail, ensure};
 
 /// Writes the keys that start with a model's architecture, such as `llama.block_count`.
 ///
@@ -14,10 +14,12 @@ pub struct ArchitectureKeys<'a> {
     pub metadata: &'a mut Metadata,
     /// Whether the settings are those of the language model within one that also sees or hears.
     pub is_tower: bool,
-    /// The file in `auto_map` with the publisher's own code, if `transformers` has taken that code over.
+    /// The file in `auto_map` with the publisher's own code, if Weft follows that code.
     pub known_code: Option<&'static str>,
     /// The row of the table of positions that a text's first token takes.
     pub first_position: u32,
+    /// How many experts' matrices lie one after the other in each transposed tensor, if its shape does not show that.
+    pub stacked_experts: usize,
     biased: Vec<&'static str>,
     optional: Vec<(&'static str, bool)>,
 }
@@ -30,7 +32,16 @@ impl<'a> ArchitectureKeys<'a> {
 
     pub(super) fn new(architecture: &'static str, metadata: &'a mut Metadata, is_tower: bool) -> Self {
         let (biased, optional) = Default::default();
-        Self { architecture, metadata, is_tower, known_code: None, first_position: 0, biased, optional }
+        Self {
+            architecture,
+            metadata,
+            is_tower,
+            known_code: None,
+            first_position: 0,
+            stacked_experts: 1,
+            biased,
+            optional,
+        }
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
@@ -80,6 +91,16 @@ impl<'a> ArchitectureKeys<'a> {
                     "config.json asks for the module that GGUF calls {module}, but its tensors are missing"
                 );
             }
+        }
+        let count = self.stacked_experts;
+        for tensor in tensors.iter_mut().filter(|tensor| tensor.layout == TensorLayout::Transposed && count > 1) {
+            let TensorInfo { name, columns, rows, matrices, .. } = tensor;
+            ensure!(
+                *matrices == 1 && columns.is_multiple_of(count),
+                InvalidModel,
+                "{name} does not hold {count} experts"
+            );
+            (*columns, *rows, *matrices) = (*columns / count, rows.saturating_mul(count), count);
         }
         let skipped = self.first_position as usize;
         if let Some(table) = tensors.iter_mut().find(|one| one.name == "position_embd.weight" && one.rows > skipped) {

@@ -22,7 +22,7 @@ pub const MAX_PARTS: usize = 256;
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct GpuEntry {
-    lookups: [u32; 3],
+    lookups: [u32; 4],
     vector: u32,
     row: u32,
     cells: [u32; 2],
@@ -208,7 +208,7 @@ impl PassBuffers {
             let list = self.list_starts[entry.sequence].unwrap_or_default();
             let swa_cell = if pass.swa_sequences.is_empty() { 0 } else { pass.in_cache(Cache::Swa).own_cell(entry) };
             GpuEntry {
-                lookups: [entry.input.table_row(), entry.position, entry.token_type],
+                lookups: [entry.input.table_row(), entry.position, entry.token_type, 0],
                 vector: entry.input.vector().and_then(|_| vectors.next()).unwrap_or(u32::MAX),
                 row,
                 cells: [pass.own_cell(entry), swa_cell],

@@ -7,8 +7,8 @@ struct Header {
 }
 
 struct Entry {
-  // The entry's rows in the tables by token, by position and by token type.
-  lookups: array<u32, 3>,
+  // The entry's rows in the tables by token, by position and by token type, and in those of one row.
+  lookups: array<u32, 4>,
   // Its place among the input vectors of the pass, or NO_VECTOR.
   vector: u32,
   // Its row in the row set before this one. For an entry or an output, that is also its row in a RoPE table.

@@ -3,7 +3,7 @@
 import { sentenceTransformers } from "../checkpoints/index.mjs";
 import { byteLevelTokenizer } from "../checkpoints/tokenizers.mjs";
 import { gemma2, gemma4 } from "./decoders.mjs";
-import { skipPositions } from "./rearranging.mjs";
+import { skipPositions, transposeExperts } from "./rearranging.mjs";
 
 /** The settings of an encoder whose classes start with `name`. */
 function encoder(name, get) {
@@ -52,6 +52,62 @@ const roberta = {
   prefix: "roberta.",
   heads: { cls: "classifier.dense", "cls.output": "classifier.out_proj" },
   tensors: [skipPositions(5)],
+};
+
+const nomic = {
+  config: (get) => ({
+    ...encoder("NomicBert", get),
+    model_type: "nomic_bert",
+    rope_parameters: { rope_theta: get("rope.freq_base") },
+  }),
+  prefix: "nomic_bert.",
+  layers: "encoder.layers",
+  modules: {
+    ...bert.modules,
+    ...{ token_embd_norm: "emb_ln", attn_qkv: "attn.Wqkv", attn_output: "attn.out_proj", attn_output_norm: "norm1" },
+    ...{
+      ffn_up: "mlp.fc11",
+      ffn_gate: "mlp.fc12",
+      ffn_down: "mlp.fc2",
+      layer_output_norm: "norm2",
+      cls: "pooler.dense",
+    },
+  },
+  heads: bert.heads,
+};
+
+/** All experts' matrices are one, with a row for each inner unit. Their sum has a bias, which is zero unless a test adds it. */
+function stackNomicExperts(tensor, _, all) {
+  const { layer, module, shape } = tensor;
+  if (module === "ffn_gate_inp" && !all.some((other) => other.module === "ffn_sum_bias"))
+    return [
+      tensor,
+      { layer, module: "ffn_sum_bias", kind: ".weight", shape: [shape[0]], data: new Float32Array(shape[0]) },
+    ];
+  if (!module.endsWith("_exps")) return tensor;
+  const {
+    shape: [width, inner, count],
+    data,
+  } = module === "ffn_down_exps" ? transposeExperts(tensor) : tensor;
+  return { ...tensor, shape: [width, inner * count], data };
+}
+
+const nomicWithExperts = {
+  ...nomic,
+  config: (get) => ({
+    ...nomic.config(get),
+    auto_map: { AutoModel: "nomic-ai/nomic-bert-2048--modeling_hf_nomic_bert.NomicBertModel" },
+    ...{ activation_function: "gelu", qkv_proj_bias: true, mlp_fc1_bias: true, mlp_fc2_bias: true, ffn_div: 1 },
+    ...{ moe_every_n_layers: 2, num_experts: get("expert_count"), moe_top_k: get("expert_used_count") },
+    ...{ moe_impl: "megablocks", moe_normalize_expert_weights: false, router_aux_loss_coef: 0.1 },
+  }),
+  modules: { ...nomic.modules, ffn_up: "mlp.fc1", ffn_gate_inp: "mlp.router.layer" },
+  parameters: {
+    "ffn_up_exps.weight": "mlp.experts.mlp.w1",
+    "ffn_down_exps.weight": "mlp.experts.mlp.w2",
+    "ffn_sum_bias.weight": "mlp.experts.bias",
+  },
+  tensors: [stackNomicExperts],
 };
 
 const pooled = (...further) => sentenceTransformers({ pooling_mode: "mean" }, ...further);
@@ -112,27 +168,8 @@ export const ENCODERS = {
     },
     tensors: [skipPositions(2)],
   },
-  "nomic-bert": {
-    config: (get) => ({
-      ...encoder("NomicBert", get),
-      model_type: "nomic_bert",
-      rope_parameters: { rope_theta: get("rope.freq_base") },
-    }),
-    prefix: "nomic_bert.",
-    layers: "encoder.layers",
-    modules: {
-      ...bert.modules,
-      ...{ token_embd_norm: "emb_ln", attn_qkv: "attn.Wqkv", attn_output: "attn.out_proj", attn_output_norm: "norm1" },
-      ...{
-        ffn_up: "mlp.fc11",
-        ffn_gate: "mlp.fc12",
-        ffn_down: "mlp.fc2",
-        layer_output_norm: "norm2",
-        cls: "pooler.dense",
-      },
-    },
-    heads: bert.heads,
-  },
+  "nomic-bert": nomic,
+  "nomic-bert-moe": nomicWithExperts,
   "modern-bert": {
     config: (get) => ({
       ...encoder("ModernBert", get),

@@ -71,8 +71,7 @@ function restate(tensors, layout, get) {
 }
 
 /** The files' contents by name, for one of `MODELS`. `changes` go into its config.json. */
-export function asCheckpoint(name, changes) {
-  const { metadata, tensors } = MODELS[name]();
+export function asCheckpoint(name, changes, { metadata, tensors } = MODELS[name]()) {
   const architecture = metadata["general.architecture"];
   // GGUF's "llama" and "bert" each stand for several kinds of checkpoint.
   const layout = LAYOUTS[/^(mixtral|roberta|distilbert)/.exec(name)?.[0] ?? architecture];
