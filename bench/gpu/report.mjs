@@ -37,7 +37,7 @@ export function onTuner({ kernels, trials }, seconds) {
     const hasWon = settingsOf(variant).join() === settingsOf(kernels[family]).join();
     return [family, ...settingsOf(variant), size, round(ms), hasWon ? "won" : ""];
   });
-  const summary = `With no limit on its time it took ${round(seconds)} s. A load gives it one second.`;
+  const summary = `With no limit on its time it took ${round(seconds)} s. A load gives it one second. Each round times the best so far again.`;
   return ["## Tuner", summary, table(["Kernel", ...SETTINGS, "Size", "ms", ""], rows)];
 }
 

@@ -72,8 +72,8 @@ test("a reply takes at most one read for four tokens, alone or beside others", a
 });
 
 /** Runs in the page: the counts for a prompt of each length. */
-async function costsOfPrompts({ Batch, model, spy, lengths }) {
-  const [context, costs] = [await model.createContext(), []];
+async function costsOfPrompts({ Batch, model, spy, lengths, contextSize }) {
+  const [context, costs] = [await model.createContext({ contextSize }), []];
   for (const length of lengths) {
     await context.memory.clear();
     const before = await spy();
@@ -97,11 +97,19 @@ test("a pass is submitted in parts: early, and for the driver's watchdog", async
   assert.equal(long.submits, 6 + 3);
 });
 
-test("a pass has 512 entries, or 128 where a binding is small", async (t) => {
-  const passesOf = async (run, lengths) => (await run(costsOfPrompts, { lengths })).map(({ passes }) => passes);
-  const shape = { layers: 1, trainedContext: 1024 };
-  assert.deepEqual(await passesOf(await llama(t, shape, { idle: true }), [512, 513]), [1, 2]);
-  assert.deepEqual(await passesOf(await llama(t, shape, { idle: true, isOld: true }), [128, 129]), [1, 2]);
+test("a pass has 512 entries, or fewer where attention could take too long, or a binding is small", async (t) => {
+  async function assertEntries(run, entries, contextSize) {
+    const costs = await run(costsOfPrompts, { lengths: [entries, entries + 1], contextSize });
+    assert.deepEqual(
+      costs.map(({ passes }) => passes),
+      [1, 2],
+    );
+  }
+  const shape = { layers: 1, width: 256, feedForward: 1024, trainedContext: 2 ** 18 };
+  const run = await llama(t, shape, { idle: true });
+  await assertEntries(run, 512, 2 ** 17);
+  await assertEntries(run, 256, 2 ** 18);
+  await assertEntries(await llama(t, shape, { idle: true, isOld: true }), 128, 1024);
 });
 
 test("the worker sleeps while the GPU works, and an abort leaves nothing behind", async () => {

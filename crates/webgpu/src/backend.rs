@@ -5,8 +5,11 @@ use crate::weights::{Gpu, GpuMatrix, GpuTensor, Piece};
 use std::rc::Rc;
 use weft_core::backend::{Allocations, Backend, Limits, WeightShape, WeightUse};
 use weft_core::error::Result;
-use weft_core::plan::{Plan, Weight};
+use weft_core::plan::{ExpertProduct, Op, Plan, Value, Weight};
 use weft_quant::gpu_layout::PANEL;
+
+/// Multiply-adds. They take two thirds of a second at 100 GFLOPS, and drivers reset a GPU after about two seconds.
+const MAX_DISPATCH_COST: u64 = 1 << 35;
 
 impl Backend for Gpu {
     type Session = GpuSession;
@@ -40,8 +43,20 @@ impl Backend for Gpu {
         GpuSession::new(self, &plan, limits, outputs)
     }
 
-    /// Fewer entries leave much of a large GPU idle. But all their activations must fit one binding.
-    fn micro_batch_size(&self) -> usize {
-        if self.device.binding_bytes.get() >= 512 << 20 { 512 } else { 128 }
+    /// Fewer than 512 entries leave much of a large GPU idle. But all their activations must fit one binding, and a
+    /// dispatch is never cut.
+    fn micro_batch_size(&self, plan: &Plan, cells: usize) -> usize {
+        // Two products share a dispatch, as do a gate and its factor, or attention's keys and values.
+        let width = |Value(value)| plan.widths[value] as u64;
+        let cost = |op: &Op| match *op {
+            Op::MatMul { input, out, .. } | Op::ExpertMatMul(ExpertProduct { input, out, .. }) => {
+                2 * width(input) * width(out)
+            }
+            Op::Attention { out, .. } => 2 * width(out) * cells as u64,
+            _ => 1,
+        };
+        let largest = plan.ops.iter().map(cost).fold(1, u64::max);
+        let most = if self.device.binding_bytes.get() >= 512 << 20 { 512 } else { 128 };
+        1 << (MAX_DISPATCH_COST / largest).clamp(128, most).ilog2()
     }
 }

@@ -18,7 +18,7 @@ export interface ContextOptions {
   contextSize?: number;
   /** Sequence ids are 0 … sequences - 1. Default 1. */
   sequences?: number;
-  /** Entries in one forward pass. Longer batches are split. Default 128, or 512 on most GPUs. */
+  /** Entries in one forward pass. Longer batches are split. Default 128, or up to 512 on a GPU. */
   microBatchSize?: number;
   /** "q8" stores keys and values in about half the memory, and changes the logits a little. Default "f16". */
   kvType?: "f16" | "q8";

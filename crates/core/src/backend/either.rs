@@ -32,8 +32,8 @@ impl<L: Backend, R: Backend> Backend for EitherBackend<L, R> {
         }
     }
 
-    fn micro_batch_size(&self) -> usize {
-        for_both!(self, backend => backend.micro_batch_size())
+    fn micro_batch_size(&self, plan: &Plan, cells: usize) -> usize {
+        for_both!(self, backend => backend.micro_batch_size(plan, cells))
     }
 }
 

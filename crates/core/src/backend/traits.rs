@@ -45,8 +45,8 @@ pub trait Backend: 'static {
     /// Takes a run of rows as a file stores them, and repacks them. Runs may come in any order.
     fn write_rows(&mut self, weight: Weight, first_row: usize, bytes: &[u8]);
     fn open(self: Rc<Self>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self::Session>;
-    /// The entries of a pass, unless the caller chooses.
-    fn micro_batch_size(&self) -> usize {
+    /// The entries of a pass in a context of so many cells, unless the caller chooses.
+    fn micro_batch_size(&self, _plan: &Plan, _cells: usize) -> usize {
         128
     }
 }

@@ -247,6 +247,9 @@ fn attention() -> Vec<Case> {
             m.plan.window = Some(150);
             layer(m, [9, 1, 8], Some((8, Adjacent)));
         }),
+        case("attention in more parts than are merged at once", Script::new().restore(2000).passes(&[1]), |m| {
+            layer(m, [4, 2, 8], None)
+        }),
         case("attention with heads of 80", short(), |m| layer(m, [2, 2, 80], None)),
         case("attention with heads of 512", short(), |m| layer(m, [5, 1, 512], Some((128, Halves)))),
         case("attention with a cap and sinks", short(), |m| {
