@@ -50,7 +50,7 @@ const FAULTS = {
   store: ["id.x < arguments.heads * OCTETS", "id.x + 1u < arguments.heads * OCTETS"],
   shift: ["values[destination + octet] = values[source + octet];", ""],
   attention: ["totals *= fade;", ""],
-  merge: ["total *= exp(before - highest);", "total += 0.05;"],
+  merge: ["exp(softmax", "exp(highest + 0.0 * softmax"],
   convolve: ["newer = older;", "", { model: "qwen35" }],
   delta_rule: ["* softplus(", "* 1.01 * softplus(", { model: "qwen35" }],
   selective_scan: ["let fade = exp(", "let fade = 0.99 * exp(", { model: "granite" }],
