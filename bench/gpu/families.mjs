@@ -1,31 +1,27 @@
 // Compares tiny decoders, which have every kind of layer, on the GPU with the CPU, through the package's own API.
 
 import { Batch, loadModel } from "../../pkg/src/node.ts";
+import { decodeRows } from "../../tests/support/decode-rows.mjs";
 import { writeGguf } from "../../tests/support/models/gguf.mjs";
 import { FAMILIES } from "../../tests/support/models/tiny-families.mjs";
-import { klDivergence, logSoftmax, mean } from "../../tests/support/numbers.mjs";
+import { klDivergence, logSoftmax, mean, times } from "../../tests/support/numbers.mjs";
 import { FOLDER } from "./dawn.mjs";
 
-/** A prompt, a short batch, and steps whose context is cut into parts. */
-const USUAL = { lengths: [143, 4, 1, 1, 1], limit: 1e-4 };
-const LONG = { ...USUAL, lengths: [512, 600, 1, 1], options: { contextSize: 1200 } };
+/** Where each batch ends: a prompt, a short batch, and steps whose context is cut into parts. */
+const USUAL = { ends: [143, 147, 148, 149, 150], limit: 1e-4 };
+const LONG = { ...USUAL, ends: [512, 1112, 1113, 1114], options: { contextSize: 1200 } };
 const CASES = [
   ...Object.entries(FAMILIES).map(([name, build]) => ({ ...USUAL, name, build })),
   ...["llama", "qwen35"].map((name) => ({ ...LONG, name: `${name} in whole passes`, build: FAMILIES[name] })),
   { ...USUAL, name: "llama with a quantised cache", build: FAMILIES.llama, options: { kvType: "q8" }, limit: 1e-3 },
 ];
 
-async function logprobsOn(backend, file, { lengths, options }) {
+async function logprobsOn(backend, file, { ends, options }) {
   const model = await loadModel(file, { backend, assetsUrl: FOLDER, cache: false, threads: 1 });
   try {
-    const [context, rows] = [await model.createContext(options), []];
-    for (const length of lengths) {
-      const batch = new Batch();
-      for (let at = 0; at < length; at++) batch.add((37 * (rows.length + at)) % 251, { logits: true });
-      const outputs = await context.decode(batch);
-      rows.push(...outputs.indices.map((index) => logSoftmax(outputs.getLogitsIth(index))));
-    }
-    return { rows, rejected: model.runtime.gpu?.rejected };
+    const tokens = times(ends.at(-1), (at) => (37 * at) % 251);
+    const rows = await decodeRows({ Batch, model, tokens, ends, options });
+    return { rows: rows.map(logSoftmax), rejected: model.runtime.gpu?.rejected };
   } finally {
     await model.dispose();
   }

@@ -26,17 +26,15 @@ setGpuFinder(async () => {
   return { ...found, gpu: { requestAdapter: withTimestamps, wgslLanguageFeatures: found.gpu.wgslLanguageFeatures } };
 });
 
-const { compile, bind, dispatch } = GpuDevice.prototype;
-GpuDevice.prototype.compile = function (label, ...source) {
-  return Object.assign(compile.call(this, label, ...source), { label });
-};
+const { bind, dispatch } = GpuDevice.prototype;
 GpuDevice.prototype.bind = function (pipeline, buffers, ...range) {
-  // A table is bound whole, but only a row of it is read.
-  const weights = buffers.filter(({ label }) => label === "the weights" && pipeline.label !== "embed");
+  const weights = buffers.filter(({ label }) => label === "the weights");
   return { ...bind.call(this, pipeline, buffers, ...range), bytes: weights.reduce((sum, { size }) => sum + size, 0) };
 };
 GpuDevice.prototype.dispatch = function (kernel, ...grid) {
-  recorded?.push({ ...kernel, pipeline: kernel.pipeline.compiled, grid });
+  const pipeline = kernel.pipeline.compiled;
+  // A table is bound whole, but only a row of it is read.
+  recorded?.push({ ...kernel, pipeline, grid, bytes: pipeline.label === "embed" ? 0 : kernel.bytes });
   dispatch.call(this, kernel, ...grid);
 };
 

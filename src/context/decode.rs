@@ -61,7 +61,7 @@ impl<B: Backend> Context<B> {
         let size = options.context_size.unwrap_or(model.traits().default_context_size());
         let cells = bounded("contextSize", size, MAX_CONTEXT_SIZE)?;
         let sequences = bounded("sequences", options.sequences.unwrap_or(1), MAX_SEQUENCES)?;
-        let micro_batch = options.micro_batch_size.unwrap_or(model.backend.micro_batch_size(&plan, cells));
+        let micro_batch = options.micro_batch_size.unwrap_or_else(|| model.backend.micro_batch_size(&plan, cells));
         let micro_batch = bounded("microBatchSize", micro_batch, i32::MAX as usize)?;
 
         let vocab_size = plan.vocab_size;

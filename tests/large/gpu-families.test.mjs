@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertMeanDivergence } from "../support/answers/measures.mjs";
 import { isRecorded, TOKENS } from "../support/answers/recorded.mjs";
-import { decodeRows, openSite } from "../support/browser/gpu-site.mjs";
+import { openSite } from "../support/browser/gpu-site.mjs";
+import { decodeRows } from "../support/decode-rows.mjs";
 import { DEPARTURES, EMBEDDERS, FAMILIES } from "../support/models/tiny-families.mjs";
 
 const site = await openSite();

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { cosineDistance, cosineDistanceFrom, embeddingsOf } from "../support/answers/measures.mjs";
+import { cosineDistance, cosineDistanceFrom, embeddingsOf, MAX_COSINE_DISTANCE } from "../support/answers/measures.mjs";
 import { assertUnder, weftError } from "../support/assertions.mjs";
 import { rawRows } from "../support/decoding.mjs";
 import { asFiles } from "../support/files.mjs";
@@ -94,7 +94,7 @@ for (const [key, value, code, message] of [
 
 test("a checkpoint of Nomic's experts gives llama.cpp's embeddings", async (t) => {
   const model = await loadFor(t, asFiles(asCheckpoint("nomic-bert-moe")), { quantize: "none" });
-  assertUnder(t, "1 − cosine", await cosineDistanceFrom("llama-cpp/nomic-bert-moe", model), 1e-4);
+  assertUnder(t, "1 − cosine", await cosineDistanceFrom("llama-cpp/nomic-bert-moe", model), MAX_COSINE_DISTANCE);
 });
 
 test("the bias of Nomic's experts is added once to their sum, as that of a plain layer is", async (t) => {

@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertMeanDivergence } from "../support/answers/measures.mjs";
-import { decodeRows, openSite } from "../support/browser/gpu-site.mjs";
+import { openSite } from "../support/browser/gpu-site.mjs";
+import { decodeRows } from "../support/decode-rows.mjs";
 import { modelPath, replay, wikitext } from "./support/llama-cpp.mjs";
 
 const POSITIONS = 33;

@@ -9,8 +9,9 @@ use weft_quant::gpu_layout::GpuLayout;
 pub fn weights(kind: TensorType, count: usize, size: f32, rng: &mut Rng) -> Vec<u8> {
     let mut bytes = vec![0; kind.row_bytes(count)];
     rng.fill(&mut bytes);
+    let scheme = GpuLayout::new(kind, 0).scheme;
     // About how large the numbers are that a block's scale and its min multiply.
-    let magnitudes = GpuLayout::new(kind, 0).scheme.map_or([1.0; 2], |scheme| {
+    let magnitudes = scheme.map_or([1.0; 2], |scheme| {
         let code = match scheme.table.is_some() || scheme.codebook.is_some() {
             true => i32::from(scheme.zero) / 2,
             false => (1 << scheme.bits) / if scheme.has_min { 2 } else { 4 },
@@ -19,7 +20,7 @@ pub fn weights(kind: TensorType, count: usize, size: f32, rng: &mut Rng) -> Vec<
         let group_scale = scheme.nibble_gain.map_or(integer_scale, |gain| (8.0 * gain) as i32);
         [(code * group_scale) as f32, group_scale as f32]
     });
-    let has_min = GpuLayout::new(kind, 0).scheme.is_some_and(|scheme| scheme.has_min);
+    let has_min = scheme.is_some_and(|scheme| scheme.has_min);
     for block in bytes.chunks_exact_mut(kind.block().1) {
         let mut draw = || size * (4.0 * rng.f32() - 2.0);
         match kind {

@@ -88,8 +88,9 @@ export async function classifyTokens(
   const marksPieces = info.metadata["tokenizer.ggml.model"] === "bert";
   const printed = (index: number) => String.fromCharCode(...vocabulary.bytesOf(tokens[index], false));
   function continuesWord(index: number): boolean {
-    if (index === 0 || /^[ \t\r\n]/.test(printed(index))) return false;
-    if (marksPieces) return printed(index) !== "";
+    const own = printed(index);
+    if (index === 0 || /^[ \t\r\n]/.test(own)) return false;
+    if (marksPieces) return own !== "";
     // A word's space may be a token of its own, which is then its first piece.
     return printed(index - 1) === " " || joinsByLetters(text, triples[3 * index - 1], triples[3 * index + 1]);
   }

@@ -14,6 +14,8 @@ const MAX_BINDING_BYTES = 2 ** 30;
 /** After a read the GPU is idle. It gets this many dispatches at once, and more each time their number has doubled. */
 const FIRST_SUBMIT = 16;
 
+const isPowerOfTwo = (count: number) => (count & (count - 1)) === 0;
+
 /** A plain object, as the engine's own errors are. */
 export interface GpuFailure {
   code: WeftErrorCode;
@@ -61,7 +63,6 @@ export class GpuDevice {
   /** Dispatches share one compute pass until a copy comes between them. */
   #pass?: GPUComputePassEncoder;
   #dispatchesSinceRead = 0;
-  #nextSubmit = FIRST_SUBMIT;
   #compiling = new Set<Pipeline["ready"]>();
   /** The buffer that reads are mapped from, unless a read has it. */
   #staging?: GPUBuffer;
@@ -160,10 +161,8 @@ export class GpuDevice {
     pass.setPipeline(pipeline.compiled!);
     pass.setBindGroup(0, buffers);
     pass.dispatchWorkgroups(x, y, z);
-    if (++this.#dispatchesSinceRead === this.#nextSubmit) {
-      this.#nextSubmit *= 2;
-      this.submit();
-    }
+    const count = ++this.#dispatchesSinceRead;
+    if (count >= FIRST_SUBMIT && isPowerOfTwo(count)) this.submit();
   }
 
   submit(): void {
@@ -183,7 +182,7 @@ export class GpuDevice {
     }
     this.copy(source, offset, staging, 0, bytes);
     this.submit();
-    [this.#dispatchesSinceRead, this.#nextSubmit] = [0, FIRST_SUBMIT];
+    this.#dispatchesSinceRead = 0;
     const mapped = staging.mapAsync(MAP_READ, 0, bytes).catch((error) => lost(messageOf(error)));
     await (isNew ? this.endAttempt() : this.#verify());
     const failure = await mapped;
