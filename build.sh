@@ -20,26 +20,29 @@ have npm || fail "needs Node 20.19 or later, with npm"
 build() {
   need_modules
   need_node_modules .
-  package "$MODULES" "$MODULES"/{simd128,relaxed}.wasm
+  package "$MODULES" "$MODULES"/{simd128,relaxed,images}.wasm
 }
 
 build_quickly() {
   need_node_modules .
   need_compilers
   side_by_side "cargo_wasm quick" need_bindgen
-  local bindings=$CARGO_TARGET_DIR/quick
-  [ "$bindings/weft_bg.wasm" -nt "$WASM_OUTPUT/weft.wasm" ] || write_bindings "$WASM_OUTPUT/weft.wasm" "$bindings"
-  package "$bindings" "$bindings/weft_bg.wasm" "$bindings/weft_bg.wasm"
+  local bindings=$CARGO_TARGET_DIR/quick name
+  for name in weft weft_images; do
+    [ "$bindings/${name}_bg.wasm" -nt "$WASM_OUTPUT/$name.wasm" ] || write_bindings "$WASM_OUTPUT/$name.wasm" "$bindings"
+  done
+  package "$bindings" "$bindings"/{weft,weft,weft_images}_bg.wasm
 }
 
-# Takes the bindings' folder, the SIMD128 module and the relaxed one.
+# Takes the bindings' folder, the SIMD128 module, the relaxed one and that for pictures.
 package() {
   rm -rf pkg/bindings pkg/dist
   mkdir pkg/bindings pkg/dist
-  cp "$1"/weft.{js,d.ts} pkg/bindings
+  cp "$1"/weft{,_images}.{js,d.ts} pkg/bindings
   cp LICENSE THIRD-PARTY.txt pkg/dist
   cp "$2" pkg/dist/weft-simd128.wasm
   cp "$3" pkg/dist/weft-relaxed.wasm
+  cp "$4" pkg/dist/weft-images.wasm
 
   node scripts/inline-worker.mjs
   local bundle=(esbuild --bundle --target=es2022 --log-level=warning --outdir=pkg/dist)

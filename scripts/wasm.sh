@@ -22,7 +22,7 @@ cargo_wasm() {
   # A panic is a bare trap. Its message would only reach the console, and all of them take 50 kB of the download.
   [ "${WEFT_SYMBOLS:-}" ] || flags+=(-Zunstable-options -Cpanic=immediate-abort)
   RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
-    cargo build --locked --release --package weft --target wasm32-unknown-unknown \
+    cargo build --locked --release --package weft --package weft-images --target wasm32-unknown-unknown \
     -Zbuild-std=std,panic_abort -Zbuild-std-features= -Zprofile-rustflags "$@"
 }
 
@@ -30,7 +30,7 @@ cargo_wasm() {
 compile_module() {
   cargo_wasm "$1"
   mkdir -p "$CARGO_TARGET_DIR/$1"
-  cp "$WASM_OUTPUT/weft.wasm" "$CARGO_TARGET_DIR/$1"
+  cp "$WASM_OUTPUT"/weft{,_images}.wasm "$CARGO_TARGET_DIR/$1"
 }
 
 compile_both_modules() {
@@ -61,6 +61,13 @@ optimise_module() {
   wasm-opt --reorder-functions-by-name "$module" -o "$module"
 }
 
+# The module for pictures is the same in every variant.
+optimise_images() {
+  local folder=$CARGO_TARGET_DIR/simd128
+  write_bindings "$folder/weft_images.wasm" "$folder"
+  wasm-opt -O2 ${WEFT_SYMBOLS:+--debuginfo} "$folder/weft_images_bg.wasm" -o "$folder/images.wasm"
+}
+
 hash_of_sources() {
   {
     echo "$RUST_VERSION ${WEFT_SYMBOLS:-}"
@@ -70,7 +77,7 @@ hash_of_sources() {
   } | node -p 'crypto.hash("sha256", fs.readFileSync(0))'
 }
 
-# Sets $MODULES to a folder with both modules and their bindings. It is named by a hash of their sources, since npm
+# Sets $MODULES to a folder with the three modules and their bindings. It is named by a hash of their sources, since npm
 # builds a Git dependency twice, each time in a new clone.
 need_modules() {
   MODULES=$TOOLS/modules/$(hash_of_sources)
@@ -78,10 +85,11 @@ need_modules() {
   need_compilers
   side_by_side compile_both_modules need_bindgen
   side_by_side "optimise_module simd128" "optimise_module relaxed"
+  optimise_images
   # The worker holds one copy of the bindings for both modules. Only their comments may differ.
   diff --ignore-matching-lines='^ *//' "$CARGO_TARGET_DIR"/{simd128,relaxed}/weft.js
   mkdir -p "$MODULES"
-  cp "$CARGO_TARGET_DIR"/{simd128/{weft.{js,d.ts},simd128.wasm},relaxed/relaxed.wasm} "$MODULES"
+  cp "$CARGO_TARGET_DIR"/{simd128/{weft{,_images}.{js,d.ts},{simd128,images}.wasm},relaxed/relaxed.wasm} "$MODULES"
   touch "$MODULES/whole"
   find "$TOOLS/modules" -mindepth 1 -maxdepth 1 -mtime +7 -exec rm -r {} +
 }

@@ -6,18 +6,20 @@ import { sha256 } from "@noble/hashes/sha2.js";
 import { openBrowserStore } from "./cache/browser-store.js";
 import { startBrowserWorker } from "./engine/browser-worker.js";
 import { startInlineWorker } from "./engine/inline-worker.js";
+import type { ModuleName } from "./engine/platform.js";
 import { load } from "./loading/load.js";
 import { createModelCache, type ModelCache } from "./loading/model-cache.js";
 import type { LoadOptions } from "./loading/options.js";
 import type { Platform } from "./loading/platform.js";
 import type { Model } from "./model/model.js";
-import type { ModelSource, Runtime } from "./shared/types.js";
+import { MAX_PICTURE_BYTES } from "./shared/protocol.js";
+import type { ModelSource } from "./shared/types.js";
 import { isWebPage } from "./sources/bytes.js";
 import { parseUrl } from "./sources/credentials.js";
 
 export * from "./api.js";
 
-type Asset = "worker.js" | `weft-${Runtime["simd"]}.wasm`;
+type Asset = "worker.js" | `weft-${ModuleName}.wasm`;
 
 const baseOfPage = () => globalThis.document?.baseURI ?? location.href;
 const onPage = (address: string | URL): URL => parseUrl(address, baseOfPage());
@@ -27,6 +29,7 @@ function locateAsset(name: Asset, folder: string | URL | undefined): URL {
   // A bundler copies a file only if it is named in exactly this form. Some then leave a path in place of the URL.
   const bundled = {
     "worker.js": new URL("./worker.js", import.meta.url),
+    "weft-images.wasm": new URL("./weft-images.wasm", import.meta.url),
     "weft-relaxed.wasm": new URL("./weft-relaxed.wasm", import.meta.url),
     "weft-simd128.wasm": new URL("./weft-simd128.wasm", import.meta.url),
   };
@@ -40,8 +43,8 @@ const browser: Platform = {
   startWorker: (events, assets) =>
     hasWorkers() ? startBrowserWorker(locateAsset("worker.js", assets), events) : startInlineWorker(events),
 
-  async compile(build, assets) {
-    const response = await fetch(locateAsset(`weft-${build}.wasm`, assets));
+  async compile(name, assets) {
+    const response = await fetch(locateAsset(`weft-${name}.wasm`, assets));
     if (!response.ok) throw new Error(`${response.url} answered ${response.status}`);
     // Only a streamed module has its machine code cached, and only this exact type may be streamed.
     if (response.headers.get("content-type") === "application/wasm") return WebAssembly.compileStreaming(response);
@@ -49,6 +52,21 @@ const browser: Platform = {
     // Many servers answer with their front page for a file that they lack.
     if (isWebPage(bytes)) throw new Error(`${response.url} answered with an HTML page`);
     return WebAssembly.compile(bytes);
+  },
+
+  async fetchPicture(url, signal) {
+    const { ok, status, body } = await fetch(url, { signal, referrerPolicy: "no-referrer" });
+    if (!ok || !body) throw new Error(`the server answered ${status}`);
+    let bytes = 0;
+    // A camera's stream never ends.
+    const limit = new TransformStream<Uint8Array>({
+      transform(chunk, out) {
+        if ((bytes += chunk.length) > MAX_PICTURE_BYTES)
+          throw new Error(`it is over the limit of ${MAX_PICTURE_BYTES >> 20} MiB`);
+        out.enqueue(chunk);
+      },
+    });
+    return new Response(body.pipeThrough(limit)).blob();
   },
 
   locate: (source) => Promise.resolve(onPage(source)),

@@ -7,6 +7,7 @@ import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { type TransferListItem, Worker } from "node:worker_threads";
 import { openDiskStore } from "./cache/disk-store.js";
+import type { ModuleName } from "./engine/platform.js";
 import { load } from "./loading/load.js";
 import { createModelCache, type ModelCache } from "./loading/model-cache.js";
 import type { LoadOptions } from "./loading/options.js";
@@ -14,7 +15,7 @@ import type { Platform } from "./loading/platform.js";
 import type { Model } from "./model/model.js";
 import * as check from "./shared/check.js";
 import { DawnLatch, PATIENCE_MS } from "./shared/dawn-latch.js";
-import type { ModelSource, Runtime } from "./shared/types.js";
+import type { ModelSource } from "./shared/types.js";
 import { locatePath, toPath } from "./sources/path.js";
 
 export * from "./api.js";
@@ -36,9 +37,10 @@ function createWorker(assets: string | URL | undefined, latch: DawnLatch): Worke
   return new Worker(/* turbopackIgnore: true */ inFolder(assets, "node-worker.js"), options);
 }
 
-function locateModule(build: Runtime["simd"], assets: string | URL | undefined): string | URL {
-  if (assets !== undefined) return inFolder(assets, `weft-${build}.wasm`);
-  return build === "relaxed"
+function locateModule(name: ModuleName, assets: string | URL | undefined): string | URL {
+  if (assets !== undefined) return inFolder(assets, `weft-${name}.wasm`);
+  if (name === "images") return new URL("./weft-images.wasm", import.meta.url);
+  return name === "relaxed"
     ? new URL("./weft-relaxed.wasm", import.meta.url)
     : new URL("./weft-simd128.wasm", import.meta.url);
 }
@@ -83,7 +85,7 @@ const node: Platform = {
     };
   },
   // The file is read synchronously, so that compiling goes on while this thread is busy loading Node's fetch.
-  compile: async (build, assets) => await WebAssembly.compile(readFileSync(locateModule(build, assets))),
+  compile: async (name, assets) => await WebAssembly.compile(readFileSync(locateModule(name, assets))),
   locate: locatePath,
   locateFromHere() {
     const base = process.cwd();

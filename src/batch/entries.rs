@@ -6,7 +6,7 @@ use std::sync::Arc;
 use weft_core::error::{Result, ensure};
 use weft_core::heap::{self, growth, zeroed};
 use weft_core::plan::Plan;
-use weft_core::{Input, Vector};
+use weft_core::{Input, Patch, Vector};
 
 /// Positions stay within what JavaScript's `Int32Array` holds.
 pub const MAX_POSITION: u32 = i32::MAX as u32;
@@ -16,9 +16,6 @@ pub struct Entry<'a> {
     pub input: Input,
     /// Its place in the order of its sequences. `None` stands for the next.
     pub position: Option<u32>,
-    /// What RoPE rotates it by, if that is less than its position, as it is for the patches of a picture. `None` stands
-    /// for one more than the entry before it has or, at the start of a sequence, for its position.
-    pub rotary_position: Option<u32>,
     pub sequences: &'a [u32],
     /// BERT's token type: 1 in the second text of a pair.
     pub token_type: u32,
@@ -29,7 +26,7 @@ impl Entry<'_> {
     /// The next entry of sequence 0, which asks for nothing.
     pub fn new(input: impl Into<Input>) -> Self {
         let input = input.into();
-        Self { input, position: None, rotary_position: None, sequences: &[0], token_type: 0, requests: &[] }
+        Self { input, position: None, sequences: &[0], token_type: 0, requests: &[] }
     }
 
     pub fn is_output(&self) -> bool {
@@ -85,9 +82,9 @@ impl Batch {
     }
 
     fn push_with_lists_from(&mut self, entry: Entry<'_>, first_sequence: usize, first_request: usize) {
-        let Entry { input, position, rotary_position, token_type, .. } = entry;
+        let Entry { input, position, token_type, .. } = entry;
         self.entries.push(StoredEntry {
-            entry: Entry { input, position, rotary_position, token_type, sequences: &[], requests: &[] },
+            entry: Entry { input, position, token_type, sequences: &[], requests: &[] },
             sequences: first_sequence..self.sequences.len(),
             requests: first_request..self.requests.len(),
         });
@@ -101,7 +98,7 @@ impl Batch {
             if vector_size > 0 {
                 let mut numbers = zeroed(vector_size.into(), "the batch's vectors")?;
                 fill_vector(&mut numbers);
-                let vector = Vector::new(numbers);
+                let vector = Vector::new(numbers).map(|vector| vector.with_patch(Patch::from_word(token)));
                 input = vector.map_err(|error| error.about(&format!("the vector of entry {}", self.len())))?.into();
             }
             let (sequences, rest) = rest.split_at(sequence_count as usize);
@@ -149,17 +146,18 @@ impl Batch {
         (0..self.len()).map(|index| self.entry(index))
     }
 
-    /// The vectors that nothing else holds yet, as after [`Self::read`].
+    /// The vectors that are no patches, and that nothing else holds yet, as after [`Self::read`].
     pub fn new_vectors(&mut self) -> impl Iterator<Item = &mut Vector> {
         self.entries.iter_mut().filter_map(|stored| match &mut stored.entry.input {
-            Input::Vector(vector) => Arc::get_mut(vector),
-            Input::Token(_) => None,
+            Input::Vector(vector) if vector.patch().is_none() => Arc::get_mut(vector),
+            _ => None,
         })
     }
 
     /// Checks all that does not depend on what the sequences hold.
     pub fn check(&self, plan: &Plan, sequence_count: usize) -> Result<()> {
         ensure!(!self.is_empty(), InvalidBatch, "the batch is empty");
+        let mut patch_size = None;
         for (index, entry) in self.entries().enumerate() {
             let check_token = |role, token: u32| {
                 let last = plan.vocab_size - 1;
@@ -169,11 +167,14 @@ impl Batch {
             };
             check_token("token", entry.input.table_row())?;
             if let Some(vector) = entry.input.vector() {
-                let (size, due) = (vector.len(), plan.embedding_size());
+                let (size, name, due) = match entry.input.patch() {
+                    Some(_) => (vector.len(), "size of a patch", *patch_size.get_or_insert_with(|| plan.patch_size())),
+                    None => (vector.len(), "embeddingSize", plan.embedding_size()),
+                };
                 ensure!(
                     size == due,
                     InvalidBatch,
-                    "entry {index} has a vector of {size} numbers, but the model's embeddingSize is {due}"
+                    "entry {index} has a vector of {size} numbers, but the model's {name} is {due}"
                 );
             }
             for request in entry.requests {

@@ -7,10 +7,10 @@ use crate::models::Model;
 use crate::sampling::{Chain, Row, Sampled};
 use serde::Deserialize;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, KvFormat, KvType, Limits, PASS, PassEntry, Session};
+use weft_core::backend::{Allocations, Backend, KvFormat, KvType, Limits, PASS, PassEntry, PassSize, Session};
 use weft_core::error::{Result, bail, ensure};
 use weft_core::pause::pause;
-use weft_core::plan::Plan;
+use weft_core::plan::{GridAttention, Plan};
 use weft_core::{Input, heap};
 
 pub const MAX_CONTEXT_SIZE: usize = 1 << 20;
@@ -39,7 +39,7 @@ pub struct Context<B: Backend> {
     pub kv_cache: KvCache,
     /// How many decodes have succeeded and were not retracted.
     pub(super) decodes: u64,
-    pub(super) pass_size: usize,
+    pub(super) pass_size: PassSize,
     pub(super) outputs: Outputs,
     /// Where each entry of the batch went. This list and the next are kept, so that a decode allocates nothing.
     pub(super) placed: Vec<PassEntry>,
@@ -66,7 +66,9 @@ impl<B: Backend> Context<B> {
 
         let vocab_size = plan.vocab_size;
         // An encoder's tokens see those after them, so its batches cannot be cut.
-        let pass_entries = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
+        let usual = if plan.bidirectional { cells } else { micro_batch.min(cells).min(MAX_PASS_ENTRIES) };
+        let grid = if plan.grid_attention == GridAttention::Causal { 0 } else { model.largest_grid.min(cells) };
+        let pass_entries = usual.max(grid);
         let projected_rows = (LOGITS_SCRATCH_BYTES / (4 * vocab_size)).clamp(1, 32).min(pass_entries);
         heap::require(2 * (pass_entries * size_of::<PassEntry>()) as u64, PASS)?;
         let (kv_cache, mut allocations) =
@@ -84,7 +86,7 @@ impl<B: Backend> Context<B> {
             session,
             kv_cache,
             decodes: 0,
-            pass_size: pass_entries,
+            pass_size: PassSize { usual, most: pass_entries },
             outputs,
             placed: Vec::new(),
             pass_outputs,
@@ -169,7 +171,8 @@ impl<B: Backend> Context<B> {
             // A batch that fails goes back to its start.
             let held = [&placed[..], &placed[first..]];
             outputs.answerer.stats.tokens += appended.kv_cache.refresh_before(entry, held, session, *pass_size).await?;
-            let entries = appended.kv_cache.ready(&placed[first..placed.len().min(first + *pass_size)]);
+            let count = pass_size.cut(placed.len() - first, &|nth| plan.joins(&placed[first + nth].input))?;
+            let entries = appended.kv_cache.ready(&placed[first..][..count]);
             appended.kv_cache.prepare_windows(entries, held, session).await?;
             let kv_cache = &*appended.kv_cache;
             pass_outputs.clear();

@@ -14,7 +14,7 @@ impl<B: Backend> Context<B> {
     pub fn steps_ahead(&self, sequences: &[(usize, u32)]) -> usize {
         let chain_of = |&(sequence, top): &(usize, u32)| Some((self.outputs.answerer.chains[sequence].as_ref()?, top));
         let is_possible =
-            sequences.len() <= self.pass_size && sequences.iter().all(|sequence| chain_of(sequence).is_some());
+            sequences.len() <= self.pass_size.usual && sequences.iter().all(|sequence| chain_of(sequence).is_some());
         if is_possible {
             Offload::steps_ahead(sequences.iter().filter_map(chain_of), self.kv_cache.capacity())
         } else {

@@ -56,8 +56,9 @@ impl KvCache {
                 entry.window.end = entry.visible.min(entry.index.saturating_add(reach));
             }
         }
-        // Only now is it known how long each sequence is, which LongRoPE's factors depend on.
+        // Only now is it known how long each sequence is, which LongRoPE's factors depend on, and where each grid ends.
         for entry in placed.iter_mut() {
+            appended.kv_cache.open_grid(entry);
             entry.long_rope = appended.kv_cache.is_long(entry.sequence);
             appended.kv_cache.cell_at_mut(entry.sequence, entry.index).provenance.long_rope = entry.long_rope;
         }
@@ -97,7 +98,7 @@ impl KvCache {
 
     /// Gives entry `index` of the batch a cell at the end of its sequences.
     fn place(&mut self, index: usize, entry: Entry<'_>) -> Result<PassEntry> {
-        let Entry { input, position, rotary_position, sequences, token_type, .. } = entry;
+        let Entry { input, position, sequences, token_type, .. } = entry;
         let sequence = sequences[0] as usize;
         let digest = self.digests[sequence];
         if let Some(other) = sequences.iter().find(|&&other| self.digests[other as usize] != digest) {
@@ -135,11 +136,7 @@ impl KvCache {
             );
         }
 
-        let following = self.last_cell(sequence).map_or(position as i32, |last| last.rotary_position + 1);
-        let is_behind = rotary_position.is_none_or(|rotary| rotary <= position);
-        ensure!(is_behind, InvalidBatch, "entry {index} has a rotary position past its position, {position}");
-        let rotary_position = rotary_position.map_or(following, |rotary| rotary as i32);
-
+        let rotary_position = self.last_cell(sequence).map_or(position as i32, |last| self.rotary_after(last, &input));
         let cell = Cell { input, position, rotary_position, ..Cell::default() };
         let number = self.allocate(Cell { stamp: cell.stamp_after(digest), ..cell });
         sequences.iter().for_each(|&sequence| self.push(sequence as usize, number));

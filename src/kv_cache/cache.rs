@@ -16,7 +16,7 @@ pub struct Cell {
     /// A vector is kept whole, since the cell may have to be evaluated again.
     pub input: Input,
     pub position: u32,
-    /// At most `position`. A shift moves both alike, so this one may fall below zero.
+    /// Under M-RoPE it lags behind `position` after a picture. A shift may take it below zero.
     pub rotary_position: i32,
     /// A hash of all that its keys and values depend on: its input, its positions, the cells before it, and any shifts.
     pub stamp: u64,
@@ -44,11 +44,11 @@ impl Cell {
         xxh3_64(bytemuck::bytes_of(&[digest, self.input.identity(), u64::from(lag) << 32 | u64::from(self.position)]))
     }
 
-    pub fn shifted(&self, delta: i32) -> Self {
+    pub fn shifted(&self, delta: i32, rotary_delta: i32) -> Self {
         Self {
             position: self.position.wrapping_add_signed(delta),
-            rotary_position: self.rotary_position.wrapping_add(delta),
-            stamp: xxh3_64(bytemuck::bytes_of(&[self.stamp, delta as u64, u64::MAX])),
+            rotary_position: self.rotary_position.wrapping_add(rotary_delta),
+            stamp: xxh3_64(bytemuck::bytes_of(&[self.stamp, delta as u64, !(rotary_delta.wrapping_sub(delta) as u64)])),
             ..self.clone()
         }
     }

@@ -88,6 +88,13 @@ impl KvCache {
         if delta == 0 {
             return Ok(());
         }
+        // Under M-RoPE a picture spans fewer rotary positions than positions, so the gap that it leaves is narrower too.
+        let rotary_delta =
+            cells[..indices.start].last().zip(cells[kept.clone()].first()).map_or(delta, |(&last, &first)| {
+                let (last, first) = (self.cell(last), self.cell(first));
+                let gap = first.position.wrapping_add_signed(delta) - last.position - 1;
+                self.rotary_after(last, &first.input).wrapping_add_unsigned(gap).wrapping_sub(first.rotary_position)
+            });
         let shared = kept.len() - self.count_unshared(&cells[kept.clone()]);
         let dropped = self.count_unshared(&cells[indices.start..kept.start]);
         session.reserve(self.check_capacity(shared, dropped, "shifting tokens that other sequences share")?, 0).await?;
@@ -102,7 +109,7 @@ impl KvCache {
         self.remove_indices(sequence, indices.start..kept.start);
         for index in indices.start..indices.start + kept.len() {
             let source = self.sequences[sequence][index];
-            let cell = self.cell(source).shifted(delta);
+            let cell = self.cell(source).shifted(delta, rotary_delta);
             let (old, long_rope) = (self.cell(source).stamp, cell.provenance.long_rope);
             // A cell that other sequences share must stay as it is for them, so this one gets a copy.
             let target = if self.references[source as usize] == 1 {
@@ -116,11 +123,11 @@ impl KvCache {
                 target
             };
             self.sequences[sequence][index] = target;
-            session.shift_cell(Cache::Main, source, target, delta, long_rope);
+            session.shift_cell(Cache::Main, source, target, rotary_delta, long_rope);
             if let Some(swa) = &mut self.swa
                 && let Some(from) = swa.of(source)
             {
-                session.shift_cell(Cache::Swa, from, swa.assign(target), delta, long_rope);
+                session.shift_cell(Cache::Swa, from, swa.assign(target), rotary_delta, long_rope);
             }
         }
         Ok(())

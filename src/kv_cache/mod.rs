@@ -6,6 +6,7 @@
 mod append;
 mod cache;
 mod edit;
+mod grids;
 mod recurrent;
 mod refresh;
 mod saved_state;

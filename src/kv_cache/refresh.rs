@@ -10,7 +10,7 @@
 //! that has lost its window first takes copies of what it shares.
 
 use super::cache::{Cell, KvCache, Provenance};
-use weft_core::backend::{PassEntry, Session, Transition};
+use weft_core::backend::{PassEntry, PassSize, Session, Transition};
 use weft_core::error::Result;
 use weft_core::heap;
 
@@ -51,7 +51,7 @@ impl KvCache {
         entry: &PassEntry,
         held: [&[PassEntry]; 2],
         session: &mut impl Session,
-        pass_size: usize,
+        pass_size: PassSize,
     ) -> Result<u64> {
         self.refresh(entry.sequence, entry.index, entry.state.from, held, session, pass_size).await
     }
@@ -61,7 +61,7 @@ impl KvCache {
         &mut self,
         sequence: usize,
         session: &mut impl Session,
-        pass_size: usize,
+        pass_size: PassSize,
     ) -> Result<u64> {
         self.refresh(sequence, self.sequences[sequence].len(), self.states.of(sequence), [&[]; 2], session, pass_size)
             .await
@@ -75,7 +75,7 @@ impl KvCache {
         state: Option<u32>,
         held: [&[PassEntry]; 2],
         session: &mut impl Session,
-        pass_size: usize,
+        pass_size: PassSize,
     ) -> Result<u64> {
         if self.may_be_stale {
             // This also covers the lists of the other sequences, which `ready` looks at next.
@@ -88,7 +88,11 @@ impl KvCache {
         if stale.iter().any(|&(index, _)| self.cell(self.sequences[sequence][index]).provenance.lacks_window) {
             self.unshare_edited(sequence, &stale, session).await?;
         }
-        for part in stale.chunks(pass_size) {
+        let mut rest = &stale[..];
+        while !rest.is_empty() {
+            let is_joined = |nth: usize| self.plan.joins(&self.cell(self.sequences[sequence][rest[nth].0]).input);
+            let part;
+            (part, rest) = rest.split_at(pass_size.cut(rest.len(), &is_joined)?);
             let mut entries = Vec::new();
             for &(index, _) in part {
                 // It counts as outdated until the pass is through, in case the future is dropped half way.
@@ -96,6 +100,7 @@ impl KvCache {
                 let state = Transition { from: state.filter(|_| index > 0), to: state.unwrap_or(0) };
                 entries.push(PassEntry { long_rope: long, state, ..self.entry_at(sequence, index) });
             }
+            entries.iter_mut().for_each(|entry| self.open_grid(entry));
             self.prepare_windows(&entries, held, session).await?;
             session.run(&self.pass(&entries, &[])).await?;
             for &(index, digest) in part {

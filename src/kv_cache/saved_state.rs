@@ -2,7 +2,7 @@
 //!
 //! States pass through a piece at a time, so that they never lie whole on the engine's heap.
 //!
-//! Versions 1 and 2 have neither rotary positions nor vectors. The numbers of version 1 may come from arithmetic that
+//! Version 3 has no patches, and versions 1 and 2 have neither rotary positions nor vectors. The numbers of version 1 may come from arithmetic that
 //! has since been corrected. Its tokens are then kept, and evaluated again.
 
 use super::cache::{Cell, KvCache, Provenance};
@@ -14,14 +14,15 @@ use weft_core::backend::{Cache, Session};
 use weft_core::error::{Result, ensure, error};
 use weft_core::heap::{self, zeroed};
 use weft_core::plan::Plan;
-use weft_core::{Input, Vector};
+use weft_core::{Input, Patch, Vector};
 use xxhash_rust::xxh3::Xxh3Default;
 
 const MAGIC: [u8; 4] = *b"WFSQ";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const CHECKSUM_BYTES: u64 = 8;
 const PIECE: usize = 1 << 16;
-/// This bit of [`Record::token`] marks a vector. The other bits are then its [`Vector::table_row`].
+/// This bit of [`Record::token`] marks a vector. The other bits are then its [`Vector::table_row`], unless the word
+/// is a [`Patch`].
 const IS_VECTOR: u32 = 1 << 31;
 /// This bit of [`Record::position`] marks a cell that has zeros for its windowed layers: see [`Provenance::lacks_window`].
 const LACKS_WINDOW: u32 = 1 << 31;
@@ -66,9 +67,15 @@ impl Header {
         self.rotary_positions_at(plan).saturating_add(if self.version < 3 { 0 } else { 4 * u64::from(self.cells) })
     }
 
-    fn total_bytes(&self, plan: &Plan, vectors: usize) -> u64 {
-        self.vectors_at(plan).saturating_add(4 * vectors as u64 * plan.embedding_size() as u64 + CHECKSUM_BYTES)
+    fn total_bytes(&self, plan: &Plan, vector_numbers: u64) -> u64 {
+        self.vectors_at(plan).saturating_add(4 * vector_numbers + CHECKSUM_BYTES)
     }
+}
+
+/// Gives the numbers in the vector of a record, by its [`Record::token`].
+fn vector_sizes(plan: &Plan) -> impl Fn(u32) -> u64 {
+    let [plain, patch] = [plan.embedding_size(), plan.patch_size()].map(|size| size as u64);
+    move |word| if Patch::from_word(word).is_some() { patch } else { u64::from(word & IS_VECTOR != 0) * plain }
 }
 
 pub trait StateWriter {
@@ -121,7 +128,7 @@ impl KvCache {
             cell_size: data.len() as u32,
             cells: numbers.len() as u32,
         };
-        out.allocate(header.total_bytes(&self.plan, vectors().count()))?;
+        out.allocate(header.total_bytes(&self.plan, vectors().map(|vector| vector.len() as u64).sum()))?;
         let mut checksum = Xxh3Default::new();
         let mut append = |bytes: &[u8]| {
             checksum.update(bytes);
@@ -135,7 +142,7 @@ impl KvCache {
                 session.read_cell(Cache::Swa, number, &mut data).await?;
             }
             let position = if provenance.lacks_window { position | LACKS_WINDOW } else { position };
-            let token = input.token().unwrap_or(input.table_row() | IS_VECTOR);
+            let token = input.token().or(input.patch().map(Patch::to_word)).unwrap_or(input.table_row() | IS_VECTOR);
             append(bytes_of(&Record { position, token, stamp }));
             append(cast_slice(&data));
         }
@@ -220,8 +227,8 @@ fn verify<B>(model: &Model<B>, state: &(impl StateReader + ?Sized)) -> Result<(H
     ensure!(size >= least, InvalidState, "the state is damaged: it has {size} bytes, and should have {least} or more");
     // The rest of another model's state may have any size.
     if is_ours {
-        let is_vector = |&index: &u32| read::<Record>(state, header.record_at(index)).token & IS_VECTOR != 0;
-        let due = header.total_bytes(plan, (0..header.cells).filter(is_vector).count());
+        let words = (0..header.cells).map(|index| read::<Record>(state, header.record_at(index)).token);
+        let due = header.total_bytes(plan, words.map(vector_sizes(plan)).sum());
         ensure!(size == due, InvalidState, "the state is damaged: it has {size} bytes, and should have {due}");
     }
 
@@ -252,6 +259,7 @@ fn read_cells(
     heap::require(u64::from(header.cells) * size_of::<Cell>() as u64, "the saved state")?;
     let (mut cells, count) = (Vec::with_capacity(header.cells as usize), header.cells);
     let (mut least_position, mut digest, mut is_edited, mut vector_at) = (0, 0u64, false, header.vectors_at(plan));
+    let vector_size = vector_sizes(plan);
     for index in 0..count {
         let Record { position, token: marked, stamp } = read(state, header.record_at(index));
         let lacks_window = position & LACKS_WINDOW != 0 && plan.window.is_some();
@@ -259,9 +267,10 @@ fn read_cells(
             (position - if lacks_window { LACKS_WINDOW } else { 0 }, Provenance { lacks_window, ..provenance });
         let rotary_at = header.rotary_positions_at(plan) + 4 * u64::from(index);
         let rotary_position = if header.version < 3 { position as i32 } else { read(state, rotary_at) };
-        let token = marked & !IS_VECTOR;
+        let patch = Patch::from_word(marked);
+        let token = if patch.is_some() { 0 } else { marked & !IS_VECTOR };
         let is_sound = (least_position..=MAX_POSITION).contains(&position)
-            && (0..=MAX_POSITION.into()).contains(&(i64::from(position) - i64::from(rotary_position)))
+            && (plan.has_mrope() || rotary_position == position as i32)
             && (token as usize) < plan.vocab_size;
         ensure!(
             is_sound,
@@ -271,11 +280,11 @@ fn read_cells(
 
         let mut input = Input::Token(token);
         if marked & IS_VECTOR != 0 {
-            let mut numbers = zeroed::<f32>(plan.embedding_size() as u64, "the saved state's vectors")?;
+            let mut numbers = zeroed::<f32>(vector_size(marked), "the saved state's vectors")?;
             state.read(vector_at, cast_slice_mut(&mut numbers));
             vector_at += size_of_val(&*numbers) as u64;
             let damaged = |_| error!(InvalidState, "the state is damaged: it has a bad vector at position {position}");
-            let mut vector = Vector::new(numbers).map_err(damaged)?;
+            let mut vector = Vector::new(numbers).map_err(damaged)?.with_patch(patch);
             vector.table_row = token;
             input = vector.into();
         }

@@ -12,7 +12,7 @@ impl KvCache {
     /// A pass of these entries, for which [`Self::prepare_windows`] has been called.
     pub fn pass<'a>(&'a self, entries: &'a [PassEntry], outputs: &'a [u32]) -> Pass<'a> {
         let swa_sequences = self.swa.as_ref().map_or(&[][..], |swa| &swa.lists);
-        Pass { entries, outputs, sequences: &self.sequences, swa_sequences }
+        Pass { swa_sequences, ..Pass::new(entries, outputs, &self.sequences) }
     }
 
     /// Whether an entry could follow the first `count` cells of a sequence, without those being evaluated again.

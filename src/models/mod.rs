@@ -8,11 +8,13 @@ mod model;
 mod preprocessor;
 mod sentence_transformers;
 mod vectors;
+mod vision;
 
 pub use families::find_converter;
 pub use graph::PooledHead;
 pub use head::{Classifier, Pooling, Scoring, TaskHead};
-pub use loading::{Loader, Quantize};
+pub use loading::{EncoderLoader, Loader, Quantize, WeightReader};
 pub use model::Model;
 pub use preprocessor::{ModelKind, ModelTraits, Preprocessor};
 pub use sentence_transformers::L2Normalization;
+pub use vision::{ImageEncoder, Tile, find_encoder_converter};

@@ -36,6 +36,8 @@ pub struct Model<B> {
     /// The fingerprint in saved states of format version 1. It differs if the family's arithmetic has been corrected
     /// since.
     pub first_fingerprint: u64,
+    /// The most patches that its image encoder makes of one tile, or 0 if it has none.
+    pub largest_grid: usize,
     /// Finds the token that a vector is the embedding of. `vectors.rs` builds it, for the few models that need it.
     pub(super) embedding_index: OnceCell<Box<[[u32; 2]]>>,
 }

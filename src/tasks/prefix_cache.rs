@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use weft_core::Input;
 use weft_core::error::Result;
+use weft_core::plan::Plan;
 
 /// Eviction cuts this many tokens at a time from the end of a cached text.
 const EVICTION_TOKENS: usize = 32;
@@ -44,6 +45,12 @@ pub struct PrefixMatch {
 }
 
 impl PrefixMatch {
+    /// A patch that has seen the rest of its grid is of use only with all of that.
+    pub fn before_grid(self, wanted: &[Input], plan: &Plan) -> Self {
+        let joined = wanted[1..=self.reusable].iter().rev().take_while(|input| plan.joins(input)).count();
+        Self { reusable: self.reusable - joined, ..self }
+    }
+
     /// Nothing is saved by a prefix whose window has been given up, since it would be evaluated again.
     pub fn unless_evicted(self, kv_cache: &KvCache) -> Self {
         if kv_cache.has_window(self.source, self.reusable) { self } else { Self { reusable: 0, ..self } }

@@ -8,13 +8,38 @@ use crate::context::ContextOptions;
 use crate::sampling::read_chain;
 use crate::tasks::TokenLists;
 use crate::tasks::generation::{Event, GenerationRequest, Prompt, RequestId, RequestQueue, Scheduler};
-use js_sys::Function;
+use js_sys::{Float32Array, Function};
 use serde_json::json;
 use std::cell::RefCell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use weft_core::Input;
 use weft_core::error::Result;
+use weft_core::heap::zeroed;
+use weft_core::{Input, Patch, Vector};
+
+#[wasm_bindgen]
+pub struct Prompts(Vec<Prompt>);
+
+#[wasm_bindgen]
+impl Prompts {
+    /// Takes the lists that `Preprocessor.encodePrompts` has made. `vectors` has the numbers of the patches among them.
+    #[wasm_bindgen(constructor)]
+    pub fn new(lists: Vec<u32>, vectors: &Float32Array, vector_size: u32) -> Result<Prompts> {
+        let mut end = 0;
+        let mut input = |&word: &u32| {
+            let patch @ Some(_) = Patch::from_word(word) else { return Ok(Input::Token(word)) };
+            let mut numbers = zeroed(vector_size.into(), "the pictures")?;
+            end += vector_size;
+            vectors.subarray(end - vector_size, end).copy_to(&mut numbers);
+            Ok(Vector::new(numbers)?.with_patch(patch).into())
+        };
+        let prompt = |(words, snapshot_at): (&[u32], usize)| {
+            let inputs = Rc::new(words.iter().map(&mut input).collect::<Result<_>>()?);
+            Ok(Prompt { inputs, snapshot_at: (snapshot_at > 0).then_some(snapshot_at) })
+        };
+        TokenLists(lists).iter().map(prompt).collect::<Result<_>>().map(Self)
+    }
+}
 
 #[wasm_bindgen]
 pub struct Generation {
@@ -38,27 +63,24 @@ impl Generation {
         Ok(to_js(&json!({ "contextSize": size, "sequences": Scheduler::<ActiveBackend>::slot_count(&options) })))
     }
 
-    /// Queues a request, and resolves to what its calls of tools are not held to. `prompts` and `reply` are what
+    /// Queues a request, and resolves to what its calls of tools are not held to. `reply` is what
     /// `Preprocessor.encodePrompts` has made. The chain and the settings are JSON too.
     pub fn submit(
         &self,
         model: &Model,
         id: RequestId,
-        prompts: Vec<u32>,
+        prompts: Prompts,
         reply: &str,
         chain: String,
         settings: &str,
     ) -> Result<Task> {
-        let prompt = |(tokens, snapshot_at): (&[u32], usize)| Prompt {
-            inputs: Rc::new(tokens.iter().copied().map(Input::Token).collect()),
-            snapshot_at: (snapshot_at > 0).then_some(snapshot_at),
-        };
-        let prompts = TokenLists(prompts).iter().map(prompt).collect();
         let (reply, settings, queue, model) =
             (from_json(reply)?, from_json(settings)?, self.queue.clone(), model.inner.clone());
         Ok(Task::new(async move {
             let chain = read_chain(&chain, &model.grammar_compiler).await?;
-            Ok(to_js(&queue.submit(&model, id, GenerationRequest { prompts, reply, chain, settings }).await?))
+            Ok(to_js(
+                &queue.submit(&model, id, GenerationRequest { prompts: prompts.0, reply, chain, settings }).await?,
+            ))
         }))
     }
 

@@ -37,10 +37,12 @@ pub fn time_family(family: JsValue, size: usize) -> Result<Task> {
 /// No weights may be written before these have ended.
 #[wasm_bindgen]
 impl Loader {
+    /// Checks the model or, once one has been added, its image encoder.
     #[wasm_bindgen(js_name = checkGpu)]
     pub fn check_gpu(&self) -> Result<Task> {
-        let ActiveBackend::Right(gpu) = self.loader.backend().clone() else { unreachable!("a GPU was taken") };
-        let plans = self.loader.plans()?;
+        let weights = self.weights(self.encoder.is_some());
+        let ActiveBackend::Right(gpu) = weights.backend().clone() else { unreachable!("a GPU was taken") };
+        let plans = self.encoder.as_ref().map_or_else(|| self.loader.plans(), |encoder| Ok(encoder.plans.to_vec()))?;
         Ok(Task::new(async move {
             let checked = check(gpu, &plans, &|job| job.run(cpu())).await?;
             use_profile(checked.profile);
@@ -50,7 +52,8 @@ impl Loader {
 
     /// Resolves to null for a vocabulary, and if the CPU has no room.
     pub fn race(&self) -> Result<Task> {
-        let (gpu, plans, shapes) = (self.loader.backend().clone(), self.loader.plans()?, self.loader.shapes());
+        let (gpu, plans, shapes) =
+            (self.loader.weights.backend().clone(), self.loader.plans()?, self.loader.weights.shapes());
         Ok(Task::new(async move {
             let Some(plan) = plans.first() else { return Ok(JsValue::NULL) };
             Ok(race(cpu(), gpu, plan, &shapes, &now).await?.map_or(JsValue::NULL, |race| to_js(&race)))
@@ -59,7 +62,7 @@ impl Loader {
 
     #[wasm_bindgen(js_name = leaveGpu)]
     pub fn leave_gpu(&mut self) -> Result<()> {
-        self.loader.move_to(cpu())?;
+        self.loader.weights.move_to(cpu())?;
         GPU.set(None);
         Ok(())
     }

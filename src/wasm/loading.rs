@@ -4,10 +4,11 @@ use super::backend::{ActiveBackend, active_backend};
 use super::model::Model;
 use super::values::from_js;
 use crate::models;
-use crate::models::Quantize;
+use crate::models::{EncoderLoader, Quantize, WeightReader};
 use js_sys::{Function, Uint8Array};
 use serde::Deserialize;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
@@ -71,58 +72,85 @@ impl Headers {
         })
     }
 
-    #[wasm_bindgen(js_name = loadGguf)]
-    pub fn load_gguf(self) -> Result<Loader> {
-        Loader::new(self.gguf.join()?, Quantize::None)
-    }
-
-    #[wasm_bindgen(js_name = loadCheckpoint)]
-    pub fn load_checkpoint(self, checkpoint: JsValue, quantize: JsValue) -> Result<Loader> {
-        let CheckpointFiles { name, documents, unties } = from_js("the checkpoint", checkpoint)?;
-        let mut files = Files::from_iter(documents);
-        files.unties = unties;
+    /// Begins to load a model: from a checkpoint's shards if that is given, and otherwise from GGUF files.
+    pub fn load(self, checkpoint: JsValue, quantize: JsValue) -> Result<Loader> {
+        let Some((name, files)) = files_of(checkpoint)? else { return Loader::new(self.gguf.join()?, Quantize::None) };
         let manifest = checkpoint::manifest(&name, &files, self.shards, models::find_converter)?;
         drop(files);
         Loader::new(manifest, from_js("quantize", quantize)?)
     }
 }
 
+impl Headers {
+    pub(super) fn into_encoder(self, checkpoint: JsValue) -> Result<Manifest> {
+        match files_of(checkpoint)? {
+            Some((_, files)) => checkpoint::encoder_manifest(&files, self.shards, models::find_encoder_converter),
+            None => self.gguf.join(),
+        }
+    }
+}
+
+fn files_of(checkpoint: JsValue) -> Result<Option<(String, Files)>> {
+    Ok(from_js::<Option<_>>("the checkpoint", checkpoint)?.map(|CheckpointFiles { name, documents, unties }| {
+        let mut files = Files::from_iter(documents);
+        files.unties = unties;
+        (name, files)
+    }))
+}
+
 #[wasm_bindgen]
 pub struct Loader {
     pub(super) loader: models::Loader<ActiveBackend>,
+    pub(super) encoder: Option<EncoderLoader<ActiveBackend>>,
     staging: Box<[u8]>,
 }
 
 impl Loader {
     fn new(manifest: Manifest, quantize: Quantize) -> Result<Self> {
         let staging = zeroed(STAGING_BYTES.into(), "loading")?;
-        Ok(Self { loader: models::Loader::new(manifest, quantize, active_backend())?, staging })
+        Ok(Self { loader: models::Loader::new(manifest, quantize, active_backend())?, encoder: None, staging })
+    }
+
+    pub(super) fn weights(&self, of_encoder: bool) -> &WeightReader<ActiveBackend> {
+        self.encoder.as_ref().filter(|_| of_encoder).map_or(&self.loader.weights, |encoder| &encoder.weights)
     }
 }
 
 #[wasm_bindgen]
 impl Loader {
-    pub fn end(&self, file: usize) -> f64 {
-        self.loader.end(file) as f64
+    /// Where the model's weights end in a file, or its image encoder's.
+    pub fn end(&self, of_encoder: bool, file: usize) -> f64 {
+        self.weights(of_encoder).end(file) as f64
     }
 
-    pub fn write(&mut self, file: usize, offset: f64, piece: &Uint8Array) -> Result<()> {
+    /// Takes a piece of a file, which has a number among the model's files, among its image encoder's, or both.
+    pub fn write(
+        &mut self,
+        file: Option<usize>,
+        encoder_file: Option<usize>,
+        offset: f64,
+        piece: &Uint8Array,
+    ) -> Result<()> {
         for start in (0..piece.length()).step_by(STAGING_BYTES as usize) {
             let part = piece.subarray(start, start.saturating_add(STAGING_BYTES));
             let staged = &mut self.staging[..part.length() as usize];
             part.copy_to(staged);
-            self.loader.write(file, offset as u64 + u64::from(start), staged)?;
+            let of_encoder = self.encoder.as_mut().map(|encoder| &mut encoder.weights).zip(encoder_file);
+            for (weights, file) in file.map(|file| (&mut self.loader.weights, file)).into_iter().chain(of_encoder) {
+                weights.write(file, offset as u64 + u64::from(start), staged)?;
+            }
         }
         Ok(())
     }
 
-    pub fn checksum(&self) -> String {
-        self.loader.checksum()
+    pub fn checksum(&self, of_encoder: bool) -> String {
+        self.weights(of_encoder).checksum()
     }
 
     #[wasm_bindgen(js_name = discardWeights)]
     pub fn discard_weights(&mut self) {
-        self.loader.discard_weights();
+        self.loader.weights.discard_weights();
+        self.encoder.iter_mut().for_each(|encoder| encoder.weights.discard_weights());
     }
 
     #[wasm_bindgen(js_name = checkAsDraft)]
@@ -137,8 +165,11 @@ impl Loader {
     }
 
     /// `write` gets the pieces of the header from which a text worker makes its `Preprocessor`.
-    pub fn finish(self, write: &Function) -> Result<Model> {
-        let (model, metadata) = self.loader.finish_with_metadata()?;
+    /// `largest_grid` is the most vectors that one tile of a picture may have.
+    pub fn finish(self, largest_grid: usize, write: &Function) -> Result<Model> {
+        let (mut model, metadata) = self.loader.finish_with_metadata()?;
+        let encoder = self.encoder.map(EncoderLoader::finish).transpose()?.map(Rc::new);
+        model.largest_grid = largest_grid;
         let (mut staging, mut filled) = (self.staging, 0);
         let send = |piece: &[u8]| drop(write.call1(&JsValue::NULL, &Uint8Array::from(piece)));
         model.preprocessor.write(metadata, &mut |bytes| {
@@ -151,6 +182,6 @@ impl Loader {
             }
         });
         send(&staging[..filled]);
-        Ok(Model::new(model.into()))
+        Ok(Model { inner: model.into(), draft: None, encoder })
     }
 }

@@ -8,6 +8,7 @@ mod embedding;
 mod evaluation;
 mod generation;
 mod gpu;
+mod images;
 mod loading;
 mod model;
 mod preprocessor;

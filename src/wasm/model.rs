@@ -15,6 +15,7 @@ use weft_formats::Metadata;
 pub struct Model {
     pub(super) inner: Rc<models::Model<ActiveBackend>>,
     pub(super) draft: Option<Rc<models::Model<ActiveBackend>>>,
+    pub(super) encoder: Option<Rc<models::ImageEncoder<ActiveBackend>>>,
 }
 
 #[derive(Serialize)]
@@ -32,7 +33,7 @@ struct ModelInfo<'a> {
     labels: &'a [String],
     prompt_names: Vec<&'a str>,
     quantization: &'a str,
-    inputs: [&'static str; 1],
+    inputs: &'static [&'static str],
     layer_count: u32,
     head_count: u32,
     parameter_count: u64,
@@ -48,10 +49,6 @@ fn camel_case(name: &str) -> String {
 }
 
 impl Model {
-    pub(super) fn new(inner: Rc<models::Model<ActiveBackend>>) -> Self {
-        Self { inner, draft: None }
-    }
-
     fn tokens(&self) -> std::ops::Range<u32> {
         0..self.inner.tokenizer.vocab_size() as u32
     }
@@ -76,7 +73,7 @@ impl Model {
             labels: if let TaskHead::Classifier(classifier) = &model.head { &classifier.labels } else { &[] },
             prompt_names: model.preprocessor.sentence_transformers.prompt_names(),
             quantization: &model.quantization,
-            inputs: ["text"],
+            inputs: if self.encoder.is_some() { &["text", "image"] } else { &["text"] },
             layer_count: model.layer_count(),
             head_count: model.head_count(),
             parameter_count: model.parameter_count,
@@ -84,6 +81,11 @@ impl Model {
             special_tokens,
             metadata: &model.metadata,
         })
+    }
+
+    #[wasm_bindgen(js_name = defaultContextSize)]
+    pub fn default_context_size(&self) -> usize {
+        self.inner.traits().default_context_size()
     }
 
     /// The sampling defaults in the model's files.

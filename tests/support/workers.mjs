@@ -66,7 +66,8 @@ function prepareWorker(name, { refusesOver = Infinity, stopsAt = Infinity, skips
 export async function deviceFor(t, limits = {}) {
   const assetsUrl = await folderFor(t, { "package.json": '{ "type": "module" }' });
   const name = basename(assetsUrl);
-  for (const file of ["weft-simd128.wasm", "weft-relaxed.wasm"]) await cp(new URL(file, DIST), join(assetsUrl, file));
+  for (const file of ["weft-simd128.wasm", "weft-relaxed.wasm", "weft-images.wasm"])
+    await cp(new URL(file, DIST), join(assetsUrl, file));
   await writeFile(
     join(assetsUrl, "node-worker.js"),
     `const listen = (${prepareWorker})("${name}", ${JSON.stringify(limits)});

@@ -13,7 +13,7 @@ mod tool_formats;
 pub use jinja::Budget;
 pub use markers::ReasoningMarkers;
 pub use reply::{ReplyFormat, ReplyOptions, ReplyParser, ReplyPart, ReplySpec, Unenforced};
-pub use request::{ChatRequest, Ending};
+pub use request::{ChatRequest, Ending, PICTURE_TOKEN, Pictures};
 
 use prompt::{RenderedPrompt, Renderer};
 use tool_formats::TemplateTools;

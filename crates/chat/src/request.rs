@@ -15,6 +15,21 @@ pub struct ChatRequest {
     /// Local time in seconds since the epoch, for `strftime_now`: wasm has no clock.
     #[serde(default)]
     pub now: f64,
+    /// Present if the model takes pictures. Each is then a part `{"type": "image"}` of a message's content.
+    pub pictures: Option<Pictures>,
+}
+
+/// What a prompt has in the place of each of a picture's entries.
+pub const PICTURE_TOKEN: u32 = u32::MAX;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pictures {
+    /// What the model's template writes for a picture.
+    pub placeholder: String,
+    /// The text that the publisher's processor puts on either side of that.
+    pub margin: String,
+    /// The entries that each picture takes, in the order of the messages.
+    pub lengths: Vec<usize>,
 }
 
 /// How the prompt ends.
@@ -33,6 +48,11 @@ pub enum Ending {
 impl ChatRequest {
     pub fn has_tools(&self) -> bool {
         self.tools.as_ref().is_some_and(|tools| !tools.is_empty())
+    }
+
+    /// `None` if its messages have none.
+    pub fn pictures(&self) -> Option<&Pictures> {
+        self.pictures.as_ref().filter(|pictures| !pictures.lengths.is_empty())
     }
 
     /// Whether a new turn is opened, in which the model is not to reason.

@@ -13,11 +13,35 @@ pub enum Input {
 
 #[derive(Debug, PartialEq)]
 pub struct Vector {
-    /// Of the numbers. It comes first, so that comparing unequal vectors ends here.
+    /// Of the numbers and the patch. It comes first, so that comparing unequal vectors ends here.
     hash: u64,
     numbers: Box<[f32]>,
     /// The row that it takes from any further table that is indexed by token, such as Gemma 4's per-layer embeddings.
     pub table_row: u32,
+    /// Its place in a picture, if it is part of one.
+    patch: Option<Patch>,
+}
+
+/// A place in the grid that a picture, or one tile of it, is cut into. A grid's patches follow each other row by row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Patch {
+    pub row: u16,
+    pub column: u16,
+}
+
+impl Patch {
+    /// These bits tell a patch's word from a token's id. Its row and its column have 15 bits each.
+    const MARK: u32 = 3 << 30;
+
+    /// The form that it has in a batch, in a prompt and in a saved state.
+    pub fn to_word(self) -> u32 {
+        Self::MARK | u32::from(self.row) << 15 | u32::from(self.column)
+    }
+
+    pub fn from_word(word: u32) -> Option<Self> {
+        (word & Self::MARK == Self::MARK)
+            .then_some(Self { row: (word >> 15) as u16 & 0x7fff, column: word as u16 & 0x7fff })
+    }
 }
 
 impl Vector {
@@ -34,7 +58,15 @@ impl Vector {
                 Self::MAX_MAGNITUDE
             );
         }
-        Ok(Self { hash: xxh3_64(bytemuck::cast_slice(&numbers)), numbers, table_row: 0 })
+        Ok(Self { hash: xxh3_64(bytemuck::cast_slice(&numbers)), numbers, table_row: 0, patch: None })
+    }
+
+    pub fn with_patch(self, patch: Option<Patch>) -> Self {
+        Self { hash: self.hash ^ u64::from(patch.map_or(0, Patch::to_word)), patch, ..self }
+    }
+
+    pub fn patch(&self) -> Option<Patch> {
+        self.patch
     }
 
     pub fn numbers(&self) -> &[f32] {
@@ -50,6 +82,16 @@ impl Input {
     #[inline]
     pub fn vector(&self) -> Option<&[f32]> {
         if let Self::Vector(vector) = self { Some(vector.numbers()) } else { None }
+    }
+
+    #[inline]
+    pub fn patch(&self) -> Option<Patch> {
+        if let Self::Vector(vector) = self { vector.patch } else { None }
+    }
+
+    /// Whether it is a patch, and not the first of its grid.
+    pub fn continues_grid(&self) -> bool {
+        self.patch().is_some_and(|patch| patch != Patch::default())
     }
 
     /// The row that it takes from a table that is indexed by token.

@@ -9,5 +9,5 @@ pub mod plan;
 pub mod sampling;
 mod tensor_type;
 
-pub use input::{Input, Vector};
+pub use input::{Input, Patch, Vector};
 pub use tensor_type::TensorType;

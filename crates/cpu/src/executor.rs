@@ -29,7 +29,7 @@ pub struct Executor {
     pub quantized: Box<[v128]>,
     /// The position of the first entry in this pass whose keys or values F16 could not hold.
     pub overflow: Option<u32>,
-    /// For each RoPE of the plan, the rotations of this pass: `[entry][rotation_len]`.
+    /// For each RoPE of the plan, the rotations of the current block: `[entry][rotation_len]`.
     rope_tables: Vec<Box<Rotation>>,
     attention: AttentionScratch,
     gathered: Gathered,
@@ -48,7 +48,7 @@ fn attention_sizes(plan: &Plan) -> AttentionSizes {
 
 impl Executor {
     pub fn new(cpu: Rc<Cpu>, plan: Rc<Plan>, limits: Limits, values: Values) -> Result<Self> {
-        let (entries, sizes) = (limits.pass_entries as u64, attention_sizes(&plan));
+        let (entries, sizes) = (values.most_rows as u64, attention_sizes(&plan));
         let scratch_of = |op: &Op| match *op {
             Op::MatMul { input, .. } => matrix::scratch_len(entries, plan.widths[input.0] as u64),
             Op::ExpertMatMul(of) => {
@@ -64,7 +64,7 @@ impl Executor {
             cells: KvStore::new(&plan, limits)?,
             states: StateBuffers::new(plan.state_size, limits.states),
             quantized: zeroed(scratch_len, PASS)?,
-            gathered: Gathered::new(&cpu, &plan, limits.pass_entries)?,
+            gathered: Gathered::new(&cpu, &plan, entries as usize)?,
             overflow: None,
             rope_tables: rope_tables.collect::<Result<_>>()?,
             attention: AttentionScratch::new(sizes, limits, cpu.pool.threads())?,
@@ -73,9 +73,8 @@ impl Executor {
         })
     }
 
-    /// Prepares for a pass over these entries.
-    pub fn begin(&mut self, entries: &[PassEntry]) {
-        (self.values.rows, self.overflow) = (entries.len(), None);
+    /// Prepares RoPE for a block of these entries.
+    pub fn fill_rotations(&mut self, entries: &[PassEntry]) {
         for (rope, table) in self.plan.ropes.iter().zip(&mut self.rope_tables) {
             let (pool, len) = (&self.cpu.pool, rope::rotation_len(rope));
             // A sine and a cosine take as long as light work on 128 numbers.
@@ -85,7 +84,7 @@ impl Executor {
                     rope::fill_rotation(
                         rope,
                         entry.long_rope,
-                        entry.rotary_position.into(),
+                        (entry.rotary_position.into(), entry.input.patch()),
                         rope.magnitude_at(entry.rotary_position),
                         tile.row(row),
                     );
@@ -106,7 +105,10 @@ impl Executor {
         let target = |product: &Product| epilogue.target().unwrap_or(product.out);
         let mut outs: [Box<[v128]>; MAX_FUSED] = Default::default();
         stored.iter().zip(&mut outs).for_each(|(product, out)| *out = take(self.values.buffer(target(product))));
-        let mut pairs = stored.iter().zip(&mut outs).map(|(product, out)| (linear(product), &mut **out));
+        let mut pairs = stored
+            .iter()
+            .zip(&mut outs)
+            .map(|(product, out)| (linear(product), &mut out[self.values.range(target(product))]));
         matrix::multiply(&self.cpu.pool, self.values.all(input), &mut self.quantized, &mut pairs, finish);
         stored.iter().zip(outs).for_each(|(product, out)| *self.values.buffer(target(product)) = out);
     }
@@ -132,10 +134,21 @@ impl Executor {
             Op::InsertVectors { target } => values.write(target, |values, out| {
                 for (entry, row) in pass.entries.iter().zip(out.chunks_exact_mut(values.width(target))) {
                     if let Some(vector) = entry.input.vector() {
-                        bytemuck::cast_slice_mut(row).copy_from_slice(vector);
+                        let row = bytemuck::cast_slice_mut::<_, f32>(row);
+                        row.copy_from_slice(&vector[..row.len()]);
                     }
                 }
             }),
+            Op::ReadVectors { first, out } => for_each_row(out, &|_, row, out| {
+                let out = bytemuck::cast_slice_mut::<_, f32>(out);
+                match pass.entries[row].input.vector().and_then(|vector| vector.get(first..first + out.len())) {
+                    Some(columns) => out.copy_from_slice(columns),
+                    None => out.fill(0.0),
+                }
+            }),
+            Op::Clamp { input, range, out } => {
+                for_each_row(out, &|values, row, out| elementwise::clamp(values.row(input, row), range, out));
+            }
             Op::Norm { input, norm, out } => {
                 let [gain, bias] = [norm.gain, norm.bias].map(|weight| weight.map(|weight| cpu.vector(weight)));
                 for_each_row(out, &|values, row, out| {
@@ -211,26 +224,14 @@ impl Executor {
                 for_each_row(target, &|values, row, sum| elementwise::add(sum, values.row(addend, row)));
             }
             Op::Scale { target, factor } => for_each_row(target, &|_, _, x| elementwise::scale(x, factor)),
-            Op::KeepOutputs { ref targets } => {
-                for (to, from) in pass.outputs.iter().map(|&entry| entry as usize).enumerate().filter(|(a, b)| a != b) {
-                    for &target in targets {
-                        let width = values.width(target);
-                        values.buffer(target).copy_within(from * width..(from + 1) * width, to * width);
-                    }
-                    for (rope, table) in plan.ropes.iter().zip(&mut self.rope_tables) {
-                        let len = rope::rotation_len(rope);
-                        table.copy_within(from * len..(from + 1) * len, to * len);
-                    }
-                }
-                values.rows = pass.outputs.len();
-            }
+            Op::KeepOutputs { .. } => unreachable!("it lies between two stages"),
         }
     }
 
     pub fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {
         let Self { plan, cells, rope_tables, .. } = self;
         for (rope, table) in plan.ropes.iter().zip(&mut *rope_tables) {
-            rope::fill_rotation(rope, long_rope, delta.into(), 1.0, table);
+            rope::fill_rotation(rope, long_rope, (delta.into(), None), 1.0, table);
         }
         for (index, layer) in plan.kv_layers.iter().enumerate() {
             let (its_cache, layout) = cells.layouts[index];

@@ -2,6 +2,7 @@
 
 use crate::experts::ExpertLayer;
 use crate::matrix::MAX_FUSED;
+use std::ops::Range;
 use weft_core::backend::WeightShape;
 use weft_core::plan::{Epilogue, Op, Plan, Product, Value, Weight};
 
@@ -31,16 +32,35 @@ impl FusedOp {
 /// The fused ops of a plan. Values that are never alive together share a buffer.
 pub struct Schedule {
     pub fused_ops: Vec<FusedOp>,
-    /// For each value, an index into `buffer_widths`.
+    /// Runs of fused ops that can take the entries one *block* after the other. `KeepOutputs` is a stage of its own. In
+    /// an encoder a stage also ends with each `Store`, since attention needs the keys of all blocks.
+    pub stages: Vec<Range<usize>>,
+    /// For each value, an index into the next two lists.
     pub buffers: Vec<usize>,
     pub buffer_widths: Vec<usize>,
+    /// Whether any of its values outlives a stage.
+    pub is_whole: Vec<bool>,
 }
 
 impl Schedule {
     pub fn new(plan: &Plan, shape_of: impl Fn(Weight) -> WeightShape) -> Self {
         let fused_ops = fuse(plan, shape_of);
-        let (buffers, buffer_widths) = plan.share_buffers(fused_ops.iter().map(FusedOp::values));
-        Self { fused_ops, buffers, buffer_widths }
+        let values = fused_ops.iter().map(FusedOp::values);
+        let ((buffers, buffer_widths), last_uses) = (plan.share_buffers(values.clone()), plan.last_uses(values));
+        let same_stage = |a: &FusedOp, b: &FusedOp| match (a, b) {
+            (FusedOp::Other(Op::KeepOutputs { .. }), _) | (_, FusedOp::Other(Op::KeepOutputs { .. })) => false,
+            (FusedOp::Other(Op::Store { .. }), _) => !plan.bidirectional,
+            _ => true,
+        };
+        let (mut stages, mut is_whole, mut end) = (Vec::new(), vec![false; buffer_widths.len()], 0);
+        for stage in fused_ops.chunk_by(same_stage) {
+            stages.push(end..end + stage.len());
+            end += stage.len();
+            for Value(value) in stage.iter().flat_map(FusedOp::values) {
+                is_whole[buffers[value]] |= last_uses[value] >= end;
+            }
+        }
+        Self { fused_ops, stages, buffers, buffer_widths, is_whole }
     }
 }
 

@@ -20,6 +20,7 @@ mod threads;
 mod values;
 mod weights;
 
+pub use ops::elementwise::add_scaled;
 pub use processor::{Processor, RelaxedDotKind};
 pub use threads::Pool;
 pub use weights::Cpu;

@@ -8,6 +8,7 @@ use crate::values::Values;
 use crate::weights::Cpu;
 use bytemuck::cast_slice;
 use half::f16;
+use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, PassEntry, Session};
 use weft_core::error::{Result, bail};
@@ -19,8 +20,14 @@ use weft_core::sampling::Shortlist;
 /// four mat-muls.
 const MAT_VECS_PER_PAUSE: usize = 4;
 
+/// An encoder's pass goes through each stage in blocks of so many entries. They bound its memory, and the time between two
+/// pauses: each thread has about `BLOCK_WORK` multiply-adds in an op.
+const BLOCK_ROWS: RangeInclusive<usize> = 32..=512;
+const BLOCK_WORK: usize = 1 << 28;
+
 pub struct CpuSession {
     fused_ops: Vec<FusedOp>,
+    stages: Vec<Range<usize>>,
     executor: Executor,
     /// The entries that go on after [`Op::KeepOutputs`].
     outputs: Vec<PassEntry>,
@@ -31,10 +38,12 @@ pub struct CpuSession {
 
 impl CpuSession {
     pub fn new(cpu: Rc<Cpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
-        let Schedule { fused_ops, buffers, buffer_widths } = Schedule::new(&plan, |weight| cpu.matrix(weight).shape);
-        let values = Values::new(buffers, &buffer_widths, limits.pass_entries as u64)?;
+        let schedule = Schedule::new(&plan, |weight| cpu.matrix(weight).shape);
+        let most_rows = if plan.bidirectional { *BLOCK_ROWS.end() } else { usize::MAX };
+        let values = Values::new(&schedule, limits.pass_entries, most_rows.min(limits.pass_entries))?;
         Ok(Self {
-            fused_ops,
+            fused_ops: schedule.fused_ops,
+            stages: schedule.stages,
             outputs: Vec::with_capacity(limits.pass_entries),
             head: Head::new(&plan, limits, outputs)?,
             input_squares: Vec::new(),
@@ -47,9 +56,54 @@ impl CpuSession {
         let (values, projection) = (&self.executor.values, self.executor.plan.projection);
         let projection = projection.expect("only models with a projection are asked for logits");
         for (&output, row) in outputs.iter().zip(self.head.inputs.chunks_exact_mut(values.width(projection.input))) {
-            row.copy_from_slice(values.row(projection.input, output as usize));
+            row.copy_from_slice(values.result(projection.input, output as usize));
         }
         projection
+    }
+
+    fn block_rows(&self, pass: &Pass<'_>) -> usize {
+        let Executor { plan, cpu, .. } = &self.executor;
+        if !plan.bidirectional {
+            return pass.entries.len();
+        }
+        let keys = pass.entries.iter().map(|entry| entry.visible).fold(1, usize::max);
+        let work = |op: &Op| match *op {
+            Op::MatMul { input, out, .. } => plan.widths[input.0].saturating_mul(plan.widths[out.0]),
+            Op::Attention { out, .. } => plan.widths[out.0].saturating_mul(2 * keys),
+            _ => 1,
+        };
+        let rows = (BLOCK_WORK / plan.ops.iter().map(work).fold(1, usize::max)).saturating_mul(cpu.pool.threads());
+        rows.clamp(*BLOCK_ROWS.start(), *BLOCK_ROWS.end()).next_power_of_two()
+    }
+}
+
+/// Runs some fused ops on one block, whose entries `pass` has.
+async fn run_block(executor: &mut Executor, fused_ops: &[FusedOp], squares: &mut [Vec<InputSquares>], pass: &Pass<'_>) {
+    if fused_ops.iter().any(|fused_op| matches!(fused_op, FusedOp::Other(Op::Rope { .. }))) {
+        executor.fill_rotations(pass.entries);
+    }
+    let (rows, mut multiplied) = (pass.entries.len(), 0);
+    for (index, fused_op) in fused_ops.iter().enumerate() {
+        match fused_op {
+            FusedOp::Other(op) => {
+                executor.apply(op, pass);
+                continue;
+            }
+            FusedOp::Experts(layer) => {
+                squares.get_mut(index).into_iter().for_each(|squares| layer.add_squares(&executor.values, squares));
+                executor.multiply_experts(layer);
+            }
+            FusedOp::MatMuls { input, products, epilogue } => {
+                if let Some(squares) = squares.get_mut(index) {
+                    (0..rows).for_each(|row| squares[0].add(cast_slice(executor.values.row(*input, row))));
+                }
+                executor.multiply(*input, products, *epilogue);
+            }
+        }
+        multiplied += 1;
+        if rows > 1 || multiplied % MAT_VECS_PER_PAUSE == 0 {
+            pause().await;
+        }
     }
 }
 
@@ -66,36 +120,23 @@ impl Session for CpuSession {
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
         self.outputs.clear();
         self.outputs.extend(pass.outputs.iter().map(|&entry| pass.entries[entry as usize].clone()));
-        let (executor, mut pass, mut multiplied) = (&mut self.executor, *pass, 0);
-        executor.begin(pass.entries);
-        for (index, fused_op) in self.fused_ops.iter().enumerate() {
-            match fused_op {
-                _ if executor.values.rows == 0 => break,
-                FusedOp::Other(op) => {
-                    executor.apply(op, &pass);
-                    if matches!(op, Op::KeepOutputs { .. }) {
-                        pass.entries = &self.outputs;
-                    }
-                    continue;
-                }
-                FusedOp::Experts(layer) => {
-                    self.input_squares
-                        .get_mut(index)
-                        .into_iter()
-                        .for_each(|squares| layer.add_squares(&executor.values, squares));
-                    executor.multiply_experts(layer);
-                }
-                FusedOp::MatMuls { input, products, epilogue } => {
-                    if let Some(squares) = self.input_squares.get_mut(index) {
-                        (0..executor.values.rows)
-                            .for_each(|row| squares[0].add(cast_slice(executor.values.row(*input, row))));
-                    }
-                    executor.multiply(*input, products, *epilogue);
-                }
+        let (rows, executor, mut entries) = (self.block_rows(pass), &mut self.executor, pass.entries);
+        executor.overflow = None;
+        for stage in &self.stages {
+            let fused_ops = &self.fused_ops[stage.clone()];
+            if let [FusedOp::Other(Op::KeepOutputs { targets })] = fused_ops {
+                executor.values.keep_outputs(targets, pass.outputs);
+                entries = &self.outputs;
+                continue;
             }
-            multiplied += 1;
-            if executor.values.rows > 1 || multiplied % MAT_VECS_PER_PAUSE == 0 {
-                pause().await;
+            for (first, block) in (0..).step_by(rows).zip(entries.chunks(rows)) {
+                (executor.values.first, executor.values.rows) = (first, block.len());
+                let squares = self.input_squares.get_mut(stage.clone()).unwrap_or_default();
+                run_block(executor, fused_ops, squares, &Pass { entries: block, ..*pass }).await;
+                if let Some(progress) = pass.progress {
+                    let done = stage.start as f32 + (stage.len() * (first + block.len())) as f32 / entries.len() as f32;
+                    progress.set(done / self.fused_ops.len() as f32);
+                }
             }
         }
         if let Some(position) = executor.overflow {
@@ -108,7 +149,7 @@ impl Session for CpuSession {
     }
 
     async fn read_value(&mut self, value: Value, output: usize) -> Result<&[f32]> {
-        Ok(cast_slice(self.executor.values.row(value, output)))
+        Ok(cast_slice(self.executor.values.result(value, output)))
     }
 
     async fn project(&mut self, outputs: &[u32]) -> Result<impl Iterator<Item = &[f32]>> {

@@ -86,7 +86,7 @@ impl Session for ReferenceSession {
             kv_layer
                 .rope
                 .into_iter()
-                .for_each(|rope| rotate(&self.plan.ropes[rope], long_rope, delta.into(), 1.0, &mut keys));
+                .for_each(|rope| rotate(&self.plan.ropes[rope], long_rope, (delta.into(), None), 1.0, &mut keys));
             stored.iter_mut().zip(keys).for_each(|(stored, key)| *stored = f16::from_f32(key));
         }
     }

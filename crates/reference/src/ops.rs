@@ -7,13 +7,21 @@ use std::collections::BTreeMap;
 use std::f64::consts::PI;
 use std::ops::Range;
 use std::rc::Rc;
+use weft_core::Patch;
 use weft_core::backend::{InputSquares, Pass, PassEntry, Transition};
 use weft_core::plan::{Activation, DeltaRule, KvLayer, Norm, Op, Plan, Rope, Scores, SelectiveScan};
 
-pub fn rotate(rope: &Rope, long_rope: bool, positions: f64, magnitude: f64, heads: &mut [f32]) {
+pub fn rotate(
+    rope: &Rope,
+    long_rope: bool,
+    (positions, patch): (f64, Option<Patch>),
+    magnitude: f64,
+    heads: &mut [f32],
+) {
     for head in heads.chunks_mut(rope.head_size) {
         for (pair, frequency) in rope.frequencies_for(long_rope).iter().enumerate() {
-            let ((sin, cos), (i, j)) = ((positions * frequency).sin_cos(), rope.dimensions_of(pair));
+            let ((sin, cos), (i, j)) =
+                (((positions + rope.offset(pair, patch)) * frequency).sin_cos(), rope.dimensions_of(pair));
             let (x, y) = (magnitude * f64::from(head[i]), magnitude * f64::from(head[j]));
             (head[i], head[j]) = ((x * cos - y * sin) as f32, (x * sin + y * cos) as f32);
         }
@@ -180,8 +188,16 @@ impl ReferenceSession {
             }
             Op::InsertVectors { target } => {
                 for (row, vector) in entries.filter_map(|(row, entry)| Some((row, entry.input.vector()?))) {
-                    self.values[target.0][row] = vector.to_vec();
+                    self.values[target.0][row] = vector[..self.plan.widths[target.0]].to_vec();
                 }
+            }
+            Op::ReadVectors { first, out } => {
+                let number = |entry: &PassEntry, column: usize| entry.input.vector()?.get(first + column).copied();
+                let row = |entry| (0..self.plan.widths[out.0]).map(|i| number(entry, i).unwrap_or(0.0)).collect();
+                self.values[out.0] = pass.entries.iter().map(row).collect();
+            }
+            Op::Clamp { input, range: [least, most], out } => {
+                self.values[out.0] = map(&self.values[input.0], |_, _, x| x.max(least).min(most));
             }
             Op::Norm { input, norm, out } => {
                 self.values[out.0] = self.values[input.0].iter().map(|row| self.normalise(norm, row)).collect();
@@ -234,7 +250,7 @@ impl ReferenceSession {
                     rotate(
                         rope,
                         entry.long_rope,
-                        entry.rotary_position.into(),
+                        (entry.rotary_position.into(), entry.input.patch()),
                         rope.magnitude_at(entry.rotary_position),
                         &mut self.values[target.0][row],
                     );

@@ -1,6 +1,7 @@
 // How a loaded model reaches its engine, and what ends the engine of a model that nobody can reach any more.
 
 import { WeftError } from "../shared/errors.js";
+import type { PictureRequest } from "../shared/protocol.js";
 import type { Preprocessing } from "../worker/preprocessing.js";
 import type { Channel } from "./channel.js";
 import type { Engine } from "./engine.js";
@@ -63,11 +64,16 @@ export class EngineClient {
     size = sizeOf(args),
   ): Promise<NonNullable<ReturnType<Preprocessing[K]>>> {
     let result = size <= MAX_BRIEF_SIZE ? await this.call("preprocess", [method, args, size], { signal }) : undefined;
-    result ??= await this.#engine.textWorker.preprocess(this.#preprocessorHeader, method, args, {
-      signal,
-      owner: this,
-    });
+    const alone = (channel: Channel) => channel.call("preprocessAlone", [method, args], { owner: this });
+    result ??= await this.#engine.inTextWorker(this.#preprocessorHeader, alone, signal);
     return result as NonNullable<ReturnType<Preprocessing[K]>>;
+  }
+
+  cutPicture(settings: string, request: PictureRequest, signal?: AbortSignal) {
+    const { source } = request;
+    const transfer = typeof source === "string" ? [] : ["data" in source ? source.data.buffer : source];
+    const cut = (channel: Channel) => channel.call("cutPicture", [request], { owner: this, transfer });
+    return this.#engine.inPictureWorker(settings, cut, signal);
   }
 
   dispose(): Promise<void> {

@@ -6,8 +6,8 @@ import type { Runtime } from "../shared/types.js";
 import { Channel } from "./channel.js";
 import { GpuCandidate, type ProfileStore } from "./gpu.js";
 import { Helpers } from "./helpers.js";
-import { type EnginePlatform, LOST_ASSET } from "./platform.js";
-import { TextWorker } from "./text-worker.js";
+import { type EnginePlatform, type ModuleName, LOST_ASSET } from "./platform.js";
+import { SideWorker } from "./side-worker.js";
 
 export interface EngineOptions {
   backend: "auto" | "cpu" | "webgpu";
@@ -31,24 +31,25 @@ const modules = new Map<string, Promise<WebAssembly.Module>>();
 
 function compiledModule(
   platform: EnginePlatform,
-  simd: "relaxed" | "simd128",
+  name: ModuleName,
   assets: string | URL | undefined,
 ): Promise<WebAssembly.Module> {
-  const key = `${simd} ${String(assets)}`;
+  const key = `${name} ${String(assets)}`;
   const module =
     modules.get(key) ??
-    platform.compile(simd, assets).catch((cause: unknown) => {
+    platform.compile(name, assets).catch((cause: unknown) => {
       modules.delete(key);
       const code = cause instanceof WebAssembly.CompileError ? "unsupported" : "download-failed";
       const advice = code === "download-failed" ? `; ${LOST_ASSET}` : "";
-      throw new WeftError(code, `cannot load weft-${simd}.wasm: ${messageOf(cause)}${advice}`, { cause });
+      throw new WeftError(code, `cannot load weft-${name}.wasm: ${messageOf(cause)}${advice}`, { cause });
     });
   modules.set(key, module);
   return module;
 }
 
 /**
- * One model's workers: the one that runs the engine, helpers that share its memory, and at times a text worker. All are
+ * One model's workers: the one that runs the engine, helpers that share its memory, and at times a text worker or
+ * a picture worker. All are
  * started from here, so that a crash in any of them can end the rest, however blocked they are.
  */
 export class Engine {
@@ -61,7 +62,9 @@ export class Engine {
   hasGpu = false;
   /** Set if the engine has ended because its GPU failed. */
   gpuFailure?: WeftError;
-  readonly textWorker: TextWorker;
+  readonly #textWorker: SideWorker;
+  readonly #pictureWorker: SideWorker;
+  readonly #platform: EnginePlatform;
   readonly #options: EngineOptions;
   readonly #simd: Runtime["simd"];
   readonly #module: Promise<WebAssembly.Module>;
@@ -80,7 +83,16 @@ export class Engine {
     this.#notes = [...(options.notes ?? [])];
     this.#simd = options.simd === "auto" && hasRelaxedSimd() ? "relaxed" : "simd128";
     this.#module = compiledModule(platform, this.#simd, options.assets);
-    this.textWorker = new TextWorker(platform, options.assets, this.#module);
+    this.#platform = platform;
+    this.#textWorker = new SideWorker(platform, options.assets, ({ code, message }) => {
+      return new WeftError(
+        code,
+        code === "out-of-memory" ? "the text or its template takes more memory than there is" : message,
+      );
+    });
+    this.#pictureWorker = new SideWorker(platform, options.assets, (cause) => {
+      return new WeftError("invalid-argument", "it is damaged, or takes more memory than there is", { cause });
+    });
     this.started = this.#module.then((module) =>
       this.channel.call("start", [module, this.#helpers.expected(options.threads)]),
     );
@@ -94,11 +106,11 @@ export class Engine {
 
   /**
    * Call this once a model's weights are allocated, and before any is written. With "auto", the model moves to the CPU if
-   * its GPU is wrong or slower. A draft cannot move, so it only fails.
+   * its GPU is wrong or slower. A draft or an image encoder cannot move, so it only fails.
    */
-  async proveGpu(isDraft: boolean): Promise<void> {
+  async proveGpu(isAddition: boolean): Promise<void> {
     if (!this.#gpu || !this.hasGpu) return;
-    if (isDraft || this.#options.backend !== "auto") return this.#gpu.check();
+    if (isAddition || this.#options.backend !== "auto") return this.#gpu.check();
     const cpu = this.#startCpu();
     try {
       await this.#gpu.check();
@@ -131,10 +143,34 @@ export class Engine {
     };
   }
 
+  /** Calls the text worker. `header` is what the model's preprocessor is made from. */
+  inTextWorker<T>(header: Uint8Array, work: (channel: Channel) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const open = async (channel: Channel) => {
+      await channel.call("start", [await this.#module, 1]);
+      await channel.call("openPreprocessor", [header]);
+    };
+    return this.#textWorker.run(open, work, signal);
+  }
+
+  /** Calls the picture worker. `settings` is what the model's image processor is made from. */
+  inPictureWorker<T>(settings: string, work: (channel: Channel) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const open = async (channel: Channel) => {
+      await channel.call("openProcessor", [
+        await compiledModule(this.#platform, "images", this.#options.assets),
+        settings,
+      ]);
+    };
+    return this.#pictureWorker.run(open, work, signal);
+  }
+
   /** Rejects all calls with `reason`, and ends the workers. */
   end(reason: WeftError): Promise<void> {
     if (this.#ended) return this.#ended;
-    const stopped = Promise.all([this.#helpers.stop(reason), this.textWorker.close(reason)]);
+    const stopped = Promise.all([
+      this.#helpers.stop(reason),
+      this.#textWorker.close(reason),
+      this.#pictureWorker.close(reason),
+    ]);
     this.channel.close(reason);
     return (this.#ended = stopped.then(() => this.channel.terminate()));
   }

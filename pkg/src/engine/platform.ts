@@ -8,6 +8,9 @@ export const LOST_ASSET =
   'a bundler may have lost it: give Vite 6 or 7 optimizeDeps: { exclude: ["weft-llm"] }, or else serve a copy of ' +
   "weft-llm/pkg/dist and pass its address as assetsUrl";
 
+/** The engine's two builds, and the module for pictures. Each is a file "weft-NAME.wasm". */
+export type ModuleName = Runtime["simd"] | "images";
+
 export interface WorkerHandle {
   post(request: WorkerRequest, transfer: Transferable[]): void;
   /** Whether the worker should keep the process from exiting. */
@@ -23,7 +26,9 @@ export interface WorkerEvents {
 /** In each method, `assets` is the caller's `assetsUrl`: a folder that replaces the package's own. */
 export interface EnginePlatform {
   startWorker(events: WorkerEvents, assets?: string | URL): WorkerHandle;
-  compile(build: Runtime["simd"], assets?: string | URL): Promise<WebAssembly.Module>;
+  compile(name: ModuleName, assets?: string | URL): Promise<WebAssembly.Module>;
+  /** Reads a picture at a `blob:` or `http(s):` URL. Node has none, so that a message cannot make a server open anything. */
+  fetchPicture?: (url: string, signal?: AbortSignal) => Promise<Blob>;
   logicalCores(): number;
   /** Why workers cannot share memory, if they cannot. */
   obstacleToThreads(): string | undefined;

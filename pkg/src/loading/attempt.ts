@@ -14,13 +14,20 @@ import { Interruption } from "../sources/request.js";
 import { resolveSource, type SourceOptions } from "../sources/resolve.js";
 import type { Likeness } from "../sources/version.js";
 
+export interface OpenedFiles {
+  readers: PeekableReader[];
+  checkpoint?: Checkpoint;
+  /** The projector file beside a GGUF model, if that was asked for. */
+  projector?: PeekableReader;
+}
+
 /** What a load or a download reads a model through. Its signal aborts when the attempt is to end. */
 export interface Reading extends Observer {
   /** Whether the model is whole in the cache, and is read from there. */
   stored: boolean;
   /** Remarks for `runtime.notes`. `confirm` may add to them. */
   notes: string[];
-  open(): Promise<{ readers: PeekableReader[]; checkpoint?: Checkpoint }>;
+  open(): Promise<OpenedFiles>;
   /**
    * Call this after the last read, with the engine's checksum if it took one. Rejects if the bytes must not be used.
    */
@@ -60,7 +67,8 @@ export class Attempt implements Observer {
     this.signal.throwIfAborted();
     this.files = files;
     this.#readers = files.files.map((file) => new PeekableReader(file));
-    return { readers: this.#readers, checkpoint: files.checkpoint };
+    const readers = [...this.#readers];
+    return { readers, checkpoint: files.checkpoint, projector: files.hasProjector ? readers.pop() : undefined };
   }
 
   /** Asks the source itself whether it still has the files that were opened. */
@@ -118,13 +126,15 @@ export interface CachePlan {
   notes: string[];
   /** Set for `modelCache.download`. Nobody waits for a model then, so the source gets more time and more tries. */
   isDownload?: boolean;
+  /** What to throw at once, where the stored files are too few. */
+  lack?: WeftError;
 }
 
 /** Reads a stored model. The source is asked meanwhile whether it has changed, so that question seldom costs time. */
 export async function readFromCache<T>(
   attempt: Attempt,
   stored: StoredModel,
-  { replacesIf, notes, isDownload }: CachePlan,
+  { replacesIf, notes, isDownload, lack }: CachePlan,
   consume: Consume<T>,
 ): Promise<T> {
   const { signal, report } = attempt;
@@ -149,7 +159,7 @@ export async function readFromCache<T>(
   /** Looks for the real cause of a failure: damage to the stored copy, or a bad version that the source has mended. */
   async function explainFailure(error: unknown): Promise<never> {
     signal.throwIfAborted();
-    if (!(error instanceof WeftError) || error instanceof StartOver) throw error;
+    if (!(error instanceof WeftError) || error instanceof StartOver || error === lack) throw error;
     await audit();
     await hearCheck();
     // Version 1 of the format had no digests, so its damage may only show in this way.
@@ -164,6 +174,7 @@ export async function readFromCache<T>(
       stored: true,
       notes,
       async open() {
+        if (lack) throw lack;
         if (stored.lacksDigests) await audit();
         const opened = await attempt.open({ fileCache: stored });
         if (replacesIf.length > 0) versionCheck = checkVersion().catch(messageOf);

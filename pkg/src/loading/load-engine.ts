@@ -1,8 +1,9 @@
-// Fills an engine with a model and its draft, and does so again if a GPU fails.
+// Fills an engine with a model, its image encoder and its draft, and does so again if a GPU fails.
 
 import { EngineClient } from "../engine/client.js";
 import { Engine, type EngineOptions } from "../engine/engine.js";
 import type { Connection, Reload } from "../engine/model-client.js";
+import type { VisionFacts } from "../engine/vision.js";
 import { messageOf, WeftError, type WeftErrorCode } from "../shared/errors.js";
 import { deeplyFrozen } from "../shared/frozen.js";
 import { unlessAborted } from "../shared/job.js";
@@ -13,28 +14,24 @@ import { parseHeaders } from "../sources/request.js";
 import { checkSource } from "../sources/resolve.js";
 import type { Reading } from "./attempt.js";
 import { loadDraft } from "./draft.js";
-import type { LoadOptions } from "./options.js";
-import type { Platform } from "./platform.js";
-import { type ReadingOptions, readSource } from "./read.js";
+import { addEncoder, type EncoderRecipe, unwrapped } from "./encoder.js";
+import { readSource } from "./read.js";
 import { beginLoad, reportLoaded, streamWeights } from "./weights.js";
 
 /** After these failures on a GPU, the load may still succeed on the CPU. */
 const GPU_FAILURES: readonly WeftErrorCode[] = ["unsupported", "out-of-memory", "device-lost", "internal"];
 
 /** All that a load was told, apart from its signal and its listener. */
-export interface Recipe {
-  platform: Platform;
-  source: ModelSource;
+export interface Recipe extends EncoderRecipe {
   draft?: ModelSource;
-  storedAs: NonNullable<LoadOptions["quantize"]>;
   engineOptions: EngineOptions;
-  readingOptions: ReadingOptions;
 }
 
 /** An engine that holds a model. */
 interface Loaded {
   engine: Engine;
   description: ModelDescription;
+  vision?: VisionFacts;
   checksum: string;
   notes: string[];
 }
@@ -54,9 +51,10 @@ export async function connect({ engine, description, notes }: Loaded): Promise<C
 export function reloader(recipe: Recipe, checksum: string): Reload {
   // Later, a relative address may lead elsewhere, and the caller may have changed the lists that it gave.
   const platform = { ...recipe.platform, locate: recipe.platform.locateFromHere() };
-  const [source, draft] = [
+  const [source, draft, encoder] = [
     checkSource("the source", recipe.source),
     recipe.draft && checkSource("draft", recipe.draft),
+    recipe.encoder && checkSource("images", recipe.encoder),
   ];
   const headers = Object.fromEntries(parseHeaders(recipe.readingOptions.headers));
   const readingOptions = { ...recipe.readingOptions, headers, keepsStored: true };
@@ -65,7 +63,10 @@ export function reloader(recipe: Recipe, checksum: string): Reload {
     const isRepeated = failures.add(failure).size > 1;
     const note = `${isRepeated ? "Running on the CPU, since again" : "Loaded again, since"} ${failure.message}.`;
     const engineOptions = { ...recipe.engineOptions, ...(isRepeated && { backend: "cpu" as const }), notes: [note] };
-    const loaded = await loadEngine({ ...recipe, platform, source, draft, readingOptions, engineOptions }, { signal });
+    const loaded = await loadEngine(
+      { ...recipe, platform, source, draft, encoder, readingOptions, engineOptions },
+      { signal },
+    );
     if (loaded.checksum === checksum) return connect(loaded);
     const error = new WeftError("device-lost", `${failure.message}, and the model has since changed at its source`);
     await loaded.engine.end(error);
@@ -89,15 +90,22 @@ export async function loadEngine(recipe: Recipe, job: JobOptions): Promise<Loade
   }
 
   async function fill(engine: Engine, reading: Reading): Promise<Loaded> {
-    const { readers, checkpoint } = await reading.open();
-    const weights = await beginLoad(engine, readers, checkpoint, storedAs);
+    const opened = await reading.open();
+    const weights = await beginLoad(engine, opened.readers, opened.checkpoint, storedAs);
     await engine.proveGpu(false);
+    const encoder = await addEncoder(engine, recipe, [reading, opened, weights]);
     const checksum = await streamWeights(engine, weights, reading.report);
     reportLoaded(weights, reading.report);
-    const description = await engine.channel.call("finishLoad", []);
+    const description = await engine.channel.call("finishLoad", [encoder?.facts.largestGrid ?? 0]);
     await reading.confirm(checksum);
     await engine.runtime();
-    return { engine, description, checksum, notes: [...reading.notes] };
+    return {
+      engine,
+      description,
+      vision: encoder?.facts,
+      checksum: checksum + (encoder?.checksum ?? ""),
+      notes: [...reading.notes],
+    };
   }
 
   const loaded = await readSource(platform, source, readingOptions, async (reading) => {
@@ -105,9 +113,11 @@ export async function loadEngine(recipe: Recipe, job: JobOptions): Promise<Loade
     try {
       return await unlessAborted(fill(engine, reading), reading.signal);
     } catch (error) {
-      const startsOver = (await givesWay(engine, error)) && !reading.signal.aborted;
+      const startsOver = (await givesWay(engine, unwrapped(error))) && !reading.signal.aborted;
       throw startsOver ? new StartOver(messageOf(error), { cause: error }) : error;
     }
+  }).catch((error: unknown) => {
+    throw unwrapped(error);
   });
   if (draft === undefined) return loaded;
   try {

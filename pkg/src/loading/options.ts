@@ -5,6 +5,11 @@ import type { JobOptions, ModelSource } from "../shared/types.js";
 
 /** The options of `modelCache.download`, which `loadModel` takes too. */
 export interface DownloadOptions extends JobOptions {
+  /**
+   * Also takes the image encoder, so that the model sees: with true, the checkpoint's own or the `mmproj` file beside the
+   * model. A source names another. Default false.
+   */
+  images?: boolean | ModelSource;
   /** Where "hf:" names are looked up. Default "https://huggingface.co". */
   hubUrl?: string;
   /** HTTP headers, such as Authorization. They go only to the model's origin, and are never stored. */

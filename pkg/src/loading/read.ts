@@ -11,13 +11,14 @@ import { notify, onAbort } from "../shared/job.js";
 import type { ModelSource, Progress } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
 import { isBareName } from "../sources/hub-name.js";
+import { isForImages } from "../sources/layout.js";
 import { parseHeaders } from "../sources/request.js";
 import type { SourceOptions } from "../sources/resolve.js";
 import { Attempt, type CachePlan, type Consume, CutShort, Outdated, readFromCache, readFromSource } from "./attempt.js";
 import type { DownloadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 
-export interface ReadingOptions extends DownloadOptions {
+export interface ReadingOptions extends Omit<DownloadOptions, "images">, Pick<SourceOptions, "withImages"> {
   /** With "required", reading fails as soon as the source's present version cannot be stored. */
   cache: boolean | "required";
   /** Whether a stored model is used without asking its source for a newer one. */
@@ -112,7 +113,7 @@ export async function readSource<T>(
   options: ReadingOptions,
   consume: Consume<T>,
 ): Promise<T> {
-  const { hubUrl } = options;
+  const { hubUrl, withImages } = options;
   const [{ locate, createHash }, advice] = [platform, platform.adviceOnConnection?.()];
   const required = options.cache === "required";
   const headers = parseHeaders(options.headers);
@@ -122,6 +123,11 @@ export async function readSource<T>(
 
   function planFor(stored: StoredModel): CachePlan {
     const { failedUpdate } = recovery;
+    const paths = [...stored.versions.keys()];
+    // A model that was stored without pictures gets their files added. A projector on its own may have any name.
+    if (withImages && !paths.some(isForImages) && (withImages === "beside" || paths.length > 1)) {
+      return { replacesIf: [], notes: [], lack: failedUpdate ?? new Outdated(stored.edition) };
+    }
     if (failedUpdate) {
       return { replacesIf: [], notes: [`This is the stored version, as the new one failed: ${failedUpdate.message}.`] };
     }
@@ -134,8 +140,8 @@ export async function readSource<T>(
     consume({
       ...reading,
       async open() {
-        const { readers, checkpoint } = await reading.open();
-        return { readers, checkpoint: checkpoint && { ...checkpoint, unties: recovery.unties } };
+        const { checkpoint, ...files } = await reading.open();
+        return { ...files, checkpoint: checkpoint && { ...checkpoint, unties: recovery.unties } };
       },
     });
 
@@ -151,7 +157,17 @@ export async function readSource<T>(
     // The browser's HTTP cache is used only where ours is not available, and never for an address with credentials.
     const cache = place instanceof WeftError && !address!.hasCredentials ? "no-cache" : "no-store";
     const patience = canFallBack ? "short" : "full";
-    const sourceOptions: SourceOptions = { hubUrl, headers, signal, cache, patience, locate, createHash, advice };
+    const sourceOptions: SourceOptions = {
+      hubUrl,
+      withImages,
+      headers,
+      signal,
+      cache,
+      patience,
+      locate,
+      createHash,
+      advice,
+    };
     const requireStoring = () => {
       if (required && download?.failure) throw download.failure;
     };

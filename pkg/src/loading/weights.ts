@@ -14,12 +14,16 @@ const FIRST_HEADER_BYTES = 1 << 16;
 /** A header that exceeds the first read holds a vocabulary, so the second read is much larger. */
 const LEAST_LONG_HEADER_BYTES = 2 << 20;
 
-/** A model's files in the engine's order, and where each one's weights end. */
-interface Weights {
-  readers: PeekableReader[];
-  ends: number[];
-  total: number;
+/** A file that is to be sent to the engine. */
+export interface WeightFile {
+  reader: PeekableReader;
+  /** Where its weights end. */
+  end: number;
+  /** Its number among the files of the model, and among those of the image encoder. */
+  numbers: [model?: number, encoder?: number];
 }
+
+const totalOf = (files: WeightFile[]) => files.reduce((total, { end }) => total + end, 0);
 
 /** Has the engine check the model by its headers, and allocate memory for its weights. */
 export async function beginLoad(
@@ -27,16 +31,16 @@ export async function beginLoad(
   readers: PeekableReader[],
   checkpoint: Checkpoint | undefined,
   storedAs: NonNullable<LoadOptions["quantize"]>,
-): Promise<Weights> {
+): Promise<WeightFile[]> {
   await readHeaders(engine, readers, checkpoint !== undefined);
   if (!checkpoint) readers = (await engine.channel.call("partOrder", [])).map((index) => readers[index]);
   await engine.takesWeights;
   const ends = await engine.channel.call("beginLoad", [readers.length, checkpoint, storedAs]);
-  return { readers, ends, total: ends.reduce((a, b) => a + b, 0) };
+  return readers.map((reader, index) => ({ reader, end: ends[index], numbers: [index] }));
 }
 
 /** Reads all headers first, so that a model that cannot run is refused before its weights download. */
-async function readHeaders(engine: Engine, readers: PeekableReader[], areShards: boolean): Promise<void> {
+export async function readHeaders(engine: Engine, readers: PeekableReader[], areShards: boolean): Promise<void> {
   for (const reader of readers) {
     const { file } = reader;
     for (let wanted = FIRST_HEADER_BYTES; wanted > 0;) {
@@ -63,37 +67,37 @@ async function readHeaders(engine: Engine, readers: PeekableReader[], areShards:
 /** Sends the weights to the engine, and resolves to its checksum of all bytes of the files. */
 export async function streamWeights(
   { channel }: Engine,
-  { readers, ends, total }: Weights,
+  files: WeightFile[],
   report: (progress: Progress) => void,
 ): Promise<string> {
-  const requireWhole = (index: number, size = Infinity) => {
-    if (size >= ends[index]) return;
-    const { name } = readers[index].file;
-    throw new WeftError("invalid-model", `${name} is truncated: it should have ${ends[index]} bytes, not ${size}`);
+  const requireWhole = ({ reader, end }: WeightFile, size = Infinity) => {
+    if (size >= end) return;
+    throw new WeftError("invalid-model", `${reader.file.name} is truncated: it should have ${end} bytes, not ${size}`);
   };
-  readers.forEach(({ file }, index) => requireWhole(index, file.size));
-  const writes: Promise<void>[] = [];
+  files.forEach((file) => requireWhole(file, file.reader.file.size));
+  const [writes, total] = [[] as Promise<void>[], totalOf(files)];
   let finishedFiles = 0;
-  for (const [index, reader] of readers.entries()) {
+  for (const file of files) {
+    const { reader, end, numbers } = file;
     let offset = 0;
     for await (const piece of reader) {
       const { length } = piece;
-      const write = channel.call("writeWeights", [index, offset, piece], { transfer: [piece.buffer] });
+      const write = channel.call("writeWeights", [numbers, offset, piece], { transfer: [piece.buffer] });
       // A write that fails rejects below, where it is awaited.
       write.catch(() => {});
       writes.push(write);
       offset += length;
-      report({ stage: reader.file.stage, done: finishedFiles + Math.min(offset, ends[index]), total });
+      report({ stage: reader.file.stage, done: finishedFiles + Math.min(offset, end), total });
       if (writes.length > PIECES_IN_FLIGHT) await writes.shift();
     }
-    requireWhole(index, offset);
-    finishedFiles += ends[index];
+    requireWhole(file, offset);
+    finishedFiles += end;
   }
   await Promise.all(writes);
-  return channel.call("checksum", []);
+  return channel.call("checksum", [files[0].numbers[0] === undefined]);
 }
 
 /** The last report of any load has the stage "load", even if its files were downloaded. */
-export function reportLoaded({ readers, total }: Weights, report: (progress: Progress) => void): void {
-  if (readers[0].file.stage === "download") report({ stage: "load", done: total, total });
+export function reportLoaded(files: WeightFile[], report: (progress: Progress) => void): void {
+  if (files[0].reader.file.stage === "download") report({ stage: "load", done: totalOf(files), total: totalOf(files) });
 }

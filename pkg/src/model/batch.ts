@@ -2,6 +2,8 @@
 
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
+import { FIRST_PATCH_WORD, type ImageEntries } from "../shared/protocol.js";
+import type { EncodedImage } from "../shared/types.js";
 import { type OutputRequests, readRequests, type Request, REQUEST_OPTIONS } from "./output-kinds.js";
 import { defaultVectorSize } from "./vector-size.js";
 
@@ -33,6 +35,8 @@ export interface VectorRunOptions extends RunOptions {
 export interface Entry {
   /** A token, or the batch's own copy of a vector. */
   readonly input: number | Float32Array;
+  /** For the vector of a picture: its word in `ImageEntries`, and the encoder that made it. */
+  readonly patch?: { word: number; encoderId: string };
   readonly pos: number | undefined;
   readonly seq: Uint32Array;
   readonly requests: readonly Request[];
@@ -52,7 +56,7 @@ function placement({ pos, seq = 0 }: Placement): Pick<Entry, "pos" | "seq"> {
 /** @internal The class sets this, so that it shows its users no such member. */
 export let entriesOf: (batch: Batch) => readonly Entry[];
 
-/** Tokens or vectors to decode, each with its own place and its own requests. It can be cleared and filled again. */
+/** Tokens, vectors or pictures to decode, each with its own place and its own requests. It can be cleared and filled again. */
 export class Batch {
   readonly [Symbol.toStringTag] = "Batch";
   #entries: Entry[] = [];
@@ -106,6 +110,22 @@ export class Batch {
     return this.#addRun(rows, run);
   }
 
+  /** Appends a picture from `model.encodeImage`, with its marker tokens. Returns the index of the last entry. */
+  addImage(image: EncodedImage, options?: RunOptions): number {
+    const run = check.options(options, RUN_OPTIONS, CODE);
+    const { encoderId, words, vectors } = (image ?? {}) as ImageEntries;
+    const isImage = typeof encoderId === "string" && check.classOf(words) === "Uint32Array";
+    const size = isImage ? vectors?.length / words.filter((word) => word >= FIRST_PATCH_WORD).length : NaN;
+    if (!Number.isInteger(size) || size === 0)
+      check.refuse("the image", "what model.encodeImage has returned", image, CODE);
+    const copy = check.copyOf("the image's vectors", vectors, Float32Array, CODE);
+    let end = 0;
+    const inputs = Array.from(words, (word) => (word < FIRST_PATCH_WORD ? word : copy.subarray(end, (end += size))));
+    return this.#addRun(inputs, run, (index) =>
+      words[index] < FIRST_PATCH_WORD ? undefined : { word: words[index], encoderId },
+    );
+  }
+
   clear(): void {
     this.#entries = [];
   }
@@ -115,14 +135,20 @@ export class Batch {
     return this.#entries.push({ input, ...placement(given), requests: readRequests(given) }) - 1;
   }
 
-  #addRun(inputs: ArrayLike<Entry["input"]>, options: RunOptions): number {
+  #addRun(inputs: ArrayLike<Entry["input"]>, options: RunOptions, patchAt?: (index: number) => Entry["patch"]): number {
     const flagged = check.oneOf("logits", options.logits, ["last", "all", "none"], CODE);
     const firstFlagged = { last: inputs.length - 1, all: 0, none: inputs.length }[flagged];
     const { pos, seq } = placement(options);
     const [logits, nothing] = [readRequests({ logits: true }), []];
     for (let index = 0; index < inputs.length; index++) {
       const requests = index >= firstFlagged ? logits : nothing;
-      this.#entries.push({ input: inputs[index], pos: index === 0 ? pos : undefined, seq, requests });
+      this.#entries.push({
+        input: inputs[index],
+        patch: patchAt?.(index),
+        pos: index === 0 ? pos : undefined,
+        seq,
+        requests,
+      });
     }
     return this.length - 1;
   }
@@ -146,8 +172,11 @@ export function encode(entries: readonly Entry[]): [Uint32Array<ArrayBuffer>, Fl
   const vectors = new Float32Array(sum(entries, vectorSize));
   let [at, vectorAt] = [0, 0];
   for (const entry of entries) {
-    const { input, pos = -1, seq, requests } = entry;
-    words.set([typeof input === "number" ? input : 0, vectorSize(entry), pos, seq.length, requestCount(entry)], at);
+    const { input, patch, pos = -1, seq, requests } = entry;
+    words.set(
+      [typeof input === "number" ? input : (patch?.word ?? 0), vectorSize(entry), pos, seq.length, requestCount(entry)],
+      at,
+    );
     words.set(seq, at + HEADER_WORDS);
     at += HEADER_WORDS + seq.length;
     for (const { code, args } of requests) {

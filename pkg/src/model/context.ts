@@ -41,6 +41,7 @@ export class Context implements AsyncDisposable {
   readonly memory: Memory;
   readonly #engine: EngineClient;
   readonly #id: number;
+  readonly #encoderId?: string;
   readonly #forget: () => void;
   #disposal?: Promise<void>;
 
@@ -49,7 +50,8 @@ export class Context implements AsyncDisposable {
       ? Promise.reject(new WeftError("disposed", "the context is disposed"))
       : this.#engine.call(method, args, { ...options, context: this.#id });
 
-  private constructor(engine: EngineClient, id: number, contextSize: number) {
+  private constructor(engine: EngineClient, id: number, contextSize: number, encoderId?: string) {
+    this.#encoderId = encoderId;
     this.#engine = engine;
     this.#id = id;
     this.contextSize = contextSize;
@@ -59,7 +61,7 @@ export class Context implements AsyncDisposable {
   }
 
   /** @internal */
-  static async create(model: ModelClient, options?: ContextOptions): Promise<Context> {
+  static async create(model: ModelClient, encoderId: string | undefined, options?: ContextOptions): Promise<Context> {
     const { contextSize, sequences, microBatchSize, kvType, rewindLimit, samplers } = check.options(options, [
       "contextSize",
       "sequences",
@@ -80,7 +82,7 @@ export class Context implements AsyncDisposable {
     );
     return model.use(async (engine) => {
       const { id, size } = await engine.call("createContext", [sizes, chains]);
-      return new Context(engine, id, size);
+      return new Context(engine, id, size, encoderId);
     });
   }
 
@@ -90,6 +92,11 @@ export class Context implements AsyncDisposable {
    */
   async decode(batch: Batch, options?: JobOptions): Promise<Outputs> {
     const entries = entriesOf(batch);
+    const foreign = entries.findIndex(({ patch }) => patch && patch.encoderId !== this.#encoderId);
+    if (foreign >= 0) {
+      const cause = this.#encoderId ? "another model has encoded" : "the model cannot take without the option images";
+      throw new WeftError("invalid-batch", `entry ${foreign} is part of a picture, which ${cause}`);
+    }
     const [words, vectors] = encode(entries);
     const job = { ...jobOptions(options), transfer: [words.buffer, vectors.buffer] };
     return new Outputs(entries, await this.#call("decode", [this.#id, entries.length, words, vectors], job));

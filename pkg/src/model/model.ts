@@ -2,6 +2,7 @@
 
 import { runTexts } from "../engine/embedding.js";
 import type { ModelClient } from "../engine/model-client.js";
+import type { Vision } from "../engine/vision.js";
 import { openAiCalls, type OpenAiCalls } from "../openai/calls.js";
 import { sum } from "../openai/usage.js";
 import { fetchFrom } from "../server/fetch.js";
@@ -10,6 +11,7 @@ import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { deeplyFrozen } from "../shared/frozen.js";
 import { jobOptions } from "../shared/job.js";
+import { givenImage, refusePicture } from "../shared/pictures.js";
 import type { ContextSizes, ModelDescription } from "../shared/protocol.js";
 import { ranked } from "../shared/ranking.js";
 import { boundedText, conversation, textInput, toJson } from "../shared/texts.js";
@@ -64,9 +66,16 @@ export class Model implements AsyncDisposable {
   readonly #engine: ModelClient;
   readonly #vocabulary: Vocabulary;
   readonly #contextOptions: ContextSizes;
+  readonly #vision?: Vision;
 
   /** @internal */
-  constructor(engine: ModelClient, { info, tokenTable, sampling }: ModelDescription, context: ContextSizes) {
+  constructor(
+    engine: ModelClient,
+    { info, tokenTable, sampling }: ModelDescription,
+    context: ContextSizes,
+    vision?: Vision,
+  ) {
+    this.#vision = vision;
     this.info = deeplyFrozen(info);
     this.#engine = engine;
     this.#vocabulary = new Vocabulary(tokenTable);
@@ -77,6 +86,7 @@ export class Model implements AsyncDisposable {
       vocabulary: this.#vocabulary,
       context,
       sampling,
+      vision,
     };
     ({ chat: this.chat, completions: this.completions, embeddings: this.embeddings } = openAiCalls(served));
     this.fetch = fetchFrom(served);
@@ -102,12 +112,17 @@ export class Model implements AsyncDisposable {
     });
   }
 
-  /** Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. */
+  /**
+   * Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. Each
+   * picture is a -1, in whose place `Batch.addImage` goes.
+   */
   async tokenizeChat(messages: readonly api.AnyMessage[], options?: api.ChatTemplateOptions): Promise<number[]> {
     const checked = check.options(options, ["tools", "ending", "template", "variables"]);
     check.oneOf("ending", checked.ending, ["new-turn", "continue", "none"]);
-    const request = toJson("the conversation", conversation(messages, checked));
-    return toArray(await this.#engine.preprocess("tokenizeChat", [request]));
+    const { chat, parts } = conversation(messages, checked);
+    const lengths = parts.map(([path]) => (this.#vision ? 1 : refusePicture(path)));
+    const request = toJson("the conversation", { ...chat, pictures: this.#vision?.inChat(lengths) });
+    return toArray(await this.#engine.preprocess("tokenizeChat", [request])).map((token) => token | 0);
   }
 
   /** Turns token ids into text. Control tokens are left out, unless `special` is set. */
@@ -141,9 +156,18 @@ export class Model implements AsyncDisposable {
     return vectors;
   }
 
+  /** Runs the image encoder on a picture, for `Batch.addImage`. The model must have been loaded with `images`. */
+  async encodeImage(image: api.ImageInput, options?: api.ImageOptions): Promise<api.EncodedImage> {
+    const { detail, ...job } = jobOptions(options, ["detail"]);
+    const vision = this.#vision ?? refusePicture("image");
+    const [encoded] = await vision.encode([await vision.prepare(givenImage(image, detail), job.signal)], job);
+    // The original is kept for later calls, and so must not be changed.
+    return structuredClone(encoded);
+  }
+
   /** Creates a context, which decodes batches and has a KV cache of its own. */
   createContext(options?: ContextOptions): Promise<Context> {
-    return Context.create(this.#engine, options);
+    return Context.create(this.#engine, this.#vision?.encoderId, options);
   }
 
   /** Ranks documents by their relevance to a query, best first. The model must be a reranker (a cross-encoder). */

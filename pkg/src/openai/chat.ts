@@ -8,6 +8,7 @@ import { conversation } from "../shared/texts.js";
 import type { ChatTemplateOptions, JobOptions } from "../shared/types.js";
 import { readTools, withToolCalls } from "./functions.js";
 import { tokenLogprob } from "./logprobs.js";
+import { preparePictures } from "./pictures.js";
 import * as common from "./request.js";
 import { type ChunkFormat, collect, randomId, startStream } from "./stream.js";
 import type * as api from "./types.js";
@@ -37,10 +38,10 @@ function readEnding(fields: ChatFields): ChatTemplateOptions["ending"] {
 }
 
 /** Reads all of a chat's request. `chat` is the part that makes its prompt. */
-export async function checkChat(model: common.ServedModel, request: api.ChatCompletionRequest) {
+export async function checkChat(model: common.ServedModel, request: api.ChatCompletionRequest, signal?: AbortSignal) {
   const fields = new Fields(request);
   const { tools, choice, isParallel, isOlderForm } = readTools(fields);
-  const chat = conversation(withToolCalls(fields.take("messages")!), {
+  const { chat: text, parts } = conversation(withToolCalls(fields.take("messages")!), {
     tools,
     ending: readEnding(fields),
     template: fields.string("chat_template"),
@@ -51,6 +52,8 @@ export async function checkChat(model: common.ServedModel, request: api.ChatComp
   const isRaw =
     check.oneOf("reasoning_format", fields.take("reasoning_format"), ["auto", "deepseek", "none"], "unsupported") ===
     "none";
+  const pictures = parts.length > 0 ? await preparePictures(model.vision, parts, signal) : [];
+  const chat = { ...text, pictures: model.vision?.inChat(pictures.map(({ words }) => words.length)) };
   const own = {
     input: { chat },
     reply: { tool_choice: choice, parallel_tool_calls: isParallel, raw_reasoning: isRaw },
@@ -59,7 +62,7 @@ export async function checkChat(model: common.ServedModel, request: api.ChatComp
     topLogprobs: common.readProbabilityCount(fields, logprobs ? top : undefined),
   };
   const hasLogprobs = own.topLogprobs !== undefined;
-  return { ...(await common.checkRequest(fields, own, model)), chat, hasLogprobs, isRaw, isOlderForm };
+  return { ...(await common.checkRequest(fields, own, model)), chat, pictures, hasLogprobs, isRaw, isOlderForm };
 }
 
 type CheckedChat = Awaited<ReturnType<typeof checkChat>>;
@@ -132,7 +135,7 @@ export async function createChatCompletion(
   options?: JobOptions,
 ): Promise<api.ChatCompletion | AsyncIterable<api.ChatCompletionChunk>> {
   const job = jobOptions(options);
-  const checked = await checkChat(model, request);
+  const checked = await checkChat(model, request, job.signal);
   const stream = await startStream(model, checked, chunkFormat(model, checked), job);
   if (checked.streams) return stream;
 

@@ -1,6 +1,7 @@
 // Checks the fields that chats and completions have in common, and builds the engine's request.
 
 import type { ModelClient } from "../engine/model-client.js";
+import type { PreparedPicture, Vision } from "../engine/vision.js";
 import { readChain, readSettings, type SamplerSettings } from "../sampling/request.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
@@ -21,6 +22,8 @@ export interface ServedModel {
   info: ModelInfo;
   vocabulary: Vocabulary;
   context: ContextSizes;
+  /** Present if the model was loaded with `images`. */
+  vision?: Vision;
   /** The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens". */
   sampling: Readonly<Record<string, unknown>>;
 }
@@ -45,6 +48,7 @@ export interface CheckedRequest {
   promptRequest: string;
   generationSettings: string;
   chain: EncodedChain;
+  pictures?: PreparedPicture[];
   n: number;
   /** The samplers' fields and the limits on the reply, with their defaults. */
   settings: SamplerSettings & { n_predict: number; stop: string[]; ignore_eos: boolean };

@@ -8,6 +8,7 @@ import { listsIn } from "../shared/token-lists.js";
 import type { JobOptions } from "../shared/types.js";
 import { VERSION } from "../shared/version.js";
 import { ChunkQueue } from "./chunk-queue.js";
+import { insertPictures } from "./pictures.js";
 import type { CheckedRequest, ServedModel } from "./request.js";
 import type { ChunkExtras, ReplyHeader, Timings, Usage } from "./types.js";
 import { sum, usageAndTimings } from "./usage.js";
@@ -35,9 +36,10 @@ export const randomId = (prefix: string): string => prefix + randomHex(12);
 
 /** Starts generating, and resolves to the stream once the worker has accepted the request. */
 export async function startStream<Name, Choice>(
-  { engine, info, context }: ServedModel,
+  { engine, info, context, vision }: ServedModel,
   {
     promptRequest,
+    pictures = [],
     generationSettings,
     chain,
     n,
@@ -50,6 +52,7 @@ export async function startStream<Name, Choice>(
   { signal, onProgress }: JobOptions,
 ): Promise<AsyncIterable<Chunk<Name, Choice>>> {
   const [prompts, reply] = await engine.preprocess("encodePrompts", [promptRequest], signal);
+  const patches = await insertPictures(vision, pictures, prompts, { signal, onProgress });
   signal?.throwIfAborted();
   const [stopper, chunks] = [new AbortController(), new ChunkQueue<Chunk<Name, Choice>>()];
   const header = {
@@ -116,9 +119,9 @@ export async function startStream<Name, Choice>(
       }
     }
 
-    const request = { prompts, reply, settings: generationSettings, chain, n };
+    const request = { prompts, ...patches, reply, settings: generationSettings, chain, n };
     const ignoreAbort = onAbort(signal, () => stopper.abort(signal?.reason));
-    const job = { signal: stopper.signal, onEvent, transfer: [prompts.buffer] };
+    const job = { signal: stopper.signal, onEvent, transfer: [prompts.buffer, patches.vectors.buffer] };
     const generation = engine.call("generate", [request, context], job).finally(ignoreAbort);
     generation.catch(reject);
     chunks.endWith(generation);

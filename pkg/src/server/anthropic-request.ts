@@ -4,10 +4,11 @@ import type { ChatCompletionRequest } from "../openai/types.js";
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { Fields } from "../shared/fields.js";
-import type { ChatMessage, ChatTool } from "../shared/types.js";
+import type { ChatMessage, ChatTool, ContentPart } from "../shared/types.js";
 
 type Block =
   | { type: "text"; text: string }
+  | { type: "image"; source: { type: string; media_type?: string; data?: string; url?: string } }
   | { type: "thinking"; thinking: string }
   | { type: "tool_use"; id: string; name: string; input: object }
   | { type: "tool_result"; tool_use_id: string; content?: Content; is_error?: boolean };
@@ -47,16 +48,29 @@ function blocksOf(path: string, content: Content | undefined, types: Block["type
 const textsOf = (blocks: Block[]) =>
   blocks.flatMap((block) => (block.type === "text" ? { type: block.type, text: block.text } : []));
 
+/** The texts and the pictures. */
+function partsOf(path: string, blocks: Block[]): ContentPart[] {
+  return blocks.flatMap((block, index): ContentPart | ContentPart[] => {
+    if (block.type !== "image") return textsOf([block]);
+    const within = `${path}[${index}].source`;
+    const { type, data, url } = check.record(within, block.source) as typeof block.source;
+    const isUrl = check.oneOf(`${within}.type`, type ?? null, ["base64", "url"], "unsupported") === "url";
+    const address = isUrl ? check.string(`${within}.url`, url) : `data:;base64,${check.string(`${within}.data`, data)}`;
+    return { type: "image_url", image_url: { url: address } };
+  });
+}
+
 /** Each result of a tool becomes a message of its own, before the user's text. */
 function userMessages(path: string, content: Content): ChatMessage[] {
-  const blocks = blocksOf(path, content, ["text", "tool_result"]);
+  const blocks = blocksOf(path, content, ["text", "image", "tool_result"]);
   const results = blocks.flatMap((block, index): ChatMessage | [] => {
     if (block.type !== "tool_result") return [];
-    const texts = textsOf(blocksOf(`${path}[${index}].content`, block.content ?? "", ["text"]));
+    const within = `${path}[${index}].content`;
+    const texts = partsOf(within, blocksOf(within, block.content ?? "", ["text", "image"]));
     const warning = block.is_error ? [{ type: "text" as const, text: "Error: " }] : [];
     return { role: "tool", tool_call_id: block.tool_use_id, content: [...warning, ...texts] };
   });
-  return results.length < blocks.length ? [...results, { role: "user", content: textsOf(blocks) }] : results;
+  return results.length < blocks.length ? [...results, { role: "user", content: partsOf(path, blocks) }] : results;
 }
 
 function assistantMessage(path: string, content: Content): ChatMessage {

@@ -2,7 +2,7 @@
 
 import type { WeftErrorCode } from "./errors.js";
 import type { TokenLists } from "./token-lists.js";
-import type { GpuReport, KernelVariant, ModelInfo } from "./types.js";
+import type { EncodedImage, GpuReport, ImageDetail, KernelVariant, ModelInfo } from "./types.js";
 
 export type WorkerRequest =
   /** Calls that name a `context` run in the order made. */
@@ -47,7 +47,59 @@ export interface ModelDescription {
    * The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens".
    */
   sampling: Record<string, unknown>;
+  defaultContextSize: number;
+  /** A hash of its image encoder's weights, if it has one. */
+  encoderId?: string;
 }
+
+/** What the headers of an image encoder show. */
+export interface EncoderFacts {
+  metadata: Record<string, unknown>;
+  /** The numbers in each vector that it makes. */
+  vectorSize: number;
+  /** Multiply-adds: for a patch, for a pair of patches, for a vector in the projector, and for one in the text model. */
+  work: [patch: number, pair: number, projector: number, text: number];
+}
+
+/** What the settings of an image processor come to. `crates/images/src/processor.rs` explains the fields. */
+export interface ProcessorFacts {
+  placeholder: string;
+  margin: string;
+  levels: number[];
+  largestGrid: number;
+}
+
+/** A picture on its way to the picture worker. A string is a `data:` URL, and a buffer holds a file. */
+export type PictureSource =
+  string | ArrayBuffer | ImageBitmap | { data: Uint8Array<ArrayBuffer>; width: number; height: number };
+
+export interface PictureRequest {
+  source: PictureSource;
+  detail: ImageDetail;
+  /** What "auto" may cost: `Allowance` in `crates/images/src/processor.rs`. */
+  allowance: { work: number; vectors: number; costs: number[] };
+  /** The keys of the pictures that need no tiles. */
+  known: string[];
+}
+
+/** A tile's RGB bytes and its width in pixels, and the rows and columns of the vectors that it becomes. */
+export type Tile = [pixels: Uint8Array<ArrayBuffer>, width: number, rows: number, columns: number];
+
+/** All that an `EncodedImage` holds. */
+export interface ImageEntries extends EncodedImage {
+  encoderId: string;
+  /** For each entry, a token or a word of `Patch::to_word` in `crates/core/src/input.rs`. */
+  words: Uint32Array;
+  /** The vectors of the patches, end to end. */
+  vectors: Float32Array;
+}
+
+/** Each word from this one up stands for a patch. Its row is in the 15 bits above those of its column. */
+export const FIRST_PATCH_WORD = 0xc000_0000;
+/** What a rendered prompt has in the place of each of a picture's entries. */
+export const PICTURE_TOKEN = 0xffff_ffff;
+/** The largest file of a picture. */
+export const MAX_PICTURE_BYTES = 256 << 20;
 
 /** The bytes of all tokens end to end, with each token's length and the ids of the control tokens. */
 export interface TokenTable {
@@ -79,6 +131,9 @@ export interface EmbedOptions {
 /** A chat or completion, once its prompts are tokens. The texts are JSON. */
 export interface GenerationRequest {
   prompts: TokenLists;
+  /** The numbers of the patches in the prompts, and how many each has. */
+  vectors: Float32Array;
+  vectorSize: number;
   /** The engine's `ReplySpec` and its `GenerationSettings`. */
   reply: string;
   settings: string;

@@ -2,6 +2,7 @@
 
 import * as check from "./check.js";
 import { messageOf, WeftError } from "./errors.js";
+import { takePictures } from "./pictures.js";
 import type { CheckedText } from "./protocol.js";
 import type { AnyMessage, ChatTemplateOptions } from "./types.js";
 
@@ -35,13 +36,15 @@ export function toJson(name: string, value: object): string {
 }
 
 /**
- * Checks messages, and builds the engine's `ChatRequest`. `now` is the local time, for templates that print the date.
+ * Checks messages, and builds the engine's `ChatRequest` but for its `pictures`, whose parts come back beside it. `now` is the
+ * local time, for templates that print the date.
  */
-export function conversation(messages: readonly AnyMessage[], options: ChatTemplateOptions): object {
+export function conversation(messages: readonly AnyMessage[], options: ChatTemplateOptions) {
   if (!check.isList(messages)) check.refuse("messages", "an array", messages);
   Array.from(messages).forEach((message, index) => {
     const { role, content } = check.record(`messages[${index}]`, message);
     if (content === undefined && role !== "assistant") check.refuse(`messages[${index}].content`, "text", content);
   });
-  return { messages, ...options, now: Date.now() / 1000 - 60 * new Date().getTimezoneOffset() };
+  const { messages: bare, parts } = takePictures(messages);
+  return { chat: { messages: bare, ...options, now: Date.now() / 1000 - 60 * new Date().getTimezoneOffset() }, parts };
 }

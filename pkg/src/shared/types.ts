@@ -17,9 +17,12 @@ export interface JobOptions {
   onProgress?: (progress: Progress) => void;
 }
 
-/** How far a call has come. The stages "download" and "load" count bytes, and "evaluate" counts tokens. */
+/**
+ * How far a call has come. The stages "download" and "load" count bytes, "encode" counts the vectors of pictures, and
+ * "evaluate" counts tokens.
+ */
 export interface Progress {
-  stage: "download" | "load" | "evaluate";
+  stage: "download" | "load" | "encode" | "evaluate";
   done: number;
   total: number;
 }
@@ -112,11 +115,40 @@ export interface KernelVariant {
 /** A string, or its token ids. */
 export type TextInput = string | ArrayLike<number>;
 
+/**
+ * A picture: a file's bytes in a `Blob`, anything that a browser can draw, or rows of pixels with 1 (grey), 3 (RGB) or 4
+ * (RGBA) bytes each.
+ */
+export type ImageInput =
+  Blob | ImageBitmapSource | { data: Uint8Array | Uint8ClampedArray; width: number; height: number };
+
+/** "low" is one tile, or the model's smallest budget. "high" is its publisher's default. "auto" suits the back end's speed. */
+export type ImageDetail = "auto" | "low" | "high";
+
+/** The options of `model.encodeImage`. */
+export interface ImageOptions extends JobOptions {
+  /** Default "auto". */
+  detail?: ImageDetail;
+}
+
+/** A picture as a model takes it, for `Batch.addImage`. It is plain data, so it needs no disposal. */
+export interface EncodedImage {
+  /** The entries that it takes in a batch, with its marker tokens. */
+  readonly length: number;
+}
+
+/** A part of a message's content. */
+export type ContentPart =
+  | { type: "text"; text: string }
+  /** The URL may be `data:` anywhere, and `blob:` or `http(s):` in a browser. */
+  | { type: "image_url"; image_url: { url: string; detail?: ImageDetail } }
+  | { type: "image"; image: ImageInput; detail?: ImageDetail };
+
 /** A message of a conversation, in OpenAI's form. */
 export interface ChatMessage {
   /** Usually "system", "user", "assistant" or "tool". The model's chat template decides which roles it takes. */
   role: string;
-  content?: string | null | readonly { type: "text"; text: string }[];
+  content?: string | null | readonly ContentPart[];
   name?: string;
   /** What an assistant thought before it answered. */
   reasoning_content?: string;
@@ -127,11 +159,11 @@ export interface ChatMessage {
   tool_call_id?: string;
 }
 
-/** A `ChatMessage`, or whatever else OpenAI's types allow. Parts that are not text, and custom calls, are refused. */
+/** A `ChatMessage`, or whatever else OpenAI's types allow. Parts of sound or files, and custom calls, are refused. */
 export type AnyMessage =
   | ChatMessage
   | (Omit<ChatMessage, "content" | "tool_calls"> & {
-      content?: string | null | readonly { type: string; refusal?: string }[];
+      content?: string | null | readonly (ContentPart | { type: string; refusal?: string })[];
       tool_calls?: readonly { type: "function" | "custom" }[];
       function_call?: { name: string; arguments: string } | null;
     });

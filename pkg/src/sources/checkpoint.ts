@@ -33,6 +33,9 @@ const OPTIONAL = [
 /** `sentence-transformers` reads these only where there is a modules.json. */
 const WITH_MODULES = ["config_sentence_transformers.json", "sentence_bert_config.json"];
 
+/** These are read only for the option `images`. */
+export const PROCESSOR_FILES = ["preprocessor_config.json", "processor_config.json", "chat_template.json"];
+
 /** A cached checkpoint records this list, so that a later release can tell which files were never looked for. */
 export const OPTIONAL_FILES = [...OPTIONAL, ...WITH_MODULES, ...ADAPTERS];
 
@@ -91,6 +94,7 @@ async function refuseAdapter({ name, named }: Folder, inspector: FolderInspector
 export async function readCheckpoint(
   folder: Folder,
   inspector: FolderInspector,
+  images?: boolean,
 ): Promise<{ checkpoint: Checkpoint; weights: string[] }> {
   const documents: Record<string, string> = {};
   async function read(names: string[], optional: boolean): Promise<void> {
@@ -103,7 +107,11 @@ export async function readCheckpoint(
     });
   }
 
-  const reads = [refuseAdapter(folder, inspector), read(["config.json"], false), read([TOKENIZER, ...OPTIONAL], true)];
+  const reads = [
+    refuseAdapter(folder, inspector),
+    read(["config.json"], false),
+    read([TOKENIZER, ...OPTIONAL, ...(images ? PROCESSOR_FILES : [])], true),
+  ];
   // The reads run at once but fail in this order, so that a lone adapter is not reported as a missing config.
   for (const pending of reads) pending.catch(() => {});
   for (const pending of reads) await pending;

@@ -28,6 +28,8 @@ export interface ModelFile {
   readonly stage: "download" | "load";
   /** A Blob has no upstream, because a Blob whose file has changed can no longer be read at all. */
   readonly upstream?: Upstream;
+  /** For a GGUF file whose folder can be listed: that folder, and the file's name in it. */
+  readonly place?: () => Promise<[folder: Folder, name: string]>;
   /** Reads from the start. Throws `MissingFile` if there is no such file. */
   read(): AsyncGenerator<Piece>;
 }
@@ -50,6 +52,11 @@ export class StartOver extends WeftError {
     super(code, message, options);
     this.stale = stale;
   }
+}
+
+/** Gives a file its `place`. */
+export function placed(file: ModelFile, place: ModelFile["place"]): ModelFile {
+  return Object.assign(file, { place });
 }
 
 export interface Folder {

@@ -2,7 +2,7 @@
 // parts really belong together.
 
 import { WeftError } from "../shared/errors.js";
-import type { Folder, ModelFile } from "./file.js";
+import { type Folder, type ModelFile, placed } from "./file.js";
 
 const PART = /-\d{5}(-of-(\d{5})\.gguf)$/i;
 
@@ -48,7 +48,7 @@ export function ggufNames({ names = [] }: Folder): string[] {
 export function ggufFiles(folder: Folder, name: string): ModelFile[] {
   const present = new Set(folder.names);
   return partNames(name).map((part) => {
-    if (present.has(part)) return folder.file(part);
+    if (present.has(part)) return placed(folder.file(part), () => Promise.resolve([folder, part]));
     throw new WeftError("invalid-model", `the part ${part} is missing from ${folder.name}`);
   });
 }
@@ -67,6 +67,36 @@ function modelOf(path: string): string {
     .replace(/[-._/ ]+/g, " ")
     .trim()
     .toLowerCase();
+}
+
+/** Projectors are rounded to eight bits as they load, which loses less than Q8_0 does. */
+const PREFERRED_PROJECTORS = ["F16", "BF16", "Q8_0"];
+
+export const isProjector = (path: string): boolean => /(^|\/)(?!\._)[^/]*mmproj[^/]*\.gguf$/i.test(path);
+
+/** The projector file that belongs to a GGUF model: the only model's, or the one whose name is part of the model's. */
+export async function projectorBeside(model: ModelFile): Promise<ModelFile> {
+  const advice = "give the projector's own file as `images`";
+  if (!model.place)
+    throw new WeftError("invalid-argument", `Weft cannot list the files beside ${model.name}, so ${advice}`);
+  const [folder, name] = await model.place();
+  const all = (folder.names ?? []).filter(isProjector).sort();
+  const wordsOf = (path: string) =>
+    modelOf(path.replace(/.*\//, ""))
+      .split(" ")
+      .filter((word) => !/^(mmproj|model|)$/.test(word));
+  const isAlone = ggufNames(folder).every((other) => modelOf(other) === modelOf(name));
+  const own = all.filter((path) => wordsOf(path).join() === wordsOf(name).join());
+  const alike = all.filter(
+    (path) => isAlone || (wordsOf(path).length > 0 && wordsOf(path).every((word) => wordsOf(name).includes(word))),
+  );
+  const names = own.length > 0 ? own : alike;
+  if (names.length === 0 || new Set(names.map((path) => wordsOf(path).join())).size > 1) {
+    const cause =
+      all.length === 0 ? "has no mmproj file" : `does not show which of ${all.join(", ")} belongs to ${name}`;
+    throw new WeftError("invalid-argument", `${folder.name} ${cause}; if the model can see, ${advice}`);
+  }
+  return folder.file([...PREFERRED_PROJECTORS.flatMap((tag) => withTag(names, tag)), ...names][0]);
 }
 
 /** Picks a GGUF file by its tag or by the preferred quantisations. Subfolders count only if the top has no match. */

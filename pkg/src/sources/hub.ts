@@ -3,7 +3,7 @@
 import { readWhole, textOf } from "./bytes.js";
 import { namedWeights, namesCheckpoint } from "./checkpoint.js";
 import { displayUrl } from "./credentials.js";
-import { type Folder, MissingFile, type ModelFile } from "./file.js";
+import { type Folder, MissingFile, type ModelFile, placed } from "./file.js";
 import { chooseGguf, partNames } from "./gguf.js";
 import { encodePath, httpFile, type HttpOptions, type Listing } from "./http.js";
 import type { HubName } from "./hub-name.js";
@@ -77,7 +77,10 @@ export async function locateOnHub(name: HubName, given: HttpOptions): Promise<Mo
     [...listing.keys()].filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
 
   const isFolder = namesIn(`${path}/`).length > 0;
-  if (path !== "" && !isFolder && !namesCheckpoint(path)) return partNames(path).map(file);
+  if (path !== "" && !isFolder && !namesCheckpoint(path)) {
+    const whole = { name: repo, names: namesIn(""), file };
+    return partNames(path).map((part) => placed(file(part), () => Promise.resolve([whole, part])));
+  }
   const prefix = isFolder ? `${path}/` : path.replace(/[^/]*$/, "");
   const folder = {
     name: repo.split("/")[1],

@@ -2,9 +2,17 @@
 
 import type { Checkpoint } from "../shared/protocol.js";
 import { isWebPage, readWhole, refusePlaceholder, textOf } from "./bytes.js";
-import { ADAPTERS, type FolderInspector, INDEX, lacks, readCheckpoint, WEIGHTS } from "./checkpoint.js";
+import {
+  ADAPTERS,
+  type FolderInspector,
+  INDEX,
+  lacks,
+  PROCESSOR_FILES,
+  readCheckpoint,
+  WEIGHTS,
+} from "./checkpoint.js";
 import { type Folder, lists, MissingFile, type ModelFile, Refused, StartOver } from "./file.js";
-import { chooseGguf, ggufNames } from "./gguf.js";
+import { chooseGguf, ggufNames, isProjector, projectorBeside } from "./gguf.js";
 
 export interface ModelFiles {
   /** The files that hold the weights. */
@@ -13,6 +21,23 @@ export interface ModelFiles {
   documents: ModelFile[];
   /** The texts of those small files. Absent for a GGUF model. */
   checkpoint?: Checkpoint;
+  /** Whether the last of `files` is a GGUF model's projector. */
+  hasProjector?: boolean;
+}
+
+/** "beside" adds them to those of a model. With "alone", the source itself is a projector, or a checkpoint that has one. */
+export type ImageFiles = "beside" | "alone";
+
+/** Whether a file is one that only the option `images` asks for. */
+export function isForImages(path: string): boolean {
+  return isProjector(path) || PROCESSOR_FILES.includes(path.replace(/.*[/\\]/, ""));
+}
+
+/** The files of a GGUF model, given its parts. */
+export async function layOutGguf(parts: ModelFile[], images?: ImageFiles): Promise<Omit<ModelFiles, "documents">> {
+  return images === "beside"
+    ? { files: [...parts, await projectorBeside(parts[0])], hasProjector: true }
+    : { files: parts };
 }
 
 /** Reads a small text file. Resolves to undefined if the folder turns out not to have it. */
@@ -53,16 +78,20 @@ async function hasFile(folder: Folder, name: string): Promise<boolean> {
 }
 
 /** Decides between a GGUF file and a checkpoint, and names the files that hold the weights. */
-export async function layOut(folder: Folder, inspector: FolderInspector): Promise<Omit<ModelFiles, "documents">> {
+export async function layOut(
+  folder: Folder,
+  inspector: FolderInspector,
+  images?: ImageFiles,
+): Promise<Omit<ModelFiles, "documents">> {
   const { named, names } = folder;
   if (!named && names && !names.includes(INDEX) && !names.includes(asListed(folder, WEIGHTS))) {
-    if (ggufNames(folder).length > 0) return { files: chooseGguf(folder) };
+    if (ggufNames(folder).length > 0) return layOutGguf(chooseGguf(folder), images);
     const mayNameWeights = names.includes("config.json") && names.some((name) => /^[^/]*\.safetensors$/.test(name));
     if (!mayNameWeights && !ADAPTERS.some((name) => names.includes(name))) {
       lacks(folder, `GGUF file, ${WEIGHTS} or ${INDEX}`);
     }
   }
-  const { checkpoint, weights: wanted } = await readCheckpoint(folder, inspector);
+  const { checkpoint, weights: wanted } = await readCheckpoint(folder, inspector, images !== undefined);
   const weights = wanted.map((name) => asListed(folder, name));
   const missing = weights.find((name) => lists(folder, name) === false);
   // The index may be newer than the listing.
@@ -71,17 +100,21 @@ export async function layOut(folder: Folder, inspector: FolderInspector): Promis
 }
 
 /** Lays out a folder by reading its small files. */
-export async function readLayout(folder: Folder): Promise<ModelFiles> {
+export async function readLayout(folder: Folder, images?: ImageFiles): Promise<ModelFiles> {
   const documents: ModelFile[] = [];
-  const layout = await layOut(folder, {
-    async text(name, options) {
-      if (lists(folder, name) === false) return undefined;
-      const file = folder.file(name);
-      const text = await readDocument(folder, name, file, options);
-      if (text !== undefined) documents.push(file);
-      return text;
+  const layout = await layOut(
+    folder,
+    {
+      async text(name, options) {
+        if (lists(folder, name) === false) return undefined;
+        const file = folder.file(name);
+        const text = await readDocument(folder, name, file, options);
+        if (text !== undefined) documents.push(file);
+        return text;
+      },
+      has: (name) => hasFile(folder, name),
     },
-    has: (name) => hasFile(folder, name),
-  });
+    images,
+  );
   return { ...layout, documents };
 }

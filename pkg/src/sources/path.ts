@@ -8,7 +8,7 @@ import { messageOf, WeftError } from "../shared/errors.js";
 import { MAX_PIECE_BYTES } from "./bytes.js";
 import { namedWeights, namesCheckpoint } from "./checkpoint.js";
 import { withoutCredentials } from "./credentials.js";
-import { type Folder, MissingFile, type ModelFile, type SourceLocation, StartOver } from "./file.js";
+import { type Folder, MissingFile, type ModelFile, placed, type SourceLocation, StartOver } from "./file.js";
 import { ggufFiles, isPartName } from "./gguf.js";
 import type { Version } from "./version.js";
 
@@ -89,7 +89,7 @@ export async function locatePath(source: string | URL, base = ""): Promise<Sourc
     if (namesCheckpoint(path)) return await pathFolder(dirname(path), namedWeights(basename(path)));
     return isPartName(path)
       ? ggufFiles(await pathFolder(dirname(path)), basename(path))
-      : [pathFile(path, status.size)];
+      : [placed(pathFile(path, status.size), async () => [await pathFolder(dirname(path)), basename(path)])];
   } catch (cause) {
     if (cause instanceof WeftError) throw cause;
     return unreadable(source, cause);

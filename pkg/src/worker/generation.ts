@@ -1,6 +1,6 @@
 // Feeds requests to the engine's scheduler, and runs it for as long as there are any.
 
-import { Generation } from "../../bindings/weft.js";
+import { Generation, Prompts } from "../../bindings/weft.js";
 import type { ChoiceEvent, GenerationEvent } from "../shared/events.js";
 import type { ContextSizes, GenerationRequest } from "../shared/protocol.js";
 import { Semaphore } from "../shared/queue.js";
@@ -61,12 +61,13 @@ function sizesOf(options: ContextSizes): Required<ContextSizes> {
 
 /** Hands a request to the engine, and resolves when its last choice has finished. */
 async function submit(call: Call, request: GenerationRequest, options: ContextSizes, onFinished: () => number) {
-  const { prompts, reply, chain, settings } = request;
+  const { prompts, vectors, vectorSize, reply, chain, settings } = request;
   const [scheduler, id] = [(generation ??= new Generation(model, options)), nextId++];
   const values = reply.split(/[,[{]/).length;
   const texts = heapForText(reply) + heapForText(chain) + heapForText(settings);
-  requireHeap("the request", HEAP_PER_TOKEN * prompts.length + HEAP_PER_JSON_VALUE * values + 2 * texts);
-  const reading = scheduler.submit(model, id, prompts, reply, chain, settings);
+  const ofPrompts = HEAP_PER_TOKEN * prompts.length + 1.25 * vectors.byteLength;
+  requireHeap("the request", ofPrompts + HEAP_PER_JSON_VALUE * values + 2 * texts);
+  const reading = scheduler.submit(model, id, new Prompts(prompts, vectors, vectorSize), reply, chain, settings);
   const unenforced = await drive<Unenforced[]>(call, reading, GRAMMAR_SLICE_MS);
   call.emit({ type: "accepted", unenforced } satisfies GenerationEvent);
   call.onAbort = () => {
@@ -84,7 +85,9 @@ export const generationMethods = {
 
   async generate(call: Call, request: GenerationRequest, options: ContextSizes): Promise<void> {
     const queue = (admission ??= new Semaphore(sizesOf(options).sequences + WAITING_CHOICES));
-    const weightOfPrompts = Math.floor(request.prompts.length / TOKENS_PER_CHOICE);
+    const weightOfPrompts = Math.floor(
+      (request.prompts.length + request.vectors.byteLength / HEAP_PER_TOKEN) / TOKENS_PER_CHOICE,
+    );
     let unfinished = listsIn(request.prompts).length * request.n;
     await queue.acquire(unfinished + weightOfPrompts);
     try {

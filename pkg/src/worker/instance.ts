@@ -19,21 +19,23 @@ const FILL_PROBE =
   "0061736d0100000001050160017f00020b010165016d0203018080040302010007050101660000" + "0a0d010b00200041004101fc0b000b";
 
 let memory: WebAssembly.Memory;
+/** A picture worker has none. */
+let engine: object | undefined;
 let fillByte: (address: number) => void;
 
 export function heapBytes(): number {
   return memory.buffer.byteLength;
 }
 
-function createMemory(): WebAssembly.Memory {
+export function createMemory(): WebAssembly.Memory {
   let failure: unknown;
   for (const maximum of MAXIMA_MIB) {
     try {
-      return new WebAssembly.Memory({
+      return (memory = new WebAssembly.Memory({
         initial: INITIAL_MIB * PAGES_PER_MIB,
         maximum: maximum * PAGES_PER_MIB,
         shared: true,
-      });
+      }));
     } catch (error) {
       failure = error;
     }
@@ -42,7 +44,9 @@ function createMemory(): WebAssembly.Memory {
 }
 
 export function causeOfTrap(error: unknown): string {
-  return error instanceof WebAssembly.RuntimeError && lastAllocationFailed() ? OUT_OF_MEMORY : messageOf(error);
+  return error instanceof WebAssembly.RuntimeError && engine && lastAllocationFailed()
+    ? OUT_OF_MEMORY
+    : messageOf(error);
 }
 
 const HEAP_PER_CALL = 1 << 20;
@@ -66,8 +70,7 @@ export const heapForText = ({ length }: string): number => 4 * length;
 export const instanceMethods = {
   /** The weights' layout depends on the number of threads, and is chosen before the helpers have joined. */
   start(_: Call, module: WebAssembly.Module, threads: number) {
-    memory = createMemory();
-    initSync({ module, memory });
+    engine = initSync({ module, memory: createMemory() });
     expectThreads(threads);
   },
 
@@ -107,7 +110,7 @@ export const instanceMethods = {
 
   /** Makes this worker a helper thread. It answers once it has joined, and returns only at `stopHelpers`. */
   help(call: Call, module: WebAssembly.Module) {
-    initSync({ module, memory, thread_stack_size: HELPER_STACK_BYTES });
+    engine = initSync({ module, memory, thread_stack_size: HELPER_STACK_BYTES });
     help(() => call.answer());
   },
   stopHelpers: () => stopHelpers(),

@@ -2,7 +2,7 @@
 
 import { Headers, type Loader, type Model } from "../../bindings/weft.js";
 import { concatenate } from "../shared/bytes.js";
-import type { Checkpoint, GpuCheck, GpuRace, ModelDescription, TokenTable } from "../shared/protocol.js";
+import type { Checkpoint, EncoderFacts, GpuCheck, GpuRace, ModelDescription, TokenTable } from "../shared/protocol.js";
 import type { ModelInfo } from "../shared/types.js";
 import { type Call, drive } from "./call.js";
 import { awaitGpu, paceUpload, releaseGpu } from "./gpu.js";
@@ -27,6 +27,12 @@ function release(buffer: ArrayBuffer): void {
   closedPort.postMessage(null, [buffer]);
 }
 
+function takeHeaders(): Headers {
+  const taken = headers!;
+  headers = undefined;
+  return taken;
+}
+
 function takeLoader(): Loader {
   const taken = loader!;
   loader = undefined;
@@ -47,13 +53,22 @@ export const modelMethods = {
   async beginLoad(_: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
     const characters = Object.values(checkpoint?.documents ?? {}).reduce((total, text) => total + text.length, 0);
     requireHeap("the tokenizer", characters * HEAP_PER_HEADER_BYTE);
-    const read = headers!;
-    headers = undefined;
-    loader = checkpoint ? read.loadCheckpoint(checkpoint, quantize) : read.loadGguf();
+    loader = takeHeaders().load(checkpoint, quantize);
     if (model) loader.checkAsDraft(model);
     await awaitGpu();
-    return Array.from({ length: files }, (_, file) => loader!.end(file));
+    return Array.from({ length: files }, (_, file) => loader!.end(false, file));
   },
+
+  /** The same for the model's image encoder, whose headers have been read since. */
+  async beginEncoder(_: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
+    requireHeap("the image encoder", 0);
+    const facts = loader!.addEncoder(takeHeaders(), checkpoint, quantize) as EncoderFacts;
+    await awaitGpu();
+    return { facts, ends: Array.from({ length: files }, (_, file) => loader!.end(true, file)) };
+  },
+
+  /** Frees the headers that an earlier attempt has left. */
+  dropHeaders: () => void (headers && takeHeaders().free()),
 
   // These three come between `beginLoad` and the first weights.
   checkGpu: (call: Call) => drive<GpuCheck>(call, loader!.checkGpu()),
@@ -63,19 +78,20 @@ export const modelMethods = {
     releaseGpu();
   },
 
-  writeWeights(_: Call, file: number, offset: number, piece: Uint8Array<ArrayBuffer>) {
+  /** A file has a number among those of the model, among those of its image encoder, or both. */
+  writeWeights(_: Call, [file, encoderFile]: (number | undefined)[], offset: number, piece: Uint8Array<ArrayBuffer>) {
     const { length } = piece;
-    loader!.write(file, offset, piece);
+    loader!.write(file, encoderFile, offset, piece);
     release(piece.buffer);
     return paceUpload(length);
   },
 
-  checksum: () => loader!.checksum(),
+  checksum: (_: Call, ofEncoder: boolean) => loader!.checksum(ofEncoder),
   discardWeights: () => loader!.discardWeights(),
 
-  async finishLoad(call: Call): Promise<ModelDescription> {
+  async finishLoad(call: Call, largestGrid: number): Promise<ModelDescription> {
     const pieces: Uint8Array[] = [];
-    model = takeLoader().finish((piece: Uint8Array) => pieces.push(piece));
+    model = takeLoader().finish(largestGrid, (piece: Uint8Array) => pieces.push(piece));
     await awaitGpu();
     const preprocessorHeader = concatenate(pieces);
     call.transfer.push(preprocessorHeader.buffer);
@@ -89,6 +105,8 @@ export const modelMethods = {
       tokenTable: tokenTable as TokenTable,
       preprocessorHeader,
       sampling: model.sampling() as ModelDescription["sampling"],
+      defaultContextSize: model.defaultContextSize(),
+      encoderId: model.encoderFingerprint(),
     };
   },
 

@@ -9,6 +9,8 @@ import { generationMethods } from "./generation.js";
 import { gpuMethods } from "./gpu.js";
 import { causeOfTrap, instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
+import { imageMethods } from "./images.js";
+import { pictureMethods } from "./pictures.js";
 import { preprocessingMethods } from "./preprocessing.js";
 import { scoringMethods } from "./scoring.js";
 
@@ -23,6 +25,8 @@ const methods = {
   ...evaluationMethods,
   ...scoringMethods,
   ...generationMethods,
+  ...imageMethods,
+  ...pictureMethods,
 };
 
 export type Methods = typeof methods;

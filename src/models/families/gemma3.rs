@@ -1,14 +1,14 @@
 //! Gemma 3: Gemma 2 with norms on queries and keys in place of a cap, and with few global layers. EmbeddingGemma is the same
 //! model as an encoder.
 //!
-//! A checkpoint may be the text model alone, or one that also sees, of which only the text tower is loaded.
+//! A checkpoint may be the text model alone, or one that also sees.
 
 use super::family::Family;
 use super::gemma2;
 use crate::models::graph::{Graph, QkNorm, Tensor};
 use serde_json::Value as Json;
 use weft_core::error::Result;
-use weft_core::plan::Pairing;
+use weft_core::plan::{GridAttention, Pairing};
 use weft_formats::checkpoint::{
     ArchitectureKeys, Config, Converter, TensorNames, convert_encoder, convert_windowed_layers, rope,
 };
@@ -18,6 +18,7 @@ pub const EMBEDDER: Family = Family::new("gemma-embedding", encode, &[]);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let global = gemma2::scaled_by_depth(g, g.rotary_attention(Pairing::Halves)?, 62)?.with_qk_norm(QkNorm::EachHead);
+    g.set_grid_attention(GridAttention::AllLayers);
     gemma2::layers(g, [global, g.windowed_attention(global, Pairing::Halves)?], 6)
 }
 

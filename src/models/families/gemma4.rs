@@ -6,7 +6,7 @@ use super::{gemma2, llama};
 use crate::models::graph::{AttentionConfig, Graph, QkNorm, Tensor};
 use weft_core::error::{Result, ensure, error};
 use weft_core::plan::Activation::Gelu;
-use weft_core::plan::{Lookup, Pairing, Scores};
+use weft_core::plan::{GridAttention, Lookup, Pairing, Scores};
 use weft_formats::checkpoint::{
     ArchitectureKeys, Config, Converter, ModuleNames, TensorNames, convert_windowed_layers, rope,
 };
@@ -15,6 +15,10 @@ pub const FAMILY: Family = Family::new("gemma4", forward, &[CONVERTER]);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.require_rope_divisors()?;
+    // GGUF has no key for this. It holds for the larger models, which are those without per-layer embeddings.
+    if g.setting("attention.opens_grids")?.unwrap_or(!g.has("per_layer_token_embd.weight")) {
+        g.set_grid_attention(GridAttention::WindowedLayers);
+    }
     gemma2::norm_and_lm_head(g, layers(g, per_layer_embeddings)?)
 }
 
@@ -124,6 +128,7 @@ const NAMES: TensorNames = TensorNames::tower(&[MODULES, gemma2::MODULES, llama:
 
 fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
     config.refuse_unless("use_bidirectional_attention", "vision")?;
+    keys.set("attention.opens_grids", config.get::<String>("use_bidirectional_attention")?.is_some());
     keys.set("final_logit_softcapping", config.get("final_logit_softcapping")?.unwrap_or(0f32));
     keys.copy(config, &[("num_kv_shared_layers", "attention.shared_kv_layers")])?;
     let (keys_are_values, key_heads) = (config.is_on("attention_k_eq_v")?, config.get("num_global_key_value_heads")?);

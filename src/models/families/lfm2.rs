@@ -12,7 +12,7 @@ use weft_formats::checkpoint::{
 };
 
 pub const FAMILY: Family =
-    Family::new("lfm2", forward, &[Converter { model_types: &["lfm2"], defaults: DEFAULTS, convert }]);
+    Family::new("lfm2", forward, &[Converter { model_types: &["lfm2", "lfm2_vl"], defaults: DEFAULTS, convert }]);
 pub const WITH_EXPERTS: Family = Family::new(
     "lfm2moe",
     forward,
@@ -73,7 +73,7 @@ const EXPERTS: ModuleNames = &[
     ("feed_forward.experts.down_proj", "ffn_down_exps.weight"),
 ];
 
-const NAMES: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES]);
+const NAMES: TensorNames = TensorNames::tower(&[MODULES, llama::MODULES]);
 const NAMES_WITH_EXPERTS: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES, EXPERTS]);
 
 fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
@@ -85,6 +85,10 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     config.refuse_unless("theta", rope.require::<f64>("rope_theta")?)?;
     config.refuse_unless("tie_embedding", config.is_on("tie_word_embeddings")?)?;
     config.ignore("block_norm_eps block_ffn_dim_multiplier");
+    if keys.is_tower {
+        config.refuse_unless("model_type", "lfm2")?;
+        config.ignore("downsample_factor projector_bias projector_hidden_act projector_use_layernorm");
+    }
     rope::convert(&rope, head_size, keys)?;
     Ok(&NAMES)
 }

@@ -11,7 +11,7 @@ use weft_formats::Value;
 use weft_formats::checkpoint::{ArchitectureKeys, COMMON_SIZES, Config, Converter, ModuleNames, TensorNames, rope};
 use weft_formats::keys::ROTATES_HALVES;
 
-pub const FAMILY: Family = Family::new("llama", forward, &[CONVERTER]);
+pub const FAMILY: Family = Family::new("llama", forward, &[CONVERTER, SMOLVLM]);
 
 pub fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.assume("expert_weights_norm", &Value::Bool(true));
@@ -39,6 +39,8 @@ const CONVERTER: Converter = Converter {
     defaults: r#"{"max_position_embeddings": 2048, "rms_norm_eps": 1e-6, "rope_theta": 1e4}"#,
     convert,
 };
+
+const SMOLVLM: Converter = Converter { model_types: &["idefics3", "smolvlm"], convert: convert_smolvlm, ..CONVERTER };
 
 pub const MODULES: ModuleNames = &[
     ("embed_tokens", "token_embd"),
@@ -81,6 +83,12 @@ pub fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'sta
     keys.has_biases_if(config, "attention_bias", ArchitectureKeys::ATTENTION)?;
     keys.has_biases_if(config, "mlp_bias", ArchitectureKeys::FEED_FORWARD)?;
     convert_layers(config, keys)
+}
+
+fn convert_smolvlm(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+    config.refuse_unless("model_type", "llama")?;
+    config.ignore("scale_factor pixel_shuffle_factor");
+    convert(config, keys).map(|_| &TensorNames { wrappers: &["model.", "text_model."], ..NAMES })
 }
 
 /// Converts the settings of layers that are like Llama's, but for their biases and windows.

@@ -29,6 +29,7 @@ mod phi3;
 mod qwen2;
 mod qwen3;
 mod qwen35;
+mod qwen3vl;
 mod roberta;
 mod smollm3;
 mod stablelm;
@@ -72,6 +73,8 @@ const FAMILIES: &[Family] = &[
     qwen3::FAMILY,
     qwen3::WITH_EXPERTS,
     qwen35::FAMILY,
+    qwen3vl::FAMILY,
+    qwen3vl::WITH_EXPERTS,
     smollm3::FAMILY,
     stablelm::FAMILY,
     starcoder2::FAMILY,

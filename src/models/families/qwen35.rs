@@ -1,5 +1,4 @@
-//! Qwen 3.5, dense: linear attention by the gated delta rule, and gated attention in every few layers. On text, its
-//! M-RoPE equals ordinary RoPE.
+//! Qwen 3.5, dense: linear attention by the gated delta rule, and gated attention in every few layers.
 
 use super::family::Family;
 use super::llama;
@@ -13,8 +12,11 @@ use weft_formats::keys::GROUPS_VALUE_HEADS;
 
 pub const FAMILY: Family = Family::new("qwen35", forward, &[CONVERTER]).with_multi_token_head(multi_token_head);
 
+const MROPE_SECTIONS: [i32; 3] = [11, 11, 10];
+
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let attention = g.rotary_attention(Pairing::Halves)?.with_qk_norm(QkNorm::EachHead);
+    g.make_mrope(&MROPE_SECTIONS)?;
     let interval = g.setting("full_attention_interval")?.unwrap_or(4);
 
     let mut x = g.embed()?;
@@ -95,7 +97,7 @@ const NAMES: TensorNames = TensorNames {
 fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
     config.refuse_unless("attn_output_gate", true)?;
     config.refuse_unless("linear_value_head_dim", config.require::<u32>("linear_key_head_dim")?)?;
-    config.ignore("mrope_section mrope_interleaved");
+    rope::convert_sections(&rope::parameters(config)?, keys)?;
     keys.metadata.set(GROUPS_VALUE_HEADS, true);
     keys.copy(config, SIZES)?;
     keys.has_biases("ssm_dt");

@@ -259,15 +259,10 @@ impl<'g> Tensor<'g> {
             QkNorm::None | QkNorm::AfterRope => {}
         }
         // A score is the same in any order of the dimensions, as long as queries and keys agree on it.
-        if let Some(pairs) = attention.rope.and_then(|rotation| rotation.reordered_pairs) {
-            ensure!(
-                attention.qk_norm != QkNorm::AfterRope,
-                Unsupported,
-                "RoPE on {} dimensions is not supported",
-                2 * pairs
-            );
-            self =
-                self.shuffle((0..pairs).flat_map(|pair| [pair, pair + pairs]).chain(2 * pairs..size).collect(), size)?;
+        if let Some(reordering) = attention.rope.and_then(|rotation| rotation.reordering) {
+            let is_usable = attention.qk_norm != QkNorm::AfterRope;
+            ensure!(is_usable, Unsupported, "RoPE on this part of a head is not supported before a norm");
+            self = self.shuffle(reordering.pattern(size), size)?;
         }
         rope.into_iter().for_each(|rope| graph.push(Op::Rope { target: self.value, rope }));
         if attention.qk_norm == QkNorm::AfterRope {

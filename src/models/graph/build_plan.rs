@@ -7,7 +7,7 @@ use super::tensor::Tensor;
 use weft_core::error::{Result, ensure};
 use weft_core::plan::{Op, Plan, Value};
 use weft_formats::Manifest;
-use weft_formats::keys::{FROM_CHECKPOINT, TIED_OUTPUT};
+use weft_formats::keys::TIED_OUTPUT;
 
 /// A family's forward pass. It writes its layers to the graph, and returns the final hidden state.
 pub type Forward = for<'g> fn(&'g Graph<'g>) -> Result<Tensor<'g>>;
@@ -60,10 +60,7 @@ pub fn build_plan(
     let pooled_head = build_pooled_head(pooled_head, &graph)?;
     let multi_token_head =
         multi_token_head.filter(|_| plan.projection.is_some()).and_then(|head| build_head(head, &graph));
-    if graph.is_set(FROM_CHECKPOINT)? {
-        // As in `transformers`, the settings say what the model has, and further tensors do not count.
-        graph.registry.borrow_mut().ignore("");
-    }
+    graph.ignore_rest_of_checkpoint()?;
     let usages = graph.registry.borrow().usages(graph.architecture)?;
     graph.refuse_unread_settings(&plan)?;
     Ok(Plans { model: plan, multi_token_head, pooled_head, usages })

@@ -5,10 +5,19 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use weft_core::error::Result;
 use weft_core::plan::{Op, Plan, Weight};
+use weft_formats::keys::FROM_CHECKPOINT;
 use weft_formats::{Manifest, Value};
 
-/// The names and numbers of the tensors in [`TensorRole::Constant`]. It is empty until the weights have been read.
+/// The names and numbers of the tensors in [`TensorRole::Constant`] and [`TensorRole::Bound`]. It is empty until the weights have been read.
 pub type Constants = Vec<(String, Vec<f32>)>;
+
+/// How an image encoder makes one entry of its projector from a square of patches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Merge {
+    /// Their states stand side by side, row by row.
+    Stack,
+    Average,
+}
 
 pub struct Graph<'a> {
     pub(super) manifest: &'a Manifest,
@@ -25,6 +34,8 @@ pub struct Graph<'a> {
     pub(super) is_encoder: Cell<bool>,
     pub(super) registry: RefCell<TensorRegistry<'a>>,
     pub(super) plan: RefCell<Plan>,
+    /// An image encoder's first plan, once [`Graph::merge_patches`] has begun its second.
+    pub(super) before_merge: RefCell<Option<(Plan, Merge)>>,
 }
 
 impl<'a> Graph<'a> {
@@ -40,6 +51,7 @@ impl<'a> Graph<'a> {
             is_encoder: false.into(),
             registry: TensorRegistry::new(&manifest.tensors)?.into(),
             plan: Plan { vocab_size, ..Plan::default() }.into(),
+            before_merge: None.into(),
         })
     }
 
@@ -66,16 +78,30 @@ impl<'a> Graph<'a> {
         self.registry.borrow_mut().ignore(&(self.full_name(module) + "."));
     }
 
+    /// As in `transformers`, a checkpoint's settings say what the model has, and further tensors do not count.
+    pub(super) fn ignore_rest_of_checkpoint(&self) -> Result<()> {
+        if self.is_from_checkpoint()? {
+            self.registry.borrow_mut().ignore("");
+        }
+        Ok(())
+    }
+
+    pub fn is_from_checkpoint(&self) -> Result<bool> {
+        Ok(self.manifest.metadata.get(FROM_CHECKPOINT)? == Some(true))
+    }
+
     /// The numbers of a tensor that goes into the plan itself, if the model has it. They are all 1 until the weights
     /// are read.
     pub fn constants(&self, name: &str, len: usize) -> Result<Option<Vec<f32>>> {
-        if !self.has(name) {
-            return Ok(None);
-        }
+        let read = self.has(name).then(|| self.read_constants(name, TensorRole::Constant, len)).transpose()?;
+        Ok(read.map(|read| read.map_or_else(|| vec![1.0; len], <[f32]>::to_vec)))
+    }
+
+    /// `None` until the weights are read.
+    pub(super) fn read_constants(&self, name: &str, role: TensorRole, len: usize) -> Result<Option<&[f32]>> {
         let name = self.full_name(name);
-        self.registry.borrow_mut().take(&name, TensorRole::Constant, len, Some(1))?;
-        let read = self.constants.iter().find(|(its_name, _)| *its_name == name);
-        Ok(Some(read.map_or_else(|| vec![1.0; len], |(_, numbers)| numbers.clone())))
+        self.registry.borrow_mut().take(&name, role, len, Some(1))?;
+        Ok(self.constants.iter().find(|(its_name, _)| *its_name == name).map(|(_, numbers)| &numbers[..]))
     }
 
     /// Checks a tensor's shape and makes it a weight of the back end. Returns the weight and its number of rows.

@@ -4,7 +4,7 @@ use super::builder::Graph;
 use super::registry::TensorRole;
 use super::tensor::Tensor;
 use weft_core::error::Result;
-use weft_core::plan::{Lookup, Op, Projection};
+use weft_core::plan::{GridAttention, Lookup, Op, Projection};
 use weft_formats::keys::{CLASSIFIES_TOKENS, UNTIED};
 
 impl<'g> Graph<'g> {
@@ -20,6 +20,15 @@ impl<'g> Graph<'g> {
         let x = self.look_up("token_embd", Lookup::Token, width)?.scale(factor(width as f32));
         self.push(Op::InsertVectors { target: x.value });
         Ok(x)
+    }
+
+    /// So many columns of each entry's vector, from `first` on. They are zeros for a token, and for a shorter vector.
+    pub fn read_vectors(&'g self, first: usize, width: usize) -> Result<Tensor<'g>> {
+        self.produce(width, |out| Op::ReadVectors { first, out })
+    }
+
+    pub fn set_grid_attention(&self, layers: GridAttention) {
+        self.plan.borrow_mut().grid_attention = layers;
     }
 
     /// Looks up each entry's row in a table of embeddings.

@@ -10,6 +10,7 @@ mod builder;
 mod embeddings_and_head;
 mod experts;
 mod multi_token_head;
+mod patches;
 mod pooled_head;
 mod recurrent;
 mod registry;
@@ -20,7 +21,8 @@ mod unread_settings;
 
 pub use attention::{AttentionConfig, QkNorm};
 pub use build_plan::{Forward, Passes, Plans, PooledForward, build_plan};
-pub use builder::{Constants, Graph};
+pub use builder::{Constants, Graph, Merge};
+pub use patches::{EncoderForward, EncoderPlans, POSITION_TABLE, Patching, build_encoder};
 pub use pooled_head::PooledHead;
 pub use registry::{TensorRole, TensorUsage};
 pub use tensor::Tensor;

@@ -20,6 +20,8 @@ pub enum TensorRole {
     ConvKernel,
     /// Numbers that go into the plan itself.
     Constant,
+    /// A constant that limits activations, and so may be infinite.
+    Bound,
     /// A second copy of a tied matrix. It is only compared with the first.
     Duplicate,
     /// Part of the file, but known to play no part in the result.
@@ -35,11 +37,13 @@ pub struct TensorUsage {
     pub only_drafts: bool,
     /// Where a file has a tensor for each expert, they are stacked into one weight. This is its place among so many.
     pub place: (usize, usize),
+    /// The columns and rows of zeros that are added, to make whole blocks for the kernels.
+    pub padding: [usize; 2],
 }
 
 impl TensorUsage {
     fn without_weight(role: TensorRole) -> Self {
-        Self { role, weight: None, only_drafts: false, place: (0, 1) }
+        Self { role, weight: None, only_drafts: false, place: (0, 1), padding: [0; 2] }
     }
 }
 
@@ -102,9 +106,9 @@ impl<'a> TensorRegistry<'a> {
         let index = self.find(name, role, columns, rows)?;
         self.usages[index].take_if(|usage| usage.role == TensorRole::Ignored);
         let usage = *self.usages[index].get_or_insert_with(|| {
-            let weight = (role != TensorRole::Constant).then_some(Weight(self.count));
+            let weight = (!matches!(role, TensorRole::Constant | TensorRole::Bound)).then_some(Weight(self.count));
             self.count += usize::from(weight.is_some());
-            TensorUsage { role, weight, only_drafts: self.only_drafts, place: (0, 1) }
+            TensorUsage { weight, only_drafts: self.only_drafts, ..TensorUsage::without_weight(role) }
         });
         let tensor = &self.tensors[index];
         if tensor.layout == TensorLayout::Codes {
@@ -112,6 +116,11 @@ impl<'a> TensorRegistry<'a> {
             self.usages[scales] = Some(usage);
         }
         Ok((usage, tensor.rows))
+    }
+
+    /// Sets the [`TensorUsage::padding`] of a tensor that has been taken.
+    pub fn pad(&mut self, name: &str, padding: [usize; 2]) {
+        self.usages[self.by_name[name]].iter_mut().for_each(|usage| usage.padding = padding);
     }
 
     /// Stacks the matrices "MODULE.0.weight", "MODULE.1.weight" and so on. Returns their weight, and the rows of each.

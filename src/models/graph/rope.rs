@@ -4,7 +4,7 @@
 use super::builder::Graph;
 use std::f64::consts::TAU;
 use weft_core::error::{Result, bail, ensure};
-use weft_core::plan::{Pairing, Plan, Rope};
+use weft_core::plan::{Axis, Pairing, Plan, Rope};
 use weft_formats::keys::{FROM_CHECKPOINT, ROPE_DIVISORS, ROPE_LONG_DIVISORS, ROTATES_HALVES};
 
 /// How a layer rotates its heads.
@@ -13,9 +13,28 @@ pub struct Rotation {
     /// The RoPE of its keys and that of its queries, as indices into the plan's list.
     pub(super) keys: usize,
     pub(super) queries: usize,
+    pub(super) reordering: Option<Reordering>,
+}
+
+/// How a head's dimensions are rearranged before RoPE, where back ends could not pair them as they lie.
+#[derive(Clone, Copy)]
+pub(super) enum Reordering {
     /// Back ends rotate whole vectors of four pairs. Where a head's halves have another number of pairs, which is this, its
-    /// dimensions are first put side by side, and the last vector is filled with pairs that do not turn.
-    pub(super) reordered_pairs: Option<usize>,
+    /// dimensions are put side by side, and the last vector is filled with pairs that do not turn.
+    SideBySide(usize),
+    /// Each half of a head is paired within itself, so the second quarter changes places with the third.
+    Quarters,
+}
+
+impl Reordering {
+    pub(super) fn pattern(self, size: usize) -> Vec<usize> {
+        let source = |at: usize| match self {
+            Self::SideBySide(pairs) if at < 2 * pairs => at / 2 + at % 2 * pairs,
+            Self::SideBySide(_) => at,
+            Self::Quarters => [0, 2, 1, 3][at / (size / 4)] * (size / 4) + at % (size / 4),
+        };
+        (0..size).map(source).collect()
+    }
 }
 
 impl Graph<'_> {
@@ -80,6 +99,19 @@ impl Graph<'_> {
         Ok(rotation)
     }
 
+    /// Makes the model's RoPE into Qwen's M-RoPE. Its pairs go by time, row and column in turn, each until its section is used up.
+    pub fn make_mrope(&self, usual: &'static [i32]) -> Result<()> {
+        let sections = self.setting("rope.dimension_sections")?.unwrap_or(usual);
+        let axis = |pair: usize| match sections.get(pair % 3) {
+            Some(&section) if (pair / 3) < section.max(0) as usize => [Axis::Time, Axis::Row, Axis::Column][pair % 3],
+            _ => Axis::Time,
+        };
+        for rope in &mut self.plan.borrow_mut().ropes {
+            rope.axes = (0..rope.frequencies.len()).map(axis).collect();
+        }
+        Ok(())
+    }
+
     /// Refuses a GGUF file without the divisors that all of its family's models have.
     pub fn require_rope_divisors(&self) -> Result<()> {
         let is_whole = self.has("rope_freqs.weight") || self.is_set(FROM_CHECKPOINT)?;
@@ -115,6 +147,7 @@ impl Graph<'_> {
             head_size,
             pairing: if self.is_set(ROTATES_HALVES)? { Pairing::Halves } else { pairing },
             frequencies: (0..dimensions / 2).map(|pair| base.powf(-2.0 * pair as f64 / dimensions as f64)).collect(),
+            axes: Vec::new(),
             long_frequencies: None,
             magnitude: 1.0,
             temperature: None,
@@ -138,18 +171,18 @@ impl Graph<'_> {
         Ok([self.constants("rope_freqs.weight", pairs)?.or(stated(ROPE_DIVISORS)?), stated(ROPE_LONG_DIVISORS)?])
     }
 
-    fn add_rope(&self, mut rope: Rope) -> Result<Rotation> {
-        let (pairs, mut reordered_pairs) = (rope.frequencies.len(), None);
+    pub(super) fn add_rope(&self, mut rope: Rope) -> Result<Rotation> {
+        let (pairs, mut reordering) = (rope.frequencies.len(), None);
         let whole = pairs.next_multiple_of(Plan::WIDTH_UNIT / 2);
         if whole != pairs {
             let usable = rope.magnitude == 1.0 && rope.long_frequencies.is_none();
             ensure!(usable, Unsupported, "RoPE on {} dimensions is not supported with this scaling", 2 * pairs);
-            reordered_pairs =
-                (std::mem::replace(&mut rope.pairing, Pairing::Adjacent) == Pairing::Halves).then_some(pairs);
+            reordering = (std::mem::replace(&mut rope.pairing, Pairing::Adjacent) == Pairing::Halves)
+                .then_some(Reordering::SideBySide(pairs));
             rope.frequencies.resize(whole, 0.0);
         }
         let ropes = &mut self.plan.borrow_mut().ropes;
         ropes.push(rope);
-        Ok(Rotation { keys: ropes.len() - 1, queries: ropes.len() - 1, reordered_pairs })
+        Ok(Rotation { keys: ropes.len() - 1, queries: ropes.len() - 1, reordering })
     }
 }

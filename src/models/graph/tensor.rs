@@ -64,21 +64,25 @@ impl<'g> Tensor<'g> {
 
     /// Applies an RMS norm to each head of `size` columns. Without a module there is no gain.
     pub fn rms_norm_each(&self, size: usize, module: Option<&str>) -> Result<Self> {
-        self.norm(size, module, false, "attention.layer_norm_rms_epsilon")
+        self.norm(size, module, false, self.graph.epsilon("attention.layer_norm_rms_epsilon")?)
     }
 
     pub fn layer_norm(&self, module: &str) -> Result<Self> {
-        self.norm(self.width, Some(module), true, "attention.layer_norm_epsilon")
+        self.layer_norm_with(module, self.graph.epsilon("attention.layer_norm_epsilon")?)
     }
 
-    fn norm(&self, size: usize, module: Option<&str>, centred: bool, epsilon: &str) -> Result<Self> {
+    pub fn layer_norm_with(&self, module: &str, epsilon: f32) -> Result<Self> {
+        self.norm(self.width, Some(module), true, epsilon)
+    }
+
+    fn norm(&self, size: usize, module: Option<&str>, centred: bool, epsilon: f32) -> Result<Self> {
         let Self { graph, value: input, width } = *self;
         self.expect_runs(size)?;
         let (gain, bias) = match module {
             Some(module) => (Some(graph.vector(&format!("{module}.weight"), size)?), graph.bias(module, size)?),
             None => (None, None),
         };
-        let norm = Norm { size, centred, epsilon: graph.epsilon(epsilon)?, gain, bias };
+        let norm = Norm { size, centred, epsilon, gain, bias };
         graph.produce(width, |out| Op::Norm { input, norm, out })
     }
 

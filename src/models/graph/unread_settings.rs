@@ -48,6 +48,14 @@ const HARMLESS: &[&str] = &[
     "audio.",
     "mm.",
     "vision.",
+    // An image encoder's, which its loader or its processor reads.
+    "image_",
+    "patch_size",
+    "preproc_",
+    "projection_dim",
+    "projector_type",
+    "projector.scale_factor",
+    "spatial_merge_size",
 ];
 
 impl Graph<'_> {

@@ -1,5 +1,6 @@
 //! Gets a model's weights from its files into a back end, as the bytes arrive.
 
+mod encoder;
 mod fingerprint;
 mod kept_metadata;
 mod loader;
@@ -8,6 +9,9 @@ mod split_blocks;
 mod tensors;
 mod tied_weights;
 mod vocabularies;
+mod weight_reader;
 
+pub use encoder::EncoderLoader;
 pub use loader::Loader;
 pub use quantization::Quantize;
+pub use weight_reader::WeightReader;

@@ -79,6 +79,17 @@ impl Quantize {
         }
     }
 
+    /// How an image encoder's tensor is stored. Like an embedder, it has a few activations that are far larger than the rest.
+    pub fn in_encoder(self, tensor: &TensorInfo, usage: TensorUsage) -> (TensorType, WeightUse) {
+        let can_convert = tensor.kind.is_float() && (tensor.columns + usage.padding[0]).is_multiple_of(32);
+        match self {
+            _ if usage.role != TensorRole::Matrix || !can_convert => (tensor.kind, WeightUse::Matrix),
+            Self::None => (tensor.kind, WeightUse::Matrix),
+            Self::Auto => (TensorType::F16, WeightUse::Approximate),
+            Self::Q8_0 | Self::Q4_0 => (TensorType::Q8_0, WeightUse::Matrix),
+        }
+    }
+
     /// The setting that is hashed into the fingerprint. `Auto` counts as Q8_0, the default of earlier releases, so that
     /// their saved states still fit. It differs only by being closer to the unquantised model.
     pub fn in_fingerprint(self) -> Self {

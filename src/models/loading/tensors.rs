@@ -21,7 +21,10 @@ pub struct TensorToLoad {
 impl TensorToLoad {
     /// Whether it is read whole, as one vector of F32.
     pub fn is_vector(&self) -> bool {
-        matches!(self.usage.role, TensorRole::Vector | TensorRole::ConvKernel | TensorRole::Constant)
+        matches!(
+            self.usage.role,
+            TensorRole::Vector | TensorRole::ConvKernel | TensorRole::Constant | TensorRole::Bound
+        )
     }
 
     /// Whether it plays a part in the model's answers.
@@ -51,8 +54,20 @@ impl TensorToLoad {
         self.info.name.replace("_exps.0.", "_exps.")
     }
 
+    /// A run of rows with its [`TensorUsage::padding`]. In every type, bytes that are all zeros stand for zeros.
+    pub fn padded(&self, first_row: usize, run: &[u8]) -> Result<Box<[u8]>> {
+        let (WeightShape { rows, columns, .. }, row_bytes) = (self.shape(), self.info.row_bytes());
+        let count = if first_row + ROW_RUN < self.info.rows { ROW_RUN } else { rows - first_row };
+        let padded_bytes = self.info.kind.row_bytes(columns);
+        let mut padded = zeroed((count * padded_bytes) as u64, "loading")?;
+        for (out, row) in padded.chunks_mut(padded_bytes).zip(run.chunks(row_bytes)) {
+            out[..row_bytes].copy_from_slice(row);
+        }
+        Ok(padded)
+    }
+
     pub fn shape(&self) -> WeightShape {
-        let TensorInfo { rows, columns, .. } = self.info;
+        let (columns, rows) = (self.info.columns + self.usage.padding[0], self.info.rows + self.usage.padding[1]);
         let (kind, usage) = (TensorType::F32, WeightUse::Vector);
         match self.is_vector() {
             true => WeightShape { kind, rows: 1, columns: (rows * columns).next_multiple_of(4), usage },
@@ -76,11 +91,11 @@ pub fn in_weight_order(tensors: &[TensorToLoad]) -> impl Iterator<Item = &Tensor
     ordered.into_iter().flatten()
 }
 
-/// Widens a whole tensor of floats to one F32 vector, padded with zeros to a multiple of 4.
-pub fn to_vector(tensor: &TensorInfo, role: TensorRole, bytes: &[u8]) -> Result<Box<[f32]>> {
-    let len = tensor.rows * tensor.columns;
-    let mut floats = zeroed(len.next_multiple_of(4) as u64, "loading")?;
-    if role == TensorRole::ConvKernel {
+/// Widens a whole tensor of floats to one F32 vector, padded with zeros.
+pub fn to_vector(to_load: &TensorToLoad, bytes: &[u8]) -> Result<Box<[f32]>> {
+    let (tensor, len) = (&to_load.info, to_load.info.rows * to_load.info.columns);
+    let mut floats = zeroed(to_load.shape().columns as u64, "loading")?;
+    if to_load.usage.role == TensorRole::ConvKernel {
         widen_floats(tensor.kind, &transpose(bytes, tensor.rows, tensor.kind.row_bytes(1))?, &mut floats[..len]);
     } else {
         widen_floats(tensor.kind, bytes, &mut floats[..len]);

@@ -104,6 +104,15 @@ impl Slot {
     pub fn pending(&self) -> usize {
         self.choice.inputs.len() - self.cached
     }
+
+    /// How many of those go into the next step: up to `most`, but none past its next snapshot. A grid whose patches see
+    /// each other is taken whole.
+    pub fn chunk(&self, most: usize, plan: &Plan) -> usize {
+        let Self { choice, cached, .. } = self;
+        let to_snapshots = choice.snapshots.iter().filter(|&length| length > cached).map(|length| length - cached);
+        let count = to_snapshots.fold(self.pending().min(most), usize::min);
+        count + choice.inputs[cached + count..].iter().take_while(|input| plan.joins(input)).count()
+    }
 }
 
 pub struct Slots {
@@ -162,7 +171,7 @@ impl Slots {
             }
             let choice = &*choice;
             let found = self.prefix_cache.find(choice.reusable(), self.running.iter().map(Slot::cached_prefix));
-            let found = found.unless_evicted(&context.kv_cache);
+            let found = found.before_grid(&choice.inputs, &context.plan).unless_evicted(&context.kv_cache);
             if let Some((other, common)) = self.slot_to_wait_for(choice, found.reusable) {
                 if !can_rewind && !other.choice.snapshots.contains(&common) {
                     other.choice.snapshots.push(common);

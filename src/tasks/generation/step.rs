@@ -122,7 +122,7 @@ impl Step {
             if !context.plan.can_rewind() && !slot.draft.tokens.is_empty() {
                 copy_sequence(&mut context.kv_cache, slot.sequence, slot.backup());
             }
-            self.add(index, slot, usize::MAX, keeps_states);
+            self.add(index, slot, slot.chunk(usize::MAX, &context.plan), keeps_states);
         }
 
         // The shortest prompt goes first, so that a long one does not hold up the others.
@@ -132,17 +132,15 @@ impl Step {
             && let Some(shortest) = (0..prompts.len()).min_by_key(|&at| prompts[at].1.pending())
         {
             let (index, slot) = prompts.remove(shortest);
-            self.add(index, slot, full - self.batch.len(), keeps_states);
+            self.add(index, slot, slot.chunk(full - self.batch.len(), &context.plan), keeps_states);
         }
         self.sampled.0.clear();
         self.sampled.0.resize_with(self.batch.len(), Default::default);
     }
 
-    /// Adds up to `most` of a slot's pending inputs, but none past its next snapshot, and then the draft.
-    fn add(&mut self, index: usize, slot: &Slot, most: usize, keeps_states: bool) {
+    /// Adds so many of a slot's pending inputs, and then the draft.
+    fn add(&mut self, index: usize, slot: &Slot, pending: usize, keeps_states: bool) {
         let Slot { choice, cached, draft, .. } = slot;
-        let to_snapshots = choice.snapshots.iter().filter(|&length| length > cached).map(|length| length - cached);
-        let pending = to_snapshots.fold(slot.pending().min(most), usize::min);
         let (first_entry, drafted) = (self.batch.len(), draft.tokens.len());
         self.scheduled.push(ScheduledSlot {
             slot: index,

@@ -1,4 +1,4 @@
-//! A message's content as a template gets it: null, a string, or a list of parts that each have a `text`.
+//! A message's content as a template gets it: null, a string, or a list of parts that each have a `text` or are a picture.
 
 use serde_json::{Value as Json, json};
 
@@ -8,6 +8,18 @@ pub fn texts(content: &mut Json) -> impl Iterator<Item = &mut String> {
         Json::String(text) => Some(text),
         _ => None,
     })
+}
+
+pub fn is_picture(part: &Json) -> bool {
+    part["type"] == "image"
+}
+
+/// Makes a list of parts into one string, with `placeholder` for each picture.
+pub fn write_pictures(content: &mut Json, placeholder: &str) {
+    if let Json::Array(parts) = content {
+        let text_of = |part| if is_picture(part) { Some(placeholder) } else { Json::as_str(&part["text"]) };
+        *content = String::from_iter(parts.iter().filter_map(text_of)).into();
+    }
 }
 
 pub fn is_empty(content: &Json) -> bool {
@@ -25,6 +37,9 @@ pub fn into_parts(content: Json) -> Vec<Json> {
 pub fn join(mut first: Json, gap: &str, mut second: Json) -> Json {
     if is_empty(&first) || is_empty(&second) {
         return if is_empty(&second) && !first.is_null() { first } else { second };
+    }
+    if [&first, &second].into_iter().filter_map(Json::as_array).flatten().any(is_picture) {
+        return [into_parts(first), into_parts(gap.into()), into_parts(second)].concat().into();
     }
     // A string is merged into the part beside it, since some templates take only one.
     if let Some(text) = first.as_str() {

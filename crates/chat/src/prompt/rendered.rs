@@ -1,22 +1,54 @@
 //! The text that a template made of a request, and its tokens.
 
 use crate::markers::REASONING_MARKERS;
+use crate::request::{PICTURE_TOKEN, Pictures};
+use std::ops::Range;
 use weft_tokenizer::{ParseSpecial, Tokenizer};
 
 pub struct RenderedPrompt {
     pub text: String,
     /// Ascending offsets of characters from the request that no control token or marker may cover.
     pub quoted: Vec<usize>,
+    /// The placeholder of each picture in the text, and the entries that the picture takes.
+    pub pictures: Vec<(Range<usize>, usize)>,
 }
 
 impl RenderedPrompt {
     /// The prompt's tokens. They start with one BOS at most, even if both the tokenizer and the template add it.
     pub fn tokens(&self, tokenizer: &Tokenizer) -> Vec<u32> {
         let mut tokens = Vec::from_iter(tokenizer.bos().filter(|_| tokenizer.adds_bos_to_chats()));
-        tokenizer.encode_into(&self.text, ParseSpecial::OutsideQuotes(&self.quoted), &mut tokens);
+        let (mut start, end) = (0, self.text.len());
+        for (place, length) in self.pictures.iter().cloned().chain([(end..end, 0)]) {
+            let [first, last] = [start, place.start].map(|end| self.quoted.partition_point(|&offset| offset < end));
+            let quoted = Vec::from_iter(self.quoted[first..last].iter().map(|offset| offset - start));
+            tokenizer.encode_into(&self.text[start..place.start], ParseSpecial::OutsideQuotes(&quoted), &mut tokens);
+            tokens.extend(std::iter::repeat_n(PICTURE_TOKEN, length));
+            start = place.end;
+        }
         let leading_bos = tokens.iter().take_while(|&&token| Some(token) == tokenizer.bos()).count();
         tokens.drain(..leading_bos.saturating_sub(1));
         tokens
+    }
+
+    /// Finds the placeholders that the template wrote, and gives them their margins. `None` unless each picture has one.
+    pub fn with_pictures(self, Pictures { placeholder, margin, lengths }: &Pictures) -> Option<Self> {
+        let is_quoted = |at: usize| self.quoted.get(self.quoted.partition_point(|&offset| offset < at)) == Some(&at);
+        let starts =
+            Vec::from_iter(self.text.match_indices(placeholder).map(|(at, _)| at).filter(|&at| !is_quoted(at)));
+        (starts.len() == lengths.len()).then_some(())?;
+        let moved = |offset: usize| offset + 2 * margin.len() * starts.partition_point(|&start| start < offset);
+        let (mut text, mut pictures, mut done) = (String::new(), Vec::new(), 0);
+        for (&start, &length) in starts.iter().zip(lengths) {
+            text.extend([&self.text[done..start], margin]);
+            pictures.push((text.len()..text.len() + placeholder.len(), length));
+            text.extend([&placeholder[..], margin]);
+            done = start + placeholder.len();
+        }
+        Some(Self {
+            text: text + &self.text[done..],
+            quoted: self.quoted.iter().copied().map(moved).collect(),
+            pictures,
+        })
     }
 
     /// The control tokens and markers that the template wrote.

@@ -8,7 +8,7 @@ use super::stand_ins::{Hiding, StandIns};
 use super::variables::{template_variables, wants_parts};
 use super::{content, definitions, rearranging};
 use crate::jinja;
-use crate::request::{ChatRequest, Ending};
+use crate::request::{ChatRequest, Ending, Pictures};
 use crate::tool_formats::TemplateTools;
 use serde_json::Value as Json;
 use std::rc::Rc;
@@ -68,15 +68,32 @@ impl<'a> Renderer<'a> {
         if wants_parts(self.request, self.template) {
             repairs = repairs.with(Repair::KeepParts, self.tools);
         }
-        let mut prompt = self.with_any_repairs(repairs).map_err(|problem| match problem {
+        let mut prompt = match self.request.pictures() {
+            Some(pictures) => self.with_pictures(repairs, pictures)?,
+            None => self.with_definitions(repairs)?,
+        };
+        if self.request.forbids_reasoning() {
+            prompt.close_reasoning();
+        }
+        Ok(prompt)
+    }
+
+    /// The template places the pictures if it can. Otherwise they stand in the text, as llama.cpp always has them.
+    fn with_pictures(&self, repairs: Repairs, pictures: &Pictures) -> Result<RenderedPrompt> {
+        if let Some(prompt) = self.with_definitions(repairs).ok().and_then(|prompt| prompt.with_pictures(pictures)) {
+            return Ok(prompt);
+        }
+        let lost = || error!(Unsupported, "the chat template does not write each picture once").at("messages");
+        self.with_definitions(repairs.with(Repair::WritePictures, self.tools))?.with_pictures(pictures).ok_or_else(lost)
+    }
+
+    fn with_definitions(&self, repairs: Repairs) -> Result<RenderedPrompt> {
+        let prompt = self.with_any_repairs(repairs).map_err(|problem| match problem {
             RenderProblem::Failed(error) => error,
             RenderProblem::Lost(field) => field.refusal(),
         })?;
         if definitions::are_lost(self.request.tools.as_deref().unwrap_or_default(), &prompt.text) {
-            prompt = self.with_any_repairs(repairs.with(Repair::InlineDefinitions, self.tools)).unwrap_or(prompt);
-        }
-        if self.request.forbids_reasoning() {
-            prompt.close_reasoning();
+            return Ok(self.with_any_repairs(repairs.with(Repair::InlineDefinitions, self.tools)).unwrap_or(prompt));
         }
         Ok(prompt)
     }
@@ -182,6 +199,10 @@ impl<'a> Renderer<'a> {
         cut: char,
         settings: jinja::RenderSettings,
     ) -> Result<String> {
+        if let Some(pictures) = self.request.pictures().filter(|_| repairs.has(Repair::WritePictures)) {
+            let messages = variables["messages"].as_array_mut().into_iter().flatten();
+            messages.for_each(|message| content::write_pictures(&mut message["content"], &pictures.placeholder));
+        }
         let continues = self.request.ending == Ending::Continue;
         if let Some(last) = variables["messages"].as_array_mut().and_then(|all| all.last_mut()).filter(|_| continues) {
             content::texts(&mut last["content"]).last().into_iter().for_each(|text| text.extend([cut, ' ']));

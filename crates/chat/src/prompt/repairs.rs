@@ -10,6 +10,8 @@ pub enum Repair {
     KeepNull,
     /// A content in parts stays a list, and is not joined.
     KeepParts,
+    /// A picture's placeholder is written into the content, for a template that has no place for it.
+    WritePictures,
     /// A call's arguments stay a string of JSON, as OpenAI sends them.
     KeepArguments,
     /// Arguments that were cut short are closed, so that they can become an object.

@@ -1,7 +1,7 @@
 //! From a request in OpenAI's shape to the variables that a template expects.
 
-use super::arguments;
 use super::repairs::{Repair, Repairs};
+use super::{arguments, content};
 use crate::jinja;
 use crate::request::{ChatRequest, Ending};
 use serde_json::{Value as Json, json};
@@ -51,7 +51,7 @@ pub fn template_variables(request: &ChatRequest, template: &str, repairs: Repair
     let names = TemplateNames::of(template);
     let messages = request.messages.iter().enumerate().map(|(index, message)| {
         let path = format!("messages[{index}]");
-        normalize(message, &path, &names, repairs).map_err(|error| error.at(&path))
+        normalize(message, &path, &names, repairs, request.pictures.is_some()).map_err(|error| error.at(&path))
     });
     let mut variables = request.variables.clone().unwrap_or_default();
     for name in ["messages", "add_generation_prompt"] {
@@ -81,7 +81,7 @@ pub fn template_variables(request: &ChatRequest, template: &str, repairs: Repair
 }
 
 /// Turns a message as OpenAI's clients send it into one as the template expects it.
-fn normalize(message: &Json, path: &str, names: &TemplateNames, repairs: Repairs) -> Result<Json> {
+fn normalize(message: &Json, path: &str, names: &TemplateNames, repairs: Repairs, sees: bool) -> Result<Json> {
     ensure!(message["role"].is_string(), InvalidArgument, "{path} has no role");
     let mut message = message.clone();
     // Clients send null for what a message lacks, while templates test for the key.
@@ -93,7 +93,8 @@ fn normalize(message: &Json, path: &str, names: &TemplateNames, repairs: Repairs
     if message["role"] == "developer" && !names.has_developer {
         message["role"] = "system".into();
     }
-    message["content"] = match parts(&message, path)? {
+    message["content"] = match parts(&message, path, sees)? {
+        Some(parts) if parts.iter().any(content::is_picture) => parts.into(),
         Some(parts) if repairs.has(Repair::KeepParts) && message["content"].is_array() => parts.into(),
         Some(parts) => Vec::from_iter(parts.iter().filter_map(|part| part["text"].as_str())).join("\n").into(),
         None if repairs.has(Repair::KeepNull) => Json::Null,
@@ -127,14 +128,14 @@ fn normalize(message: &Json, path: &str, names: &TemplateNames, repairs: Repairs
 }
 
 /// The content as parts of text, with an assistant's `refusal`, which OpenAI gives in place of a content.
-fn parts(message: &Json, path: &str) -> Result<Option<Vec<Json>>> {
+fn parts(message: &Json, path: &str, sees: bool) -> Result<Option<Vec<Json>>> {
     let mut parts = match &message["content"] {
         Json::Null => None,
         Json::String(text) => Some(vec![text_part(text)]),
         Json::Array(parts) => {
             let checked = parts.iter().enumerate().map(|(index, part)| {
                 let path = format!("{path}.content[{index}]");
-                checked_part(part, &path).map_err(|error| error.at(&path))
+                checked_part(part, &path, sees).map_err(|error| error.at(&path))
             });
             Some(checked.collect::<Result<_>>()?)
         }
@@ -151,15 +152,17 @@ fn text_part(text: &str) -> Json {
     json!({ "type": "text", "text": text })
 }
 
-fn checked_part(part: &Json, path: &str) -> Result<Json> {
+fn checked_part(part: &Json, path: &str, sees: bool) -> Result<Json> {
     let kind = part["type"].as_str().unwrap_or_default();
     match (kind, part[kind].as_str()) {
         ("text", Some(_)) => Ok(part.clone()),
+        ("image", _) if sees => Ok(part.clone()),
         ("refusal", Some(refusal)) => Ok(text_part(refusal)),
         ("text" | "refusal" | "", _) => bail!(InvalidArgument, "{path} lacks its type or its text"),
         _ => bail!(
             Unsupported,
-            "{path} is of the type \"{kind}\", and the model reads only text; send that in its place"
+            "{path} is of the type \"{kind}\", and the model reads only text{}; send that in its place",
+            if sees { " and pictures" } else { "" }
         ),
     }
 }

@@ -7,5 +7,5 @@ mod traits;
 
 pub use either::EitherBackend;
 pub use kv_format::{ByteScale, Cache, KvFormat, KvType};
-pub use pass::{Pass, PassEntry, Transition};
+pub use pass::{Pass, PassEntry, PassProgress, PassSize, Transition};
 pub use traits::{Allocations, Backend, InputSquares, Limits, PASS, ROW_RUN, Session, WeightShape, WeightUse};

@@ -1,9 +1,11 @@
 //! What a back end is told of a batch.
 
 use super::Cache;
+use crate::error::{Result, error};
 use crate::input::Input;
 use crate::plan::Lookup;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// One forward pass: consecutive entries of a batch that go through the plan together. llama.cpp calls it a ubatch.
 #[derive(Clone, Copy)]
@@ -16,6 +18,22 @@ pub struct Pass<'a> {
     /// The same for [`Cache::Swa`], if there is one. Only those in the entries' windows, and [`Pass::SWA_MARGIN`] before, are
     /// valid.
     pub swa_sequences: &'a [Vec<u32>],
+    /// A pass that takes seconds has this. It is then run in short parts, between which its future is pending.
+    pub progress: Option<&'a PassProgress>,
+}
+
+/// The share of a pass that is done, from 0 to 1.
+#[derive(Default)]
+pub struct PassProgress(AtomicU32);
+
+impl PassProgress {
+    pub fn get(&self) -> f32 {
+        f32::from_bits(self.0.load(Relaxed))
+    }
+
+    pub fn set(&self, share: f32) {
+        self.0.store(share.to_bits(), Relaxed);
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,9 +53,9 @@ pub struct PassEntry {
     pub sequence: usize,
     /// The cell that takes the entry's own keys and values.
     pub index: usize,
-    /// The end of the cells that it may see: just after its own or, in a bidirectional model, after the last.
+    /// The end of the cells that it may see: just after its own, or after the last of those that see each other.
     pub visible: usize,
-    /// The cells among those that lie within the plan's sliding window.
+    /// The cells that it sees in a layer with the plan's sliding window.
     pub window: Range<usize>,
     pub state: Transition,
 }
@@ -72,13 +90,33 @@ impl PassEntry {
     }
 }
 
+/// How many entries a context puts into a pass.
+#[derive(Clone, Copy)]
+pub struct PassSize {
+    pub usual: usize,
+    /// Patches that see each other cannot be parted, so a pass of one such grid may have up to so many.
+    pub most: usize,
+}
+
+impl PassSize {
+    /// The length of the next pass, out of `count` entries. `is_joined` says whether an entry must be in the same pass
+    /// as the one before it.
+    pub fn cut(self, count: usize, is_joined: &dyn Fn(usize) -> bool) -> Result<usize> {
+        let may_end = |&end: &usize| end == count || !is_joined(end);
+        let end = (1..=self.usual.min(count)).rev().chain(self.usual..=self.most.min(count)).find(may_end);
+        end.ok_or_else(|| {
+            error!(Unsupported, "the sequence has a picture that this model cannot take; load it with `images`")
+        })
+    }
+}
+
 impl<'a> Pass<'a> {
     /// A back end may load so many cells before a window, if it gives them no weight.
     pub const SWA_MARGIN: usize = 64;
 
     /// A pass of a session that has one cache.
     pub fn new(entries: &'a [PassEntry], outputs: &'a [u32], sequences: &'a [Vec<u32>]) -> Self {
-        Self { entries, outputs, sequences, swa_sequences: &[] }
+        Self { entries, outputs, sequences, swa_sequences: &[], progress: None }
     }
 
     /// The pass as the layers of one cache see it.

@@ -6,6 +6,8 @@ mod lifetimes;
 mod op;
 mod operand;
 
+use crate::{Input, Patch};
+
 pub use epilogue::Epilogue;
 pub use experts::{ExpertProduct, Experts, Gating, Route};
 pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Product, Scores, SelectiveScan};
@@ -20,6 +22,26 @@ pub enum Pairing {
     Halves,
 }
 
+/// What RoPE rotates a pair of dimensions by, besides the entry's rotary position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    /// Nothing more.
+    Time,
+    /// The row of a patch, or its column.
+    Row,
+    Column,
+}
+
+/// The layers in which all patches of a grid see each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GridAttention {
+    /// None: they are causal, as text is.
+    #[default]
+    Causal,
+    WindowedLayers,
+    AllLayers,
+}
+
 /// The settings of one rotary position embedding.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
@@ -27,6 +49,8 @@ pub struct Rope {
     pub pairing: Pairing,
     /// Radians per position, for each pair. Dimensions beyond the pairs stay as they are.
     pub frequencies: Vec<f64>,
+    /// For each pair, in M-RoPE and in the 2-D RoPE of an image encoder. Plain RoPE has none.
+    pub axes: Vec<Axis>,
     /// LongRoPE's second set, for entries of long sequences.
     pub long_frequencies: Option<Vec<f64>>,
     /// Multiplies the rotated dimensions. A shift leaves it out, since the stored keys already have it.
@@ -43,6 +67,16 @@ impl Rope {
 
     pub fn frequencies_for(&self, long: bool) -> &[f64] {
         self.long_frequencies.as_ref().filter(|_| long).unwrap_or(&self.frequencies)
+    }
+
+    /// The positions by which a patch rotates a pair further.
+    #[inline]
+    pub fn offset(&self, pair: usize, patch: Option<Patch>) -> f64 {
+        match (patch, self.axes.get(pair)) {
+            (Some(patch), Some(Axis::Row)) => patch.row.into(),
+            (Some(patch), Some(Axis::Column)) => patch.column.into(),
+            _ => 0.0,
+        }
     }
 
     #[inline]
@@ -102,6 +136,7 @@ pub struct Plan {
     pub window: Option<u32>,
     /// Whether each entry sees its whole sequence. That must then come in one pass, and is forgotten after it.
     pub bidirectional: bool,
+    pub grid_attention: GridAttention,
     /// How many positions a learned table has rows for.
     pub positions: Option<u32>,
     /// Whether keys are changed after their rotation, so that they cannot be rotated further.
@@ -110,6 +145,8 @@ pub struct Plan {
     pub last_token_type: u32,
     /// The outputs' hidden states when the operations are done.
     pub hidden: Value,
+    /// Further values that can be read after a pass.
+    pub kept: Vec<Value>,
     /// An encoder has no output head.
     pub projection: Option<Projection>,
     pub vocab_size: usize,
@@ -123,6 +160,22 @@ impl Plan {
         self.widths.first().copied().unwrap_or(0)
     }
 
+    /// The numbers in the vector of a patch. Qwen3-VL's have further parts, which are added to its first layers' results.
+    pub fn patch_size(&self) -> usize {
+        let end = |op: &Op| if let Op::ReadVectors { first, out } = *op { first + self.widths[out.0] } else { 0 };
+        self.ops.iter().map(end).fold(self.embedding_size(), usize::max)
+    }
+
+    /// Whether an input is a patch that the one before it sees, so that the two must be evaluated together.
+    pub fn joins(&self, input: &Input) -> bool {
+        self.grid_attention != GridAttention::Causal && input.continues_grid()
+    }
+
+    /// Whether RoPE goes by the rows and columns of patches.
+    pub fn has_mrope(&self) -> bool {
+        self.ropes.iter().any(|rope| !rope.axes.is_empty())
+    }
+
     /// The output head, if its logits stand for labels.
     pub fn classifier(&self) -> Option<Projection> {
         self.projection.filter(|projection| projection.classifies)
@@ -134,7 +187,10 @@ impl Plan {
 
     /// The values that can be read after a pass. All others may share buffers.
     pub fn results(&self) -> impl Iterator<Item = Value> {
-        [self.hidden].into_iter().chain(self.projection.map(|projection| projection.input))
+        [self.hidden]
+            .into_iter()
+            .chain(self.kept.iter().copied())
+            .chain(self.projection.map(|projection| projection.input))
     }
 
     /// The F16 numbers that one token leaves in the KV cache.
@@ -152,6 +208,12 @@ impl Plan {
             _ => 0.0,
         };
         self.ops.iter().take_while(|op| !matches!(op, Op::KeepOutputs { .. })).map(of).sum()
+    }
+
+    /// The multiply-adds that attention takes for each key that an entry sees.
+    pub fn key_work(&self) -> f64 {
+        let of = |op: &Op| if let Op::Attention { out, .. } = *op { 2.0 * self.widths[out.0] as f64 } else { 0.0 };
+        self.ops.iter().map(of).sum()
     }
 
     /// A recurrent state sums up a whole sequence, so no part can be taken out of it.

@@ -12,9 +12,14 @@ pub enum Op {
         by: Lookup,
         out: Value,
     },
-    /// Overwrites the row of each entry whose input is a vector with that vector.
+    /// Overwrites the row of each entry whose input is a vector with the start of that vector.
     InsertVectors {
         target: Value,
+    },
+    /// Copies the columns of each entry's vector from `first` on. An entry whose input has no such columns gets zeros.
+    ReadVectors {
+        first: usize,
+        out: Value,
     },
     Norm {
         input: Value,
@@ -55,7 +60,7 @@ pub enum Op {
         parts: [Value; 2],
         out: Value,
     },
-    /// Rotates each head by its entry's rotary position. `rope` is an index into the plan's list.
+    /// Rotates each head by its entry's rotary position and patch. `rope` is an index into the plan's list.
     Rope {
         target: Value,
         rope: usize,
@@ -99,6 +104,12 @@ pub enum Op {
     Scale {
         target: Value,
         factor: f32,
+    },
+    Clamp {
+        input: Value,
+        /// The least and the greatest result. Both are finite.
+        range: [f32; 2],
+        out: Value,
     },
     /// Drops the entries that are not outputs, and their rows of `targets`. No later operation sees them, so none of
     /// those may store keys or have recurrent state.
@@ -253,7 +264,7 @@ impl Op {
     /// The values that the operation reads, of which a `target` is the first, and its `out` if it has one.
     pub fn operands_mut(&mut self) -> (Vec<&mut Value>, Option<&mut Value>) {
         match self {
-            Self::Embed { out, .. } => (Vec::new(), Some(out)),
+            Self::Embed { out, .. } | Self::ReadVectors { out, .. } => (Vec::new(), Some(out)),
             Self::InsertVectors { target } | Self::Rope { target, .. } | Self::Scale { target, .. } => {
                 (vec![target], None)
             }
@@ -261,6 +272,7 @@ impl Op {
             | Self::MatMul { input, out, .. }
             | Self::Slice { input, out, .. }
             | Self::Shuffle { input, out, .. }
+            | Self::Clamp { input, out, .. }
             | Self::Route(Route { logits: input, out, .. })
             | Self::Convolve { input, out, .. }
             | Self::Attention { queries: input, out, .. } => (vec![input], Some(out)),

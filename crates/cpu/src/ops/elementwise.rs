@@ -41,3 +41,14 @@ pub fn scale(target: &mut [v128], factor: f32) {
     let factor = f32x4_splat(factor);
     target.iter_mut().for_each(|x| *x = f32x4_mul(*x, factor));
 }
+
+/// A NaN stays one.
+pub fn clamp(input: &[v128], [least, most]: [f32; 2], out: &mut [v128]) {
+    let (least, most) = (f32x4_splat(least), f32x4_splat(most));
+    out.iter_mut().zip(input).for_each(|(out, &x)| *out = f32x4_pmin(f32x4_pmax(x, least), most));
+}
+
+/// `sum += weight * addend`, for as many numbers as both have.
+pub fn add_scaled(sum: &mut [f32], addend: &[f32], weight: f32) {
+    sum.iter_mut().zip(addend).for_each(|(sum, x)| *sum += weight * x);
+}

@@ -1,6 +1,7 @@
 //! Rotary position embedding (RoPE).
 
 use crate::simd::*;
+use weft_core::Patch;
 use weft_core::plan::{Pairing, Rope};
 
 /// The factors that rotate a head to one position: `[rotated dimensions / 4][cos, sin]`. Each dimension becomes
@@ -12,10 +13,16 @@ pub fn rotation_len(rope: &Rope) -> usize {
 }
 
 /// Computes the rotation by so many positions. The angles need double precision, since positions can be large.
-pub fn fill_rotation(rope: &Rope, long_rope: bool, positions: f64, magnitude: f64, rotation: &mut Rotation) {
+pub fn fill_rotation(
+    rope: &Rope,
+    long_rope: bool,
+    (positions, patch): (f64, Option<Patch>),
+    magnitude: f64,
+    rotation: &mut Rotation,
+) {
     let factors: &mut [[[f32; 4]; 2]] = bytemuck::cast_slice_mut(rotation);
     for (pair, frequency) in rope.frequencies_for(long_rope).iter().enumerate() {
-        let (sin, cos) = (positions * frequency).sin_cos();
+        let (sin, cos) = ((positions + rope.offset(pair, patch)) * frequency).sin_cos();
         let (first, second) = rope.dimensions_of(pair);
         for (dimension, sin) in [(first, -sin), (second, sin)] {
             factors[dimension / 4][0][dimension % 4] = (magnitude * cos) as f32;

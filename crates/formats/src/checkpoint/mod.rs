@@ -34,15 +34,27 @@ const TEMPLATE_FILES: [(&str, &str); 2] = [
     ("additional_chat_templates/tool_use.jinja", "tokenizer.chat_template.tool_use"),
 ];
 
+/// The settings of an image encoder that stand outside of its `vision_config`.
+const PROJECTOR_SETTINGS: [&str; 7] = [
+    "model_type",
+    "scale_factor",
+    "mm_tokens_per_image",
+    "downsample_factor",
+    "projector_bias",
+    "projector_hidden_act",
+    "projector_use_layernorm",
+];
+
 /// Converts a checkpoint, given its small files and the headers of its weight files, of which the last are those of its
 /// Dense modules. `name` becomes `general.name`.
 pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindConverter) -> Result<Manifest> {
     let whole = Config::parse("config.json", files.require("config.json")?)?;
     let (architecture, family) = find(&whole.require::<String>("model_type")?)?;
     let defaults = Config::parse("config.json", family.defaults.as_bytes())?;
-    // A multimodal model keeps its language model's settings in `text_config`. Of the outer ones, only this applies to
+    // A multimodal model keeps its language model's settings in `text_config`. Of the outer ones, only these concern
     // it.
-    let tower = whole.section("text_config")?.map(|text| whole.only(&["tie_word_embeddings"]).or(&text));
+    let tower =
+        whole.section("text_config")?.map(|text| whole.only(&["tie_word_embeddings", "vision_config"]).or(&text));
     let config = tower.clone().unwrap_or_else(|| whole.clone()).or(&defaults);
 
     let mut metadata = Metadata::default();
@@ -71,6 +83,9 @@ pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindCon
         generation::convert(generation, own_file.is_some(), &mut metadata);
     }
     metadata.set(tokenizer_keys::END_TOKENS, end_tokens([&whole, &config, generation])?);
+    if let Some(file) = files.config("chat_template.json")? {
+        metadata.set(TEMPLATE_FILES[0].1, file.require::<String>("chat_template")?);
+    }
     for (path, key) in TEMPLATE_FILES {
         if let Some(template) = files.get(path).filter(|text| !text.trim_ascii().is_empty()) {
             metadata.set(key, String::from_utf8_lossy(template).into_owned());
@@ -89,6 +104,25 @@ pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindCon
     [&whole, &config].into_iter().try_for_each(Config::refuse_unread_settings)?;
     metadata.set(UNTIED, !tied);
     metadata.set(FROM_CHECKPOINT, true);
+    Ok(Manifest { metadata, tensors })
+}
+
+/// Converts the image encoder of a checkpoint, as if it were a projector file.
+pub fn encoder_manifest(files: &Files, shards: Vec<Shard>, find: FindConverter) -> Result<Manifest> {
+    let whole = Config::parse("config.json", files.require("config.json")?)?;
+    let (projector, family) = find(&whole.require::<String>("model_type")?)?;
+    let own = whole.section("vision_config")?.unwrap_or_default();
+    let defaults = Config::parse("config.json", family.defaults.as_bytes())?;
+    let config = whole.only(&PROJECTOR_SETTINGS).or(&own).or(&defaults);
+
+    let mut metadata = Metadata::default();
+    metadata.set("clip.projector_type", projector);
+    metadata.set(FROM_CHECKPOINT, true);
+    let mut keys = ArchitectureKeys::new("clip.vision", &mut metadata, true);
+    let mut tensors = rename(shards, (family.convert)(&config, &mut keys)?)?;
+    keys.select(&mut tensors)?;
+    generation::ignore(&own);
+    own.refuse_unread_settings()?;
     Ok(Manifest { metadata, tensors })
 }
 

@@ -44,6 +44,30 @@ pub fn convert_windowed(rope: Option<Config>, usual: f32, keys: &mut Architectur
     rope.refuse_unread()
 }
 
+/// Converts the sections of Qwen's M-RoPE, which `transformers` interleaves whatever the flag for that says.
+pub fn convert_sections(rope: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
+    rope.ignore("mrope_interleaved");
+    if let Some(sections) = rope.get::<Vec<i32>>("mrope_section")? {
+        keys.set("rope.dimension_sections", sections);
+    }
+    Ok(())
+}
+
+/// Converts the 2-D RoPE of an image encoder, which has only a base.
+pub fn convert_axial(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
+    let rope = parameters(config)?;
+    let scaling = scaling(&rope)?;
+    ensure!(
+        matches!(&*scaling, "default" | "axial"),
+        Unsupported,
+        "RoPE of type \"{scaling}\" is not supported on pictures"
+    );
+    if let Some(base) = rope.get::<f32>("rope_theta")? {
+        keys.set("rope.freq_base", base);
+    }
+    Ok(())
+}
+
 pub fn scaling(rope: &Config) -> Result<String> {
     let name: String = rope.get("rope_type")?.or(rope.get("type")?).unwrap_or_else(|| "default".into());
     // Early checkpoints of Phi-3 have these names for LongRoPE.

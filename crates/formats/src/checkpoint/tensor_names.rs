@@ -2,8 +2,8 @@
 
 use crate::{TensorInfo, TensorLayout};
 
-/// A module's path in `transformers`, within its layer if it is in one, and its name in GGUF. `*` stands for an expert's
-/// number. A parameter that is no module's `weight` or `bias` is listed by its whole path and its whole name.
+/// A module's path in `transformers`, within its layer if it is in one, and its name in GGUF. `*` stands for the number
+/// of an expert, or of a module in a list. A parameter that is no module's `weight` or `bias` is listed by its whole path and its whole name.
 pub type ModuleNames = &'static [(&'static str, &'static str)];
 
 pub struct TensorNames {
@@ -50,16 +50,22 @@ impl TensorNames {
             return Some((layer + name + TensorInfo::SCALES, TensorLayout::Scales));
         }
 
-        let (module, parameter) = path.rsplit_once('.')?;
-        let numbered = module.split_once(".experts.").and_then(|(before, rest)| Some((before, rest.split_once('.')?)));
-        let (module, expert) = match numbered {
-            Some((before, (expert, after))) => (find(&format!("{before}.experts.*.{after}"))?, format!(".{expert}")),
-            None => (find(module)?, String::new()),
+        // Gemma 4 wraps a matrix in a module that clamps it.
+        let (module, parameter) =
+            path.strip_suffix(".linear.weight").map(|module| (module, "weight")).or(path.rsplit_once('.'))?;
+        let (module, number) = match module.split('.').find(|part| part.parse::<u32>().is_ok()) {
+            Some(number) if find(module).is_none() => {
+                (find(&module.replacen(&format!(".{number}."), ".*.", 1))?, format!(".{number}"))
+            }
+            _ => (find(module)?, String::new()),
         };
         // "gamma" and "beta" are TensorFlow's names, which old BERT checkpoints still have.
         match parameter {
-            "weight" | "gamma" => Some((format!("{layer}{module}{expert}.weight"), (self.layout)(module))),
-            "bias" | "beta" => Some((format!("{layer}{module}{expert}.bias"), TensorLayout::Plain)),
+            "weight" | "gamma" => Some((format!("{layer}{module}{number}.weight"), (self.layout)(module))),
+            "bias" | "beta" => Some((format!("{layer}{module}{number}.bias"), TensorLayout::Plain)),
+            "input_min" | "input_max" | "output_min" | "output_max" => {
+                Some((format!("{layer}{module}.{parameter}"), TensorLayout::Plain))
+            }
             _ => None,
         }
     }

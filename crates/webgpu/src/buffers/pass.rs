@@ -3,6 +3,7 @@
 use crate::device::{Buffer, Device};
 use crate::fusion::RowSet;
 use bytemuck::{Pod, Zeroable};
+use weft_core::Patch;
 use weft_core::backend::{Cache, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::plan::{Plan, Rope};
@@ -23,7 +24,7 @@ pub const MAX_PARTS: usize = 256;
 #[repr(C)]
 struct GpuEntry {
     lookups: [u32; 4],
-    vector: u32,
+    vector: [u32; 2],
     row: u32,
     cells: [u32; 2],
     lists: [u32; 2],
@@ -73,7 +74,7 @@ pub struct PassBuffers {
     pub row_sets: [RowBuffers; 3],
     /// The cells of the pass's sequences, one list after the other. A shift has its moves here.
     pub lists: Buffer,
-    /// The input vectors of the pass, `[vector][width]`.
+    /// The input vectors of the pass, one after the other.
     pub vectors: Buffer,
     /// For each RoPE of the plan, a table of the rotations of this pass: `[entry][pairs / 4][cos, sin]`.
     pub rotations: Buffer,
@@ -81,7 +82,9 @@ pub struct PassBuffers {
     pub rope_tables: Vec<usize>,
     /// Where each sequence's list starts in `lists`, if the sequence is in the pass.
     list_starts: Vec<Option<u32>>,
-    // These two are kept between passes, so that writing one allocates nothing.
+    // These are kept between passes, so that writing one allocates nothing.
+    /// Where each entry's vector starts and ends in `vectors`, in units of four numbers.
+    vector_places: Vec<[u32; 2]>,
     entries: Vec<GpuEntry>,
     table: Vec<Rotation>,
 }
@@ -90,9 +93,16 @@ pub struct PassBuffers {
 type Rotation = [[f32; 4]; 2];
 
 /// The rotation by so many positions: `[pairs / 4]`.
-fn rotation(rope: &Rope, long_rope: bool, positions: f64, magnitude: f64) -> impl Iterator<Item = Rotation> {
-    rope.frequencies_for(long_rope).as_chunks::<4>().0.iter().map(move |frequencies| {
-        let pairs = frequencies.map(|frequency| (positions * frequency).sin_cos());
+fn rotation(
+    rope: &Rope,
+    long_rope: bool,
+    (positions, patch): (f64, Option<Patch>),
+    magnitude: f64,
+) -> impl Iterator<Item = Rotation> {
+    let frequencies = rope.frequencies_for(long_rope);
+    (0..frequencies.len()).step_by(4).map(move |first| {
+        let angle = |pair: usize| (positions + rope.offset(pair, patch)) * frequencies[pair];
+        let pairs = [0, 1, 2, 3].map(|lane| angle(first + lane).sin_cos());
         [pairs.map(|(_, cos)| (magnitude * cos) as f32), pairs.map(|(sin, _)| (magnitude * sin) as f32)]
     })
 }
@@ -109,7 +119,7 @@ impl PassBuffers {
             rope_tables.push(end);
             end += rows * rope.frequencies.len() / 4;
         }
-        let (list_starts, entries, table) = Default::default();
+        let (list_starts, vector_places, entries, table) = Default::default();
         Ok(Self {
             row_sets: [row_set()?, row_set()?, row_set()?],
             lists: buffer(cells.max(2 * MAX_MOVES), 4)?,
@@ -117,6 +127,7 @@ impl PassBuffers {
             rotations: buffer(end, size_of::<Rotation>())?,
             rope_tables,
             list_starts,
+            vector_places,
             entries,
             table,
         })
@@ -151,15 +162,18 @@ impl PassBuffers {
                 self.lists.write(4 * (start + cells.len() as u64), swa_cells);
             }
         }
-        for (index, vector) in (0..).zip(pass.entries.iter().filter_map(|entry| entry.input.vector())) {
-            self.vectors.write(index * size_of_val(vector) as u64, vector);
+        self.vector_places.clear();
+        for entry in pass.entries {
+            let start = self.vector_places.last().map_or(0, |place| place[1]);
+            let vector = entry.input.vector().inspect(|vector| self.vectors.write(16 * u64::from(start), vector));
+            self.vector_places.push([start, start + vector.map_or(0, |vector| vector.len() as u32 / 4)]);
         }
         for (index, rope) in plan.ropes.iter().enumerate() {
             for entry in pass.entries {
                 self.table.extend(rotation(
                     rope,
                     entry.long_rope,
-                    entry.rotary_position.into(),
+                    (entry.rotary_position.into(), entry.input.patch()),
                     rope.magnitude_at(entry.rotary_position),
                 ));
             }
@@ -172,7 +186,7 @@ impl PassBuffers {
     /// Writes the rotation that the moves of a shift share, as the first row of each table.
     pub fn write_shift(&mut self, plan: &Plan, delta: i32, long_rope: bool) {
         for (index, rope) in plan.ropes.iter().enumerate() {
-            self.table.extend(rotation(rope, long_rope, delta.into(), 1.0));
+            self.table.extend(rotation(rope, long_rope, (delta.into(), None), 1.0));
             self.write_table(index);
         }
     }
@@ -202,14 +216,14 @@ impl PassBuffers {
     }
 
     fn write_rows(&mut self, pass: &Pass<'_>, row_set: RowSet, rows: &mut dyn Iterator<Item = u32>) {
-        let (entries, mut vectors) = (&mut self.entries, 0..);
+        let entries = &mut self.entries;
         entries.extend(rows.map(|row| {
             let entry = &pass.entries[row as usize];
             let list = self.list_starts[entry.sequence].unwrap_or_default();
             let swa_cell = if pass.swa_sequences.is_empty() { 0 } else { pass.in_cache(Cache::Swa).own_cell(entry) };
             GpuEntry {
                 lookups: [entry.input.table_row(), entry.position, entry.token_type, 0],
-                vector: entry.input.vector().and_then(|_| vectors.next()).unwrap_or(u32::MAX),
+                vector: self.vector_places[row as usize],
                 row,
                 cells: [pass.own_cell(entry), swa_cell],
                 lists: [list, list + pass.sequences[entry.sequence].len() as u32],

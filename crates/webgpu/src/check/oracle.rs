@@ -198,7 +198,8 @@ impl Oracle<'_> {
 
     /// Runs any other op as it is, with its values, weights and memory numbered anew.
     fn apply(&mut self, value: Value) -> Result<Vec<f32>> {
-        let (graph, scenario, mut op, mut count) = (self.graph, self.scenario, self.graph.op(value).clone(), 0);
+        let (graph, scenario, mut op, mut count) =
+            (self.graph, self.scenario, self.graph.op(value).clone(), self.scenario.entries.len());
         let mut job = Job { entries: scenario.entries.clone(), sequences: &scenario.sequences, ..Job::default() };
         job.plan.ropes.clone_from(&graph.plan.ropes);
         for input in op.operands_mut().0 {

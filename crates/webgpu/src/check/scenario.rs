@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use weft_core::backend::{Limits, Pass, PassEntry, Transition};
 use weft_core::plan::{Op, Plan};
-use weft_core::{Input, Vector};
+use weft_core::{Input, Patch, Vector};
 
 /// For each sequence of a pass, its earlier cells and its entries. The first pass is a step of generation whose context
 /// is cut into parts, the second a prompt of more than one tile, and the third a step with a short context.
@@ -24,7 +24,7 @@ impl Scenario {
     /// Sequence `n` continues state `n` into state `2 + n`.
     pub fn new(number: usize, plan: &Plan) -> Self {
         let rng = &mut Rng::with_seed(number as u64);
-        let inserts = plan.ops.iter().position(|op| matches!(op, Op::InsertVectors { .. }));
+        let inserts = plan.ops.iter().position(|op| matches!(op, Op::InsertVectors { .. } | Op::ReadVectors { .. }));
         let (mut entries, mut sequences, mut cells) = (Vec::new(), Vec::new(), 0);
         for (sequence, &(earlier, new)) in PASSES[number].iter().enumerate() {
             // The cells are shuffled, so that a kernel must follow the list.
@@ -33,7 +33,9 @@ impl Scenario {
             for index in earlier..earlier + new {
                 let mut input = Input::Token(rng.u32(..plan.vocab_size as u32));
                 if let Some(op) = inserts.filter(|_| index % 3 == 0) {
-                    input = Vector::new(random(plan.widths[op], rng).into()).map_or(input, Input::from);
+                    let patch = Some(Patch { row: index as u16 % 7, column: index as u16 % 5 });
+                    let vector = Vector::new(random(plan.widths[op].max(plan.patch_size()), rng).into());
+                    input = vector.map_or(input, |vector| vector.with_patch(patch).into());
                 }
                 let visible = if plan.bidirectional { earlier + new } else { index + 1 };
                 let (old, to) = (sequence as u32, 2 + sequence as u32);

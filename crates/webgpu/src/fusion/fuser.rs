@@ -90,7 +90,7 @@ impl Fuser<'_> {
         let (graph, inputs) = (self.graph, self.graph.inputs(value));
         match *graph.op(value) {
             // These are put off. The norms within one expression must all span the same columns.
-            Op::Scale { .. } | Op::Slice { .. } | Op::Shuffle { .. } | Op::Concat { .. } => {}
+            Op::Scale { .. } | Op::Clamp { .. } | Op::Slice { .. } | Op::Shuffle { .. } | Op::Concat { .. } => {}
             Op::Norm { input, norm, .. } => self.limit_span(input, Some(norm.size)),
             Op::Rope { target, rope } => self.limit_span(target, Some(graph.plan.ropes[rope].head_size)),
             Op::Add { .. } | Op::Activate { .. } => {
@@ -100,7 +100,7 @@ impl Fuser<'_> {
             }
 
             // Each workgroup of a later mat-vec would otherwise read all slots.
-            Op::InsertVectors { .. } | Op::Mix { .. } => self.store(value),
+            Op::InsertVectors { .. } | Op::ReadVectors { .. } | Op::Mix { .. } => self.store(value),
             Op::ExpertMatMul(product) => {
                 self.store(product.input);
                 self.emit(self.products(value, product.input));

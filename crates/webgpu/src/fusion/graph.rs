@@ -61,6 +61,7 @@ impl Graph {
             result.into_iter().for_each(|result| latest[result.0] = Value(index));
         }
         (plan.widths, plan.hidden) = (widths, latest[plan.hidden.0]);
+        plan.kept.iter_mut().for_each(|value| *value = latest[value.0]);
         plan.projection.iter_mut().for_each(|projection| projection.input = latest[projection.input.0]);
         Ok(Self { plan, latest, readers, cut, gather })
     }

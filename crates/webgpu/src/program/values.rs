@@ -108,9 +108,18 @@ impl<'a> KernelValues<'a, '_> {
                 set("function", function_name(function).into());
                 "Activate"
             }
+            Op::Clamp { range: [least, most], .. } => {
+                pass("least", least.to_bits() as usize);
+                pass("most", most.to_bits() as usize);
+                "Clamp"
+            }
             Op::InsertVectors { .. } => {
-                set("run", self.builder.length(value).into());
-                "InsertVectors"
+                pass("first", 0);
+                "ReadVectors"
+            }
+            Op::ReadVectors { first, .. } => {
+                pass("first", first / 4);
+                "ReadVectors"
             }
             Op::Rope { rope: index, .. } => {
                 let rope = &graph.plan.ropes[index];

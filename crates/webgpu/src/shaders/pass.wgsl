@@ -9,8 +9,9 @@ struct Header {
 struct Entry {
   // The entry's rows in the tables by token, by position and by token type, and in those of one row.
   lookups: array<u32, 4>,
-  // Its place among the input vectors of the pass, or NO_VECTOR.
-  vector: u32,
+  // Where its vector lies among the input vectors of the pass. A token's is empty.
+  vector_start: u32,
+  vector_end: u32,
   // Its row in the row set before this one. For an entry or an output, that is also its row in a RoPE table.
   row: u32,
   // The cell that takes its keys and values, in the main cache and in that of windowed layers.
@@ -30,7 +31,6 @@ struct Entry {
   run_end: u32,
 }
 
-const NO_VECTOR = 0xffffffffu;
 const NO_STATE = 0xffffffffu;
 
 // These two describe the rows that the kernel works on: all entries, the outputs, or those that get logits.

@@ -17,8 +17,7 @@ fn total_of(thread: u32, sums: vec4f) -> f32 {
 {% if v.op == "Given" %}
 // The kernel's own result, which it puts here.
 var<private> given{{ n }}: vec4f;
-{% elif v.op == "InsertVectors" %}
-// [vector][width / 4]
+{% elif v.op == "ReadVectors" %}
 var<storage> input_vectors: array<vec4f>;
 {% elif v.is_late %}
 // An RMS norm only scales a row, so a mat-vec leaves that to the end. It sums the squares as it reads them.
@@ -64,11 +63,14 @@ fn value{{ n }}(row: u32, at: u32) -> vec4f {
   return {{ a }}(row, at) * bitcast<f32>(arguments.scale{{ n }});
   {% elif v.op == "Activate" %}
   return {{ v.function }}({{ a }}(row, at)){{ " * " ~ b ~ "(row, at)" if v.operands[1] is defined }};
-  {% elif v.op == "InsertVectors" %}
-  if entries[row].vector == NO_VECTOR {
-    return {{ a }}(row, at);
+  {% elif v.op == "Clamp" %}
+  return clamp({{ a }}(row, at), vec4f(bitcast<f32>(arguments.least{{ n }})), vec4f(bitcast<f32>(arguments.most{{ n }})));
+  {% elif v.op == "ReadVectors" %}
+  let place = entries[row].vector_start + arguments.first{{ n }} + at;
+  if place < entries[row].vector_end {
+    return input_vectors[place];
   }
-  return input_vectors[entries[row].vector * {{ v.run }}u + at];
+  return {{ a ~ "(row, at)" if v.operands[0] is defined else "vec4f()" }};
   {% elif v.op == "Rope" %}
   // Of a head's vectors, the first 2 * QUADS are rotated.
   const QUADS = {{ v.pairs // 4 }}u;

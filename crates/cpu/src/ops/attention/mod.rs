@@ -282,7 +282,8 @@ impl Attention<'_> {
         out: &mut Segment,
     ) -> Option<Runs<'_>> {
         let last = &entries[entries.len() - 1];
-        let numbers = &self.pass.sequences[last.sequence][segment * SEGMENT..last.visible.min((segment + 1) * SEGMENT)];
+        let end = last.visible.max(last.window.end).min((segment + 1) * SEGMENT);
+        let numbers = &self.pass.sequences[last.sequence][segment * SEGMENT..end];
         let cells =
             Cells { pages: self.cells, keys: self.layout.keys(head), values: self.layout.values(head), numbers };
         if M::IS_EXACT

@@ -1,19 +1,18 @@
-// A worker without a model, for texts and templates that take long. Their work cannot be paused, but this worker can be
-// ended at any time, and loses nothing if it runs out of memory.
+// A worker without a model, for work that cannot be paused: long texts and templates, and the decoding of pictures. It can
+// be ended at any time, and loses nothing if it crashes or runs out of memory.
 
 import { WeftError } from "../shared/errors.js";
 import { onAbort, unlessAborted } from "../shared/job.js";
 import { Semaphore } from "../shared/queue.js";
-import type { Preprocessing } from "../worker/preprocessing.js";
-import { type CallOptions, Channel } from "./channel.js";
+import { Channel } from "./channel.js";
 import type { EnginePlatform } from "./platform.js";
 
-/** Starting takes as long as building the tokenizer, so the worker stays for the next turn of a long chat. */
+/** Starting may take as long as building a tokenizer, so the worker stays for the next turn of a long chat. */
 const IDLE_MS = 60_000;
 /** A wasm memory never shrinks, so a worker whose memory has grown past this does not stay. */
 const MAX_IDLE_BYTES = 192 << 20;
 
-export class TextWorker {
+export class SideWorker {
   readonly #turns = new Semaphore(1);
   #channel?: Channel;
   #idleTimer?: ReturnType<typeof setTimeout>;
@@ -22,25 +21,19 @@ export class TextWorker {
   constructor(
     readonly platform: EnginePlatform,
     readonly assets: string | URL | undefined,
-    readonly module: Promise<WebAssembly.Module>,
+    /** Turns a crash into the error of the call that it ends. */
+    readonly explain: (crash: WeftError) => WeftError,
   ) {}
 
-  /** `header` is what the model's preprocessor is made from. Calls take turns. */
-  preprocess(
-    header: Uint8Array,
-    method: keyof Preprocessing,
-    args: unknown[],
-    { signal, owner }: CallOptions,
-  ): Promise<unknown> {
+  /** Calls take turns. `open` prepares a worker that has just been started. */
+  run<T>(open: (channel: Channel) => Promise<unknown>, work: (channel: Channel) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const turn = this.#turns.run(async () => {
-      const module = await this.module;
       if (this.#closed) throw this.#closed;
       signal?.throwIfAborted();
       clearTimeout(this.#idleTimer);
       const ignoreAbort = onAbort(signal, () => void this.#stop());
       try {
-        const channel = this.#channel ?? (await this.#start(module, header));
-        return await channel.call("preprocessAlone", [method, args], { owner });
+        return await work(this.#channel ?? (await this.#start(open)));
       } finally {
         ignoreAbort();
         await this.#rest();
@@ -54,15 +47,13 @@ export class TextWorker {
     return this.#stop((this.#closed = reason));
   }
 
-  async #start(module: WebAssembly.Module, header: Uint8Array): Promise<Channel> {
-    const channel: Channel = new Channel(this.platform, this.assets, ({ code, message }) => {
-      const cause = code === "out-of-memory" ? "the text or its template takes more memory than there is" : message;
-      if (channel === this.#channel) void this.#stop(new WeftError(code, cause));
+  async #start(open: (channel: Channel) => Promise<unknown>): Promise<Channel> {
+    const channel: Channel = new Channel(this.platform, this.assets, (crash) => {
+      if (channel === this.#channel) void this.#stop(this.explain(crash));
     });
     this.#channel = channel;
     try {
-      await channel.call("start", [module, 1]);
-      await channel.call("openPreprocessor", [header]);
+      await open(channel);
     } catch (error) {
       await this.#stop();
       throw error;
@@ -78,7 +69,7 @@ export class TextWorker {
     (this.#idleTimer as { unref?: () => void }).unref?.();
   }
 
-  async #stop(reason = new WeftError("internal", "the text worker was stopped")): Promise<void> {
+  async #stop(reason = new WeftError("internal", "the worker was stopped")): Promise<void> {
     const channel = this.#channel;
     this.#channel = undefined;
     clearTimeout(this.#idleTimer);

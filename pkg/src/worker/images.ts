@@ -1,0 +1,22 @@
+// Runs a model's image encoder.
+
+import type { Tile } from "../shared/protocol.js";
+import { allocateFloats, type Call, drive } from "./call.js";
+import { requireHeap } from "./instance.js";
+import { model } from "./model.js";
+
+export const imageMethods = {
+  /** Returns a tile's vectors, and counts its progress in those. */
+  async encodeTile(call: Call, [pixels, width, rows, columns]: Tile, levels: Float32Array, vectorSize: number) {
+    requireHeap("the picture", pixels.length);
+    const vectors = allocateFloats(rows * columns * vectorSize);
+    let reported = 0;
+    const report = (share: number) => {
+      const done = Math.floor(share * rows * columns);
+      if (done > reported) call.report((reported = done), rows * columns);
+    };
+    await drive(call, model.encodeTile(pixels, width, levels, vectors, report));
+    call.transfer.push(vectors.buffer);
+    return vectors;
+  },
+};
