@@ -33,7 +33,8 @@ impl FusedOp {
 pub struct Schedule {
     pub fused_ops: Vec<FusedOp>,
     /// Runs of fused ops that can take the entries one *block* after the other. `KeepOutputs` is a stage of its own. In
-    /// an encoder a stage also ends with each `Store`, since attention needs the keys of all blocks.
+    /// an encoder a stage also ends with each `Store` and each `Attention`: attention needs the keys of all blocks, and
+    /// the next layer overwrites them.
     pub stages: Vec<Range<usize>>,
     /// For each value, an index into the next two lists.
     pub buffers: Vec<usize>,
@@ -49,7 +50,7 @@ impl Schedule {
         let ((buffers, buffer_widths), last_uses) = (plan.share_buffers(values.clone()), plan.last_uses(values));
         let same_stage = |a: &FusedOp, b: &FusedOp| match (a, b) {
             (FusedOp::Other(Op::KeepOutputs { .. }), _) | (_, FusedOp::Other(Op::KeepOutputs { .. })) => false,
-            (FusedOp::Other(Op::Store { .. }), _) => !plan.bidirectional,
+            (FusedOp::Other(Op::Store { .. } | Op::Attention { .. }), _) => !plan.bidirectional,
             _ => true,
         };
         let (mut stages, mut is_whole, mut end) = (Vec::new(), vec![false; buffer_widths.len()], 0);

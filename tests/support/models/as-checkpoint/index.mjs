@@ -70,11 +70,9 @@ function restate(tensors, layout, get) {
   });
 }
 
-/** The files' contents by name, for one of `MODELS`. `changes` go into its config.json. */
-export function asCheckpoint(name, changes, { metadata, tensors } = MODELS[name]()) {
+/** A model's config.json and its tensors, as a checkpoint of this layout has them. */
+export function inLayout({ metadata, tensors }, layout) {
   const architecture = metadata["general.architecture"];
-  // GGUF's "llama" and "bert" each stand for several kinds of checkpoint.
-  const layout = LAYOUTS[/^(mixtral|roberta|distilbert)/.exec(name)?.[0] ?? architecture];
   const stated = { [`${architecture}.vocab_size`]: metadata["tokenizer.ggml.tokens"].length, ...metadata };
   const plain = (value) => value?.float ?? value;
   const get = (key) => plain(stated[`${architecture}.${key}`] ?? stated[`weft.${key}`]);
@@ -85,11 +83,6 @@ export function asCheckpoint(name, changes, { metadata, tensors } = MODELS[name]
     layout,
     get,
   );
-  const dense = stored.filter(({ module }) => module.startsWith("dense_"));
-  const denseFile = (matrix) => [
-    `${matrix.module.slice(-1)}_Dense/model.safetensors`,
-    weightFiles([{ ...matrix, name: "linear.weight" }], 1)["model.safetensors"],
-  ];
   const settings = {
     model_type: architecture,
     vocab_size: get("vocab_size"),
@@ -105,12 +98,29 @@ export function asCheckpoint(name, changes, { metadata, tensors } = MODELS[name]
     tie_word_embeddings: !tensor("output.weight"),
     pad_token_id: null,
   };
-  const config = { ...settings, ...layout.config?.(get, tensor, settings), ...changes };
-  const documents = { "config.json": config, "tokenizer.json": wordPieceTokenizer(), ...layout.documents?.(get) };
-  // Python reads 3 as an integer, which a setting that must be a float refuses.
-  const text = (content) => JSON.stringify(content).replace(/("final_logit_softcapping":\d+)(?![.\d])/, "$1.0");
   return {
-    ...Object.fromEntries(Object.entries(documents).map(([file, content]) => [file, text(content)])),
+    config: { ...settings, ...layout.config?.(get, tensor, settings) },
+    stored,
+    documents: layout.documents?.(get),
+  };
+}
+
+/** Python reads 3 as an integer, which a setting that must be a float refuses. */
+export const asJson = (content) => JSON.stringify(content).replace(/("final_logit_softcapping":\d+)(?![.\d])/, "$1.0");
+
+/** The files' contents by name, for one of `MODELS`. `changes` go into its config.json. */
+export function asCheckpoint(name, changes, model = MODELS[name]()) {
+  // GGUF's "llama" and "bert" each stand for several kinds of checkpoint.
+  const layout = LAYOUTS[/^(mixtral|roberta|distilbert)/.exec(name)?.[0] ?? model.metadata["general.architecture"]];
+  const { config, stored, documents: own } = inLayout(model, layout);
+  const dense = stored.filter(({ module }) => module.startsWith("dense_"));
+  const denseFile = (matrix) => [
+    `${matrix.module.slice(-1)}_Dense/model.safetensors`,
+    weightFiles([{ ...matrix, name: "linear.weight" }], 1)["model.safetensors"],
+  ];
+  const documents = { "config.json": { ...config, ...changes }, "tokenizer.json": wordPieceTokenizer(), ...own };
+  return {
+    ...Object.fromEntries(Object.entries(documents).map(([file, content]) => [file, asJson(content)])),
     ...weightFiles(
       stored.filter((one) => !dense.includes(one)),
       1,
