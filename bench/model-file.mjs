@@ -48,3 +48,16 @@ export async function describeFile(argument) {
     cacheBytesPerToken: matrices(/\.attn_[kv]\./).reduce((sum, { dimensions }) => sum + F16_BYTES * dimensions[1], 0),
   };
 }
+
+/** The multiply-adds of one square tile in an image encoder. */
+export async function describeProjector(path) {
+  const { metadata, tensorInfo } = await readGgufFileInfo(path, { sourceType: "filesystem" });
+  const { image_size, patch_size, block_count, embedding_length, projector } = metadata.clip.vision;
+  const weightsIn = (pattern) =>
+    tensorInfo
+      .filter(({ name, dimensions }) => pattern.test(name) && dimensions.length > 1)
+      .reduce((sum, { dimensions }) => sum + dimensions.map(Number).reduce((a, b) => a * b), 0);
+  const patches = (image_size / patch_size) ** 2;
+  const each = weightsIn(/^v\.(blk|patch_embd)/) + weightsIn(/^mm\./) / projector.scale_factor ** 2;
+  return { multiplyAdds: patches * (each + 2 * patches * embedding_length * block_count) };
+}

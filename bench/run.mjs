@@ -16,6 +16,7 @@ import { parallel, sampling, strided } from "./sections/features.mjs";
 import { limits } from "./sections/limits.mjs";
 import { memory } from "./sections/memory.mjs";
 import { depth, speed } from "./sections/native.mjs";
+import { pictures, picturesInWllama } from "./sections/pictures.mjs";
 import { release, RELEASE_WORKS } from "./sections/release.mjs";
 import { threads } from "./sections/threads.mjs";
 import { tokenize } from "./sections/tokenize.mjs";
@@ -36,11 +37,13 @@ const SECTIONS = {
   chat,
   drafts,
   embeddings,
+  pictures,
+  "pictures-wllama": picturesInWllama,
   tokenize,
   memory,
 };
 /** The sections that run only with an option. */
-const NEEDS = { release: "release", drafts: "draft" };
+const NEEDS = { release: "release", drafts: "draft", pictures: "mmproj", "pictures-wllama": "mmproj" };
 const FLASH_ATTENTION = { best: ["on", "off"], on: ["on"], off: ["off"] };
 
 const USAGE = `usage: node bench/run.mjs [options] FILE.gguf...
@@ -50,6 +53,7 @@ const USAGE = `usage: node bench/run.mjs [options] FILE.gguf...
   --flash-attention X   for native llama.cpp: on, off, or best (default), which runs both
   --text FILE           what "tokenize" reads; default this project's README, 200 times over
   --draft FILE          for "drafts": the first file's draft model
+  --mmproj FILE         for the sections on pictures: the first file's projector, of a kind with square tiles
   --release PATH        for "release": an npm tarball, or a checkout that has been built
   --works a,b           what "release" times, of ${RELEASE_WORKS.join(", ")}; default all
   --simd128, --firefox  has "release" compare the SIMD128 builds, or run in Firefox
@@ -72,6 +76,7 @@ async function readArguments() {
     options: {
       only: { type: "string" },
       draft: { type: "string" },
+      mmproj: { type: "string" },
       release: { type: "string" },
       works: { type: "string", default: RELEASE_WORKS.join() },
       simd128: { type: "boolean" },
@@ -90,6 +95,7 @@ async function readArguments() {
   return {
     sections: names.map((name) => lookUp("only", SECTIONS, name)),
     draft: values.draft && resolve(values.draft),
+    mmproj: values.mmproj && resolve(values.mmproj),
     release: values.release,
     works,
     simd: values.simd128 ? "simd128" : "auto",

@@ -13,7 +13,7 @@ export function launchFirefox() {
 }
 
 /**
- * Opens a fresh page, in Playwright or Puppeteer, with `path` chosen in its file input as a visitor would choose it.
+ * Opens a fresh page, in Playwright or Puppeteer, with a path or several chosen in its file input as a visitor would choose it.
  * `call(method, argument)` runs an export of page/`script`.mjs.
  */
 export async function openPage(browser, serverUrl, script, path) {
@@ -21,7 +21,7 @@ export async function openPage(browser, serverUrl, script, path) {
   await page.goto(`${serverUrl}/bench/page/`);
   if (path) {
     const input = await page.$("input");
-    await (input.setInputFiles ? input.setInputFiles(path) : input.uploadFile(path));
+    await (input.setInputFiles ? input.setInputFiles(path) : input.uploadFile(...[path].flat()));
   }
   await page.evaluate(async (url) => void (globalThis.contestant = await import(url)), `/bench/page/${script}.mjs`);
   return {

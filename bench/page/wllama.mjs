@@ -13,14 +13,16 @@ function complete(promptLength, tokens) {
   return wllama.createCompletion({ ...request, temperature: 0, ignore_eos: true, cache_prompt: false });
 }
 
-export async function load({ threads, contextSize }) {
+export async function start({ threads, contextSize }) {
   wllama = new Wllama({ default: WASM }, { suppressNativeLog: true });
   // Its builds for older browsers come from a CDN.
   wllama.setCompat(null);
   const settings = { n_threads: threads, n_ctx: contextSize, n_gpu_layers: 0, n_parallel: 1, warmup: false };
   await wllama.loadModel([...document.querySelector("input").files], settings);
-  return { threads: wllama.getNumThreads() };
+  return wllama;
 }
+
+export const load = async (options) => ({ threads: (await start(options)).getNumThreads() });
 
 /** The rates by wllama's own clock. Its first token comes with the prompt, so one more is asked for. */
 export async function turn({ prefill, generate }) {

@@ -1,19 +1,15 @@
 // Whether a process gets its memory back from the models that it has disposed of. No garbage collection is forced.
 
-import { execFileSync, fork } from "node:child_process";
+import { fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout } from "node:timers/promises";
 import { launchChromium } from "../../tests/support/browser/chromium.mjs";
 import { megabytes, printTable } from "../report.mjs";
+import { renderersOf, residentBytes } from "../resident.mjs";
 
 const ROUNDS = 20;
 /** A browser ends workers in the background. */
 const SETTLE_MS = 3000;
-
-function residentBytes(pids) {
-  const kibibytes = execFileSync("ps", ["-o", "rss=", "-p", pids.join()], { encoding: "utf8" }).match(/\d+/g);
-  return kibibytes.reduce((total, size) => total + 1024 * size, 0);
-}
 
 /** `call` takes "firstToken" and "dispose". */
 async function measure(call, resident, threads) {
@@ -46,12 +42,10 @@ const HOSTS = {
   async Chromium({ arena, file }, threads) {
     const browser = await launchChromium();
     try {
-      const devtools = await browser.newBrowserCDPSession();
-      async function resident() {
-        const { processInfo } = await devtools.send("SystemInfo.getProcessInfo");
-        return residentBytes(processInfo.filter(({ type }) => type === "renderer").map(({ id }) => id));
-      }
-      return await arena.match(async () => measure((await arena.page("weft", file, browser)).call, resident, threads));
+      const resident = async () => residentBytes(await renderersOf(browser));
+      return await arena.match(async () =>
+        measure((await arena.page("weft", file, { browser })).call, resident, threads),
+      );
     } finally {
       await browser.close();
     }

@@ -28,10 +28,13 @@ fn the_checksum_covers_every_byte_however_the_file_is_cut() {
         let Ok(Header::Complete(manifest)) = gguf::read_header(&file) else { panic!("the file is sound") };
         let mut loader = Loader::new(manifest, Quantize::Auto, cpu()).unwrap();
         if discards {
-            loader.discard_weights();
+            loader.weights.discard_weights();
         }
-        (0..).step_by(piece).zip(bytes.chunks(piece)).for_each(|(at, bytes)| loader.write(0, at, bytes).unwrap());
-        loader.checksum()
+        (0..)
+            .step_by(piece)
+            .zip(bytes.chunks(piece))
+            .for_each(|(at, bytes)| loader.weights.write(0, at, bytes).unwrap());
+        loader.weights.checksum()
     };
     let expected = checksum(&file, file.len(), false);
     assert!([1, 127, 5000].iter().all(|&piece| checksum(&file, piece, piece > 1) == expected));

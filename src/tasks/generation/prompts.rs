@@ -20,7 +20,7 @@ pub struct PromptRequest {
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum PromptSource {
-    Chat(ChatRequest),
+    Chat(Box<ChatRequest>),
     Prompts(Vec<Text>),
 }
 
@@ -42,7 +42,7 @@ impl PromptRequest {
                 check(&tokens, "messages")?;
                 // What opens the reply, such as a tag for reasoning, may be missing when the next request renders this
                 // turn again. So the snapshot ends before it.
-                let closed = ChatRequest { ending: Ending::None, ..chat };
+                let closed = ChatRequest { ending: Ending::None, ..*chat };
                 let closed = (!model.can_rewind).then(|| render_chat(tokenizer, chat_templates, &closed, budget).ok());
                 prompts.push(&tokens, closed.flatten().map_or(0, |(_, closed)| common_prefix_length(&tokens, &closed)));
                 spec

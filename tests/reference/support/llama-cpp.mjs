@@ -1,7 +1,7 @@
 // Native llama.cpp and its GGUF files of SmolLM2-135M, as ../shared/tools/make-models leaves them.
 
 import assert from "node:assert/strict";
-import { execFile, execFileSync } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { hash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
@@ -52,6 +52,29 @@ export function embed(model, texts) {
     if (lines.length === texts.length) return lines.map((line) => line.trim().split(/ +/).map(Number));
   }
   throw new Error("llama-embedding keeps cutting its output short");
+}
+
+/** Runs `llama-server` as long as the test `t`. Returns a function that asks one of its routes, with a POST if it has a body. */
+export async function llamaServer(t, ...args) {
+  const exact = ["--no-warmup", "--flash-attn", "off", "--parallel", "1", "--threads", "1", "--ctx-size", "2048"];
+  const child = spawn(join(REF, "llama/bin/llama-server"), [...args, ...exact, "--host", "127.0.0.1", "--port", "0"]);
+  t.after(() => child.kill());
+  let log = "";
+  const url = await new Promise((resolve, reject) => {
+    child.on("error", reject).on("exit", () => reject(new Error(`llama-server has ended: ${log.slice(-2000)}`)));
+    child.stdout.resume();
+    child.stderr.on("data", (text) =>
+      /is listening on (\S+)\n/
+        .exec((log += text))
+        ?.slice(1)
+        .forEach(resolve),
+    );
+  });
+  return async (route, body) => {
+    const response = await fetch(`${url}/${route}`, body && { method: "POST", body: JSON.stringify(body) });
+    assert.ok(response.ok, response.ok || (await response.text()));
+    return response.json();
+  };
 }
 
 export function assertWithin(t, name, actual, expected, share) {

@@ -85,6 +85,11 @@ export const DECODERS = {
     "gemma3-deep": gemma.gemma3Deep,
     "granite-without-rope": llama.graniteWithoutRope,
     "phi3-short": llama.phi3LongRope(4096),
+    qwen3vl: llama.qwen3vl,
+    qwen3vlmoe: variant(experts.qwen3Moe, () => ({
+      architecture: "qwen3vlmoe",
+      settings: { "rope.dimension_sections": [3, 3, 2, 0] },
+    })),
     "qwen35-predictor": hybrids.qwen35WithPredictor,
     "gemma4-pruned": gemma.gemma4Pruned,
     "gemma4-keys-as-values": gemma.gemma4KeysAsValues,

@@ -66,12 +66,18 @@ export function qwen2(sizes) {
   return { ...model, tensors: [...model.tensors, ...biased(matrix("output", width, vocabSize, 2))] };
 }
 
-export function qwen3(sizes) {
+export function qwen3(sizes, layers) {
   const headSize = sizes.width / 2;
   const attention = [...part.queriesKeysValues(sizes.width, headSize), ...part.headNorms(headSize)];
-  const model = llamaLike("qwen3", sizes, { headSize, attention });
+  const model = llamaLike("qwen3", sizes, { headSize, attention, layers });
   return { ...model, settings: { ...model.settings, ...part.headSizes(headSize) } };
 }
+
+/** Its first two layers take in further parts of a picture's vectors. llama.cpp needs a layer after those. */
+export const qwen3vl = variant(
+  (sizes) => qwen3(sizes, 3),
+  () => ({ architecture: "qwen3vl", settings: { "rope.dimension_sections": [6, 5, 5, 0], n_deepstack_layers: 2 } }),
+);
 
 export const smollm3 = (sizes) => llamaLike("smollm3", sizes, { layers: 5 });
 

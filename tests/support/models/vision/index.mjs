@@ -13,13 +13,6 @@ import * as layouts from "./layouts.mjs";
 
 const grid = (size, name) => times(size * size, (at) => name(1 + Math.floor(at / size), 1 + (at % size)));
 
-/** Qwen3-VL's text model has Qwen 3's weights. */
-function qwen3vl({ metadata, tensors }) {
-  const renamed = Object.entries(metadata).map(([key, value]) => [key.replace(/^qwen3\./, "qwen3vl."), value]);
-  const own = { "qwen3vl.rope.dimension_sections": [6, 3, 2, 0], "qwen3vl.n_deepstack_layers": 2 };
-  return { metadata: { ...Object.fromEntries(renamed), "general.architecture": "qwen3vl", ...own }, tensors };
-}
-
 const QWEN = {
   placeholder: "<|vision_start|><|image_pad|><|vision_end|>",
   markers: ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"],
@@ -67,7 +60,9 @@ const FAMILIES = {
     ],
   },
   qwen3vl: {
-    text: (options) => qwen3vl(MODELS.qwen3(options)),
+    // Its sections for rows and columns end early, as a real model's do.
+    text: ({ metadata }) =>
+      MODELS.qwen3vl({ metadata: { ...metadata, "qwen3vl.rope.dimension_sections": [11, 3, 2, 0] } }),
     textLayout: {
       config: (get) => ({
         model_type: "qwen3_vl_text",
