@@ -71,6 +71,19 @@ function withTurningProjection({ metadata, tensors }) {
 const withSettings = ({ metadata, tensors }, settings) => ({ metadata: { ...metadata, ...settings }, tensors });
 const anySize = (name) => withSettings(projector(name), { "clip.vision.image_min_pixels": 1024 });
 
+/** llama.cpp clamps an input in place, so the matrices that share one need the same bounds. */
+function withSameInputBounds({ metadata, tensors }) {
+  const bound = (name) => Float32Array.of(name.endsWith("min") ? -1.6 : 1.9);
+  const change = (tensor) => (/input_m(in|ax)$/.test(tensor.name) ? { ...tensor, data: bound(tensor.name) } : tensor);
+  return { metadata, tensors: tensors.map(change) };
+}
+
+/** llama.cpp gives SmolVLM a picture of one tile twice, first as a tile and then as the overview. */
+async function withLoneTile(model, image) {
+  const marker = await model.tokenize("<fake_token_around_image><row_1_col_1>", { parseSpecial: true });
+  return [marker, { ...image, words: image.words.slice(2, -1) }, await model.tokenize("\n\n"), image];
+}
+
 /** Gemma 4 with only its first two layers. The global one is then the last, where no later token depends on what a patch sees. */
 function shortGemma4() {
   const { metadata, tensors } = textModel("gemma4-large");
@@ -88,11 +101,11 @@ function shortGemma4() {
 const CASES = {
   smolvlm: [
     textModel("smolvlm"),
-    withSettings(projector("smolvlm"), { "clip.vision.preproc_image_size": undefined }),
+    withSettings(projector("smolvlm"), { "clip.vision.preproc_image_size": 64 }),
     [64, 64],
   ],
   gemma3: [textModel("gemma3"), projector("gemma3"), [252, 252]],
-  gemma4: [shortGemma4(), withTurningProjection(projector("gemma4")), [960, 672]],
+  gemma4: [shortGemma4(), withSameInputBounds(withTurningProjection(projector("gemma4"))), [960, 672]],
   "gemma4-large": [shortGemma4(), withTurningProjection(projector("gemma4-large")), [672, 960]],
   lfm2: [textModel("lfm2"), projector("lfm2"), [384, 320]],
   qwen3vl: [
@@ -110,7 +123,8 @@ for (const [name, [text, encoder, size]] of Object.entries(CASES)) {
     const ask = await llamaServer(t, "--model", path, "--mmproj", join(folder, "mmproj.gguf"));
     const model = await loadFor(t, path, { images: true, quantize: "none" });
     const [context, { media_marker: marker }] = [await model.createContext(), await ask("props")];
-    const image = await model.encodeImage(picture, { detail: name === "smolvlm" ? "low" : "high" });
+    const image = await model.encodeImage(picture, { detail: "high" });
+    const pieces = name === "smolvlm" ? await withLoneTile(model, image) : [image];
     const [expected, actual] = [[], []];
     for (const question of ["What", "What is in the picture?", " and then the other thing in here"]) {
       const prompt = { prompt_string: `Look:${marker}${question}`, multimodal_data: [png(picture).toString("base64")] };
@@ -120,12 +134,7 @@ for (const [name, [text, encoder, size]] of Object.entries(CASES)) {
       const [{ top_logprobs: tokens }] = reply.completion_probabilities;
       expected.push(tokens.toSorted((a, b) => a.id - b.id).map(({ logprob }) => logprob));
 
-      // llama.cpp puts two line breaks before SmolVLM's overview even where no tiles come first.
-      const batch = batchOf([
-        await model.tokenize(name === "smolvlm" ? "Look:\n\n" : "Look:"),
-        image,
-        await model.tokenize(question),
-      ]);
+      const batch = batchOf([await model.tokenize("Look:"), ...pieces, await model.tokenize(question)]);
       assert.equal(batch.length, reply.tokens_evaluated);
       await context.memory.clear();
       actual.push((await context.decode(batch)).getLogitsIth(batch.length - 1));
