@@ -71,7 +71,7 @@ test("a message says what its tools are not held to", async () => {
 
 test("what cannot be honoured is the client's own error, with the field's path", async () => {
   for (const [fields, message] of [
-    [{ messages: [user([{ type: "image", source: {} }])] }, /messages\[0\]\.content\[0\]\.type/],
+    [{ messages: [user([{ type: "document", source: {} }])] }, /messages\[0\]\.content\[0\]\.type/],
     [{ tools: [{ type: "web_search_20250305", name: "web_search" }] }, /tools\[0\]\.type/],
     [{ messages: [{ role: "tool", content: "" }] }, /messages\[0\]\.role/],
     [{ logit_bias: only("A") }, /logit_bias/],

@@ -295,7 +295,7 @@ test("what cannot be honoured is refused by name", async () => {
     ["unsupported", { samplers: ["top_k", "adaptive-p"] }, /samplers\[1\] is adaptive_p/],
     ["unsupported", { samplers: "ki" }, /samplers\[1\] is infill/],
     ["invalid-argument", { reasoning_effort: "lots" }, /reasoning_effort/],
-    ["unsupported", { messages: [user([{ type: "image_url", image_url: {} }])] }, /image_url/],
+    ["unsupported", { messages: [user([{ type: "image_url", image_url: {} }])] }, /content\[0\] is a picture/],
     ["invalid-argument", { messages: undefined }, /messages must be an array/],
     ["invalid-argument", { messages: [] }, /messages is empty/],
     ["invalid-argument", { temperature: NaN }, /temperature must be a number from 0/],

@@ -100,7 +100,7 @@ test("a state with any byte changed, missing or added is refused", async () => {
     ...Array.from(state, (byte, at) => refused(state.with(at, byte ^ (1 << (at % 8))))),
     ...Array.from(state, (_, length) => refused(state.subarray(0, length))),
     refused(Uint8Array.of(...state, 0), /damaged/),
-    refused(state.with(4, 4), /format version 4/),
+    refused(state.with(4, 5), /format version 5/),
   ]);
   assert.deepEqual(await nextRow(context), await freshRow(model, [1, 2, 3, 42]));
 });

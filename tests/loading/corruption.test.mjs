@@ -65,9 +65,9 @@ function outcomeOf(file) {
   try {
     // The package calls a file that ends within its header truncated.
     if (headers.readGguf("damaged.gguf", file) > 0) return "invalid-model";
-    const loader = headers.loadGguf();
-    loader.write(0, 0, file);
-    const model = hold(loader.finish(() => {}));
+    const loader = headers.load(undefined, "auto");
+    loader.write(0, undefined, 0, file);
+    const model = hold(loader.finish(0, () => {}));
     const [, token] = hold(model.preprocessor()).tokenize("Hello, wörld", true, true);
     const context = hold(new Context(model, { contextSize: 4 }));
     let row;

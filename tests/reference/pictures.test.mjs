@@ -7,10 +7,9 @@ import { after, test } from "node:test";
 import { startServer } from "../../scripts/server.mjs";
 import { assertMeanDivergence } from "../support/answers/measures.mjs";
 import { assertUnder } from "../support/assertions.mjs";
-import { omit } from "../support/models/families/parts.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { WIDTH } from "../support/models/vision/encoders.mjs";
-import { projector, textModel } from "../support/models/vision/index.mjs";
+import { cutTo, projector, textModel } from "../support/models/vision/index.mjs";
 import { logSoftmax, mean, sum } from "../support/numbers.mjs";
 import { batchOf, idsOf, painted, png, promptOf } from "../support/pictures.mjs";
 import { folderFor, loadFor } from "../support/scoped.mjs";
@@ -85,14 +84,7 @@ async function withLoneTile(model, image) {
 }
 
 /** Gemma 4 with only its first two layers. The global one is then the last, where no later token depends on what a patch sees. */
-function shortGemma4() {
-  const { metadata, tensors } = textModel("gemma4-large");
-  const cut = ([key, value]) => [key, key.startsWith("gemma4.") && Array.isArray(value) ? value.slice(0, 2) : value];
-  return {
-    metadata: { ...Object.fromEntries(Object.entries(metadata).map(cut)), "gemma4.block_count": 2 },
-    tensors: omit(tensors, /^blk\.[23]\./),
-  };
-}
+const shortGemma4 = () => cutTo(textModel("gemma4-large"), 2);
 
 /**
  * The text model, the projector and the picture's size. They keep clear of what this llama.cpp does unlike the publishers:

@@ -31,7 +31,7 @@ export function png({ data, width, height }) {
   return Buffer.concat([
     Buffer.from("89504e470d0a1a0a", "hex"),
     chunk("IHDR", u32(width), u32(height), Uint8Array.of(8, { 1: 0, 3: 2, 4: 6 }[stride / width] ?? 2, 0, 0, 0)),
-    chunk("IDAT", deflateSync(Buffer.concat(rows.flat()))),
+    chunk("IDAT", deflateSync(Buffer.concat(rows.flat().map((row) => Buffer.from(row))))),
     chunk("IEND"),
   ]);
 }
@@ -39,6 +39,8 @@ export function png({ data, width, height }) {
 export const dataUrl = (file) => `data:image/png;base64,${Buffer.from(file).toString("base64")}`;
 
 export const picturePart = (image, detail = "low") => ({ type: "image", image, detail });
+
+export const urlPart = (url, detail = "low") => ({ type: "image_url", image_url: { url, detail } });
 
 /** A user's message. Strings become parts of text. */
 export const asks = (...parts) => ({
@@ -99,4 +101,19 @@ export function asRuns(ids) {
     else runs.push(-1);
   }
   return runs.join(" ");
+}
+
+/** A greedy reply's tokens with their log-probabilities, and how many of its prompt's tokens were reused. */
+export async function replyTo(model, messages, fields, job) {
+  const request = { messages, temperature: 0, max_tokens: 4, ignore_eos: true, logprobs: true, ...fields };
+  const { choices, usage } = await model.chat.completions.create(request, job);
+  const tokens = choices[0].logprobs.content.map(({ id, logprob }) => [id, logprob]);
+  return { tokens, prompt: usage.prompt_tokens, reused: usage.prompt_tokens_details.cached_tokens };
+}
+
+/** The logits after a picture's last entry. Two pictures have the same only if their pixels are the same. */
+export async function rowAfter(model, image, detail = "low") {
+  const [encoded, context] = [await model.encodeImage(image, { detail }), await model.createContext()];
+  const outputs = await context.decode(batchOf([encoded], { logits: "last" })).finally(() => context.dispose());
+  return outputs.getLogitsIth(-1);
 }

@@ -2,6 +2,7 @@
 
 use crate::experts::ExpertLayer;
 use crate::matrix::MAX_FUSED;
+use crate::values::Sharing;
 use std::ops::Range;
 use weft_core::backend::WeightShape;
 use weft_core::plan::{Epilogue, Op, Plan, Product, Value, Weight};
@@ -29,18 +30,14 @@ impl FusedOp {
     }
 }
 
-/// The fused ops of a plan. Values that are never alive together share a buffer.
+/// The fused ops of a plan, and where their values lie.
 pub struct Schedule {
     pub fused_ops: Vec<FusedOp>,
     /// Runs of fused ops that can take the entries one *block* after the other. `KeepOutputs` is a stage of its own. In
     /// an encoder a stage also ends with each `Store` and each `Attention`: attention needs the keys of all blocks, and
     /// the next layer overwrites them.
     pub stages: Vec<Range<usize>>,
-    /// For each value, an index into the next two lists.
-    pub buffers: Vec<usize>,
-    pub buffer_widths: Vec<usize>,
-    /// Whether any of its values outlives a stage.
-    pub is_whole: Vec<bool>,
+    pub sharing: Sharing,
 }
 
 impl Schedule {
@@ -61,7 +58,7 @@ impl Schedule {
                 is_whole[buffers[value]] |= last_uses[value] >= end;
             }
         }
-        Self { fused_ops, stages, buffers, buffer_widths, is_whole }
+        Self { fused_ops, stages, sharing: Sharing { buffers, widths: buffer_widths, is_whole } }
     }
 }
 

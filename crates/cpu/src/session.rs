@@ -40,7 +40,7 @@ impl CpuSession {
     pub fn new(cpu: Rc<Cpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
         let schedule = Schedule::new(&plan, |weight| cpu.matrix(weight).shape);
         let most_rows = if plan.bidirectional { *BLOCK_ROWS.end() } else { usize::MAX };
-        let values = Values::new(&schedule, limits.pass_entries, most_rows.min(limits.pass_entries))?;
+        let values = Values::new(schedule.sharing, limits.pass_entries, most_rows.min(limits.pass_entries))?;
         Ok(Self {
             fused_ops: schedule.fused_ops,
             stages: schedule.stages,

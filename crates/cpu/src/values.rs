@@ -1,6 +1,5 @@
 //! The activations of a pass. Each value of the plan is `[entry][width / 4]` in a buffer that it may share with others.
 
-use crate::fusion::Schedule;
 use crate::simd::v128;
 use std::mem::take;
 use std::ops::Range;
@@ -8,6 +7,15 @@ use weft_core::backend::PASS;
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 use weft_core::plan::Value;
+
+/// Values that are never alive together share a buffer.
+pub struct Sharing {
+    /// For each value, an index into the next two lists.
+    pub buffers: Vec<usize>,
+    pub widths: Vec<usize>,
+    /// Whether any of its values outlives a stage.
+    pub is_whole: Vec<bool>,
+}
 
 pub struct Values {
     buffers: Vec<Box<[v128]>>,
@@ -25,14 +33,17 @@ pub struct Values {
 }
 
 impl Values {
-    pub fn new(schedule: &Schedule, entries: usize, most_rows: usize) -> Result<Self> {
-        let (widths, is_whole) =
-            (Vec::from_iter(schedule.buffer_widths.iter().map(|width| width / 4)), schedule.is_whole.clone());
+    pub fn new(
+        Sharing { buffers: buffer_of, widths, is_whole }: Sharing,
+        entries: usize,
+        most_rows: usize,
+    ) -> Result<Self> {
+        let widths = Vec::from_iter(widths.iter().map(|width| width / 4));
         let buffer = |(&width, &is_whole): (&usize, &bool)| {
             zeroed(if is_whole { entries } else { most_rows } as u64 * width as u64, PASS)
         };
         let buffers = widths.iter().zip(&is_whole).map(buffer).collect::<Result<_>>()?;
-        Ok(Self { buffers, buffer_of: schedule.buffers.clone(), widths, is_whole, most_rows, first: 0, rows: 0 })
+        Ok(Self { buffers, buffer_of, widths, is_whole, most_rows, first: 0, rows: 0 })
     }
 
     pub fn width(&self, value: Value) -> usize {

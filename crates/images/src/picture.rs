@@ -4,7 +4,7 @@ use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
 use std::io::Cursor;
 use weft_core::error::{Error, Result, ensure, error};
 use weft_core::heap::zeroed;
@@ -12,6 +12,8 @@ use weft_core::heap::zeroed;
 /// The largest sensors of phones have 200 million.
 const MAX_PIXELS: u64 = 1 << 28;
 const MAX_SIDE: u32 = 1 << 16;
+
+const DAMAGED: &str = "the picture's file is damaged or cut short";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size {
@@ -65,11 +67,13 @@ impl Picture {
             let start = file[..file.len().min(16)].escape_ascii();
             error!(Unsupported, "the file is no JPEG, PNG, WebP, GIF or BMP picture: it starts with \"{start}\"")
         };
-        let mut reader = ImageReader::with_format(Cursor::new(file), image::guess_format(file).map_err(unknown)?);
+        let format = image::guess_format(file).map_err(unknown)?;
+        let mut reader = ImageReader::with_format(Cursor::new(file), format);
         reader.no_limits();
         let mut decoder = reader.into_decoder().map_err(refusal)?;
         let (width, height) = decoder.dimensions();
         let size = Size { width, height }.checked()?;
+        ensure!(format != ImageFormat::Jpeg || has_end(file), InvalidArgument, "{DAMAGED}: the JPEG has no end");
         let orientation = decoder.orientation().map_err(refusal)?;
 
         let image = DynamicImage::from_decoder(decoder).map_err(refusal)?;
@@ -147,6 +151,17 @@ impl Picture {
     }
 }
 
+/// Whether a JPEG has its last marker. The decoder would fill what is missing with grey, and its strict mode refuses files
+/// that some cameras write.
+fn has_end(jpeg: &[u8]) -> bool {
+    // The segments before the first scan are skipped, since a thumbnail among them has an end of its own.
+    let mut rest = &jpeg[2..];
+    while let [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] = *rest {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    rest.windows(2).rev().any(|marker| marker == [0xff, 0xd9])
+}
+
 /// What is transparent shows white, as in `transformers`.
 fn on_white(pixel: &[u8]) -> [u8; 3] {
     match *pixel {
@@ -161,6 +176,6 @@ fn on_white(pixel: &[u8]) -> [u8; 3] {
 fn refusal(cause: ImageError) -> Error {
     match cause {
         ImageError::Unsupported(_) => error!(Unsupported, "the picture cannot be read: {cause}"),
-        _ => error!(InvalidArgument, "the picture's file is damaged or cut short: {cause}"),
+        _ => error!(InvalidArgument, "{DAMAGED}: {cause}"),
     }
 }

@@ -36,7 +36,7 @@ mod stablelm;
 mod starcoder2;
 
 use family::Family;
-use weft_core::error::{Result, bail};
+use weft_core::error::{Result, bail, ensure};
 use weft_formats::checkpoint::Converter;
 
 const FAMILIES: &[Family] = &[
@@ -93,6 +93,7 @@ pub fn named(architecture: &str) -> Result<&'static Family> {
     if let Some(family) = FAMILIES.iter().find(|family| family.architecture == architecture) {
         return Ok(family);
     }
+    ensure!(architecture != "clip", Unsupported, "the file is an image encoder; give it as `images`, beside its model");
     let names: Vec<_> = FAMILIES.iter().map(|family| family.architecture).collect();
     bail!(Unsupported, "the architecture \"{architecture}\" is not supported; Weft runs {}", names.join(", "))
 }

@@ -42,7 +42,7 @@ const SCALE_WRITERS = {
 };
 
 /** Rounds toward zero. */
-function halfBits(x) {
+export function halfBits(x) {
   const bits = new Uint32Array(Float32Array.of(Math.abs(x) * 2 ** -112).buffer)[0];
   return (x < 0 ? 0x8000 : 0) | (bits >>> 13);
 }

@@ -1,5 +1,6 @@
 // A seeded model of each family that sees: as a GGUF file with its projector, and as a checkpoint of the same weights.
 
+import { asFiles } from "../../files.mjs";
 import { times } from "../../numbers.mjs";
 import { DECODERS as LAYOUTS } from "../as-checkpoint/decoders.mjs";
 import { asJson, inLayout } from "../as-checkpoint/index.mjs";
@@ -101,14 +102,28 @@ function vocabularyOf({ markers, placeholder }) {
   return { ...vocabulary, "tokenizer.ggml.merges": merges, "tokenizer.chat_template": templateOf(placeholder) };
 }
 
+/** A text model with only its first layers. */
+export function cutTo({ metadata, tensors }, layers) {
+  const kept = tensors.filter(({ name }) => !(/^blk\.(\d+)/.exec(name)?.[1] >= layers));
+  const prefix = `${metadata["general.architecture"]}.`;
+  const cut = ([key, value]) => [
+    key,
+    key.startsWith(`${prefix}attention`) && Array.isArray(value) ? value.slice(0, layers) : value,
+  ];
+  return {
+    metadata: { ...Object.fromEntries(Object.entries(metadata).map(cut)), [`${prefix}block_count`]: layers },
+    tensors: kept,
+  };
+}
+
 /** Feeds `writeGguf`. */
 export function textModel(name) {
   const { metadata, tensors } = FAMILIES[name].text({ metadata: vocabularyOf(FAMILIES[name]) });
   return { metadata: { ...metadata, [`${metadata["general.architecture"]}.context_length`]: 4096 }, tensors };
 }
 
-/** Feeds `writeGguf`. `type` is that of its matrices. */
-export function projector(name, type = "F32") {
+/** Feeds `writeGguf`. */
+export function projector(name) {
   const { type: projectorType, settings, tensors } = FAMILIES[name].encoder;
   const all = {
     ...{ embedding_length: encoders.WIDTH, feed_forward_length: encoders.INNER, block_count: encoders.LAYERS },
@@ -122,21 +137,18 @@ export function projector(name, type = "F32") {
       ...{ "clip.has_vision_encoder": true, "clip.use_gelu": true },
       ...Object.fromEntries(Object.entries(all).map(([key, value]) => [`clip.vision.${key}`, value])),
     },
-    tensors: tensors.map((tensor) =>
-      weigh(tensor, tensor.name.includes("input_projection") && type !== "F32" ? "F16" : type),
-    ),
+    tensors: tensors.map((tensor) => weigh(tensor, "F32")),
   };
 }
 
 /** The two GGUF files' contents by name. */
-export const ggufPair = (name, type) => ({
+export const ggufPair = (name) => ({
   [`${name}.gguf`]: writeGguf(textModel(name)),
-  [`mmproj-${name}.gguf`]: writeGguf(projector(name, type)),
+  [`mmproj-${name}.gguf`]: writeGguf(projector(name)),
 });
 
 /** The same, as a source for `loadModel`. */
-export const seerFiles = (name, type) =>
-  Object.entries(ggufPair(name, type)).map(([file, bytes]) => new File([bytes], file));
+export const seerFiles = (name) => asFiles(ggufPair(name));
 
 function restate({ name, shape, data }, { tower, layers = "encoder.layers", modules }) {
   const [, layer, module, kind = ""] = /^(?:v\.)?(?:blk\.(\d+)\.)?(.+?)(\.weight|\.bias|\.\w+put_m..)?$/.exec(name);
