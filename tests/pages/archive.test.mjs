@@ -37,7 +37,7 @@ test("a file of version 1 is imported whole, however it was saved, and is export
   for (const content of [SAMPLE, `\ufeff${windows}`, Buffer.from(`\ufeff${windows}`, "utf16le")]) {
     for (const title of await titles(page)) await deleteChat(page, title);
     assert.equal(await importing(page, chats(content)), "Imported 2 new chats.");
-    assert.deepEqual(JSON.parse(await exported(page)), JSON.parse(SAMPLE));
+    assert.deepEqual(JSON.parse(await exported(page)), { ...JSON.parse(SAMPLE), version: 2 });
   }
   await page.reload();
   await openChat(page, TITLES[0]);
@@ -98,7 +98,7 @@ test("a wrong or damaged file is refused with its cause, and changes nothing", a
     [chats(SAMPLE.slice(0, -40)), "is cut short or damaged"],
     [chats(Buffer.from(SAMPLE, "latin1")), "is not UTF-8 text"],
     [huge, "has 260 MB, and the limit is 250 MB"],
-    [changed((archive) => (archive.version = 2)), "comes from a newer version"],
+    [changed((archive) => (archive.version = 3)), "comes from a newer version"],
     [changed((_, { turns }) => delete turns[2].content), "is damaged: in chat 2, message 3, “content” is missing"],
     [changed((_, { turns }) => (turns[4].tokens[0].top = 5)), "is damaged: in chat 2, message 5, “top” is wrong"],
     [

@@ -81,7 +81,7 @@ test("a reload in the middle of a reply keeps what was written", async (t) => {
 test("what version 1 stored is shown, and what a later version stored is left alone", async (t) => {
   const page = await open(t, "/");
   await outcome(page);
-  const later = { version: 4, id: "later", turns: [], chosen: {} };
+  const later = { version: 5, id: "later", turns: [], chosen: {} };
   await storedConversations(page, [...v1.conversations, later]);
   await storePreferences(page, v1.preferences);
   await page.reload();
@@ -129,7 +129,7 @@ for (const [version, sample] of Object.entries({ 2: v2, 3: v3 })) {
     const records = (await storedConversations(page)).filter(({ id }) => id === "c3");
     assert.deepEqual(
       records.map(({ version, turns }) => ({ version, turns })),
-      [{ version: 3, turns: sample.conversations[0].turns }],
+      [{ version: 4, turns: sample.conversations[0].turns }],
     );
   });
 }
@@ -165,7 +165,7 @@ test("a tab that still runs an older page adds versions to a chat, and neither e
   assert.deepEqual([await replies(page), await versions(page)], [["No.", "It has factors."], ["3 / 3"]]);
 
   await deleteChat(page, "Is 91 prime?");
-  assert.deepEqual(await storedConversations(page), [{ id: old.id, deleted: true, version: 3 }]);
+  assert.deepEqual(await storedConversations(page), [{ id: old.id, deleted: true, version: 4 }]);
   await afterOldTabStored(old, second);
   assert.deepEqual(await titles(page), []);
 });

@@ -16,6 +16,7 @@ import {
   until,
 } from "../support/browser/site.mjs";
 import { MODELS } from "../support/models/tiny-families.mjs";
+import { painted, png } from "../support/pictures.mjs";
 import { parrot, serve } from "./parrot.mjs";
 import { failWrites } from "./stored.mjs";
 
@@ -68,6 +69,24 @@ async function* chat(page) {
   const dialog = await openChooser(page);
   await dialog.locator("summary", { hasText: "Options" }).click();
   yield "models";
+
+  await page.keyboard.press("Escape");
+  await press(page.locator("#model"), "Dismiss");
+  await page.goto("/#");
+  const pictures = [
+    [300, 200],
+    [90, 400],
+  ].map((size, nth) => ({ name: `${nth}.png`, mimeType: "image/png", buffer: png(painted(...size, nth)) }));
+  await page.setInputFiles("[name=pictures]", pictures);
+  await page.getByRole("img", { name: "1.png" }).waitFor();
+  await ask(page, "What are these?");
+  await page.setInputFiles("[name=pictures]", [...pictures, ...pictures, fileOf("notes.txt", "Notes")]);
+  await until(page, "#composer .notice");
+  yield "pictures";
+
+  await press(page, "Take a photo");
+  await until(page, "#camera .notice");
+  yield "camera";
 }
 
 async function* search(page) {

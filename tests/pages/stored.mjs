@@ -7,20 +7,24 @@ export async function chatSample(version) {
 }
 
 /** Puts `records` into the page's IndexedDB, each under its version's key, and returns all that it then holds. */
-export function storedConversations(page, records = []) {
+export function storedConversations(page, records = [], pictures = []) {
   // Playwright carries a long string much faster than many objects.
   return page
-    .evaluate(async (records) => {
-      const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
-      const database = await done(indexedDB.open("weft-chat"));
-      const store = database.transaction("conversations", "readwrite").objectStore("conversations");
-      for (const record of JSON.parse(records)) {
-        store.put(record, record.version === 1 ? record.id : `${record.id} v${record.version}`);
-      }
-      const all = done(store.getAll());
-      await new Promise((resolve) => (store.transaction.oncomplete = resolve));
-      return JSON.stringify(await all);
-    }, JSON.stringify(records))
+    .evaluate(
+      async ([records, pictures]) => {
+        const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+        const database = await done(indexedDB.open("weft-chat"));
+        const store = database.transaction("conversations", "readwrite").objectStore("conversations");
+        for (const record of JSON.parse(records)) {
+          store.put(record, record.version === 1 ? record.id : `${record.id} v${record.version}`);
+        }
+        for (const { key, type, bytes } of pictures) store.put({ type, bytes: Uint8Array.from(bytes).buffer }, key);
+        const all = done(store.getAll());
+        await new Promise((resolve) => (store.transaction.oncomplete = resolve));
+        return JSON.stringify(await all);
+      },
+      [JSON.stringify(records), pictures],
+    )
     .then(JSON.parse);
 }
 

@@ -28,6 +28,13 @@ pub struct Launch {
     pub cost: [usize; 2],
 }
 
+impl Launch {
+    /// The two kinds of `cost`, for all rows.
+    fn cost_of(&self, shape: PassShape) -> [u64; 2] {
+        [self.cost[0] as u64, self.cost[1] as u64 * shape.keys as u64].map(|each| shape.rows as u64 * each)
+    }
+}
+
 struct Dispatch {
     launch: Launch,
     shader: Rc<CompiledShader>,
@@ -91,6 +98,13 @@ impl Program {
         names.join(" or ")
     }
 
+    /// The multiply-adds of a fused op: outside of attention, and within it.
+    pub fn cost(&self, fused_op: usize, shape: PassShape) -> [u64; 2] {
+        let launches = self.dispatches.iter().map(|dispatch| &dispatch.launch);
+        let own = launches.filter(|launch| launch.fused_op == fused_op && (launch.grid)(shape).is_some());
+        own.map(|launch| launch.cost_of(shape)).fold([0; 2], |[a, b], [c, d]| [a + c, b + d])
+    }
+
     /// Records the dispatches that `shape_of` gives a shape for.
     pub fn record(&self, device: &Device, shape_of: &dyn Fn(&Launch) -> Option<PassShape>) {
         let mut gathered = 0;
@@ -98,7 +112,7 @@ impl Program {
             let Some(shape) = shape_of(launch).filter(|shape| shape.rows > 0) else { continue };
             let Some(grid) = (launch.grid)(shape) else { continue };
             device.dispatch(kernel, grid);
-            gathered += shape.rows as u64 * (launch.cost[0] as u64 + launch.cost[1] as u64 * shape.keys as u64);
+            gathered += launch.cost_of(shape).iter().sum::<u64>();
             if gathered >= SUBMIT_COST {
                 device.submit();
                 gathered = 0;

@@ -8,7 +8,7 @@ use crate::fusion::{FusedOp, Graph, RowSet, fuse};
 use crate::program::ProgramBuilder;
 use crate::weights::Gpu;
 use std::rc::Rc;
-use weft_core::backend::{Cache, Limits, Pass};
+use weft_core::backend::{Cache, Limits, Pass, PassProgress};
 use weft_core::error::Result;
 
 pub struct Executor {
@@ -79,6 +79,35 @@ impl Executor {
             is_wanted(launch).then_some(shape)
         };
         self.program.as_ref().expect("it was compiled for the pass").record(&self.gpu.device, &shape_of);
+    }
+
+    /// Runs an image encoder's pass, and waits for the GPU after each part. Attention grows with the square of the patches,
+    /// so it is cut by its rows too.
+    pub async fn run_in_parts(&mut self, progress: &PassProgress) -> Result<()> {
+        let (shape, count) = (self.space.pass.row_sets[RowSet::Entries as usize].shape, self.fused_ops.len());
+        let mut gathered = 0;
+        for number in 0..count {
+            let [own, attending] = self.program.as_ref().expect("it was compiled for the pass").cost(number, shape);
+            let slices = attending.div_ceil(progress.part_work).max(1);
+            let rows = shape.longest_run.div_ceil(slices as usize);
+            for first in (0..shape.longest_run).step_by(rows) {
+                if slices > 1 {
+                    self.space.pass.limit_attention(first..first + rows);
+                }
+                self.record(&|launch| launch.fused_op == number && (first == 0 || launch.cost[1] > 0));
+                gathered += (own + attending) / slices;
+                // What has been recorded would see the next slice's rows.
+                if gathered >= progress.part_work || slices > 1 {
+                    gathered = 0;
+                    self.space.arena.read(0, &mut [0; 4]).await?;
+                    progress.set((number as f32 + first as f32 / shape.longest_run as f32) / count as f32);
+                }
+            }
+            if slices > 1 {
+                self.space.pass.limit_attention(0..shape.longest_run);
+            }
+        }
+        Ok(())
     }
 
     /// Records the projection of these outputs into the first rows of the logits.

@@ -19,8 +19,6 @@ const READ_AHEAD_WORDS: usize = 1 << 19;
 
 /// WebGPU's limit on one dimension of a grid, which has a workgroup for each row. Only an encoder's pass can exceed it.
 const MAX_PASS_ENTRIES: usize = 65_535;
-/// The multiply-adds in each part of a pass that reports its progress. A laptop's integrated GPU takes about 50 ms for them.
-const PART_WORK: f64 = 1e10;
 
 pub struct GpuSession {
     gpu: Rc<Gpu>,
@@ -136,17 +134,13 @@ impl Session for GpuSession {
         if let Some(squares) = &mut space.squares {
             squares.rows = [squares.rows[0] + entries as u64, squares.rows[1] + pass.outputs.len() as u64];
         }
-        let (plan, count) = (&self.graph.plan, executor.fused_ops.len());
-        let work = || entries as f64 * (plan.entry_work() + plan.key_work() * entries as f64);
-        let parts = pass.progress.map_or(1, |_| ((work() / PART_WORK) as usize).clamp(1, count));
-        for part in 0..parts {
-            let fused_ops = part * count / parts..(part + 1) * count / parts;
-            executor.record(&|launch| launch.row_set != RowSet::Projected && fused_ops.contains(&launch.fused_op));
-            if pass.outputs.is_empty() || part + 1 < parts {
-                // Wait for the GPU. Otherwise a whole prompt or picture would be queued at once, and could not be aborted.
-                executor.space.arena.read(0, &mut [0; 4]).await?;
-            }
-            pass.progress.into_iter().for_each(|progress| progress.set((part + 1) as f32 / parts as f32));
+        if let Some(progress) = pass.progress {
+            return executor.run_in_parts(progress).await;
+        }
+        executor.record(&|launch| launch.row_set != RowSet::Projected);
+        if pass.outputs.is_empty() {
+            // Wait for the GPU. Otherwise a whole prompt would be queued at once, and could not be aborted.
+            executor.space.arena.read(0, &mut [0; 4]).await?;
         }
         Ok(())
     }

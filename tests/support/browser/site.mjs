@@ -113,14 +113,14 @@ export async function downloaded(page, button) {
   return { name: file.suggestedFilename(), buffer: await buffer(await file.createReadStream()) };
 }
 
-export async function dropFile(page, selector, { name, buffer }) {
+export async function dropFile(page, selector, { name, mimeType, buffer }) {
   const dataTransfer = await page.evaluateHandle(
-    ([base64, name]) => {
+    ([base64, name, type]) => {
       const transfer = new DataTransfer();
-      transfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name));
+      transfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name, { type }));
       return transfer;
     },
-    [buffer.toString("base64"), name],
+    [buffer.toString("base64"), name, mimeType],
   );
   await page.dispatchEvent(selector, "drop", { dataTransfer });
 }

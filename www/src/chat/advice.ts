@@ -1,9 +1,10 @@
 // What the chat page says when a reply or the storage has met a limit, and the steps that lead on from there.
 
+import { WeftError } from "weft-llm";
 import { contextSizeOf } from "../shared/load-options.js";
 import { codeOf, errorNotice, type Notice, noticeOf, Problem, type Step } from "../shared/notice.js";
 import type { Chat, Failure } from "./chat.js";
-import { type Answer, pathTo, type Turn } from "./conversation.js";
+import { type Answer, pathTo, picturesOf, type Turn } from "./conversation.js";
 
 /** A larger context leaves at least this share of the conversation's length for the reply. */
 const ROOM_FOR_REPLY = 0.5;
@@ -30,20 +31,50 @@ function largerContext(chat: Chat, question: string, tokens: number): Step[] {
 function waysToRoom(chat: Chat, questionId: string, tokens = Infinity): Step[] {
   const path = pathTo(chat.conversation.value!, questionId);
   const question = path.at(-1)!;
-  const askAnew = () => (chat.open(), (chat.draft.value ||= question.content));
   return [
     ...largerContext(chat, questionId, tokens),
     path.length > 1
-      ? { label: "Ask it in a new chat", take: askAnew }
+      ? { label: "Ask it in a new chat", take: () => chat.askAnew(question) }
       : { label: "Edit the message", take: () => chat.edit(question) },
   ];
 }
 
-export function failureNotice(chat: Chat, { question, error: cause, promptTokens }: Failure): Notice {
-  const conversation = chat.openId.value;
+/** Explains a failure that the pictures of a chat have caused, if they have. */
+function pictureNotice(
+  chat: Chat,
+  { question, error: cause, promptTokens = 0 }: Failure,
+  retry: () => void,
+): Notice | undefined {
+  const { picker } = chat;
+  const [loaded, path] = [picker.loaded.value, pathTo(chat.conversation.value!, question)];
+  if (!loaded || path.flatMap(picturesOf).length === 0) return undefined;
+  if (codeOf(cause) === "context-full") {
+    const steps = waysToRoom(chat, question, Math.max(promptTokens, contextSizeOf(loaded.model, loaded.options)));
+    return errorNotice("This chat and its pictures are more than the model has room for.", cause, steps);
+  }
+  if (!(cause instanceof WeftError && /\.content\[/.test(cause.param ?? ""))) return undefined;
+  if (loaded.model.info.inputs.includes("image")) {
+    return errorNotice("The model cannot take one of this chat's pictures. Edit its message to take it out.", cause);
+  }
+  const withPictures = async () => (await picker.load(loaded.source, { images: "true" })) && retry();
+  return errorNotice(
+    "This chat has pictures, and the model is loaded to read only text. If it can see, its image encoder may be a further download.",
+    cause,
+    [
+      { label: "Load it with pictures", take: withPictures },
+      { label: "Choose another model", take: () => picker.choose() },
+      { label: "Try again", take: retry },
+    ],
+  );
+}
+
+export function failureNotice(chat: Chat, failure: Failure): Notice {
+  const [{ question, error: cause, promptTokens }, conversation] = [failure, chat.openId.value];
   const retry = () => chat.regenerate(question, conversation);
   const afterSettings = [openSettings(chat), { label: "Try again", take: retry }];
   if (cause instanceof Problem) return noticeOf(cause, afterSettings);
+  const ofPictures = pictureNotice(chat, failure, retry);
+  if (ofPictures) return ofPictures;
   switch (codeOf(cause)) {
     case "context-full":
       return errorNotice(

@@ -2,16 +2,20 @@
 
 import { batch, computed, effect, signal } from "@preact/signals";
 import { Activity } from "../shared/activity.js";
+import { MODELS_WITH_PICTURES } from "../shared/catalog.js";
 import { withEntry } from "../shared/maps.js";
 import { ModelPicker } from "../shared/model-picker.js";
 import { codeOf, type Notice, Problem } from "../shared/notice.js";
 import { askForPersistence } from "../shared/persistence.js";
+import { type Attachment, Attachments } from "./attachments.js";
 import {
   type Answer,
   blankAnswer,
   ID_PATTERN,
   newId,
   pathTo,
+  type Picture,
+  picturesOf,
   shownBranch,
   type ShownTurn,
   type Turn,
@@ -33,6 +37,7 @@ export interface Edit {
   conversation: string;
   question: string;
   text: string;
+  pictures: readonly Picture[];
   /** It was sent while there was no model, and goes on once there is one. Until then it can be cancelled. */
   waits: boolean;
 }
@@ -41,7 +46,7 @@ export interface Edit {
 export interface Failure {
   question: string;
   error: unknown;
-  /** The length of a prompt that did not fit into the context. */
+  /** The length of a prompt that did not fit into the context, with one token for each picture. */
   promptTokens?: number;
 }
 
@@ -52,17 +57,19 @@ const editKey = (conversation: string, question: string): string => `${conversat
 export class Chat {
   readonly history = new History();
   readonly preferences = new Preferences();
-  readonly picker = new ModelPicker();
+  readonly picker = new ModelPicker(undefined, MODELS_WITH_PICTURES);
   /** Exports, imports and deletions. */
   readonly filing = new Activity();
 
   /** The id of the open conversation, which the fragment of the page's address holds too. */
   readonly openId = signal(idInAddress());
   readonly draft = signal("");
+  readonly attachments = new Attachments();
   readonly recordsProbabilities = signal(false);
   /** The ids of the answers whose token probabilities are shown in place of their text. */
   readonly showsProbabilities = signal<ReadonlyMap<string, true>>(new Map());
   readonly showsSettings = signal(false);
+  readonly showsCamera = signal(false);
   /** On a narrow screen the list of conversations takes the open one's place, for as long as this is set. */
   readonly showsList = signal(false);
   readonly remark = signal<Notice>();
@@ -108,13 +115,14 @@ export class Chat {
 
   /** Sends a message in the open conversation. It is stored at once, even if its reply has to wait for a model. */
   send(content: string): void {
-    if (content.trim() === "" || this.reply.value) return;
+    const { list, activity } = this.attachments;
+    if ((content.trim() === "" && list.value.length === 0) || this.reply.value || activity.busy.value) return;
     // An address may name a conversation that has not been read yet, or one that is gone.
     const isKnown = this.conversation.value || (this.history.isLoading.value && this.openId.value);
     batch(() => {
       if (!isKnown) this.#replaceOpen(newId());
       if (this.draft.value === content) this.draft.value = "";
-      this.#ask(this.openId.value, content);
+      this.#ask(this.openId.value, content, this.attachments.take());
     });
   }
 
@@ -136,10 +144,19 @@ export class Chat {
     return this.#edits.value.get(editKey(this.openId.value, question.id));
   }
 
-  /** Opens a question's editor, or changes the text in it. */
-  edit(question: Turn, text = this.editOf(question)?.text ?? question.content): void {
+  /** Opens a question's editor, or changes what is in it. */
+  edit(question: Turn, change: Partial<Pick<Edit, "text" | "pictures">> = {}): void {
+    const { text, pictures } = this.editOf(question) ?? { text: question.content, pictures: picturesOf(question) };
     this.#pinned.value = question.id;
-    this.#setEdit({ conversation: this.openId.value, question: question.id, text, waits: false });
+    this.#setEdit({ conversation: this.openId.value, question: question.id, text, pictures, ...change, waits: false });
+  }
+
+  /** Opens a new conversation, with a question of the open one in its composer. */
+  async askAnew(question: Turn): Promise<void> {
+    const pictures = this.#attachmentsOf(this.openId.value, question).catch(() => []);
+    this.open();
+    this.draft.value ||= question.content;
+    this.attachments.putBack(await pictures);
   }
 
   cancelEdit({ conversation, question }: Edit): void {
@@ -148,14 +165,14 @@ export class Chat {
   }
 
   sendEdit(edit: Edit): void {
-    if (edit.text.trim() === "") return;
+    if (edit.text.trim() === "" && edit.pictures.length === 0) return;
     if (!this.picker.loaded.value) {
       this.#setEdit({ ...edit, waits: true });
       return this.picker.requireModel();
     }
     batch(() => {
       this.cancelEdit(edit);
-      this.#ask(edit.conversation, edit.text, edit.question);
+      this.#ask(edit.conversation, edit.text, edit.pictures, edit.question);
     });
   }
 
@@ -205,16 +222,19 @@ export class Chat {
   }
 
   /** Adds a question, at the end of a conversation or as a version of the one that it `edits`, and has it answered. */
-  #ask(conversation: string, content: string, edits?: string): void {
+  #ask(conversation: string, content: string, given: readonly (Picture | Attachment)[], edits?: string): void {
     this.#pinned.value = undefined;
-    const exchange = { content, answer: blankAnswer(newId()), edits, time: Date.now() };
-    const stored = this.history.change(conversation, (current) => withExchange(current, exchange));
+    const [pictures, attached] = [given.map(({ id, name }) => ({ id, name })), given.filter((one) => "file" in one)];
+    const exchange = { content, pictures, answer: blankAnswer(newId()), edits, time: Date.now() };
+    const files = new Map(attached.map(({ id, file }) => [id, file]));
+    const stored = this.history.changeWith(files, conversation, (current) => withExchange(current, exchange));
     askForPersistence();
     void this.#answer(conversation, exchange.answer, stored);
-    void stored.then(() => this.history.wasDeleted(conversation) && this.#giveBack(content));
+    void stored.then(() => this.history.wasDeleted(conversation) && this.#giveBack(content, attached));
   }
 
-  #giveBack(content: string): void {
+  #giveBack(content: string, attached: Attachment[]): void {
+    this.attachments.putBack(attached);
     this.draft.value = [content, this.draft.value].filter(Boolean).join("\n\n");
     this.remark.value = { text: "That chat has been deleted, so your message was not sent. It is back in the field." };
   }
@@ -243,7 +263,7 @@ export class Chat {
     let prompt: Prompt | undefined;
     try {
       const loaded = await this.picker.whenLoaded(reply.signal);
-      prompt = this.#promptFor(reply);
+      prompt = await this.#promptFor(reply);
       await reply.write(loaded, prompt);
     } catch (error) {
       if (reply.signal.aborted) return undefined;
@@ -253,12 +273,25 @@ export class Chat {
     }
   }
 
-  #promptFor({ conversation, blank }: Reply): Prompt {
+  #attachmentsOf(conversation: string, turn: Turn): Promise<Attachment[]> {
+    const withFile = async (picture: Picture) => {
+      const file = await this.history.fileOf(conversation, picture.id);
+      if (!file)
+        throw new Problem(`The picture “${picture.name}” is no longer stored. Edit its message to take it out.`, {
+          steps: [],
+        });
+      return { ...picture, file };
+    };
+    return Promise.all(picturesOf(turn).map(withFile));
+  }
+
+  async #promptFor({ conversation, blank }: Reply): Promise<Prompt> {
     const settings = settingsIn(this.preferences);
     const probabilities = this.recordsProbabilities.value && { logprobs: true, top_logprobs: ALTERNATIVES };
     const path = pathTo(this.history.conversations.value.get(conversation)!, blank.parent);
+    const pictures = await Promise.all(path.map((turn) => this.#attachmentsOf(conversation, turn)));
     return {
-      messages: chatMessagesOf(settings.system, path),
+      messages: chatMessagesOf(settings.system, path, pictures),
       fields: { ...requestFieldsOf(settings), ...probabilities },
     };
   }

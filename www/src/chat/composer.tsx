@@ -1,15 +1,18 @@
-// The field in which a message is typed, with its Send and Stop buttons.
+// The field in which a message is typed, with its pictures and its buttons.
 
 import { useLayoutEffect } from "preact/hooks";
-import { Icon, IconButton } from "../shared/controls.js";
+import { FileButton, Icon, IconButton } from "../shared/controls.js";
+import { NoticeView } from "../shared/notice-view.js";
 import { focusQuietly } from "../shared/page.js";
 import type { Chat } from "./chat.js";
 import { MessageField } from "./message-field.js";
+import { PictureStrip } from "./picture-strip.js";
 
 export const focusComposer = (): void => void focusQuietly(document.getElementById("message"));
 
 export function Composer({ chat }: { chat: Chat }) {
-  const { draft, recordsProbabilities } = chat;
+  const { draft, attachments, recordsProbabilities } = chat;
+  const { busy, notice } = attachments.activity;
   const [reply, loaded] = [chat.reply.value, chat.picker.loaded.value];
   // A new reply or a new model invites the next message, unless the visitor is busy in a dialog or an editor.
   const invite = () => void (document.activeElement?.closest("dialog[open], .editor") || focusComposer());
@@ -29,7 +32,9 @@ export function Composer({ chat }: { chat: Chat }) {
   }
 
   return (
-    <form id="composer" class="composer" onSubmit={onSubmit} onKeyDown={editLastOnUp}>
+    <form id="composer" class="composer" onSubmit={onSubmit} onKeyDown={editLastOnUp} data-refocus="#message, #send">
+      <NoticeView notice={notice.value} dismiss={() => (notice.value = undefined)} />
+      <PictureStrip pictures={attachments.list.value} fileOf={({ file }) => file} remove={(one) => attachments.remove(one)} />
       <MessageField
         id="message"
         aria-label="Message"
@@ -37,13 +42,20 @@ export function Composer({ chat }: { chat: Chat }) {
         text={draft.value}
         onText={(text) => (draft.value = text)}
       />
+      <FileButton name="pictures" picks="files" accept="image/*" icon="picture" onFiles={(files) => attachments.add(files)}>
+        Add pictures
+      </FileButton>
+      {/* A page that is served without HTTPS has no camera. */}
+      {navigator.mediaDevices && (
+        <IconButton icon="camera" label="Take a photo" aria-haspopup="dialog" onClick={() => (chat.showsCamera.value = true)} />
+      )}
       <label class="toggle" title="Record how likely each token of the next replies was">
         <input
           type="checkbox"
           checked={recordsProbabilities.value}
           onInput={({ currentTarget }) => (recordsProbabilities.value = currentTarget.checked)}
         />
-        <Icon name="bars" /> Token probabilities
+        <Icon name="bars" /> <span>Token probabilities</span>
       </label>
       {/* Stop has a place of its own, so that a second press on Send cannot land on it. */}
       {reply && (
@@ -56,7 +68,7 @@ export function Composer({ chat }: { chat: Chat }) {
         icon="send"
         label="Send"
         title="Send (Enter)"
-        aria-disabled={!!reply}
+        aria-disabled={!!reply || busy.value}
       />
     </form>
   );

@@ -4,9 +4,16 @@
 // old one, and the turns that share a parent are each other's versions. One branch is shown, and only that goes to the
 // model. No change removes anything that a visitor or a model has written.
 
+/** Its file is stored apart from the conversation, under this id. */
+export interface Picture {
+  id: string;
+  name: string;
+}
+
 export interface Question {
   role: "user";
   content: string;
+  pictures?: readonly Picture[];
 }
 
 export interface TokenProbability {
@@ -74,6 +81,12 @@ export function blankAnswer(question: string): Turn<Answer> {
 export const isBlank = (turn: Turn): boolean =>
   turn.role === "assistant" && !turn.content && !turn.reasoning && !turn.end;
 
+export const picturesOf = (message: Message): readonly Picture[] => (message.role === "user" && message.pictures) || [];
+
+/** The ids of the pictures in all of its branches. */
+export const pictureIds = ({ turns }: Conversation): Set<string> =>
+  new Set(turns.flatMap(picturesOf).map(({ id }) => id));
+
 export function turnsByParent({ turns }: Conversation): Map<string, Turn[]> {
   const byParent = new Map<string, Turn[]>();
   for (const turn of turns) {
@@ -124,6 +137,7 @@ export function withShown(conversation: Conversation, id: string): Conversation 
 
 export interface Exchange {
   content: string;
+  pictures?: readonly Picture[];
   /** The blank answer, whose `parent` is the id that the question gets. */
   answer: Turn<Answer>;
   /** The id of the question that this one is a further version of. Without one, it goes at the shown branch's end. */
@@ -132,13 +146,16 @@ export interface Exchange {
 }
 
 /** Adds a question with its blank answer, and shows them. */
-export function withExchange(conversation: Conversation, { content, answer, edits, time }: Exchange): Conversation {
+export function withExchange(
+  conversation: Conversation,
+  { content, pictures = [], answer, edits, time }: Exchange,
+): Conversation {
   const { turns } = conversation;
   // A change that could not be stored is tried again, and an import may have brought its turns meanwhile.
   if (turns.some(({ id }) => id === answer.parent)) return conversation;
   const parent =
     turns.find(({ id }) => id === edits)?.parent ?? shownBranch(conversation).at(-1)?.turn.id ?? conversation.id;
-  const question: Turn = { role: "user", content, id: answer.parent, parent };
+  const question: Turn = { role: "user", content, ...(pictures.length > 0 && { pictures }), id: answer.parent, parent };
   return withShown({ ...conversation, updated: time, turns: [...turns, question, answer] }, answer.id);
 }
 

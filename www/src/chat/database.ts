@@ -4,13 +4,24 @@
 // transaction, and IndexedDB runs those one at a time across all tabs, so no tab can undo another's change.
 
 import { type IDBPObjectStore, openDB } from "idb";
-import { type Entry, entryOf, isRecord, keysOf, recordOf, type StoredRecord } from "./records.js";
+import { pictureIds } from "./conversation.js";
+import {
+  type Entry,
+  entryOf,
+  isDeleted,
+  isRecord,
+  keysOf,
+  type PictureFile,
+  type PictureFiles,
+  recordOf,
+  type StoredRecord,
+} from "./records.js";
 
 const STORE = "conversations";
 type Store<Mode extends IDBTransactionMode> = IDBPObjectStore<unknown, [typeof STORE], typeof STORE, Mode>;
 
 /** Each message lists the ids of the conversations that a tab has changed. */
-const tabs = new BroadcastChannel("weft-chat v3");
+const tabs = new BroadcastChannel("weft-chat v4");
 
 export function onChangeElsewhere(listener: (ids: string[]) => unknown): void {
   tabs.onmessage = ({ data }: MessageEvent<string[]>) => listener(data);
@@ -51,7 +62,8 @@ async function readEntry<Mode extends IDBTransactionMode>(store: Store<Mode>, id
 export function readAll(): Promise<Entry[]> {
   return transact("readonly", async (store) => {
     const byId = new Map<string, StoredRecord[]>();
-    for (const record of (await store.getAll()).filter(isRecord)) {
+    // The pictures' keys are arrays, which come after all strings.
+    for (const record of (await store.getAll(IDBKeyRange.upperBound([]))).filter(isRecord)) {
       byId.set(record.id, [...(byId.get(record.id) ?? []), record]);
     }
     return Array.from(byId, ([id, records]) => entryOf(id, records));
@@ -62,8 +74,25 @@ export function read(ids: string[]): Promise<Entry[]> {
   return transact("readonly", (store) => Promise.all(ids.map(async (id) => (await readEntry(store, id)).entry)));
 }
 
+export function readPicture(conversation: string, picture: string): Promise<PictureFile | undefined> {
+  return transact("readonly", (store) => store.get([conversation, picture]) as Promise<PictureFile | undefined>);
+}
+
+/** Adds the files of an entry's new pictures, or deletes all of them with it. */
+async function storePictures(store: Store<"readwrite">, entry: Entry, files: PictureFiles): Promise<void> {
+  if (isDeleted(entry)) return store.delete(IDBKeyRange.bound([entry.id], [entry.id, []]));
+  for (const picture of pictureIds(entry)) {
+    const [key, file] = [[entry.id, picture], files.get(picture)];
+    if (file && (await store.count(key)) === 0) await store.put(file, key);
+  }
+}
+
 /** Applies `change` to what is stored under each id, all or none. Gives the entries as they are stored then. */
-export function update(ids: string[], change: (stored: Entry) => Entry): Promise<Entry[]> {
+export function update(
+  ids: string[],
+  change: (stored: Entry) => Entry,
+  files: PictureFiles = new Map(),
+): Promise<Entry[]> {
   return transact("readwrite", async (store) => {
     const entries: Entry[] = [];
     for (const id of ids) {
@@ -71,6 +100,7 @@ export function update(ids: string[], change: (stored: Entry) => Entry): Promise
       if (isDamaged) throw new Error(`the stored chat ${id} is damaged, and is left as it is`);
       const changed = change(entry);
       entries.push(changed);
+      await storePictures(store, changed, files);
       if (changed === entry) continue;
       await store.put(recordOf(changed), keysOf(id).current);
       for (const key of olderKeys) await store.delete(key);

@@ -1,6 +1,7 @@
 // Asks a model for an answer through `chat.completions`, and collects the stream.
 
 import type { ChatMessage, JobOptions, Model } from "weft-llm";
+import { type Attachment, blobOf } from "./attachments.js";
 import type { Answer, Message, TokenProbability } from "./conversation.js";
 import type { RequestFields } from "./settings.js";
 
@@ -10,10 +11,17 @@ export interface Prompt {
   fields: RequestFields;
 }
 
-export function chatMessagesOf(system: string, messages: Message[]): ChatMessage[] {
-  const turns = messages.map((message) => ({
+/** Pictures come before their message's words, as in the models' training. */
+function contentOf(text: string, pictures: Attachment[]): ChatMessage["content"] {
+  const parts = pictures.map(({ file }) => ({ type: "image" as const, image: blobOf(file) }));
+  return parts.length > 0 ? [...parts, { type: "text", text }] : text;
+}
+
+/** `pictures` has those of each message. */
+export function chatMessagesOf(system: string, messages: Message[], pictures: Attachment[][]): ChatMessage[] {
+  const turns = messages.map((message, index) => ({
     role: message.role,
-    content: message.content,
+    content: contentOf(message.content, pictures[index]),
     reasoning_content: message.role === "assistant" ? message.reasoning : undefined,
   }));
   return system.trim() ? [{ role: "system", content: system.trim() }, ...turns] : turns;

@@ -2,10 +2,10 @@
 
 import { batch, computed, signal } from "@preact/signals";
 import { withEntry } from "../shared/maps.js";
-import { type Conversation, emptyConversation, newId, type Turn } from "./conversation.js";
+import { type Conversation, emptyConversation, newId, pictureIds, type Turn } from "./conversation.js";
 import * as database from "./database.js";
 import { merge } from "./merge.js";
-import { type Entry, isDeleted } from "./records.js";
+import { type Entry, isDeleted, type PictureFile, type PictureFiles } from "./records.js";
 
 export type Change = (conversation: Conversation) => Conversation;
 
@@ -28,6 +28,8 @@ export class History {
   readonly #stored = signal<ReadonlyMap<string, Entry>>(new Map());
   /** A change waits here until it is stored. If that fails it stays, and so is still shown and is tried again. */
   readonly #pending = signal<ReadonlyMap<string, Changes>>(new Map());
+  /** The files of the pictures in those changes. */
+  readonly #pendingFiles = new Map<string, PictureFile>();
   #queue: Promise<unknown> = Promise.resolve();
 
   readonly isLoading = signal(true);
@@ -85,14 +87,25 @@ export class History {
     return this.flush();
   }
 
+  /** Like `change`, for one that brings new pictures. */
+  changeWith(files: PictureFiles, id: string, change: Change): Promise<void> {
+    for (const [picture, file] of files) this.#pendingFiles.set(picture, file);
+    return this.change(id, change);
+  }
+
+  async fileOf(conversation: string, picture: string): Promise<PictureFile | undefined> {
+    return this.#pendingFiles.get(picture) ?? database.readPicture(conversation, picture);
+  }
+
   /** Stores the changes that wait. Each conversation has its own transaction, so that one cannot hold up the rest. */
   flush(): Promise<void> {
     return this.#inTurn(async () => {
       let failure: unknown;
       for (const [id, changes] of this.#pending.value) {
         try {
-          const entries = await database.update([id], (stored) => applied(stored, changes));
+          const entries = await database.update([id], (stored) => applied(stored, changes), this.#pendingFiles);
           batch(() => (this.#note(entries), this.#settle(id, changes)));
+          if (!isDeleted(entries[0])) for (const picture of pictureIds(entries[0])) this.#pendingFiles.delete(picture);
         } catch (error) {
           failure = error;
         }
@@ -121,16 +134,20 @@ export class History {
   }
 
   /** Adds what a file has and the storage lacks, all or none. Only this brings a deleted conversation back. */
-  import(conversations: Conversation[]): Promise<ImportCounts> {
+  import(conversations: Conversation[], files: PictureFiles): Promise<ImportCounts> {
     return this.#inTurn(async () => {
       const counts = { added: 0, extended: 0, unchanged: 0 };
       const byId = new Map(conversations.map((conversation) => [conversation.id, conversation]));
-      const entries = await database.update([...byId.keys()], (stored) => {
-        const ours = isDeleted(stored) ? emptyConversation(stored.id) : stored;
-        const merged = merge(ours, byId.get(ours.id)!);
-        counts[ours.turns.length === 0 ? "added" : merged === ours ? "unchanged" : "extended"]++;
-        return merged;
-      });
+      const entries = await database.update(
+        [...byId.keys()],
+        (stored) => {
+          const ours = isDeleted(stored) ? emptyConversation(stored.id) : stored;
+          const merged = merge(ours, byId.get(ours.id)!);
+          counts[ours.turns.length === 0 ? "added" : merged === ours ? "unchanged" : "extended"]++;
+          return merged;
+        },
+        files,
+      );
       this.#note(entries);
       return counts;
     });

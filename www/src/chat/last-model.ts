@@ -40,9 +40,10 @@ export async function loadLastModel(picker: ModelPicker, { lastModel }: Preferen
   await storedModels.refresh();
   if (!lastModel || picker.loaded.value || picker.activity.busy.value) return;
 
-  const { source } = lastModel;
+  const { source, options } = lastModel;
+  const load = () => picker.load(source, options.images ? { images: options.images } : {});
   function offer(fact: string, label: string): void {
-    const steps = [{ label, take: () => picker.load(source) }];
+    const steps = [{ label, take: load }];
     picker.activity.notice.value = { text: `Your last model, ${nameOf(source)}, ${fact}.`, steps };
   }
   if (crashed) return offer("may have made this tab crash, so it was not loaded", "Load it anyway");
@@ -51,6 +52,6 @@ export async function loadLastModel(picker: ModelPicker, { lastModel }: Preferen
 
   markLoading(true);
   addEventListener("pagehide", () => markLoading(false));
-  await picker.load(source);
+  await load();
   markLoading(false);
 }

@@ -5,6 +5,8 @@ import { acceptDrops } from "../shared/drops.js";
 import { askBeforeLeaving } from "../shared/leaving.js";
 import { startPage } from "../shared/page.js";
 import { PickerView } from "../shared/picker-view.js";
+import { looksLikePicture } from "./attachments.js";
+import { CameraDialog } from "./camera-dialog.js";
 import { Chat } from "./chat.js";
 import { Composer } from "./composer.js";
 import { loadLastModel, rememberModels } from "./last-model.js";
@@ -51,6 +53,7 @@ function ChatPage({ chat }: { chat: Chat }) {
         </p>
       </div>
       <SettingsDialog chat={chat} />
+      <CameraDialog open={chat.showsCamera} onPhoto={(photo) => chat.attachments.add([photo])} />
     </div>
   );
 }
@@ -61,7 +64,17 @@ startPage(<ChatPage chat={chat} />);
 addEventListener("keydown", ({ key, target }) => {
   if (key === "Escape" && !(target as Element).closest("dialog")) chat.stop();
 });
+addEventListener("paste", (event) => {
+  const { files, types } = event.clipboardData!;
+  // Office programs copy a picture of their text along with it. A file manager copies a file's name along with the file.
+  if (types.includes("text/plain") && types.includes("text/html")) return;
+  const pictures = [...files].filter(looksLikePicture);
+  if (pictures.length === 0) return;
+  event.preventDefault();
+  void chat.attachments.add(pictures);
+});
 acceptDrops((files) => {
+  if (files.every(looksLikePicture)) return chat.attachments.add(files);
   const isExport = files.length === 1 && /\.json$/i.test(files[0].name);
   return isExport ? chat.import(files[0]) : chat.picker.load(files);
 });

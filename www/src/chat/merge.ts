@@ -1,11 +1,13 @@
 // Joins two copies of a conversation, such as the stored one and one from a file, so that it has each turn once.
 
-import { type Conversation, isBlank, type Turn, turnsByParent } from "./conversation.js";
+import { type Conversation, isBlank, picturesOf, type Turn, turnsByParent } from "./conversation.js";
 
 const reasoningOf = (turn: Turn): string => (turn.role === "assistant" && turn.reasoning) || "";
 
+const picturesIn = (turn: Turn): string => String(picturesOf(turn).map(({ id }) => id));
+
 const saySame = (a: Turn, b: Turn): boolean =>
-  a.role === b.role && a.content === b.content && reasoningOf(a) === reasoningOf(b);
+  a.role === b.role && a.content === b.content && reasoningOf(a) === reasoningOf(b) && picturesIn(a) === picturesIn(b);
 
 /** Whether `early` is a copy of the answer `late` that was taken while it was being written. */
 function grewInto(early: Turn, late: Turn): boolean {

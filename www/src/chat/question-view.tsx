@@ -5,8 +5,9 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { CopyButton, IconButton } from "../shared/controls.js";
 import { directionOf } from "../shared/direction.js";
 import type { Chat, Edit } from "./chat.js";
-import type { Question, Turn } from "./conversation.js";
+import { picturesOf, type Question, type Turn } from "./conversation.js";
 import { MessageField } from "./message-field.js";
+import { PictureStrip } from "./picture-strip.js";
 
 function Editor({ chat, question, edit }: { chat: Chat; question: Turn; edit: Edit }) {
   const form = useRef<HTMLFormElement>(null);
@@ -28,8 +29,13 @@ function Editor({ chat, question, edit }: { chat: Chat; question: Turn; edit: Ed
   }
 
   return (
-    <form ref={form} class="composer editor" onSubmit={onSubmit} onKeyDown={onKeyDown}>
-      <MessageField aria-label="Edited message" text={edit.text} onText={(text) => chat.edit(question, text)} />
+    <form ref={form} class="composer editor" onSubmit={onSubmit} onKeyDown={onKeyDown} data-refocus="textarea, .primary">
+      <PictureStrip
+        pictures={edit.pictures}
+        fileOf={({ id }) => chat.history.fileOf(edit.conversation, id)}
+        remove={(picture) => chat.edit(question, { pictures: edit.pictures.filter((other) => other !== picture) })}
+      />
+      <MessageField aria-label="Edited message" text={edit.text} onText={(text) => chat.edit(question, { text })} />
       <small role="status">{edit.waits ? "It is sent once a model has loaded." : "The earlier version is kept."}</small>
       <button type="button" class="quiet" onClick={() => chat.cancelEdit(edit)}>
         Cancel
@@ -55,7 +61,8 @@ export function QuestionView({ chat, question, warning, pager }: QuestionViewPro
         <Editor chat={chat} question={question} edit={edit} />
       ) : (
         <>
-          <p>
+          <PictureStrip pictures={picturesOf(question)} fileOf={({ id }) => chat.history.fileOf(chat.openId.value, id)} />
+          <p hidden={question.content.trim() === ""}>
             {question.content.split(/(?<=\n)/).map((line) => (
               <span dir={directionOf(line)}>{line}</span>
             ))}

@@ -1,4 +1,4 @@
-// Conversations as they are stored, in version 3. Every later release must read this, and versions 1 and 2.
+// Conversations as they are stored, in version 4. Every later release must read this, and the older versions.
 
 import { type Conversation, emptyConversation, type Message, type Turn } from "./conversation.js";
 import { merge } from "./merge.js";
@@ -21,13 +21,25 @@ interface RecordV1 {
   messages: Message[];
 }
 
-/** Version 2 had no tombstones. */
-export type StoredRecord = RecordV1 | ({ version: 2 } & Conversation) | ({ version: 3 } & Entry);
+/** Version 2 had no tombstones, and version 3 no pictures. */
+export type StoredRecord = RecordV1 | ({ version: 2 } & Conversation) | ({ version: 3 | 4 } & Entry);
 
-export const recordOf = (entry: Entry): StoredRecord => ({ ...entry, version: 3 });
+/** A picture's file, under the key `[conversation, picture]`. Safari stores no Blob in a private window. */
+export interface PictureFile {
+  type: string;
+  bytes: ArrayBuffer;
+}
+
+/** A file of any other type, such as SVG, could run scripts when it is opened in a tab. */
+export const PICTURE_TYPE = /^image\/(avif|bmp|gif|jpeg|png|webp)$/;
+
+/** By the ids of their pictures. */
+export type PictureFiles = ReadonlyMap<string, PictureFile>;
+
+export const recordOf = (entry: Entry): StoredRecord => ({ ...entry, version: 4 });
 
 /** Each version has a key of its own, since a tab that still runs an older page overwrites its keys blindly. */
-export const keysOf = (id: string) => ({ current: `${id} v3`, older: [`${id} v2`, id] });
+export const keysOf = (id: string) => ({ current: `${id} v4`, older: [`${id} v3`, `${id} v2`, id] });
 
 /** A record of a later release fails this check, as does a damaged one. Neither is ever shown or changed. */
 export function isRecord(value: unknown): value is StoredRecord {
@@ -37,8 +49,10 @@ export function isRecord(value: unknown): value is StoredRecord {
     list.every((item?: Record<string, unknown>) => fields.every((field) => typeof item?.[field] === "string"));
   if (typeof id !== "string") return false;
   if (version === 1) return allHave(messages, "content");
-  if (version === 3 && deleted === true) return true;
-  return (version === 2 || version === 3) && !!chosen && allHave(turns, "content", "id", "parent");
+  if (version !== 2 && version !== 3 && version !== 4) return false;
+  if (version > 2 && deleted === true) return true;
+  const hasSoundPictures = ({ pictures = [] }: { pictures?: unknown }) => allHave(pictures, "id", "name");
+  return !!chosen && allHave(turns, "content", "id", "parent") && (turns as object[]).every(hasSoundPictures);
 }
 
 /** The turns are named after their places, so that each tab and each reading gives them the same ids. */

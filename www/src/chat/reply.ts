@@ -48,8 +48,10 @@ export class Reply {
     const snapshot = () => ({ ...growing, ...(growing.tokens && { tokens: [...growing.tokens] }) });
     const stream = generate(growing, model, prompt, {
       signal: this.signal,
-      onProgress: ({ done, total }) =>
-        (this.reading.value = done < total ? `Reading, ${percent(done / total, 0)}` : ""),
+      onProgress: ({ stage, done, total }) => {
+        const doing = stage === "encode" ? "Looking" : "Reading";
+        this.reading.value = done < total ? `${doing}, ${percent(done / total, 0)}` : "";
+      },
     });
 
     const saving = new Throttle(() => this.#save(snapshot()).then(() => SAVE_SECONDS));

@@ -8,13 +8,14 @@ import { startOf } from "../shared/format.js";
 import { isPersistent } from "../shared/persistence.js";
 import type { Chat } from "./chat.js";
 import { focusComposer } from "./composer.js";
-import { type Conversation, firstQuestion } from "./conversation.js";
+import { type Conversation, firstQuestion, picturesOf } from "./conversation.js";
 
 const TITLE_LENGTH = 80;
 
 function titleOf(conversation: Conversation): string {
-  const [firstLine] = (firstQuestion(conversation)?.content ?? "").trim().split("\n", 1);
-  return startOf(firstLine, TITLE_LENGTH) || "Untitled";
+  const question = firstQuestion(conversation);
+  const words = question && (question.content.trim() || picturesOf(question).at(0)?.name);
+  return startOf((words ?? "").split("\n", 1)[0], TITLE_LENGTH) || "Untitled";
 }
 
 function Row({ chat, conversation }: { chat: Chat; conversation: Conversation }) {

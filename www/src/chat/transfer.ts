@@ -4,8 +4,10 @@ import { download } from "../shared/files.js";
 import { count } from "../shared/format.js";
 import { errorNotice, type Notice, noticeOf, Problem } from "../shared/notice.js";
 import { askForPersistence } from "../shared/persistence.js";
-import { readArchive, writeArchive } from "./archive.js";
+import { archived, readArchive, writeArchives } from "./archive.js";
+import { pictureIds } from "./conversation.js";
 import type { History } from "./history.js";
+import type { PictureFile } from "./records.js";
 
 /** The file also has what could not be stored, so it is the way out of a storage failure. */
 export async function exportChats(history: History): Promise<Notice> {
@@ -13,13 +15,27 @@ export async function exportChats(history: History): Promise<Notice> {
   const conversations = [...history.conversations.value.values()];
   const gap = history.readFailure.value ? " The stored chats cannot be read just now, so some may be missing." : "";
   if (conversations.length === 0) return { text: `There are no chats to export.${gap}` };
-  download(`weft-chats-${new Date().toISOString().slice(0, 10)}.json`, writeArchive(conversations));
-  return { text: `Exported ${count(conversations.length, "chat")}.${gap}` };
+  const written: Blob[] = [];
+  let missing = 0;
+  for (const conversation of conversations) {
+    const files = new Map<string, PictureFile>();
+    for (const id of pictureIds(conversation)) {
+      const file = await history.fileOf(conversation.id, id).catch(() => undefined);
+      if (file) files.set(id, file);
+      else missing++;
+    }
+    written.push(await archived(conversation, files));
+  }
+  const [archives, stem] = [writeArchives(written), `weft-chats-${new Date().toISOString().slice(0, 10)}`];
+  archives.forEach((archive, nth) => download(`${stem}${nth > 0 ? `-${nth + 1}` : ""}.json`, archive));
+  const parts = archives.length > 1 ? `, in ${archives.length} files` : "";
+  const lost = missing > 0 ? ` ${count(missing, "picture")} could not be read.` : "";
+  return { text: `Exported ${count(conversations.length, "chat")}${parts}.${gap}${lost}` };
 }
 
 export async function importChats(history: History, file: File): Promise<Notice> {
   try {
-    const { added, extended, unchanged } = await history.import(await readArchive(file));
+    const { added, extended, unchanged } = await history.import(...(await readArchive(file)));
     askForPersistence();
     const sentences = [
       `Imported ${count(added, "new chat")}.`,

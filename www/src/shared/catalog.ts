@@ -6,6 +6,8 @@ export interface Recommendation {
   /** The size of the download. */
   bytes: number;
   blurb: string;
+  /** Whether it is loaded with its image encoder. */
+  sees?: boolean;
 }
 
 /** They are sorted by the size of their download. None in this file needs a sign-in. */
@@ -48,6 +50,18 @@ export const CHAT_MODELS: readonly Recommendation[] = [
   },
 ];
 
+/** The chat page's list. */
+export const MODELS_WITH_PICTURES: readonly Recommendation[] = [
+  ...CHAT_MODELS,
+  {
+    source: "hf:HuggingFaceTB/SmolVLM-256M-Instruct",
+    name: "SmolVLM 256M",
+    bytes: 517e6,
+    blurb: "Describes pictures, and reads the text in them.",
+    sees: true,
+  },
+].sort((a, b) => a.bytes - b.bytes);
+
 export const EMBEDDERS: readonly Recommendation[] = [
   {
     source: "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
@@ -78,4 +92,4 @@ export const RERANKERS: readonly Recommendation[] = [
   },
 ];
 
-export const RECOMMENDED = [...CHAT_MODELS, ...EMBEDDERS, ...RERANKERS];
+export const RECOMMENDED = [...MODELS_WITH_PICTURES, ...EMBEDDERS, ...RERANKERS];

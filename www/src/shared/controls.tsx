@@ -60,11 +60,13 @@ interface FileButtonProps {
   name: string;
   picks?: "file" | "files" | "folder";
   accept?: string;
+  /** With this, only the icon is seen. */
+  icon?: string;
   onFiles: (files: File[]) => unknown;
-  children: ComponentChildren;
+  children: string;
 }
 
-export function FileButton({ name, picks = "file", accept, onFiles, children }: FileButtonProps) {
+export function FileButton({ name, picks = "file", accept, icon, onFiles, children }: FileButtonProps) {
   function take(input: HTMLInputElement): void {
     const files = [...input.files!];
     // The field is emptied, or choosing the same file again would fire no event.
@@ -72,9 +74,10 @@ export function FileButton({ name, picks = "file", accept, onFiles, children }: 
     if (files.length > 0) onFiles(files);
   }
   return (
-    <label class="button">
-      {children}
+    <label class={icon ? "button icon" : "button"} title={icon && children}>
+      {icon ? <Icon name={icon} /> : children}
       <input
+        aria-label={icon && children}
         type="file"
         name={name}
         accept={accept}

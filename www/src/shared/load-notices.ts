@@ -62,6 +62,17 @@ export const mayBlameOptions = (error: unknown): boolean =>
   endsModel(error) || codeOf(error) === "unsupported" || codeOf(error) === "out-of-memory";
 
 function problemOf(cause: unknown, attempt: LoadAttempt): unknown {
+  if (
+    attempt.options.images &&
+    /image encoder|projector/.test(messageOf(cause)) &&
+    codeOf(cause) !== "download-failed"
+  ) {
+    const advice = "With a GGUF file of your own, open its “mmproj” file together with it.";
+    return new Problem(`No image encoder was found that fits this model. ${advice}`, {
+      cause,
+      steps: [attempt.chooseAnother],
+    });
+  }
   switch (codeOf(cause)) {
     case "download-failed":
       return downloadProblem(cause, attempt);

@@ -4,10 +4,16 @@ import type { LoadOptions, Model } from "weft-llm";
 import type { Step } from "./notice.js";
 import { numberIn, type NumberSpec } from "./number-field.js";
 
-/** The text of each field. One that is absent or empty leaves the choice to the package. */
-export type OptionFields = Partial<Record<"backend" | "quantize" | "threads" | "contextSize", string>>;
+/** The text of each field. One that is absent or empty leaves the choice to the package. `images` has no field. */
+export type OptionFields = Partial<Record<"backend" | "quantize" | "threads" | "contextSize" | "images", string>>;
 
-export const DEFAULT_OPTIONS: Required<OptionFields> = { backend: "auto", quantize: "", threads: "", contextSize: "" };
+export const DEFAULT_OPTIONS: Required<OptionFields> = {
+  backend: "auto",
+  quantize: "",
+  threads: "",
+  contextSize: "",
+  images: "",
+};
 
 const DEFAULT_CONTEXT_SIZE = 4096;
 
@@ -28,6 +34,7 @@ export function loadOptionsOf(fields: OptionFields, steps: Step[]): LoadOptions 
   return {
     backend: fields.backend as LoadOptions["backend"],
     quantize: (fields.quantize || undefined) as LoadOptions["quantize"],
+    images: fields.images === "true",
     threads: numberIn(THREADS, fields.threads, steps),
     context: { contextSize: numberIn(CONTEXT_SIZE, fields.contextSize, steps) },
   };

@@ -74,7 +74,7 @@ export class ModelPicker {
     this.choosing.value = false;
     const attempt: LoadAttempt = {
       source,
-      options: { ...this.options.value, ...change },
+      options: { ...this.options.value, images: this.#imagesFor(source), ...change },
       load: (other, further) => this.load(other, { ...change, ...further }),
       chooseAnother: this.#chooseAnother,
       dismiss: () => (this.activity.notice.value = undefined),
@@ -119,6 +119,17 @@ export class ModelPicker {
     const blamesModel = ["unsupported", "invalid-model", "out-of-memory"].includes(codeOf(error) ?? "");
     const steps = blamesModel ? [this.#chooseAnother] : [];
     return noticeOf(error, retry ? [...steps, { label: "Try again", take: retry }] : steps);
+  }
+
+  /** Unlike the other options this goes with the model, since it makes the load of one that cannot see fail. */
+  #imagesFor(source: Source): string {
+    const isProjector = ({ name, webkitRelativePath }: File) => !webkitRelativePath && /mmproj/i.test(name);
+    if (source === this.loaded.value?.source && this.loaded.value.options.images) return "true";
+    const sees =
+      typeof source === "string"
+        ? this.recommended.some((model) => model.sees && model.source === source)
+        : source.some(isProjector);
+    return sees ? "true" : "";
   }
 
   async #open({ source, options, load }: LoadAttempt, { signal, onProgress }: JobControls): Promise<LoadedModel> {

@@ -18,21 +18,28 @@ pub struct Pass<'a> {
     /// The same for [`Cache::Swa`], if there is one. Only those in the entries' windows, and [`Pass::SWA_MARGIN`] before, are
     /// valid.
     pub swa_sequences: &'a [Vec<u32>],
-    /// A pass that takes seconds has this. It is then run in short parts, between which its future is pending.
+    /// An image encoder's pass has this, since it takes seconds. It is then run in short parts, between which its future is pending.
     pub progress: Option<&'a PassProgress>,
 }
 
-/// The share of a pass that is done, from 0 to 1.
-#[derive(Default)]
-pub struct PassProgress(AtomicU32);
+pub struct PassProgress {
+    /// About how many multiply-adds a GPU is given at a time.
+    pub part_work: u64,
+    share: AtomicU32,
+}
 
 impl PassProgress {
+    pub fn new(part_work: u64) -> Self {
+        Self { part_work, share: AtomicU32::new(0) }
+    }
+
+    /// The share of the pass that is done, from 0 to 1.
     pub fn get(&self) -> f32 {
-        f32::from_bits(self.0.load(Relaxed))
+        f32::from_bits(self.share.load(Relaxed))
     }
 
     pub fn set(&self, share: f32) {
-        self.0.store(share.to_bits(), Relaxed);
+        self.share.store(share.to_bits(), Relaxed);
     }
 }
 

@@ -92,13 +92,22 @@ fn inputs() -> Vec<Case> {
         let x = m.input(264, 1.0);
         m.change(x, Op::InsertVectors { target: x });
     });
+    let wide = Script::with(Setting { vector_size: Some(136), ..USUAL }).passes(&[1, 70, 2]);
+    let patches = case("further parts of patches, clamped and rotated by their places", wide, |m| {
+        let (x, rope) = (m.input(48, 1.0), m.rope(24, 16, Halves));
+        m.change(x, Op::InsertVectors { target: x });
+        let input = m.make(48, |out| Op::ReadVectors { first: 88, out });
+        let clamped = m.make(48, |out| Op::Clamp { input, range: [-0.3, 0.2], out });
+        m.add(x, clamped);
+        m.change(x, Op::Rope { target: x, rope });
+    });
     let first_columns = [F16, Q4_0, Q4_K].map(|kind| {
         usual(format!("embed the first columns of {kind:?}"), |m| {
             let table = m.matrix(kind, TestModel::TOKENS, 768, 0.02);
             m.make(256, |out| Op::Embed { table, by: Lookup::Token, out });
         })
     });
-    [vectors].into_iter().chain(first_columns).collect()
+    [vectors, patches].into_iter().chain(first_columns).collect()
 }
 
 fn products() -> Vec<Case> {
@@ -241,6 +250,7 @@ fn attention() -> Vec<Case> {
     let pairs = |window| {
         Script::with(Setting { bidirectional: true, window, ..USUAL }).run(&[[0; 70], [1; 70]].concat()[..75], |_| true)
     };
+    let in_parts = Script::with(Setting { bidirectional: true, part_work: Some(2_500_000), ..USUAL });
     let cases = [
         case("attention in groups of 3", long(Script::new()), |m| layer(m, [6, 2, 24], Some((16, Halves)))),
         case("attention in a window", long(Script::with(Setting { window: 150, ..USUAL })), |m| {
@@ -259,6 +269,12 @@ fn attention() -> Vec<Case> {
         case("bidirectional attention with a relative bias", pairs(usize::MAX), |m| {
             m.scores.relative_bias = Some(m.vector(2 * Scores::BUCKETS, -2.0..2.0));
             layer(m, [2, 2, 80], None);
+        }),
+        case("an encoder's pass in parts", in_parts.passes(&[301, 70]), |m| {
+            let (inputs, rope) = ([96, 48, 48].map(|width| m.input(width, 1.0)), m.rope(24, 16, Halves));
+            let attended = m.attend(inputs, 24, Some(rope), None);
+            let out = m.linear(attended, F32, 40, true);
+            m.change(out, Op::KeepOutputs { targets: vec![out] });
         }),
         case("bidirectional attention in a window", pairs(9), |m| {
             m.plan.window = Some(9);

@@ -139,6 +139,7 @@ impl TestModel {
             head_size,
             pairing,
             frequencies,
+            axes: (0..rotated / 2).map(|pair| [Axis::Time, Axis::Row, Axis::Column][pair % 3]).collect(),
             long_frequencies,
             magnitude: 1.1,
             temperature: None,

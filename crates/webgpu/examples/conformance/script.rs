@@ -3,10 +3,10 @@
 use crate::model::TestModel;
 use fastrand::Rng;
 use half::f16;
-use weft_core::backend::{Cache, Limits, Pass, PassEntry, Session, Transition};
+use weft_core::backend::{Cache, Limits, Pass, PassEntry, PassProgress, Session, Transition};
 use weft_core::error::Result;
 use weft_core::plan::Plan;
-use weft_core::{Input, Vector};
+use weft_core::{Input, Patch, Vector};
 
 const SEQUENCES: usize = 12;
 const PROJECTED_ROWS: usize = 11;
@@ -28,8 +28,10 @@ pub struct Setting {
     pub first_position: u32,
     pub window: usize,
     pub bidirectional: bool,
-    /// If given, about half of the inputs are vectors of this size.
+    /// If given, about half of the inputs are vectors of this size, which are patches.
     pub vector_size: Option<usize>,
+    /// If given, passes are run in parts of so many multiply-adds.
+    pub part_work: Option<u64>,
 }
 
 pub const USUAL: Setting = Setting {
@@ -38,6 +40,7 @@ pub const USUAL: Setting = Setting {
     window: usize::MAX,
     bidirectional: false,
     vector_size: None,
+    part_work: None,
 };
 
 pub struct Script {
@@ -78,7 +81,7 @@ impl Script {
 
     /// A pass with an entry for each of `sequences`. Each of them begins a new recurrent state in it.
     pub fn run(mut self, sequences: &[usize], is_output: impl Fn(usize) -> bool) -> Self {
-        let (first_state, Setting { tokens, first_position, window, bidirectional, vector_size }) =
+        let (first_state, Setting { tokens, first_position, window, bidirectional, vector_size, .. }) =
             (self.used_states, self.setting);
         let entries = sequences.iter().map(|&sequence| {
             let (cell, index, from) = (self.new_cell(), self.sequences[sequence].len(), self.states[sequence]);
@@ -87,7 +90,11 @@ impl Script {
             self.states[sequence] = Some(to);
             let input = match vector_size {
                 Some(size) if self.rng.bool() => {
-                    Vector::new((0..size).map(|_| self.rng.f32() - 0.5).collect()).unwrap().into()
+                    let patch = Patch { row: self.rng.u16(..128), column: self.rng.u16(..128) };
+                    Vector::new((0..size).map(|_| self.rng.f32() - 0.5).collect())
+                        .unwrap()
+                        .with_patch(Some(patch))
+                        .into()
                 }
                 _ => Input::Token(if index == 0 { tokens - 1 } else { self.rng.u32(..tokens) }),
             };
@@ -197,7 +204,10 @@ impl Script {
             session.reserve(*cells, if plan.can_rewind() { 0 } else { *states }).await?;
             match *action {
                 Action::Run { ref entries, ref outputs, ref sequences } => {
-                    session.run(&Pass::new(entries, outputs, sequences)).await?;
+                    let progress = self.setting.part_work.map(PassProgress::new);
+                    session
+                        .run(&Pass { progress: progress.as_ref(), ..Pass::new(entries, outputs, sequences) })
+                        .await?;
                     for output in 0..outputs.len() {
                         read.push(session.read_value(plan.hidden, output).await?.to_vec());
                     }

@@ -3,6 +3,7 @@
 use crate::device::{Buffer, Device};
 use crate::fusion::RowSet;
 use bytemuck::{Pod, Zeroable};
+use std::ops::Range;
 use weft_core::Patch;
 use weft_core::backend::{Cache, Pass, PassEntry};
 use weft_core::error::Result;
@@ -111,7 +112,7 @@ impl PassBuffers {
     pub fn new(device: &Device, plan: &Plan, rows: usize, cells: usize) -> Result<Self> {
         let buffer = |count: usize, each: usize| device.buffer(count as u64 * each as u64, "a pass");
         let row_set = || -> Result<RowBuffers> {
-            let (header, entries) = (buffer(2, 4)?, buffer(rows, size_of::<GpuEntry>())?);
+            let (header, entries) = (buffer(3, 4)?, buffer(rows, size_of::<GpuEntry>())?);
             Ok(RowBuffers { header, entries, shape: PassShape::default() })
         };
         let (mut rope_tables, mut end) = (Vec::new(), 0);
@@ -191,6 +192,13 @@ impl PassBuffers {
         }
     }
 
+    /// From now on, attention takes only these rows of each run.
+    pub fn limit_attention(&mut self, rows: Range<usize>) {
+        let buffers = &mut self.row_sets[RowSet::Entries as usize];
+        buffers.shape.longest_run = rows.len();
+        buffers.header.write(8, &[rows.start as u32]);
+    }
+
     /// Says which outputs to project.
     pub fn write_projected(&mut self, outputs: &[u32]) {
         self.entries.extend(outputs.iter().map(|&row| GpuEntry { row, ..GpuEntry::default() }));
@@ -210,7 +218,7 @@ impl PassBuffers {
     fn write_entries(&mut self, row_set: RowSet, shape: PassShape) {
         let buffers = &mut self.row_sets[row_set as usize];
         buffers.shape = shape;
-        buffers.header.write(0, &[shape.rows as u32, shape.splits as u32]);
+        buffers.header.write(0, &[shape.rows as u32, shape.splits as u32, 0]);
         buffers.entries.write(0, &self.entries);
         self.entries.clear();
     }

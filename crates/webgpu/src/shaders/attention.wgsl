@@ -146,7 +146,7 @@ fn write_results(bundle: Bundle, part: u32, thread: u32) {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
   let run = entries[id.y];
-  let first = id.x / arguments.heads * BUNDLE;
+  let first = header.first_attending * GROUP + id.x / arguments.heads * BUNDLE;
   let run_queries = (run.run_end - run.run_start) * GROUP;
   if first >= run_queries {
     return;

@@ -4,6 +4,8 @@ struct Header {
   rows: u32,
   // Into how many parts attention cuts each sequence.
   splits: u32,
+  // The row of each run from which attention starts.
+  first_attending: u32,
 }
 
 struct Entry {
