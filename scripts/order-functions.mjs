@@ -3,27 +3,15 @@
 //   node scripts/order-functions.mjs MODULE.wasm
 
 import { readFileSync, writeFileSync } from "node:fs";
+import { CODE, IMPORTS, leb, readerOf, sized } from "./wasm-binary.mjs";
 
-const [IMPORTS, CODE, FUNCTION_NAMES] = [2, 10, 1];
+const FUNCTION_NAMES = 1;
 /** Two functions are alike if they share runs of so many bytes. */
 const RUN = 5;
 /** A run that more functions have says nothing about them. */
 const MOST_OWNERS = 1000;
 /** What came so many bytes earlier counts half. */
 const HALF_LIFE = 12000;
-
-function readerOf(bytes) {
-  const take = (length) => [bytes.subarray(0, length), (bytes = bytes.subarray(length))][0];
-  const number = ([byte] = take(1)) => (byte < 128 ? byte : byte - 128 + 128 * number());
-  const list = (item) => Array.from({ length: number() }, item);
-  function* sections() {
-    while (bytes.length > 0) yield [number(), take(number())];
-  }
-  return { number, list, sections, sized: () => take(number()) };
-}
-
-const leb = (number) => (number < 128 ? [number] : [128 + (number % 128), ...leb(number >> 7)]);
-const sized = (bytes) => [...leb(bytes.length), ...bytes];
 
 /** For each body, the lists of all bodies that have one of its runs. */
 function sharersOf(bodies) {

@@ -59,6 +59,7 @@ optimise_module() {
   [ "${WEFT_SYMBOLS:-}" ] && return
   node scripts/order-functions.mjs "$module"
   wasm-opt --reorder-functions-by-name "$module" -o "$module"
+  node scripts/delta-code.mjs "$module"
 }
 
 # The module for pictures is the same in every variant.
@@ -72,7 +73,7 @@ hash_of_sources() {
   {
     echo "$RUST_VERSION ${WEFT_SYMBOLS:-}"
     node -p 'require("./package-lock.json").packages["node_modules/binaryen"].version'
-    find src crates scripts/{bindgen,order-functions.mjs,variants,wasm.sh} -type f -print0 | LC_ALL=C sort -z |
+    find src crates scripts/{bindgen,{delta-code,order-functions,wasm-binary}.mjs,variants,wasm.sh} -type f -print0 | LC_ALL=C sort -z |
       xargs -0 tail -n +1 Cargo.toml Cargo.lock
   } | node -p 'crypto.hash("sha256", fs.readFileSync(0))'
 }

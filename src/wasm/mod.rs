@@ -4,6 +4,7 @@ mod allocator;
 mod backend;
 mod collector;
 mod context;
+mod delta_coding;
 mod embedding;
 mod evaluation;
 mod generation;
