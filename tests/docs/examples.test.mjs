@@ -14,8 +14,10 @@ import { assertClose } from "../support/assertions.mjs";
 import { freshRow, generate } from "../support/decoding.mjs";
 import { exampleServerFor } from "../support/example-server.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
+import { ggufPair } from "../support/models/vision/index.mjs";
 import { logSoftmax, ranked, times } from "../support/numbers.mjs";
-import "../support/private-cache.mjs";
+import { painted, png } from "../support/pictures.mjs";
+import { folderFor } from "../support/scoped.mjs";
 
 const folder = await mkdtemp(join(tmpdir(), "weft-examples-"));
 async function writeModel(name, options) {
@@ -131,4 +133,11 @@ test("zero-shot ranks labels that the model has never seen", async () => {
   const source = `${server.url}/hub/cross-encoder/nli-MiniLM2-L6-H768/resolve/main/config.json`;
   const { stdout } = await run("zero-shot", [source, "Simmer the onions in butter.", "sport", "cooking", "politics"]);
   assert.match(stdout, /^(1\.000|0\.9\d+) cooking\n/);
+});
+
+test("pictures asks about a file, and reuses it for its second question", async (t) => {
+  const seer = await folderFor(t, { ...ggufPair("gemma3"), "cloth.png": png(painted(60, 40)) });
+  const { stdout } = await run("pictures", [join(seer, "cloth.png"), seer]);
+  const [, first, reused] = /\[0 of (\d+) tokens.*\[(\d+) of \d+ tokens/s.exec(stdout);
+  assert.ok(first > 81 && Number(reused) >= first, stdout);
 });

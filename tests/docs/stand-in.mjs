@@ -5,6 +5,7 @@ import * as weft from "weft-llm";
 import { mockHub } from "../support/downloads/mock-hub.mjs";
 import { familyFile } from "../support/models/tiny-families.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
+import { ggufPair } from "../support/models/vision/index.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
 export * from "weft-llm";
@@ -13,18 +14,21 @@ const cleanUps = [];
 const untilTheEnd = { after: (cleanUp) => cleanUps.push(cleanUp) };
 after(() => Promise.all(cleanUps.map((cleanUp) => cleanUp())));
 
-async function hubOf(file) {
+function hubWith(files) {
   function intercept(request) {
     request.url = request.url.replace(/^(\/api\/models)?\/[^/]+\/[^/]+/, "$1/owner/repo");
   }
-  return mockHub(untilTheEnd, { "tiny.gguf": Buffer.from(await file.arrayBuffer()) }, { intercept });
+  return mockHub(untilTheEnd, files, { intercept });
 }
+
+const hubOf = async (file) => hubWith({ "tiny.gguf": Buffer.from(await file.arrayBuffer()) });
 
 const HUBS = [
   [/^hf:cross-encoder\//, await hubOf(familyFile("bert-rank"))],
   [/^hf:sentence-transformers\//, await hubOf(familyFile("bert-mean"))],
   [/^hf:distilbert\//, await hubOf(familyFile("roberta-labels"))],
   [/^hf:dslim\//, await hubOf(familyFile("bert-tags"))],
+  [/SmolVLM/, await hubWith(ggufPair("smolvlm"))],
   [/^hf:/, await hubOf(toolModelFile({ type: "Q8_0" }))],
 ];
 

@@ -4,10 +4,18 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Batch } from "weft-llm";
 import { weftError } from "../support/assertions.mjs";
-import { classify, classifyTokens, CONTEXT_CALLS, DECODER_CALLS, rerank } from "../support/every-call.mjs";
+import {
+  classify,
+  classifyTokens,
+  CONTEXT_CALLS,
+  DECODER_CALLS,
+  PICTURE_CALLS,
+  rerank,
+} from "../support/every-call.mjs";
 import { loadCramped } from "../support/heap.mjs";
 import { familyFile, RERANKERS } from "../support/models/tiny-families.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
+import { seerFiles } from "../support/models/vision/index.mjs";
 import { someTokens } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { MIB } from "../support/workers.mjs";
@@ -35,8 +43,8 @@ async function outcomeOf(model, call, prepare) {
  * The heap first grows until the call fits, so that what a first call sets up fails at each stage. Then it shrinks to
  * nothing, beside all that the model has kept.
  */
-async function sweep(t, file, call, expected) {
-  const { model, leave } = await loadCramped(t, file, MEMORY_BYTES);
+async function sweep(t, [file, options], call, expected) {
+  const { model, leave } = await loadCramped(t, file, MEMORY_BYTES, options);
   async function fitsIn(bytes) {
     const { result, error } = await outcomeOf(model, call, () => leave(bytes));
     assert.doesNotMatch(error?.message ?? "", /worker failed/, `it trapped with ${bytes} bytes`);
@@ -63,17 +71,18 @@ const [reranker] = Object.keys(RERANKERS);
 const MODELS = {
   "a decoder": [toolModelFile({ width: 32 }), CALLS],
   "a recurrent decoder": [familyFile("qwen35"), pick("chat", "save and restore", "score")],
+  "a model that sees": [seerFiles("qwen3vl"), PICTURE_CALLS, { images: true }],
   "an encoder": [familyFile("bert-mean"), pick("embeddings")],
   "a reranker": [familyFile(reranker), { rerank }],
   "a classifier": [familyFile("roberta-labels"), { classify }],
   "a tagger": [familyFile("bert-tags"), { classifyTokens }],
 };
 
-for (const [kind, [file, calls]] of Object.entries(MODELS)) {
+for (const [kind, [file, calls, options]] of Object.entries(MODELS)) {
   test(`with any free heap, ${kind} gives the right result or "out-of-memory", and goes on, in`, async (t) => {
-    const roomy = await loadFor(t, file);
+    const roomy = await loadFor(t, file, options);
     for (const [name, call] of Object.entries(calls)) {
-      await t.test(name, async (t) => sweep(t, file, call, await outcomeOf(roomy, call)));
+      await t.test(name, async (t) => sweep(t, [file, options], call, await outcomeOf(roomy, call)));
     }
   });
 }

@@ -7,7 +7,7 @@ import { after, before, describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { ROOT } from "../support/commands.mjs";
 import { BROWSERS } from "./browsers.mjs";
-import { assertJobDone, JOB_SCRIPT, jobAt } from "./job.mjs";
+import { assertJobDone, assertSees, JOB_SCRIPT, jobAt } from "./job.mjs";
 import { cdnFor, CORS, serveFor, siteFor } from "./sites.mjs";
 
 const DIST = join(ROOT, "pkg/dist");
@@ -51,6 +51,11 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
       assertJobDone(await visit(t, { from, policy: CDN_POLICY.replaceAll("https://cdn.example.com", from) }), 2);
     });
 
+    test("a page takes pictures, with and without isolation", async (t) => {
+      await assertSees(t, browser, await plainSiteFor(t, { policy: OWN_POLICY }));
+      await assertSees(t, browser, await plainSiteFor(t, { from: await cdnFor(t, DIST), isolated: false }));
+    });
+
     if (name !== "Chromium") return;
 
     test("a policy that forbids wasm or workers gives an error that says so", async (t) => {
@@ -86,6 +91,7 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
       assertJobDone(outcome, 1);
       const files = outcome.requests.flatMap((url) => url.split("/weft/").slice(1));
       assert.ok(files.includes("worker.js") && files.some((file) => file.endsWith(".wasm")), files.join());
+      assert.ok(!files.includes("weft-images.wasm"));
       let total = 0;
       for (const file of files) {
         const { length } = gzipSync(await readFile(join(DIST, file)));

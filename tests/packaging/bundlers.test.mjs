@@ -10,7 +10,7 @@ import { build } from "esbuild";
 import { pack, run, start } from "../support/commands.mjs";
 import { folderFor } from "../support/scoped.mjs";
 import { BROWSERS } from "./browsers.mjs";
-import { assertJobDone, JOB, jobAt, MODEL } from "./job.mjs";
+import { assertJobDone, assertSees, JOB, jobAt, MODEL } from "./job.mjs";
 import { cdnFor, siteFor } from "./sites.mjs";
 
 /**
@@ -48,7 +48,9 @@ test("the tarball, beside the bundlers,", async (t) => {
   /** `page` makes the HTML from the address of `folder`. */
   async function assertBundleRuns(t, folder, page) {
     const mounts = { "/assets": folder };
-    await assertRuns(await siteFor(t, { "index.html": page("/assets") }, { mounts }), 2);
+    const site = await siteFor(t, { "index.html": page("/assets") }, { mounts });
+    await assertRuns(site, 2);
+    await assertSees(t, browser, site);
     await assertRuns(await siteFor(t, { "index.html": page(`${await cdnFor(t, dirname(folder))}/assets`) }), 2);
     for (const file of await readdir(folder)) {
       assert.ok(

@@ -4,8 +4,12 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { isRecorded, recordedLogits, TOKENS } from "../support/answers/tensor-types.mjs";
 import { assertClose } from "../support/assertions.mjs";
+import { asFiles } from "../support/files.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
+import { ggufPair } from "../support/models/vision/index.mjs";
+import { painted, png, rowAfter } from "../support/pictures.mjs";
+import { loadFor } from "../support/scoped.mjs";
 
 const VOCAB_SIZE = 301;
 const lastRecorded = TOKENS.findLastIndex((_, position) => isRecorded(position));
@@ -16,6 +20,19 @@ export const JOB_SCRIPT = await readFile(new URL("project/src/job.js", import.me
 
 /** The address at which a site runs the job. `options` are for `loadModel`. */
 export const jobAt = (site, options) => `${site}/?${new URLSearchParams({ job: JSON.stringify({ ...JOB, options }) })}`;
+
+const PICTURE = painted(4, 3);
+export const SEER_FILES = ggufPair("smolvlm");
+
+/** Has a site's page look at a picture. Its logits must be those that Node has. */
+export async function assertSees(t, browser, site) {
+  const [source, images] = Object.keys(SEER_FILES);
+  const job = JSON.stringify({ seer: { source, images, picture: [...png(PICTURE)] } });
+  const { error, rows } = await browser.visit(`${site}/?${new URLSearchParams({ job })}`);
+  assert.ifError(error);
+  assert.deepEqual(rows[1], rows[0]);
+  assertClose(rows[0], await rowAfter(await loadFor(t, asFiles(SEER_FILES), { images: true }), PICTURE), 0.05);
+}
 
 /** The logits must be native llama.cpp's. */
 export function assertJobDone({ error, logits, reply, runtime }, threads) {

@@ -2,7 +2,7 @@
 
 import { startServer } from "../../scripts/server.mjs";
 import { folderFor } from "../support/scoped.mjs";
-import { MODEL } from "./job.mjs";
+import { MODEL, SEER_FILES } from "./job.mjs";
 
 export const CORS = { "access-control-allow-origin": "*" };
 
@@ -17,8 +17,8 @@ export function cdnFor(t, folder) {
   return serveFor(t, { mounts: { "/": folder }, isolated: false, headers: CORS });
 }
 
-/** Serves `files` and the model. `options` are for `startServer`. */
+/** Serves `files` and the models. `options` are for `startServer`. */
 export async function siteFor(t, files, options = {}) {
-  const folder = await folderFor(t, { ...files, "tiny.gguf": MODEL });
+  const folder = await folderFor(t, { ...files, ...SEER_FILES, "tiny.gguf": MODEL });
   return serveFor(t, { ...options, mounts: { "/": folder, ...options.mounts } });
 }

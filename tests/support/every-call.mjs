@@ -4,6 +4,7 @@
 import { Batch, WeftError } from "weft-llm";
 import { all, capitals, defaultChain, user } from "./chat.mjs";
 import { someTokens, times } from "./numbers.mjs";
+import { asks, painted, picturePart, png, replyTo, rowAfter } from "./pictures.mjs";
 
 const bounded = (index) => [`n${index}`, { type: "integer", minimum: index, maximum: 1000 * index + 999 }];
 export const boundedIntegers = (count) => ({ type: "object", properties: Object.fromEntries(times(count, bounded)) });
@@ -101,6 +102,16 @@ export const DECODER_CALLS = {
     model.perplexity(someTokens(16 * size, seed), { window: 4 + 4 * size, baseline: model }),
   imatrix: async (model, seed, size) =>
     (await model.imatrix(someTokens(16 * size, seed), { window: 4 + 4 * size })).arrayBuffer(),
+};
+
+let pictures = 0;
+/** What follows a file's end makes it a new picture, which is encoded again. */
+const newFile = (seed, size) => new Blob([png(painted(9 * size, 6 * size, seed)), String(pictures++)]);
+
+export const PICTURE_CALLS = {
+  encodeImage: (model, seed, size) => rowAfter(model, newFile(seed, size), "high"),
+  "chat, about a picture": async (model, seed, size) =>
+    (await replyTo(model, [asks(picturePart(newFile(seed, size), "high"))])).tokens,
 };
 
 export const rerank = (model, seed, size) =>

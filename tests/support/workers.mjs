@@ -54,9 +54,9 @@ function prepareWorker(name, { refusesOver = Infinity, stopsAt = Infinity, skips
       channel.postMessage({ failure: error.stack });
     }
   };
-  // A text worker has a memory too, but it is not the engine. Nothing may listen before the worker's own script does.
+  // A text worker or a picture worker has a memory too, but is not the engine. Nothing may listen before the worker's own script does.
   const { parentPort } = process.getBuiltinModule("node:worker_threads");
-  return () => parentPort.on("message", ({ method }) => method === "openPreprocessor" && channel.close());
+  return () => parentPort.on("message", ({ method }) => /^open(Prep|P)rocessor$/.test(method) && channel.close());
 }
 
 /**

@@ -1,8 +1,25 @@
 import { Batch, loadModel, modelCache } from "weft-llm";
 
+/** Needs the second wasm module and a further worker. Gives the logits after a PNG file, and after a canvas that shows it. */
+async function pictureRows({ source, images, picture }, options) {
+  const model = await loadModel(source, { backend: "cpu", threads: 2, images, ...options });
+  const file = new Blob([Uint8Array.from(picture)]);
+  const [bitmap, rows] = [await createImageBitmap(file), []];
+  const canvas = new OffscreenCanvas(bitmap.width, bitmap.height);
+  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  for (const image of [file, canvas]) {
+    const batch = new Batch();
+    batch.addImage(await model.encodeImage(image, { detail: "low" }));
+    rows.push([...(await (await model.createContext()).decode(batch)).getLogitsIth(-1)]);
+  }
+  await model.dispose();
+  return rows;
+}
+
 /** The main job: a row of logits, and a chat reply under a schema. */
-export async function runJob({ source, tokens, options }) {
+export async function runJob({ source, tokens, seer, options }) {
   try {
+    if (seer) return { rows: await pictureRows(seer, options) };
     const model = await loadModel(source, { backend: "cpu", threads: 2, ...options });
     const context = await model.createContext();
     const logits = [...(await context.decode(Batch.from(tokens))).getLogitsIth(-1)];
