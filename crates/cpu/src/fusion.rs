@@ -3,6 +3,7 @@
 use crate::experts::ExpertLayer;
 use crate::matrix::MAX_FUSED;
 use crate::values::Sharing;
+use std::mem::take;
 use std::ops::Range;
 use weft_core::backend::WeightShape;
 use weft_core::plan::{Epilogue, Op, Plan, Product, Value, Weight};
@@ -33,9 +34,7 @@ impl FusedOp {
 /// The fused ops of a plan, and where their values lie.
 pub struct Schedule {
     pub fused_ops: Vec<FusedOp>,
-    /// Runs of fused ops that can take the entries one *block* after the other. `KeepOutputs` is a stage of its own. In
-    /// an encoder a stage also ends with each `Store` and each `Attention`: attention needs the keys of all blocks, and
-    /// the next layer overwrites them.
+    /// Runs of fused ops that can take the entries one *block* after the other.
     pub stages: Vec<Range<usize>>,
     pub sharing: Sharing,
 }
@@ -45,21 +44,36 @@ impl Schedule {
         let fused_ops = fuse(plan, shape_of);
         let values = fused_ops.iter().map(FusedOp::values);
         let ((buffers, buffer_widths), last_uses) = (plan.share_buffers(values.clone()), plan.last_uses(values));
-        let same_stage = |a: &FusedOp, b: &FusedOp| match (a, b) {
-            (FusedOp::Other(Op::KeepOutputs { .. }), _) | (_, FusedOp::Other(Op::KeepOutputs { .. })) => false,
-            (FusedOp::Other(Op::Store { .. } | Op::Attention { .. }), _) => !plan.bidirectional,
-            _ => true,
-        };
-        let (mut stages, mut is_whole, mut end) = (Vec::new(), vec![false; buffer_widths.len()], 0);
-        for stage in fused_ops.chunk_by(same_stage) {
-            stages.push(end..end + stage.len());
-            end += stage.len();
-            for Value(value) in stage.iter().flat_map(FusedOp::values) {
-                is_whole[buffers[value]] |= last_uses[value] >= end;
+        let (stages, mut is_whole) = (stages(plan, &fused_ops), vec![false; buffer_widths.len()]);
+        for stage in &stages {
+            for Value(value) in fused_ops[stage.clone()].iter().flat_map(FusedOp::values) {
+                is_whole[buffers[value]] |= last_uses[value] >= stage.end;
             }
         }
         Self { fused_ops, stages, sharing: Sharing { buffers, widths: buffer_widths, is_whole } }
     }
+}
+
+/// `KeepOutputs` is a stage of its own. In an encoder a stage also ends with each `Store`, since attention needs the keys of
+/// all blocks. The next layer overwrites those, so another ends before that: at the last sum, where the fewest values are alive.
+fn stages(plan: &Plan, fused_ops: &[FusedOp]) -> Vec<Range<usize>> {
+    let (mut bounds, mut precedes_store) = (vec![fused_ops.len()], false);
+    for (index, fused_op) in fused_ops.iter().enumerate().rev() {
+        match fused_op {
+            FusedOp::Other(Op::KeepOutputs { .. }) => bounds.extend([index + 1, index]),
+            FusedOp::Other(Op::Store { .. }) if plan.bidirectional => {
+                bounds.push(index + 1);
+                precedes_store = true;
+            }
+            FusedOp::MatMuls { epilogue: Epilogue::Add(_), .. }
+            | FusedOp::Other(Op::Add { .. } | Op::Attention { .. }) => {
+                bounds.extend(take(&mut precedes_store).then_some(index + 1));
+            }
+            _ => {}
+        }
+    }
+    bounds.push(0);
+    bounds.windows(2).rev().map(|pair| pair[1]..pair[0]).filter(|stage| !stage.is_empty()).collect()
 }
 
 fn fuse(plan: &Plan, shape_of: impl Fn(Weight) -> WeightShape) -> Vec<FusedOp> {

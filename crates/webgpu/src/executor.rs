@@ -88,7 +88,8 @@ impl Executor {
         let mut gathered = 0;
         for number in 0..count {
             let [own, attending] = self.program.as_ref().expect("it was compiled for the pass").cost(number, shape);
-            let slices = attending.div_ceil(progress.part_work).max(1);
+            // Only a few rows have their keys split, and those parts are merged in one go.
+            let slices = if shape.splits > 1 { 1 } else { attending.div_ceil(progress.part_work).max(1) };
             let rows = shape.longest_run.div_ceil(slices as usize);
             for first in (0..shape.longest_run).step_by(rows) {
                 if slices > 1 {
