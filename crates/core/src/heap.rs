@@ -49,6 +49,13 @@ pub fn zeroed<T: bytemuck::Zeroable>(len: u64, purpose: &str) -> Result<Box<[T]>
         .ok_or_else(|| out_of_memory(len.saturating_mul(size_of::<T>() as u64), purpose))
 }
 
+/// An empty list with room for `len` items, which are not touched yet, or "out-of-memory".
+pub fn reserved<T>(len: u64, purpose: &str) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    let fits = usize::try_from(len).is_ok_and(|len| list.try_reserve_exact(len).is_ok()) && can_allocate(SPARE_BYTES);
+    if fits { Ok(list) } else { Err(out_of_memory(len.saturating_mul(size_of::<T>() as u64), purpose)) }
+}
+
 fn out_of_memory(bytes: u64, purpose: &str) -> Error {
     error!(OutOfMemory, "cannot allocate {} MB for {purpose}", bytes.div_ceil(1_000_000))
 }

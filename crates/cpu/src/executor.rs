@@ -61,7 +61,7 @@ impl Executor {
         let rope_tables = plan.ropes.iter().map(|rope| zeroed(entries * rope::rotation_len(rope) as u64, PASS));
         Ok(Self {
             values,
-            cells: KvStore::new(&plan, limits)?,
+            cells: KvStore::new(&plan, Limits { pass_entries: entries as usize, ..limits })?,
             states: StateBuffers::new(plan.state_size, limits.states),
             quantized: zeroed(scratch_len, PASS)?,
             gathered: Gathered::new(&cpu, &plan, entries as usize)?,
@@ -103,7 +103,7 @@ impl Executor {
             Epilogue::Gate(function) => (Finish::Activate(function, Some(linear(&products[1]))), &products[..1]),
         };
         let target = |product: &Product| epilogue.target().unwrap_or(product.out);
-        let mut outs: [Box<[v128]>; MAX_FUSED] = Default::default();
+        let mut outs: [Vec<v128>; MAX_FUSED] = Default::default();
         stored.iter().zip(&mut outs).for_each(|(product, out)| *out = take(self.values.buffer(target(product))));
         let mut pairs = stored
             .iter()

@@ -24,6 +24,8 @@ const MAT_VECS_PER_PAUSE: usize = 4;
 /// pauses: each thread has about `BLOCK_WORK` multiply-adds in an op.
 const BLOCK_ROWS: RangeInclusive<usize> = 32..=512;
 const BLOCK_WORK: usize = 1 << 28;
+/// An encoder gets all its cells at once, and zeroing them takes time too.
+const CELLS_PER_PAUSE: usize = 2048;
 
 pub struct CpuSession {
     fused_ops: Vec<FusedOp>,
@@ -109,8 +111,13 @@ async fn run_block(executor: &mut Executor, fused_ops: &[FusedOp], squares: &mut
 
 impl Session for CpuSession {
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
-        self.executor.states.commit(states)?;
-        self.executor.cells.pages[Cache::Main as usize].commit(cells)
+        let Executor { plan, cells: store, states: buffers, .. } = &mut self.executor;
+        buffers.commit(states)?;
+        for part in (CELLS_PER_PAUSE..cells).step_by(CELLS_PER_PAUSE).filter(|_| plan.bidirectional) {
+            store.pages[Cache::Main as usize].commit(part)?;
+            pause().await;
+        }
+        store.pages[Cache::Main as usize].commit(cells)
     }
 
     async fn reserve_swa(&mut self, cells: usize) -> Result<()> {
@@ -130,7 +137,7 @@ impl Session for CpuSession {
                 continue;
             }
             for (first, block) in (0..).step_by(rows).zip(entries.chunks(rows)) {
-                (executor.values.first, executor.values.rows) = (first, block.len());
+                executor.values.enter_block(first, block.len());
                 let squares = self.input_squares.get_mut(stage.clone()).unwrap_or_default();
                 run_block(executor, fused_ops, squares, &Pass { entries: block, ..*pass }).await;
                 if let Some(progress) = pass.progress {

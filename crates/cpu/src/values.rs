@@ -1,11 +1,11 @@
 //! The activations of a pass. Each value of the plan is `[entry][width / 4]` in a buffer that it may share with others.
 
-use crate::simd::v128;
+use crate::simd::{ZERO, v128};
 use std::mem::take;
 use std::ops::Range;
 use weft_core::backend::PASS;
 use weft_core::error::Result;
-use weft_core::heap::zeroed;
+use weft_core::heap::reserved;
 use weft_core::plan::Value;
 
 /// Values that are never alive together share a buffer.
@@ -18,7 +18,7 @@ pub struct Sharing {
 }
 
 pub struct Values {
-    buffers: Vec<Box<[v128]>>,
+    buffers: Vec<Vec<v128>>,
     /// For each value, an index into `buffers`.
     buffer_of: Vec<usize>,
     /// The width of each buffer's rows, in vectors.
@@ -28,7 +28,7 @@ pub struct Values {
     /// The most rows in a block.
     pub most_rows: usize,
     /// The current block: its first row in the pass, and its number of rows.
-    pub first: usize,
+    first: usize,
     pub rows: usize,
 }
 
@@ -40,10 +40,18 @@ impl Values {
     ) -> Result<Self> {
         let widths = Vec::from_iter(widths.iter().map(|width| width / 4));
         let buffer = |(&width, &is_whole): (&usize, &bool)| {
-            zeroed(if is_whole { entries } else { most_rows } as u64 * width as u64, PASS)
+            reserved(if is_whole { entries } else { most_rows } as u64 * width as u64, PASS)
         };
         let buffers = widths.iter().zip(&is_whole).map(buffer).collect::<Result<_>>()?;
         Ok(Self { buffers, buffer_of, widths, is_whole, most_rows, first: 0, rows: 0 })
+    }
+
+    /// Goes on to a block. The buffers are filled only as far as blocks get, since filling a large picture's takes long.
+    pub fn enter_block(&mut self, first: usize, rows: usize) {
+        (self.first, self.rows) = (first, rows);
+        for ((buffer, width), &is_whole) in self.buffers.iter_mut().zip(&self.widths).zip(&self.is_whole) {
+            buffer.resize(buffer.len().max(width * if is_whole { first + rows } else { rows }), ZERO);
+        }
     }
 
     pub fn width(&self, value: Value) -> usize {
@@ -69,7 +77,7 @@ impl Values {
         &self.buffers[self.buffer_of[value.0]][output * self.width(value)..][..self.width(value)]
     }
 
-    pub fn buffer(&mut self, value: Value) -> &mut Box<[v128]> {
+    pub fn buffer(&mut self, value: Value) -> &mut Vec<v128> {
         &mut self.buffers[self.buffer_of[value.0]]
     }
 
