@@ -2,8 +2,8 @@
 //!
 //! States pass through a piece at a time, so that they never lie whole on the engine's heap.
 //!
-//! Version 3 has no patches, and versions 1 and 2 have neither rotary positions nor vectors. The numbers of version 1 may come from arithmetic that
-//! has since been corrected. Its tokens are then kept, and evaluated again.
+//! Version 3 has no patches, and versions 1 and 2 have neither rotary positions nor vectors. The numbers of version 1 may
+//! come from arithmetic that has since been corrected. Its tokens are then kept, and evaluated again.
 
 use super::cache::{Cell, KvCache, Provenance};
 use crate::batch::MAX_POSITION;

@@ -65,15 +65,18 @@ async function attach(page, ...files) {
 }
 
 function paste(page, { name, mimeType, buffer }, texts = {}) {
-  return page.locator("#message").evaluate(
-    (field, [bytes, name, type, texts]) => {
-      const clipboardData = new DataTransfer();
-      clipboardData.items.add(new File([Uint8Array.from(bytes)], name, { type }));
-      for (const entry of Object.entries(texts)) clipboardData.setData(...entry);
-      field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
-    },
-    [[...buffer], name, mimeType, texts],
-  );
+  return page
+    .locator("textarea")
+    .first()
+    .evaluate(
+      (field, [bytes, name, type, texts]) => {
+        const clipboardData = new DataTransfer();
+        clipboardData.items.add(new File([Uint8Array.from(bytes)], name, { type }));
+        for (const entry of Object.entries(texts)) clipboardData.setData(...entry);
+        field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+      },
+      [[...buffer], name, mimeType, texts],
+    );
 }
 
 const storedFiles = async (page) => (await storedConversations(page)).filter((record) => "bytes" in record).length;
@@ -154,6 +157,14 @@ test("the model is given the picture itself, alone or with words, and an edit ca
   await press(page.locator(".editor"), "Send");
   assert.equal(await outcome(page), "");
   assert.deepEqual([await lastTokens(), await shown(page, "#transcript", 0)], [await direct("Hi"), []]);
+
+  await press(page, "Edit");
+  await paste(page, CLOTH);
+  await shown(page, ".editor", 1);
+  await press(page.locator(".editor"), "Send");
+  assert.equal(await outcome(page), "");
+  assert.deepEqual(await lastTokens(), await direct(picturePart(painted(120, 80), "auto"), "Hi"));
+  assert.deepEqual(await shown(page, "#composer", 0), []);
 });
 
 test("a model that was loaded for text is offered its pictures, and has them at the next visit", async (t) => {

@@ -109,6 +109,25 @@ test("a blob: or http: URL is fetched, without a referrer", async (t) => {
   );
 });
 
+test("a URL that never answers holds up neither an abort nor the model's disposal", async (t) => {
+  const url = await serveFor(t, () => {});
+  const own = await page.load(await site.publish(textModel("smolvlm")), "cpu", {
+    images: await site.publish(projector("smolvlm")),
+  });
+  const outcomes = await page.run(
+    async ({ model, url, codeOf }) => {
+      const request = { messages: [{ role: "user", content: [{ type: "image_url", image_url: { url } }] }] };
+      const waiting = codeOf(model.chat.completions.create(request));
+      const init = { method: "POST", body: JSON.stringify(request), signal: AbortSignal.timeout(50) };
+      const aborted = await model.fetch("/apply-template", init).catch(({ name }) => name);
+      await model.dispose();
+      return [aborted, await waiting];
+    },
+    { model: own, url },
+  );
+  assert.match(outcomes.join(), /^TimeoutError,disposed: /);
+});
+
 test("what has no pixels to give is a typed error", async () => {
   const refusals = await page.run(async () => {
     const closed = await createImageBitmap(await window.sample("photo.jpg"));

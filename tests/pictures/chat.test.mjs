@@ -109,6 +109,46 @@ test("a template that knows only text gets each picture where its part stands", 
   await assert.rejects(model.tokenizeChat([asks(picturePart(painted(9, 9)))], dropping), /picture/);
 });
 
+test("each picture stays with its message when tool results are sorted, or a template moves messages", async (t) => {
+  const [a, b] = [painted(300, 200, 1), painted(200, 400, 2)].map((image) => [picturePart(image)]);
+  const calls = ["a", "b"].map((id) => ({ id, type: "function", function: { name: "look", arguments: "{}" } }));
+  const start = [user("Look twice"), { role: "assistant", content: "", tool_calls: calls }];
+  const result = (id, content) => ({ role: "tool", tool_call_id: id, content });
+  for (const name of ["lfm2", "qwen3vl"]) {
+    const model = await load(t, name);
+    const tokensOf = async (messages, fields) => (await replyTo(model, messages, fields)).tokens;
+    const [inOrder, reversed] = [
+      [result("a", a), result("b", b)],
+      [result("b", b), result("a", a)],
+    ].map((results) => [...start, ...results]);
+    assert.deepEqual(await tokensOf(reversed), await tokensOf(inOrder));
+    assert.notDeepEqual(await tokensOf([...start, result("a", b), result("b", a)]), await tokensOf(inOrder));
+    assert.deepEqual(
+      (await model.tokenizeChat(reversed)).filter((token) => token < 0),
+      [-2, -1],
+    );
+
+    const backwards = { chat_template: model.info.chatTemplate.replace("in messages", "in messages | reverse") };
+    assert.deepEqual(await tokensOf([user(b), user(a)], backwards), await tokensOf([user(a), user(b)]));
+  }
+});
+
+test("a request is taken as it is at the call, and a picture that it has twice is counted to the end", async (t) => {
+  const [model, picture, seen] = [await load(t, "smolvlm"), picturePart(painted(9, 9)), []];
+  const [message, logit_bias] = [asks(picture, picture, "First"), only("A")];
+  const reply = replyTo(model, [message], { logit_bias }, { onProgress: (progress) => seen.push(progress) });
+  message.content[2].text = "Quite another question";
+  delete logit_bias[65];
+  assert.deepEqual(
+    (await reply).tokens,
+    (await replyTo(model, [asks(picture, picture, "First")], { logit_bias: only("A") })).tokens,
+  );
+  assert.deepEqual(
+    seen.findLast(({ stage }) => stage === "encode"),
+    { stage: "encode", done: 8, total: 8 },
+  );
+});
+
 test('"auto" lies between the other details, and leaves room in a small context', async (t) => {
   const picture = painted(1100, 800);
   const lengths = (model) =>

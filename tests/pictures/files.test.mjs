@@ -85,6 +85,7 @@ test("what is no whole picture is refused with its cause, and the model goes on"
     [{ data: new Float32Array(4), width: 2, height: 2 }, "invalid-argument", /Uint8Array/],
     [{ data: new Uint8Array(0), width: 0, height: 2 }, "invalid-argument", /width/],
     [sample("photo.jpg"), "invalid-argument", /must be a Blob/],
+    [{ [Symbol.toStringTag]: "Canvas" }, "invalid-argument", /must be a Blob/],
     [null, "invalid-argument", /must be a Blob/],
   ]) {
     await assert.rejects(model.encodeImage(image), weftError(code, cause));

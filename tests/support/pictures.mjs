@@ -77,8 +77,8 @@ export async function promptOf(model, messages) {
   const parts = messages.flatMap(({ content }) => content).filter((part) => part.type === "image");
   const pieces = [[]];
   for (const token of await model.tokenizeChat(messages)) {
-    if (token !== -1) pieces.at(-1).push(token);
-    else pieces.push(await (({ image, detail }) => model.encodeImage(image, { detail }))(parts.shift()), []);
+    if (token >= 0) pieces.at(-1).push(token);
+    else pieces.push(await (({ image, detail }) => model.encodeImage(image, { detail }))(parts[~token]), []);
   }
   return pieces.filter(({ length }) => length > 0);
 }

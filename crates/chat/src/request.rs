@@ -19,7 +19,7 @@ pub struct ChatRequest {
     pub pictures: Option<Pictures>,
 }
 
-/// What a prompt has in the place of each of a picture's entries.
+/// What a prompt has in the place of each of the first picture's entries. Each further picture has one less.
 pub const PICTURE_TOKEN: u32 = u32::MAX;
 
 #[derive(Clone, Debug, Deserialize)]

@@ -48,9 +48,8 @@ function compiledModule(
 }
 
 /**
- * One model's workers: the one that runs the engine, helpers that share its memory, and at times a text worker or
- * a picture worker. All are
- * started from here, so that a crash in any of them can end the rest, however blocked they are.
+ * One model's workers: the one that runs the engine, helpers that share its memory, and at times a text worker or a picture
+ * worker. All are started from here, so that a crash in any of them can end the rest, however blocked they are.
  */
 export class Engine {
   readonly channel: Channel;
@@ -91,6 +90,8 @@ export class Engine {
       );
     });
     this.#pictureWorker = new SideWorker(platform, options.assets, (cause) => {
+      // A decoder's panic and a failed allocation are the same trap.
+      if (!/unreachable/i.test(cause.message)) return cause;
       return new WeftError("invalid-argument", "it is damaged, or takes more memory than there is", { cause });
     });
     this.started = this.#module.then((module) =>

@@ -28,6 +28,11 @@ export class ModelClient {
     return this.#connection.runtime;
   }
 
+  /** Aborts when the model is disposed of. */
+  get disposal(): AbortSignal {
+    return this.#disposal.signal;
+  }
+
   readonly call: EngineClient["call"] = (method, args, options) =>
     this.use((client) => client.call(method, args, options), options?.signal);
 

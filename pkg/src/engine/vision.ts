@@ -1,7 +1,7 @@
 // A model's pictures: each is cut into tiles, encoded, and kept for the later turns of its conversation.
 
 import { messageOf, WeftError } from "../shared/errors.js";
-import { unlessAborted } from "../shared/job.js";
+import { onAbort, unlessAborted } from "../shared/job.js";
 import type { GivenPicture } from "../shared/pictures.js";
 import type * as protocol from "../shared/protocol.js";
 import { FIRST_PATCH_WORD, MAX_PICTURE_BYTES } from "../shared/protocol.js";
@@ -120,7 +120,14 @@ export class Vision {
 
     for (const picture of pictures) {
       const { key, encoded, tiles } = picture;
-      const inTurn = async () => this.#keep(key, this.#kept.get(key) ?? (await encodeTiles(picture)));
+      const inTurn = async () => {
+        signal?.throwIfAborted();
+        // The same picture may have been encoded since it was prepared, for this request or another.
+        const meanwhile = this.#kept.get(key);
+        if (meanwhile)
+          await Promise.resolve(onProgress?.({ stage: "encode", done: before + vectorCount(tiles), total }));
+        return this.#keep(key, meanwhile ?? (await encodeTiles(picture)));
+      };
       images.push(encoded ? this.#keep(key, encoded) : await unlessAborted(this.#turns.run(inTurn), signal));
       before += vectorCount(tiles);
     }
@@ -151,7 +158,7 @@ export class Vision {
     });
   }
 
-  #fetched(source: string, signal?: AbortSignal): Promise<Blob> {
+  async #fetched(source: string, signal?: AbortSignal): Promise<Blob> {
     if (!this.fetchPicture) {
       throw new WeftError(
         "unsupported",
@@ -161,8 +168,16 @@ export class Vision {
     if (!/^\s*(blob|https?):/i.test(source)) {
       throw new WeftError("invalid-argument", "a picture's URL must start with data:, blob:, http: or https:");
     }
-    return this.fetchPicture(source, signal).catch((cause: unknown) => {
+    const [stopper, { disposal }] = [new AbortController(), this.engine];
+    for (const one of [signal, disposal]) one?.throwIfAborted();
+    const ignoreAborts = [signal, disposal].map((one) => onAbort(one, () => stopper.abort()));
+    try {
+      return await this.fetchPicture(source, stopper.signal);
+    } catch (cause) {
+      disposal.throwIfAborted();
       throw new WeftError("download-failed", `cannot fetch the picture: ${messageOf(cause)}`, { cause });
-    });
+    } finally {
+      for (const ignore of ignoreAborts) ignore();
+    }
   }
 }

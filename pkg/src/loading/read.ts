@@ -126,7 +126,11 @@ export async function readSource<T>(
     const paths = [...stored.versions.keys()];
     // A model that was stored without pictures gets their files added. A projector on its own may have any name.
     if (withImages && !paths.some(isForImages) && (withImages === "beside" || paths.length > 1)) {
-      return { replacesIf: [], notes: [], lack: failedUpdate ?? new Outdated(stored.edition) };
+      const lacking = `the model is stored without an image encoder, and adding one failed: ${failedUpdate?.message}`;
+      const lack = failedUpdate
+        ? new WeftError(failedUpdate.code, lacking, { cause: failedUpdate })
+        : new Outdated(stored.edition);
+      return { replacesIf: [], notes: [], lack };
     }
     if (failedUpdate) {
       return { replacesIf: [], notes: [`This is the stored version, as the new one failed: ${failedUpdate.message}.`] };

@@ -113,8 +113,8 @@ export class Model implements AsyncDisposable {
   }
 
   /**
-   * Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. Each
-   * picture is a -1, in whose place `Batch.addImage` goes.
+   * Renders a conversation in the model's chat template, as token ids. Control tokens spelt in a message stay text. The
+   * first picture is a -1, the second a -2 and so on, in whose places `Batch.addImage` goes.
    */
   async tokenizeChat(messages: readonly api.AnyMessage[], options?: api.ChatTemplateOptions): Promise<number[]> {
     const checked = check.options(options, ["tools", "ending", "template", "variables"]);

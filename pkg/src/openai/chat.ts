@@ -4,6 +4,7 @@ import * as check from "../shared/check.js";
 import type { DeltaEvent } from "../shared/events.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
+import { givenPart, refusePicture } from "../shared/pictures.js";
 import { conversation } from "../shared/texts.js";
 import type { ChatTemplateOptions, JobOptions } from "../shared/types.js";
 import { readTools, withToolCalls } from "./functions.js";
@@ -41,7 +42,7 @@ function readEnding(fields: ChatFields): ChatTemplateOptions["ending"] {
 export async function checkChat(model: common.ServedModel, request: api.ChatCompletionRequest, signal?: AbortSignal) {
   const fields = new Fields(request);
   const { tools, choice, isParallel, isOlderForm } = readTools(fields);
-  const { chat: text, parts } = conversation(withToolCalls(fields.take("messages")!), {
+  const { chat, parts } = conversation(withToolCalls(fields.take("messages")!), {
     tools,
     ending: readEnding(fields),
     template: fields.string("chat_template"),
@@ -52,17 +53,29 @@ export async function checkChat(model: common.ServedModel, request: api.ChatComp
   const isRaw =
     check.oneOf("reasoning_format", fields.take("reasoning_format"), ["auto", "deepseek", "none"], "unsupported") ===
     "none";
-  const pictures = parts.length > 0 ? await preparePictures(model.vision, parts, signal) : [];
-  const chat = { ...text, pictures: model.vision?.inChat(pictures.map(({ words }) => words.length)) };
+  const given = parts.map(([path, part]) => (model.vision ? givenPart(path, part) : refusePicture(path)));
   const own = {
-    input: { chat },
+    input: { chat: { ...chat, pictures: model.vision?.inChat([]) } },
     reply: { tool_choice: choice, parallel_tool_calls: isParallel, raw_reasoning: isRaw },
     n: common.readChoiceCount(fields),
     maxTokens: common.readMaxTokens(fields),
     topLogprobs: common.readProbabilityCount(fields, logprobs ? top : undefined),
   };
   const hasLogprobs = own.topLogprobs !== undefined;
-  return { ...(await common.checkRequest(fields, own, model)), chat, pictures, hasLogprobs, isRaw, isOlderForm };
+  const checked = {
+    ...(await common.checkRequest(fields, own, model)),
+    chat: own.input.chat as object,
+    hasLogprobs,
+    isRaw,
+    isOlderForm,
+  };
+  if (given.length === 0) return checked;
+
+  // The caller may change its request while the pictures are decoded, so from here on only the copy in JSON is used.
+  const pictures = await preparePictures(model.vision!, given, signal);
+  const copy = JSON.parse(checked.promptRequest) as { input: { chat: object } };
+  Object.assign(copy.input.chat, { pictures: model.vision!.inChat(pictures.map(({ words }) => words.length)) });
+  return { ...checked, promptRequest: JSON.stringify(copy), chat: copy.input.chat, pictures };
 }
 
 type CheckedChat = Awaited<ReturnType<typeof checkChat>>;

@@ -85,6 +85,10 @@ export async function createMessage(model: ServedModel, request: MessagesRequest
   return Symbol.asyncIterator in reply ? flatMapped(reply, eventWriter()) : wholeMessage(reply);
 }
 
-export async function countMessageTokens(model: ServedModel, request: MessagesRequest): Promise<object> {
-  return { input_tokens: (await asChat(request, (chat) => renderChat(model, chat))).tokenCount };
+export async function countMessageTokens(
+  model: ServedModel,
+  request: MessagesRequest,
+  job: JobOptions,
+): Promise<object> {
+  return { input_tokens: (await asChat(request, (chat) => renderChat(model, chat, job))).tokenCount };
 }

@@ -7,6 +7,7 @@ import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
 import { boundedText, toJson } from "../shared/texts.js";
+import type { JobOptions } from "../shared/types.js";
 
 type TokenizeRequest = Record<"content" | "prompt", string> &
   Record<"add_special" | "add_special_tokens" | "parse_special" | "with_pieces", boolean>;
@@ -35,20 +36,28 @@ export function detokenize({ vocabulary }: ServedModel, request: { tokens: numbe
   return { content: text, prompt: text };
 }
 
-export async function renderChat(model: ServedModel, request: ChatCompletionRequest) {
-  const { chat } = await checkChat(model, request);
-  const [text, tokenCount] = await model.engine.preprocess("renderChat", [toJson("the request", chat)]);
+export async function renderChat(model: ServedModel, request: ChatCompletionRequest, { signal }: JobOptions) {
+  const { chat } = await checkChat(model, request, signal);
+  const [text, tokenCount] = await model.engine.preprocess("renderChat", [toJson("the request", chat)], signal);
   return { text, tokenCount };
 }
 
-export async function applyTemplate(model: ServedModel, request: ChatCompletionRequest): Promise<object> {
-  const { text } = await renderChat(model, request);
+export async function applyTemplate(
+  model: ServedModel,
+  request: ChatCompletionRequest,
+  job: JobOptions,
+): Promise<object> {
+  const { text } = await renderChat(model, request, job);
   // As in llama.cpp, the prompt leaves out a BOS that the tokenizer will add.
   const [added] = await model.engine.preprocess("tokenize", ["", true, false]);
   const bos = added === model.info.bosToken ? model.vocabulary.textOf(added) : "";
   return { prompt: text.startsWith(bos) ? text.slice(bos.length) : text };
 }
 
-export async function countInputTokens(model: ServedModel, request: ChatCompletionRequest): Promise<object> {
-  return { object: "response.input_tokens", input_tokens: (await renderChat(model, request)).tokenCount };
+export async function countInputTokens(
+  model: ServedModel,
+  request: ChatCompletionRequest,
+  job: JobOptions,
+): Promise<object> {
+  return { object: "response.input_tokens", input_tokens: (await renderChat(model, request, job)).tokenCount };
 }

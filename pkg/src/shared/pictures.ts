@@ -13,7 +13,8 @@ export interface GivenPicture {
   detail: ImageDetail;
 }
 
-const INPUTS = "a Blob, a canvas, image or video frame, or { data, width, height }";
+const INPUTS =
+  "a Blob (a file's bytes go in one), a browser's canvas, image or video frame, or { data, width, height }";
 
 /** A picture that can change, such as a canvas or a buffer, is copied as it is now. */
 function snapshot(path: string, image: unknown): GivenPicture["source"] {
@@ -31,7 +32,9 @@ function snapshot(path: string, image: unknown): GivenPicture["source"] {
     }
     return { data: new Uint8Array(data as Uint8Array), ...size };
   }
-  if (!/Element$|Canvas$|^(ImageBitmap|VideoFrame)$/.test(check.classOf(image))) check.refuse(path, INPUTS, image);
+  const isDrawable =
+    "createImageBitmap" in globalThis && /Element$|Canvas$|^(ImageBitmap|VideoFrame)$/.test(check.classOf(image));
+  if (!isDrawable) check.refuse(path, INPUTS, image);
   const bitmap = createImageBitmap(image as ImageBitmapSource).catch((cause: unknown) => {
     throw new WeftError("invalid-argument", `the browser cannot draw it: ${messageOf(cause)}`, { cause });
   });
@@ -57,7 +60,7 @@ export function givenPart(path: string, part: Record<string, unknown>): GivenPic
   }
   const within = `${path}.image_url`;
   const given = part.image_url as string | Record<string, unknown>;
-  const { url, detail } = check.record(within, typeof given === "string" ? { url: given } : given);
+  const { url, detail = part.detail } = check.record(within, typeof given === "string" ? { url: given } : given);
   return { path, detail: detailOf(`${within}.detail`, detail), source: check.string(`${within}.url`, url) };
 }
 

@@ -96,7 +96,7 @@ export interface ImageEntries extends EncodedImage {
 
 /** Each word from this one up stands for a patch. Its row is in the 15 bits above those of its column. */
 export const FIRST_PATCH_WORD = 0xc000_0000;
-/** What a rendered prompt has in the place of each of a picture's entries. */
+/** What a rendered prompt has in the place of each of the first picture's entries. Each further picture has one less. */
 export const PICTURE_TOKEN = 0xffff_ffff;
 /** The largest file of a picture. */
 export const MAX_PICTURE_BYTES = 256 << 20;

@@ -9,8 +9,8 @@ import { generationMethods } from "./generation.js";
 import { gpuMethods } from "./gpu.js";
 import { causeOfTrap, instanceMethods } from "./instance.js";
 import { modelMethods } from "./model.js";
-import { imageMethods } from "./images.js";
-import { pictureMethods } from "./pictures.js";
+import { imageEncoderMethods } from "./image-encoder.js";
+import { pictureCuttingMethods } from "./picture-cutting.js";
 import { preprocessingMethods } from "./preprocessing.js";
 import { scoringMethods } from "./scoring.js";
 
@@ -25,8 +25,8 @@ const methods = {
   ...evaluationMethods,
   ...scoringMethods,
   ...generationMethods,
-  ...imageMethods,
-  ...pictureMethods,
+  ...imageEncoderMethods,
+  ...pictureCuttingMethods,
 };
 
 export type Methods = typeof methods;

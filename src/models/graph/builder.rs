@@ -8,7 +8,8 @@ use weft_core::plan::{Op, Plan, Weight};
 use weft_formats::keys::FROM_CHECKPOINT;
 use weft_formats::{Manifest, Value};
 
-/// The names and numbers of the tensors in [`TensorRole::Constant`] and [`TensorRole::Bound`]. It is empty until the weights have been read.
+/// The names and numbers of the tensors in [`TensorRole::Constant`] and [`TensorRole::Bound`]. It is empty until the
+/// weights have been read.
 pub type Constants = Vec<(String, Vec<f32>)>;
 
 /// How an image encoder makes one entry of its projector from a square of patches.

@@ -1,4 +1,4 @@
-// The file to which chats are exported, in version 2. Every later release must read this, and version 1, which has no pictures.
+// The file to which chats are exported, in version 2. Every later release must read this and version 1.
 //
 // It is JSON: { "format": "weft-chats", "version": 2, "conversations": [...] }, with those of conversation.ts. One that has
 // pictures also has "files": a data: URL for the id of each.
@@ -12,7 +12,7 @@ import { PICTURE_TYPE, type PictureFile, type PictureFiles } from "./records.js"
 
 const FORMAT = "weft-chats";
 const VERSION = 2;
-const MAX_BYTES = 250e6;
+export const MAX_BYTES = 250e6;
 
 /** JSON writes null for the logarithm of a probability of zero. */
 const logprob = v.pipe(

@@ -7,7 +7,7 @@ import { newId, type Picture } from "./conversation.js";
 import { PICTURE_TYPE, type PictureFile } from "./records.js";
 
 const MAX_PICTURES = 16;
-/** A larger file is stored as a JPEG of at most this side, which is the most that the models take in. */
+/** A larger file is stored as a JPEG of at most this side, which is about the most that the models take in. */
 const MAX_KEPT_BYTES = 1e6;
 const MAX_SIDE = 2048;
 const JPEG_QUALITY = 0.9;
@@ -19,6 +19,16 @@ export interface Attachment extends Picture {
 /** Some systems give a phone's HEIC files no type. */
 export const looksLikePicture = ({ type, name }: File): boolean =>
   type.startsWith("image/") || /\.hei[cf]$/i.test(name);
+
+/** Takes the pictures out of a paste, if it is one of pictures. */
+export function pastedPictures(event: ClipboardEvent): File[] {
+  const { files, types } = event.clipboardData!;
+  // Office programs copy a picture of their text along with it. A file manager copies a file's name along with the file.
+  const isText = types.includes("text/plain") && types.includes("text/html");
+  const pictures = isText || event.defaultPrevented ? [] : [...files].filter(looksLikePicture);
+  if (pictures.length > 0) event.preventDefault();
+  return pictures;
+}
 
 export const blobOf = ({ type, bytes }: PictureFile): Blob => new Blob([bytes], { type });
 
@@ -46,15 +56,18 @@ export class Attachments {
   readonly list = signal<readonly Attachment[]>([]);
   readonly activity = new Activity();
 
-  add(files: File[]): Promise<void> {
+  /** With `elsewhere`, they go to an editor instead. */
+  async add(files: File[], elsewhere?: (attachment: Attachment) => void): Promise<void> {
+    if (files.length === 0) return;
     return this.activity.enqueue("Adding…", async () => {
       let notice: Notice | undefined;
       for (const given of files) {
         if (this.list.value.length >= MAX_PICTURES)
           return errorNotice(`A message takes up to ${MAX_PICTURES} pictures.`);
         try {
-          const file = await toKeep(given);
-          this.list.value = [...this.list.value, { id: newId(), name: given.name, file }];
+          const attachment = { id: newId(), name: given.name, file: await toKeep(given) };
+          if (elsewhere) elsewhere(attachment);
+          else this.list.value = [...this.list.value, attachment];
         } catch (cause) {
           const text = `“${given.name}” is no picture that this browser can read. JPEG, PNG and WebP files work.`;
           notice = errorNotice(text, cause);

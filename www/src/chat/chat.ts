@@ -37,7 +37,7 @@ export interface Edit {
   conversation: string;
   question: string;
   text: string;
-  pictures: readonly Picture[];
+  pictures: readonly (Picture | Attachment)[];
   /** It was sent while there was no model, and goes on once there is one. Until then it can be cancelled. */
   waits: boolean;
 }

@@ -5,7 +5,8 @@ import { acceptDrops } from "../shared/drops.js";
 import { askBeforeLeaving } from "../shared/leaving.js";
 import { startPage } from "../shared/page.js";
 import { PickerView } from "../shared/picker-view.js";
-import { looksLikePicture } from "./attachments.js";
+import { isWeights } from "../shared/source.js";
+import { looksLikePicture, pastedPictures } from "./attachments.js";
 import { CameraDialog } from "./camera-dialog.js";
 import { Chat } from "./chat.js";
 import { Composer } from "./composer.js";
@@ -64,17 +65,9 @@ startPage(<ChatPage chat={chat} />);
 addEventListener("keydown", ({ key, target }) => {
   if (key === "Escape" && !(target as Element).closest("dialog")) chat.stop();
 });
-addEventListener("paste", (event) => {
-  const { files, types } = event.clipboardData!;
-  // Office programs copy a picture of their text along with it. A file manager copies a file's name along with the file.
-  if (types.includes("text/plain") && types.includes("text/html")) return;
-  const pictures = [...files].filter(looksLikePicture);
-  if (pictures.length === 0) return;
-  event.preventDefault();
-  void chat.attachments.add(pictures);
-});
+addEventListener("paste", (event) => void chat.attachments.add(pastedPictures(event)));
 acceptDrops((files) => {
-  if (files.every(looksLikePicture)) return chat.attachments.add(files);
+  if (files.some(looksLikePicture) && !files.some(({ name }) => isWeights(name))) return chat.attachments.add(files);
   const isExport = files.length === 1 && /\.json$/i.test(files[0].name);
   return isExport ? chat.import(files[0]) : chat.picker.load(files);
 });

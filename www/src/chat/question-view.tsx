@@ -4,6 +4,7 @@ import type { ComponentChild } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { CopyButton, IconButton } from "../shared/controls.js";
 import { directionOf } from "../shared/direction.js";
+import { pastedPictures } from "./attachments.js";
 import type { Chat, Edit } from "./chat.js";
 import { picturesOf, type Question, type Turn } from "./conversation.js";
 import { MessageField } from "./message-field.js";
@@ -28,11 +29,18 @@ function Editor({ chat, question, edit }: { chat: Chat; question: Turn; edit: Ed
     chat.cancelEdit(edit);
   }
 
+  function onPaste(event: ClipboardEvent): void {
+    void chat.attachments.add(pastedPictures(event), (picture) => {
+      const pictures = chat.editOf(question)?.pictures;
+      if (pictures) chat.edit(question, { pictures: [...pictures, picture] });
+    });
+  }
+
   return (
-    <form ref={form} class="composer editor" onSubmit={onSubmit} onKeyDown={onKeyDown} data-refocus="textarea, .primary">
+    <form ref={form} onPaste={onPaste} class="composer editor" onSubmit={onSubmit} onKeyDown={onKeyDown} data-refocus="textarea, .primary">
       <PictureStrip
         pictures={edit.pictures}
-        fileOf={({ id }) => chat.history.fileOf(edit.conversation, id)}
+        fileOf={(picture) => ("file" in picture ? picture.file : chat.history.fileOf(edit.conversation, picture.id))}
         remove={(picture) => chat.edit(question, { pictures: edit.pictures.filter((other) => other !== picture) })}
       />
       <MessageField aria-label="Edited message" text={edit.text} onText={(text) => chat.edit(question, { text })} />

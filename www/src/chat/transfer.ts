@@ -4,7 +4,7 @@ import { download } from "../shared/files.js";
 import { count } from "../shared/format.js";
 import { errorNotice, type Notice, noticeOf, Problem } from "../shared/notice.js";
 import { askForPersistence } from "../shared/persistence.js";
-import { archived, readArchive, writeArchives } from "./archive.js";
+import { archived, MAX_BYTES, readArchive, writeArchives } from "./archive.js";
 import { pictureIds } from "./conversation.js";
 import type { History } from "./history.js";
 import type { PictureFile } from "./records.js";
@@ -30,7 +30,8 @@ export async function exportChats(history: History): Promise<Notice> {
   archives.forEach((archive, nth) => download(`${stem}${nth > 0 ? `-${nth + 1}` : ""}.json`, archive));
   const parts = archives.length > 1 ? `, in ${archives.length} files` : "";
   const lost = missing > 0 ? ` ${count(missing, "picture")} could not be read.` : "";
-  return { text: `Exported ${count(conversations.length, "chat")}${parts}.${gap}${lost}` };
+  const huge = archives.some(({ size }) => size > MAX_BYTES) ? " One chat is too large to be imported again." : "";
+  return { text: `Exported ${count(conversations.length, "chat")}${parts}.${gap}${lost}${huge}` };
 }
 
 export async function importChats(history: History, file: File): Promise<Notice> {

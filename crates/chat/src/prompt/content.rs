@@ -22,6 +22,10 @@ pub fn write_pictures(content: &mut Json, placeholder: &str) {
     }
 }
 
+pub fn pictures(content: &mut Json) -> impl Iterator<Item = &mut Json> {
+    content.as_array_mut().into_iter().flatten().filter(|part| is_picture(part))
+}
+
 pub fn is_empty(content: &Json) -> bool {
     content.is_null() || *content == "" || content.as_array().is_some_and(Vec::is_empty)
 }

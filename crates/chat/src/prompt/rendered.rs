@@ -5,12 +5,15 @@ use crate::request::{PICTURE_TOKEN, Pictures};
 use std::ops::Range;
 use weft_tokenizer::{ParseSpecial, Tokenizer};
 
+#[derive(Default)]
 pub struct RenderedPrompt {
     pub text: String,
     /// Ascending offsets of characters from the request that no control token or marker may cover.
     pub quoted: Vec<usize>,
     /// The placeholder of each picture in the text, and the entries that the picture takes.
     pub pictures: Vec<(Range<usize>, usize)>,
+    /// The number that each of those has in the request.
+    pub picture_order: Vec<usize>,
 }
 
 impl RenderedPrompt {
@@ -18,11 +21,12 @@ impl RenderedPrompt {
     pub fn tokens(&self, tokenizer: &Tokenizer) -> Vec<u32> {
         let mut tokens = Vec::from_iter(tokenizer.bos().filter(|_| tokenizer.adds_bos_to_chats()));
         let (mut start, end) = (0, self.text.len());
-        for (place, length) in self.pictures.iter().cloned().chain([(end..end, 0)]) {
+        let pictures = self.pictures.iter().cloned().zip(self.picture_order.iter().copied());
+        for ((place, length), number) in pictures.chain([((end..end, 0), 0)]) {
             let [first, last] = [start, place.start].map(|end| self.quoted.partition_point(|&offset| offset < end));
             let quoted = Vec::from_iter(self.quoted[first..last].iter().map(|offset| offset - start));
             tokenizer.encode_into(&self.text[start..place.start], ParseSpecial::OutsideQuotes(&quoted), &mut tokens);
-            tokens.extend(std::iter::repeat_n(PICTURE_TOKEN, length));
+            tokens.extend(std::iter::repeat_n(PICTURE_TOKEN - number as u32, length));
             start = place.end;
         }
         let leading_bos = tokens.iter().take_while(|&&token| Some(token) == tokenizer.bos()).count();
@@ -35,12 +39,14 @@ impl RenderedPrompt {
         let is_quoted = |at: usize| self.quoted.get(self.quoted.partition_point(|&offset| offset < at)) == Some(&at);
         let starts =
             Vec::from_iter(self.text.match_indices(placeholder).map(|(at, _)| at).filter(|&at| !is_quoted(at)));
-        (starts.len() == lengths.len()).then_some(())?;
+        let (order, count) = (&self.picture_order, lengths.len());
+        let has_all = (0..count).all(|number| order.contains(&number));
+        (starts.len() == count && order.len() == count && has_all).then_some(())?;
         let moved = |offset: usize| offset + 2 * margin.len() * starts.partition_point(|&start| start < offset);
         let (mut text, mut pictures, mut done) = (String::new(), Vec::new(), 0);
-        for (&start, &length) in starts.iter().zip(lengths) {
+        for (&start, &number) in starts.iter().zip(order) {
             text.extend([&self.text[done..start], margin]);
-            pictures.push((text.len()..text.len() + placeholder.len(), length));
+            pictures.push((text.len()..text.len() + placeholder.len(), lengths[number]));
             text.extend([&placeholder[..], margin]);
             done = start + placeholder.len();
         }
@@ -48,6 +54,7 @@ impl RenderedPrompt {
             text: text + &self.text[done..],
             quoted: self.quoted.iter().copied().map(moved).collect(),
             pictures,
+            picture_order: self.picture_order,
         })
     }
 

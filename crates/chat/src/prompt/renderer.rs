@@ -10,7 +10,7 @@ use super::{content, definitions, rearranging};
 use crate::jinja;
 use crate::request::{ChatRequest, Ending, Pictures};
 use crate::tool_formats::TemplateTools;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use std::rc::Rc;
 use weft_core::error::{Error, Result, error};
 use weft_tokenizer::Tokenizer;
@@ -155,6 +155,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// Renders up to three times: with all brackets hidden, with labels to see what is lost, and with only tags hidden.
+    /// Several pictures take a fourth, which shows their order.
     fn attempt(&self, repairs: Repairs) -> Result<RenderedPrompt, RenderProblem> {
         let variables = template_variables(self.request, self.template, repairs)?;
         let serialized = variables.to_string();
@@ -164,6 +165,8 @@ impl<'a> Renderer<'a> {
         let (guarded, plainer) =
             (stand_ins.apply(&variables, Hiding::Brackets)?, stand_ins.apply(&variables, Hiding::Tags)?);
         let plainer = Some(plainer).filter(|plainer| *plainer != guarded);
+        let picture_count = self.request.pictures().map_or(0, |pictures| pictures.lengths.len());
+        let numbered = (picture_count > 1).then(|| with_numbers_for_pictures(guarded.clone(), [open, close]));
         let mut labelled = guarded.clone();
         let check = LossCheck::new(&mut labelled, &self.signals, [open, close]);
 
@@ -188,7 +191,14 @@ impl<'a> Renderer<'a> {
                 && survives(&guarded.text, &plainer.text)
                 && plainer.reserved_tokens(self.tokenizer).eq(guarded.reserved_tokens(self.tokenizer))
         };
-        Ok(plainer.filter(is_better).unwrap_or(guarded))
+        // Repairs and templates may move messages, and all placeholders look alike.
+        let picture_order = match numbered {
+            Some(numbered) => {
+                render(numbered)?.split(open).filter_map(|rest| rest.split_once(close)?.0.parse().ok()).collect()
+            }
+            None => vec![0; picture_count],
+        };
+        Ok(RenderedPrompt { picture_order, ..plainer.filter(is_better).unwrap_or(guarded) })
     }
 
     /// To continue the last message, `cut` is put after it, and the text ends there.
@@ -224,6 +234,15 @@ impl<'a> Renderer<'a> {
             }
         }
     }
+}
+
+/// Makes each picture into a part of text, with its number between the two marks.
+fn with_numbers_for_pictures(mut variables: Json, [open, close]: [char; 2]) -> Json {
+    let messages = variables["messages"].as_array_mut().into_iter().flatten();
+    for (number, part) in messages.flat_map(|message| content::pictures(&mut message["content"])).enumerate() {
+        *part = json!({ "type": "text", "text": format!("{open}{number}{close}") });
+    }
+    variables
 }
 
 /// The text before the mark that was appended, with a space, to the last message.

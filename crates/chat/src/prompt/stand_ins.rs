@@ -82,8 +82,7 @@ impl<'a> StandIns<'a> {
 
     /// Swaps the stand-ins in a rendered text back, and notes where they were.
     pub fn restore(&self, rendered: &str) -> RenderedPrompt {
-        let mut prompt =
-            RenderedPrompt { text: String::with_capacity(rendered.len()), quoted: Vec::new(), pictures: Vec::new() };
+        let mut prompt = RenderedPrompt { text: String::with_capacity(rendered.len()), ..RenderedPrompt::default() };
         for c in rendered.chars() {
             let original = self.swaps.iter().find(|&&(_, stand_in)| stand_in == c).map(|&(original, _)| original);
             prompt.quoted.extend(original.map(|_| prompt.text.len()));

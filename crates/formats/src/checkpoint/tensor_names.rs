@@ -3,7 +3,8 @@
 use crate::{TensorInfo, TensorLayout};
 
 /// A module's path in `transformers`, within its layer if it is in one, and its name in GGUF. `*` stands for the number
-/// of an expert, or of a module in a list. A parameter that is no module's `weight` or `bias` is listed by its whole path and its whole name.
+/// of an expert, or of a module in a list. A parameter that is no module's `weight` or `bias` is listed
+/// by its whole path and its whole name.
 pub type ModuleNames = &'static [(&'static str, &'static str)];
 
 pub struct TensorNames {

@@ -51,7 +51,7 @@ async function decode(file: Uint8Array<ArrayBuffer>): Promise<Picture> {
   }
 }
 
-export const pictureMethods = {
+export const pictureCuttingMethods = {
   /** Makes this worker a picture worker. */
   openProcessor(_: Call, module: WebAssembly.Module, settings: string) {
     initSync({ module, memory: createMemory() });

@@ -5,7 +5,7 @@ import { allocateFloats, type Call, drive } from "./call.js";
 import { requireHeap } from "./instance.js";
 import { model } from "./model.js";
 
-export const imageMethods = {
+export const imageEncoderMethods = {
   /** Returns a tile's vectors, and counts its progress in those. */
   async encodeTile(call: Call, [pixels, width, rows, columns]: Tile, levels: Float32Array, vectorSize: number) {
     requireHeap("the picture", pixels.length);
