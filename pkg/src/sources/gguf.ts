@@ -69,7 +69,7 @@ function modelOf(path: string): string {
     .toLowerCase();
 }
 
-/** Projectors are rounded to eight bits as they load, which loses less than Q8_0 does. */
+/** Floats can be multiplied in a rotated basis, where an encoder's few large activations do no harm. */
 const PREFERRED_PROJECTORS = ["F16", "BF16", "Q8_0"];
 
 export const isProjector = (path: string): boolean => /(^|\/)(?!\._)[^/]*mmproj[^/]*\.gguf$/i.test(path);
