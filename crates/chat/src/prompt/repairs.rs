@@ -74,16 +74,16 @@ impl Repair {
 
 /// The repairs that are in force. By default the messages stay as they are.
 #[derive(Clone, Copy, Default)]
-pub struct Repairs(u16);
+pub struct Repairs(u32);
 
 impl Repairs {
     pub fn has(self, repair: Repair) -> bool {
-        self.0 & 1 << repair as u16 != 0
+        self.0 & 1 << repair as u32 != 0
     }
 
     /// Adds a repair, and those that go with it. The plain format is only of use with all of its parts.
     pub fn with(self, repair: Repair, tools: TemplateTools) -> Self {
-        let more = Self(self.0 | 1 << repair as u16);
+        let more = Self(self.0 | 1 << repair as u32);
         match repair {
             Repair::DescribeTools if !tools.is_native => more.with(Repair::WriteCalls, tools),
             Repair::WriteCalls if !tools.is_native => more.with(Repair::QuoteResults, tools),
