@@ -22,7 +22,10 @@ function Viewfinder({ onPhoto }: { onPhoto: (photo: File) => void }) {
   const [isReady, failure] = [useSignal(false), useSignal<Notice>()];
   useLayoutEffect(() => {
     const [element, started] = [video.current!, navigator.mediaDevices.getUserMedia({ video: CAMERA })];
-    started.then((stream) => (element.srcObject = stream), (cause) => (failure.value = refusal(cause)));
+    started.then(
+      (stream) => (element.srcObject = stream),
+      (cause) => (failure.value = refusal(cause)),
+    );
     return () => void started.then((stream) => stream.getTracks().forEach((track) => track.stop()), Boolean);
   }, []);
 

@@ -34,7 +34,11 @@ export function Composer({ chat }: { chat: Chat }) {
   return (
     <form id="composer" class="composer" onSubmit={onSubmit} onKeyDown={editLastOnUp} data-refocus="#message, #send">
       <NoticeView notice={notice.value} dismiss={() => (notice.value = undefined)} />
-      <PictureStrip pictures={attachments.list.value} fileOf={({ file }) => file} remove={(one) => attachments.remove(one)} />
+      <PictureStrip
+        pictures={attachments.list.value}
+        fileOf={({ file }) => file}
+        remove={(one) => attachments.remove(one)}
+      />
       <MessageField
         id="message"
         aria-label="Message"
@@ -42,12 +46,23 @@ export function Composer({ chat }: { chat: Chat }) {
         text={draft.value}
         onText={(text) => (draft.value = text)}
       />
-      <FileButton name="pictures" picks="files" accept="image/*" icon="picture" onFiles={(files) => attachments.add(files)}>
+      <FileButton
+        name="pictures"
+        picks="files"
+        accept="image/*"
+        icon="picture"
+        onFiles={(files) => attachments.add(files)}
+      >
         Add pictures
       </FileButton>
       {/* A page that is served without HTTPS has no camera. */}
       {navigator.mediaDevices && (
-        <IconButton icon="camera" label="Take a photo" aria-haspopup="dialog" onClick={() => (chat.showsCamera.value = true)} />
+        <IconButton
+          icon="camera"
+          label="Take a photo"
+          aria-haspopup="dialog"
+          onClick={() => (chat.showsCamera.value = true)}
+        />
       )}
       <label class="toggle" title="Record how likely each token of the next replies was">
         <input

@@ -37,7 +37,14 @@ function Editor({ chat, question, edit }: { chat: Chat; question: Turn; edit: Ed
   }
 
   return (
-    <form ref={form} onPaste={onPaste} class="composer editor" onSubmit={onSubmit} onKeyDown={onKeyDown} data-refocus="textarea, .primary">
+    <form
+      ref={form}
+      onPaste={onPaste}
+      class="composer editor"
+      onSubmit={onSubmit}
+      onKeyDown={onKeyDown}
+      data-refocus="textarea, .primary"
+    >
       <PictureStrip
         pictures={edit.pictures}
         fileOf={(picture) => ("file" in picture ? picture.file : chat.history.fileOf(edit.conversation, picture.id))}
@@ -69,7 +76,10 @@ export function QuestionView({ chat, question, warning, pager }: QuestionViewPro
         <Editor chat={chat} question={question} edit={edit} />
       ) : (
         <>
-          <PictureStrip pictures={picturesOf(question)} fileOf={({ id }) => chat.history.fileOf(chat.openId.value, id)} />
+          <PictureStrip
+            pictures={picturesOf(question)}
+            fileOf={({ id }) => chat.history.fileOf(chat.openId.value, id)}
+          />
           <p hidden={question.content.trim() === ""}>
             {question.content.split(/(?<=\n)/).map((line) => (
               <span dir={directionOf(line)}>{line}</span>
