@@ -26,7 +26,11 @@ export class SideWorker {
   ) {}
 
   /** Calls take turns. `open` prepares a worker that has just been started. */
-  run<T>(open: (channel: Channel) => Promise<unknown>, work: (channel: Channel) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  run<T>(
+    open: (channel: Channel) => Promise<unknown>,
+    work: (channel: Channel) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
     const turn = this.#turns.run(async () => {
       if (this.#closed) throw this.#closed;
       signal?.throwIfAborted();
