@@ -80,10 +80,6 @@ build_pages() {
   node www/build.mjs
 }
 
-test_in_node() {
-  node --import ./tests/support/private-cache.mjs --test --test-concurrency=2 --test-reporter=spec "$@"
-}
-
 case ${1:-build} in
   build)
     build

@@ -22,6 +22,11 @@ side_by_side() {
   $1 >&2 | $2
 }
 
+# The time limit makes a file that hangs fail by its name, and lets the others run.
+test_in_node() {
+  node --import ./tests/support/private-cache.mjs --test --test-concurrency=2 --test-timeout=900000 --test-reporter=spec "$@"
+}
+
 # One version everywhere: the kernels' speed and clippy's opinions both depend on it.
 need_rust() {
   local conda=$TOOLS/rust-$RUST_VERSION

@@ -58,7 +58,8 @@ export function embed(model, texts) {
 export async function llamaServer(t, ...args) {
   const exact = ["--no-warmup", "--flash-attn", "off", "--parallel", "1", "--threads", "1", "--ctx-size", "2048"];
   const child = spawn(join(REF, "llama/bin/llama-server"), [...args, ...exact, "--host", "127.0.0.1", "--port", "0"]);
-  t.after(() => child.kill());
+  // Its handler of SIGTERM takes a lock that it may hold already, and then it never ends.
+  t.after(() => child.kill("SIGKILL"));
   let log = "";
   const url = await new Promise((resolve, reject) => {
     child.on("error", reject).on("exit", () => reject(new Error(`llama-server has ended: ${log.slice(-2000)}`)));
