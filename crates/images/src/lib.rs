@@ -3,6 +3,8 @@
 //! This is a wasm module of its own, which runs in a worker of its own. So only a model that sees downloads it, a photo's
 //! memory is given back, and an abort or a damaged file ends nothing but that worker.
 
+mod file;
+mod jpeg;
 mod layouts;
 mod picture;
 mod processor;
@@ -10,5 +12,6 @@ mod settings;
 #[cfg(target_arch = "wasm32")]
 mod wasm;
 
-pub use picture::Picture;
+pub use file::open;
+pub use picture::{Original, Picture};
 pub use processor::{Allowance, Detail, Part, Processor};

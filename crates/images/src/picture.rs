@@ -1,19 +1,16 @@
-//! A picture's pixels: decoding them, and resampling them as Pillow and torchvision do.
+//! A picture's pixels, and resampling them as Pillow and torchvision do.
 
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
-use std::io::Cursor;
-use weft_core::error::{Error, Result, ensure, error};
+use image::{DynamicImage, RgbImage};
+use weft_core::error::{Result, ensure};
 use weft_core::heap::zeroed;
 
 /// The largest sensors of phones have 200 million.
 const MAX_PIXELS: u64 = 1 << 28;
 const MAX_SIDE: u32 = 1 << 16;
-
-const DAMAGED: &str = "the picture's file is damaged or cut short";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size {
@@ -42,7 +39,7 @@ impl Size {
         if transposes { Self { width: self.height, height: self.width } } else { self }
     }
 
-    fn checked(self) -> Result<Self> {
+    pub fn checked(self) -> Result<Self> {
         let Self { width, height } = self;
         ensure!(
             width.min(height) > 0 && width.max(height) <= MAX_SIDE && self.area() <= MAX_PIXELS as f64,
@@ -53,6 +50,15 @@ impl Size {
     }
 }
 
+/// What the smaller copies of a picture are made from.
+pub trait Original {
+    /// Its size when it is upright.
+    fn size(&self) -> Size;
+    /// An upright copy of another size. The publishers' processors resample the width first, and round to bytes before
+    /// they take the height.
+    fn resized(&self, size: Size, filter: FilterType) -> Result<Picture>;
+}
+
 pub struct Picture {
     /// As the file has them. A photo is turned upright only once it is small.
     pixels: RgbImage,
@@ -60,23 +66,8 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// Fails with "unsupported" if the file has none of the formats that this module reads.
-    pub fn decode(file: &[u8]) -> Result<Self> {
-        ensure!(!file.is_empty(), InvalidArgument, "the file is empty");
-        let unknown = |_| {
-            let start = file[..file.len().min(16)].escape_ascii();
-            error!(Unsupported, "the file is no JPEG, PNG, WebP, GIF or BMP picture: it starts with \"{start}\"")
-        };
-        let format = image::guess_format(file).map_err(unknown)?;
-        let mut reader = ImageReader::with_format(Cursor::new(file), format);
-        reader.no_limits();
-        let mut decoder = reader.into_decoder().map_err(refusal)?;
-        let (width, height) = decoder.dimensions();
-        let size = Size { width, height }.checked()?;
-        ensure!(format != ImageFormat::Jpeg || has_end(file), InvalidArgument, "{DAMAGED}: the JPEG has no end");
-        let orientation = decoder.orientation().map_err(refusal)?;
-
-        let image = DynamicImage::from_decoder(decoder).map_err(refusal)?;
+    pub(crate) fn from_image(image: DynamicImage, orientation: Orientation) -> Self {
+        let size = Size { width: image.width(), height: image.height() };
         let mut bytes =
             if image.color().has_alpha() { image.into_rgba8().into_raw() } else { image.into_rgb8().into_raw() };
         let count = size.area() as usize;
@@ -88,7 +79,7 @@ impl Picture {
             bytes.truncate(3 * count);
             bytes.shrink_to_fit();
         }
-        Ok(Self { orientation, ..Self::from_bytes(size, bytes) })
+        Self { orientation, ..Self::from_bytes(size, bytes) }
     }
 
     /// A picture that [`Self::set_pixels`] fills.
@@ -97,7 +88,7 @@ impl Picture {
         Ok(Self::from_bytes(size, zeroed(3 * size.area() as u64, "the picture")?.into()))
     }
 
-    fn from_bytes(Size { width, height }: Size, bytes: Vec<u8>) -> Self {
+    pub(crate) fn from_bytes(Size { width, height }: Size, bytes: Vec<u8>) -> Self {
         let pixels = RgbImage::from_raw(width, height, bytes).expect("there are three bytes for each pixel");
         Self { pixels, orientation: Orientation::NoTransforms }
     }
@@ -118,22 +109,7 @@ impl Picture {
         matches!(self.orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH)
     }
 
-    /// Its size when it is upright.
-    pub fn size(&self) -> Size {
-        Size { width: self.pixels.width(), height: self.pixels.height() }.transposed_if(self.is_sideways())
-    }
-
-    /// An upright copy of another size. The publishers' processors resample the width first, and round to bytes before
-    /// they take the height.
-    pub(crate) fn resized(&self, size: Size, filter: FilterType) -> Result<Self> {
-        let [half, whole] =
-            [Size { width: size.width, ..self.size() }, size].map(|size| size.transposed_if(self.is_sideways()));
-        let mut image = DynamicImage::from(self.resampled(half, filter)?.resampled(whole, filter)?.pixels);
-        image.apply_orientation(self.orientation);
-        Ok(Self { pixels: image.into_rgb8(), orientation: Orientation::NoTransforms })
-    }
-
-    fn resampled(&self, size: Size, filter: FilterType) -> Result<Self> {
+    pub(crate) fn resampled(&self, size: Size, filter: FilterType) -> Result<Self> {
         let mut bytes = zeroed(3 * size.area() as u64, "the picture")?;
         let source = TypedImageRef::<U8x3>::from_buffer(self.pixels.width(), self.pixels.height(), &self.pixels);
         let mut target = TypedImage::from_buffer(size.width, size.height, &mut bytes).expect("it is of that size");
@@ -151,15 +127,18 @@ impl Picture {
     }
 }
 
-/// Whether a JPEG has its last marker. The decoder would fill what is missing with grey, and its strict mode refuses files
-/// that some cameras write.
-fn has_end(jpeg: &[u8]) -> bool {
-    // The segments before the first scan are skipped, since a thumbnail among them has an end of its own.
-    let mut rest = &jpeg[2..];
-    while let [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] = *rest {
-        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+impl Original for Picture {
+    fn size(&self) -> Size {
+        Size { width: self.pixels.width(), height: self.pixels.height() }.transposed_if(self.is_sideways())
     }
-    rest.windows(2).rev().any(|marker| marker == [0xff, 0xd9])
+
+    fn resized(&self, size: Size, filter: FilterType) -> Result<Self> {
+        let [half, whole] =
+            [Size { width: size.width, ..self.size() }, size].map(|size| size.transposed_if(self.is_sideways()));
+        let mut image = DynamicImage::from(self.resampled(half, filter)?.resampled(whole, filter)?.pixels);
+        image.apply_orientation(self.orientation);
+        Ok(Self { pixels: image.into_rgb8(), orientation: Orientation::NoTransforms })
+    }
 }
 
 /// What is transparent shows white, as in `transformers`.
@@ -170,12 +149,5 @@ fn on_white(pixel: &[u8]) -> [u8; 3] {
         }
         [red, green, blue, ..] => [red, green, blue],
         _ => [pixel[0]; 3],
-    }
-}
-
-fn refusal(cause: ImageError) -> Error {
-    match cause {
-        ImageError::Unsupported(_) => error!(Unsupported, "the picture cannot be read: {cause}"),
-        _ => error!(InvalidArgument, "{DAMAGED}: {cause}"),
     }
 }

@@ -1,7 +1,7 @@
 //! Chooses a layout for a picture, and cuts it accordingly.
 
 use crate::layouts::{self, Choices, Family, Layout, MAX_PATCHES, Piece};
-use crate::picture::{Picture, Size};
+use crate::picture::{Original, Picture, Size};
 use crate::settings::Settings;
 use fast_image_resize::FilterType;
 use serde::Deserialize;
@@ -62,7 +62,7 @@ impl Processor {
         [self.family.placeholder, self.family.margin]
     }
 
-    pub fn cut(&self, picture: &Picture, detail: Detail, allowance: &Allowance) -> Result<Vec<Part>> {
+    pub fn cut(&self, picture: &dyn Original, detail: Detail, allowance: &Allowance) -> Result<Vec<Part>> {
         let Layout { copies: sizes, pieces } = self.choose(picture.size(), detail, allowance)?;
         let mut copies = Vec::<Picture>::new();
         for (size, from) in sizes {

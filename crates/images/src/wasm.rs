@@ -1,6 +1,6 @@
 //! The bindings that the package's picture worker calls.
 
-use crate::{Part, picture, processor};
+use crate::{Original, Part, picture, processor};
 use data_url::DataUrl;
 use js_sys::{Array, Uint8Array};
 use serde_json::Value as Json;
@@ -30,10 +30,6 @@ impl Picture {
         picture::Picture::blank(width, height).map(Self)
     }
 
-    pub fn decode(file: &[u8]) -> Result<Picture> {
-        picture::Picture::decode(file).map(Self)
-    }
-
     #[wasm_bindgen(js_name = setPixels)]
     pub fn set_pixels(&mut self, first: usize, bytes: &[u8], channels: usize) {
         self.0.set_pixels(first, bytes, channels);
@@ -42,6 +38,14 @@ impl Picture {
     pub fn digest(&self) -> String {
         format!("{}:{}", self.0.size().width, digest(self.0.bytes()))
     }
+}
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(
+        typescript_type = "(string | [pixels: Uint8Array<ArrayBuffer>, width: number, rows: number, columns: number])[]"
+    )]
+    pub type Parts;
 }
 
 #[wasm_bindgen]
@@ -65,10 +69,17 @@ impl Processor {
     }
 
     /// Takes a JSON array of the detail and the allowance.
-    #[wasm_bindgen(
-        unchecked_return_type = "(string | [pixels: Uint8Array<ArrayBuffer>, width: number, rows: number, columns: number])[]"
-    )]
-    pub fn cut(&self, picture: &Picture, json: &str) -> Result<Array> {
+    #[wasm_bindgen(js_name = cutPixels)]
+    pub fn cut_pixels(&self, picture: &Picture, json: &str) -> Result<Parts> {
+        self.cut(&picture.0, json)
+    }
+
+    #[wasm_bindgen(js_name = cutFile)]
+    pub fn cut_file(&self, file: &[u8], json: &str) -> Result<Parts> {
+        self.cut(&*crate::open(file)?, json)
+    }
+
+    fn cut(&self, picture: &dyn Original, json: &str) -> Result<Parts> {
         let (detail, allowance) = serde_json::from_str(json).map_err(|cause| error!(Internal, "{cause}"))?;
         let to_js = |part| match part {
             Part::Text(text) => JsValue::from(text),
@@ -76,6 +87,6 @@ impl Processor {
                 Array::of4(&Uint8Array::from(&pixels[..]), &width.into(), &rows.into(), &columns.into()).into()
             }
         };
-        Ok(self.0.cut(&picture.0, detail, &allowance)?.into_iter().map(to_js).collect())
+        Ok(Array::from_iter(self.0.cut(picture, detail, &allowance)?.into_iter().map(to_js)).unchecked_into())
     }
 }

@@ -42,12 +42,18 @@ function fromBitmap(bitmap: ImageBitmap): Picture {
 }
 
 /** The library gives the same pixels everywhere. A browser knows further formats, such as AVIF, and in Safari HEIC. */
-async function decode(file: Uint8Array<ArrayBuffer>): Promise<Picture> {
+async function cutFile(file: Uint8Array<ArrayBuffer>, wishes: string) {
   try {
-    return Picture.decode(file);
+    return processor.cutFile(file, wishes);
   } catch (error) {
     if (!isEngineError(error) || error.code !== "unsupported" || !globalThis.createImageBitmap) throw error;
-    return fromBitmap(await createImageBitmap(new Blob([file])).catch(() => failCall(error.code, error.message)));
+    const bitmap = await createImageBitmap(new Blob([file])).catch(() => failCall(error.code, error.message));
+    const picture = fromBitmap(bitmap);
+    try {
+      return processor.cutPixels(picture, wishes);
+    } finally {
+      picture.free();
+    }
   }
 }
 
@@ -73,7 +79,8 @@ export const pictureCuttingMethods = {
     try {
       const key = `${detail} ${picture?.digest() ?? digest(file!)}`;
       if (known.includes(key)) return { key, parts: [] };
-      const parts = processor.cut((picture ??= await decode(file!)), JSON.stringify([detail, allowance]));
+      const wishes = JSON.stringify([detail, allowance]);
+      const parts = picture ? processor.cutPixels(picture, wishes) : await cutFile(file!, wishes);
       for (const part of parts) if (typeof part !== "string") call.transfer.push(part[0].buffer);
       return { key, parts };
     } finally {

@@ -29,6 +29,8 @@ def turned(orientation):
 
 save("photo.jpg", rgb)
 save("progressive.jpg", rgb, progressive=True, subsampling=0)
+save("progressive-tall.jpg", rgb.resize((21, 75)), progressive=True, subsampling=0)
+save("progressive-subsampled.jpg", rgb, progressive=True)
 save("grey.jpg", rgb.convert("L"))
 save("cmyk.jpg", rgb.convert("CMYK"))
 # A camera puts a whole small JPEG into a segment of the header.
