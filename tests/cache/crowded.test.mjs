@@ -46,7 +46,8 @@ test("a load that runs out of file descriptors leaves the stored model as it is"
     const held = [];
     function takeAll() { try { for (;;) held.push(fs.openSync("/dev/null")); } catch {} }
     const { open } = fs.promises;
-    fs.promises.open = (...args) => (takeAll(), open(...args));
+    const started = new Promise((resolve) => process.once("worker", (worker) => worker.once("message", resolve)));
+    fs.promises.open = async (...args) => (await started, takeAll(), open(...args));
     (await import("node:module")).syncBuiltinESMExports();
     const outcome = () => loadModel("${url}", { threads: 1 }).then(() => "loaded", ({ message }) => message);
     const first = await outcome();
