@@ -1,13 +1,11 @@
 //! Decodes a picture's file.
 
 use crate::jpeg::{self, ProgressiveJpeg};
-use crate::picture::{Original, Picture, Size};
+use crate::picture::{DAMAGED, Original, Picture, Size};
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use std::io::Cursor;
 use weft_core::error::{Error, Result, ensure, error};
-
-pub const DAMAGED: &str = "the picture's file is damaged or cut short";
 
 /// Fails with "unsupported" if the file has none of the formats that this module reads.
 pub fn open(file: &[u8]) -> Result<Box<dyn Original + '_>> {

@@ -1,7 +1,6 @@
 //! What the `image` crate does not do for a JPEG: noticing that it is cut short, and decoding it in strips.
 
-use crate::file::DAMAGED;
-use crate::picture::{Original, Picture, Size};
+use crate::picture::{DAMAGED, Original, Picture, Size};
 use fast_image_resize::FilterType;
 use weft_core::error::{Result, bail, error};
 use zune_jpeg::zune_core::bytestream::ZCursor;

@@ -12,6 +12,8 @@ use weft_core::heap::zeroed;
 const MAX_PIXELS: u64 = 1 << 28;
 const MAX_SIDE: u32 = 1 << 16;
 
+pub const DAMAGED: &str = "the picture's file is damaged or cut short";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size {
     pub width: u32,
