@@ -1,7 +1,7 @@
 // A model's pictures: each is cut into tiles, encoded, and kept for the later turns of its conversation.
 
 import { messageOf, WeftError } from "../shared/errors.js";
-import { onAbort, unlessAborted } from "../shared/job.js";
+import { unlessAborted } from "../shared/job.js";
 import type { GivenPicture } from "../shared/pictures.js";
 import type * as protocol from "../shared/protocol.js";
 import { FIRST_PATCH_WORD, MAX_PICTURE_BYTES } from "../shared/protocol.js";
@@ -158,7 +158,7 @@ export class Vision {
     });
   }
 
-  async #fetched(source: string, signal?: AbortSignal): Promise<Blob> {
+  #fetched(source: string, signal?: AbortSignal): Promise<Blob> {
     if (!this.fetchPicture) {
       throw new WeftError(
         "unsupported",
@@ -168,16 +168,11 @@ export class Vision {
     if (!/^\s*(blob|https?):/i.test(source)) {
       throw new WeftError("invalid-argument", "a picture's URL must start with data:, blob:, http: or https:");
     }
-    const [stopper, { disposal }] = [new AbortController(), this.engine];
-    for (const one of [signal, disposal]) one?.throwIfAborted();
-    const ignoreAborts = [signal, disposal].map((one) => onAbort(one, () => stopper.abort()));
-    try {
-      return await this.fetchPicture(source, stopper.signal);
-    } catch (cause) {
+    const { disposal } = this.engine;
+    const either = AbortSignal.any(signal ? [signal, disposal] : [disposal]);
+    return this.fetchPicture(source, either).catch((cause: unknown) => {
       disposal.throwIfAborted();
       throw new WeftError("download-failed", `cannot fetch the picture: ${messageOf(cause)}`, { cause });
-    } finally {
-      for (const ignore of ignoreAborts) ignore();
-    }
+    });
   }
 }
