@@ -69,7 +69,7 @@ pub const DEFAULTS: &str = r#"{
     "num_attention_heads": 12, "max_position_embeddings": 512, "hidden_act": "gelu", "layer_norm_eps": 1e-12
 }"#;
 
-const CONVERTER: Converter = Converter { model_types: &["bert"], defaults: DEFAULTS, convert };
+const CONVERTER: Converter = Converter { model_types: &["bert"], defaults: DEFAULTS, convert, names: &NAMES };
 
 pub const MODULES: ModuleNames = &[
     ("embeddings.word_embeddings", "token_embd"),
@@ -92,11 +92,10 @@ pub const POOLER: ModuleNames = &[("pooler.dense", "cls")];
 pub const NAMES: TensorNames =
     TensorNames { wrappers: &["bert."], layers: "encoder.layer.", ..TensorNames::plain(&[MODULES, POOLER]) };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     // Google's multilingual and Chinese models have this setting, and no code reads it.
     config.ignore("pooler_num_attention_heads");
-    convert_layers(config, true, keys)?;
-    Ok(&NAMES)
+    convert_layers(config, true, keys)
 }
 
 /// Converts the settings that BERT's close kin have too.

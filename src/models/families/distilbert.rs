@@ -4,7 +4,8 @@ use super::bert;
 use weft_core::error::Result;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, ModuleNames, TensorNames};
 
-pub const CONVERTER: Converter = Converter { model_types: &["distilbert"], defaults: bert::DEFAULTS, convert };
+pub const CONVERTER: Converter =
+    Converter { model_types: &["distilbert"], defaults: bert::DEFAULTS, convert, names: &NAMES };
 
 const SETTINGS: &[(&str, &str)] = &[
     ("dim", "hidden_size"),
@@ -32,8 +33,8 @@ const NAMES: TensorNames = TensorNames {
     ..TensorNames::plain(&[MODULES, bert::MODULES])
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     bert::convert_layers(&config.renamed(SETTINGS), false, keys)?;
     keys.set("attention.layer_norm_epsilon", 1e-12f32);
-    Ok(&NAMES)
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use super::family::Family;
 use super::llama;
 use weft_core::error::Result;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter};
 
 pub const FAMILY: Family = Family::new("ernie4_5", llama::forward, &[CONVERTER]);
 
@@ -14,9 +14,10 @@ const CONVERTER: Converter = Converter {
         "rope_theta": 5e5, "tie_word_embeddings": true
     }"#,
     convert,
+    names: &llama::NAMES,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.known_code = Some("modeling_ernie4_5.");
     keys.has_biases_if(config, "use_bias", ArchitectureKeys::ATTENTION)?;
     keys.has_biases_if(config, "use_bias", ArchitectureKeys::FEED_FORWARD)?;

@@ -5,7 +5,7 @@ use super::{llama, olmo2};
 use crate::models::graph::{Graph, QkNorm, Tensor};
 use weft_core::error::{Result, ensure};
 use weft_core::plan::Pairing;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter};
 
 pub const FAMILY: Family = Family::new("exaone4", forward, &[CONVERTER]);
 
@@ -17,12 +17,12 @@ const CONVERTER: Converter = Converter {
     model_types: &["exaone4"],
     defaults: r#"{"max_position_embeddings": 2048, "num_key_value_heads": 32, "rms_norm_eps": 1e-5, "rope_theta": 1e4}"#,
     convert,
+    names: &olmo2::NAMES,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let has_window = config.nullable("sliding_window", 4096)?.is_some();
     ensure!(!has_window, Unsupported, "an EXAONE 4 whose sliding_window is not null is not supported");
     config.ignore("sliding_window_pattern");
-    llama::convert_layers(config, keys)?;
-    Ok(&olmo2::NAMES)
+    llama::convert_layers(config, keys)
 }

@@ -30,6 +30,7 @@ const CONVERTER: Converter = Converter {
         "rope_theta": 1e4, "hidden_act": "gelu", "tie_word_embeddings": true
     }"#,
     convert,
+    names: &NAMES,
 };
 
 pub const NAMES: TensorNames = TensorNames {
@@ -37,11 +38,10 @@ pub const NAMES: TensorNames = TensorNames {
     ..TensorNames::tower(&[llama::MODULES])
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     // Google's files say "gelu", and mean its tanh form. So this only refuses other activations.
     convert_gelu(config, "hidden_act", keys)?;
-    rope::convert(&rope::parameters(config)?, convert_blocks(config, keys)?, keys)?;
-    Ok(&NAMES)
+    rope::convert(&rope::parameters(config)?, convert_blocks(config, keys)?, keys)
 }
 
 /// Converts what the layers of every Gemma have. Returns the size of a head.

@@ -56,6 +56,7 @@ const CONVERTER: Converter = Converter {
         "tie_word_embeddings": true
     }"#,
     convert,
+    names: &NAMES,
 };
 
 pub const MODULES: ModuleNames = &[
@@ -66,15 +67,14 @@ pub const MODULES: ModuleNames = &[
 
 pub const NAMES: TensorNames = TensorNames { modules: &[MODULES, llama::MODULES], ..gemma::NAMES };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     for (cap, usual) in [("attn_logit_softcapping", 50f32), ("final_logit_softcapping", 30.0)] {
         keys.set(cap, config.nullable(cap, usual)?.unwrap_or(0.0));
     }
     config.ignore("sliding_window_size");
     convert_windowed_layers(config, keys, &|layer| layer % 2 == 0)?;
     keys.set("attention.scale", config.require::<f32>("query_pre_attn_scalar")?.sqrt().recip());
-    rope::convert(&rope::parameters(config)?, convert_blocks(config, keys)?, keys)?;
-    Ok(&NAMES)
+    rope::convert(&rope::parameters(config)?, convert_blocks(config, keys)?, keys)
 }
 
 /// Converts what the layers of Gemma 2 to 4 have. Returns the size of a head.

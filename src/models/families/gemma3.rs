@@ -9,9 +9,7 @@ use crate::models::graph::{Graph, QkNorm, Tensor};
 use serde_json::Value as Json;
 use weft_core::error::Result;
 use weft_core::plan::{GridAttention, Pairing};
-use weft_formats::checkpoint::{
-    ArchitectureKeys, Config, Converter, TensorNames, convert_encoder, convert_windowed_layers, rope,
-};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, convert_encoder, convert_windowed_layers, rope};
 
 pub const FAMILY: Family = Family::new("gemma3", forward, &[CONVERTER]);
 pub const EMBEDDER: Family = Family::new("gemma-embedding", encode, &[]);
@@ -38,9 +36,10 @@ const CONVERTER: Converter = Converter {
         "hidden_activation": "gelu_pytorch_tanh", "tie_word_embeddings": true
     }"#,
     convert,
+    names: &gemma2::NAMES,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     if config.is_on("use_bidirectional_attention")? {
         keys.architecture = EMBEDDER.architecture;
         convert_encoder(config, keys)?;
@@ -67,5 +66,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     if config.get::<Json>("layer_types")?.is_some() {
         convert_windowed_layers(config, keys, &|_| true)?;
     }
-    Ok(&gemma2::NAMES)
+    Ok(())
 }

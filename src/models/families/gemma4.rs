@@ -112,6 +112,7 @@ const CONVERTER: Converter = Converter {
         "rope_parameters": {"full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}}
     }"#,
     convert,
+    names: &NAMES,
 };
 
 pub const MODULES: ModuleNames = &[
@@ -126,7 +127,7 @@ pub const MODULES: ModuleNames = &[
 
 const NAMES: TensorNames = TensorNames::tower(&[MODULES, gemma2::MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("use_bidirectional_attention", "vision")?;
     keys.set("attention.opens_grids", config.get::<String>("use_bidirectional_attention")?.is_some());
     keys.set("final_logit_softcapping", config.get("final_logit_softcapping")?.unwrap_or(0f32));
@@ -134,7 +135,7 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     let (keys_are_values, key_heads) = (config.is_on("attention_k_eq_v")?, config.get("num_global_key_value_heads")?);
     convert_layers(config, 6, key_heads.filter(|_| keys_are_values), keys)?;
     keys.set("attention.keys_as_values", keys_are_values);
-    Ok(&NAMES)
+    Ok(())
 }
 
 /// One of each `period` layers is global, unless they are listed. Those may have other heads.

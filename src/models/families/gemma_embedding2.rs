@@ -27,6 +27,7 @@ const CONVERTER: Converter = Converter {
         "rms_norm_eps": 1e-6, "hidden_activation": "gelu_pytorch_tanh", "rope_theta": 1e6
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames = &[
@@ -40,7 +41,7 @@ const MODULES: ModuleNames = &[
 
 const NAMES: TensorNames = TensorNames::tower(&[MODULES, gemma4::MODULES, gemma2::MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     convert_encoder(config, keys)?;
     gemma4::convert_layers(
         config,
@@ -50,5 +51,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     )?;
     // The checkpoint states one side of the window.
     keys.set("attention.sliding_window", config.require::<u32>("sliding_window")?.saturating_mul(2));
-    Ok(&NAMES)
+    Ok(())
 }

@@ -31,6 +31,7 @@ const CONVERTER: Converter = Converter {
         "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "tie_word_embeddings": true
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const SIZES: &[(&str, &str)] = &[
@@ -61,7 +62,7 @@ const NAMES: TensorNames = TensorNames {
     },
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("scale_attn_weights", true)?;
     config.refuse_unless("scale_attn_by_inverse_layer_idx", false)?;
     // The first only widens 16-bit floats, and the second belongs to a head that Weft refuses.
@@ -76,5 +77,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     let width: u32 = config.require("n_embd")?;
     keys.set("feed_forward_length", config.get("n_inner")?.unwrap_or(width.saturating_mul(4)));
     keys.set("attention.layer_norm_epsilon", config.require::<f32>("layer_norm_epsilon")?);
-    Ok(&NAMES)
+    Ok(())
 }

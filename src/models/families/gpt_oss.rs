@@ -39,6 +39,7 @@ const CONVERTER: Converter = Converter {
         "rope_parameters": {"rope_type": "yarn", "factor": 32, "truncate": false, "original_max_position_embeddings": 4096}
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames = &[
@@ -54,7 +55,7 @@ const NAMES: TensorNames = TensorNames {
     ..TensorNames::plain(&[MODULES, llama::MODULES, llama::EXPERTS])
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.section("quantization_config")?.unwrap_or_default().refuse_unless("quant_method", "mxfp4")?;
     config.refuse_unless("swiglu_limit", 7)?;
     config.refuse_unless("swiglu_alpha", 1.702)?;
@@ -65,6 +66,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     keys.copy(config, &[("sliding_window", "attention.sliding_window")])?;
     convert_windowed_layers(config, keys, &|layer| layer % 2 == 0)?;
     convert_experts(config, true, keys)?;
-    llama::convert_layers(config, keys)?;
-    Ok(&NAMES)
+    llama::convert_layers(config, keys)
 }

@@ -42,6 +42,7 @@ const CONVERTER: Converter = Converter {
         "partial_rotary_factor": 0.25, "use_parallel_residual": true, "attention_bias": true
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames = &[
@@ -56,18 +57,14 @@ const MODULES: ModuleNames = &[
 
 const NAMES: TensorNames = TensorNames { wrappers: &["gpt_neox."], ..TensorNames::plain(&[MODULES, llama::MODULES]) };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.metadata.set(INTERLEAVES_HEADS, true);
     keys.set("use_parallel_residual", config.is_on("use_parallel_residual")?);
     keys.has_modules("ffn_norm", true);
     keys.has_biases(ArchitectureKeys::FEED_FORWARD);
     keys.has_biases_if(config, "attention_bias", ArchitectureKeys::ATTENTION)?;
     convert_gelu(config, "hidden_act", keys)?;
-    convert_layers(
-        &config.renamed(&[("rotary_emb_base", "rope_theta"), ("rotary_pct", "partial_rotary_factor")]),
-        keys,
-    )?;
-    Ok(&NAMES)
+    convert_layers(&config.renamed(&[("rotary_emb_base", "rope_theta"), ("rotary_pct", "partial_rotary_factor")]), keys)
 }
 
 /// Converts the sizes, the norms and RoPE of a model that [`layers`] runs.

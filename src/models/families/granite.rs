@@ -49,7 +49,7 @@ const fn converter(model_types: &'static [&'static str], convert: Convert) -> Co
         "attention_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1,
         "mamba_n_groups": 1, "mamba_d_conv": 4, "mamba_expand": 2
     }"#;
-    Converter { model_types, defaults, convert }
+    Converter { model_types, defaults, convert, names: &NAMES }
 }
 
 const FACTORS: &[(&str, &str)] = &[
@@ -96,28 +96,29 @@ const NAMES: TensorNames = TensorNames {
 };
 const DENSE_NAMES: TensorNames = TensorNames { modules: &[llama::MODULES, MAMBA, DENSE], ..NAMES };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.copy_floats(config, FACTORS)?;
     llama::convert(config, keys)
 }
 
-fn convert_with_experts(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert_with_experts(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     convert(config, keys)?;
     if config.get("num_local_experts")? == Some(0) {
         config.ignore("num_experts_per_tok");
-        return Ok(&DENSE_NAMES);
+        keys.names = &DENSE_NAMES;
+        return Ok(());
     }
     convert_experts(config, true, keys)?;
     keys.has_modules(
         "ffn_down_shexp",
         config.get("shared_intermediate_size")?.unwrap_or(u32::from(keys.architecture == HYBRID.architecture)) > 0,
     );
-    Ok(&NAMES)
+    Ok(())
 }
 
-fn convert_hybrid(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
-    let (names, config) =
-        (convert_with_experts(config, keys)?, &config.renamed(&[("layers_block_type", "layer_types")]));
+fn convert_hybrid(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
+    convert_with_experts(config, keys)?;
+    let config = &config.renamed(&[("layers_block_type", "layer_types")]);
     let types = layer_types(config, &["mamba linear_attention", "attention full_attention"], &|_| 0)?;
     llama::convert_hybrid(config, &types, keys)?;
     keys.set("rope.scaling.finetuned", config.get("position_embedding_type")? == Some(String::from("rope")));
@@ -132,5 +133,5 @@ fn convert_hybrid(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'
     let limits: Vec<Json> = config.get("time_step_limit")?.unwrap_or_default();
     let is_unlimited = limits.iter().filter_map(Json::as_f64).all(|limit| limit == 0.0);
     ensure!(is_unlimited, Unsupported, "config.json sets a time_step_limit, which is not supported");
-    Ok(names)
+    Ok(())
 }

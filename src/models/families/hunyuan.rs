@@ -18,13 +18,14 @@ const CONVERTER: Converter = Converter {
     model_types: &["hunyuan_v1_dense"],
     defaults: r#"{"max_position_embeddings": 2048, "rms_norm_eps": 1e-5, "rope_theta": 1e4}"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames =
     &[("self_attn.query_layernorm", "attn_q_norm"), ("self_attn.key_layernorm", "attn_k_norm")];
 const NAMES: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("use_qk_norm", true)?;
     config.refuse_unless("use_rotary_pos_emb", true)?;
     config.refuse_unless("norm_type", "rms")?;
@@ -40,5 +41,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
         }
         None => rope::convert(&rope, head_size, keys)?,
     }
-    Ok(&NAMES)
+    Ok(())
 }

@@ -11,12 +11,20 @@ use weft_formats::checkpoint::{
     ArchitectureKeys, Config, Converter, ModuleNames, TensorNames, convert_experts, layer_types, rope,
 };
 
-pub const FAMILY: Family =
-    Family::new("lfm2", forward, &[Converter { model_types: &["lfm2", "lfm2_vl"], defaults: DEFAULTS, convert }]);
+pub const FAMILY: Family = Family::new(
+    "lfm2",
+    forward,
+    &[Converter { model_types: &["lfm2", "lfm2_vl"], defaults: DEFAULTS, convert, names: &NAMES }],
+);
 pub const WITH_EXPERTS: Family = Family::new(
     "lfm2moe",
     forward,
-    &[Converter { model_types: &["lfm2_moe"], defaults: DEFAULTS, convert: convert_with_experts }],
+    &[Converter {
+        model_types: &["lfm2_moe"],
+        defaults: DEFAULTS,
+        convert: convert_with_experts,
+        names: &NAMES_WITH_EXPERTS,
+    }],
 );
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
@@ -76,7 +84,7 @@ const EXPERTS: ModuleNames = &[
 const NAMES: TensorNames = TensorNames::tower(&[MODULES, llama::MODULES]);
 const NAMES_WITH_EXPERTS: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES, EXPERTS]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let attending: Option<Vec<usize>> = config.get("full_attn_idxs")?;
     let usual = |layer| attending.as_ref().is_none_or(|layers| layers.contains(&layer)).into();
     let (head_size, rope) = (convert_layers(config, keys)?, rope::parameters(config)?);
@@ -89,17 +97,16 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
         config.refuse_unless("model_type", "lfm2")?;
         config.ignore("downsample_factor projector_bias projector_hidden_act projector_use_layernorm");
     }
-    rope::convert(&rope, head_size, keys)?;
-    Ok(&NAMES)
+    rope::convert(&rope, head_size, keys)
 }
 
-fn convert_with_experts(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert_with_experts(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     convert(config, keys)?;
     convert_experts(config, config.get("norm_topk_prob")? != Some(false), keys)?;
     keys.set("expert_weights_scale", config.get("routed_scaling_factor")?.unwrap_or(1f32));
     keys.has_biases("exp_probs_b");
     keys.has_modules("exp_probs_b", config.get("use_expert_bias")? != Some(false));
-    Ok(&NAMES_WITH_EXPERTS)
+    Ok(())
 }
 
 /// Converts the sizes, the norms and the convolutions. Returns the size of a head.

@@ -42,6 +42,7 @@ const CONVERTER: Converter = Converter {
         "rope_parameters": {"full_attention": {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.5}}
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames = &[
@@ -54,7 +55,7 @@ const MODULES: ModuleNames = &[
 
 const NAMES: TensorNames = TensorNames::plain(&[MODULES, lfm2::MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let config = &config.renamed(&[("rms_norm_eps", "norm_eps")]);
     let (head_size, [global, windowed]) = (lfm2::convert_layers(config, keys)?, rope::by_layer_type(config)?);
     rope::convert(&rope::completed(global, config), head_size, keys)?;
@@ -68,5 +69,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     keys.has_biases_if(config, "attention_bias", ArchitectureKeys::ATTENTION)?;
     keys.has_modules("attn_gate", config.is_on("use_attention_gate")?);
     keys.has_modules("post_attention_norm post_ffw_norm", config.is_on("use_sandwich_norm")?);
-    Ok(&NAMES)
+    Ok(())
 }

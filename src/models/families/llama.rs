@@ -38,9 +38,15 @@ const CONVERTER: Converter = Converter {
     model_types: &["llama"],
     defaults: r#"{"max_position_embeddings": 2048, "rms_norm_eps": 1e-6, "rope_theta": 1e4}"#,
     convert,
+    names: &NAMES,
 };
 
-const SMOLVLM: Converter = Converter { model_types: &["idefics3", "smolvlm"], convert: convert_smolvlm, ..CONVERTER };
+const SMOLVLM: Converter = Converter {
+    model_types: &["idefics3", "smolvlm"],
+    convert: convert_smolvlm,
+    names: &TensorNames { wrappers: &["model.", "text_model."], ..NAMES },
+    ..CONVERTER
+};
 
 pub const MODULES: ModuleNames = &[
     ("embed_tokens", "token_embd"),
@@ -72,7 +78,7 @@ pub const EXPERTS: ModuleNames = &[
 pub const NAMES: TensorNames = TensorNames::plain(&[MODULES]);
 pub const NAMES_WITH_EXPERTS: TensorNames = TensorNames::plain(&[MODULES, EXPERTS]);
 
-pub fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+pub fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.metadata.set(ROTATES_HALVES, true);
     config.ignore("max_window_layers");
     // Llama has no sliding window in `transformers`, but its KV cache drops what lies outside one that is stated.
@@ -85,17 +91,16 @@ pub fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'sta
     convert_layers(config, keys)
 }
 
-fn convert_smolvlm(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert_smolvlm(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("model_type", "llama")?;
     config.ignore("scale_factor pixel_shuffle_factor");
-    convert(config, keys).map(|_| &TensorNames { wrappers: &["model.", "text_model."], ..NAMES })
+    convert(config, keys)
 }
 
 /// Converts the settings of layers that are like Llama's, but for their biases and windows.
-pub fn convert_layers(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+pub fn convert_layers(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let head_size = convert_blocks(config, keys)?;
-    rope::convert(&rope::parameters(config)?, head_size, keys)?;
-    Ok(&NAMES)
+    rope::convert(&rope::parameters(config)?, head_size, keys)
 }
 
 /// Like [`convert_layers`], without RoPE. Returns the size of a head.

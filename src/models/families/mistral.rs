@@ -16,12 +16,14 @@ pub const CONVERTER: Converter = Converter {
     model_types: &["mistral", "ministral"],
     defaults: r#"{"max_position_embeddings": 131072, "num_key_value_heads": 8, "rms_norm_eps": 1e-6, "rope_theta": 1e4}"#,
     convert,
+    names: &NAMES,
 };
 
 pub const MIXTRAL: Converter = Converter {
     model_types: &["mixtral"],
     defaults: r#"{"max_position_embeddings": 131072, "num_key_value_heads": 8, "rms_norm_eps": 1e-5, "rope_theta": 1e6}"#,
     convert: convert_mixtral,
+    names: &MIXTRAL_NAMES,
 };
 
 /// "mistral3" also sees. Its language model is a Ministral 3 or a Mistral.
@@ -29,6 +31,7 @@ const THIRD: Converter = Converter {
     model_types: &["ministral3", "mistral3"],
     defaults: r#"{"max_position_embeddings": 262144, "num_key_value_heads": 8, "head_dim": 128, "rms_norm_eps": 1e-5}"#,
     convert,
+    names: &NAMES,
 };
 
 const EXPERTS: ModuleNames = &[
@@ -41,7 +44,7 @@ const EXPERTS: ModuleNames = &[
 const NAMES: TensorNames = TensorNames::tower(&[llama::MODULES]);
 const MIXTRAL_NAMES: TensorNames = TensorNames::plain(&[llama::MODULES, llama::EXPERTS, EXPERTS]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.metadata.set(ROTATES_HALVES, true);
     config.ignore("projector_hidden_act multimodal_projector_bias");
     let (model_type, rope): (String, _) = (config.require("model_type")?, rope::parameters(config)?);
@@ -54,12 +57,10 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
         keys.copy_floats(&rope, &[("llama_4_scaling_beta", "attention.temperature_scale")])?;
         keys.copy(&rope, &[("original_max_position_embeddings", "rope.scaling.original_context_length")])?;
     }
-    rope::convert(&rope, llama::convert_blocks(config, keys)?, keys)?;
-    Ok(&NAMES)
+    rope::convert(&rope, llama::convert_blocks(config, keys)?, keys)
 }
 
-fn convert_mixtral(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert_mixtral(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     convert(config, keys)?;
-    convert_experts(config, true, keys)?;
-    Ok(&MIXTRAL_NAMES)
+    convert_experts(config, true, keys)
 }

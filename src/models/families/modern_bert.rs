@@ -58,6 +58,7 @@ const CONVERTER: Converter = Converter {
         "classifier_pooling": "cls", "classifier_activation": "gelu"
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const NAMES: TensorNames = TensorNames::plain(&[&[
@@ -75,7 +76,7 @@ const NAMES: TensorNames = TensorNames::plain(&[&[
     ("classifier", "cls.output"),
 ]]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     // No code reads the first, and the others belong to the head that fills in masks.
     config.ignore("position_embedding_type decoder_bias sparse_prediction sparse_pred_ignore_index");
     convert_encoder(config, keys)?;
@@ -96,6 +97,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     let [global, windowed] = rope::by_layer_type(config)?;
     let global = rope::completed(global, &config.renamed(&[("global_rope_theta", "rope_theta")]));
     rope::convert(&global, llama::convert_sizes(config, keys)?, keys)?;
-    rope::convert_windowed(windowed, config.require("local_rope_theta")?, keys)?;
-    Ok(&NAMES)
+    rope::convert_windowed(windowed, config.require("local_rope_theta")?, keys)
 }

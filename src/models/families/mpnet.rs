@@ -8,8 +8,11 @@ use weft_core::plan::Activation::{ExactGelu, Tanh};
 use weft_core::plan::Scores;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, ModuleNames, TensorNames};
 
-pub const FAMILY: Family =
-    Family::new("mpnet", forward, &[Converter { model_types: &["mpnet"], defaults: bert::DEFAULTS, convert }]);
+pub const FAMILY: Family = Family::new(
+    "mpnet",
+    forward,
+    &[Converter { model_types: &["mpnet"], defaults: bert::DEFAULTS, convert, names: &NAMES }],
+);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.make_bidirectional();
@@ -29,9 +32,8 @@ const MODULES: ModuleNames = &[
 const NAMES: TensorNames =
     TensorNames { wrappers: &["mpnet."], modules: &[MODULES, bert::MODULES, roberta::CLASSIFIER], ..bert::NAMES };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("relative_attention_num_buckets", Scores::BUCKETS)?;
     keys.first_position = 2;
-    bert::convert_layers(config, false, keys)?;
-    Ok(&NAMES)
+    bert::convert_layers(config, false, keys)
 }

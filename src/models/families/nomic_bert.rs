@@ -42,6 +42,7 @@ const CONVERTER: Converter = Converter {
     model_types: &["nomic_bert"],
     defaults: r#"{"vocab_size": 30528, "max_position_embeddings": 2048, "layer_norm_eps": 1e-12, "rope_theta": 1000}"#,
     convert,
+    names: &NAMES,
 };
 
 /// The names in Nomic's own code.
@@ -80,7 +81,7 @@ const NAMES: TensorNames = TensorNames {
     ..TensorNames::plain(&[MODULES, bert::MODULES, bert::POOLER, llama::MODULES])
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.known_code = Some("modeling_hf_nomic_bert.");
     if config.get("moe_every_n_layers")?.unwrap_or(0u32) > 0 {
         convert_second_version(config, keys)?;
@@ -100,8 +101,7 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     let rope = rope::parameters(config)?;
     let rope =
         if rope::scaling(&rope)? == "dynamic" { rope.only(&["rope_theta", "partial_rotary_factor"]) } else { rope };
-    rope::convert(&rope, llama::convert_sizes(config, keys)?, keys)?;
-    Ok(&NAMES)
+    rope::convert(&rope, llama::convert_sizes(config, keys)?, keys)
 }
 
 fn convert_second_version(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {

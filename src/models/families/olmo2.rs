@@ -27,6 +27,7 @@ const CONVERTER: Converter = Converter {
     model_types: &["olmo2"],
     defaults: r#"{"max_position_embeddings": 2048, "rms_norm_eps": 1e-5, "rope_theta": 1e4}"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames =
@@ -34,8 +35,7 @@ const MODULES: ModuleNames =
 
 pub const NAMES: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.has_biases_if(config, "attention_bias", ArchitectureKeys::ATTENTION)?;
-    llama::convert_layers(config, keys)?;
-    Ok(&NAMES)
+    llama::convert_layers(config, keys)
 }

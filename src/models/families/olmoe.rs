@@ -5,7 +5,7 @@ use super::llama;
 use crate::models::graph::{Graph, QkNorm, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Pairing;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames, convert_experts};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, convert_experts};
 
 pub const FAMILY: Family = Family::new("olmoe", forward, &[CONVERTER]);
 
@@ -18,11 +18,11 @@ const CONVERTER: Converter = Converter {
     model_types: &["olmoe"],
     defaults: r#"{"max_position_embeddings": 4096, "rms_norm_eps": 1e-5, "rope_theta": 1e4}"#,
     convert,
+    names: &llama::NAMES_WITH_EXPERTS,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.has_biases_if(config, "attention_bias", ArchitectureKeys::ATTENTION)?;
     convert_experts(config, config.is_on("norm_topk_prob")?, keys)?;
-    llama::convert_layers(config, keys)?;
-    Ok(&llama::NAMES_WITH_EXPERTS)
+    llama::convert_layers(config, keys)
 }

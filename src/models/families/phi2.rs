@@ -22,6 +22,7 @@ const CONVERTER: Converter = Converter {
         "partial_rotary_factor": 0.5
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames = &[
@@ -33,12 +34,11 @@ const MODULES: ModuleNames = &[
 
 const NAMES: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.known_code = Some("modeling_phi.");
     keys.has_biases(ArchitectureKeys::ALL);
     keys.has_biases("output");
     keys.has_modules("ffn_norm", false);
     convert_gelu(config, "hidden_act", keys)?;
-    gptneox::convert_layers(config, keys)?;
-    Ok(&NAMES)
+    gptneox::convert_layers(config, keys)
 }

@@ -30,16 +30,16 @@ const CONVERTER: Converter = Converter {
         "rope_theta": 1e4, "partial_rotary_factor": 1
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames = &[("self_attn.qkv_proj", "attn_qkv"), ("mlp.gate_up_proj", "ffn_up")];
 const NAMES: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.known_code = Some("modeling_phi3.");
     // Phi-4-mini has these, and no code reads them.
     config.ignore("full_attn_mod interpolate_factor");
     keys.set("attention.sliding_window", config.get::<u32>("sliding_window")?.unwrap_or(0));
-    rope::convert_partial(&rope::parameters(config)?, llama::convert_blocks(config, keys)?, keys)?;
-    Ok(&NAMES)
+    rope::convert_partial(&rope::parameters(config)?, llama::convert_blocks(config, keys)?, keys)
 }

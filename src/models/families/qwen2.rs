@@ -8,7 +8,7 @@ use super::llama;
 use crate::models::graph::{Graph, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Pairing;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter};
 
 pub const FAMILY: Family = Family::new("qwen2", forward, &[CONVERTER]);
 
@@ -21,9 +21,10 @@ const CONVERTER: Converter = Converter {
     model_types: &["qwen2"],
     defaults: r#"{"max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "rope_theta": 1e4}"#,
     convert,
+    names: &llama::NAMES,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.has_biases("attn_q attn_k attn_v");
     refuse_window(config)?;
     llama::convert_layers(config, keys)

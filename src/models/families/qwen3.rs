@@ -6,7 +6,7 @@ use crate::models::graph::{Graph, QkNorm, Tensor};
 use weft_core::error::{Result, ensure};
 use weft_core::plan::Pairing;
 use weft_formats::Value;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames, convert_experts};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, convert_experts};
 
 pub const FAMILY: Family = Family::new("qwen3", forward, &[CONVERTER]);
 pub const WITH_EXPERTS: Family = Family::new("qwen3moe", forward, &[EXPERTS_CONVERTER]);
@@ -28,25 +28,26 @@ const CONVERTER: Converter = Converter {
     model_types: &["qwen3"],
     defaults: r#"{"max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "rope_theta": 1e4, "head_dim": 128}"#,
     convert,
+    names: &llama::NAMES,
 };
 
 const EXPERTS_CONVERTER: Converter = Converter {
     model_types: &["qwen3_moe"],
     defaults: r#"{"max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "rope_theta": 1e4, "num_key_value_heads": 4}"#,
     convert: convert_with_experts,
+    names: &llama::NAMES_WITH_EXPERTS,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.has_biases_if(config, "attention_bias", ArchitectureKeys::ATTENTION)?;
     qwen2::refuse_window(config)?;
     llama::convert_layers(config, keys)
 }
 
-fn convert_with_experts(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert_with_experts(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("use_sliding_window", false)?;
     // The tensors show which layers have experts.
     config.ignore("decoder_sparse_step");
     convert_experts(config, config.is_on("norm_topk_prob")?, keys)?;
-    convert(config, keys)?;
-    Ok(&llama::NAMES_WITH_EXPERTS)
+    convert(config, keys)
 }

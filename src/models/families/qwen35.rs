@@ -63,6 +63,7 @@ const CONVERTER: Converter = Converter {
         "rope_theta": 1e4, "partial_rotary_factor": 0.25, "full_attention_interval": 4, "linear_conv_kernel_dim": 4
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const SIZES: &[(&str, &str)] = &[
@@ -94,7 +95,7 @@ const NAMES: TensorNames = TensorNames {
     ..TensorNames::tower(&[MODULES, llama::MODULES])
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("attn_output_gate", true)?;
     config.refuse_unless("linear_value_head_dim", config.require::<u32>("linear_key_head_dim")?)?;
     rope::convert_sections(&rope::parameters(config)?, keys)?;
@@ -107,6 +108,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
         (!(layer + 1).is_multiple_of(interval)).into()
     })?;
     keys.set("attention.recurrent_layers", Vec::from_iter(types.into_iter().map(|recurs| recurs as i32)));
-    rope::convert_partial(&rope::parameters(config)?, llama::convert_blocks(config, keys)?, keys)?;
-    Ok(&NAMES)
+    rope::convert_partial(&rope::parameters(config)?, llama::convert_blocks(config, keys)?, keys)
 }

@@ -32,14 +32,15 @@ const CONVERTER: Converter = Converter {
     model_types: &["qwen3_vl"],
     defaults: r#"{"max_position_embeddings": 128000, "rms_norm_eps": 1e-6, "rope_theta": 5e5, "head_dim": 128}"#,
     convert,
+    names: &NAMES,
 };
 
 const NAMES: TensorNames = TensorNames::tower(&[llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let deepstack = config.section("vision_config")?.unwrap_or_default().get::<Vec<i32>>("deepstack_visual_indexes")?;
     keys.set("n_deepstack_layers", deepstack.map_or(3, |layers| layers.len() as u32));
     keys.has_biases_if(config, "attention_bias", ArchitectureKeys::ATTENTION)?;
     rope::convert_sections(&rope::parameters(config)?, keys)?;
-    llama::convert_layers(config, keys).map(|_| &NAMES)
+    llama::convert_layers(config, keys)
 }

@@ -5,7 +5,7 @@ use super::llama;
 use crate::models::graph::{Graph, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Pairing;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames, layer_types};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, layer_types};
 
 pub const FAMILY: Family = Family::new("smollm3", forward, &[CONVERTER]);
 
@@ -24,9 +24,10 @@ const CONVERTER: Converter = Converter {
         "no_rope_layer_interval": 4, "tie_word_embeddings": true
     }"#,
     convert,
+    names: &llama::NAMES,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let (count, interval) =
         (layer_types(config, &["full_attention"], &|_| 0)?.len(), config.require("no_rope_layer_interval")?);
     // Despite its name, this has 1 for a layer with RoPE.

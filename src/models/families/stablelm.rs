@@ -6,7 +6,7 @@ use crate::models::graph::{Graph, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Activation::Silu;
 use weft_core::plan::Pairing;
-use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, TensorNames};
+use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter};
 
 pub const FAMILY: Family = Family::new("stablelm", forward, &[CONVERTER]);
 
@@ -25,13 +25,13 @@ const CONVERTER: Converter = Converter {
         "partial_rotary_factor": 0.25
     }"#,
     convert,
+    names: &llama::NAMES,
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.known_code = Some("modeling_stablelm.");
     llama::require_silu(config, keys)?;
     keys.has_biases_if(config, "use_qkv_bias", "attn_q attn_k attn_v")?;
     keys.has_modules("ffn_norm", !config.is_on("use_parallel_residual")?);
-    gptneox::convert_layers(config, keys)?;
-    Ok(&llama::NAMES)
+    gptneox::convert_layers(config, keys)
 }

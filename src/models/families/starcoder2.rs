@@ -23,17 +23,17 @@ const CONVERTER: Converter = Converter {
         "partial_rotary_factor": 1, "hidden_act": "gelu_pytorch_tanh", "use_bias": true, "tie_word_embeddings": true
     }"#,
     convert,
+    names: &NAMES,
 };
 
 const MODULES: ModuleNames = &[("mlp.c_fc", "ffn_up"), ("mlp.c_proj", "ffn_down")];
 const NAMES: TensorNames = TensorNames::plain(&[MODULES, llama::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("norm_type", "layer_norm")?;
     rope::parameters(config)?.refuse_unless("partial_rotary_factor", 1)?;
     keys.set("attention.sliding_window", config.get::<u32>("sliding_window")?.unwrap_or(0));
     keys.has_biases_if(config, "use_bias", ArchitectureKeys::ALL)?;
     convert_gelu(config, "hidden_act", keys)?;
-    gptneox::convert_layers(&config.renamed(&[("norm_epsilon", "layer_norm_eps")]), keys)?;
-    Ok(&NAMES)
+    gptneox::convert_layers(&config.renamed(&[("norm_epsilon", "layer_norm_eps")]), keys)
 }

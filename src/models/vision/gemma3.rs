@@ -20,6 +20,7 @@ pub const FAMILY: VisionFamily = VisionFamily {
         defaults: r#"{"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "image_size": 224,
             "patch_size": 16, "hidden_act": "gelu_pytorch_tanh", "mm_tokens_per_image": 256}"#,
         convert,
+        names: &NAMES,
     },
 };
 
@@ -38,10 +39,10 @@ const NAMES: TensorNames = TensorNames {
     ..siglip::names(&[siglip::MODULES, MODULES])
 };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let [size, patch, vectors] =
         ["image_size", "patch_size", "mm_tokens_per_image"].map(|key| config.require::<u32>(key));
     keys.set("projector.scale_factor", size? / patch?.max(1) / vectors?.isqrt().max(1));
     keys.copy(config, &[("image_size", "image_size")])?;
-    siglip::convert(config, keys).map(|()| &NAMES)
+    siglip::convert(config, keys)
 }

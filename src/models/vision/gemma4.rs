@@ -22,6 +22,7 @@ pub const FAMILY: VisionFamily = VisionFamily {
             "head_dim": 64, "patch_size": 16, "pooling_kernel_size": 3, "rms_norm_eps": 1e-6,
             "hidden_activation": "gelu_pytorch_tanh"}"#,
         convert,
+        names: &NAMES,
     },
 };
 
@@ -73,7 +74,7 @@ const MODULES: ModuleNames = &[
 
 const NAMES: TensorNames = siglip::names(&[MODULES, siglip::MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.copy(config, siglip::SIZES)?;
     keys.copy(
         config,
@@ -89,5 +90,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     // The table shows the first, and `transformers` does not read the second.
     config.ignore("position_embedding_size attention_bias");
     rope::convert_axial(config, keys)?;
-    convert_gelu(config, "hidden_activation", keys).map(|()| &NAMES)
+    convert_gelu(config, "hidden_activation", keys)
 }

@@ -19,6 +19,7 @@ pub const FAMILY: VisionFamily = VisionFamily {
         defaults: r#"{"hidden_size": 1152, "num_hidden_layers": 12, "num_attention_heads": 16, "image_size": 224,
             "patch_size": 32, "hidden_act": "gelu_pytorch_tanh", "scale_factor": 2}"#,
         convert,
+        names: &NAMES,
     },
 };
 
@@ -28,7 +29,7 @@ fn forward<'g>(g: &'g Graph<'g>, patching: Patching) -> Result<Vec<Tensor<'g>>> 
 
 const NAMES: TensorNames = siglip::names(&[siglip::MODULES, &[("connector.modality_projection.proj", "mm.model.fc")]]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     keys.copy(config, &[("image_size", "image_size"), ("scale_factor", "projector.scale_factor")])?;
-    siglip::convert(config, keys).map(|()| &NAMES)
+    siglip::convert(config, keys)
 }

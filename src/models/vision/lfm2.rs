@@ -21,6 +21,7 @@ pub const FAMILY: VisionFamily = VisionFamily {
             "hidden_act": "gelu_pytorch_tanh", "downsample_factor": 2, "projector_bias": true,
             "projector_use_layernorm": true}"#,
         convert,
+        names: &NAMES,
     },
 };
 
@@ -43,11 +44,11 @@ const MODULES: ModuleNames = &[
 
 const NAMES: TensorNames = siglip::names(&[siglip::MODULES, MODULES]);
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_unless("projector_hidden_act", "gelu")?;
     keys.copy(config, &[("downsample_factor", "projector.scale_factor")])?;
     keys.has_modules("mm.input_norm", config.is_on("projector_use_layernorm")?);
     keys.has_biases("mm.input_norm");
     keys.has_biases_if(config, "projector_bias", "mm.1 mm.2")?;
-    siglip::convert(config, keys).map(|()| &NAMES)
+    siglip::convert(config, keys)
 }

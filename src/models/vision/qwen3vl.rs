@@ -24,6 +24,7 @@ pub const FAMILY: VisionFamily = VisionFamily {
         defaults: r#"{"hidden_size": 1152, "num_hidden_layers": 27, "num_attention_heads": 16, "patch_size": 16,
             "hidden_act": "gelu_pytorch_tanh", "spatial_merge_size": 2}"#,
         convert,
+        names: &NAMES,
     },
 };
 
@@ -69,7 +70,7 @@ const MODULES: ModuleNames = &[
 const NAMES: TensorNames =
     TensorNames { wrappers: &["model.", "visual."], layers: "blocks.", ..TensorNames::plain(&[MODULES]) };
 
-fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames> {
+fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     let config = config.renamed(&[("depth", "num_hidden_layers"), ("num_heads", "num_attention_heads")]);
     siglip::convert(&config, keys)?;
     keys.copy(&config, &[("spatial_merge_size", "spatial_merge_size")])?;
@@ -86,5 +87,5 @@ fn convert(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<&'static 
     };
     ensure!(layers.is_sorted(), Unsupported, "deepstack_visual_indexes must ascend");
     keys.set("is_deepstack_layers", Vec::from_iter((0..count).map(|layer| i32::from(layers.contains(&layer)))));
-    Ok(&NAMES)
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! What a family's converter makes of a checkpoint's settings: GGUF's keys, and which of the tensors the model has.
 
 use super::config::Config;
+use super::tensor_names::TensorNames;
 use crate::{Metadata, TensorInfo, TensorLayout, Value};
 use weft_core::error::{Result, bail, ensure};
 
@@ -12,6 +13,8 @@ pub struct ArchitectureKeys<'a> {
     /// A converter that serves several architectures changes this before it sets any key.
     pub architecture: &'static str,
     pub metadata: &'a mut Metadata,
+    /// The converter's own, unless a setting changes what the tensors stand for.
+    pub names: &'static TensorNames,
     /// Whether the settings are those of the language model within one that also sees or hears.
     pub is_tower: bool,
     /// The file in `auto_map` with the publisher's own code, if Weft follows that code.
@@ -30,11 +33,17 @@ impl<'a> ArchitectureKeys<'a> {
     pub const ATTENTION: &'static str = "attn_q attn_k attn_v attn_qkv attn_output";
     pub const FEED_FORWARD: &'static str = "ffn_gate ffn_up ffn_down";
 
-    pub(super) fn new(architecture: &'static str, metadata: &'a mut Metadata, is_tower: bool) -> Self {
+    pub(super) fn new(
+        architecture: &'static str,
+        names: &'static TensorNames,
+        metadata: &'a mut Metadata,
+        is_tower: bool,
+    ) -> Self {
         let (biased, optional) = Default::default();
         Self {
             architecture,
             metadata,
+            names,
             is_tower,
             known_code: None,
             first_position: 0,

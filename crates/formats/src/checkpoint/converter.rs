@@ -18,10 +18,11 @@ pub struct Converter {
     /// What `transformers` takes for settings that `config.json` leaves out, as JSON.
     pub defaults: &'static str,
     pub convert: Convert,
+    pub names: &'static TensorNames,
 }
 
-/// Writes the settings as GGUF's keys, and says how the tensors are named.
-pub type Convert = fn(&Config, &mut ArchitectureKeys<'_>) -> Result<&'static TensorNames>;
+/// Writes the settings as GGUF's keys.
+pub type Convert = fn(&Config, &mut ArchitectureKeys<'_>) -> Result<()>;
 
 /// Finds the GGUF architecture and the converter for a `model_type`.
 pub type FindConverter = fn(model_type: &str) -> Result<(&'static str, &'static Converter)>;

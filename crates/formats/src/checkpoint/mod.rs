@@ -59,8 +59,8 @@ pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindCon
 
     let mut metadata = Metadata::default();
     metadata.set("general.name", name);
-    let mut keys = ArchitectureKeys::new(architecture, &mut metadata, tower.is_some());
-    let names = (family.convert)(&config, &mut keys)?;
+    let mut keys = ArchitectureKeys::new(architecture, family.names, &mut metadata, tower.is_some());
+    (family.convert)(&config, &mut keys)?;
     let is_encoder = keys.get("attention.causal")? == Some(false);
     [&whole].into_iter().chain(&tower).try_for_each(|config| converter::convert_common(config, &mut keys))?;
     let modules = sentence_transformers::convert(files, &config, &mut keys)?;
@@ -69,7 +69,7 @@ pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindCon
 
     let own_shards = shards.len().saturating_sub(modules.dense.len());
     let dense = sentence_transformers::dense_tensors(&modules.dense, shards.split_off(own_shards), own_shards)?;
-    let mut tensors = rename(shards, names)?;
+    let mut tensors = rename(shards, keys.names)?;
     keys.select(&mut tensors)?;
     tensors.extend(dense);
 
@@ -118,8 +118,9 @@ pub fn encoder_manifest(files: &Files, shards: Vec<Shard>, find: FindConverter) 
     let mut metadata = Metadata::default();
     metadata.set("clip.projector_type", projector);
     metadata.set(FROM_CHECKPOINT, true);
-    let mut keys = ArchitectureKeys::new("clip.vision", &mut metadata, true);
-    let mut tensors = rename(shards, (family.convert)(&config, &mut keys)?)?;
+    let mut keys = ArchitectureKeys::new("clip.vision", family.names, &mut metadata, true);
+    (family.convert)(&config, &mut keys)?;
+    let mut tensors = rename(shards, keys.names)?;
     keys.select(&mut tensors)?;
     generation::ignore(&own);
     own.refuse_unread_settings()?;
