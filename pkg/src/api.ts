@@ -3,7 +3,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 export { Batch, type EntryOptions, type Placement, type RunOptions, type VectorRunOptions } from "./model/batch.js";
-export type { Context, ContextOptions } from "./model/context.js";
+export type { Context, ContextOptions, LensOptions } from "./model/context.js";
 export { withoutCredentials } from "./sources/credentials.js";
 export type { EmbeddingRequest, EmbeddingResponse } from "./openai/embeddings.js";
 export { WeftError, type WeftErrorCode } from "./shared/errors.js";

@@ -29,10 +29,6 @@ impl Entry<'_> {
         Self { input, position: None, sequences: &[0], token_type: 0, requests: &[] }
     }
 
-    pub fn is_output(&self) -> bool {
-        !self.requests.is_empty()
-    }
-
     pub fn needs_logits(&self) -> bool {
         self.requests.iter().any(|request| request.needs_logits())
     }

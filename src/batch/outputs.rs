@@ -5,6 +5,7 @@
 use bytemuck::{bytes_of, cast_slice};
 use weft_core::backend::PassEntry;
 use weft_core::error::Result;
+use weft_core::plan::{Point, Reading};
 use weft_cpu::sampling::Candidate;
 
 /// One thing that an entry asks for. It may have any number of these.
@@ -18,6 +19,8 @@ pub enum Request {
     Top(u32),
     /// The log-probability of this token.
     Logprob(u32),
+    /// The residual stream after a layer, or the weights of its attention.
+    Probe(Point),
 }
 
 impl Request {
@@ -27,6 +30,8 @@ impl Request {
             1 => Self::Embedding,
             2 => Self::Top(argument),
             3 => Self::Logprob(argument),
+            6 => Self::Probe(Point { layer: argument, reading: Reading::HiddenState }),
+            7 => Self::Probe(Point { layer: argument, reading: Reading::Attention }),
             _ => unreachable!("the package has no request {code}"),
         }
     }
@@ -35,8 +40,12 @@ impl Request {
     pub fn needs_logits(self) -> bool {
         match self {
             Self::Logits | Self::Top(_) | Self::Logprob(_) => true,
-            Self::Embedding => false,
+            Self::Embedding | Self::Probe(_) => false,
         }
+    }
+
+    pub fn point(self) -> Option<Point> {
+        if let Self::Probe(point) = self { Some(point) } else { None }
     }
 }
 
@@ -60,6 +69,8 @@ pub enum Output<'a> {
         sequence: u32,
         candidates: &'a [Candidate],
     },
+    /// A hidden state, or attention weights as `[head][key]`.
+    Probe(Point, &'a [f32]),
 }
 
 impl Output<'_> {
@@ -72,6 +83,8 @@ impl Output<'_> {
             Self::Logprob(logprob) => (3, 0, cast_slice(bytes_of(logprob))),
             Self::Token { sequence, token, .. } => (4, *sequence, std::slice::from_ref(token)),
             Self::Candidates { sequence, candidates } => (5, *sequence, cast_slice(candidates)),
+            Self::Probe(Point { layer, reading: Reading::HiddenState }, state) => (6, *layer, cast_slice(state)),
+            Self::Probe(Point { layer, reading: Reading::Attention }, weights) => (7, *layer, cast_slice(weights)),
         }
     }
 }

@@ -1,17 +1,21 @@
 //! A decode: the batch is placed in the KV cache, cut into passes, and each pass is run and its outputs delivered.
 
-use super::outputs::{Answerer, Finished, Outputs, Stats};
-use crate::batch::{Batch, Sink};
+use super::outputs::{Answerer, Finished, Outputs, Stats, require_finite};
+use super::probes::Prober;
+use crate::batch::{Batch, Output, Sink};
 use crate::kv_cache::{KvCache, StateWriter};
 use crate::models::Model;
 use crate::sampling::{Chain, Row, Sampled};
 use serde::Deserialize;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, KvFormat, KvType, Limits, PASS, PassEntry, PassSize, Session};
+use weft_core::backend::{
+    Allocations, Backend, KvFormat, KvType, Limits, PASS, PassEntry, PassSize, Probe, Probes, Session,
+};
 use weft_core::error::{Result, bail, ensure};
 use weft_core::pause::pause;
 use weft_core::plan::{GridAttention, Plan};
 use weft_core::{Input, heap};
+use weft_cpu::sampling::distribution::is_finite;
 
 pub const MAX_CONTEXT_SIZE: usize = 1 << 20;
 pub const MAX_SEQUENCES: usize = 1024;
@@ -41,6 +45,9 @@ pub struct Context<B: Backend> {
     pub(super) decodes: u64,
     pub(super) pass_size: PassSize,
     pub(super) outputs: Outputs,
+    prober: Prober,
+    /// The context of the logit lens, once that has been used.
+    pub(super) lens: Option<Box<Self>>,
     /// Where each entry of the batch went. This list and the next are kept, so that a decode allocates nothing.
     pub(super) placed: Vec<PassEntry>,
     /// The indices of the entries of the current pass that ask for anything.
@@ -82,6 +89,8 @@ impl<B: Backend> Context<B> {
         outputs.answerer.stats.output_allocations = allocations.count();
         Ok(Self {
             model,
+            prober: Prober::new(&plan),
+            lens: None,
             plan,
             session,
             kv_cache,
@@ -159,11 +168,15 @@ impl<B: Backend> Context<B> {
 
     /// Like [`Self::decode`], but also for a classifier. Its logits stand for labels, so entries may ask only for raw rows.
     pub(crate) async fn decode_any(&mut self, batch: &Batch, sink: &mut dyn Sink) -> Result<()> {
-        let Self { plan, session, kv_cache, pass_size, outputs, placed, pass_outputs, .. } = self;
+        let Self { plan, session, kv_cache, pass_size, outputs, prober, placed, pass_outputs, .. } = self;
         batch.check(plan, kv_cache.sequences().len())?;
-        let raw_rows = outputs.answerer.check_size(batch, plan.vocab_size)?;
+        let raw_rows = outputs.answerer.check_size(batch, plan.vocab_size, 0)?;
         outputs.answerer.chains.iter_mut().flatten().for_each(|chain| chain.begin_decode(self.decodes));
         let appended = kv_cache.append(batch, session, placed).await?;
+        // The size of attention weights is known only now that the entries have their places.
+        if let probed @ 1.. = prober.check(batch, placed)? {
+            outputs.answerer.check_size(batch, plan.vocab_size, probed)?;
+        }
         sink.begin(placed, raw_rows)?;
 
         let mut first = 0;
@@ -176,16 +189,24 @@ impl<B: Backend> Context<B> {
             appended.kv_cache.prepare_windows(entries, held, session).await?;
             let kv_cache = &*appended.kv_cache;
             pass_outputs.clear();
-            pass_outputs.extend((0..entries.len() as u32).filter(|&row| batch.entry(first + row as usize).is_output()));
+            pass_outputs
+                .extend((0..entries.len() as u32).filter(|&row| prober.is_output(&batch.entry(first + row as usize))));
 
             let pass = kv_cache.pass(entries, pass_outputs);
-            session.run(&pass).await?;
+            let (wanted, last) = prober.probes_of((first..first + entries.len()).map(|index| batch.entry(index)))?;
+            let mut take = |Probe { point, entry }, numbers: &[f32]| {
+                require_finite(&entries[entry as usize], is_finite(numbers))?;
+                sink.put(first + entry as usize, Output::Probe(point, numbers))
+            };
+            session.run_probed(&pass, &mut Probes { wanted: &wanted, last, take: Some(&mut take) }).await?;
             outputs.answerer.stats.tokens += entries.len() as u64;
             outputs.deliver(session, Finished { plan, kv_cache, batch, first, pass }, sink).await?;
             first += entries.len();
             sink.end_pass(first)?;
         }
         appended.commit();
+        // The entries' adapters may be freed before the next decode.
+        placed.clear();
         self.decodes += 1;
         Ok(())
     }

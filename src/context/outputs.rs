@@ -49,13 +49,9 @@ impl<'a> Finished<'a> {
     }
 }
 
-impl Asker<'_> {
-    /// The weights are finite, but what is made of them can still overflow.
-    fn require_finite(&self, is_finite: bool) -> Result<()> {
-        let position = self.placed.position;
-        ensure!(is_finite, InvalidModel, "the outputs at position {position} are not numbers: the weights are damaged");
-        Ok(())
-    }
+/// The weights are finite, but what is made of them can still overflow.
+pub(super) fn require_finite(entry: &PassEntry, is_finite: bool) -> Result<()> {
+    if is_finite { Ok(()) } else { Err(entry.overflow("outputs", "numbers")) }
 }
 
 pub struct Outputs {
@@ -99,7 +95,7 @@ impl Outputs {
             for request in asker.entry.requests {
                 if let Request::Embedding = request {
                     let state = session.read_value(done.plan.hidden, output as usize).await?;
-                    asker.require_finite(is_finite(state))?;
+                    require_finite(asker.placed, is_finite(state))?;
                     sink.put(asker.index, Output::Embedding(state))?;
                 }
             }
@@ -213,7 +209,7 @@ impl Answerer {
         kv_cache: &KvCache,
         sink: &mut dyn Sink,
     ) -> Result<()> {
-        asker.require_finite(row.is_finite())?;
+        require_finite(asker.placed, row.is_finite())?;
         let Asker { index, entry, placed } = asker;
         self.stats.output_rows += 1;
         let mut wants_logprobs = false;
@@ -224,7 +220,7 @@ impl Answerer {
                     let logit = row.next_target(token);
                     Output::Logprob(row.logprob(logit))
                 }
-                Request::Logits | Request::Embedding => continue,
+                Request::Logits | Request::Embedding | Request::Probe(_) => continue,
             };
             wants_logprobs = true;
             sink.put(index, output)?;
@@ -252,8 +248,8 @@ impl Answerer {
             && entry.sequences.iter().any(|&sequence| self.chains[sequence as usize].is_none())
     }
 
-    /// Refuses a batch whose outputs would be too large. Returns the number of its raw rows.
-    pub fn check_size(&self, batch: &Batch, vocab_size: usize) -> Result<usize> {
+    /// Refuses a batch whose outputs would be too large, with so many bytes from its probes. Returns the number of its raw rows.
+    pub fn check_size(&self, batch: &Batch, vocab_size: usize, probed: u64) -> Result<usize> {
         let (mut rows, mut listed) = (0, 0);
         for entry in batch.entries() {
             let tops = entry.requests.iter().map(|one| if let Request::Top(count) = *one { count as usize } else { 0 });
@@ -268,6 +264,13 @@ impl Answerer {
             "the batch asks for {rows} rows of {vocab_size} logits and up to {listed} top tokens or candidates, {} MiB in \
              all, and the limit is 1 GiB; `targets`, a small `top` or a top-k sampler would copy less",
             bytes >> 20
+        );
+        ensure!(
+            bytes + probed <= MAX_OUTPUT_BYTES,
+            InvalidBatch,
+            "with its hidden states and attention the batch asks for {} MiB, and the limit is 1 GiB; ask for fewer layers, \
+             or decode it in parts",
+            (bytes + probed) >> 20
         );
         Ok(rows)
     }

@@ -67,6 +67,7 @@ impl<B: Backend> Context<B> {
                 outputs.answerer.answer(asker, row, kv_cache, sink).inspect_err(|_| kv_cache.retract(batch))?;
             }
         }
+        placed.clear();
         self.decodes += 1;
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::cache::{Cell, KvCache};
 use crate::batch::{Batch, Entry, MAX_POSITION};
 use weft_core::backend::{PassEntry, Session};
 use weft_core::error::{Result, bail, ensure};
-use weft_core::heap;
+use weft_core::{Interventions, heap};
 
 /// A batch that the sequences hold for now. Dropping it, as an error or a cancelled future does, takes it out again.
 pub struct Appended<'a> {
@@ -108,6 +108,13 @@ impl KvCache {
                  memory.copy({sequence}, {other}) would make them the same"
             );
         }
+        let hash_of = |sequence: u32| Interventions::hash_of(&self.interventions[sequence as usize]);
+        if let Some(other) = sequences.iter().find(|&&other| hash_of(other) != hash_of(sequences[0])) {
+            bail!(
+                InvalidBatch,
+                "entry {index} is shared by sequences {sequence} and {other}, whose steering or adapters differ"
+            );
+        }
         let alone = sequences.len() == 1 || !self.plan.bidirectional;
         ensure!(
             alone,
@@ -137,7 +144,8 @@ impl KvCache {
         }
 
         let rotary_position = self.last_cell(sequence).map_or(position as i32, |last| self.rotary_after(last, &input));
-        let cell = Cell { input, position, rotary_position, ..Cell::default() };
+        let interventions = self.interventions[sequence].clone();
+        let cell = Cell { input, position, rotary_position, interventions, ..Cell::default() };
         let number = self.allocate(Cell { stamp: cell.stamp_after(digest), ..cell });
         sequences.iter().for_each(|&sequence| self.push(sequence as usize, number));
         let (state, token_type) = (self.states.advance(sequences), token_type.min(self.plan.last_token_type));

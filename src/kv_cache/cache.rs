@@ -5,10 +5,12 @@ use super::swa::SwaCache;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use weft_core::backend::PassEntry;
 use weft_core::error::{Result, ensure};
 use weft_core::plan::Plan;
-use weft_core::{Input, heap};
+use weft_core::{Input, Interventions, heap};
 use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Clone, Default)]
@@ -18,7 +20,9 @@ pub struct Cell {
     pub position: u32,
     /// Under M-RoPE it lags behind `position` after a picture. A shift may take it below zero.
     pub rotary_position: i32,
-    /// A hash of all that its keys and values depend on: its input, its positions, the cells before it, and any shifts.
+    /// The steering and the adapters that it is evaluated with.
+    pub interventions: Option<Arc<Interventions>>,
+    /// A hash of all that its keys and values depend on: the fields above, the cells before it, and any shifts.
     pub stamp: u64,
     pub provenance: Provenance,
 }
@@ -41,7 +45,9 @@ impl Cell {
     /// The stamp that it gets at the end of a sequence with this digest.
     pub fn stamp_after(&self, digest: u64) -> u64 {
         let lag = self.position.wrapping_sub(self.rotary_position as u32);
-        xxh3_64(bytemuck::bytes_of(&[digest, self.input.identity(), u64::from(lag) << 32 | u64::from(self.position)]))
+        let place = u64::from(lag) << 32 | u64::from(self.position);
+        let words = [digest, self.input.identity(), place, Interventions::hash_of(&self.interventions)];
+        xxh3_64(bytemuck::cast_slice(&words[..3 + usize::from(self.interventions.is_some())]))
     }
 
     pub fn shifted(&self, delta: i32, rotary_delta: i32) -> Self {
@@ -67,6 +73,8 @@ pub struct KvCache {
     pub(super) sequences: Vec<Vec<u32>>,
     /// For each sequence, the sum of its cells' stamps. Sequences with equal digests have the same history.
     pub(super) digests: Vec<u64>,
+    /// For each sequence, what its later entries are evaluated with. No edit changes this.
+    pub interventions: Vec<Option<Arc<Interventions>>>,
     pub(super) states: States,
     pub(super) swa: Option<SwaCache>,
     /// For each sequence, what [`KvCache::expect_length`] was told.
@@ -88,6 +96,7 @@ impl KvCache {
             free: BinaryHeap::new(),
             sequences: vec![Vec::new(); sequences],
             digests: vec![0; sequences],
+            interventions: vec![None; sequences],
             states: States::new(if plan.can_rewind() { 0 } else { sequences }),
             expected_lengths: vec![0; sequences],
             may_be_stale: plan.long_above.is_some() || reach.is_some(),
@@ -139,6 +148,12 @@ impl KvCache {
         cells.map(|cell| (cell.position, &cell.input))
     }
 
+    /// Whether a sequence's first cell has an adapter that has been disposed of.
+    pub fn starts_with_disposed(&self, sequence: usize) -> bool {
+        let first = self.sequences[sequence].first().and_then(|&number| self.cell(number).interventions.as_ref());
+        first.is_some_and(|first| first.adapters.iter().any(|(adapter, _)| adapter.is_disposed.load(Relaxed)))
+    }
+
     /// Says that a sequence is the start of a text of `length` tokens, so that LongRoPE treats it as that text. This
     /// holds until the sequence is cleared.
     pub fn expect_length(&mut self, sequence: usize, length: usize) {
@@ -154,10 +169,20 @@ impl KvCache {
     /// The pass entry that evaluates the cell at `index` of a sequence, and sees the cells before it.
     pub(super) fn entry_at(&self, sequence: usize, index: usize) -> PassEntry {
         let cells = &self.sequences[sequence][..=index];
-        let Cell { input, position, rotary_position, .. } = self.cell(cells[index]).clone();
+        let Cell { input, position, rotary_position, interventions, .. } = self.cell(cells[index]).clone();
         let too_far = |window| cells.partition_point(|&number| position - self.cell(number).position >= window);
         let (visible, window) = (cells.len(), self.plan.window.map_or(0, too_far)..cells.len());
-        PassEntry { input, position, rotary_position, sequence, index, visible, window, ..PassEntry::default() }
+        PassEntry {
+            input,
+            position,
+            rotary_position,
+            sequence,
+            index,
+            visible,
+            window,
+            interventions,
+            ..PassEntry::default()
+        }
     }
 
     pub(super) fn cell(&self, number: u32) -> &Cell {
@@ -221,7 +246,7 @@ impl KvCache {
         self.digests[sequence] = self.digests[sequence].wrapping_sub(self.cell(number).stamp);
         self.references[number as usize] -= 1;
         if self.references[number as usize] == 0 {
-            // This lets go of its vector.
+            // This lets go of its vector and its adapters.
             self.cells[number as usize] = Cell::default();
             self.free.push(Reverse(number));
             self.swa.iter_mut().for_each(|swa| swa.release(number));

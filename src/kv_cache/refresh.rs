@@ -11,7 +11,7 @@
 
 use super::cache::{Cell, KvCache, Provenance};
 use weft_core::backend::{PassEntry, PassSize, Session, Transition};
-use weft_core::error::Result;
+use weft_core::error::{Result, bail};
 use weft_core::heap;
 
 impl KvCache {
@@ -85,6 +85,7 @@ impl KvCache {
         // An old state may have been shifted past the learned positions. No entry can ever follow such a cell.
         let position = |index| self.cell(self.sequences[sequence][index]).position;
         stale.retain(|&(index, _)| self.plan.positions.is_none_or(|limit| position(index) < limit));
+        stale.iter().try_for_each(|&(index, _)| self.recall_interventions(sequence, index))?;
         if stale.iter().any(|&(index, _)| self.cell(self.sequences[sequence][index]).provenance.lacks_window) {
             self.unshare_edited(sequence, &stale, session).await?;
         }
@@ -111,6 +112,21 @@ impl KvCache {
             }
         }
         Ok(stale.len() as u64)
+    }
+
+    /// A restored cell knows only the hash of its steering and adapters. It takes them from a sequence that has the same.
+    fn recall_interventions(&mut self, sequence: usize, index: usize) -> Result<()> {
+        let Cell { interventions, position, .. } = &mut self.cells[self.sequences[sequence][index] as usize];
+        let Some(own) = interventions.as_mut().filter(|own| !own.is_known()) else { return Ok(()) };
+        let Some(known) = self.interventions.iter().flatten().find(|known| known.hash == own.hash) else {
+            bail!(
+                InvalidState,
+                "position {position} of sequence {sequence} must be evaluated again, which takes the steering and adapters \
+                 that it had when it was saved; give them to the sequence"
+            )
+        };
+        *own = known.clone();
+        Ok(())
     }
 
     /// Gives a sequence cells of its own for those of `stale` whose numbers will change, which are all from its first edit on.

@@ -2,7 +2,7 @@
 //!
 //! States pass through a piece at a time, so that they never lie whole on the engine's heap.
 //!
-//! Version 3 has no patches, and versions 1 and 2 have neither rotary positions nor vectors. The numbers of version 1 may
+//! Version 4 has no steering or adapters, version 3 no patches, and versions 1 and 2 have neither rotary positions nor vectors. The numbers of version 1 may
 //! come from arithmetic that has since been corrected. Its tokens are then kept, and evaluated again.
 
 use super::cache::{Cell, KvCache, Provenance};
@@ -10,15 +10,16 @@ use crate::batch::MAX_POSITION;
 use crate::models::Model;
 use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
 use half::f16;
+use std::sync::Arc;
 use weft_core::backend::{Cache, Session};
 use weft_core::error::{Result, ensure, error};
 use weft_core::heap::{self, zeroed};
 use weft_core::plan::Plan;
-use weft_core::{Input, Patch, Vector};
+use weft_core::{Input, Interventions, Patch, Vector};
 use xxhash_rust::xxh3::Xxh3Default;
 
 const MAGIC: [u8; 4] = *b"WFSQ";
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 const CHECKSUM_BYTES: u64 = 8;
 const PIECE: usize = 1 << 16;
 /// This bit of [`Record::token`] marks a vector. The other bits are then its [`Vector::table_row`], unless the word
@@ -63,8 +64,12 @@ impl Header {
         self.recurrent_state_at().saturating_add(if self.cells == 0 { 0 } else { 4 * plan.state_size as u64 })
     }
 
-    fn vectors_at(&self, plan: &Plan) -> u64 {
+    fn interventions_at(&self, plan: &Plan) -> u64 {
         self.rotary_positions_at(plan).saturating_add(if self.version < 3 { 0 } else { 4 * u64::from(self.cells) })
+    }
+
+    fn vectors_at(&self, plan: &Plan) -> u64 {
+        self.interventions_at(plan).saturating_add(if self.version < 5 { 0 } else { 8 * u64::from(self.cells) })
     }
 
     fn total_bytes(&self, plan: &Plan, vector_numbers: u64) -> u64 {
@@ -150,6 +155,7 @@ impl KvCache {
             append(cast_slice(session.read_state(state).await?));
         }
         cells().for_each(|cell| append(bytes_of(&cell.rotary_position)));
+        cells().for_each(|cell| append(bytes_of(&Interventions::hash_of(&cell.interventions))));
         vectors().for_each(|vector| append(cast_slice(vector)));
         out.append(&checksum.digest().to_le_bytes());
         Ok(())
@@ -256,7 +262,10 @@ fn read_cells(
     header: &Header,
     provenance: Provenance,
 ) -> Result<Vec<Cell>> {
-    heap::require(u64::from(header.cells) * size_of::<Cell>() as u64, "the saved state")?;
+    heap::require(
+        u64::from(header.cells) * (size_of::<Cell>() + 2 * size_of::<Interventions>()) as u64,
+        "the saved state",
+    )?;
     let (mut cells, count) = (Vec::with_capacity(header.cells as usize), header.cells);
     let (mut least_position, mut digest, mut is_edited, mut vector_at) = (0, 0u64, false, header.vectors_at(plan));
     let vector_size = vector_sizes(plan);
@@ -288,7 +297,10 @@ fn read_cells(
             vector.table_row = token;
             input = vector.into();
         }
-        let cell = Cell { input, position, rotary_position, stamp, provenance };
+        let hash =
+            if header.version < 5 { 0 } else { read(state, header.interventions_at(plan) + 8 * u64::from(index)) };
+        let interventions = (hash != 0).then(|| Arc::new(Interventions { hash, ..Interventions::default() }));
+        let cell = Cell { input, position, rotary_position, interventions, stamp, provenance };
         is_edited |= stamp != cell.stamp_after(digest);
         (least_position, digest) = (position + 1, digest.wrapping_add(stamp));
         cells.push(cell);

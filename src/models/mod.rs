@@ -1,5 +1,6 @@
 //! Models: which operations a family runs, and how its weights get from files into a back end.
 
+mod adapters;
 mod families;
 mod graph;
 mod head;
@@ -10,6 +11,7 @@ mod sentence_transformers;
 mod vectors;
 mod vision;
 
+pub use adapters::{AdapterLoader, ControlVectorLoader};
 pub use families::find_converter;
 pub use graph::PooledHead;
 pub use head::{Classifier, Pooling, Scoring, TaskHead};

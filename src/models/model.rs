@@ -26,6 +26,8 @@ pub struct Model<B> {
     pub parameter_count: u64,
     /// The file's keys, without the vocabulary's lists and Weft's own keys.
     pub metadata: Metadata,
+    /// Whether its matrices are ordered as in a checkpoint, and not as in GGUF.
+    pub is_from_checkpoint: bool,
     pub head: TaskHead,
     /// The file's defaults for requests: each `general.sampling.NAME` under its NAME, and "suppress_tokens".
     pub sampling: Metadata,

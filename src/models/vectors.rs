@@ -31,6 +31,11 @@ impl<B: Backend> Model<B> {
         self.run_on_tokens(embedding_plan(&self.plan), tokens.iter().copied(), take).await
     }
 
+    /// The plan of the logit lens. The model must predict tokens.
+    pub fn lens_plan(&self) -> Plan {
+        lens_plan(&self.plan).expect("a decoder has layers and an output head")
+    }
+
     /// Gemma 4 looks each token up in a second table. A vector that is exactly a token's embedding gets that token's
     /// row, as in `transformers`. Any other keeps row 0, the padding's, as the patches of a picture do. The
     /// embedding of several tokens is refused, since nothing says which row is meant.
@@ -112,7 +117,7 @@ impl<B: Backend> Model<B> {
 
 /// The plans that this file may run for a model, besides the model's own.
 pub(super) fn side_plans(plan: &Plan) -> impl Iterator<Item = Plan> {
-    [embedding_plan(plan)].into_iter().chain(has_second_table(plan).then(|| key_plan(plan)))
+    [embedding_plan(plan)].into_iter().chain(has_second_table(plan).then(|| key_plan(plan))).chain(lens_plan(plan))
 }
 
 fn has_second_table(plan: &Plan) -> bool {
@@ -124,6 +129,20 @@ fn embedding_plan(plan: &Plan) -> Plan {
     let before = plan.ops.iter().take_while(|op| !matches!(op, Op::InsertVectors { .. })).cloned();
     let ops = before.chain([Op::KeepOutputs { targets: vec![Value(0)] }]).collect();
     Plan { ops, widths: vec![plan.widths[0]], hidden: Value(0), vocab_size: plan.vocab_size, ..Plan::default() }
+}
+
+/// The operations after the last layer, on vectors that stand for its result.
+fn lens_plan(plan: &Plan) -> Option<Plan> {
+    let (projection, last) = (plan.projection?, plan.ops.iter().rposition(|op| op.point().is_some())?);
+    let (&Op::Embed { table, by, .. }, Some(target), false) =
+        (&plan.ops[0], plan.ops[last].result(), projection.classifies)
+    else {
+        return None;
+    };
+    let start =
+        [Op::Embed { table, by, out: target }, Op::InsertVectors { target }, Op::KeepOutputs { targets: vec![target] }];
+    let (ops, Plan { widths, hidden, vocab_size, .. }) = ([&start, &plan.ops[last + 1..]].concat(), plan.clone());
+    Some(Plan { ops, widths, hidden, vocab_size, projection: Some(projection), ..Plan::default() })
 }
 
 /// Like [`embedding_plan`], for only the columns that a key is made of.

@@ -17,7 +17,7 @@ pub struct Checked {
 }
 
 /// Fails with "unsupported" if even the plainest variants are wrong. It overwrites the GPU's weights.
-pub async fn check(gpu: Rc<Gpu>, plans: &[Plan], cpu: Cpu<'_>) -> Result<Checked> {
+pub async fn check(gpu: Rc<Gpu>, plans: &[Plan], cpu: Cpu) -> Result<Checked> {
     let mut checker = Checker::new(gpu.clone(), cpu);
     // A variant that gives way in one plan changes the kernels of all.
     let mut rejections = None;

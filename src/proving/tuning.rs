@@ -91,6 +91,7 @@ impl Workload {
                 kv_layer,
                 scores: Scores::scaled(1.0),
                 windowed: false,
+                layer: kv_layer as u32,
                 out,
             });
         }

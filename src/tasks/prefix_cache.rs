@@ -30,8 +30,37 @@ fn expect_edit(edit: Result<()>) {
     edit.expect("whole sequences can be edited on any model, and parts on one that can rewind");
 }
 
-/// A sequence, and the inputs that it holds.
-pub type CachedPrefix<'a> = (usize, &'a [Input]);
+/// Inputs that can stand for others only where the [hashes](weft_core::Interventions::hash) of their steering and adapters agree.
+#[derive(Clone, Copy)]
+pub struct Prefix<'a> {
+    pub inputs: &'a [Input],
+    pub interventions: u64,
+}
+
+impl<'a> Prefix<'a> {
+    pub fn plain(inputs: &'a [Input]) -> Self {
+        Self { inputs, interventions: 0 }
+    }
+
+    pub fn in_common(self, other: Prefix<'_>) -> usize {
+        if self.interventions == other.interventions { common_prefix_length(self.inputs, other.inputs) } else { 0 }
+    }
+}
+
+/// A sequence, and what it holds.
+pub type CachedPrefix<'a> = (usize, Prefix<'a>);
+
+struct Kept {
+    sequence: usize,
+    inputs: Vec<Input>,
+    interventions: u64,
+}
+
+impl Kept {
+    fn view(&self) -> CachedPrefix<'_> {
+        (self.sequence, Prefix { inputs: &self.inputs, interventions: self.interventions })
+    }
+}
 
 /// The result of searching the cache for a prompt.
 #[derive(Default)]
@@ -59,8 +88,8 @@ impl PrefixMatch {
 
 pub struct PrefixCache {
     can_rewind: bool,
-    /// Sequences and their inputs, the least recently used first.
-    prefixes: VecDeque<(usize, Vec<Input>)>,
+    /// The least recently used come first.
+    prefixes: VecDeque<Kept>,
     /// The sequences that hold no prefix.
     unused: Vec<usize>,
 }
@@ -71,14 +100,12 @@ impl PrefixCache {
     }
 
     /// Finds the longest reusable prefix of `wanted`, in the cache or in `others`, which are the running slots.
-    pub fn find<'a>(&'a self, wanted: &[Input], others: impl Iterator<Item = CachedPrefix<'a>>) -> PrefixMatch {
+    pub fn find<'a>(&'a self, wanted: Prefix<'_>, others: impl Iterator<Item = CachedPrefix<'a>>) -> PrefixMatch {
         let mut found = PrefixMatch::default();
-        for (source, inputs) in
-            self.prefixes.iter().rev().map(|(sequence, inputs)| (*sequence, &**inputs)).chain(others)
-        {
-            let common = common_prefix_length(inputs, wanted);
+        for (source, held) in self.prefixes.iter().rev().map(Kept::view).chain(others) {
+            let common = held.in_common(wanted);
             found.matched = found.matched.max(common);
-            if common > found.reusable && (self.can_rewind || common == inputs.len()) {
+            if common > found.reusable && (self.can_rewind || common == held.inputs.len()) {
                 (found.source, found.reusable) = (source, common);
             }
         }
@@ -100,30 +127,36 @@ impl PrefixCache {
             truncate(kv_cache, target, reusable);
         }
         // All conversations share their first few inputs, so a text counts as used only if half of it was taken.
-        self.touch(|(sequence, inputs)| sequence == source && 2 * reusable >= inputs.len());
+        self.touch(|(sequence, held)| sequence == source && 2 * reusable >= held.inputs.len());
     }
 
     /// Caches a copy of a sequence. It replaces a text that it extends or, in a full cache, the least recently used
     /// one.
-    pub fn insert(&mut self, kv_cache: &mut KvCache, (source, inputs): CachedPrefix<'_>) {
+    pub fn insert(&mut self, kv_cache: &mut KvCache, (source, new): CachedPrefix<'_>) {
         let can_rewind = self.can_rewind;
-        let covers = |whole: &[Input], part: &[Input]| if can_rewind { whole.starts_with(part) } else { whole == part };
-        if inputs.is_empty() || self.touch(|(_, cached)| covers(cached, inputs)) {
+        let covers = |whole: Prefix<'_>, part: Prefix<'_>| {
+            whole.in_common(part) == part.inputs.len() && (can_rewind || whole.inputs.len() == part.inputs.len())
+        };
+        if new.inputs.is_empty() || self.touch(|(_, cached)| covers(cached, new)) {
             return;
         }
-        let outdated = self.prefixes.iter().position(|(_, cached)| covers(inputs, cached));
+        let outdated = self.prefixes.iter().position(|cached| covers(new, cached.view().1));
         if let Some(index) = outdated.or(self.unused.is_empty().then_some(0)) {
             self.evict(kv_cache, index);
         }
         let target = self.unused.pop().expect("one was just freed, if there was none");
         copy_sequence(kv_cache, source, target);
-        self.prefixes.push_back((target, inputs.to_vec()));
+        self.prefixes.push_back(Kept {
+            sequence: target,
+            inputs: new.inputs.to_vec(),
+            interventions: new.interventions,
+        });
     }
 
     /// Evicts the least recently used text until `cells` cells are free, or the cache is empty.
     pub fn free_cells(&mut self, kv_cache: &mut KvCache, cells: usize) {
         while kv_cache.capacity() - kv_cache.used() < cells
-            && let Some((sequence, inputs)) = self.prefixes.front_mut()
+            && let Some(Kept { sequence, inputs, .. }) = self.prefixes.front_mut()
         {
             if self.can_rewind && inputs.len() > EVICTION_TOKENS {
                 inputs.truncate(inputs.len() - EVICTION_TOKENS);
@@ -141,8 +174,15 @@ impl PrefixCache {
         count > 0
     }
 
+    /// Evicts the texts that keep a disposed adapter in memory.
+    pub fn evict_disposed(&mut self, kv_cache: &mut KvCache) {
+        while let Some(index) = self.prefixes.iter().position(|kept| kv_cache.starts_with_disposed(kept.sequence)) {
+            self.evict(kv_cache, index);
+        }
+    }
+
     fn evict(&mut self, kv_cache: &mut KvCache, index: usize) {
-        if let Some((sequence, _)) = self.prefixes.remove(index) {
+        if let Some(Kept { sequence, .. }) = self.prefixes.remove(index) {
             kv_cache.clear(sequence);
             self.unused.push(sequence);
         }
@@ -150,7 +190,7 @@ impl PrefixCache {
 
     /// Marks the first text that matches as the most recently used. Returns whether any matched.
     fn touch(&mut self, matches: impl Fn(CachedPrefix<'_>) -> bool) -> bool {
-        let index = self.prefixes.iter().position(|(sequence, inputs)| matches((*sequence, inputs)));
+        let index = self.prefixes.iter().position(|kept| matches(kept.view()));
         let prefix = index.and_then(|index| self.prefixes.remove(index));
         prefix.map(|prefix| self.prefixes.push_back(prefix)).is_some()
     }

@@ -14,7 +14,7 @@ extern "C" {
     #[wasm_bindgen(method, catch)]
     fn reserve(this: &Collector, entries: usize, raw_rows: usize) -> Result<(), JsValue>;
     #[wasm_bindgen(method)]
-    fn place(this: &Collector, entry: usize, position: u32);
+    fn place(this: &Collector, entry: usize, position: u32, keys: usize);
     #[wasm_bindgen(method, catch)]
     fn add(this: &Collector, entry: usize, kind: u32, key: u32, words: &[u32]) -> Result<(), JsValue>;
     #[wasm_bindgen(method)]
@@ -52,7 +52,7 @@ impl JoiningSink {
 impl Sink for JoiningSink {
     fn begin(&mut self, placed: &[PassEntry], raw_rows: usize) -> Result<()> {
         self.collector.reserve(placed.len(), raw_rows).map_err(out_of_memory)?;
-        placed.iter().enumerate().for_each(|(index, entry)| self.collector.place(index, entry.position));
+        placed.iter().enumerate().for_each(|(index, entry)| self.collector.place(index, entry.position, entry.keys()));
         Ok(())
     }
 

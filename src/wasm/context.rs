@@ -2,6 +2,7 @@
 
 #![expect(clippy::await_holding_refcell_ref, reason = "the worker makes one call at a time on a context")]
 
+use super::adapters::{read_adapters, read_steering};
 use super::backend::ActiveBackend;
 use super::collector::{Collector, JoiningSink};
 use super::model::Model;
@@ -15,6 +16,7 @@ use js_sys::{Float32Array, Uint8Array};
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
+use weft_core::Interventions;
 use weft_core::backend::Session;
 use weft_core::error::Result;
 
@@ -32,6 +34,15 @@ impl Context {
         let sequence = context.kv_cache.check_sequence(sequence)?;
         Ok((context, sequence))
     }
+}
+
+fn read_batch(batch: &mut Batch, words: &[u32], vectors: &Float32Array) -> Result<()> {
+    let mut end = 0;
+    batch.read(words, |vector| {
+        let start = end;
+        end = start + vector.len() as u32;
+        vectors.subarray(start, end).copy_to(vector);
+    })
 }
 
 #[wasm_bindgen]
@@ -62,22 +73,47 @@ impl Context {
         let (context, latest) = (self.context.clone(), self.latest_batch.clone());
         Task::new(async move {
             // Only a batch that succeeds is put back, so the vectors of any other are freed.
-            let (mut context, mut batch, mut end) = (context.borrow_mut(), latest.take(), 0);
+            let (mut context, mut batch) = (context.borrow_mut(), latest.take());
             batch.clear();
             // The heap never shrinks, so vectors that cannot fit are refused before they are copied into it.
             if vectors.length() > 0 {
                 context.kv_cache.check_capacity(count, 0, "the batch")?;
             }
-            batch.read(&words, |vector| {
-                let start = end;
-                end = start + vector.len() as u32;
-                vectors.subarray(start, end).copy_to(vector);
-            })?;
+            read_batch(&mut batch, &words, &vectors)?;
             context.model.find_table_rows(batch.new_vectors()).await?;
             context.decode(&batch, &mut JoiningSink::new(collector)).await?;
             latest.replace(batch);
             Ok(JsValue::NULL)
         })
+    }
+
+    /// Takes a batch of hidden states, as [`Self::decode`] does.
+    #[wasm_bindgen(js_name = logitLens)]
+    pub fn logit_lens(&self, words: Box<[u32]>, vectors: Float32Array, collector: Collector) -> Task {
+        let context = self.context.clone();
+        Task::new(async move {
+            let mut batch = Batch::default();
+            read_batch(&mut batch, &words, &vectors)?;
+            context.borrow_mut().logit_lens(&batch, &mut JoiningSink::new(collector)).await.map(|()| JsValue::NULL)
+        })
+    }
+
+    #[wasm_bindgen(js_name = setSteering)]
+    pub fn set_steering(&self, sequence: u32, layers: &[u32], vectors: &Float32Array) -> Result<()> {
+        let (mut context, sequence) = self.with_sequence(sequence)?;
+        let own = &mut context.kv_cache.interventions[sequence];
+        let adapters = own.as_ref().map(|own| own.adapters.clone()).unwrap_or_default();
+        *own = Interventions::new(read_steering(layers, vectors)?, adapters);
+        Ok(())
+    }
+
+    #[wasm_bindgen(js_name = setAdapters)]
+    pub fn set_adapters(&self, model: &Model, sequence: u32, uses: &[f64]) -> Result<()> {
+        let (mut context, sequence) = self.with_sequence(sequence)?;
+        let own = &mut context.kv_cache.interventions[sequence];
+        let steering = own.as_ref().map(|own| own.steering.clone()).unwrap_or_default();
+        *own = Interventions::new(steering, read_adapters(model, uses)?);
+        Ok(())
     }
 
     /// Undoes a decode that succeeded, if nothing has happened since.

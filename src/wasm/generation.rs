@@ -1,5 +1,6 @@
 //! Bindings for the scheduler that serves chat and completion requests.
 
+use super::adapters::{read_adapters, read_steering};
 use super::backend::ActiveBackend;
 use super::model::Model;
 use super::task::{Task, now};
@@ -15,7 +16,7 @@ use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
-use weft_core::{Input, Patch, Vector};
+use weft_core::{Input, Interventions, Patch, Vector};
 
 #[wasm_bindgen]
 pub struct Prompts(Vec<Prompt>);
@@ -23,8 +24,18 @@ pub struct Prompts(Vec<Prompt>);
 #[wasm_bindgen]
 impl Prompts {
     /// Takes the lists that `Preprocessor.encodePrompts` has made. `vectors` has the numbers of the patches among them.
+    /// All have the same steering and adapters.
     #[wasm_bindgen(constructor)]
-    pub fn new(lists: Vec<u32>, vectors: &Float32Array, vector_size: u32) -> Result<Prompts> {
+    pub fn new(
+        model: &Model,
+        lists: Vec<u32>,
+        vectors: &Float32Array,
+        vector_size: u32,
+        layers: &[u32],
+        steering: &Float32Array,
+        adapters: &[f64],
+    ) -> Result<Prompts> {
+        let interventions = Interventions::new(read_steering(layers, steering)?, read_adapters(model, adapters)?);
         let mut end = 0;
         let mut input = |&word: &u32| {
             let patch @ Some(_) = Patch::from_word(word) else { return Ok(Input::Token(word)) };
@@ -35,7 +46,11 @@ impl Prompts {
         };
         let prompt = |(words, snapshot_at): (&[u32], usize)| {
             let inputs = Rc::new(words.iter().map(&mut input).collect::<Result<_>>()?);
-            Ok(Prompt { inputs, snapshot_at: (snapshot_at > 0).then_some(snapshot_at) })
+            Ok(Prompt {
+                inputs,
+                snapshot_at: (snapshot_at > 0).then_some(snapshot_at),
+                interventions: interventions.clone(),
+            })
         };
         TokenLists(lists).iter().map(prompt).collect::<Result<_>>().map(Self)
     }
@@ -82,6 +97,11 @@ impl Generation {
                 &queue.submit(&model, id, GenerationRequest { prompts: prompts.0, reply, chain, settings }).await?,
             ))
         }))
+    }
+
+    #[wasm_bindgen(js_name = dropDisposed)]
+    pub fn drop_disposed(&self) {
+        self.scheduler.try_borrow_mut().into_iter().for_each(|mut idle| idle.drop_disposed());
     }
 
     pub fn cancel(&self, id: RequestId) {

@@ -44,7 +44,7 @@ impl Loader {
         let ActiveBackend::Right(gpu) = weights.backend().clone() else { unreachable!("a GPU was taken") };
         let plans = self.encoder.as_ref().map_or_else(|| self.loader.plans(), |encoder| Ok(encoder.plans.to_vec()))?;
         Ok(Task::new(async move {
-            let checked = check(gpu, &plans, &|job| job.run(cpu())).await?;
+            let checked = check(gpu, &plans, |job| job.run(cpu())).await?;
             use_profile(checked.profile);
             Ok(to_js(&checked))
         }))

@@ -16,15 +16,15 @@ use weft_formats::checkpoint::{Files, Shard};
 use weft_formats::{Header, Manifest, checkpoint, gguf};
 
 /// Pieces are copied in through a buffer that stays in the processor's cache.
-const STAGING_BYTES: u32 = 256 << 10;
+pub const STAGING_BYTES: u32 = 256 << 10;
 
 /// Collects the headers of a model's files. Each `read` method takes the start of a file. It returns 0 if that held the
 /// whole header, and otherwise how many bytes it needs at least.
 #[wasm_bindgen]
 #[derive(Default)]
 pub struct Headers {
-    gguf: gguf::Parts,
-    shards: Vec<Shard>,
+    pub(super) gguf: gguf::Parts,
+    pub(super) shards: Vec<Shard>,
 }
 
 #[derive(Deserialize)]
@@ -182,6 +182,6 @@ impl Loader {
             }
         });
         send(&staging[..filled]);
-        Ok(Model { inner: model.into(), draft: None, encoder })
+        Ok(Model { inner: model.into(), draft: None, encoder, adapters: Default::default() })
     }
 }

@@ -1,5 +1,6 @@
 //! The bindings that the package's worker calls. Each instance of the wasm module runs one model.
 
+mod adapters;
 mod allocator;
 mod backend;
 mod collector;

@@ -6,9 +6,13 @@ use super::values::to_js;
 use crate::models;
 use crate::models::{ModelKind, TaskHead};
 use serde::Serialize;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use wasm_bindgen::prelude::*;
+use weft_core::Adapter;
+use weft_core::plan::{Op, Reading};
 use weft_formats::Metadata;
 
 #[wasm_bindgen]
@@ -16,6 +20,8 @@ pub struct Model {
     pub(super) inner: Rc<models::Model<ActiveBackend>>,
     pub(super) draft: Option<Rc<models::Model<ActiveBackend>>>,
     pub(super) encoder: Option<Rc<models::ImageEncoder<ActiveBackend>>>,
+    /// Each has the id that the package gave it.
+    pub(super) adapters: RefCell<Vec<(u32, Arc<Adapter>)>>,
 }
 
 #[derive(Serialize)]
@@ -35,6 +41,7 @@ struct ModelInfo<'a> {
     quantization: &'a str,
     inputs: &'static [&'static str],
     layer_count: u32,
+    attention_layers: Vec<u32>,
     head_count: u32,
     parameter_count: u64,
     chat_template: Option<&'a str>,
@@ -60,6 +67,7 @@ impl Model {
         let model = &self.inner;
         let mut special_tokens = BTreeMap::new();
         special_tokens.extend(model.tokenizer.named_tokens().map(|(name, token)| (camel_case(name), token)));
+        let attending = model.plan.ops.iter().filter_map(Op::point).filter(|point| point.reading == Reading::Attention);
         to_js(&ModelInfo {
             name: &model.traits().name,
             architecture: &model.architecture,
@@ -75,6 +83,7 @@ impl Model {
             quantization: &model.quantization,
             inputs: if self.encoder.is_some() { &["text", "image"] } else { &["text"] },
             layer_count: model.layer_count(),
+            attention_layers: attending.map(|point| point.layer).collect(),
             head_count: model.head_count(),
             parameter_count: model.parameter_count,
             chat_template: model.preprocessor.chat_templates.default.as_deref(),

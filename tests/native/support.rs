@@ -158,7 +158,7 @@ pub fn assert_fails<T>(result: Result<T>, code: Code, words: &str) {
 pub fn greedy_request(model: &Model<Cpu>, inputs: Vec<Input>, max_tokens: Option<usize>) -> GenerationRequest {
     let choice = serde_json::json!({ "n": 1, "maxTokens": max_tokens, "topLogprobs": 0, "reusesPrefixes": true, "speculates": true });
     GenerationRequest {
-        prompts: vec![Prompt { inputs: inputs.into(), snapshot_at: None }],
+        prompts: vec![Prompt { inputs: inputs.into(), snapshot_at: None, interventions: None }],
         reply: ReplySpec::plain(None).unwrap(),
         chain: finish(read_chain(r#"[{"type": "greedy"}]"#, &model.grammar_compiler)).unwrap(),
         settings: serde_json::from_value(serde_json::json!({ "stop": [], "choice": choice })).unwrap(),

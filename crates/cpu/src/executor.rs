@@ -2,7 +2,7 @@
 
 use crate::experts::{self, ExpertLayer, Gathered};
 use crate::kv_store::KvStore;
-use crate::matrix::{self, Finish, MAX_FUSED};
+use crate::matrix::{self, Finish, LowRankScratch, MAX_FUSED, Term};
 use crate::ops::attention::{Attention, AttentionScratch, AttentionSizes, Scoring};
 use crate::ops::recurrent::{Convolution, DeltaLayer, ScanLayer, StateBuffers};
 use crate::ops::rope::Rotation;
@@ -13,7 +13,7 @@ use crate::values::Values;
 use crate::weights::Cpu;
 use std::mem::take;
 use std::rc::Rc;
-use weft_core::backend::{Cache, Limits, PASS, Pass, PassEntry};
+use weft_core::backend::{Cache, Limits, PASS, Pass, PassEntry, Probe, Probes};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 use weft_core::plan::{Epilogue, Op, Plan, Product, Value};
@@ -27,12 +27,13 @@ pub struct Executor {
     pub states: StateBuffers,
     /// The input of the current mat-mul, as eight-bit codes.
     pub quantized: Box<[v128]>,
-    /// The position of the first entry in this pass whose keys or values F16 could not hold.
-    pub overflow: Option<u32>,
+    /// The first entry in this pass whose keys or values F16 could not hold.
+    pub overflow: Option<PassEntry>,
     /// For each RoPE of the plan, the rotations of the current block: `[entry][rotation_len]`.
     rope_tables: Vec<Box<Rotation>>,
     attention: AttentionScratch,
     gathered: Gathered,
+    low_rank: LowRankScratch,
 }
 
 fn attention_sizes(plan: &Plan) -> AttentionSizes {
@@ -44,6 +45,15 @@ fn attention_sizes(plan: &Plan) -> AttentionSizes {
         }
     }
     sizes
+}
+
+fn attention_of<'a>(op: &Op, cpu: &'a Cpu, cells: &'a KvStore, values: &'a Values, pass: &Pass<'a>) -> Attention<'a> {
+    let Op::Attention { queries, kv_layer, scores, windowed, .. } = *op else { unreachable!("the op attends") };
+    let (cache, layout) = cells.layouts[kv_layer];
+    let (pass, cells) = (pass.in_cache(cache), &cells.pages[cache as usize]);
+    let (group, queries) = (4 * values.width(queries) / (layout.heads * layout.head_size()), values.all(queries));
+    let scoring = Scoring::new(scores, layout.heads * group, |weight| bytemuck::cast_slice(cpu.vector(weight)));
+    Attention { pass, cells, layout, group, queries, scoring, windowed }
 }
 
 impl Executor {
@@ -65,6 +75,7 @@ impl Executor {
             states: StateBuffers::new(plan.state_size, limits.states),
             quantized: zeroed(scratch_len, PASS)?,
             gathered: Gathered::new(&cpu, &plan, entries as usize)?,
+            low_rank: LowRankScratch::default(),
             overflow: None,
             rope_tables: rope_tables.collect::<Result<_>>()?,
             attention: AttentionScratch::new(sizes, limits, cpu.pool.threads())?,
@@ -93,14 +104,28 @@ impl Executor {
         }
     }
 
-    /// `out[entry][row] = weight[row] · input[entry] + bias[row]` for each of the products, and then the epilogue.
-    pub fn multiply(&mut self, input: Value, products: &[Product], epilogue: Epilogue) {
-        let linear = |product: &Product| self.cpu.linear(product.weight, product.bias);
+    /// `out[entry][row] = weight[row] · input[entry] + bias[row]` for each of the products, plus what the entry's adapters add,
+    /// and then the epilogue.
+    pub fn multiply(
+        &mut self,
+        entries: &[PassEntry],
+        input: Value,
+        products: &[Product],
+        epilogue: Epilogue,
+    ) -> Result<()> {
+        let (pool, terms, mut expansions) = (&self.cpu.pool, Term::all(entries, products)?, None);
+        if !terms.is_empty() {
+            let (input, width) = (self.values.all(input), self.values.width(input));
+            expansions = Some(self.low_rank.shrink::<MAX_FUSED>(pool, &terms, input, width)?);
+        }
+        let linear = |nth: usize| {
+            self.cpu.linear(products[nth].weight, products[nth].bias).adapted(expansions.as_ref().map(|all| &all[nth]))
+        };
         let (finish, stored) = match epilogue {
             Epilogue::Store => (Finish::Store, products),
             Epilogue::Add(_) => (Finish::Add, products),
             Epilogue::Activate(function) => (Finish::Activate(function, None), products),
-            Epilogue::Gate(function) => (Finish::Activate(function, Some(linear(&products[1]))), &products[..1]),
+            Epilogue::Gate(function) => (Finish::Activate(function, Some(linear(1))), &products[..1]),
         };
         let target = |product: &Product| epilogue.target().unwrap_or(product.out);
         let mut outs: [Vec<v128>; MAX_FUSED] = Default::default();
@@ -108,9 +133,11 @@ impl Executor {
         let mut pairs = stored
             .iter()
             .zip(&mut outs)
-            .map(|(product, out)| (linear(product), &mut out[self.values.range(target(product))]));
-        matrix::multiply(&self.cpu.pool, self.values.all(input), &mut self.quantized, &mut pairs, finish);
+            .enumerate()
+            .map(|(nth, (product, out))| (linear(nth), &mut out[self.values.range(target(product))]));
+        matrix::multiply(pool, self.values.all(input), &mut self.quantized, &mut pairs, finish);
         stored.iter().zip(outs).for_each(|(product, out)| *self.values.buffer(target(product)) = out);
+        Ok(())
     }
 
     pub fn multiply_experts(&mut self, layer: &ExpertLayer) {
@@ -191,17 +218,10 @@ impl Executor {
             }
             Op::Store { keys, values: new_values, kv_layer } => {
                 let overflow = cells.store(&cpu.pool, pass, kv_layer, [values.all(keys), values.all(new_values)]);
-                self.overflow = self.overflow.or(overflow);
+                self.overflow = self.overflow.take().or_else(|| overflow.cloned());
             }
-            Op::Attention { queries, kv_layer, scores, windowed, out } => values.write(out, |values, out| {
-                let (cache, layout) = cells.layouts[kv_layer];
-                let (pass, cells) = (&pass.in_cache(cache), &cells.pages[cache as usize]);
-                let (group, queries) =
-                    (4 * values.width(queries) / (layout.heads * layout.head_size()), values.all(queries));
-                let scoring =
-                    Scoring::new(scores, layout.heads * group, |weight| bytemuck::cast_slice(cpu.vector(weight)));
-                let attention = Attention { pass, cells, layout, group, queries, scoring, windowed };
-                attention.run(&cpu.pool, cpu.processor, &mut self.attention, out);
+            Op::Attention { out, .. } => values.write(out, |values, out| {
+                attention_of(op, cpu, cells, values, pass).run(&cpu.pool, cpu.processor, &mut self.attention, out);
             }),
             Op::Convolve { input, kernel, bias, state, out, .. } => values.write(out, |values, out| {
                 let (kernel, bias) = (cpu.vector(kernel), bias.map(|bias| cpu.vector(bias)));
@@ -224,8 +244,24 @@ impl Executor {
                 for_each_row(target, &|values, row, sum| elementwise::add(sum, values.row(addend, row)));
             }
             Op::Scale { target, factor } => for_each_row(target, &|_, _, x| elementwise::scale(x, factor)),
+            Op::EndLayer { target, layer } => values.write(target, |values, out| {
+                for (entry, row) in pass.entries.iter().zip(out.chunks_exact_mut(values.width(target))) {
+                    if let Some(vector) = entry.interventions.as_ref().and_then(|all| all.steering_after(layer)) {
+                        elementwise::add_scaled(bytemuck::cast_slice_mut(row), vector, 1.0);
+                    }
+                }
+            }),
             Op::KeepOutputs { .. } => unreachable!("it lies between two stages"),
         }
+    }
+
+    /// Reads a probe of the block's entry `row`, just after the op that has its point.
+    pub fn probe(&self, op: &Op, pass: &Pass<'_>, row: usize, probe: Probe, probes: &mut Probes<'_>) -> Result<()> {
+        if let Op::EndLayer { target, .. } = *op {
+            return probes.put(probe, bytemuck::cast_slice(self.values.row(target, row)));
+        }
+        let weights = attention_of(op, &self.cpu, &self.cells, &self.values, pass).weights(&self.cpu.pool, row)?;
+        probes.put(probe, &weights)
     }
 
     pub fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {

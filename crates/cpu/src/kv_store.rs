@@ -5,7 +5,7 @@ use crate::simd::{F16Reader, narrow_f16, v128};
 use crate::threads::{Partition, Pool, Tiles};
 use bytemuck::cast;
 use half::f16;
-use weft_core::backend::{Cache, Limits, PASS, Pass};
+use weft_core::backend::{Cache, Limits, PASS, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
 use weft_core::plan::Plan;
@@ -32,9 +32,15 @@ impl KvStore {
         Ok(Self { pages, encoded, floats: zeroed(layouts.iter().map(chunks).max().unwrap_or(0), PASS)?, layouts })
     }
 
-    /// Stores a pass's keys and values of one layer, each `[entry][head][head_size / 4]`. Returns the position of the first
+    /// Stores a pass's keys and values of one layer, each `[entry][head][head_size / 4]`. Returns the first
     /// entry whose numbers F16 could not hold.
-    pub fn store(&mut self, pool: &Pool, pass: &Pass<'_>, layer: usize, floats: [&[v128]; 2]) -> Option<u32> {
+    pub fn store<'a>(
+        &mut self,
+        pool: &Pool,
+        pass: &Pass<'a>,
+        layer: usize,
+        floats: [&[v128]; 2],
+    ) -> Option<&'a PassEntry> {
         let (cache, layout) = self.layouts[layer];
         let (pass, kv_type) = (pass.in_cache(cache), self.pages[0].kv_type);
         let (len, width) = (layout.head_size() / 8 + 1, layout.heads * layout.head_size() / 4);
@@ -50,7 +56,7 @@ impl KvStore {
         let mut overflow = None;
         for (entry, heads) in pass.entries.iter().zip(encoded.chunks_exact(row_len)) {
             for (place, head) in layout.all().zip(heads.chunks_exact(len)) {
-                overflow = overflow.or(scale_of(head).is_nan().then_some(entry.position));
+                overflow = overflow.or(scale_of(head).is_nan().then_some(entry));
                 self.pages[cache as usize].set(place, pass.own_cell(entry), head);
             }
         }

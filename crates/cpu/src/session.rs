@@ -10,8 +10,8 @@ use bytemuck::cast_slice;
 use half::f16;
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, PassEntry, Session};
-use weft_core::error::{Result, bail};
+use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, PassEntry, Probes, Session};
+use weft_core::error::Result;
 use weft_core::pause::pause;
 use weft_core::plan::{Op, Plan, Projection, Value, Weight};
 use weft_core::sampling::Shortlist;
@@ -79,8 +79,23 @@ impl CpuSession {
     }
 }
 
-/// Runs some fused ops on one block, whose entries `pass` has.
-async fn run_block(executor: &mut Executor, fused_ops: &[FusedOp], squares: &mut [Vec<InputSquares>], pass: &Pass<'_>) {
+/// Consecutive rows of a pass.
+struct Block<'a> {
+    /// It has only the block's entries.
+    pass: Pass<'a>,
+    first: usize,
+    /// The pass's outputs, once the rows are those.
+    kept: Option<&'a [u32]>,
+}
+
+/// Runs some fused ops on one block.
+async fn run_block(
+    executor: &mut Executor,
+    fused_ops: &[FusedOp],
+    squares: &mut [Vec<InputSquares>],
+    Block { ref pass, first, kept }: Block<'_>,
+    probes: &mut Probes<'_>,
+) -> Result<()> {
     if fused_ops.iter().any(|fused_op| matches!(fused_op, FusedOp::Other(Op::Rope { .. }))) {
         executor.fill_rotations(pass.entries);
     }
@@ -89,6 +104,12 @@ async fn run_block(executor: &mut Executor, fused_ops: &[FusedOp], squares: &mut
         match fused_op {
             FusedOp::Other(op) => {
                 executor.apply(op, pass);
+                for &probe in op.point().map_or(&[][..], |point| probes.at(point)) {
+                    if let Some(row) = probe.row(kept).checked_sub(first).filter(|&row| row < rows) {
+                        executor.probe(op, pass, row, probe, probes)?;
+                        pause().await;
+                    }
+                }
                 continue;
             }
             FusedOp::Experts(layer) => {
@@ -99,7 +120,7 @@ async fn run_block(executor: &mut Executor, fused_ops: &[FusedOp], squares: &mut
                 if let Some(squares) = squares.get_mut(index) {
                     (0..rows).for_each(|row| squares[0].add(cast_slice(executor.values.row(*input, row))));
                 }
-                executor.multiply(*input, products, *epilogue);
+                executor.multiply(pass.entries, *input, products, *epilogue)?;
             }
         }
         multiplied += 1;
@@ -107,6 +128,7 @@ async fn run_block(executor: &mut Executor, fused_ops: &[FusedOp], squares: &mut
             pause().await;
         }
     }
+    Ok(())
 }
 
 impl Session for CpuSession {
@@ -124,35 +146,38 @@ impl Session for CpuSession {
         self.executor.cells.pages[Cache::Swa as usize].commit(cells)
     }
 
-    async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
+    async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {
         self.outputs.clear();
         self.outputs.extend(pass.outputs.iter().map(|&entry| pass.entries[entry as usize].clone()));
         let (rows, executor, mut entries) = (self.block_rows(pass), &mut self.executor, pass.entries);
         executor.overflow = None;
-        for stage in &self.stages {
-            let fused_ops = &self.fused_ops[stage.clone()];
+        let position_of = |last| {
+            self.fused_ops
+                .iter()
+                .position(|fused_op| matches!(fused_op, FusedOp::Other(op) if op.point() == Some(last)))
+        };
+        let (end, mut kept) = (probes.last.and_then(position_of).map_or(usize::MAX, |last| last + 1), None);
+        for stage in self.stages.iter().take_while(|stage| stage.start < end) {
+            let fused_ops = &self.fused_ops[stage.start..stage.end.min(end)];
             if let [FusedOp::Other(Op::KeepOutputs { targets })] = fused_ops {
                 executor.values.keep_outputs(targets, pass.outputs);
-                entries = &self.outputs;
+                (entries, kept) = (&self.outputs, Some(pass.outputs));
                 continue;
             }
             for (first, block) in (0..).step_by(rows).zip(entries.chunks(rows)) {
                 executor.values.enter_block(first, block.len());
                 let squares = self.input_squares.get_mut(stage.clone()).unwrap_or_default();
-                run_block(executor, fused_ops, squares, &Pass { entries: block, ..*pass }).await;
+                let part = Block { pass: Pass { entries: block, ..*pass }, first, kept };
+                run_block(executor, fused_ops, squares, part, probes).await?;
                 if let Some(progress) = pass.progress {
                     let done = stage.start as f32 + (stage.len() * (first + block.len())) as f32 / entries.len() as f32;
                     progress.set(done / self.fused_ops.len() as f32);
                 }
             }
         }
-        if let Some(position) = executor.overflow {
-            bail!(
-                InvalidModel,
-                "the keys or values at position {position} are not numbers that F16 holds: the weights are damaged"
-            );
-        }
-        Ok(())
+        // The entries' adapters may be freed before the next pass.
+        self.outputs.clear();
+        executor.overflow.take().map_or(Ok(()), |entry| Err(entry.overflow("keys or values", "numbers that F16 holds")))
     }
 
     async fn read_value(&mut self, value: Value, output: usize) -> Result<&[f32]> {

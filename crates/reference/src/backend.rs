@@ -5,7 +5,9 @@ use crate::ops::{ReferenceSession, rotate};
 use crate::weights::{Reference, Rows};
 use half::f16;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Backend, Cache, InputSquares, KvFormat, Limits, Pass, Session, WeightShape};
+use weft_core::backend::{
+    Allocations, Backend, Cache, InputSquares, KvFormat, Limits, Pass, Probes, Session, WeightShape,
+};
 use weft_core::error::Result;
 use weft_core::plan::{Op, Plan, Projection, Value, Weight};
 
@@ -55,13 +57,22 @@ impl Session for ReferenceSession {
         unreachable!("it has one cache")
     }
 
-    async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
+    async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {
         let outputs: Vec<_> = pass.outputs.iter().map(|&entry| pass.entries[entry as usize].clone()).collect();
-        let mut pass = *pass;
+        let (mut pass, mut kept) = (*pass, None);
         for op in &self.plan.clone().ops {
             self.apply(op, &pass);
             if matches!(op, Op::KeepOutputs { .. }) {
-                pass.entries = &outputs;
+                (pass.entries, kept) = (&outputs, Some(pass.outputs));
+            }
+            for &probe in op.point().map_or(&[][..], |point| probes.at(point)) {
+                let numbers = match *op {
+                    Op::EndLayer { target, .. } => self.values[target.0][probe.row(kept)].clone(),
+                    _ => {
+                        self.attention_weights(op, &pass, probe.row(kept)).concat().iter().map(|&x| x as f32).collect()
+                    }
+                };
+                probes.put(probe, &numbers)?;
             }
         }
         Ok(())

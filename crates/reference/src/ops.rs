@@ -92,43 +92,49 @@ impl ReferenceSession {
         out
     }
 
-    /// One entry's attention to `cells`, of which the first is number `first` in its sequence. `queries` and the result
-    /// are `[head][head_size]`.
-    fn attend(
-        &self,
-        entry: &PassEntry,
-        queries: &[f32],
-        (first, cells): (usize, &[u32]),
-        kv_layer: usize,
-        Scores { scale, cap, relative_bias, sinks }: Scores,
-    ) -> Vec<f32> {
-        let KvLayer { heads, head_size, .. } = self.plan.kv_layers[kv_layer];
+    /// One head of a cell. The values' heads follow those of the keys.
+    fn stored(&self, cell: u32, kv_layer: usize, head: usize) -> impl Iterator<Item = f32> {
+        let size = self.plan.kv_layers[kv_layer].head_size;
+        self.cells[cell as usize][kv_layer][head * size..][..size].iter().map(|x| x.to_f32())
+    }
+
+    /// The weights of one entry in an [`Op::Attention`]: `[head][key]`.
+    pub(crate) fn attention_weights(&self, op: &Op, pass: &Pass<'_>, row: usize) -> Vec<Vec<f64>> {
+        let Op::Attention { queries, kv_layer, scores, windowed, .. } = *op else { unreachable!("it attends") };
+        let (Scores { scale, cap, relative_bias, sinks }, entry) = (scores, &pass.entries[row]);
+        let (KvLayer { heads, head_size, .. }, queries) = (self.plan.kv_layers[kv_layer], &self.values[queries.0][row]);
         let group = queries.len() / head_size / heads;
-        let stored = |cell: u32, head: usize| {
-            self.cells[cell as usize][kv_layer][head * head_size..][..head_size].iter().map(|x| x.to_f32())
-        };
-        let mut out = Vec::new();
-        for (head, query) in queries.chunks(head_size).enumerate() {
-            let score = |(key, &cell): (usize, &u32)| {
-                let scaled = dot(stored(cell, head / group), query) * f64::from(scale);
+        let of_head = |(head, query): (usize, &[f32])| {
+            let score = |key: usize| {
+                if !entry.attended(windowed).contains(&key) {
+                    return f64::NEG_INFINITY;
+                }
+                let cell = pass.sequences[entry.sequence][key];
+                let scaled = dot(self.stored(cell, kv_layer, head / group), query) * f64::from(scale);
                 let bias = |table| self.model.vector(table)[Scores::bucket(entry.index, key) * heads * group + head];
                 cap.map(f64::from).map_or(scaled, |cap| cap * (scaled / cap).tanh())
                     + f64::from(relative_bias.map_or(0.0, bias))
             };
             let sink = sinks.map(|sinks| f64::from(self.model.vector(sinks)[head]));
-            let scores: Vec<_> = (first..).zip(cells).map(score).chain(sink).collect();
+            let scores: Vec<_> = (0..entry.keys()).map(score).chain(sink).collect();
             let highest = scores.iter().copied().fold(f64::MIN, f64::max);
             let total: f64 = scores.iter().map(|score| (score - highest).exp()).sum();
-            let mut sums = vec![0.0; head_size];
-            for (&cell, score) in cells.iter().zip(scores) {
-                let weight = (score - highest).exp() / total;
-                sums.iter_mut()
-                    .zip(stored(cell, heads + head / group))
-                    .for_each(|(sum, x)| *sum += weight * f64::from(x));
+            scores[..entry.keys()].iter().map(|score| (score - highest).exp() / total).collect()
+        };
+        queries.chunks(head_size).enumerate().map(of_head).collect()
+    }
+
+    /// Each head's weighted sum of the values in `cells`: `[head][head_size]`.
+    fn attend(&self, weights: &[Vec<f64>], cells: &[u32], kv_layer: usize) -> Vec<f32> {
+        let KvLayer { heads, head_size, .. } = self.plan.kv_layers[kv_layer];
+        let (group, mut sums) = (weights.len() / heads, vec![0.0; weights.len() * head_size]);
+        for (head, (sums, weights)) in sums.chunks_mut(head_size).zip(weights).enumerate() {
+            for (&cell, weight) in cells.iter().zip(weights).filter(|&(_, &weight)| weight != 0.0) {
+                let values = self.stored(cell, kv_layer, heads + head / group);
+                sums.iter_mut().zip(values).for_each(|(sum, x)| *sum += weight * f64::from(x));
             }
-            out.extend(sums.into_iter().map(|sum| sum as f32));
         }
-        out
+        sums.into_iter().map(|sum| sum as f32).collect()
     }
 
     /// Copies part of the state that an entry continues to the one that it writes, and returns that part.
@@ -206,7 +212,12 @@ impl ReferenceSession {
                 if let Some(squares) = &mut self.squares {
                     self.values[input.0].iter().for_each(|row| squares[weight.0].entry(0).or_default().add(row));
                 }
-                self.values[out.0] = self.values[input.0].iter().map(|row| model.multiply(weight, bias, row)).collect();
+                let rows = self.values[input.0].iter().zip(pass.entries).map(|(row, entry)| {
+                    let mut sums = model.multiply(weight, bias, row);
+                    entry.interventions.iter().for_each(|interventions| interventions.adapt(weight, row, &mut sums));
+                    sums
+                });
+                self.values[out.0] = rows.collect();
             }
             Op::Route(ref route) => {
                 let rows = self.values[route.logits.0].iter();
@@ -262,11 +273,9 @@ impl ReferenceSession {
                     self.cells[pass.own_cell(entry) as usize][kv_layer] = floats.copied().map(f16::from_f32).collect();
                 }
             }
-            Op::Attention { queries, kv_layer, scores, windowed, out } => {
+            Op::Attention { kv_layer, out, .. } => {
                 let rows = entries.map(|(row, entry)| {
-                    let keys = entry.attended(windowed);
-                    let cells = (keys.start, &pass.sequences[entry.sequence][keys]);
-                    self.attend(entry, &self.values[queries.0][row], cells, kv_layer, scores)
+                    self.attend(&self.attention_weights(op, pass, row), &pass.sequences[entry.sequence], kv_layer)
                 });
                 self.values[out.0] = rows.collect();
             }
@@ -297,6 +306,11 @@ impl ReferenceSession {
                 self.values[target.0] = map(&self.values[target.0], |row, i, x| x + self.values[addend.0][row][i]);
             }
             Op::Scale { target, factor } => self.values[target.0] = map(&self.values[target.0], |_, _, x| x * factor),
+            Op::EndLayer { target, layer } => {
+                let steering = |row: usize| pass.entries[row].interventions.as_ref()?.steering_after(layer);
+                self.values[target.0] =
+                    map(&self.values[target.0], |row, i, x| x + steering(row).map_or(0.0, |v| v[i]));
+            }
             Op::KeepOutputs { ref targets } => {
                 for target in targets {
                     let kept = pass.outputs.iter().map(|&row| self.values[target.0][row as usize].clone());

@@ -40,7 +40,7 @@ impl Backend for Gpu {
     }
 
     fn open(self: Rc<Self>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<GpuSession> {
-        GpuSession::new(self, &plan, limits, outputs)
+        GpuSession::new(self, plan, limits, outputs)
     }
 
     /// Fewer than 512 entries leave much of a large GPU idle. But all their activations must fit one binding, and a

@@ -29,6 +29,11 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Whether it runs only for probes.
+    pub fn reads_probes(&self, shape: PassShape) -> bool {
+        (self.grid)(PassShape { probes: 0, ..shape }).is_none()
+    }
+
     /// The two kinds of `cost`, for all rows.
     fn cost_of(&self, shape: PassShape) -> [u64; 2] {
         [self.cost[0] as u64, self.cost[1] as u64 * shape.keys as u64].map(|each| shape.rows as u64 * each)

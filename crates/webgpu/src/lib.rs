@@ -12,6 +12,7 @@ mod device;
 mod dispatch;
 mod executor;
 mod fusion;
+mod probing;
 mod profile;
 mod program;
 mod reducer;

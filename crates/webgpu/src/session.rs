@@ -1,6 +1,7 @@
 //! One context on the GPU. It takes no memory there until it is used, and a call that finds none leaves it as it was.
 
 use crate::buffers::records::Fetched;
+use crate::check::check_later;
 use crate::executor::Executor;
 use crate::fusion::{Graph, RowSet};
 use crate::reducer::GpuReducer;
@@ -9,7 +10,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
 use std::ops::Range;
 use std::rc::Rc;
-use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, Session};
+use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, Probes, Session};
 use weft_core::error::{Result, ensure};
 use weft_core::plan::{Plan, Value, Weight};
 use weft_core::sampling::Reductions;
@@ -22,6 +23,8 @@ const MAX_PASS_ENTRIES: usize = 65_535;
 
 pub struct GpuSession {
     gpu: Rc<Gpu>,
+    plan: Rc<Plan>,
+    /// The plain one. The executor may be on another.
     graph: Rc<Graph>,
     limits: Limits,
     executor: Option<Executor>,
@@ -59,13 +62,13 @@ fn opened(executor: &mut Option<Executor>) -> &mut Executor {
 }
 
 impl GpuSession {
-    pub(super) fn new(gpu: Rc<Gpu>, plan: &Plan, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
+    pub(super) fn new(gpu: Rc<Gpu>, plan: Rc<Plan>, limits: Limits, outputs: &mut Allocations) -> Result<Self> {
         let row_length = plan.projection.map_or(0, |projection| projection.size.next_multiple_of(4));
         let widest = plan.results().map(|value| plan.widths[value.0]).max().unwrap_or(1);
         let rows_ahead = (READ_AHEAD_WORDS / widest).clamp(1, limits.pass_entries);
         Ok(Self {
             gpu,
-            graph: Graph::new(plan)?.into(),
+            graph: Graph::new(&plan, None)?.into(),
             limits,
             executor: None,
             reducer: None,
@@ -76,6 +79,7 @@ impl GpuSession {
             read_ahead: ReadAhead { value: plan.hidden, outputs: 0..0, rows: outputs.reserve(rows_ahead * widest)? },
             cells: Default::default(),
             state: Fetched::default(),
+            plan,
         })
     }
 
@@ -92,6 +96,31 @@ impl GpuSession {
         }
         Ok(executor)
     }
+
+    /// Puts the executor on the plainest graph that can run a pass. One that it lacks is checked before it is used.
+    async fn choose_graph(&mut self, pass: &Pass<'_>, has_probes: bool) -> Result<()> {
+        let (mut adapted, mut hashes) = (has_probes.then(Vec::new), Vec::new());
+        for interventions in pass.entries.iter().filter_map(|entry| entry.interventions.as_ref()) {
+            let weights = adapted.get_or_insert_default();
+            for (adapter, _) in &interventions.adapters {
+                if !hashes.contains(&adapter.hash) {
+                    hashes.push(adapter.hash);
+                    weights.extend(adapter.updates.iter().map(|update| update.weight));
+                }
+            }
+        }
+        let executor = opened(&mut self.executor);
+        if executor.switch_to(adapted.as_deref()) {
+            return Ok(());
+        }
+        // A graph keeps the matrices of earlier adapters, so that adapters can take turns without a new one.
+        adapted.iter_mut().filter(|weights| !weights.is_empty()).for_each(|weights| weights.extend(executor.adapted()));
+        let graph = Rc::new(Graph::new(&self.plan, adapted)?);
+        check_later(&self.gpu, &graph).await?;
+        executor.add(graph.clone(), self.limits.pass_entries).await?;
+        executor.switch_to(graph.adapted.as_deref());
+        Ok(())
+    }
 }
 
 impl Session for GpuSession {
@@ -105,7 +134,7 @@ impl Session for GpuSession {
         self.catch_up().await?.reserve(Cache::Swa, cells, 0).await
     }
 
-    async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
+    async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {
         let entries = pass.entries.len();
         ensure!(
             entries <= MAX_PASS_ENTRIES,
@@ -113,7 +142,11 @@ impl Session for GpuSession {
             "the batch has {entries} entries; on WebGPU an encoder takes up to {MAX_PASS_ENTRIES} at once"
         );
         self.catch_up().await?;
+        self.choose_graph(pass, !probes.wanted.is_empty()).await?;
         let executor = opened(&mut self.executor);
+        if !probes.wanted.is_empty() {
+            executor.fit_readings(executor.longest_reading(pass)).await?;
+        }
         if self.restarts_squares {
             let is_dense = !self.graph.plan.has_experts();
             ensure!(is_dense, Unsupported, "WebGPU makes no importance matrix for experts; load the model on the CPU");
@@ -137,22 +170,26 @@ impl Session for GpuSession {
         if let Some(progress) = pass.progress {
             return executor.run_in_parts(progress).await;
         }
+        if !probes.wanted.is_empty() {
+            return executor.run_probed(pass, probes).await;
+        }
         executor.record(&|launch| launch.row_set != RowSet::Projected);
         if pass.outputs.is_empty() {
             // Wait for the GPU. Otherwise a whole prompt would be queued at once, and could not be aborted.
-            executor.space.arena.read(0, &mut [0; 4]).await?;
+            executor.space.arena.buffer.read(0, &mut [0; 4]).await?;
         }
         Ok(())
     }
 
     async fn read_value(&mut self, value: Value, output: usize) -> Result<&[f32]> {
-        let (space, value) = (&opened(&mut self.executor).space, self.graph.renamed(value));
-        let (width, ReadAhead { value: held, outputs, rows }) = (self.graph.width(value), &mut self.read_ahead);
+        let Executor { space, graph, .. } = opened(&mut self.executor);
+        let value = graph.renamed(value);
+        let (width, ReadAhead { value: held, outputs, rows }) = (graph.width(value), &mut self.read_ahead);
         if *held != value || !outputs.contains(&output) {
             let count = (rows.len() / width).min(space.pass.row_sets[RowSet::Outputs as usize].shape.rows - output);
             *outputs = 0..0;
             let offset = 16 * space.place(value) as u64 + 4 * (output * width) as u64;
-            space.arena.read(offset, cast_slice_mut(&mut rows[..count * width])).await?;
+            space.arena.buffer.read(offset, cast_slice_mut(&mut rows[..count * width])).await?;
             (*held, *outputs) = (value, output..output + count);
         }
         Ok(&rows[(output - outputs.start) * width..][..width])

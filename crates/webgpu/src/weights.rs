@@ -7,7 +7,7 @@ use minijinja::{Value, context};
 use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
-use weft_core::backend::WeightShape;
+use weft_core::backend::{WeightShape, WeightUse};
 use weft_core::error::Result;
 use weft_core::plan::Weight;
 use weft_quant::BLOCK;
@@ -87,6 +87,26 @@ impl Gpu {
     pub fn new(device: Rc<Device>, profile: Profile) -> Self {
         let (shaders, vectors, tensors, panel) = Default::default();
         Self { device, profile: profile.into(), shaders, vectors, tensors, panel }
+    }
+
+    /// Another GPU with the same shapes, in whose weights kernels can be checked. It has only these of the matrices.
+    pub(super) fn stand_in(&self, matrices: &[Weight]) -> Result<Self> {
+        let tensor = |(number, tensor): (usize, &GpuTensor)| match tensor {
+            GpuTensor::Vector(place) => Ok(GpuTensor::Vector(place.clone())),
+            GpuTensor::GpuMatrix(GpuMatrix { layout, rows, .. }) if matrices.contains(&Weight(number)) => self
+                .allocate_matrix(&WeightShape {
+                    kind: layout.kind,
+                    rows: *rows,
+                    columns: layout.columns,
+                    usage: WeightUse::Matrix,
+                }),
+            GpuTensor::GpuMatrix(_) => Ok(GpuTensor::Vector(0..0)),
+        };
+        Ok(Self {
+            tensors: self.tensors.iter().enumerate().map(tensor).collect::<Result<_>>()?,
+            vectors: Some(self.device.buffer(self.vectors().bytes, "the check")?),
+            ..Self::new(self.device.clone(), self.profile.get())
+        })
     }
 
     pub(super) fn vectors(&self) -> &Buffer {

@@ -1,9 +1,9 @@
 // Chooses the variants of a GPU's kernels by timing them.
 
-import type { AdapterFacts, KernelFamily } from "../shared/protocol.js";
+import type { GpuFacts, KernelFamily } from "../shared/protocol.js";
 import type { GpuKernels, KernelVariant } from "../shared/types.js";
 
-type Features = Pick<AdapterFacts, "subgroups" | "packedDot">;
+type Features = Pick<GpuFacts, "subgroups" | "packedDot">;
 type Choices = { [Setting in keyof KernelVariant]: KernelVariant[Setting][] };
 
 /**

@@ -1,7 +1,7 @@
 // Takes a GPU, and has it prove itself: its kernels are tuned, checked against the CPU, and raced against it.
 
 import { WeftError } from "../shared/errors.js";
-import { type AdapterFacts, type GpuRace, KERNEL_FAMILIES } from "../shared/protocol.js";
+import { type GpuFacts, type GpuRace, KERNEL_FAMILIES } from "../shared/protocol.js";
 import type { GpuKernels, GpuReport, RaceResult } from "../shared/types.js";
 import type { Channel } from "./channel.js";
 import { areKernels, defaultKernels, type TimeKernels, tune } from "./gpu-tuner.js";
@@ -12,12 +12,12 @@ const LEAD = 1.5;
 
 /** Keeps what was measured on a device. Neither method rejects. */
 export interface ProfileStore {
-  read(facts: AdapterFacts): Promise<unknown>;
-  write(facts: AdapterFacts, kernels: GpuKernels): Promise<void>;
+  read(facts: GpuFacts): Promise<unknown>;
+  write(facts: GpuFacts, kernels: GpuKernels): Promise<void>;
 }
 
 /** Resolves to nothing if compiling has left no time to compare any variants. */
-async function measure(channel: Channel, facts: AdapterFacts): Promise<GpuKernels | undefined> {
+async function measure(channel: Channel, facts: GpuFacts): Promise<GpuKernels | undefined> {
   const [signal, timed] = [AbortSignal.timeout(TUNING_MS), new Set<string>()];
   const time: TimeKernels = async (family, kernels, size) => {
     const ms = await channel.call("timeKernels", [family, kernels, size], { signal }).catch((error: unknown) => {
@@ -42,10 +42,10 @@ export class GpuCandidate {
   /** It is complete once a check has passed. */
   report?: GpuReport;
   readonly #channel: Channel;
-  readonly #facts: AdapterFacts;
+  readonly #facts: GpuFacts;
   #tuning: GpuReport["tuning"] = "skipped";
 
-  constructor(channel: Channel, facts: AdapterFacts) {
+  constructor(channel: Channel, facts: GpuFacts) {
     this.#channel = channel;
     this.#facts = facts;
   }

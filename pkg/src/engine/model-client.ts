@@ -13,11 +13,15 @@ export interface Connection {
 /** Loads the same model again, after its GPU has failed in this way. */
 export type Reload = (failure: WeftError, signal: AbortSignal) => Promise<Connection>;
 
+/** Gives a new engine something that the model had gained since its load. */
+type Refill = (client: EngineClient, signal: AbortSignal) => Promise<unknown>;
+
 export class ModelClient {
   #connection: Connection;
   readonly #reload?: Reload;
   #reloading?: Promise<void>;
   readonly #disposal = new AbortController();
+  readonly #refills = new Set<Refill>();
 
   constructor(connection: Connection, reload?: Reload) {
     this.#connection = connection;
@@ -51,6 +55,12 @@ export class ModelClient {
     return unlessAborted(this.#reloading, signal).then(() => work(this.#connection.client));
   }
 
+  /** Returns a way to call this off. */
+  afterReload(refill: Refill): () => void {
+    this.#refills.add(refill);
+    return () => void this.#refills.delete(refill);
+  }
+
   async dispose(): Promise<void> {
     this.#disposal.abort(new WeftError("disposed", "the model is disposed"));
     await Promise.allSettled([this.#connection.client.dispose(), this.#reloading]);
@@ -58,7 +68,9 @@ export class ModelClient {
 
   async #replace(reload: Reload, failure: WeftError): Promise<void> {
     const { signal } = this.#disposal;
-    this.#connection = await reload(failure, signal);
+    const connection = await reload(failure, signal);
+    await Promise.allSettled([...this.#refills].map((refill) => refill(connection.client, signal)));
+    this.#connection = connection;
     if (signal.aborted) await this.#connection.client.dispose();
   }
 }

@@ -16,7 +16,7 @@ export function loadDraft(
   options: ReadingOptions,
   storedAs: NonNullable<LoadOptions["quantize"]>,
 ): Promise<string[]> {
-  return readCompanion(platform, "the draft", sources, { ...options, withImages: undefined }, async (reading) => {
+  return readCompanion(platform, "the draft", sources, { ...options, purpose: undefined }, async (reading) => {
     await engine.channel.call("beginDraft", []);
     const { readers, checkpoint } = await reading.open();
     const weights = await beginLoad(engine, readers, checkpoint, storedAs);

@@ -30,11 +30,11 @@ export const unwrapped = (error: unknown): unknown => (error instanceof EncoderF
 /** Checks the option `images`. */
 export async function readImagesOption(platform: Platform, source: ModelSource, { images, hubUrl }: DownloadOptions) {
   if (images === undefined || typeof images === "boolean") {
-    return { withImages: check.flag("images", images) ? ("beside" as const) : undefined };
+    return { purpose: check.flag("images", images) ? ("model and images" as const) : undefined };
   }
   await checkCompanion(platform, "images", images, hubUrl);
   const [own, other] = await Promise.all([source, images].map((one) => addressOf(platform.locate, one, hubUrl)));
-  return own && own.key === other?.key ? { withImages: "beside" as const } : { encoder: images };
+  return own && own.key === other?.key ? { purpose: "model and images" as const } : { encoder: images };
 }
 
 async function beginEncoder(engine: Engine, { readers, checkpoint }: OpenedFiles, storedAs: EncoderRecipe["storedAs"]) {
@@ -61,7 +61,7 @@ export async function addEncoder(
   { discards = false } = {},
 ): Promise<{ facts: VisionFacts; checksum: string } | undefined> {
   if (encoder === undefined) {
-    if (!readingOptions.withImages) return undefined;
+    if (!readingOptions.purpose) return undefined;
     const { projector } = opened;
     const { facts, ends } = await beginEncoder(engine, projector ? { readers: [projector] } : opened, storedAs);
     await projector?.rewind();
@@ -77,7 +77,7 @@ export async function addEncoder(
   for (const { reader } of weights) if (reader.file.stage === "download") await reader.rewind();
   const options = {
     ...readingOptions,
-    withImages: "alone" as const,
+    purpose: "image encoder" as const,
     signal: reading.signal,
     onProgress: reading.report,
   };

@@ -1,6 +1,7 @@
 // The two uses of a source: loading its model into an engine, and only downloading it into the cache.
 
 import { profilesIn } from "../cache/gpu-profiles.js";
+import { Adapters } from "../engine/adapters.js";
 import { Engine, type EngineOptions } from "../engine/engine.js";
 import { ModelClient } from "../engine/model-client.js";
 import { Vision } from "../engine/vision.js";
@@ -10,6 +11,7 @@ import { WeftError } from "../shared/errors.js";
 import { jobOptions, unlessAborted } from "../shared/job.js";
 import type { ModelSource } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
+import { adapterReader } from "./adapter.js";
 import type { Reading } from "./attempt.js";
 import { checkCompanion } from "./companion.js";
 import { addEncoder, readImagesOption, unwrapped } from "./encoder.js";
@@ -49,7 +51,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
   ]);
   const storedAs = check.oneOf("quantize", quantize, ["auto", "q8_0", "q4_0", "none"]);
   if (draft !== undefined) await checkCompanion(platform, "draft", draft, hubUrl);
-  const { withImages, encoder } = await readImagesOption(platform, source, { images, hubUrl });
+  const { purpose, encoder } = await readImagesOption(platform, source, { images, hubUrl });
   const { contextSize, sequences, kvType, rewindLimit } = check.options(context, [
     "contextSize",
     "sequences",
@@ -62,7 +64,7 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
     kvType: check.oneOf("context.kvType", kvType, ["f16", "q8"]),
     rewindLimit: check.optionalInteger("context.rewindLimit", rewindLimit),
   };
-  const readingOptions = { hubUrl, headers, withImages, cache: check.flag("cache", cache, true) };
+  const readingOptions = { hubUrl, headers, purpose, cache: check.flag("cache", cache, true) };
   const engineOptions: EngineOptions = {
     backend: check.oneOf("backend", backend, ["auto", "cpu", "webgpu"]),
     threads: check.optionalInteger("threads", threads, 1),
@@ -78,14 +80,15 @@ export async function load(platform: Platform, source: ModelSource, options?: Lo
   const size = contextOptions.contextSize ?? description.defaultContextSize;
   const vision =
     loaded.vision && new Vision(client, loaded.vision, description.encoderId!, size, platform.fetchPicture);
-  return new Model(client, description, contextOptions, vision);
+  const adapters = new Adapters(client, adapterReader(platform, readingOptions));
+  return new Model(client, description, contextOptions, adapters, vision);
 }
 
 /** Stores a model without loading it. An engine still checks the weights and takes their checksum, but keeps none. */
 export async function download(platform: Platform, source: string | URL, given?: DownloadOptions): Promise<void> {
   const options = jobOptions(given, ["images", "hubUrl", "headers", "assetsUrl"]);
-  const { withImages, encoder } = await readImagesOption(platform, source, options);
-  const readingOptions = { ...options, withImages, cache: "required" as const };
+  const { purpose, encoder } = await readImagesOption(platform, source, options);
+  const readingOptions = { ...options, purpose, cache: "required" as const };
   // The checksum depends on `quantize`, and should be the one that a load with the default will take.
   let storedAs: NonNullable<LoadOptions["quantize"]> = "auto";
 

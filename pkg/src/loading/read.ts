@@ -11,14 +11,14 @@ import { notify, onAbort } from "../shared/job.js";
 import type { ModelSource, Progress } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
 import { isBareName } from "../sources/hub-name.js";
-import { isForImages } from "../sources/layout.js";
+import { isForImages, wantsImages } from "../sources/layout.js";
 import { parseHeaders } from "../sources/request.js";
 import type { SourceOptions } from "../sources/resolve.js";
 import { Attempt, type CachePlan, type Consume, CutShort, Outdated, readFromCache, readFromSource } from "./attempt.js";
 import type { DownloadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 
-export interface ReadingOptions extends Omit<DownloadOptions, "images">, Pick<SourceOptions, "withImages"> {
+export interface ReadingOptions extends Omit<DownloadOptions, "images">, Pick<SourceOptions, "purpose"> {
   /** With "required", reading fails as soon as the source's present version cannot be stored. */
   cache: boolean | "required";
   /** Whether a stored model is used without asking its source for a newer one. */
@@ -113,7 +113,7 @@ export async function readSource<T>(
   options: ReadingOptions,
   consume: Consume<T>,
 ): Promise<T> {
-  const { hubUrl, withImages } = options;
+  const { hubUrl, purpose } = options;
   const [{ locate, createHash }, advice] = [platform, platform.adviceOnConnection?.()];
   const required = options.cache === "required";
   const headers = parseHeaders(options.headers);
@@ -125,7 +125,7 @@ export async function readSource<T>(
     const { failedUpdate } = recovery;
     const paths = [...stored.versions.keys()];
     // A model that was stored without pictures gets their files added. A projector on its own may have any name.
-    if (withImages && !paths.some(isForImages) && (withImages === "beside" || paths.length > 1)) {
+    if (wantsImages(purpose) && !paths.some(isForImages) && (purpose === "model and images" || paths.length > 1)) {
       const lacking = `the model is stored without an image encoder, and adding one failed: ${failedUpdate?.message}`;
       const lack = failedUpdate
         ? new WeftError(failedUpdate.code, lacking, { cause: failedUpdate })
@@ -163,7 +163,7 @@ export async function readSource<T>(
     const patience = canFallBack ? "short" : "full";
     const sourceOptions: SourceOptions = {
       hubUrl,
-      withImages,
+      purpose,
       headers,
       signal,
       cache,

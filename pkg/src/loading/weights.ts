@@ -4,7 +4,7 @@ import type { Engine } from "../engine/engine.js";
 import { WeftError } from "../shared/errors.js";
 import type { Checkpoint } from "../shared/protocol.js";
 import type { Progress } from "../shared/types.js";
-import { refusePlaceholder } from "../sources/bytes.js";
+import { type Piece, refusePlaceholder } from "../sources/bytes.js";
 import type { PeekableReader } from "../sources/file.js";
 import type { LoadOptions } from "./options.js";
 
@@ -39,26 +39,33 @@ export async function beginLoad(
   return readers.map((reader, index) => ({ reader, end: ends[index], numbers: [index] }));
 }
 
+/**
+ * Gives `parse` ever longer starts of a file, until one holds its header. `parse` resolves to 0 then, and otherwise to the least
+ * number of bytes that it needs.
+ */
+export async function readHeader(reader: PeekableReader, parse: (start: Piece) => Promise<number>): Promise<void> {
+  const { name } = reader.file;
+  for (let wanted = FIRST_HEADER_BYTES; wanted > 0;) {
+    const start = await reader.peek(wanted);
+    const { length } = start;
+    if (length === 0) throw new WeftError("invalid-model", `${name} is empty`);
+    refusePlaceholder(name, start);
+    const needed = await parse(start);
+    if (needed > 0 && length < wanted) {
+      throw new WeftError("invalid-model", `${name} is truncated: it ends after ${length} bytes, inside its header`);
+    }
+    wanted = needed && Math.max(needed, LEAST_LONG_HEADER_BYTES, 2 * wanted);
+  }
+}
+
 /** Reads all headers first, so that a model that cannot run is refused before its weights download. */
 export async function readHeaders(engine: Engine, readers: PeekableReader[], areShards: boolean): Promise<void> {
   for (const reader of readers) {
-    const { file } = reader;
-    for (let wanted = FIRST_HEADER_BYTES; wanted > 0;) {
-      const [start] = await Promise.all([reader.peek(wanted), engine.started]);
-      const { length } = start;
-      if (length === 0) throw new WeftError("invalid-model", `${file.name} is empty`);
-      refusePlaceholder(file.name, start);
-      const needed = await engine.channel.call("readHeader", [file.name, start, areShards], {
-        transfer: [start.buffer],
-      });
-      if (needed > 0 && length < wanted) {
-        throw new WeftError(
-          "invalid-model",
-          `${file.name} is truncated: it ends after ${length} bytes, inside its header`,
-        );
-      }
-      wanted = needed && Math.max(needed, LEAST_LONG_HEADER_BYTES, 2 * wanted);
-    }
+    const parse = async (start: Piece) => {
+      await engine.started;
+      return engine.channel.call("readHeader", [reader.file.name, start, areShards], { transfer: [start.buffer] });
+    };
+    await Promise.all([readHeader(reader, parse), engine.started]);
     // Each shard is closed and opened again later, as so many open downloads would exhaust a browser's connections.
     if (readers.length > 1) await reader.rewind();
   }
@@ -70,6 +77,18 @@ export async function streamWeights(
   files: WeightFile[],
   report: (progress: Progress) => void,
 ): Promise<string> {
+  await streamFiles(files, report, ({ numbers }, offset, piece) =>
+    channel.call("writeWeights", [numbers, offset, piece], { transfer: [piece.buffer] }),
+  );
+  return channel.call("checksum", [files[0].numbers[0] === undefined]);
+}
+
+/** Gives `send` all pieces of the files in turn. */
+export async function streamFiles(
+  files: WeightFile[],
+  report: (progress: Progress) => void,
+  send: (file: WeightFile, offset: number, piece: Piece) => Promise<void>,
+): Promise<void> {
   const requireWhole = ({ reader, end }: WeightFile, size = Infinity) => {
     if (size >= end) return;
     throw new WeftError("invalid-model", `${reader.file.name} is truncated: it should have ${end} bytes, not ${size}`);
@@ -78,11 +97,11 @@ export async function streamWeights(
   const [writes, total] = [[] as Promise<void>[], totalOf(files)];
   let finishedFiles = 0;
   for (const file of files) {
-    const { reader, end, numbers } = file;
+    const { reader, end } = file;
     let offset = 0;
     for await (const piece of reader) {
       const { length } = piece;
-      const write = channel.call("writeWeights", [numbers, offset, piece], { transfer: [piece.buffer] });
+      const write = send(file, offset, piece);
       // A write that fails rejects below, where it is awaited.
       write.catch(() => {});
       writes.push(write);
@@ -94,7 +113,6 @@ export async function streamWeights(
     finishedFiles += end;
   }
   await Promise.all(writes);
-  return channel.call("checksum", [files[0].numbers[0] === undefined]);
 }
 
 /** The last report of any load has the stage "load", even if its files were downloaded. */

@@ -2,16 +2,21 @@
 
 import type { Channel } from "../engine/channel.js";
 import { type EngineClient, whenCollected } from "../engine/client.js";
-import type { ModelClient } from "../engine/model-client.js";
+import type { ServedModel } from "../openai/request.js";
 import { encodeChain } from "../sampling/chain.js";
 import type { Sampler } from "../sampling/types.js";
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { jobOptions } from "../shared/job.js";
-import type { ContextStats, JobOptions } from "../shared/types.js";
-import { type Batch, encode, entriesOf } from "./batch.js";
+import { checkMagnitudes, encodeSteering } from "../shared/steering.js";
+import type { AdapterUse, ContextStats, JobOptions, SteeringVector } from "../shared/types.js";
+import { Batch, encode, entriesOf } from "./batch.js";
 import { Memory } from "./memory.js";
+import type { OutputRequests } from "./output-kinds.js";
 import { Outputs } from "./outputs.js";
+
+/** The options of `context.logitLens`. With neither `top` nor `targets`, each row gets all of its logits. */
+export interface LensOptions extends JobOptions, Pick<OutputRequests, "top" | "targets"> {}
 
 export interface ContextOptions {
   /** Tokens held by all sequences together; a shared token counts once. Default: min(4096, trained size). */
@@ -31,6 +36,12 @@ export interface ContextOptions {
   samplers?: Record<number, readonly Sampler[]>;
 }
 
+/** What a context needs of its model. */
+type Owner = Pick<ServedModel, "engine" | "info" | "adapters" | "vision">;
+
+/** The most rows in one call of the logit lens. */
+const MAX_LENS_ROWS = 1 << 16;
+
 /** It comes after the calls on the context that are still pending. */
 const free = (engine: EngineClient, id: number) => engine.call("disposeContext", [id], { context: id }).catch(() => {});
 
@@ -41,7 +52,7 @@ export class Context implements AsyncDisposable {
   readonly memory: Memory;
   readonly #engine: EngineClient;
   readonly #id: number;
-  readonly #encoderId?: string;
+  readonly #model: Owner;
   readonly #forget: () => void;
   #disposal?: Promise<void>;
 
@@ -50,8 +61,8 @@ export class Context implements AsyncDisposable {
       ? Promise.reject(new WeftError("disposed", "the context is disposed"))
       : this.#engine.call(method, args, { ...options, context: this.#id });
 
-  private constructor(engine: EngineClient, id: number, contextSize: number, encoderId?: string) {
-    this.#encoderId = encoderId;
+  private constructor(engine: EngineClient, id: number, contextSize: number, model: Owner) {
+    this.#model = model;
     this.#engine = engine;
     this.#id = id;
     this.contextSize = contextSize;
@@ -61,7 +72,7 @@ export class Context implements AsyncDisposable {
   }
 
   /** @internal */
-  static async create(model: ModelClient, encoderId: string | undefined, options?: ContextOptions): Promise<Context> {
+  static async create(model: Owner, options?: ContextOptions): Promise<Context> {
     const { contextSize, sequences, microBatchSize, kvType, rewindLimit, samplers } = check.options(options, [
       "contextSize",
       "sequences",
@@ -80,21 +91,23 @@ export class Context implements AsyncDisposable {
     const chains = Object.entries(check.record("samplers", samplers) as Record<string, Sampler[]>).map(
       ([seq, chain]) => [check.integer("a key of samplers", Number(seq)), encodeChain(chain)] as const,
     );
-    return model.use(async (engine) => {
+    return model.engine.use(async (engine) => {
       const { id, size } = await engine.call("createContext", [sizes, chains]);
-      return new Context(engine, id, size, encoderId);
+      return new Context(engine, id, size, model);
     });
   }
 
   /**
    * Reads the batch at once. All or nothing: after a rejection, memory is as it was.
-   * A batch whose rows would exceed 1 GiB is refused, with a pointer to `targets` and `top`.
+   * A batch whose outputs would exceed 1 GiB is refused, with a pointer to `targets` and `top`.
    */
   async decode(batch: Batch, options?: JobOptions): Promise<Outputs> {
     const entries = entriesOf(batch);
-    const foreign = entries.findIndex(({ patch }) => patch && patch.encoderId !== this.#encoderId);
+    const foreign = entries.findIndex(({ patch }) => patch && patch.encoderId !== this.#model.vision?.encoderId);
     if (foreign >= 0) {
-      const cause = this.#encoderId ? "another model has encoded" : "the model cannot take without the option images";
+      const cause = this.#model.vision?.encoderId
+        ? "another model has encoded"
+        : "the model cannot take without the option images";
       throw new WeftError("invalid-batch", `entry ${foreign} is part of a picture, which ${cause}`);
     }
     const [words, vectors] = encode(entries);
@@ -105,6 +118,49 @@ export class Context implements AsyncDisposable {
   /** null detaches. */
   async setSampler(seq: number, chain: readonly Sampler[] | null): Promise<void> {
     await this.#call("setSampler", [this.#id, check.integer("seq", seq), chain === null ? null : encodeChain(chain)]);
+  }
+
+  /**
+   * Adds each vector to the residual stream after its layer, in the sequence's later entries. Like a sampler, steering
+   * belongs to the sequence's id, and is neither copied nor saved. null detaches.
+   */
+  async setSteering(seq: number, vectors: readonly SteeringVector[] | null): Promise<void> {
+    const steering = encodeSteering("vectors", vectors === null ? [] : vectors, this.#model.info);
+    await this.#call("setSteering", [this.#id, check.integer("seq", seq), steering]);
+  }
+
+  /** Applies adapters from `model.loadAdapter` to the sequence's later entries, as steering is applied. null detaches. */
+  async setAdapters(seq: number, adapters: readonly AdapterUse[] | null): Promise<void> {
+    const uses = this.#model.adapters.encode("adapters", adapters === null ? [] : adapters);
+    await this.#call("setAdapters", [this.#id, check.integer("seq", seq), uses]);
+  }
+
+  /**
+   * Applies the final norm and the vocabulary projection to hidden states, which lie end to end. Output `i` belongs to row
+   * `i`. No sequence is touched.
+   */
+  async logitLens(hiddenStates: Float32Array, options?: LensOptions): Promise<Outputs> {
+    const { top, targets, ...job } = jobOptions(options, ["top", "targets"]);
+    const [rows, size] = [check.copyOf("hiddenStates", hiddenStates, Float32Array), this.#model.info.embeddingSize];
+    const count = rows.length / size;
+    if (!Number.isInteger(count) || count < 1 || count > MAX_LENS_ROWS) {
+      check.refuseField(
+        "hiddenStates",
+        `has ${rows.length} numbers, which is not 1 to ${MAX_LENS_ROWS} rows of the model's embeddingSize, ${size}`,
+      );
+    }
+    checkMagnitudes("hiddenStates", rows);
+    const [batch, requests] = [
+      new Batch(),
+      { top: check.optionalInteger("top", top), targets, logits: !top && !targets },
+    ];
+    for (let row = 0; row < count; row++) batch.addVector(rows.subarray(row * size, (row + 1) * size), requests);
+    const entries = entriesOf(batch);
+    const [words, vectors] = encode(entries);
+    return new Outputs(
+      entries,
+      await this.#call("logitLens", [this.#id, words, vectors], { ...job, transfer: [words.buffer, vectors.buffer] }),
+    );
   }
 
   /** Chooses from a row that the caller has edited, as the chain would at the end of `seq` (default 0). */

@@ -58,6 +58,8 @@ export function whyNotThisKind(getter: Getter, i: number, index: number, decoded
       `or detach it with setSampler(${sampled.key}, null)`
     );
   }
-  const calls = getters.filter((name) => outputs.some((output) => output.name === name)).map((name) => `${name}(${i})`);
+  const calls = getters
+    .filter((name) => outputs.some((output) => output.name === name))
+    .map((name) => `${name}(${i}${"takesLayer" in GETTERS[name] ? ", layer" : ""})`);
   return `entry ${index} was not added with { ${GETTERS[getter].option} }; it answers ${calls.join(" and ")}`;
 }

@@ -1,5 +1,6 @@
 // The public `Model`: checks the arguments of each call, and passes it on to the model's worker.
 
+import type { Adapters } from "../engine/adapters.js";
 import { runTexts } from "../engine/embedding.js";
 import type { ModelClient } from "../engine/model-client.js";
 import type { Vision } from "../engine/vision.js";
@@ -66,6 +67,7 @@ export class Model implements AsyncDisposable {
   readonly #engine: ModelClient;
   readonly #vocabulary: Vocabulary;
   readonly #contextOptions: ContextSizes;
+  readonly #adapters: Adapters;
   readonly #vision?: Vision;
 
   /** @internal */
@@ -73,8 +75,10 @@ export class Model implements AsyncDisposable {
     engine: ModelClient,
     { info, tokenTable, sampling }: ModelDescription,
     context: ContextSizes,
+    adapters: Adapters,
     vision?: Vision,
   ) {
+    this.#adapters = adapters;
     this.#vision = vision;
     this.info = deeplyFrozen(info);
     this.#engine = engine;
@@ -86,6 +90,7 @@ export class Model implements AsyncDisposable {
       vocabulary: this.#vocabulary,
       context,
       sampling,
+      adapters,
       vision,
     };
     ({ chat: this.chat, completions: this.completions, embeddings: this.embeddings } = openAiCalls(served));
@@ -165,9 +170,22 @@ export class Model implements AsyncDisposable {
     return structuredClone(encoded);
   }
 
+  /** Loads a LoRA adapter, from a PEFT folder or repo or from a GGUF file, for `setAdapters` and the field `lora`. */
+  loadAdapter(source: api.ModelSource, options?: api.AdapterOptions): Promise<api.Adapter> {
+    return this.#adapters.load(source, options);
+  }
+
+  /** Reads one of llama.cpp's control-vector files, for `setSteering` and the field `steering`. */
+  loadControlVector(source: api.ModelSource, options?: api.AdapterOptions): Promise<api.ControlVector> {
+    return this.#adapters.loadControlVector(source, options);
+  }
+
   /** Creates a context, which decodes batches and has a KV cache of its own. */
   createContext(options?: ContextOptions): Promise<Context> {
-    return Context.create(this.#engine, this.#vision?.encoderId, options);
+    return Context.create(
+      { engine: this.#engine, info: this.info, adapters: this.#adapters, vision: this.#vision },
+      options,
+    );
   }
 
   /** Ranks documents by their relevance to a query, best first. The model must be a reranker (a cross-encoder). */

@@ -12,6 +12,10 @@ export interface OutputRequests {
   top?: number;
   /** The hidden state after the final norm. Alone, it skips the vocabulary projection. */
   embedding?: boolean;
+  /** The residual stream after each of these layers, which count from 0. */
+  hiddenStates?: ArrayLike<number>;
+  /** Each head's attention weights over the sequence so far, in each of these layers. */
+  attention?: ArrayLike<number>;
 }
 
 /** @internal For each getter of `Outputs`: the code of its kind, and the option that gives it something to return. */
@@ -22,6 +26,8 @@ export const GETTERS = {
   getLogprobsIth: { code: 3, option: "targets: [...]" },
   getSampledTokenIth: { code: 4, option: "logits: true" },
   getCandidatesIth: { code: 5, option: "logits: true" },
+  getHiddenStateIth: { code: 6, option: "hiddenStates: [...]", takesLayer: true },
+  getAttentionIth: { code: 7, option: "attention: [...]", takesLayer: true },
 };
 
 /** @internal */
@@ -47,12 +53,20 @@ function list(name: string, value: unknown): ArrayLike<number> {
   return check.integers(name, value, CODE);
 }
 
+/** Each layer counts once, and none stands for no request. */
+function layers(name: string, value: unknown): number[] | undefined {
+  const distinct = [...new Set(check.integers(name, value, CODE))];
+  return distinct.length > 0 ? distinct : undefined;
+}
+
 /** Each option's getter, and the function that checks its value and returns its arguments, unless it is off. */
 const OPTIONS = {
   logits: ["getLogitsIth", flag],
   targets: ["getLogprobsIth", list],
   top: ["getTopIth", count],
   embedding: ["getEmbeddingIth", flag],
+  hiddenStates: ["getHiddenStateIth", layers],
+  attention: ["getAttentionIth", layers],
 } as const satisfies Record<keyof OutputRequests, readonly [Getter, unknown]>;
 
 /** @internal */

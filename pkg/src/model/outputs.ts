@@ -100,6 +100,22 @@ export class Outputs {
     return floats(this.#get("getEmbeddingIth", i));
   }
 
+  /** The residual stream after a layer, with any steering of that layer. Even after the last, no norm has been applied. */
+  getHiddenStateIth(i: number, layer: number): Float32Array<ArrayBuffer> {
+    return floats(this.#inLayer("getHiddenStateIth", i, layer));
+  }
+
+  /** For each head of a layer, a weight for each entry that the sequence holds, in order and up to this one. */
+  getAttentionIth(i: number, layer: number): Float32Array<ArrayBuffer>[] {
+    const [words, keys] = [
+      this.#inLayer("getAttentionIth", i, layer),
+      this.#decoded.keys[this.#indexFor("getAttentionIth", i)],
+    ];
+    return Array.from({ length: words.length / keys }, (_, head) =>
+      floats(words.subarray(head * keys, (head + 1) * keys)),
+    );
+  }
+
   /** The token that a chain chose. Each sequence of the entry draws for itself; `seq` defaults to its first. */
   getSampledTokenIth(i: number, seq?: number): number {
     return this.#sampled("getSampledTokenIth", i, seq)[0];
@@ -108,6 +124,17 @@ export class Outputs {
   /** What a chain that only filters has left. `seq` defaults to the entry's first sequence. */
   getCandidatesIth(i: number, seq?: number): Candidates {
     return candidates(this.#sampled("getCandidatesIth", i, seq));
+  }
+
+  #inLayer(getter: Getter, i: number, layer: number): Uint32Array<ArrayBuffer> {
+    const index = this.#indexFor(getter, i);
+    const asked = Array.from(
+      this.#entries[index].requests.find(({ code }) => code === GETTERS[getter].code)?.args ?? [],
+    );
+    if (!asked.includes(check.integer("layer", layer)) && asked.length > 0) {
+      noOutput(`entry ${index} asked for layer ${list(asked)}, and not ${layer}`);
+    }
+    return this.#get(getter, i, layer);
   }
 
   #sampled(getter: Getter, i: number, seq: number | undefined): Uint32Array {

@@ -1,11 +1,13 @@
 // Checks the fields that chats and completions have in common, and builds the engine's request.
 
+import type { Adapters } from "../engine/adapters.js";
 import type { ModelClient } from "../engine/model-client.js";
 import type { PreparedPicture, Vision } from "../engine/vision.js";
 import { readChain, readSettings, type SamplerSettings } from "../sampling/request.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
-import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
+import type { ContextSizes, EncodedChain, GenerationRequest } from "../shared/protocol.js";
+import { encodeSteering } from "../shared/steering.js";
 import { toJson } from "../shared/texts.js";
 import type { ModelInfo } from "../shared/types.js";
 import type { Vocabulary } from "../shared/vocabulary.js";
@@ -22,6 +24,7 @@ export interface ServedModel {
   info: ModelInfo;
   vocabulary: Vocabulary;
   context: ContextSizes;
+  adapters: Adapters;
   /** Present if the model was loaded with `images`. */
   vision?: Vision;
   /** The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens". */
@@ -48,6 +51,7 @@ export interface CheckedRequest {
   promptRequest: string;
   generationSettings: string;
   chain: EncodedChain;
+  interventions: GenerationRequest["interventions"];
   pictures?: PreparedPicture[];
   n: number;
   /** The samplers' fields and the limits on the reply, with their defaults. */
@@ -145,10 +149,14 @@ export async function checkRequest(
     },
   });
   const settings = { ...readSettings(fields, model), n_predict: limit, stop: stops, ignore_eos: ignoresEnd };
+  const interventions: CheckedRequest["interventions"] = [
+    ...encodeSteering("steering", fields.take("steering") ?? [], model.info),
+    model.adapters.encode("lora", fields.take("lora") ?? []),
+  ];
   const tokenize = (text: string) => model.engine.preprocess("tokenize", [text, false, false]);
   const chain = await readChain(fields, settings, model, { ignoresEnd, tokenize });
   fields.refuseRest();
-  return { promptRequest, generationSettings, chain, n, settings, streams, ...reports };
+  return { promptRequest, generationSettings, chain, interventions, n, settings, streams, ...reports };
 }
 
 function forcesCall(given: unknown): boolean {

@@ -42,6 +42,7 @@ export async function startStream<Name, Choice>(
     pictures = [],
     generationSettings,
     chain,
+    interventions,
     n,
     streams,
     includesUsage,
@@ -119,7 +120,7 @@ export async function startStream<Name, Choice>(
       }
     }
 
-    const request = { prompts, ...patches, reply, settings: generationSettings, chain, n };
+    const request = { prompts, ...patches, reply, settings: generationSettings, interventions, chain, n };
     const ignoreAbort = onAbort(signal, () => stopper.abort(signal?.reason));
     const job = { signal: stopper.signal, onEvent, transfer: [prompts.buffer, patches.vectors.buffer] };
     const generation = engine.call("generate", [request, context], job).finally(ignoreAbort);

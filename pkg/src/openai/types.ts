@@ -1,7 +1,16 @@
 // The requests and replies of `chat.completions` and `completions`: OpenAI's, with llama.cpp's additions.
 
 import type { SamplingFields } from "../sampling/types.js";
-import type { AnyMessage, AnyTool, ChatTool, FinishReason, JobOptions, Unenforced } from "../shared/types.js";
+import type {
+  AdapterUse,
+  AnyMessage,
+  AnyTool,
+  ChatTool,
+  FinishReason,
+  JobOptions,
+  Unenforced,
+  SteeringVector,
+} from "../shared/types.js";
 
 /** Constrains a reply to JSON, to a JSON Schema, to a regular expression or to a GBNF grammar. */
 export type ResponseFormat =
@@ -48,6 +57,10 @@ export interface GenerationFields extends SamplingFields {
   /** llama.cpp's names for a `response_format` of GBNF, and of a schema. */
   grammar?: string | null;
   json_schema?: object | null;
+  /** As in llama.cpp's server: the adapters from `model.loadAdapter` that apply to this request. Default: none. */
+  lora?: readonly AdapterUse[] | null;
+  /** Vectors to add to the residual stream, in the prompt and in the reply. */
+  steering?: readonly SteeringVector[] | null;
   /** Whether to reuse the start of a prompt that an earlier request left in the KV cache. Default true. */
   cache_prompt?: boolean | null;
   /** Whether to use speculative decoding, which guesses ahead where that saves time. Default true. */

@@ -51,3 +51,8 @@ export function tokenizerInfo(model: ServedModel): object {
   const tokens = ["bos", "eos", "pad", "unk"].map((name) => [`${name}_token`, spelling(model, name)] as const);
   return { ...Object.fromEntries(tokens), chat_template: model.info.chatTemplate };
 }
+
+/** An adapter applies only to the requests that name it, so its own scale is 0. */
+export function loraAdapters({ adapters }: ServedModel): object {
+  return adapters.all.map(({ id }) => ({ id, path: "", scale: 0 }));
+}

@@ -7,7 +7,7 @@ import { messageOf, WeftError } from "../shared/errors.js";
 import type { JobOptions } from "../shared/types.js";
 import { countMessageTokens, createMessage } from "./anthropic.js";
 import { complete } from "./completion.js";
-import { health, modelCard, properties, tokenizerInfo } from "./facts.js";
+import { health, loraAdapters, modelCard, properties, tokenizerInfo } from "./facts.js";
 import { errorResponse, eventStream, type EventStyle, failureOf } from "./responses.js";
 import { applyTemplate, countInputTokens, detokenize, tokenize } from "./tokens.js";
 import { embedding, embeddings, rerank } from "./vectors.js";
@@ -30,6 +30,7 @@ const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
   ["POST", "/chat/completions/input_tokens", countInputTokens],
   ["GET", "/health", health],
   ["GET", "/props", properties],
+  ["GET", "/lora-adapters", loraAdapters],
   ["GET", "/tokenizer_info", tokenizerInfo],
   ["POST", "/messages", createMessage, "anthropic"],
   ["POST", "/messages/count_tokens", countMessageTokens, "anthropic"],

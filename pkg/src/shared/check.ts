@@ -56,6 +56,12 @@ export function optionalInteger(name: string, value: unknown, min = 0): number |
   return value === undefined ? undefined : integer(name, value, min);
 }
 
+export function bounded(name: string, value: unknown, limit: number): number {
+  return typeof value === "number" && Math.abs(value) <= limit
+    ? value
+    : refuse(name, `a number within ±${limit.toExponential()}`, value);
+}
+
 export function isList(value: unknown): value is ArrayLike<unknown> {
   if (typeof value !== "object" || value === null) return false;
   return Number.isInteger((value as ArrayLike<unknown>).length) && !isDetached(value);

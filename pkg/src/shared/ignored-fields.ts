@@ -29,7 +29,6 @@ export const UNSUPPORTED: ReadonlyMap<string, [wayOut: string, ...neutral: unkno
   ["adaptive_target", [STATEFUL, -1]],
   ["n_indent", ["use stop strings", 0]],
   ["t_max_predict_ms", ["stream the reply, and stop it with a signal", 0, -1]],
-  ["lora", ["merge the adapter into the model's weights", []]],
   ["reasoning_control", [UNTIMED, false]],
   ["thinking_budget_tokens", [UNTIMED, -1]],
   ["reasoning_budget_tokens", [UNTIMED, -1]],

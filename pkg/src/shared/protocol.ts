@@ -22,7 +22,7 @@ export type WorkerReply =
 export interface EncodedOutput {
   /** A code from `model/output-kinds.ts`. */
   kind: number;
-  /** Tells an entry's outputs of one kind apart. For a sampler's result it is the sequence. */
+  /** Tells an entry's outputs of one kind apart. It is the sequence of a sampler's result, or a layer. */
   key: number;
   words: Uint32Array<ArrayBuffer>;
 }
@@ -31,6 +31,8 @@ export interface EncodedOutput {
 export interface Decoded {
   /** The position that each entry got. */
   positions: Int32Array<ArrayBuffer>;
+  /** How many of its sequence's entries each one sees, which is the length of a head's attention weights. */
+  keys: Int32Array<ArrayBuffer>;
   /** All raw rows, `[row][vocabSize]`. The outputs of that kind are views of it. */
   logits: Float32Array<ArrayBuffer>;
   /** The outputs of each entry that has any, by its index in the batch. */
@@ -51,6 +53,21 @@ export interface ModelDescription {
   /** A hash of its image encoder's weights, if it has one. */
   encoderId?: string;
 }
+
+/** What is known of a LoRA adapter or a control vector while it is read. */
+export interface AdapterFacts {
+  /** Where its weights end in its file. */
+  end: number;
+  /** Of the bytes so far. */
+  checksum: string;
+  rank: number;
+  baseModel: string | null;
+  /** A control vector's layers, in the order of its vectors. */
+  layers: number[];
+}
+
+/** Ascending layers, and their vectors end to end. */
+export type EncodedSteering = [layers: Uint32Array, vectors: Float32Array];
 
 /** What the headers of an image encoder show. */
 export interface EncoderFacts {
@@ -138,6 +155,8 @@ export interface GenerationRequest {
   reply: string;
   settings: string;
   chain: EncodedChain;
+  /** The steering, and the id and the scale of each adapter. */
+  interventions: [...EncodedSteering, adapters: Float64Array];
   /** How many choices each prompt gets. */
   n: number;
 }
@@ -164,7 +183,7 @@ export type EncodedChain = string;
 export const KERNEL_FAMILIES = ["matVec", "matMul", "attention"] as const;
 export type KernelFamily = (typeof KERNEL_FAMILIES)[number];
 
-export interface AdapterFacts {
+export interface GpuFacts {
   adapter: GpuReport["adapter"];
   isSoftware: boolean;
   /** Whether shaders may use these. A GPU that has packed dot products may still only emulate them. */

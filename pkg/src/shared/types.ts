@@ -58,6 +58,8 @@ export interface ModelInfo {
   /** What a prompt can hold. */
   readonly inputs: readonly ("text" | "image" | "audio")[];
   readonly layerCount: number;
+  /** The layers that have attention, counted from 0. The others are recurrent. */
+  readonly attentionLayers: readonly number[];
   /** The query heads of an attention layer; the most, if layers differ. */
   readonly headCount: number;
   /** How many numbers the loaded weights hold. A table that serves for input and output counts once. */
@@ -136,6 +138,44 @@ export interface EncodedImage {
   /** The entries that it takes in a batch, with its marker tokens. */
   readonly length: number;
 }
+
+/** The options of `model.loadAdapter` and `model.loadControlVector`. */
+export interface AdapterOptions extends JobOptions {
+  /** Where "hf:" names are looked up. Default: as for the model. */
+  hubUrl?: string;
+  /** HTTP headers, such as Authorization. The model's own are not sent. */
+  headers?: Record<string, string>;
+  /** Whether to read from `modelCache`, and to keep downloads there. Default: as for the model. */
+  cache?: boolean;
+}
+
+/** A LoRA adapter, from `model.loadAdapter`. It changes nothing until a sequence or a request names it. */
+export interface Adapter extends AsyncDisposable {
+  /** A model counts these from 0, and uses none twice. */
+  readonly id: number;
+  /** The highest, if its matrices differ. */
+  readonly rank: number;
+  /** The model that its files say it was trained on. */
+  readonly baseModel: string | null;
+  /** No later call can name it. Its memory is freed once no sequence has it, and no running reply. Never rejects. */
+  dispose(): Promise<void>;
+}
+
+/** `scale` defaults to 1, so an `Adapter` is one. */
+export interface AdapterUse {
+  id: number;
+  scale?: number;
+}
+
+/** `scale` times `vector` is added to the residual stream after `layer`, which counts from 0. `scale` defaults to 1. */
+export interface SteeringVector {
+  layer: number;
+  vector: ArrayLike<number>;
+  scale?: number;
+}
+
+/** The directions in one of llama.cpp's control-vector files, by ascending layer. */
+export type ControlVector = { layer: number; vector: Float32Array<ArrayBuffer> }[];
 
 /** A part of a message's content. */
 export type ContentPart =

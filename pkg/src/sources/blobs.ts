@@ -2,7 +2,7 @@
 
 import { messageOf, WeftError } from "../shared/errors.js";
 import { chunksOf, piecesOf } from "./bytes.js";
-import { INDEX, WEIGHTS } from "./checkpoint.js";
+import { ADAPTER_CONFIG, INDEX, WEIGHTS } from "./checkpoint.js";
 import type { Folder, ModelFile } from "./file.js";
 import { isGgufModel, isPartName } from "./gguf.js";
 
@@ -27,7 +27,7 @@ export function blobFile(blob: Blob, otherwiseNamed = "the file"): ModelFile {
 }
 
 /** A folder with any of these files is taken for a model's folder, even if its weights are missing. */
-const MODEL_MARKERS = [WEIGHTS, INDEX, "config.json", "modules.json", "adapter_config.json"];
+const MODEL_MARKERS = [WEIGHTS, INDEX, "config.json", "modules.json", ADAPTER_CONFIG];
 
 const pathOf = ({ webkitRelativePath, name = "" }: Partial<File>) => webkitRelativePath || name;
 /** The folder of a path, with its final slash. It is "" for a file that is in no folder. */

@@ -5,7 +5,7 @@ import { WeftError } from "../shared/errors.js";
 import type { ModelSource } from "../shared/types.js";
 import type { FolderInspector } from "./checkpoint.js";
 import { lists, MissingFile, type ModelFile, Refused, type SourceLocation } from "./file.js";
-import { type ImageFiles, isForImages, layOut, layOutGguf, type ModelFiles } from "./layout.js";
+import { type Purpose, isForImages, layOut, layOutGguf, type ModelFiles, wantsImages } from "./layout.js";
 import { locateFiles, type SourceOptions } from "./resolve.js";
 import type { Likeness, Version } from "./version.js";
 
@@ -28,11 +28,11 @@ async function expectedFiles(
   location: Exclude<SourceLocation, URL>,
   earlier: ModelFiles,
   known: Versions,
-  images?: ImageFiles,
+  purpose?: Purpose,
 ): Promise<ExpectedFile[]> {
   const expected: ExpectedFile[] = [];
   const required = (files: ModelFile[]) => files.map((file) => ({ file, optional: false }));
-  if (Array.isArray(location)) return required((await layOutGguf(location, images)).files);
+  if (Array.isArray(location)) return required((await layOutGguf(location, purpose)).files);
   const note = (name: string, optional: boolean) => expected.push({ file: location.file(name), optional });
   const inspector: FolderInspector = {
     text(name, { optional }) {
@@ -47,7 +47,7 @@ async function expectedFiles(
       return Promise.resolve(had);
     },
   };
-  const { files } = await layOut(location, inspector, images);
+  const { files } = await layOut(location, inspector, purpose);
   return [...expected, ...required(files)];
 }
 
@@ -56,12 +56,12 @@ async function compareFiles(
   location: Exclude<SourceLocation, URL>,
   earlier: ModelFiles,
   known: Versions,
-  images?: ImageFiles,
+  purpose?: Purpose,
 ): Promise<Comparison> {
-  const expected = await expectedFiles(location, earlier, known, images);
+  const expected = await expectedFiles(location, earlier, known, purpose);
   const paths = new Set(expected.map(({ file }) => file.upstream!.path));
   // What an earlier load has stored for pictures is no concern of one without them.
-  const dropped = [...known.keys()].find((path) => !paths.has(path) && (images || !isForImages(path)));
+  const dropped = [...known.keys()].find((path) => !paths.has(path) && (wantsImages(purpose) || !isForImages(path)));
   if (dropped !== undefined) return { likeness: "changed", changed: dropped };
 
   const answers = await Promise.all(
@@ -98,7 +98,7 @@ export async function compareSource(
   known: Versions,
 ): Promise<Comparison> {
   try {
-    return await compareFiles(await locateFiles(source, options), earlier, known, options.withImages);
+    return await compareFiles(await locateFiles(source, options), earlier, known, options.purpose);
   } catch (error) {
     // The source made a model before and makes none now, so it has changed.
     if (error instanceof WeftError && error.code !== "download-failed" && error.code !== "invalid-argument") {

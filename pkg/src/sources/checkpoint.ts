@@ -17,6 +17,7 @@ export const WEIGHTS = "model.safetensors";
 export const INDEX = "model.safetensors.index.json";
 export const ADAPTERS = ["adapter_model.safetensors", "adapter_model.bin"];
 
+export const ADAPTER_CONFIG = "adapter_config.json";
 const TOKENIZER = "tokenizer.json";
 /** What older checkpoints have in its place. */
 const VOCABULARIES = ["vocab.txt", "vocab.json"];
@@ -41,7 +42,7 @@ export const OPTIONAL_FILES = [...OPTIONAL, ...WITH_MODULES, ...ADAPTERS];
 
 /** Whether a path is a folder, or one of a checkpoint's files, which stands for its folder. */
 export function namesCheckpoint(path: string): boolean {
-  return /(\/|\.safetensors|\.safetensors\.index\.json|\bconfig\.json)$/i.test(path);
+  return /(\/|\.safetensors|\.safetensors\.index\.json|\b(adapter_)?config\.json)$/i.test(path);
 }
 
 export function namedWeights(path: string): string | undefined {
@@ -86,8 +87,8 @@ async function refuseAdapter({ name, named }: Folder, inspector: FolderInspector
   const present = await Promise.all(ADAPTERS.map(async (file) => (named ? named === file : inspector.has(file))));
   const adapter = ADAPTERS[present.indexOf(true)];
   if (!adapter) return;
-  const advice = `merge it into the weights, or name ${WEIGHTS} or its index to load the base model alone`;
-  throw new WeftError("unsupported", `${adapter} in ${name} is an adapter, which is not supported; ${advice}`);
+  const advice = `load its base model, by naming ${WEIGHTS} or its index if that is here too, and give the folder to model.loadAdapter`;
+  throw new WeftError("unsupported", `${adapter} in ${name} is an adapter; ${advice}`);
 }
 
 /** Reads a checkpoint's small files, and names the files of its weights. Those of Dense modules come last. */

@@ -1,8 +1,10 @@
 // Which of a folder's files make up the model.
 
+import { WeftError } from "../shared/errors.js";
 import type { Checkpoint } from "../shared/protocol.js";
 import { isWebPage, readWhole, refusePlaceholder, textOf } from "./bytes.js";
 import {
+  ADAPTER_CONFIG,
   ADAPTERS,
   type FolderInspector,
   INDEX,
@@ -25,8 +27,10 @@ export interface ModelFiles {
   hasProjector?: boolean;
 }
 
-/** "beside" adds them to those of a model. With "alone", the source itself is a projector, or a checkpoint that has one. */
-export type ImageFiles = "beside" | "alone";
+/** What is wanted of a source, if not just a model. "adapter" also stands for a control vector. */
+export type Purpose = "model and images" | "image encoder" | "adapter";
+
+export const wantsImages = (purpose?: Purpose): boolean => purpose !== undefined && purpose !== "adapter";
 
 /** Whether a file is one that only the option `images` asks for. */
 export function isForImages(path: string): boolean {
@@ -34,8 +38,8 @@ export function isForImages(path: string): boolean {
 }
 
 /** The files of a GGUF model, given its parts. */
-export async function layOutGguf(parts: ModelFile[], images?: ImageFiles): Promise<Omit<ModelFiles, "documents">> {
-  return images === "beside"
+export async function layOutGguf(parts: ModelFile[], purpose?: Purpose): Promise<Omit<ModelFiles, "documents">> {
+  return purpose === "model and images"
     ? { files: [...parts, await projectorBeside(parts[0])], hasProjector: true }
     : { files: parts };
 }
@@ -77,21 +81,40 @@ async function hasFile(folder: Folder, name: string): Promise<boolean> {
   }
 }
 
+/** A PEFT folder's two files or, failing that, a GGUF file. */
+async function layOutAdapter(folder: Folder, inspector: FolderInspector): Promise<Omit<ModelFiles, "documents">> {
+  const [weights, pickled] = ADAPTERS;
+  const settings = await inspector.text(ADAPTER_CONFIG, { optional: true });
+  if (settings === undefined) {
+    if (folder.named || ggufNames(folder).length === 0) lacks(folder, `${ADAPTER_CONFIG} or GGUF file`);
+    // The adapter may lie beside its model.
+    const own = ggufNames(folder).filter((name) => /lora|adapter/i.test(name));
+    return { files: chooseGguf(own.length > 0 ? { ...folder, names: own } : folder) };
+  }
+  if (!folder.named && !(await inspector.has(weights))) {
+    if (!(await inspector.has(pickled))) lacks(folder, weights);
+    throw new WeftError("unsupported", `${pickled} in ${folder.name} is a pickle; have PEFT save it as ${weights}`);
+  }
+  const checkpoint = { name: folder.name, documents: { [ADAPTER_CONFIG]: settings } };
+  return { files: [folder.file(folder.named ?? asListed(folder, weights))], checkpoint };
+}
+
 /** Decides between a GGUF file and a checkpoint, and names the files that hold the weights. */
 export async function layOut(
   folder: Folder,
   inspector: FolderInspector,
-  images?: ImageFiles,
+  purpose?: Purpose,
 ): Promise<Omit<ModelFiles, "documents">> {
+  if (purpose === "adapter") return layOutAdapter(folder, inspector);
   const { named, names } = folder;
   if (!named && names && !names.includes(INDEX) && !names.includes(asListed(folder, WEIGHTS))) {
-    if (ggufNames(folder).length > 0) return layOutGguf(chooseGguf(folder), images);
+    if (ggufNames(folder).length > 0) return layOutGguf(chooseGguf(folder), purpose);
     const mayNameWeights = names.includes("config.json") && names.some((name) => /^[^/]*\.safetensors$/.test(name));
     if (!mayNameWeights && !ADAPTERS.some((name) => names.includes(name))) {
       lacks(folder, `GGUF file, ${WEIGHTS} or ${INDEX}`);
     }
   }
-  const { checkpoint, weights: wanted } = await readCheckpoint(folder, inspector, images !== undefined);
+  const { checkpoint, weights: wanted } = await readCheckpoint(folder, inspector, wantsImages(purpose));
   const weights = wanted.map((name) => asListed(folder, name));
   const missing = weights.find((name) => lists(folder, name) === false);
   // The index may be newer than the listing.
@@ -100,7 +123,7 @@ export async function layOut(
 }
 
 /** Lays out a folder by reading its small files. */
-export async function readLayout(folder: Folder, images?: ImageFiles): Promise<ModelFiles> {
+export async function readLayout(folder: Folder, purpose?: Purpose): Promise<ModelFiles> {
   const documents: ModelFile[] = [];
   const layout = await layOut(
     folder,
@@ -114,7 +137,7 @@ export async function readLayout(folder: Folder, images?: ImageFiles): Promise<M
       },
       has: (name) => hasFile(folder, name),
     },
-    images,
+    purpose,
   );
   return { ...layout, documents };
 }

@@ -10,12 +10,11 @@ import { partUrls } from "./gguf.js";
 import { httpFile, httpFolder, type HttpOptions } from "./http.js";
 import { locateOnHub } from "./hub.js";
 import { parseHubName } from "./hub-name.js";
-import { type ImageFiles, layOutGguf, type ModelFiles, readLayout } from "./layout.js";
+import { type Purpose, layOutGguf, type ModelFiles, readLayout } from "./layout.js";
 
 export interface SourceOptions extends HttpOptions {
   hubUrl?: string;
-  /** Set to take the files of an image encoder. */
-  withImages?: ImageFiles;
+  purpose?: Purpose;
   /** Finds paths in Node, and relative addresses in a browser. */
   locate: Locate;
 }
@@ -50,6 +49,6 @@ export async function locateFiles(source: ModelSource, options: SourceOptions): 
 
 export async function resolveSource(source: ModelSource, options: SourceOptions): Promise<ModelFiles> {
   const location = await locateFiles(source, options);
-  if (!Array.isArray(location)) return readLayout(location, options.withImages);
-  return { ...(await layOutGguf(location, options.withImages)), documents: [] };
+  if (!Array.isArray(location)) return readLayout(location, options.purpose);
+  return { ...(await layOutGguf(location, options.purpose)), documents: [] };
 }

@@ -109,8 +109,14 @@ export class Handles<T extends { free(): void }> {
     return this.#objects.get(id)!;
   }
 
-  free(id: number): void {
-    this.get(id).free();
+  /** For a call that consumes the object. */
+  take(id: number): T {
+    const object = this.get(id);
     this.#objects.delete(id);
+    return object;
+  }
+
+  free(id: number): void {
+    this.take(id).free();
   }
 }

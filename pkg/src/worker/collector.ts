@@ -6,8 +6,16 @@ import type { Call } from "./call.js";
 /** The kind of raw rows. They are most of what a decode returns, so they share one buffer that is moved, not copied. */
 const LOGITS = 0;
 
+/** A long output, such as attention over a long text, is moved too. For a short one that takes longer than a copy. */
+const LEAST_MOVED_WORDS = 1 << 15;
+
 export class Collector {
-  readonly decoded: Decoded = { positions: new Int32Array(), logits: new Float32Array(), outputs: new Map() };
+  readonly decoded: Decoded = {
+    positions: new Int32Array(),
+    keys: new Int32Array(),
+    logits: new Float32Array(),
+    outputs: new Map(),
+  };
   readonly #call: Call;
   #rawRows = 0;
   #nextRow = 0;
@@ -18,10 +26,12 @@ export class Collector {
 
   reserve(entries: number, rawRows: number): void {
     this.decoded.positions = new Int32Array(entries);
+    this.decoded.keys = new Int32Array(entries);
     this.#rawRows = rawRows;
   }
 
-  place(entry: number, position: number): void {
+  place(entry: number, position: number, keys: number): void {
+    this.decoded.keys[entry] = keys;
     this.decoded.positions[entry] = position;
   }
 
@@ -29,11 +39,17 @@ export class Collector {
   add(entry: number, kind: number, key: number, words: Uint32Array): void {
     const outputs = this.decoded.outputs.get(entry) ?? [];
     this.decoded.outputs.set(entry, outputs);
-    outputs.push({ kind, key, words: kind === LOGITS ? this.#addRow(words) : words.slice() });
+    outputs.push({ kind, key, words: kind === LOGITS ? this.#addRow(words) : this.#copy(words) });
   }
 
   progress(entries: number): void {
     this.#call.report(entries, this.decoded.positions.length);
+  }
+
+  #copy(words: Uint32Array): Uint32Array<ArrayBuffer> {
+    const copy = words.slice();
+    if (copy.length >= LEAST_MOVED_WORDS) this.#call.transfer.push(copy.buffer);
+    return copy;
   }
 
   #addRow(row: Uint32Array): Uint32Array<ArrayBuffer> {

@@ -1,5 +1,5 @@
 import { Context } from "../../bindings/weft.js";
-import type { ContextSizes, EncodedChain } from "../shared/protocol.js";
+import type { ContextSizes, EncodedChain, EncodedSteering } from "../shared/protocol.js";
 import type { ContextStats } from "../shared/types.js";
 import { type Call, drive, GRAMMAR_SLICE_MS, Handles } from "./call.js";
 import { Collector } from "./collector.js";
@@ -42,6 +42,23 @@ export const contextMethods = {
     await drive(call, context.decode(entries, words, vectors, collector));
     call.undo = () => context.retract();
     return collector.decoded;
+  },
+
+  async logitLens(call: Call, id: number, words: Uint32Array, vectors: Float32Array) {
+    requireHeap("the hidden states", words.byteLength);
+    const collector = new Collector(call);
+    await drive(call, contexts.get(id).logitLens(words, vectors, collector));
+    return collector.decoded;
+  },
+
+  setSteering(_: Call, id: number, seq: number, steering: EncodedSteering) {
+    requireHeap("the steering", 0);
+    contexts.get(id).setSteering(seq, ...steering);
+  },
+
+  setAdapters(_: Call, id: number, seq: number, uses: Float64Array) {
+    requireHeap("the adapters", 0);
+    contexts.get(id).setAdapters(model, seq, uses);
   },
 
   async save(call: Call, id: number, seq: number) {

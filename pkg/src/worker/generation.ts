@@ -61,13 +61,20 @@ function sizesOf(options: ContextSizes): Required<ContextSizes> {
 
 /** Hands a request to the engine, and resolves when its last choice has finished. */
 async function submit(call: Call, request: GenerationRequest, options: ContextSizes, onFinished: () => number) {
-  const { prompts, vectors, vectorSize, reply, chain, settings } = request;
+  const { prompts, vectors, vectorSize, reply, chain, settings, interventions } = request;
   const [scheduler, id] = [(generation ??= new Generation(model, options)), nextId++];
   const values = reply.split(/[,[{]/).length;
   const texts = heapForText(reply) + heapForText(chain) + heapForText(settings);
-  const ofPrompts = HEAP_PER_TOKEN * prompts.length + 1.25 * vectors.byteLength;
+  const ofPrompts = HEAP_PER_TOKEN * prompts.length + 1.25 * (vectors.byteLength + interventions[1].byteLength);
   requireHeap("the request", ofPrompts + HEAP_PER_JSON_VALUE * values + 2 * texts);
-  const reading = scheduler.submit(model, id, new Prompts(prompts, vectors, vectorSize), reply, chain, settings);
+  const reading = scheduler.submit(
+    model,
+    id,
+    new Prompts(model, prompts, vectors, vectorSize, ...interventions),
+    reply,
+    chain,
+    settings,
+  );
   const unenforced = await drive<Unenforced[]>(call, reading, GRAMMAR_SLICE_MS);
   call.emit({ type: "accepted", unenforced } satisfies GenerationEvent);
   call.onAbort = () => {
@@ -80,13 +87,17 @@ async function submit(call: Call, request: GenerationRequest, options: ContextSi
   });
 }
 
+/** Drops the cached prompts of adapters that have been disposed of. */
+export const dropDisposed = (): void => generation?.dropDisposed();
+
 export const generationMethods = {
   generationSizes: (_: Call, options: ContextSizes) => sizesOf(options),
 
   async generate(call: Call, request: GenerationRequest, options: ContextSizes): Promise<void> {
     const queue = (admission ??= new Semaphore(sizesOf(options).sequences + WAITING_CHOICES));
     const weightOfPrompts = Math.floor(
-      (request.prompts.length + request.vectors.byteLength / HEAP_PER_TOKEN) / TOKENS_PER_CHOICE,
+      (request.prompts.length + (request.vectors.byteLength + request.interventions[1].byteLength) / HEAP_PER_TOKEN) /
+        TOKENS_PER_CHOICE,
     );
     let unfinished = listsIn(request.prompts).length * request.n;
     await queue.acquire(unfinished + weightOfPrompts);

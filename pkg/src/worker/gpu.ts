@@ -2,7 +2,7 @@
 
 import { setProfile, takeGpu, timeKernels } from "../../bindings/weft.js";
 import { messageOf } from "../shared/errors.js";
-import { type AdapterFacts, KERNEL_FAMILIES, type KernelFamily } from "../shared/protocol.js";
+import { type GpuFacts, KERNEL_FAMILIES, type KernelFamily } from "../shared/protocol.js";
 import type { GpuKernels } from "../shared/types.js";
 import { type Call, drive, failCall } from "./call.js";
 import { GpuDevice } from "./gpu-device.js";
@@ -66,7 +66,7 @@ async function openDevice(anyAdapter: boolean) {
 const useKernels = (kernels: GpuKernels) => setProfile(KERNEL_FAMILIES.map((family) => kernels[family]));
 
 export const gpuMethods = {
-  async takeGpu(_: Call, anyAdapter: boolean): Promise<AdapterFacts> {
+  async takeGpu(_: Call, anyAdapter: boolean): Promise<GpuFacts> {
     const { opened, ...facts } = await openDevice(anyAdapter).catch((error) =>
       failCall("unsupported", messageOf(error)),
     );

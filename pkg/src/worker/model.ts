@@ -9,7 +9,7 @@ import { awaitGpu, paceUpload, releaseGpu } from "./gpu.js";
 import { requireHeap } from "./instance.js";
 
 /** The most heap that each byte of a header or a tokenizer.json takes, with the tokenizer that is built from it. */
-const HEAP_PER_HEADER_BYTE = 8;
+export const HEAP_PER_HEADER_BYTE = 8;
 
 let headers: Headers | undefined;
 let loader: Loader | undefined;

@@ -1,6 +1,7 @@
 // The worker's end of the messages: its methods, and the loop that answers calls. `engine/channel.ts` is the other end.
 
 import type { WorkerReply, WorkerRequest } from "../shared/protocol.js";
+import { adapterMethods } from "./adapters.js";
 import { ABORTED, type Call, isEngineError, setScheduler } from "./call.js";
 import { contextMethods } from "./contexts.js";
 import { embeddingMethods } from "./embedding.js";
@@ -19,6 +20,7 @@ const methods = {
   ...instanceMethods,
   ...gpuMethods,
   ...modelMethods,
+  ...adapterMethods,
   ...preprocessingMethods,
   ...contextMethods,
   ...embeddingMethods,

@@ -1,15 +1,15 @@
 //! GPT-NeoX and Pythia: layer norms, RoPE on a part of each head, and mostly two branches that read the same input.
 
-use super::family::Family;
+use super::family::{Family, Transposition};
 use super::llama;
 use crate::models::graph::{AttentionConfig, Graph, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Activation::ExactGelu;
-use weft_core::plan::Pairing;
+use weft_core::plan::{Pairing, Plan};
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, ModuleNames, TensorNames, convert_gelu, rope};
 use weft_formats::keys::INTERLEAVES_HEADS;
 
-pub const FAMILY: Family = Family::new("gptneox", forward, &[CONVERTER]);
+pub const FAMILY: Family = Family::new("gptneox", forward, &[CONVERTER]).with_reorder(reorder);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let (attention, gelu) = (g.rotary_attention(Pairing::Halves)?, g.gelu(ExactGelu)?);
@@ -33,6 +33,12 @@ pub fn layers<'g>(
         x.add_in_place(feed_forward(&input)?)?;
     }
     g.lm_head(x.layer_norm("output_norm")?)
+}
+
+/// A checkpoint has each head's query, key and value together.
+fn reorder(module: &str, plan: &Plan) -> Option<Transposition> {
+    let layer = plan.kv_layers.first().filter(|_| module == "attn_qkv")?;
+    Some(Transposition::of_rows(layer.heads, 3, layer.head_size))
 }
 
 const CONVERTER: Converter = Converter {

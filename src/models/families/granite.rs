@@ -14,10 +14,13 @@ use weft_formats::checkpoint::{
 };
 use weft_formats::{TensorLayout, Value};
 
-pub const FAMILY: Family = Family::new("granite", forward, &[converter(&["granite"], convert)]);
+pub const FAMILY: Family =
+    Family::new("granite", forward, &[converter(&["granite"], convert)]).with_reorder(llama::reorder);
 pub const WITH_EXPERTS: Family =
-    Family::new("granitemoe", forward, &[converter(&["granitemoe", "granitemoeshared"], convert_with_experts)]);
-pub const HYBRID: Family = Family::new("granitehybrid", forward, &[converter(&["granitemoehybrid"], convert_hybrid)]);
+    Family::new("granitemoe", forward, &[converter(&["granitemoe", "granitemoeshared"], convert_with_experts)])
+        .with_reorder(llama::reorder);
+pub const HYBRID: Family = Family::new("granitehybrid", forward, &[converter(&["granitemoehybrid"], convert_hybrid)])
+    .with_reorder(llama::reorder);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.assume("expert_weights_norm", &Value::Bool(true));

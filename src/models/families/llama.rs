@@ -2,16 +2,16 @@
 //!
 //! Most decoders' checkpoints name their settings and tensors as Llama's do, so their converters build on this one.
 
-use super::family::Family;
+use super::family::{Family, Transposition};
 use crate::models::graph::{AttentionConfig, Graph, Tensor};
 use weft_core::error::{Result, ensure};
 use weft_core::plan::Activation::Silu;
-use weft_core::plan::Pairing;
+use weft_core::plan::{Pairing, Plan};
 use weft_formats::Value;
 use weft_formats::checkpoint::{ArchitectureKeys, COMMON_SIZES, Config, Converter, ModuleNames, TensorNames, rope};
 use weft_formats::keys::ROTATES_HALVES;
 
-pub const FAMILY: Family = Family::new("llama", forward, &[CONVERTER, SMOLVLM]);
+pub const FAMILY: Family = Family::new("llama", forward, &[CONVERTER, SMOLVLM]).with_reorder(reorder);
 
 pub fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     g.assume("expert_weights_norm", &Value::Bool(true));
@@ -32,6 +32,12 @@ pub fn layers<'g>(g: &'g Graph<'g>, attention: impl Fn(usize) -> Result<Attentio
 
 pub fn feed_forward<'g>(g: &Graph<'g>, x: &Tensor<'g>) -> Result<Tensor<'g>> {
     if g.has_experts() { x.gated_experts(Silu) } else { x.gated_feed_forward(Silu) }
+}
+
+/// GGUF puts the two dimensions that RoPE rotates together side by side.
+pub fn reorder(module: &str, plan: &Plan) -> Option<Transposition> {
+    let layer = plan.kv_layers.first().filter(|_| matches!(module, "attn_q" | "attn_k"))?;
+    Some(Transposition::of_rows(2, layer.head_size / 2, 1))
 }
 
 const CONVERTER: Converter = Converter {

@@ -10,7 +10,7 @@ use weft_formats::checkpoint::{
 };
 use weft_formats::keys::ROTATES_HALVES;
 
-pub const FAMILY: Family = Family::new("mistral3", llama::forward, &[THIRD]);
+pub const FAMILY: Family = Family::new("mistral3", llama::forward, &[THIRD]).with_reorder(llama::reorder);
 
 pub const CONVERTER: Converter = Converter {
     model_types: &["mistral", "ministral"],

@@ -36,8 +36,9 @@ mod stablelm;
 mod starcoder2;
 
 use family::Family;
+pub use family::Transposition;
 use weft_core::error::{Result, bail, ensure};
-use weft_formats::checkpoint::Converter;
+use weft_formats::checkpoint::{Converter, TensorNames};
 
 const FAMILIES: &[Family] = &[
     bert::FAMILY,
@@ -94,15 +95,31 @@ pub fn named(architecture: &str) -> Result<&'static Family> {
         return Ok(family);
     }
     ensure!(architecture != "clip", Unsupported, "the file is an image encoder; give it as `images`, beside its model");
+    ensure!(
+        architecture != "controlvector",
+        Unsupported,
+        "the file is a control vector; give it to model.loadControlVector"
+    );
     let names: Vec<_> = FAMILIES.iter().map(|family| family.architecture).collect();
     bail!(Unsupported, "the architecture \"{architecture}\" is not supported; Weft runs {}", names.join(", "))
 }
 
+/// Every converter, after the architecture that it makes.
+fn converters() -> impl Iterator<Item = (&'static str, &'static Converter)> + Clone {
+    let own =
+        FAMILIES.iter().flat_map(|family| family.converters.iter().map(|converter| (family.architecture, converter)));
+    own.chain(KIN.iter().copied())
+}
+
+/// The names that an architecture's tensors may have in a checkpoint. A few share the converter of another, so any may fit.
+pub fn tensor_names(family: &Family) -> impl Iterator<Item = &'static TensorNames> {
+    let fits = |&(architecture, _): &(&str, _)| architecture == family.architecture || family.converters.is_empty();
+    converters().filter(fits).map(|(_, converter)| converter.names)
+}
+
 /// The architecture and the converter for a checkpoint's `model_type`.
 pub fn find_converter(model_type: &str) -> Result<(&'static str, &'static Converter)> {
-    let converters =
-        FAMILIES.iter().flat_map(|family| family.converters.iter().map(|converter| (family.architecture, converter)));
-    let converters = converters.chain(KIN.iter().copied());
+    let converters = converters();
     if let Some(found) = converters.clone().find(|(_, converter)| converter.model_types.contains(&model_type)) {
         return Ok(found);
     }

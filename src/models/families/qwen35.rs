@@ -1,16 +1,17 @@
 //! Qwen 3.5, dense: linear attention by the gated delta rule, and gated attention in every few layers.
 
-use super::family::Family;
+use super::family::{Family, Transposition};
 use super::llama;
 use crate::models::graph::{AttentionConfig, Graph, QkNorm, Tensor};
 use weft_core::error::Result;
 use weft_core::plan::Activation::{Sigmoid, Silu};
-use weft_core::plan::Pairing;
+use weft_core::plan::{Op, Pairing, Plan};
 use weft_formats::TensorLayout;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, ModuleNames, TensorNames, layer_types, rope};
 use weft_formats::keys::GROUPS_VALUE_HEADS;
 
-pub const FAMILY: Family = Family::new("qwen35", forward, &[CONVERTER]).with_multi_token_head(multi_token_head);
+pub const FAMILY: Family =
+    Family::new("qwen35", forward, &[CONVERTER]).with_multi_token_head(multi_token_head).with_reorder(reorder);
 
 const MROPE_SECTIONS: [i32; 3] = [11, 11, 10];
 
@@ -54,6 +55,19 @@ fn linear_attention<'g>(g: &Graph<'g>, x: &Tensor<'g>) -> Result<Tensor<'g>> {
     let mixed = mixed.convolve("ssm_conv1d", g.required("ssm.conv_kernel")?)?.activate(Silu);
     let recalled = mixed.delta_rule(x, heads)?.rms_norm_each(heads.size, Some("ssm_norm"))?;
     gates.gate(Silu, &recalled)?.linear("ssm_out")
+}
+
+/// In a checkpoint the value heads of one key head stand together, and in GGUF they cycle through the key heads.
+fn reorder(module: &str, plan: &Plan) -> Option<Transposition> {
+    let rule = plan.ops.iter().find_map(|op| if let Op::DeltaRule(rule) = op { Some(rule) } else { None })?;
+    let heads = Transposition::of_rows(rule.key_heads, rule.value_heads / rule.key_heads, rule.head_size);
+    match module {
+        "attn_qkv" => Some(Transposition { first: 2 * rule.key_heads * rule.head_size, ..heads }),
+        "attn_gate" => Some(heads),
+        "ssm_alpha" | "ssm_beta" => Some(Transposition { run: 1, ..heads }),
+        "ssm_out" => Some(Transposition { of_columns: true, ..heads }),
+        _ => None,
+    }
 }
 
 const CONVERTER: Converter = Converter {

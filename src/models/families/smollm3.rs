@@ -7,7 +7,7 @@ use weft_core::error::Result;
 use weft_core::plan::Pairing;
 use weft_formats::checkpoint::{ArchitectureKeys, Config, Converter, layer_types};
 
-pub const FAMILY: Family = Family::new("smollm3", forward, &[CONVERTER]);
+pub const FAMILY: Family = Family::new("smollm3", forward, &[CONVERTER]).with_reorder(llama::reorder);
 
 fn forward<'g>(g: &'g Graph<'g>) -> Result<Tensor<'g>> {
     let (rotary, plain) = (g.rotary_attention(Pairing::Adjacent)?, g.attention()?);

@@ -241,7 +241,8 @@ impl<'g> Tensor<'g> {
         if window.is_some() {
             graph.plan.borrow_mut().window = window;
         }
-        graph.produce(width, |out| Op::Attention { queries, kv_layer, scores, windowed: window.is_some(), out })
+        let (windowed, layer) = (window.is_some(), graph.layer.get().unwrap_or(0) as u32);
+        graph.produce(width, |out| Op::Attention { queries, kv_layer, scores, windowed, layer, out })
     }
 
     fn norm_and_rotate(

@@ -40,7 +40,8 @@ pub fn build_plan(
     vocab_size: usize,
     constants: &Constants,
 ) -> Result<Plans> {
-    let graph = Graph::new(manifest, vocab_size, constants)?;
+    let mut graph = Graph::new(manifest, vocab_size, constants)?;
+    graph.marks_layers = true;
     graph.registry.borrow_mut().expect_duplicate(TIED_OUTPUT);
     let is_causal = graph.setting("attention.causal")?;
     graph.plan.borrow_mut().bidirectional = is_causal == Some(false);

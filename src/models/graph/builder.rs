@@ -27,6 +27,8 @@ pub struct Graph<'a> {
     constants: &'a Constants,
     /// The current layer, while [`Graph::layers`] runs. Tensor names and per-layer settings then refer to it.
     pub(super) layer: Cell<Option<usize>>,
+    /// Whether each layer ends in an [`Op::EndLayer`]. Those of an image encoder can be neither read nor steered.
+    pub(super) marks_layers: bool,
     /// The settings that the family has asked for, without the architecture's prefix.
     pub(super) read: RefCell<BTreeSet<String>>,
     /// What [`Graph::assume`] was given.
@@ -47,6 +49,7 @@ impl<'a> Graph<'a> {
             vocab_size,
             constants,
             layer: None.into(),
+            marks_layers: false,
             read: RefCell::default(),
             assumed: RefCell::default(),
             is_encoder: false.into(),

@@ -3,7 +3,7 @@
 
 use super::builder::Graph;
 use weft_core::error::{Result, bail, ensure, error};
-use weft_core::plan::Activation;
+use weft_core::plan::{Activation, Op};
 use weft_formats::keys::EXACT_GELU;
 use weft_formats::{FromValue, Value};
 
@@ -81,10 +81,15 @@ impl<'g> Graph<'g> {
         Ok(layers)
     }
 
-    /// Iterates over the layers. Meanwhile, "attn_q" means the current layer's "blk.N.attn_q".
+    /// Iterates over the layers. Meanwhile, "attn_q" means the current layer's "blk.N.attn_q". A layer's last operation must
+    /// leave the residual stream.
     pub fn layers(&self) -> Result<impl Iterator<Item = usize>> {
         let mut layers = 0..self.layer_count()?;
         Ok(std::iter::from_fn(move || {
+            if let Some(layer) = self.layer.get().filter(|_| self.marks_layers) {
+                let stream = self.plan.borrow().ops.last().and_then(Op::result);
+                self.push(Op::EndLayer { target: stream.expect("a layer has a result"), layer: layer as u32 });
+            }
             self.layer.set(layers.next());
             self.layer.get()
         }))

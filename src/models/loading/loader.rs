@@ -16,6 +16,7 @@ use std::rc::Rc;
 use weft_core::backend::Backend;
 use weft_core::error::{Result, bail, ensure};
 use weft_core::plan::Plan;
+use weft_formats::keys::FROM_CHECKPOINT;
 use weft_formats::{Manifest, Metadata, TensorInfo};
 use weft_grammar::GrammarCompiler;
 use weft_tokenizer::Tokenizer;
@@ -66,6 +67,12 @@ impl<B: Backend> Loader<B> {
     /// The manifest must list the tensors in the order of their files and offsets.
     pub fn new(manifest: Manifest, quantize: Quantize, backend: B) -> Result<Self> {
         let architecture = manifest.metadata.require("general.architecture")?;
+        let is_adapter = manifest.metadata.get("general.type") == Ok(Some("adapter"));
+        ensure!(
+            !is_adapter,
+            Unsupported,
+            "the file is an adapter; load its base model, and give this to model.loadAdapter"
+        );
         if !manifest.tensors.is_empty() {
             // An unknown family often has an unknown tokenizer too. The family makes the more useful error, so it is
             // checked first.
@@ -158,6 +165,7 @@ impl<B: Backend> Loader<B> {
             quantization: self.quantization,
             parameter_count: self.weights.tensors.iter().map(TensorToLoad::parameter_count).sum(),
             metadata: public_metadata(metadata),
+            is_from_checkpoint: metadata.get(FROM_CHECKPOINT)? == Some(true),
             head: self.head,
             sampling: sampling_defaults(metadata),
             tensor_names: in_weight_order(&self.weights.tensors).map(TensorToLoad::weight_name).collect(),

@@ -4,7 +4,7 @@ use super::branches::Tree;
 use crate::batch::{Batch, Entry, Output, Request};
 use crate::context::{Context, ContextOptions};
 use crate::models::Model;
-use crate::tasks::prefix_cache::{MIN_SHARED_TOKENS, PrefixCache, PrefixMatch};
+use crate::tasks::prefix_cache::{MIN_SHARED_TOKENS, Prefix, PrefixCache, PrefixMatch};
 use crate::tasks::progress::{ProgressSink, ReportProgress};
 use crate::tasks::text::common_prefix_length;
 use std::rc::Rc;
@@ -71,7 +71,7 @@ impl<B: Backend> Workspace<B> {
     }
 
     fn find(&self, tree: &Tree) -> PrefixMatch {
-        self.prefixes.find(tree.reusable(), std::iter::empty())
+        self.prefixes.find(Prefix::plain(tree.reusable()), std::iter::empty())
     }
 
     /// How many entries a tree takes, beyond what is kept of its prompt.
@@ -102,7 +102,7 @@ impl<B: Backend> Workspace<B> {
 
     fn keep(&mut self, sequence: usize, prompt: &[Input]) -> Result<()> {
         heap::require(HEAP_PER_TOKEN * prompt.len() as u64, "the prompt")?;
-        self.prefixes.insert(&mut self.context.kv_cache, (sequence, prompt));
+        self.prefixes.insert(&mut self.context.kv_cache, (sequence, Prefix::plain(prompt)));
         Ok(())
     }
 

@@ -7,10 +7,11 @@ use super::prompt_logprobs::PromptLogprobs;
 use super::prompt_lookup::{MAX_DRAFT, PromptLookup};
 use super::reply_processor::ReplyProcessor;
 use crate::sampling::{Chain, Selector};
-use crate::tasks::text::common_prefix_length;
+use crate::tasks::prefix_cache::Prefix;
 use serde::Deserialize;
 use std::rc::Rc;
-use weft_core::Input;
+use std::sync::Arc;
+use weft_core::{Input, Interventions};
 use weft_cpu::sampling::{Candidate, Candidates};
 use weft_tokenizer::Tokenizer;
 
@@ -53,6 +54,8 @@ pub struct Prompt {
     /// For a model that cannot rewind: the length at which to take a snapshot, because the next request is likely to
     /// start with that many of the inputs.
     pub snapshot_at: Option<usize>,
+    /// They hold for the reply too.
+    pub interventions: Option<Arc<Interventions>>,
 }
 
 pub struct Choice {
@@ -62,6 +65,7 @@ pub struct Choice {
     /// The prompt, then the reply so far. The choices of one prompt share it until their first token.
     pub inputs: Rc<Vec<Input>>,
     prompt_length: usize,
+    pub interventions: Option<Arc<Interventions>>,
     /// The length that `inputs` may reach.
     limit: usize,
     chain: Rc<Chain>,
@@ -82,7 +86,7 @@ pub struct Choice {
 impl Choice {
     pub fn new(
         (request, index): (RequestId, usize),
-        (Prompt { inputs, snapshot_at }, is_long): (&Prompt, bool),
+        (Prompt { inputs, snapshot_at, interventions }, is_long): (&Prompt, bool),
         chain: Rc<Chain>,
         processor: ReplyProcessor,
         settings: ChoiceSettings,
@@ -96,10 +100,12 @@ impl Choice {
             index,
             inputs: inputs.clone(),
             prompt_length: inputs.len(),
+            interventions: interventions.clone(),
             limit: inputs.len().saturating_add(settings.max_tokens.unwrap_or(usize::MAX)).min(max_length),
             chain,
             selector: None,
-            prompt_logprobs: top.map(|top| PromptLogprobs::new(inputs.clone(), top, is_long)),
+            prompt_logprobs: top
+                .map(|top| PromptLogprobs::new(inputs.clone(), (top, is_long, Interventions::hash_of(interventions)))),
             settings,
             snapshots: Vec::from_iter(snapshot_at.map(|length| length.min(inputs.len() - 1))),
             lookup: PromptLookup::default(),
@@ -126,18 +132,23 @@ impl Choice {
         chain
     }
 
+    /// Its first so many inputs.
+    pub fn prefix(&self, length: usize) -> Prefix<'_> {
+        Prefix { inputs: &self.inputs[..length], interventions: Interventions::hash_of(&self.interventions) }
+    }
+
     /// The inputs that may come from the prefix cache. Logits are not cached, so the last one is always decoded, and so
     /// is each that has a log-probability to give.
-    pub fn reusable(&self) -> &[Input] {
+    pub fn reusable(&self) -> Prefix<'_> {
         let known = self.prompt_logprobs.as_ref().filter(|_| !self.has_begun()).map(|logprobs| logprobs.known.len());
-        &self.inputs[..if self.settings.reuses_prefixes { known.unwrap_or(self.inputs.len() - 1) } else { 0 }]
+        self.prefix(if self.settings.reuses_prefixes { known.unwrap_or(self.inputs.len() - 1) } else { 0 })
     }
 
     /// How many inputs it could reuse once another choice has decoded all of its own.
     pub fn reusable_after(&self, other: &Self) -> usize {
         let both = self.prompt_logprobs.as_ref().zip(other.prompt_logprobs.as_ref());
         let scored = both.filter(|_| self.settings.reuses_prefixes).map_or(0, |(own, others)| own.in_common(others));
-        scored.max(common_prefix_length(&other.inputs, self.reusable()))
+        scored.max(other.prefix(other.inputs.len()).in_common(self.reusable()))
     }
 
     /// The most heap that the scheduler takes for it in one step, apart from the decode and the grammar.

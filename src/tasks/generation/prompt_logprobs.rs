@@ -12,17 +12,20 @@ use weft_core::Input;
 /// As many as the prefix cache keeps at least.
 const MAX_KEPT: usize = 8;
 
+/// What else the numbers depend on: how many top tokens each lists, whether LongRoPE takes its long factors, and the hash of
+/// the steering and the adapters.
+type Kind = (u32, bool, u64);
+
 pub struct PromptLogprobs {
     prompt: Rc<Vec<Input>>,
-    /// What else the numbers depend on: how many top tokens each lists, and whether LongRoPE takes its long factors.
-    kind: (u32, bool),
+    kind: Kind,
     /// Those of the tokens from the second on, as far as they are known. Nothing predicts the first.
     pub known: Vec<Rc<Logprobs>>,
 }
 
 impl PromptLogprobs {
-    pub fn new(prompt: Rc<Vec<Input>>, top: u32, is_long: bool) -> Self {
-        Self { prompt, kind: (top, is_long), known: Vec::new() }
+    pub fn new(prompt: Rc<Vec<Input>>, kind: Kind) -> Self {
+        Self { prompt, kind, known: Vec::new() }
     }
 
     /// The token whose log-probability the prompt's entry at this index has to give, if that is not known yet.

@@ -58,6 +58,11 @@ impl<B: Backend> Scheduler<B> {
         self.queue.clone()
     }
 
+    /// Lets go of the adapters that have been disposed of. A run does so by itself.
+    pub fn drop_disposed(&mut self) {
+        self.slots.prefix_cache.evict_disposed(&mut self.context.kv_cache);
+    }
+
     /// Generates until no request is left. `clock` is in milliseconds.
     pub async fn run(&mut self, clock: &dyn Fn() -> f64, listener: Listener<'_>) {
         while let Some(spare) = self.admit(clock(), listener) {
@@ -88,6 +93,7 @@ impl<B: Backend> Scheduler<B> {
     fn admit(&mut self, now: f64, listener: Listener<'_>) -> Option<usize> {
         let Self { context, queue, slots, .. } = self;
         slots.retire(context, |choice| choice.is_finished || queue.is_cancelled(choice.request));
+        slots.prefix_cache.evict_disposed(&mut context.kv_cache);
         loop {
             queue.cancelled.borrow_mut().clear();
             let mut waiting = queue.waiting.borrow_mut();

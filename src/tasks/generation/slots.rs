@@ -87,7 +87,7 @@ impl Slot {
     }
 
     pub fn cached_prefix(&self) -> CachedPrefix<'_> {
-        (self.sequence, &self.choice.inputs[..self.cached])
+        (self.sequence, self.choice.prefix(self.cached))
     }
 
     /// Whether it is past its prompt. It has several pending inputs only after a wrong draft on a model that cannot rewind.
@@ -200,6 +200,7 @@ impl Slots {
             self.unused.pop();
             let choice = &mut self.running.last_mut().expect("just pushed").choice;
             context.set_chain(sequence, Some(choice.attach_chain()));
+            context.kv_cache.interventions[sequence].clone_from(&choice.interventions);
             if choice.stats.started_at.is_none() {
                 (choice.stats.started_at, choice.stats.reused) = (Some(now), found.reusable);
             }
@@ -232,6 +233,7 @@ impl Slots {
         }
         context.kv_cache.clear(slot.sequence);
         context.set_chain(slot.sequence, None);
+        context.kv_cache.interventions[slot.sequence] = None;
         self.unused.push(slot.sequence);
         slot.choice
     }

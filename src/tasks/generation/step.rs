@@ -42,7 +42,7 @@ impl Sink for SampledTokens {
             Output::Logprob(logprob) => sampled.logprob = logprob,
             Output::Candidates { candidates, .. } => sampled.candidates = candidates.into(),
             Output::Embedding(hidden) => *state = Some(hidden.into()),
-            Output::Logits(_) => {}
+            Output::Logits(_) | Output::Probe(..) => {}
         }
         Ok(())
     }

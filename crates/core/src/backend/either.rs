@@ -1,6 +1,6 @@
 //! One of two back ends, chosen at run time. The engine is generic over its back end, and is thus compiled only once.
 
-use super::{Allocations, Backend, Cache, InputSquares, Limits, Pass, Session, WeightShape};
+use super::{Allocations, Backend, Cache, InputSquares, Limits, Pass, Probes, Session, WeightShape};
 use crate::error::Result;
 use crate::plan::{Plan, Value, Weight};
 use crate::sampling::{Reductions, Shortlist};
@@ -46,8 +46,8 @@ impl<L: Session, R: Session> Session for Either<L, R> {
         for_both!(self, session => session.reserve_swa(cells).await)
     }
 
-    async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
-        for_both!(self, session => session.run(pass).await)
+    async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {
+        for_both!(self, session => session.run_probed(pass, probes).await)
     }
 
     async fn read_value(&mut self, value: Value, output: usize) -> Result<&[f32]> {

@@ -3,9 +3,11 @@
 mod either;
 mod kv_format;
 mod pass;
+mod probes;
 mod traits;
 
 pub use either::EitherBackend;
 pub use kv_format::{ByteScale, Cache, KvFormat, KvType};
 pub use pass::{Pass, PassEntry, PassProgress, PassSize, Transition};
+pub use probes::{Probe, Probes};
 pub use traits::{Allocations, Backend, InputSquares, Limits, PASS, ROW_RUN, Session, WeightShape, WeightUse};

@@ -1,10 +1,12 @@
 //! What a back end is told of a batch.
 
 use super::Cache;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::input::Input;
+use crate::interventions::Interventions;
 use crate::plan::Lookup;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// One forward pass: consecutive entries of a batch that go through the plan together. llama.cpp calls it a ubatch.
@@ -65,6 +67,7 @@ pub struct PassEntry {
     /// The cells that it sees in a layer with the plan's sliding window.
     pub window: Range<usize>,
     pub state: Transition,
+    pub interventions: Option<Arc<Interventions>>,
 }
 
 /// The recurrent state that an entry continues, and the one that it writes, which is mostly the same.
@@ -83,6 +86,20 @@ impl PassEntry {
     #[inline]
     pub fn attended(&self, windowed: bool) -> Range<usize> {
         if windowed { self.window.clone() } else { 0..self.visible }
+    }
+
+    /// The error for results of this entry that are not of the `kind` that they should be.
+    pub fn overflow(&self, results: &str, kind: &str) -> Error {
+        let error = error!(InvalidModel, "the {results} at position {} are not {kind}", self.position);
+        match self.interventions {
+            Some(_) => error!(InvalidArgument, "{}: the steering or an adapter is too strong", error.message),
+            None => error!(InvalidModel, "{}: the weights are damaged", error.message),
+        }
+    }
+
+    /// How many of its sequence's first cells it sees in any layer.
+    pub fn keys(&self) -> usize {
+        self.visible.max(self.window.end)
     }
 
     /// The row that it takes from a table of embeddings.

@@ -1,6 +1,6 @@
 //! The two traits of a back end: one for a model's weights, and one for each context that is opened on them.
 
-use super::{Cache, KvFormat, KvType, Pass};
+use super::{Cache, KvFormat, KvType, Pass, Probes};
 use crate::TensorType;
 use crate::error::Result;
 use crate::heap::zeroed;
@@ -87,7 +87,12 @@ pub trait Session {
     /// The same for the cells of [`Cache::Swa`].
     async fn reserve_swa(&mut self, cells: usize) -> Result<()>;
     /// Runs the plan, which stores each entry's keys and values and moves its recurrent state on.
-    async fn run(&mut self, pass: &Pass<'_>) -> Result<()>;
+    async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
+        self.run_probed(pass, &mut Probes::default()).await
+    }
+
+    /// Like [`Self::run`], and reads the probes on its way.
+    async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()>;
 
     /// One output's row of a value that [outlives the pass](Plan::results).
     async fn read_value(&mut self, value: Value, output: usize) -> Result<&[f32]>;

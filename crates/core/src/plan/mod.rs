@@ -10,7 +10,7 @@ use crate::{Input, Patch};
 
 pub use epilogue::Epilogue;
 pub use experts::{ExpertProduct, Experts, Gating, Route};
-pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Product, Scores, SelectiveScan};
+pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Point, Product, Reading, Scores, SelectiveScan};
 pub use operand::{Value, Weight};
 
 /// Which two dimensions of a head RoPE rotates together.

@@ -26,6 +26,7 @@ pub enum Op {
         norm: Norm,
         out: Value,
     },
+    /// Each entry's adapters add their [updates](crate::Interventions::updates_of) of `weight`.
     MatMul {
         input: Value,
         weight: Weight,
@@ -77,6 +78,8 @@ pub enum Op {
         kv_layer: usize,
         scores: Scores,
         windowed: bool,
+        /// The layer of the model that it is part of.
+        layer: u32,
         out: Value,
     },
     /// A causal depthwise convolution over a sequence's last `taps` entries. `kernel` is `[taps][width]`. From `state`
@@ -111,11 +114,31 @@ pub enum Op {
         range: [f32; 2],
         out: Value,
     },
+    /// Adds to the residual stream each entry's steering vector for this layer, if it has one.
+    EndLayer {
+        target: Value,
+        layer: u32,
+    },
     /// Drops the entries that are not outputs, and their rows of `targets`. No later operation sees them, so none of
     /// those may store keys or have recurrent state.
     KeepOutputs {
         targets: Vec<Value>,
     },
+}
+
+/// A place in a plan at which an entry can read what the model does. Points compare in the order in which a pass reaches them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Point {
+    pub layer: u32,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reading {
+    /// Each head's weights in the layer's [`Op::Attention`].
+    Attention,
+    /// The residual stream after its [`Op::EndLayer`].
+    HiddenState,
 }
 
 /// An [`Op::MatMul`] that a back end has joined with others of the same input.
@@ -251,6 +274,14 @@ impl DeltaRule {
 }
 
 impl Op {
+    pub fn point(&self) -> Option<Point> {
+        match *self {
+            Self::Attention { layer, .. } => Some(Point { layer, reading: Reading::Attention }),
+            Self::EndLayer { layer, .. } => Some(Point { layer, reading: Reading::HiddenState }),
+            _ => None,
+        }
+    }
+
     /// Where its part of the recurrent state starts, if it has one.
     pub fn state(&self) -> Option<usize> {
         match *self {
@@ -265,9 +296,10 @@ impl Op {
     pub fn operands_mut(&mut self) -> (Vec<&mut Value>, Option<&mut Value>) {
         match self {
             Self::Embed { out, .. } | Self::ReadVectors { out, .. } => (Vec::new(), Some(out)),
-            Self::InsertVectors { target } | Self::Rope { target, .. } | Self::Scale { target, .. } => {
-                (vec![target], None)
-            }
+            Self::InsertVectors { target }
+            | Self::Rope { target, .. }
+            | Self::Scale { target, .. }
+            | Self::EndLayer { target, .. } => (vec![target], None),
             Self::Norm { input, out, .. }
             | Self::MatMul { input, out, .. }
             | Self::Slice { input, out, .. }

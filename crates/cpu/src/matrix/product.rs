@@ -1,5 +1,6 @@
-//! Shares a mat-mul out among threads, together with what follows it: its bias, and an activation or a sum.
+//! Shares a mat-mul out among threads, together with what follows it: its bias, its adapters, and an activation or a sum.
 
+use super::low_rank::Expansion;
 use super::operands::scratch_len;
 use super::packed::PackedMatrix;
 use super::panel::{Accumulators, PANEL, PanelSums, QUADS, Run};
@@ -19,11 +20,16 @@ pub struct Linear<'a> {
     bias: Option<&'a [v128]>,
     first_panel: usize,
     rows: usize,
+    expansion: Option<&'a Expansion<'a>>,
 }
 
 impl<'a> Linear<'a> {
     pub fn new(matrix: &'a PackedMatrix, bias: Option<&'a [v128]>) -> Self {
-        Self { matrix, bias, first_panel: 0, rows: matrix.shape.rows }
+        Self { matrix, bias, first_panel: 0, rows: matrix.shape.rows, expansion: None }
+    }
+
+    pub fn adapted(self, expansion: Option<&'a Expansion<'a>>) -> Self {
+        Self { expansion, ..self }
     }
 
     pub fn columns(&self) -> usize {
@@ -165,6 +171,9 @@ impl Linear<'_> {
                 if let Some(bias) = linear.bias {
                     elementwise::add(sums[..count].as_flattened_mut(), &bias[first * QUADS..]);
                 }
+                if let Some(expansion) = linear.expansion {
+                    expansion.add_to_panels(first, &mut sums[..count]);
+                }
             };
             multiply(self, sums);
             if let Finish::Activate(function, factor) = finish {
@@ -193,6 +202,9 @@ impl Linear<'_> {
                         accumulators,
                     );
                     linear.add_bias(panel, &mut accumulators.totals[..run.len]);
+                    if let Some(expansion) = linear.expansion {
+                        expansion.add_to_entries(panel, run.first, &mut accumulators.totals[..run.len]);
+                    }
                 };
                 multiply(self, own);
                 let totals = &mut own.totals[..run.len];

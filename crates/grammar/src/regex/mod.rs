@@ -5,8 +5,10 @@ mod assertions;
 mod case_folding;
 mod dialect;
 mod escaping;
+mod names;
 mod pattern;
 
 pub use arena::{Regex, RegexArena, UNBOUNDED};
 pub use escaping::Escaping;
+pub use names::name_matcher;
 pub use pattern::{ClassCounts, Pattern};

@@ -62,7 +62,8 @@ pub fn all(random_plans: u64) -> Vec<Case> {
         let script = Script::new().passes(&[1]).run(&[0; 11], |row| row % 2 == 0).passes(&[1]);
         Case { tolerance: HALVES, ..case(format!("random plan {seed}"), script, |m| write_random_plan(m, seed)) }
     });
-    let fixed = [tensor_types(), inputs(), products(), rows(), attention(), layers(), recurrence(), experts()];
+    let fixed =
+        [tensor_types(), inputs(), products(), rows(), attention(), layers(), recurrence(), experts(), interventions()];
     fixed.into_iter().flatten().chain(random).collect()
 }
 
@@ -451,4 +452,25 @@ fn experts() -> Vec<Case> {
             })
         },
     ]
+}
+
+fn interventions() -> Vec<Case> {
+    let script = |setting| Script::with(Setting { intervenes: true, ..setting });
+    let adapted = case("adapters and steering around a gated network", script(USUAL).passes(&LENGTHS), |m| {
+        let x = m.input(72, 1.0);
+        let normed = m.norm(x, 72, true, true);
+        let [gate, up] = [F16, F32].map(|kind| m.linear(normed, kind, 1064, true));
+        m.activate(gate, Silu, Some(up));
+        let branch = m.linear(gate, F16, 72, false);
+        m.add(x, branch);
+        m.change(x, Op::EndLayer { target: x, layer: 1 });
+    });
+    let passes = script(Setting { window: 70, ..USUAL }).restore(130).passes(&[1, 270]).run(&[0; 10], |row| row > 6);
+    let probed = case("attention weights, with a window, a cap and sinks", passes, |m| {
+        (m.plan.window, m.scores.cap, m.scores.sinks) = (Some(70), Some(3.0), Some(m.vector(6, -1.0..1.0)));
+        let (inputs, rope) = ([144, 48, 48].map(|width| m.input(width, 1.0)), m.rope(24, 16, Halves));
+        m.attend(inputs, 24, Some(rope), Some(&[]));
+    });
+    // A few weights are many times the others, by whose size errors are measured.
+    vec![Case { binding_bytes: Some(1 << 21), ..adapted }, Case { tolerance: 4.0 * HALVES, ..probed }]
 }

@@ -2,6 +2,7 @@
 #![cfg(target_arch = "wasm32")]
 
 mod cases;
+mod interventions;
 mod model;
 mod random_plan;
 mod script;

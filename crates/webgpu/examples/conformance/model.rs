@@ -162,7 +162,14 @@ impl TestModel {
         self.plan.ops.extend(rope.into_iter().flat_map(|rope| [queries, keys].map(|target| Op::Rope { target, rope })));
         self.plan.ops.push(Op::Store { keys, values, kv_layer });
         self.plan.ops.extend(kept.map(|kept| Op::KeepOutputs { targets: [kept, &[queries]].concat() }));
-        self.make(self.width(queries), |out| Op::Attention { queries, kv_layer, scores, windowed, out })
+        self.make(self.width(queries), |out| Op::Attention {
+            queries,
+            kv_layer,
+            scores,
+            windowed,
+            layer: kv_layer as u32,
+            out,
+        })
     }
 
     pub fn project(&mut self, kind: TensorType, size: usize, has_bias: bool, scale: f32, cap: Option<f32>) {

@@ -1,11 +1,12 @@
 //! What is done to a session, as data, so that each back end can do the same.
 
+use crate::interventions::seeded_interventions;
 use crate::model::TestModel;
 use fastrand::Rng;
 use half::f16;
-use weft_core::backend::{Cache, Limits, Pass, PassEntry, PassProgress, Session, Transition};
+use weft_core::backend::{Cache, Limits, Pass, PassEntry, PassProgress, Probe, Probes, Session, Transition};
 use weft_core::error::Result;
-use weft_core::plan::Plan;
+use weft_core::plan::{Op, Plan};
 use weft_core::{Input, Patch, Vector};
 
 const SEQUENCES: usize = 12;
@@ -32,6 +33,8 @@ pub struct Setting {
     pub vector_size: Option<usize>,
     /// If given, passes are run in parts of so many multiply-adds.
     pub part_work: Option<u64>,
+    /// Whether entries have steering and adapters by turns, and every other output reads each point of the plan.
+    pub intervenes: bool,
 }
 
 pub const USUAL: Setting = Setting {
@@ -41,6 +44,7 @@ pub const USUAL: Setting = Setting {
     bidirectional: false,
     vector_size: None,
     part_work: None,
+    intervenes: false,
 };
 
 pub struct Script {
@@ -111,6 +115,7 @@ impl Script {
                 visible: index + 1,
                 window: (index + 1).saturating_sub(window)..index + 1,
                 state: Transition { from, to },
+                interventions: None,
             }
         });
         let mut entries: Vec<_> = entries.collect();
@@ -200,14 +205,29 @@ impl Script {
     pub async fn play(&self, session: &mut impl Session, plan: &Plan) -> Result<Vec<Vec<f32>>> {
         let (mut read, mut rng) = (Vec::new(), Rng::with_seed(5));
         let mut random = |count: usize| (0..count).map(|_| 4.0 * rng.f32() - 2.0).collect::<Vec<_>>();
+        let interventions = if self.setting.intervenes { seeded_interventions(plan)? } else { Default::default() };
         for (action, cells, states) in &self.actions {
             session.reserve(*cells, if plan.can_rewind() { 0 } else { *states }).await?;
             match *action {
                 Action::Run { ref entries, ref outputs, ref sequences } => {
                     let progress = self.setting.part_work.map(PassProgress::new);
-                    session
-                        .run(&Pass { progress: progress.as_ref(), ..Pass::new(entries, outputs, sequences) })
-                        .await?;
+                    let (mut entries, mut wanted) = (entries.clone(), Vec::new());
+                    if self.setting.intervenes {
+                        entries
+                            .iter_mut()
+                            .for_each(|entry| entry.interventions.clone_from(&interventions[entry.index % 3]));
+                        let points = plan.ops.iter().filter_map(Op::point);
+                        wanted.extend(
+                            points
+                                .flat_map(|point| outputs.iter().step_by(2).map(move |&entry| Probe { point, entry })),
+                        );
+                    }
+                    let take = &mut |_, numbers: &[f32]| {
+                        read.push(numbers.to_vec());
+                        Ok(())
+                    };
+                    let pass = Pass { progress: progress.as_ref(), ..Pass::new(&entries, outputs, sequences) };
+                    session.run_probed(&pass, &mut Probes { wanted: &wanted, last: None, take: Some(take) }).await?;
                     for output in 0..outputs.len() {
                         read.push(session.read_value(plan.hidden, output).await?.to_vec());
                     }

@@ -1,5 +1,6 @@
 //! What the kernels are told of a pass, and the buffers that carry it.
 
+use super::interventions::InterventionBuffer;
 use crate::device::{Buffer, Device};
 use crate::fusion::RowSet;
 use bytemuck::{Pod, Zeroable};
@@ -34,6 +35,7 @@ struct GpuEntry {
     visible: u32,
     old_state: u32,
     new_state: u32,
+    interventions: u32,
     run: [u32; 2],
 }
 
@@ -54,6 +56,8 @@ pub struct PassShape {
     pub is_step: bool,
     /// Whether `KeepOutputs` has to move any row.
     pub has_moved: bool,
+    /// How many rows want the weights of the attention that has just run.
+    pub probes: usize,
 }
 
 impl PassShape {
@@ -77,6 +81,7 @@ pub struct PassBuffers {
     pub lists: Buffer,
     /// The input vectors of the pass, one after the other.
     pub vectors: Buffer,
+    pub interventions: InterventionBuffer,
     /// For each RoPE of the plan, a table of the rotations of this pass: `[entry][pairs / 4][cos, sin]`.
     pub rotations: Buffer,
     /// Where each table starts, in [`Rotation`]s.
@@ -125,6 +130,7 @@ impl PassBuffers {
             row_sets: [row_set()?, row_set()?, row_set()?],
             lists: buffer(cells.max(2 * MAX_MOVES), 4)?,
             vectors: buffer(0, 0)?,
+            interventions: InterventionBuffer::new(device)?,
             rotations: buffer(end, size_of::<Rotation>())?,
             rope_tables,
             list_starts,
@@ -240,6 +246,11 @@ impl PassBuffers {
                 visible: entry.visible as u32,
                 old_state: entry.state.from.unwrap_or(u32::MAX),
                 new_state: entry.state.to,
+                interventions: entry
+                    .interventions
+                    .as_ref()
+                    .and_then(|own| self.interventions.place_of(own.hash))
+                    .unwrap_or(0),
                 run: [0; 2],
             }
         }));

@@ -1,7 +1,9 @@
 //! All the buffers of one session.
 
+use super::arena::Arena;
 use super::cells::Cells;
 use super::pass::{MAX_PARTS, PassBuffers};
+use super::readings::Readings;
 use super::records::{FieldShape, ShardedRecords};
 use super::squares::SquareSums;
 use crate::device::{Buffer, Device};
@@ -16,10 +18,7 @@ const FIRST_STATES: usize = 2;
 const QUANTIZED_BLOCK_BYTES: u64 = 48;
 
 pub struct Workspace {
-    /// The stored values, each `[row][width]`. One binding holds them all, so a kernel can read as many as it needs.
-    pub arena: Buffer,
-    /// Where each value starts, in `vec4f`. Those that are never alive together share a place.
-    places: Vec<usize>,
+    pub arena: Arena,
     /// The result of the latest projection: `[output][vocab_size]`, with each row padded to a multiple of 4.
     pub logits: Buffer,
     pub pass: PassBuffers,
@@ -32,20 +31,15 @@ pub struct Workspace {
     pub cells: Cells,
     /// The recurrent states. Each has a field for each recurrent op.
     pub states: ShardedRecords,
+    pub readings: Readings,
     pub squares: Option<SquareSums>,
 }
 
 impl Workspace {
     pub fn new(device: &Device, graph: &Graph, fused_ops: &[FusedOp], limits: Limits) -> Result<Self> {
         let (plan, rows) = (&graph.plan, limits.pass_entries);
-        let (slot_of, widths) = plan.share_buffers(fused_ops.iter().map(|fused_op| in_arena(graph, fused_op)));
-        let arena = device.buffer(4 * rows as u64 * widths.iter().sum::<usize>() as u64, PASS)?;
-        let mut places =
-            Vec::from_iter(slot_of.into_iter().map(|slot| widths[..slot].iter().sum::<usize>() / 4 * rows));
-        let mut row_of_logits = 0;
-        if let Some(logits) = places.last_mut().filter(|_| plan.projection.is_some()) {
-            (*logits, row_of_logits) = (0, plan.widths[plan.widths.len() - 1]);
-        }
+        let arena = Arena::new(device, graph, fused_ops, rows)?;
+        let row_of_logits = plan.projection.map_or(0, |_| plan.widths[plan.widths.len() - 1]);
 
         let (mut widest_input, mut widest_parts, mut experts, mut state_fields) = (0, 0, 0, Vec::new());
         for (op, &width) in plan.ops.iter().zip(&plan.widths) {
@@ -69,7 +63,6 @@ impl Workspace {
         }
         Ok(Self {
             arena,
-            places,
             logits: device.buffer(4 * limits.projected_rows as u64 * row_of_logits as u64, "the outputs")?,
             pass: PassBuffers::new(device, plan, rows, limits.cells)?,
             quantized: device.buffer(rows as u64 * (widest_input / 32) as u64 * QUANTIZED_BLOCK_BYTES, PASS)?,
@@ -77,12 +70,13 @@ impl Workspace {
             members: device.buffer(4 * experts as u64 * (1 + rows as u64), PASS)?,
             cells: Cells::new(device, &plan.kv_layers, limits)?,
             states: ShardedRecords::new(device, &state_fields, FIRST_STATES, limits.states, "the recurrent states")?,
+            readings: Readings::new(device)?,
             squares: None,
         })
     }
 
-    pub fn place(&self, Value(value): Value) -> usize {
-        self.places[value]
+    pub fn place(&self, value: Value) -> usize {
+        self.arena.place(value)
     }
 
     /// The buffer that shaders declare under this name.
@@ -93,7 +87,10 @@ impl Workspace {
             "rotations" => &self.pass.rotations,
             "cells" => &self.pass.lists,
             "input_vectors" => &self.pass.vectors,
-            "arena" => &self.arena,
+            "arena" => &self.arena.buffer,
+            "interventions" => &self.pass.interventions.buffer,
+            "readings" => &self.readings.buffer,
+            "probed" => &self.readings.probed,
             "logits" => &self.logits,
             "quantized" => &self.quantized,
             "members" => &self.members,
@@ -101,10 +98,4 @@ impl Workspace {
             _ => unreachable!("no buffer is named {name}"),
         }
     }
-}
-
-/// The values that a fused op needs a place for. The tiled mat-mul stores its input, even if no other kernel reads that.
-fn in_arena(graph: &Graph, fused_op: &FusedOp) -> Vec<Value> {
-    let all = fused_op.loaded.iter().copied().chain(fused_op.stored()).chain(fused_op.multiplied(graph));
-    all.filter(|&value| !graph.is_logits(value)).collect()
 }

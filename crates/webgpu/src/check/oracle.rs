@@ -14,7 +14,7 @@ use half::f16;
 use std::rc::Rc;
 use weft_core::TensorType;
 use weft_core::backend::{
-    Allocations, Backend, Cache, Limits, Pass, PassEntry, ROW_RUN, Session, WeightShape, WeightUse,
+    Allocations, Backend, Cache, Limits, Pass, PassEntry, Probe, Probes, ROW_RUN, Session, WeightShape, WeightUse,
 };
 use weft_core::error::Result;
 use weft_core::pause::finish;
@@ -27,7 +27,7 @@ const PERIOD: usize = 3 * PANEL;
 pub const SHIFT: ([[u32; 2]; 2], i32) = ([[0, 0], [1, 2]], -9);
 
 /// Runs a [`Job`] on the CPU.
-pub type Cpu<'a> = &'a dyn Fn(&Job<'_>) -> Result<Answer>;
+pub type Cpu = fn(&Job<'_>) -> Result<Answer>;
 
 /// A plan that looks up its inputs, by each entry's token type, and then has one op.
 #[derive(Default)]
@@ -45,6 +45,8 @@ pub struct Answer {
     pub rows: Vec<f32>,
     /// What the cells or states hold afterwards.
     pub records: Vec<Vec<f32>>,
+    /// If the op attends, the weights of the last entry.
+    pub weights: Vec<f32>,
 }
 
 impl Job<'_> {
@@ -69,8 +71,15 @@ impl Job<'_> {
         }
 
         let outputs = Vec::from_iter(0..pass_entries as u32);
-        finish(session.run(&Pass::new(&self.entries, &outputs, self.sequences)))?;
-        let mut answer = Answer { rows: Vec::new(), records: Vec::new() };
+        let mut answer = Answer { rows: Vec::new(), records: Vec::new(), weights: Vec::new() };
+        let probe =
+            self.plan.ops.iter().find_map(Op::point).map(|point| Probe { point, entry: pass_entries as u32 - 1 });
+        let take = &mut |_, weights: &[f32]| {
+            answer.weights = weights.into();
+            Ok(())
+        };
+        let probes = &mut Probes { wanted: probe.as_slice(), last: None, take: Some(take) };
+        finish(session.run_probed(&Pass::new(&self.entries, &outputs, self.sequences), probes))?;
         for output in 0..pass_entries {
             answer.rows.extend(finish(session.read_value(self.plan.hidden, output))?);
         }
@@ -107,7 +116,7 @@ impl Job<'_> {
         out
     }
 
-    fn ask(mut self, cpu: Cpu<'_>, rows: usize) -> Result<Answer> {
+    fn ask(mut self, cpu: Cpu, rows: usize) -> Result<Answer> {
         self.entries.resize(rows, PassEntry::default());
         (0..).zip(&mut self.entries).for_each(|(row, entry)| entry.token_type = row);
         self.plan.ops.push(Op::KeepOutputs { targets: vec![self.plan.hidden] });
@@ -125,7 +134,7 @@ pub fn widen(halves: &[f16]) -> Vec<f32> {
 
 /// Seeds the weights of a fused op on the GPU, as it finds what its values should be.
 pub struct Oracle<'a> {
-    pub cpu: Cpu<'a>,
+    pub cpu: Cpu,
     pub gpu: &'a Gpu,
     pub graph: &'a Graph,
     pub scenario: &'a Scenario,
@@ -136,6 +145,8 @@ pub struct Oracle<'a> {
     pub records: Vec<Vec<f32>>,
     /// If the mat-muls round their input to bytes, what that adds to the tolerance.
     pub rounding: Option<f32>,
+    /// [`Answer::weights`], once attention's result is known.
+    pub weights: Vec<f32>,
 }
 
 impl Oracle<'_> {
@@ -154,6 +165,12 @@ impl Oracle<'_> {
             Op::MatMul { input, weight, bias, .. } => {
                 for period in self.multiply(input, weight, bias)?.chunks(PERIOD) {
                     rows.extend(period.iter().cycle().take(width));
+                }
+                let (inputs, entries) = (self.expected(input)?, &self.scenario.entries);
+                for ((sums, x), entry) in
+                    rows.chunks_mut(width).zip(inputs.chunks(self.graph.width(input))).zip(entries)
+                {
+                    entry.interventions.iter().for_each(|interventions| interventions.adapt(weight, x, sums));
                 }
             }
             Op::ExpertMatMul(product) => {
@@ -234,9 +251,9 @@ impl Oracle<'_> {
         job.plan.ops.push(op);
         let has_records = !job.plan.can_rewind() || !job.plan.kv_layers.is_empty();
         job.records = if has_records { &self.records } else { &[] };
-        let Answer { rows, records } = job.ask(self.cpu, count)?;
+        let Answer { rows, records, weights } = job.ask(self.cpu, count)?;
         if has_records {
-            self.records = records;
+            (self.records, self.weights) = (records, weights);
         }
         Ok(rows)
     }

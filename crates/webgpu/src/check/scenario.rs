@@ -1,13 +1,18 @@
 //! The passes that each kernel is checked on.
 
+use crate::fusion::{FusedOp, Graph};
 use fastrand::Rng;
+use std::cell::RefCell;
 use weft_core::backend::{Limits, Pass, PassEntry, Transition};
-use weft_core::plan::{Op, Plan};
-use weft_core::{Input, Patch, Vector};
+use weft_core::error::Result;
+use weft_core::plan::{Op, Plan, Point, Reading};
+use weft_core::{Adapter, BlockMatrix, Input, Interventions, LowRank, Patch, Vector};
 
 /// For each sequence of a pass, its earlier cells and its entries. The first pass is a step of generation whose context
 /// is cut into parts, the second a prompt of more than one tile, and the third a step with a short context.
 const PASSES: [&[(usize, usize)]; 3] = [&[(200, 1), (3, 1)], &[(40, 66), (0, 4)], &[(5, 1)]];
+/// That of a seeded adapter, which is more than one block.
+const RANK: usize = 20;
 pub const COUNT: usize = PASSES.len();
 pub const LIMITS: Limits =
     Limits { cells: 256, states: 4, pass_entries: 70, projected_rows: 10, ..Limits::without_memory(1) };
@@ -55,6 +60,37 @@ impl Scenario {
         }
         let outputs = (0..entries.len() as u32).collect();
         Self { entries, outputs, sequences, cells: cells.next_multiple_of(8) }
+    }
+
+    /// Gives some entries whatever a fused op can apply: steering, or an adapter of each width of integers.
+    pub fn intervene(&mut self, graph: &Graph, fused_op: &FusedOp) -> Result<()> {
+        let (rng, mut steering, mut adapters) = (&RefCell::new(Rng::with_seed(0)), Vec::new(), Vec::new());
+        if let Some((Point { layer, reading: Reading::HiddenState }, op)) = fused_op.point(graph) {
+            steering.push((layer, random(graph.width(op), &mut rng.borrow_mut()).into()));
+        }
+        for &core in fused_op.cores.iter().filter(|&&core| graph.is_adapted(core)) {
+            let Op::MatMul { input, weight, .. } = *graph.op(core) else { continue };
+            for is_narrow in [false, true] {
+                let matrix = |shape: [usize; 2]| {
+                    BlockMatrix::new(shape, is_narrow, &|_, _| {
+                        (2.0 * rng.borrow_mut().f32() - 1.0) / (shape[1] as f32).sqrt()
+                    })
+                };
+                let (a, b) = (matrix([RANK, graph.width(input)])?, matrix([graph.width(core), RANK])?);
+                // The GPU knows adapters by their hashes.
+                let hash = (weight.0 as u64) << 1 | u64::from(is_narrow);
+                adapters.push((
+                    Adapter { hash, updates: vec![LowRank { weight, a, b }], ..Adapter::default() }.into(),
+                    1.5,
+                ));
+            }
+        }
+        let interventions = Interventions::new(steering.into(), adapters);
+        self.entries
+            .iter_mut()
+            .filter(|entry| entry.index % 20 == 0)
+            .for_each(|entry| entry.interventions.clone_from(&interventions));
+        Ok(())
     }
 
     pub fn pass(&self) -> Pass<'_> {

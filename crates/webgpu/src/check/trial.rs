@@ -43,11 +43,21 @@ impl<'a> Trial<'a> {
         {
             scenario.outputs.clone_from(&picked);
         }
+        scenario.intervene(&executor.graph, &executor.fused_ops[number])?;
         executor.fit(&scenario.pass()).await?;
         executor.space.pass.write(&executor.graph.plan, &scenario.pass());
         executor.space.pass.write_projected(&picked);
         let fused_op = &executor.fused_ops[number];
-        let shape = executor.space.pass.row_sets[fused_op.row_set as usize].shape;
+        let mut shape = executor.space.pass.row_sets[fused_op.row_set as usize].shape;
+        if executor.graph.adapted.is_some() {
+            // The last entry asks for its attention weights.
+            executor
+                .space
+                .readings
+                .probed
+                .write(0, &[rows - 1, 0, scenario.entries[rows as usize - 1].keys() as u32, 0]);
+            shape.probes = 1;
+        }
         Ok(Self { executor, number, fused_op, scenario, picked, shape })
     }
 
@@ -73,7 +83,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Fails with "internal" if a kernel is wrong. For attention it returns what the cells must hold after [`SHIFT`].
-    pub async fn run(&self, program: &Program, cpu: Cpu<'_>) -> Result<Vec<Vec<f32>>> {
+    pub async fn run(&self, program: &Program, cpu: Cpu) -> Result<Vec<Vec<f32>>> {
         let (Executor { gpu, graph, space, .. }, fused_op, name) = (self.executor, self.fused_op, program.name());
         let memory = Memory::of(space, self.core(), &self.scenario);
         let attends = matches!(self.core(), Some(Op::Attention { .. }));
@@ -103,8 +113,11 @@ impl<'a> Trial<'a> {
         let mut results = Vec::from_iter(squares);
         let moved = fused_op.loaded.iter().copied().filter(|_| matches!(self.core(), Some(Op::KeepOutputs { .. })));
         for value in fused_op.stored().chain(moved) {
-            let buffer = if graph.is_logits(value) { &space.logits } else { &space.arena };
+            let buffer = if graph.is_logits(value) { &space.logits } else { &space.arena.buffer };
             results.push((buffer, space.place(value), oracle.expected(value)?));
+        }
+        if attends && self.shape.probes > 0 {
+            results.push((&space.readings.buffer, 0, oracle.weights[..].into()));
         }
         for (buffer, place, expected) in results {
             let mut actual = vec![0.0; expected.len()];
@@ -115,7 +128,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Fills the values and the memory that the op reads, and returns an oracle that knows them.
-    fn seed<'b>(&'b self, cpu: Cpu<'b>, memory: Option<&Memory<'_>>) -> Oracle<'b> {
+    fn seed(&self, cpu: Cpu, memory: Option<&Memory<'_>>) -> Oracle<'_> {
         let (Executor { gpu, graph, space, .. }, scenario) = (self.executor, &self.scenario);
         let mut rng = Rng::with_seed(self.number as u64);
         // Both `KeepOutputs` and a projection only pick rows. The second does so as it reads them.
@@ -128,7 +141,7 @@ impl<'a> Trial<'a> {
                     (0..experts.used).for_each(|slot| slots[2 * slot] = ((first + slot) % experts.count) as f32);
                 }
             }
-            space.arena.write(16 * space.place(value) as u64, &rows);
+            space.arena.buffer.write(16 * space.place(value) as u64, &rows);
             let picked = self.picked.iter().flat_map(|&row| &rows[row as usize * width..][..width]);
             (value, if picks { picked.copied().collect() } else { Rc::from(rows) })
         };
@@ -137,7 +150,8 @@ impl<'a> Trial<'a> {
         let is_packed = self.family().is_some_and(|family| gpu.profile.get()[family as usize].packed_dot);
         let weight = self.fused_op.cores.last().and_then(|&core| graph.multiplier(core));
         let is_quantized = weight.is_some_and(|weight| gpu.matrix(weight).layout.scheme.is_some());
-        Oracle { cpu, gpu, graph, scenario, rng, known, records, rounding: (is_packed && is_quantized).then_some(0.0) }
+        let rounding = (is_packed && is_quantized).then_some(0.0);
+        Oracle { cpu, gpu, graph, scenario, rng, known, records, rounding, weights: Vec::new() }
     }
 
     /// If the op sums the squares of its input: clears the sums, and returns what they should come to.

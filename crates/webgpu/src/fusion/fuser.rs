@@ -2,7 +2,7 @@
 
 use super::graph::{Graph, RowSet};
 use crate::weights::Gpu;
-use weft_core::plan::{Op, Value};
+use weft_core::plan::{Op, Point, Value};
 
 /// A mat-mul has four storage bindings left for weights.
 const MAX_PRODUCTS: usize = 4;
@@ -38,6 +38,12 @@ impl FusedOp {
     /// The input of its mat-muls, if it has any.
     pub fn multiplied(&self, graph: &Graph) -> Option<Value> {
         if let Op::MatMul { input, .. } = *graph.op(*self.cores.first()?) { Some(input) } else { None }
+    }
+
+    /// The point that can be probed once it has run, and the op that has that.
+    pub fn point(&self, graph: &Graph) -> Option<(Point, Value)> {
+        let last = *self.cores.last().or(self.kept.first())?;
+        Some((graph.op(last).point()?, last))
     }
 
     /// How many columns the norms of its prologue span, if it has any.
@@ -101,6 +107,8 @@ impl Fuser<'_> {
 
             // Each workgroup of a later mat-vec would otherwise read all slots.
             Op::InsertVectors { .. } | Op::ReadVectors { .. } | Op::Mix { .. } => self.store(value),
+            // Probes copy it from memory.
+            Op::EndLayer { .. } => self.store(value),
             Op::ExpertMatMul(product) => {
                 self.store(product.input);
                 self.emit(self.products(value, product.input));

@@ -19,6 +19,9 @@ pub enum RowSet {
 pub struct Graph {
     /// An op's `target` is only read, and its `out` means nothing. The projection follows as ops of its own.
     pub plan: Plan,
+    /// A *plain* graph has `None`, and lacks the ends of layers, which would each take a dispatch. Any other can be steered and
+    /// probed, and has adapters on these matrices.
+    pub adapted: Option<Vec<Weight>>,
     /// For each value of the original plan, what it holds at the end.
     latest: Vec<Value>,
     readers: Vec<Vec<Value>>,
@@ -29,7 +32,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn new(original: &Plan) -> Result<Self> {
+    pub fn new(original: &Plan, adapted: Option<Vec<Weight>>) -> Result<Self> {
         let size = original.kv_layers.iter().map(|layer| layer.head_size).max().unwrap_or(0);
         ensure!(
             size <= MAX_HEAD_SIZE,
@@ -37,6 +40,7 @@ impl Graph {
             "the model has heads of size {size}; WebGPU runs up to {MAX_HEAD_SIZE}"
         );
         let mut plan = original.clone();
+        plan.ops.retain(|op| adapted.is_some() || !matches!(op, Op::EndLayer { .. }));
         let mut cut = plan.ops.iter().position(|op| matches!(op, Op::KeepOutputs { .. })).unwrap_or(0);
         // The last layer attends for all entries, so that its kernel can store their keys as in any other layer.
         if let Some(Op::Attention { .. }) = plan.ops.get(cut + 1) {
@@ -63,7 +67,7 @@ impl Graph {
         (plan.widths, plan.hidden) = (widths, latest[plan.hidden.0]);
         plan.kept.iter_mut().for_each(|value| *value = latest[value.0]);
         plan.projection.iter_mut().for_each(|projection| projection.input = latest[projection.input.0]);
-        Ok(Self { plan, latest, readers, cut, gather })
+        Ok(Self { plan, adapted, latest, readers, cut, gather })
     }
 
     pub fn op(&self, Value(value): Value) -> &Op {
@@ -76,6 +80,11 @@ impl Graph {
             Op::MatMul { weight, .. } | Op::ExpertMatMul(ExpertProduct { weight, .. }) => Some(weight),
             _ => None,
         }
+    }
+
+    /// Whether adapters may add to an op's product.
+    pub fn is_adapted(&self, value: Value) -> bool {
+        self.multiplier(value).zip(self.adapted.as_ref()).is_some_and(|(weight, adapted)| adapted.contains(&weight))
     }
 
     pub fn expert_product(&self, value: Value) -> Option<ExpertProduct> {

@@ -5,6 +5,7 @@
 
 use super::builder::{ProgramBuilder, THREADS, with_team};
 use crate::buffers::pass::PassShape;
+use crate::buffers::readings::MAX_PROBES;
 use crate::dispatch::Program;
 use crate::fusion::{FusedOp, MAX_HEAD_SIZE};
 use crate::profile::{Family, Variant};
@@ -39,6 +40,26 @@ impl<'a> ProgramBuilder<'a> {
             self.with_scores(&mut shader, Scores { sinks: scores.sinks, ..Scores::scaled(1.0) });
             shader.set("head_size", head_size).pass("query_heads", heads).pass("out", self.space.place(last));
             self.add(&shader, move |shape| (shape.splits > 1).then_some([heads, shape.rows, 1]));
+            if self.graph.adapted.is_some() {
+                self.attention_weights(fused_op, last);
+            }
+        }
+    }
+
+    fn attention_weights(&mut self, fused_op: &FusedOp, out: Value) {
+        let Op::Attention { queries, kv_layer, scores, windowed, .. } = *self.graph.op(out) else { return };
+        let KvLayer { heads: key_heads, head_size, .. } = self.graph.plan.kv_layers[kv_layer];
+        let (files, heads) =
+            ("pass activation rope values kv_cache scores attention_weights", self.graph.width(out) / head_size);
+        let (mut shader, group) = (self.reading(files, fused_op, &[("queries", queries)]), heads / key_heads);
+        self.with_scores(&mut shader, scores);
+        shader
+            .set("group", group)
+            .set("most_probes", MAX_PROBES)
+            .pass("is_windowed", windowed.into())
+            .pass("query_heads", heads);
+        for (shader, heads) in self.for_each_shard(shader, kv_layer) {
+            self.add(&shader, move |shape| (shape.probes > 0).then_some([heads * group, shape.probes, 1]));
         }
     }
 

@@ -27,6 +27,7 @@ impl<'a> ProgramBuilder<'a> {
             let variant = self.variant(family);
             Variant { packed_dot: variant.packed_dot && !matrix.layout.kind.is_float(), ..variant }
         });
+        self.low_rank(fused_op, input);
         (0..matrix.pieces.len()).for_each(|piece| self.mat_vec(fused_op, input, piece, mat_vec));
 
         if !fused_op.prologue.is_empty() {
@@ -45,6 +46,31 @@ impl<'a> ProgramBuilder<'a> {
             self.quantize(input);
         }
         (0..matrix.pieces.len()).for_each(|piece| self.mat_mul(fused_op, input, piece, mat_mul));
+    }
+
+    /// Computes what adapters add to the products, if they change any.
+    fn low_rank(&mut self, fused_op: &FusedOp, input: Value) {
+        let adapted = Vec::from_iter(fused_op.cores.iter().copied().filter(|&core| self.graph.is_adapted(core)));
+        let Some(longest) = adapted.iter().map(|&core| self.length(core)).max() else { return };
+        let mut values = self.values("pass activation rope reduce values low_rank", &[&fused_op.prologue]);
+        let (number, products) = (values.read(input), adapted.len());
+        let mut shader = values.finish();
+        for (nth, &core) in adapted.iter().enumerate() {
+            shader
+                .pass_nth("weight", nth, self.graph.multiplier(core).map_or(0, |weight| weight.0))
+                .pass_nth("results", nth, self.space.arena.updates(core))
+                .pass_nth("quads", nth, self.length(core));
+        }
+        shader
+            .set("threads", MAX_THREADS)
+            .set("shares_norms", true)
+            .set("length", self.length(input))
+            .set("products", products)
+            .set("input", number);
+        // Each share of a row's outputs multiplies by A again. That pays only where few rows leave the GPU idle.
+        self.add(&shader, move |shape| {
+            Some([shape.rows, products, if shape.is_tiled { 1 } else { longest.div_ceil(MAX_THREADS) }])
+        });
     }
 
     fn matrix(&self, product: Value) -> &'a GpuMatrix {

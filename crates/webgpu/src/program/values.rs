@@ -76,6 +76,11 @@ impl<'a> KernelValues<'a, '_> {
         }
         let mut set = |name, setting: Setting| settings.push((name, setting));
         let mut pass = |name, argument| _ = self.shader.pass_nth(name, number, argument);
+        if graph.is_adapted(value) {
+            pass("updates", space.arena.updates(value));
+            pass("length", self.builder.length(value));
+            set("is_adapted", true.into());
+        }
         match *graph.op(value) {
             Op::Slice { .. } if value.0 == graph.gather => "Gather",
             Op::Slice { first, run, stride, .. } => {
@@ -100,6 +105,10 @@ impl<'a> KernelValues<'a, '_> {
                 "Mix"
             }
             Op::Add { .. } => "Add",
+            Op::EndLayer { layer, .. } => {
+                pass("layer", layer as usize);
+                "EndLayer"
+            }
             Op::Scale { factor, .. } => {
                 pass("scale", factor.to_bits() as usize);
                 "Scale"

@@ -28,6 +28,8 @@ struct Entry {
   // The recurrent state that it continues, or NO_STATE, and the one that it writes.
   old_state: u32,
   new_state: u32,
+  // Where its steering and adapters lie among the `interventions`. At 0 there are none.
+  interventions: u32,
   // These belong to a run and not to the entry: `entries[n]` holds the start and the end of the rows of run n.
   run_start: u32,
   run_end: u32,

@@ -19,6 +19,9 @@ fn total_of(thread: u32, sums: vec4f) -> f32 {
 var<private> given{{ n }}: vec4f;
 {% elif v.op == "ReadVectors" %}
 var<storage> input_vectors: array<vec4f>;
+{% elif v.op == "EndLayer" %}
+// `buffers/interventions.rs` lays it out.
+var<storage> interventions: array<vec4u>;
 {% elif v.is_late %}
 // An RMS norm only scales a row, so a mat-vec leaves that to the end. It sums the squares as it reads them.
 var<private> squares: vec4f;
@@ -31,7 +34,8 @@ fn value{{ n }}(row: u32, at: u32) -> vec4f {
   {% if v.op == "Loaded" %}
   return arena[arguments.place{{ n }} + row{{ " / COPIES" if experts }} * arguments.stride{{ n }} + at];
   {% elif v.op == "Given" %}
-  return given{{ n }}{{ " + vectors[arguments.bias" ~ n ~ (" + expert_quad" if experts else "") ~ " + at]" if v.has_bias }};
+  return given{{ n }}{{ " + vectors[arguments.bias" ~ n ~ (" + expert_quad" if experts else "") ~ " + at]" if v.has_bias }}
+    {{- " + arena[arguments.updates" ~ n ~ " + row * arguments.length" ~ n ~ " + at]" if v.is_adapted }};
   {% elif v.op == "Gather" %}
   return {{ a }}(entries[row].row, at);
   {% elif v.op == "Slice" %}
@@ -59,7 +63,13 @@ fn value{{ n }}(row: u32, at: u32) -> vec4f {
   return {{ b }}(row, at - {{ v.run }}u);
   {% elif v.op == "Add" %}
   return {{ a }}(row, at) + {{ b }}(row, at);
-  {% elif v.op == "Scale" %}
+  {% elif v.op == "EndLayer" %}
+  let record = entries[row].interventions;
+  let counts = interventions[record];
+  let layer = arguments.layer{{ n }};
+  let vector = select(0u, interventions[record + 1u + counts.x + layer].x, layer < counts.y);
+  return {{ a }}(row, at) + select(vec4f(), bitcast<vec4f>(interventions[vector + at]), vector > 0u);
+{% elif v.op == "Scale" %}
   return {{ a }}(row, at) * bitcast<f32>(arguments.scale{{ n }});
   {% elif v.op == "Activate" %}
   return {{ v.function }}({{ a }}(row, at)){{ " * " ~ b ~ "(row, at)" if v.operands[1] is defined }};

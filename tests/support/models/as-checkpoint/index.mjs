@@ -70,8 +70,8 @@ function restate(tensors, layout, get) {
   });
 }
 
-/** A model's config.json and its tensors, as a checkpoint of this layout has them. */
-export function inLayout({ metadata, tensors }, layout) {
+/** A model's config.json and its tensors, or others of the same names, as a checkpoint of this layout has them. */
+export function inLayout({ metadata, tensors }, layout, restated = tensors) {
   const architecture = metadata["general.architecture"];
   const stated = { [`${architecture}.vocab_size`]: metadata["tokenizer.ggml.tokens"].length, ...metadata };
   const plain = (value) => value?.float ?? value;
@@ -79,7 +79,7 @@ export function inLayout({ metadata, tensors }, layout) {
   const tensor = (wanted) => tensors.filter(({ name }) => name === wanted).map(({ data }) => Array.from(data))[0];
 
   const stored = restate(
-    tensors.filter(({ name }) => !name.startsWith("rope_")),
+    restated.filter(({ name }) => !name.startsWith("rope_")),
     layout,
     get,
   );
@@ -108,11 +108,13 @@ export function inLayout({ metadata, tensors }, layout) {
 /** Python reads 3 as an integer, which a setting that must be a float refuses. */
 export const asJson = (content) => JSON.stringify(content).replace(/("final_logit_softcapping":\d+)(?![.\d])/, "$1.0");
 
+/** GGUF's "llama" and "bert" each stand for several kinds of checkpoint. */
+export const layoutOf = (name, { metadata }) =>
+  LAYOUTS[/^(mixtral|roberta|distilbert)/.exec(name)?.[0] ?? metadata["general.architecture"]];
+
 /** The files' contents by name, for one of `MODELS`. `changes` go into its config.json. */
 export function asCheckpoint(name, changes, model = MODELS[name]()) {
-  // GGUF's "llama" and "bert" each stand for several kinds of checkpoint.
-  const layout = LAYOUTS[/^(mixtral|roberta|distilbert)/.exec(name)?.[0] ?? model.metadata["general.architecture"]];
-  const { config, stored, documents: own } = inLayout(model, layout);
+  const { config, stored, documents: own } = inLayout(model, layoutOf(name, model));
   const dense = stored.filter(({ module }) => module.startsWith("dense_"));
   const denseFile = (matrix) => [
     `${matrix.module.slice(-1)}_Dense/model.safetensors`,

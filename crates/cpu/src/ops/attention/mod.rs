@@ -104,7 +104,7 @@ fn bundles(queries: usize) -> impl Iterator<Item = Range<usize>> {
 
 /// One layer's attention over one pass, whose keys and values are stored already.
 pub struct Attention<'a> {
-    pub pass: &'a Pass<'a>,
+    pub pass: Pass<'a>,
     pub cells: &'a KvPages,
     pub layout: KvLayout,
     /// How many query heads share one key head.
@@ -129,6 +129,28 @@ impl Attention<'_> {
             (false, false) => Self::run_many::<Integers>,
         };
         run(self, pool, scratch, out);
+    }
+
+    /// One entry's softmax weights, `[query head][PassEntry::keys]`. [`Self::run`] never has all of them at once.
+    pub fn weights(&self, pool: &Pool, row: usize) -> Result<Box<[f32]>> {
+        let (entry, heads, len) =
+            (&self.pass.entries[row], self.layout.heads * self.group, self.layout.head_size() / 8);
+        let (keys, cells) = (entry.attended(self.windowed), &self.pass.sequences[entry.sequence]);
+        let mut weights = zeroed(heads as u64 * entry.keys() as u64, "the attention weights")?;
+        Tiles::new(pool, &mut weights, entry.keys(), Partition::rows_of(keys.len() * len)).run(pool, |mut tile, _| {
+            for head in tile.rows() {
+                let query = &self.queries.as_chunks().0[(row * heads + head) * len..][..len];
+                let scores = &mut tile.row(head)[keys.clone()];
+                for (score, &cell) in scores.iter_mut().zip(&cells[keys.clone()]) {
+                    let key = self.cells.read(self.layout.keys(head / self.group), cell);
+                    let add =
+                        |sum, ([a, b], &[c, d]): ([v128; 2], &[v128; 2])| multiply_add(a, c, multiply_add(b, d, sum));
+                    *score = f32x4_extract_lane::<0>(sum_of_lanes(key.zip(query).fold(ZERO, add)));
+                }
+                self.scoring.softmax(head, entry.index, keys.start, scores);
+            }
+        });
+        Ok(weights)
     }
 
     fn run_many<M: Multiplier>(&self, pool: &Pool, scratch: &mut AttentionScratch, out: &mut [v128]) {

@@ -1,7 +1,7 @@
 //! What some families do to their scores besides scaling them. Here scores are in units of ln 2.
 
 use crate::ops::{activation, elementwise};
-use crate::simd::v128;
+use crate::simd::{f32x4_extract_lane, f32x4_splat, v128};
 use std::f32::consts::LOG2_E;
 use weft_core::plan::{Activation, Scores, Weight};
 
@@ -41,6 +41,21 @@ impl<'a> Scoring<'a> {
                 *score += LOG2_E * table[Scores::bucket(query, key) * self.heads + head];
             }
         }
+    }
+
+    /// Turns one query's products with its keys into their weights.
+    pub fn softmax(&self, head: usize, query: usize, first_key: usize, products: &mut [f32]) {
+        let sink = self.sink(head).unwrap_or(f32::MIN);
+        let mut highest = sink;
+        for (key, product) in (first_key..).zip(&mut *products) {
+            let mut score = [f32x4_splat(*product * self.scale * LOG2_E)];
+            self.adjust(head, query, key, &mut score);
+            *product = f32x4_extract_lane::<0>(score[0]);
+            highest = highest.max(*product);
+        }
+        products.iter_mut().for_each(|score| *score = (*score - highest).exp2());
+        let total = products.iter().map(|&weight| f64::from(weight)).sum::<f64>() as f32 + (sink - highest).exp2();
+        products.iter_mut().for_each(|weight| *weight /= total);
     }
 
     pub fn sink(&self, head: usize) -> Option<f32> {
