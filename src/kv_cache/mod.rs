@@ -9,6 +9,7 @@ mod edit;
 mod grids;
 mod recurrent;
 mod refresh;
+mod saved_cell;
 mod saved_state;
 mod swa;
 mod windows;

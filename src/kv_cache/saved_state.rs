@@ -2,14 +2,15 @@
 //!
 //! States pass through a piece at a time, so that they never lie whole on the engine's heap.
 //!
-//! Version 4 has no steering or adapters, version 3 no patches, and versions 1 and 2 have neither rotary positions nor vectors. The numbers of version 1 may
-//! come from arithmetic that has since been corrected. Its tokens are then kept, and evaluated again.
+//! Version 4 has no steering or adapters and only F16 numbers, version 3 no patches, and versions 1 and 2 have neither
+//! rotary positions nor vectors. The numbers of version 1 may come from arithmetic that has since been corrected. Its
+//! tokens are then kept, and evaluated again.
 
 use super::cache::{Cell, KvCache, Provenance};
+use super::saved_cell;
 use crate::batch::MAX_POSITION;
 use crate::models::Model;
 use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
-use half::f16;
 use std::sync::Arc;
 use weft_core::backend::{Cache, Session};
 use weft_core::error::{Result, ensure, error};
@@ -35,7 +36,7 @@ struct Header {
     version: u32,
     /// The model's fingerprint, with all bits flipped if the keys were rotated by LongRoPE's long factors.
     fingerprint: u64,
-    /// The F16 numbers in a cell.
+    /// The 16-bit words of a cell: see [`saved_cell`].
     cell_size: u32,
     cells: u32,
 }
@@ -51,6 +52,10 @@ struct Record {
 
 /// Where the parts of a state start, in bytes. The sums saturate, since a damaged header may state any size.
 impl Header {
+    fn has_scales(&self) -> bool {
+        self.version >= 5
+    }
+
     fn record_at(&self, index: u32) -> u64 {
         let record_bytes = size_of::<Record>() as u64 + 2 * u64::from(self.cell_size);
         u64::from(index).saturating_mul(record_bytes).saturating_add(size_of::<Self>() as u64)
@@ -123,14 +128,15 @@ impl KvCache {
         sequence: usize,
         out: &mut impl StateWriter,
     ) -> Result<()> {
-        let (numbers, mut data) = (&self.sequences[sequence], vec![f16::ZERO; self.plan.cell_size()]);
+        let (numbers, mut data) = (&self.sequences[sequence], vec![0.0; self.plan.cell_size()]);
+        let mut words = vec![0; saved_cell::word_count(&self.plan, true)];
         let cells = || numbers.iter().map(|&number| self.cell(number));
         let vectors = || cells().filter_map(|cell| cell.input.vector());
         let header = Header {
             magic: MAGIC,
             version: VERSION,
             fingerprint: if self.is_long(sequence) { !model.fingerprint } else { model.fingerprint },
-            cell_size: data.len() as u32,
+            cell_size: words.len() as u32,
             cells: numbers.len() as u32,
         };
         out.allocate(header.total_bytes(&self.plan, vectors().map(|vector| vector.len() as u64).sum()))?;
@@ -141,7 +147,7 @@ impl KvCache {
         };
         append(bytes_of(&header));
         for (&number, &Cell { ref input, position, stamp, provenance, .. }) in numbers.iter().zip(cells()) {
-            data.fill(f16::ZERO);
+            data.fill(0.0);
             session.read_cell(Cache::Main, number, &mut data).await?;
             if let Some(number) = self.swa.as_ref().and_then(|swa| swa.of(number)) {
                 session.read_cell(Cache::Swa, number, &mut data).await?;
@@ -149,7 +155,8 @@ impl KvCache {
             let position = if provenance.lacks_window { position | LACKS_WINDOW } else { position };
             let token = input.token().or(input.patch().map(Patch::to_word)).unwrap_or(input.table_row() | IS_VECTOR);
             append(bytes_of(&Record { position, token, stamp }));
-            append(cast_slice(&data));
+            saved_cell::encode(&self.plan, &data, &mut words);
+            append(cast_slice(&words));
         }
         if let Some(state) = self.states.of(sequence) {
             append(cast_slice(session.read_state(state).await?));
@@ -180,17 +187,18 @@ impl KvCache {
             cells.iter_mut().rev().skip(swa.reach).for_each(|cell| cell.provenance.lacks_window = true);
             swa.reserve(cells.len().min(swa.reach), session).await?;
         }
-        heap::require(self.growth(cells.len(), cells.len()) + 2 * u64::from(header.cell_size), "the saved state")?;
+        heap::require(self.growth(cells.len(), cells.len()) + 6 * u64::from(header.cell_size), "the saved state")?;
 
         self.clear(sequence);
         self.states.set(sequence, recurrent);
-        let mut data = vec![f16::ZERO; self.plan.cell_size()];
+        let (mut words, mut data) = (vec![0; header.cell_size as usize], vec![0.0; self.plan.cell_size()]);
         for (index, cell) in (0..).zip(cells) {
             let Provenance { outdated, lacks_window, .. } = cell.provenance;
             self.may_be_stale |= outdated || lacks_window;
             let number = self.allocate(cell);
             self.push(sequence, number);
-            state.read(header.record_at(index) + size_of::<Record>() as u64, cast_slice_mut(&mut data));
+            state.read(header.record_at(index) + size_of::<Record>() as u64, cast_slice_mut(&mut words));
+            saved_cell::decode(&self.plan, header.has_scales(), &words, &mut data);
             session.write_cell(Cache::Main, number, &data);
             if let Some(swa) = self.swa.as_mut().filter(|_| !lacks_window) {
                 session.write_cell(Cache::Swa, swa.assign(number), &data);
@@ -246,7 +254,7 @@ fn verify<B>(model: &Model<B>, state: &(impl StateReader + ?Sized)) -> Result<(H
     }
     ensure!(checksum.digest() == read::<u64>(state, end), InvalidState, "the state is damaged: its checksum is wrong");
     ensure!(
-        is_ours && header.cell_size as usize == plan.cell_size(),
+        is_ours && header.cell_size as usize == saved_cell::word_count(plan, header.has_scales()),
         InvalidState,
         "the state was saved with another model, or another quantisation of this one"
     );

@@ -15,25 +15,37 @@ export async function readInsides({ Batch, model, tokens, positions, options }) 
   const outputs = await context.decode(batch);
   await context.dispose();
   return outputs.indices.flatMap((index) => [
-    ...layers.map((layer) => Array.from(outputs.getHiddenStateIth(index, layer))),
-    ...attentionLayers.map((layer) => outputs.getAttentionIth(index, layer).flatMap((head) => Array.from(head))),
+    ...layers.map((layer) => ({ kind: "states", row: [...outputs.getHiddenStateIth(index, layer)] })),
+    ...attentionLayers.map((layer) => ({
+      kind: "attention",
+      row: outputs.getAttentionIth(index, layer).flatMap((head) => [...head]),
+    })),
   ]);
 }
 
-/** The largest difference in any of the rows, over the largest magnitude in that row. `expected` has them end to end. */
-export function worstError(rows, expected) {
-  assert.equal(
-    rows.reduce((total, { length }) => total + length, 0),
-    expected.length,
-  );
-  const largest = (numbers) => numbers.reduce((most, x) => Math.max(most, Math.abs(x)), 0);
+/**
+ * Compares what `readInsides` gave with rows that lie end to end. `states` and `attention` are the norm of the difference
+ * over that of the expected numbers, with all rows counting alike. `worstRow` is the largest difference in any row, over
+ * the largest magnitude in that row.
+ */
+export function errorsOf(insides, expected) {
+  assert.equal(insides.flatMap(({ row }) => row).length, expected.length);
+  const largest = (numbers) => Math.max(...numbers.map(Math.abs));
   let end = 0;
-  return largest(
-    rows.map((row) => {
-      const own = expected.slice(end, (end += row.length));
-      return largest(Array.from(row, (x, index) => x - own[index])) / largest(own);
-    }),
-  );
+  const errors = insides.map(({ kind, row }) => {
+    const own = expected.slice(end, (end += row.length));
+    const difference = row.map((x, index) => x - own[index]);
+    return {
+      kind,
+      ofNorm: Math.hypot(...difference) / Math.hypot(...own),
+      ofLargest: largest(difference) / largest(own),
+    };
+  });
+  const [states, attention] = ["states", "attention"].map((kind) => {
+    const own = errors.filter((error) => error.kind === kind).map(({ ofNorm }) => ofNorm);
+    return Math.hypot(...own) / Math.sqrt(own.length);
+  });
+  return { states, attention, worstRow: largest(errors.map(({ ofLargest }) => ofLargest)) };
 }
 
 /** The logits at some positions, or an encoder's last states, under these adapters and this steering. It also runs in a page. */

@@ -1,15 +1,15 @@
 //! The memory of the KV cache, in pages of 256 cells that are allocated as the context fills.
 //!
-//! The keys or the values of one head are rounded to F16, and then kept as 16-bit integers with one scale, so that
-//! attention can multiply them as they are. The scale is a power of two. So they are still F16 numbers, and a saved state
-//! holds them exactly. Those under an eighth of the head's largest lose their last bits.
+//! The keys or the values of one head are kept as 16-bit integers with one scale, so that attention can multiply them as
+//! they are. The scale is a power of two. The head's largest numbers keep three bits more than F16 would.
 //! A quantised cache keeps bytes in their place.
 //!
 //! A page is `[kv_layer][keys, values][head]`, and each head has a scale for each cell and then `[cell][head_size / 8]`.
 
 use crate::simd::*;
 use bytemuck::{Pod, cast, cast_slice, cast_slice_mut};
-use weft_core::backend::{ByteScale, KvType};
+use half::f16;
+use weft_core::backend::{ByteScale, KvType, word_scale};
 use weft_core::error::{Result, bail};
 use weft_core::heap::zeroed;
 use weft_core::plan::KvLayer;
@@ -17,9 +17,6 @@ use weft_core::plan::KvLayer;
 /// A head of so many cells is long enough for the processor to fetch ahead. With 64, generation attends a fifth slower.
 const PAGE_CELLS: usize = 256;
 const SCALES_LEN: usize = PAGE_CELLS / 4;
-
-/// No stored integer is larger than two to this power.
-pub const STORED_BITS: u32 = 14;
 
 /// Eight stored integers.
 pub trait Eight: Pod {
@@ -193,35 +190,25 @@ impl KvPages {
 }
 
 /// Turns one head, `[head_size / 4]`, into `[head_size / 8]` vectors of integers and one more with their scale. That is NaN
-/// if F16 cannot hold the numbers.
+/// if the numbers are beyond F16's range, which a GPU that restores them has to keep to.
 pub fn encode(kv_type: KvType, floats: &[v128], out: &mut [v128]) {
     let (scale, out) = out.split_last_mut().expect("there is room for the scale");
-    if kv_type == KvType::Q8 {
-        let rounding = ByteScale::new(largest_magnitude(floats.iter().copied()));
-        *scale = f32x4_splat(if fits_f16(floats) { rounding.scale } else { f32::NAN });
+    let (largest, eights) = (largest_magnitude(floats.iter().copied()), out.iter_mut().zip(floats.as_chunks::<2>().0));
+    let unit = if kv_type == KvType::Q8 {
+        let rounding = ByteScale::new(largest);
         let (unit, most, least) =
             (f32x4_splat(rounding.scale), f32x4_splat(rounding.limit), f32x4_splat(-rounding.limit));
         let level = |floats| f32x4_pmax(f32x4_pmin(f32x4_div(floats, unit), most), least);
-        return out
-            .iter_mut()
-            .zip(floats.as_chunks().0)
-            .for_each(|(out, &[low, high])| *out = round_to_words([level(low), level(high)]));
-    }
-    let (reader, mut largest) = (F16Reader::new(), ZERO);
-    for (out, &floats) in out.iter_mut().zip(floats.as_chunks().0) {
-        *out = narrow_f16(floats);
-        let [low, high] = reader.widen(*out);
-        largest = i32x4_max(largest, i32x4_max(f32x4_abs(low), f32x4_abs(high)));
-    }
-    // Nothing is gained below the last bit of F16's subnormals.
-    let exponent = (i32x4_extract_lane::<0>(max_of_integer_lanes(largest)) as u32 >> 23).max(127 - 25 + STORED_BITS);
-    let unit = f32::from_bits((exponent + 1 - STORED_BITS) << 23);
-    *scale = f32x4_splat(if fits_f16(floats) { unit } else { f32::NAN });
-    let inverse = f32x4_splat(unit.recip());
-    for out in out {
-        let [low, high] = reader.widen(*out);
-        *out = round_to_words([f32x4_mul(low, inverse), f32x4_mul(high, inverse)]);
-    }
+        eights.for_each(|(out, &[low, high])| *out = round_to_words([level(low), level(high)]));
+        rounding.scale
+    } else {
+        let unit = word_scale(largest);
+        let inverse = f32x4_splat(unit.recip());
+        eights
+            .for_each(|(out, &[low, high])| *out = round_to_words([f32x4_mul(low, inverse), f32x4_mul(high, inverse)]));
+        unit
+    };
+    *scale = f32x4_splat(if largest <= f16::MAX.to_f32_const() { unit } else { f32::NAN });
 }
 
 pub fn scale_of(encoded: &[v128]) -> f32 {
@@ -231,7 +218,7 @@ pub fn scale_of(encoded: &[v128]) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use half::f16;
+    use weft_core::backend::WORD_BITS;
 
     fn stored(kv_type: KvType, floats: [f32; 16]) -> [f32; 16] {
         let mut pages = KvPages::new(kv_type, 1);
@@ -246,17 +233,18 @@ mod tests {
     }
 
     #[test]
-    fn a_head_stays_close_to_its_f16_numbers_and_survives_being_saved() {
+    fn a_head_is_within_half_a_level_and_survives_being_stored_again() {
         let mut rng = fastrand::Rng::with_seed(1);
         for size in (-30..=15).flat_map(|exponent| [2f32.powi(exponent); 20]) {
-            let floats: [f32; 16] = std::array::from_fn(|_| (3.998 * rng.f32() - 1.999) * size / rng.u8(1..40) as f32);
-            let (halves, kept) = (floats.map(|x| f16::from_f32(x).to_f32()), stored(KvType::F16, floats));
-            let largest = halves.iter().fold(0.0, |largest, x| x.abs().max(largest));
-            for (half, kept) in halves.into_iter().zip(kept) {
-                let allowed = if half.abs() >= largest / 8.0 { 0.0 } else { largest / (1 << STORED_BITS) as f32 };
-                assert!((half - kept).abs() <= allowed, "{half} became {kept} beside {largest}");
-            }
-            assert_eq!(stored(KvType::F16, kept.map(|x| f16::from_f32(x).to_f32())), kept);
+            let mut floats: [f32; 16] =
+                std::array::from_fn(|_| (3.998 * rng.f32() - 1.999) * size / rng.u8(1..40) as f32);
+            // This one may round up to a power of two.
+            floats[0] = size * (1.0 - rng.f32() / 1e4);
+            let (kept, largest) =
+                (stored(KvType::F16, floats), floats.iter().fold(0.0, |largest, x| x.abs().max(largest)));
+            let allowed = (1.001 * largest / (1 << WORD_BITS) as f32).max(2f32.powi(-25));
+            assert!(floats.iter().zip(kept).all(|(x, kept)| (x - kept).abs() <= allowed), "{floats:?} became {kept:?}");
+            assert_eq!(stored(KvType::F16, kept), kept);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Moves keys and values into the pages of the KV cache, out of them, and from one cell to another.
 
 use crate::kv_pages::{HeadPlace, KvLayout, KvPages, encode, scale_of};
-use crate::simd::{F16Reader, narrow_f16, v128};
+use crate::simd::{f32x4_pmax, f32x4_pmin, f32x4_splat, v128};
 use crate::threads::{Partition, Pool, Tiles};
 use bytemuck::cast;
 use half::f16;
@@ -69,25 +69,24 @@ impl KvStore {
         let floats = &mut self.floats[..head.size() / 8];
         floats.iter_mut().zip(self.pages[cache as usize].read(head, source)).for_each(|(out, floats)| *out = floats);
         change(floats.as_flattened_mut());
-        let reader = F16Reader::new();
-        floats.iter_mut().for_each(|floats| *floats = reader.widen(narrow_f16(*floats)));
+        let [most, least] = [f16::MAX, f16::MIN].map(|limit| f32x4_splat(limit.to_f32_const()));
+        floats.as_flattened_mut().iter_mut().for_each(|floats| *floats = f32x4_pmax(f32x4_pmin(*floats, most), least));
         self.set_floats(cache, head, target);
     }
 
     /// Reads one cache's part of a cell, which is `[kv_layer][keys, values][head][head_size]`.
-    pub fn read_halves(&self, cache: Cache, cell: u32, out: &mut [f16]) {
+    pub fn read_cell(&self, cache: Cache, cell: u32, out: &mut [f32]) {
         for (head, first) in heads_in(&self.layouts, cache) {
             let outs = out[first..].as_chunks_mut::<8>().0.iter_mut();
-            outs.zip(self.pages[cache as usize].read(head, cell))
-                .for_each(|(out, floats)| *out = cast(narrow_f16(floats)));
+            outs.zip(self.pages[cache as usize].read(head, cell)).for_each(|(out, floats)| *out = cast(floats));
         }
     }
 
-    pub fn write_halves(&mut self, cache: Cache, cell: u32, halves: &[f16]) {
-        let (reader, layouts) = (F16Reader::new(), std::mem::take(&mut self.layouts));
+    pub fn write_cell(&mut self, cache: Cache, cell: u32, numbers: &[f32]) {
+        let layouts = std::mem::take(&mut self.layouts);
         for (head, first) in heads_in(&layouts, cache) {
             let floats = self.floats[..head.size() / 8].iter_mut();
-            floats.zip(halves[first..].as_chunks::<8>().0).for_each(|(out, &halves)| *out = reader.widen(cast(halves)));
+            floats.zip(numbers[first..].as_chunks::<8>().0).for_each(|(out, &eight)| *out = cast(eight));
             self.set_floats(cache, head, cell);
         }
         self.layouts = layouts;

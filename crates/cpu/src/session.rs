@@ -7,7 +7,6 @@ use crate::head::Head;
 use crate::values::Values;
 use crate::weights::Cpu;
 use bytemuck::cast_slice;
-use half::f16;
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, PassEntry, Probes, Session};
@@ -203,13 +202,13 @@ impl Session for CpuSession {
         self.executor.shift_cell(cache, source, target, delta, long_rope);
     }
 
-    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
-        self.executor.cells.read_halves(cache, cell, out);
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f32]) -> Result<()> {
+        self.executor.cells.read_cell(cache, cell, out);
         Ok(())
     }
 
-    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]) {
-        self.executor.cells.write_halves(cache, cell, data);
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f32]) {
+        self.executor.cells.write_cell(cache, cell, data);
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {

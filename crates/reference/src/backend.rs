@@ -102,13 +102,13 @@ impl Session for ReferenceSession {
         }
     }
 
-    async fn read_cell(&mut self, _: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
-        out.copy_from_slice(&self.cells[cell as usize].concat());
+    async fn read_cell(&mut self, _: Cache, cell: u32, out: &mut [f32]) -> Result<()> {
+        out.iter_mut().zip(self.cells[cell as usize].iter().flatten()).for_each(|(out, x)| *out = x.to_f32());
         Ok(())
     }
 
-    fn write_cell(&mut self, _: Cache, cell: u32, data: &[f16]) {
-        self.cells[cell as usize].iter_mut().flatten().zip(data).for_each(|(stored, &x)| *stored = x);
+    fn write_cell(&mut self, _: Cache, cell: u32, data: &[f32]) {
+        self.cells[cell as usize].iter_mut().flatten().zip(data).for_each(|(stored, &x)| *stored = f16::from_f32(x));
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {

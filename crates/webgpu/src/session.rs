@@ -7,7 +7,6 @@ use crate::fusion::{Graph, RowSet};
 use crate::reducer::GpuReducer;
 use crate::weights::Gpu;
 use bytemuck::{cast_slice, cast_slice_mut};
-use half::f16;
 use std::ops::Range;
 use std::rc::Rc;
 use weft_core::backend::{Allocations, Cache, InputSquares, Limits, Pass, Probes, Session};
@@ -240,7 +239,7 @@ impl Session for GpuSession {
         }
     }
 
-    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f32]) -> Result<()> {
         let cell = cell as usize;
         // All layers may be in the other cache.
         if !self.graph.plan.kv_layers.iter().any(|layer| self.limits.kv_format.cache_of(layer) == cache) {
@@ -264,7 +263,7 @@ impl Session for GpuSession {
         Ok(())
     }
 
-    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]) {
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f32]) {
         self.cells = Default::default();
         opened(&mut self.executor).space.cells.write(cache, cell as usize, data);
     }

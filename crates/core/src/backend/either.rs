@@ -5,7 +5,6 @@ use crate::error::Result;
 use crate::plan::{Plan, Value, Weight};
 use crate::sampling::{Reductions, Shortlist};
 use either::{Either, for_both};
-use half::f16;
 use std::rc::Rc;
 
 pub type EitherBackend<L, R> = Either<Rc<L>, Rc<R>>;
@@ -85,11 +84,11 @@ impl<L: Session, R: Session> Session for Either<L, R> {
         for_both!(self, session => session.shift_cell(cache, source, target, delta, long_rope))
     }
 
-    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()> {
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f32]) -> Result<()> {
         for_both!(self, session => session.read_cell(cache, cell, out).await)
     }
 
-    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]) {
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f32]) {
         for_both!(self, session => session.write_cell(cache, cell, data))
     }
 

@@ -14,6 +14,7 @@ pub struct KvFormat {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KvType {
+    /// Sixteen bits for each number: F16 on a GPU, and on the CPU an integer, with a [`word_scale`] for each head.
     #[default]
     F16,
     /// A byte for each number, and a [`ByteScale`] for each head.
@@ -31,6 +32,18 @@ impl KvFormat {
     pub fn cache_of(self, layer: &KvLayer) -> Cache {
         if self.has_swa_cache && layer.is_windowed { Cache::Swa } else { Cache::Main }
     }
+}
+
+/// The magnitude of a 16-bit integer of the cache has at most so many bits.
+pub const WORD_BITS: u32 = 14;
+
+/// The power of two in which a head's 16-bit integers count, given the largest magnitude among its numbers. Rounding the
+/// products again gives the same scale.
+#[inline]
+pub fn word_scale(largest: f32) -> f32 {
+    let rounded = largest.to_bits() + (1 << (23 - WORD_BITS));
+    // Nothing is gained below the last bit of F16's subnormals.
+    f32::from_bits(((rounded >> 23).max(127 - 25 + WORD_BITS) + 1 - WORD_BITS) << 23)
 }
 
 /// How one head's numbers become bytes. `kv_cache.wgsl` does the same.

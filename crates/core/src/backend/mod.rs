@@ -7,7 +7,7 @@ mod probes;
 mod traits;
 
 pub use either::EitherBackend;
-pub use kv_format::{ByteScale, Cache, KvFormat, KvType};
+pub use kv_format::{ByteScale, Cache, KvFormat, KvType, WORD_BITS, word_scale};
 pub use pass::{Pass, PassEntry, PassProgress, PassSize, Transition};
 pub use probes::{Probe, Probes};
 pub use traits::{Allocations, Backend, InputSquares, Limits, PASS, ROW_RUN, Session, WeightShape, WeightUse};

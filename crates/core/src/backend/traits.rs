@@ -6,7 +6,6 @@ use crate::error::Result;
 use crate::heap::zeroed;
 use crate::plan::{Plan, Value, Weight};
 use crate::sampling::{Reductions, Shortlist};
-use half::f16;
 use std::rc::Rc;
 
 /// A matrix arrives in runs of this many rows. Only its last run may be shorter.
@@ -125,8 +124,8 @@ pub trait Session {
     fn shift_cell(&mut self, cache: Cache, source: u32, target: u32, delta: i32, long_rope: bool);
     /// A cell is read and written as `[kv_layer][keys, values][head][head_size]`, of which the other cache's layers
     /// are passed over.
-    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f16]) -> Result<()>;
-    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f16]);
+    async fn read_cell(&mut self, cache: Cache, cell: u32, out: &mut [f32]) -> Result<()>;
+    fn write_cell(&mut self, cache: Cache, cell: u32, data: &[f32]);
     async fn read_state(&mut self, state: u32) -> Result<&[f32]>;
     /// Writes a recurrent state's numbers from `first` on.
     fn write_state(&mut self, state: u32, first: usize, data: &[f32]);

@@ -106,23 +106,6 @@ pub fn largest_magnitude(vectors: impl Iterator<Item = v128>) -> f32 {
     f32x4_extract_lane::<0>(max_of_integer_lanes(vectors.fold(ZERO, |most, x| i32x4_max(most, f32x4_abs(x)))))
 }
 
-/// Whether all these are within F16's range. [`narrow_f16`] would make plausible numbers of any others, even of NaNs.
-pub fn fits_f16(floats: &[v128]) -> bool {
-    largest_magnitude(floats.iter().copied()) < 65520.0
-}
-
-/// Rounds eight floats to the nearest F16, ties to even, and to ±65504 at most.
-#[inline(always)]
-pub fn narrow_f16([low, high]: [v128; 2]) -> v128 {
-    let narrow = |x| {
-        let magnitude = f32x4_mul(f32x4_abs(x), f32x4_splat(F16_REBIAS.recip()));
-        let odd = v128_and(u32x4_shr(magnitude, 13), u32x4_splat(1));
-        let rounded = u32x4_shr(i32x4_add(magnitude, i32x4_add(odd, u32x4_splat(0xfff))), 13);
-        v128_or(i32x4_min(rounded, u32x4_splat(0x7bff)), v128_and(u32x4_shr(x, 16), u32x4_splat(0x8000)))
-    };
-    u16x8_narrow_i32x4(narrow(low), narrow(high))
-}
-
 /// eˣ within a few units in the last place, for x up to 80. Below -60 it is 0, which keeps denormals away.
 #[derive(Clone, Copy)]
 pub struct Exp {
@@ -197,16 +180,8 @@ mod tests {
             let wide = F16Reader::new().widen(vector);
             assert_eq!(bytemuck::cast::<_, [u32; 8]>(wide), [half.to_f32().to_bits(); 8]);
             let four = f32x4_mul(F16Reader::new().widen_four_unscaled(vector), f32x4_splat(F16_REBIAS));
-            assert_eq!((narrow_f16(wide), four), (vector, wide[0]));
+            assert_eq!(four, wide[0]);
         }
-    }
-
-    #[test]
-    fn narrowing_rounds_to_even_and_saturates() {
-        let ulp = 1.0 / 1024.0;
-        let floats = [1.0 + ulp / 2.0, 1.0 + 1.5 * ulp, -0.1, 65519.0, 1e9, f32::NEG_INFINITY, 1e-9, 3e-6];
-        let halves: [f16; 8] = bytemuck::cast(narrow_f16(bytemuck::cast(floats)));
-        assert_eq!(halves, floats.map(|x| f16::from_f32(x.clamp(-65504.0, 65504.0))));
     }
 
     #[test]

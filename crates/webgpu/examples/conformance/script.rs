@@ -3,7 +3,6 @@
 use crate::interventions::seeded_interventions;
 use crate::model::TestModel;
 use fastrand::Rng;
-use half::f16;
 use weft_core::backend::{Cache, Limits, Pass, PassEntry, PassProgress, Probe, Probes, Session, Transition};
 use weft_core::error::Result;
 use weft_core::plan::{Op, Plan};
@@ -242,17 +241,11 @@ impl Script {
                         session.shift_cell(Cache::Main, source, target, delta, source % 2 == 1)
                     });
                 }
-                Action::Fill(cell) => {
-                    session.write_cell(
-                        Cache::Main,
-                        cell,
-                        &random(plan.cell_size()).into_iter().map(f16::from_f32).collect::<Vec<_>>(),
-                    );
-                }
+                Action::Fill(cell) => session.write_cell(Cache::Main, cell, &random(plan.cell_size())),
                 Action::Read(cell) => {
-                    let mut halves = vec![f16::ZERO; plan.cell_size()];
-                    session.read_cell(Cache::Main, cell, &mut halves).await?;
-                    read.push(halves.into_iter().map(f32::from).collect());
+                    let mut numbers = vec![0.0; plan.cell_size()];
+                    session.read_cell(Cache::Main, cell, &mut numbers).await?;
+                    read.push(numbers);
                 }
                 Action::FillState(_) | Action::ReadState(_) if plan.can_rewind() => {}
                 Action::FillState(state) => {

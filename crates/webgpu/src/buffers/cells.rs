@@ -4,7 +4,7 @@
 
 use super::records::{FieldShape, HeadShard, ShardedRecords};
 use crate::device::Device;
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 use half::f16;
 use std::ops::Range;
 use weft_core::backend::{ByteScale, Cache, KvFormat, KvType, Limits};
@@ -65,28 +65,30 @@ impl Cells {
     }
 
     /// Turns a record into its part of a whole cell.
-    pub fn decode(&self, cache: Cache, record: &[u8], out: &mut [f16]) {
+    pub fn decode(&self, cache: Cache, record: &[u8], out: &mut [f32]) {
         for [numbers, bytes] in self.heads(cache) {
             let (out, head) = (&mut out[numbers], &record[bytes]);
             if self.format.kv_type == KvType::F16 {
-                cast_slice_mut(out).copy_from_slice(head);
+                out.iter_mut()
+                    .zip(head.as_chunks().0)
+                    .for_each(|(out, &half)| *out = f16::from_le_bytes(half).to_f32());
                 continue;
             }
             let scale: f32 = bytemuck::pod_read_unaligned(&head[out.len()..][..4]);
-            out.iter_mut().zip(head).for_each(|(out, &byte)| *out = f16::from_f32(scale * f32::from(byte as i8)));
+            out.iter_mut().zip(head).for_each(|(out, &byte)| *out = scale * f32::from(byte as i8));
         }
     }
 
-    pub fn write(&self, cache: Cache, cell: usize, whole: &[f16]) {
+    pub fn write(&self, cache: Cache, cell: usize, whole: &[f32]) {
         let mut record = Vec::new();
         for [numbers, _] in self.heads(cache) {
             let head = &whole[numbers];
             if self.format.kv_type == KvType::F16 {
-                record.extend_from_slice(cast_slice(head));
+                record.extend(head.iter().flat_map(|&x| f16::from_f32(x).to_le_bytes()));
                 continue;
             }
-            let rounding = ByteScale::new(head.iter().fold(0.0, |largest, x| x.to_f32().abs().max(largest)));
-            record.extend(head.iter().map(|x| rounding.byte_of(x.to_f32()) as u8));
+            let rounding = ByteScale::new(head.iter().fold(0.0, |largest, x| x.abs().max(largest)));
+            record.extend(head.iter().map(|&x| rounding.byte_of(x) as u8));
             record.extend_from_slice(cast_slice(&[rounding.scale; 2]));
         }
         self.records[cache as usize].write(cell, 0, &record);

@@ -65,7 +65,7 @@ impl Job<'_> {
         finish(session.reserve(cells, states))?;
         for (number, record) in (0..).zip(self.records) {
             match has_cells {
-                true => session.write_cell(Cache::Main, number, &to_halves(record)),
+                true => session.write_cell(Cache::Main, number, record),
                 false => session.write_state(number, 0, record),
             }
         }
@@ -87,10 +87,10 @@ impl Job<'_> {
         for [source, target] in SHIFT.0.into_iter().filter(|_| attends) {
             session.shift_cell(Cache::Main, source, target, SHIFT.1, false);
         }
-        let mut cell = vec![f16::ZERO; self.plan.cell_size()];
+        let mut cell = vec![0.0; self.plan.cell_size()];
         for number in 0..count as u32 {
             answer.records.push(match has_cells {
-                true => finish(session.read_cell(Cache::Main, number, &mut cell)).map(|()| widen(&cell))?,
+                true => finish(session.read_cell(Cache::Main, number, &mut cell)).map(|()| cell.clone())?,
                 false => finish(session.read_state(number))?.into(),
             });
         }
@@ -219,8 +219,11 @@ impl Oracle<'_> {
             (self.graph, self.scenario, self.graph.op(value).clone(), self.scenario.entries.len());
         let mut job = Job { entries: scenario.entries.clone(), sequences: &scenario.sequences, ..Job::default() };
         job.plan.ropes.clone_from(&graph.plan.ropes);
+        let is_store = matches!(op, Op::Store { .. });
         for input in op.operands_mut().0 {
             let (rows, width) = (self.expected(*input)?, graph.width(*input));
+            // The CPU would store more bits than the GPU does.
+            let rows = if is_store { widen(&to_halves(&rows)).into() } else { rows };
             (*input, count) = (job.input(TensorType::F32, width, cast_slice(&rows)), rows.len() / width);
         }
         op.operands_mut().1.into_iter().for_each(|out| *out = job.make(graph.width(value)));

@@ -3,9 +3,9 @@
 //! Keys and values come as *pairs* of 16-bit integers, one pair to a lane. Each *step* of a sum multiplies the pairs of
 //! eight columns by one pair of *factors* of each query.
 
-use crate::kv_pages::STORED_BITS;
 use crate::simd::*;
 use bytemuck::Pod;
+use weft_core::backend::WORD_BITS;
 
 /// A *bundle* is up to so many queries, which share each load of keys or values.
 pub const BUNDLE: usize = 4;
@@ -38,7 +38,7 @@ pub trait Multiplier {
 #[inline(always)]
 pub fn unit(sum: v128, largest: v128) -> v128 {
     // Rounding may add a half to each factor.
-    const MOST_IN_ALL: f32 = ((1 << (31 - STORED_BITS)) - TERMS) as f32;
+    const MOST_IN_ALL: f32 = ((1 << (31 - WORD_BITS)) - TERMS) as f32;
     let by_sum = f32x4_mul(sum, f32x4_splat(MOST_IN_ALL.recip()));
     f32x4_pmax(f32x4_pmax(by_sum, f32x4_mul(largest, f32x4_splat(1.0 / 32767.0))), f32x4_splat(1e-30))
 }
