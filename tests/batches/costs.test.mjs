@@ -62,7 +62,7 @@ test("stats count the tokens and rows of each decode, and only raw rows are copi
 // tests/native/allocations.rs counts the allocations of the engine alone. Here the bindings are included, which
 // allocate a task for each call.
 test("once its KV cache has grown, a context decodes without allocating a row of logits, and keeps nothing", async (t) => {
-  const { model, costOf } = await loadWatched(t, untiedFile({ vocabSize: 2000 }));
+  const { model, costOf } = await loadWatched(t, untiedFile({ vocabSize: 3000 }));
   const { batches, decode } = await mixedWork(model);
   async function decodeAll() {
     for (const [index, entries] of batches.entries()) await decode(entries, index);

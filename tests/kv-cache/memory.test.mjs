@@ -85,10 +85,10 @@ test("a state restores into another load of the model, with the tokens that samp
   assert.deepEqual(await nextRow(context, 1), await freshRow(model, [1, 2, 3, 42]));
 });
 
-test("a state holds each key and value in two bytes", async () => {
+test("a state holds each key and value, and the scale of each head, in two bytes", async () => {
   const size = async (tokens) => (await (await holding(tokens)).memory.save(0)).length;
-  const [layers, keyWidth, recordBytes] = [2, 32, 20];
-  assert.equal((await size([1, 2])) - (await size([1])), recordBytes + 2 * (2 * layers * keyWidth));
+  const [layers, keyWidth, heads, recordBytes] = [2, 32, 2, 28];
+  assert.equal((await size([1, 2])) - (await size([1])), recordBytes + 2 * (2 * layers * (keyWidth + heads)));
 });
 
 test("a state with any byte changed, missing or added is refused", async () => {
@@ -100,7 +100,7 @@ test("a state with any byte changed, missing or added is refused", async () => {
     ...Array.from(state, (byte, at) => refused(state.with(at, byte ^ (1 << (at % 8))))),
     ...Array.from(state, (_, length) => refused(state.subarray(0, length))),
     refused(Uint8Array.of(...state, 0), /damaged/),
-    refused(state.with(4, 5), /format version 5/),
+    refused(state.with(4, 6), /format version 6/),
   ]);
   assert.deepEqual(await nextRow(context), await freshRow(model, [1, 2, 3, 42]));
 });

@@ -70,6 +70,7 @@ test("info and runtime describe what was loaded", async (t) => {
   assert.deepEqual(info, {
     inputs: ["text"],
     layerCount: 2,
+    attentionLayers: [0, 1],
     headCount: 4,
     parameterCount: tensors.reduce((count, { data }) => count + data.length, 0),
     chatTemplate: metadata["tokenizer.chat_template"],

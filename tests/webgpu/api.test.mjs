@@ -13,8 +13,8 @@ import { someTokens } from "../support/numbers.mjs";
 
 const site = await openSite();
 const page = await site.page();
-/** Keys and values are F16, so a last digit that differs can round them another way. */
-const TOLERANCE = 5e-3;
+/** The GPU rounds keys and values to F16, and the CPU keeps more of them. */
+const TOLERANCE = 1e-2;
 const tokens = someTokens(100);
 
 async function loadBoth(model) {

@@ -14,7 +14,7 @@ type Block =
   | { type: "tool_result"; tool_use_id: string; content?: Content; is_error?: boolean };
 type Content = string | Block[];
 
-export interface MessagesRequest {
+export interface MessagesRequest extends Pick<ChatCompletionRequest, "lora" | "steering"> {
   messages: { role: string; content: Content }[];
   system?: Content;
   tools?: { type?: string | null; name: string; description?: string; input_schema: object; strict?: boolean }[];
@@ -138,7 +138,7 @@ function translate(request: MessagesRequest): [ChatCompletionRequest, string[]] 
     json_schema: schema,
     stop: fields.take("stop_sequences"),
   };
-  const same = (["max_tokens", "temperature", "top_p", "top_k", "seed", "stream"] as const).map(
+  const same = (["max_tokens", "temperature", "top_p", "top_k", "seed", "stream", "lora", "steering"] as const).map(
     (name) => [name, fields.take(name)] as const,
   );
   fields.take("cache_control");

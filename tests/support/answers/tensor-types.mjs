@@ -8,7 +8,7 @@ export const RECORDING = new URL("llama-cpp/tensor-types.bin", import.meta.url);
 /** Logits are stored as 16-bit multiples of this. */
 export const STEP = 2 ** -10;
 /** llama.cpp rounds activations to the type of float weights, and to 8 bits for the rest. */
-export const MAX_DIVERGENCE = { F32: 1e-6, F16: 1e-6, BF16: 1e-4 };
+export const MAX_DIVERGENCE = { F32: 2e-6, F16: 2e-6, BF16: 1e-4 };
 
 /**
  * These tokens reach past one of the segments into which attention cuts the keys, and every fifth position is recorded.

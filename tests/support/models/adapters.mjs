@@ -127,3 +127,21 @@ export function controlVectorGguf(steering, hint = "llama") {
     })),
   };
 }
+
+/** The F32 model whose weights are W + scale × alpha / rank × B A, for each `[pairs, scale]`: the definition of LoRA. */
+export function merged(model, ...uses) {
+  const tensors = model.tensors.map((tensor) => {
+    const [data, [columns]] = [Float32Array.from(tensor.data), tensor.shape];
+    for (const [pairs, scale] of uses) {
+      for (const { rank, a, b } of pairs.filter(({ name }) => `${name}.weight` === tensor.name)) {
+        for (let at = 0; at < data.length; at++) {
+          const [row, column] = [Math.floor(at / columns), at % columns];
+          for (let r = 0; r < rank; r++)
+            data[at] += ((scale * ALPHA) / rank) * b[row * rank + r] * a[r * columns + column];
+        }
+      }
+    }
+    return { ...tensor, data };
+  });
+  return { ...model, tensors };
+}
