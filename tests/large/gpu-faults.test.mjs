@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { assertAlike } from "../support/assertions.mjs";
 import { openSite } from "../support/browser/gpu-site.mjs";
 import { ROOT } from "../support/commands.mjs";
+import { loraFor } from "../support/models/adapters.mjs";
 import { FAMILIES } from "../support/models/tiny-families.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 
@@ -64,6 +65,12 @@ const FAULTS = {
   sample: ["damage = DAMAGED;", ""],
 };
 
+/** These shaders are checked on first use, when the model already runs on the GPU. */
+const LATER_FAULTS = {
+  low_rank: ["* bitcast<f32>(adapter.y);", "* 1.01 * bitcast<f32>(adapter.y);"],
+  attention_weights: ["let total = all.y +", "let total = 1.01 * all.y +"],
+};
+
 /** Runs in the page: the logits after a prompt, and after a shift and a step. */
 async function answers({ Batch, loadModel, times, source, backend }) {
   const model = await loadModel(source, { backend, cache: false, threads: 1 });
@@ -83,7 +90,7 @@ for (const [name, source] of Object.entries(MODELS)) {
 test("each shader has a fault here", () => {
   const files = readdirSync(SHADERS).filter((file) => file.endsWith(".wgsl"));
   assert.deepEqual(
-    Object.keys(FAULTS)
+    Object.keys({ ...FAULTS, ...LATER_FAULTS })
       .map((name) => `${name}.wgsl`)
       .sort(),
     files.sort(),
@@ -109,5 +116,27 @@ for (const [shader, [text, fault, { model = "llama", stays, ...pose } = {}]] of 
     assert.match(notes[0], /is off by|wrong tokens/);
     // On the GPU the CPU's rounding of activations makes the difference.
     assertAlike(rows, expected[model], stays ? 0.15 : 0);
+  });
+}
+
+for (const [shader, miscompile] of Object.entries(LATER_FAULTS)) {
+  test(`a fault in ${shader} fails the calls that need it, and no others`, async (t) => {
+    assert.ok(readFileSync(`${SHADERS}/${shader}.wgsl`, "utf8").includes(miscompile[0]));
+    const page = await site.page(t, { hardware: "acme", miscompile });
+    const [refusal, again, plain] = await page.run(
+      async ({ Batch, codeOf, model, lora, isAdapted }) => {
+        const [context, batch] = [await model.createContext({ sequences: 2 }), new Batch()];
+        await context.setAdapters(0, isAdapted ? [await model.loadAdapter(lora)] : null);
+        batch.add(1, isAdapted ? { logits: true } : { attention: [0] });
+        return Promise.all([batch, batch, Batch.from([1], { seq: 1 })].map((one) => codeOf(context.decode(one))));
+      },
+      {
+        model: await page.load(MODELS.llama, "auto"),
+        lora: await site.publish(loraFor(tinyModel({ layers: 1 }))),
+        isAdapted: shader === "low_rank",
+      },
+    );
+    assert.match(refusal, /^unsupported: the GPU failed its check.*is off by/);
+    assert.deepEqual([again, plain], [refusal, "no error"]);
   });
 }

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { openSite } from "../support/browser/gpu-site.mjs";
+import { loraFor } from "../support/models/adapters.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 
 const site = await openSite();
@@ -100,6 +101,21 @@ test('after a lost device "auto" loads again: first on the GPU, and then on the 
   const third = await page.run(reply, { model });
   assert.deepEqual([third.text, third.backend], [first.text, "cpu"]);
   assert.match(third.notes.join(), /^Running on the CPU, since again the GPU device was lost/);
+});
+
+test("adapters come back with their model", async (t) => {
+  const [page, gguf] = [await site.page(t, { hardware: "acme" }), tinyModel({ tied: false })];
+  const model = await page.load(await site.publish(gguf), "auto", { threads: 1 });
+  await page.run(({ model, lora }) => model.loadAdapter(lora).then(() => {}), {
+    model,
+    lora: await site.publish(loraFor(gguf, { size: 1 })),
+  });
+  const write = async ({ model, lora }) =>
+    (await model.completions.create({ prompt: "weft", max_tokens: 6, temperature: 0, lora })).choices[0].text;
+  const adapted = await page.run(write, { model, lora: [{ id: 0 }] });
+  for (const error of await page.run(loseDevice, { model })) assert.match(error, /^device-lost: /);
+  assert.equal(await page.run(write, { model, lora: [{ id: 0 }] }), adapted);
+  assert.notEqual(await page.run(write, { model }), adapted);
 });
 
 test("a model that has changed at its source is not loaded in the place of the old, and one that is disposed not at all", async (t) => {

@@ -39,7 +39,7 @@ async function explore(t, options, upload = lettersOnly()) {
 }
 
 const tokensOf = (page, line) => page.locator(".line").nth(line).locator(".token");
-const texts = (page) => page.locator(".tokens").allTextContents();
+const texts = (page) => page.locator(".line .tokens").allTextContents();
 
 async function branchAt(page, token, rank = 2) {
   await token.hover();
@@ -93,7 +93,8 @@ test("tokens are coloured by surprise, the batch is shown, and an edit decodes o
 
   await page.fill("#text", `${TEXT}!?`);
   assert.equal(await outcome(page), "");
-  assert.equal(await decodedSoFar(page), tokens.length + 3);
+  // One more token was decoded to look inside the model.
+  assert.equal(await decodedSoFar(page), tokens.length + 4);
   await assertColours(page, 0, model, await model.tokenize(`${TEXT}!?`));
 
   await page.fill("#text", "");
@@ -118,7 +119,7 @@ test("hovering shows the alternatives, and a click branches without decoding the
   assert.match(await page.textContent("#calls"), /^memory\.copy\(0, 1, 0, 5\)/);
   const sent = await shownBatch(page);
   assert.deepEqual(sent[0], { index: 0, token: ranked[2], pos, seq: 1, flags: "top: 8", row: "0" });
-  assert.equal(await decodedSoFar(page), tokens.length + sent.length);
+  assert.equal(await decodedSoFar(page), tokens.length + 1 + sent.length);
 
   const branch = [...tokens.slice(0, pos), ...sent.map(({ token }) => token)];
   branch.push(likeliest((await logprobRows(model, branch)).at(-1)));
@@ -188,7 +189,7 @@ test("the keyboard alone branches from branch to branch, and neither a ninth nor
 
 test("while a paste is scored the old tokens still work, and they are marked until it has been", async (t) => {
   const { page, model } = await explore(t, {}, lettersOnly(tinyModel({ tied: false, trainedContext: 64 })));
-  const staleMarks = () => page.locator(":is(.stale, #sent) h2 small").allTextContents();
+  const staleMarks = () => page.locator(":is(.line.stale, #sent) h2 small").allTextContents();
   const [CURRENT, STALE] = [["for your text"], ["as it was before your last change", "for an earlier text"]];
   const pasted = "a text that has been pasted";
 
@@ -230,7 +231,7 @@ test("on a phone, Hebrew and Arabic read from the right, and two taps bring a lo
   const [hebrew, arabic] = ["שלום עולם גדול", "Weft مرحبا بكم"];
   await page.fill("#text", `${hebrew}<a_b_c_d>\n${arabic}\n${"a long text ".repeat(60)}`);
   assert.equal(await outcome(page), "");
-  const strip = page.locator(".tokens");
+  const strip = page.locator(".line .tokens");
   for (const text of [hebrew, arabic, "שלום"]) assert.equal(await readingOrder(strip, text), "from the right", text);
   const tokens = tokensOf(page, 0);
   assert.deepEqual((await tokens.allTextContents()).slice(0, 4), [..."שלום"], "a letter of two tokens is shown whole");

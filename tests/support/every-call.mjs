@@ -3,6 +3,7 @@
 
 import { Batch, WeftError } from "weft-llm";
 import { all, capitals, defaultChain, user } from "./chat.mjs";
+import { asFile, controlVectorGguf, loraGguf, normals, seededPair, seededSteering } from "./models/adapters.mjs";
 import { someTokens, times } from "./numbers.mjs";
 import { asks, painted, picturePart, png, replyTo, rowAfter } from "./pictures.mjs";
 
@@ -36,6 +37,31 @@ export const CONTEXT_CALLS = {
     const batch = new Batch();
     batch.addVectors(await model.tokenEmbeddings(someTokens(3 * size, seed)), { logits: "all" });
     return (await context.decode(batch)).getLogits();
+  },
+  async "decode, with hidden states and attention"(model, seed, size, context) {
+    const batch = new Batch();
+    for (const token of someTokens(3 * size, seed))
+      batch.add(token, { seq: 1, hiddenStates: [0, 1], attention: model.info.attentionLayers });
+    return (await context.decode(batch)).getHiddenStateIth(-1, 1);
+  },
+  logitLens: async (model, seed, size, context) =>
+    (await context.logitLens(normals(3 * size * model.info.embeddingSize, 1, seed))).getLogits(),
+  async "steering and an adapter"(model, seed, size, context) {
+    const { architecture, embeddingSize, attentionLayers } = model.info;
+    const pair = seededPair(`blk.${attentionLayers[0]}.attn_output`, [embeddingSize, embeddingSize], {
+      rank: 4 * size,
+    });
+    const adapter = await model.loadAdapter(asFile(loraGguf(architecture, [pair])));
+    try {
+      await context.setSteering(
+        3,
+        await model.loadControlVector(asFile(controlVectorGguf(seededSteering([0, 1], embeddingSize), ""))),
+      );
+      await context.setAdapters(3, [adapter]);
+      return await nextRow(context, 3);
+    } finally {
+      await Promise.allSettled([context.setAdapters(3, null), context.setSteering(3, null), adapter.dispose()]);
+    }
   },
   async setSampler(model, seed, size, context) {
     await context.setSampler(0, chainOf(seed, size));

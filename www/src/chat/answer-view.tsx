@@ -30,7 +30,7 @@ function Probabilities({ tokens }: { tokens: NonNullable<Answer["tokens"]> }) {
   }
   return (
     <div class="probabilities">
-      <TokenStrip tokens={tokens} fullAtBits={FULL_AT_BITS} detailsOf={detailsOf} />
+      <TokenStrip tokens={tokens} levelOf={(cell) => cell.bits / FULL_AT_BITS} detailsOf={detailsOf} />
       <Legend low="Certain" high="3% or less" />
     </div>
   );

@@ -2,9 +2,10 @@
 // never meets one that is half changed.
 
 import { signal } from "@preact/signals";
-import type { ContextStats, JobOptions, Model, Outputs } from "weft-llm";
+import type { ContextStats, JobOptions, Model } from "weft-llm";
 import type { ScoredToken } from "../shared/tokens.js";
-import { commonPrefixLength, Sequences, type Trace } from "./sequences.js";
+import { type Guess, guessesAt, Inspection } from "./inspection.js";
+import { ASIDE, commonPrefixLength, Sequences, type Trace } from "./sequences.js";
 
 const ALTERNATIVES = 8;
 /** How many tokens the model adds to a branch at a time. */
@@ -12,15 +13,10 @@ export const CONTINUATION = 12;
 /** The text's number among the lines. Branches count from 1. */
 export const TEXT = 0;
 
-export interface Alternative {
-  token: number;
-  logprob: number;
-}
-
 export interface LineToken extends ScoredToken {
   token: number;
   /** The likeliest tokens at its place. A line's first token has none, since nothing predicts it. */
-  alternatives: Alternative[];
+  alternatives: Guess[];
 }
 
 export interface Line {
@@ -47,9 +43,12 @@ export class TextTooLong extends Error {
 
 export const idsOf = (tokens: readonly LineToken[]): number[] => tokens.map(({ token }) => token);
 
-function alternativesAt(outputs: Outputs, index: number): Alternative[] {
-  const { tokens, logprobs } = outputs.getTopIth(index);
-  return Array.from(tokens, (token, rank) => ({ token, logprob: logprobs[rank] }));
+const newTrace = (): Trace => ({ calls: [], batches: [], reused: 0 });
+
+/** The token after which the model was surest of something else than what came. */
+function mostTelling(tokens: readonly LineToken[]): number {
+  const doubts = tokens.slice(1).map(({ logprob, alternatives }) => -logprob! * Math.exp(alternatives[0].logprob));
+  return Math.max(0, doubts.indexOf(Math.max(...doubts)));
 }
 
 /** Its asynchronous methods must be called one at a time. */
@@ -58,8 +57,11 @@ export class Exploration {
   /** From old to new. A branch stays until the visitor removes it, whatever becomes of the text. */
   readonly branches = signal<readonly Line[]>([]);
   readonly report = signal<Report>();
+  readonly inspection = signal<Inspection<LineToken>>();
   #sequences?: Sequences;
   #lastNumber = TEXT;
+  /** The start of the text, up to the token that the visitor has chosen to look into. */
+  #chosen: number[] = [];
 
   constructor(readonly model: Model) {}
 
@@ -84,15 +86,37 @@ export class Exploration {
         const outputs = await sequences.decode(request, trace, job);
         for (const index of outputs.indices) {
           const [logprob] = outputs.getLogprobsIth(index);
-          tokens.push(this.#token({ token: ids[tokens.length], logprob }, alternativesAt(outputs, index)));
+          tokens.push(this.#token({ token: ids[tokens.length], logprob }, guessesAt(outputs, index)));
         }
       }
       this.scored.value = { number: TEXT, tokens, shared: 0, text };
     });
   }
 
+  /** Looks into the model at a token. Without `pos`, the last choice holds until the text changes before it. */
+  async inspect(tokens: readonly LineToken[], pos: number | undefined, job: JobOptions): Promise<void> {
+    const ids = idsOf(tokens);
+    if (pos !== undefined) this.#chosen = ids.slice(0, pos + 1);
+    if (commonPrefixLength(this.#chosen, ids) < this.#chosen.length) this.#chosen = [];
+    if (ids.length === 0) return void (this.inspection.value = undefined);
+    const [sequences, from] = [
+      this.#sequences!,
+      this.#chosen.length > 0 ? this.#chosen.length - 1 : mostTelling(tokens),
+    ];
+    this.inspection.value = await Inspection.of(
+      { tokens, pos: from, info: this.model.info, context: sequences.context },
+      (options) =>
+        sequences.decode(
+          { line: ASIDE, tokens: ids.slice(0, from + 1), from, outputsAt: () => options },
+          newTrace(),
+          job,
+        ),
+      job,
+    );
+  }
+
   /** Adds a line with the tokens of `source` before `pos`, and then `alternative` if one is given. Gives its number. */
-  branch(source: Line, pos: number, alternative?: Alternative): number {
+  branch(source: Line, pos: number, alternative?: Guess): number {
     const tokens = source.tokens.slice(0, pos);
     if (alternative) tokens.push(this.#token(alternative, source.tokens[pos].alternatives));
     this.branches.value = [...this.branches.value, { number: ++this.#lastNumber, tokens, shared: pos }];
@@ -115,20 +139,20 @@ export class Exploration {
         if (!branch || this.hasEnded(branch)) return;
         const ids = idsOf(branch.tokens);
         const request = { line, tokens: ids, from: ids.length - 1, outputsAt: () => ({ top: ALTERNATIVES }) };
-        const alternatives = alternativesAt(await sequences.decode(request, trace, { signal }), -1);
+        const alternatives = guessesAt(await sequences.decode(request, trace, { signal }), -1);
         const longer = { ...branch, tokens: [...branch.tokens, this.#token(alternatives[0], alternatives)] };
         this.branches.value = this.branches.value.map((other) => (other === branch ? longer : other));
       }
     });
   }
 
-  #token(chosen: { token: number; logprob?: number }, alternatives: Alternative[]): LineToken {
+  #token(chosen: { token: number; logprob?: number }, alternatives: Guess[]): LineToken {
     return { ...chosen, bytes: this.bytesOf(chosen.token), alternatives };
   }
 
   async #traced(line: number, work: (sequences: Sequences, trace: Trace) => Promise<void>): Promise<void> {
     const sequences = (this.#sequences ??= await Sequences.create(this.model));
-    const trace: Trace = { calls: [], batches: [], reused: 0 };
+    const trace = newTrace();
     await work(sequences, trace);
     this.report.value = { ...trace, line, stats: await sequences.context.stats() };
   }

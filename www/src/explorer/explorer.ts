@@ -5,13 +5,16 @@ import { Activity, type JobControls } from "../shared/activity.js";
 import { count } from "../shared/format.js";
 import { ModelPicker } from "../shared/model-picker.js";
 import { codeOf, type Notice } from "../shared/notice.js";
-import { type Alternative, CONTINUATION, Exploration, idsOf, type Line, TEXT, TextTooLong } from "./exploration.js";
+import { CONTINUATION, Exploration, idsOf, type Line, type LineToken, TEXT, TextTooLong } from "./exploration.js";
+import type { Guess } from "./inspection.js";
+import { Steering } from "./steering.js";
 
 export class Explorer {
   readonly text = signal("The capital of France is Paris, and the capital of Italy is spaghetti.");
   readonly picker = new ModelPicker(() => this.#mayDropBranches());
   readonly activity = new Activity();
   readonly exploration = signal<Exploration>();
+  readonly steering = new Steering((error) => this.picker.explain(error));
   /** Whether the coloured tokens are those of an earlier text than the field's. */
   readonly isStale = computed(() => this.exploration.value?.scored.value?.text !== this.text.value);
 
@@ -19,6 +22,7 @@ export class Explorer {
     this.picker.onChange((loaded) => {
       this.exploration.value = loaded && new Exploration(loaded.model);
       this.score();
+      this.steering.use(loaded?.model);
     });
   }
 
@@ -26,11 +30,18 @@ export class Explorer {
   score(text = this.text.value): void {
     this.text.value = text;
     this.activity.cancel();
-    this.#enqueue("Scoring…", (exploration, job) => exploration.score(text, job));
+    this.#enqueue("Scoring…", async (exploration, job) => {
+      await exploration.score(text, job);
+      await exploration.inspect(exploration.scored.value!.tokens, undefined, job);
+    });
+  }
+
+  inspect(tokens: readonly LineToken[], pos: number): void {
+    this.#enqueue("Looking inside…", (exploration, job) => exploration.inspect(tokens, pos, job));
   }
 
   /** The branch is there at once, and the model continues it when it has done what was asked before. */
-  branch(source: Line, pos: number, alternative?: Alternative): void {
+  branch(source: Line, pos: number, alternative?: Guess): void {
     this.#continueBranch(this.exploration.value!.branch(source, pos, alternative));
   }
 

@@ -45,7 +45,14 @@ function Tokens({ explorer, exploration, line, start }: LineProps & { start: num
       </>
     );
   }
-  return <TokenStrip tokens={tokens} fullAtBits={FULL_AT_BITS} shared={line.shared - start} detailsOf={detailsOf} />;
+  return (
+    <TokenStrip
+      tokens={tokens}
+      levelOf={(cell) => cell.bits / FULL_AT_BITS}
+      shared={line.shared - start}
+      detailsOf={detailsOf}
+    />
+  );
 }
 
 function Footer({ line: { tokens }, steps }: { line: Line; steps: Step[] }) {

@@ -7,8 +7,10 @@ import { startPage } from "../shared/page.js";
 import { PickerCard } from "../shared/picker-view.js";
 import { Legend } from "../shared/token-strip.js";
 import { Explorer } from "./explorer.js";
+import { InspectionView } from "./inspection-view.js";
 import { BranchView, FULL_AT_BITS, TextView } from "./line-view.js";
 import { ReportView } from "./report-view.js";
+import { SteeringView } from "./steering-view.js";
 
 interface Props {
   explorer: Explorer;
@@ -56,6 +58,18 @@ function Lines({ explorer }: Props) {
   );
 }
 
+function Insides({ explorer }: Props) {
+  const exploration = explorer.exploration.value;
+  if (!exploration) return null;
+  const inspection = exploration.inspection.value;
+  return (
+    <>
+      {inspection && <InspectionView explorer={explorer} exploration={exploration} inspection={inspection} />}
+      <SteeringView steering={explorer.steering} />
+    </>
+  );
+}
+
 function LatestReport({ explorer }: Props) {
   const exploration = explorer.exploration.value;
   const report = exploration?.report.value;
@@ -68,7 +82,8 @@ startPage(
     <h1>Logits explorer</h1>
     <p class="lead">
       Each token is coloured by how much it surprised the model. Point at one, or reach it with Tab and the arrow keys,
-      to see the alternatives. Choose one to branch from there.
+      to see the alternatives. Choose one to branch from there. Further down you can look inside the model, and steer
+      it.
     </p>
     <PickerCard id="model" title="Model" picker={explorer.picker} />
     <section id="exploration" class="card" aria-label="Tokens" data-refocus="#text">
@@ -77,6 +92,7 @@ startPage(
       <Legend low="Expected" high={`Surprising (${FULL_AT_BITS}+ bits)`} />
       <ActivityView id="activity" activity={explorer.activity} />
     </section>
+    <Insides explorer={explorer} />
     <LatestReport explorer={explorer} />
   </>,
 );

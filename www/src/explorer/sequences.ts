@@ -5,6 +5,8 @@ import { Batch, type Context, type EntryOptions, type JobOptions, type Model, ty
 import { codeOf } from "../shared/notice.js";
 
 const SEQUENCES = 8;
+/** The number of a line that has a sequence of its own beside those, and so takes none from the visitor's lines. */
+export const ASIDE = -1;
 
 export type BatchEntry = EntryOptions & { token: number; pos: number; seq: number };
 
@@ -39,6 +41,7 @@ export function commonPrefixLength(a: readonly number[], b: readonly number[]): 
 export class Sequences {
   /** The one that has gone unused for longest is first. */
   #sequences: Sequence[] = [];
+  readonly #aside: Sequence = { seq: SEQUENCES, line: ASIDE, tokens: [] };
 
   private constructor(
     readonly context: Context,
@@ -46,12 +49,12 @@ export class Sequences {
   ) {}
 
   static async create(model: Model): Promise<Sequences> {
-    return new Sequences(await model.createContext({ sequences: SEQUENCES }), model.info.canRewind);
+    return new Sequences(await model.createContext({ sequences: SEQUENCES + 1 }), model.info.canRewind);
   }
 
   /** The outputs' `indices` are those of the positions that asked for any, in order. */
   async decode({ line, tokens, from, outputsAt }: DecodeRequest, trace: Trace, job: JobOptions): Promise<Outputs> {
-    const own = this.#sequenceOf(line);
+    const own = line === ASIDE ? this.#aside : this.#sequenceOf(line);
     const { seq } = own;
     await this.#reuse(own, tokens.slice(0, from), trace);
     const reused = own.tokens.length;
@@ -105,6 +108,6 @@ export class Sequences {
   async #dropAllBut(own: Sequence, { calls }: Trace): Promise<void> {
     calls.push(`memory.keep(${own.seq})`);
     await this.context.memory.keep(own.seq);
-    for (const sequence of this.#sequences) if (sequence !== own) sequence.tokens = [];
+    for (const sequence of [...this.#sequences, this.#aside]) if (sequence !== own) sequence.tokens = [];
   }
 }

@@ -1,4 +1,4 @@
-// A run of tokens coloured by surprise, with a pop-up for the one that is pointed at or has the focus.
+// A run of tokens coloured by some measure, with a pop-up for the one that is pointed at or has the focus.
 
 import { autoUpdate, computePosition, flip, hide, inline, shift, size } from "@floating-ui/dom";
 import { useSignal } from "@preact/signals";
@@ -47,16 +47,18 @@ function attach(popup: HTMLElement, token: Element): () => void {
 
 interface TokenStripProps {
   tokens: readonly ScoredToken[];
-  /** The surprise, in bits, at which a token's colour is strongest. */
-  fullAtBits: number;
+  /** The strength of a token's colour, which is full from 1 on. */
+  levelOf: (cell: Cell) => number;
   /** So many tokens at the start are another line's too. The Tab key first stops after them. */
   shared?: number;
   /** The pop-up's content for the token at a position. */
   detailsOf: (pos: number) => ComponentChildren;
+  /** One position is marked, and a click or the Enter key chooses another. */
+  choice?: { pos: number; choose: (pos: number) => void };
 }
 
 /** The Tab key stops once in the strip, and the arrow keys move within it. */
-export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenStripProps) {
+export function TokenStrip({ tokens, levelOf, shared = 0, detailsOf, choice }: TokenStripProps) {
   const cells = useMemo(() => cellsOf(tokens), [tokens]);
   const paragraphs = useMemo(() => paragraphsOf(cells), [cells]);
   const visited = useSignal<number>();
@@ -76,6 +78,10 @@ export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenS
     isOpen.value = true;
   }
   const close = () => void (isOpen.value = false);
+  function press(cell: Cell): void {
+    open(cell);
+    choice?.choose(cell.positions.at(-1)!);
+  }
 
   // On iOS, a tap on plain text takes the focus from nothing, and so would leave the pop-up open.
   useLayoutEffect(() => {
@@ -95,8 +101,8 @@ export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenS
     const target = moves[event.key];
     if (target !== undefined) elementOf(target)?.focus();
     else if (event.key !== "Enter" && event.key !== " ") return;
-    else if (opened === cell) popup.current!.querySelector("button")?.focus();
-    else open(cell);
+    else if (opened === cell && !choice) popup.current!.querySelector("button")?.focus();
+    else press(cell);
     event.preventDefault();
   }
 
@@ -115,14 +121,15 @@ export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenS
   const tokenOf = (cell: Cell, direction: string) => (
     <span
       class={["token", isShared(cell) && "shared", STARTS_WORD.test(cell.text) && "word"].filter(Boolean).join(" ")}
-      style={{ "--level": Math.min(1, cell.bits / fullAtBits) }}
+      style={{ "--level": Math.min(1, levelOf(cell)) }}
       role="button"
       tabIndex={cell === current ? 0 : -1}
       aria-label={cell.text.trim() === "" ? "White space" : undefined}
       aria-expanded={cell === opened}
+      aria-current={choice && cell.positions.includes(choice.pos)}
       onPointerEnter={({ pointerType }) => pointerType !== "touch" && open(cell)}
       onFocus={() => open(cell)}
-      onClick={() => open(cell)}
+      onClick={() => press(cell)}
       onKeyDown={(event) => onTokenKey(event, cell, direction)}
     >
       {cell.text.replaceAll("\n", "↵")}
@@ -150,7 +157,7 @@ export function TokenStrip({ tokens, fullAtBits, shared = 0, detailsOf }: TokenS
           ref={popup}
           class="alternatives"
           role="group"
-          aria-label="Alternatives"
+          aria-label={choice ? "Details" : "Alternatives"}
           // Safari gives a clicked button no focus, so a click on an alternative would look like leaving the strip.
           onMouseDown={(event) => event.preventDefault()}
         >
