@@ -10,7 +10,11 @@ const F16_BYTES = 2;
 export async function describeFile(argument) {
   const path = resolve(argument);
   const { size } = await stat(path);
-  const { architectureMetadata: shape, tensorInfo } = await readGgufFileInfo(path, { sourceType: "filesystem" });
+  const {
+    architectureMetadata: shape,
+    metadata,
+    tensorInfo,
+  } = await readGgufFileInfo(path, { sourceType: "filesystem" });
   const tensors = tensorInfo
     .map(({ name, dimensions, fileOffset }) => ({ name, dimensions: dimensions.map(Number), at: Number(fileOffset) }))
     .sort((a, b) => a.at - b.at);
@@ -32,6 +36,8 @@ export async function describeFile(argument) {
     path,
     name: basename(path, ".gguf"),
     size,
+    architecture: metadata.general.architecture,
+    layerMatrices: matrices(/^blk\.\d+\.(attn_(q|k|v|qkv|output)|ffn_(gate|up|down))\./),
     weightBytes,
     // Unless the embedding table is also the output matrix, a step reads only one row of it.
     bytesPerStep:

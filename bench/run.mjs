@@ -13,6 +13,7 @@ import { chat } from "./sections/chat.mjs";
 import { drafts } from "./sections/drafts.mjs";
 import { embeddings } from "./sections/embeddings.mjs";
 import { parallel, sampling, strided } from "./sections/features.mjs";
+import { insides } from "./sections/insides.mjs";
 import { limits } from "./sections/limits.mjs";
 import { memory } from "./sections/memory.mjs";
 import { depth, speed } from "./sections/native.mjs";
@@ -34,6 +35,7 @@ const SECTIONS = {
   firefox,
   sampling,
   strided,
+  insides,
   chat,
   drafts,
   embeddings,

@@ -6,7 +6,7 @@ import { generateTogether, promptOf, secondsOf, takeTurn, timeTokens, weftSequen
 
 const GREEDY = [{ type: "greedy" }];
 
-let model, context;
+let model, context, adapter;
 
 async function heapWithoutWork() {
   const smallest = await model.createContext({ contextSize: 1, microBatchSize: 1 });
@@ -27,6 +27,28 @@ export const dispose = () => model.dispose();
 
 export const turn = (work) => takeTurn(weftSequence(Batch, context), work);
 export const together = (work) => generateTogether(Batch, context, work);
+
+export async function loadAdapter(base64) {
+  adapter = await model.loadAdapter(new Blob([Uint8Array.fromBase64(base64)]));
+}
+
+/** A turn that is "plain", or has the "adapter", "steering" or "outputs" in all layers. */
+export async function turnWith({ kind, ...work }) {
+  const { layerCount, attentionLayers, embeddingSize } = model.info;
+  const [layers, vector] = [[...Array(layerCount).keys()], new Float32Array(embeddingSize).fill(0.01)];
+  await context.setAdapters(0, kind === "adapter" ? [adapter] : null);
+  await context.setSteering(0, kind === "steering" ? layers.map((layer) => ({ layer, vector })) : null);
+  async function decode(tokens) {
+    const batch = new Batch();
+    for (const token of tokens.slice(0, -1)) batch.add(token);
+    batch.add(tokens.at(-1), {
+      logits: true,
+      ...(kind === "outputs" && { hiddenStates: layers, attention: attentionLayers }),
+    });
+    return (await context.decode(batch)).getSampledTokenIth(-1);
+  }
+  return takeTurn({ ...weftSequence(Batch, context), decode }, work);
+}
 
 /** Tokens a second after the first, of a text completion. */
 export async function complete(request) {
