@@ -8,7 +8,8 @@ need_compilers() {
 }
 
 # Runs `cargo build` for the variant `simd128`, or for one that a file in scripts/variants derives from it.
-# Shared memory needs a standard library with atomics, so that is built too, without its backtraces.
+# Shared memory needs a standard library with atomics, so that is built too, without its backtraces and with
+# its smaller ways to sort and to format numbers.
 cargo_wasm() {
   local variant=$1 flag flags=()
   shift
@@ -23,7 +24,7 @@ cargo_wasm() {
   [ "${WEFT_SYMBOLS:-}" ] || flags+=(-Zunstable-options -Cpanic=immediate-abort)
   RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
     cargo build --locked --release --package weft --package weft-images --target wasm32-unknown-unknown \
-    -Zbuild-std=std,panic_abort -Zbuild-std-features= -Zprofile-rustflags "$@"
+    -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size -Zprofile-rustflags "$@"
 }
 
 # Cargo links every variant to the same file, so each is copied to a folder of its own.
@@ -52,9 +53,10 @@ optimise_module() {
   local folder=$CARGO_TARGET_DIR/$1
   write_bindings "$folder/weft.wasm" "$folder"
   # Kernels stay functions of their own: the engine allocates registers and tiers up function by function.
+  # The lowest addresses are the far end of the stack. A second round of -O2 saves another kilobyte.
   # Inlining and renumbering locals would make functions less alike, and so larger once they are gzipped.
   local module=$folder/$1.wasm
-  wasm-opt -O2 --one-caller-inline-max-function-size=0 --always-inline-max-function-size=0 \
+  wasm-opt -O2 -O2 --low-memory-unused --one-caller-inline-max-function-size=0 --always-inline-max-function-size=0 \
     --skip-pass={coalesce,reorder}-locals ${WEFT_SYMBOLS:+--debuginfo} "$folder/weft_bg.wasm" -o "$module"
   [ "${WEFT_SYMBOLS:-}" ] && return
   node scripts/order-functions.mjs "$module"

@@ -13,7 +13,9 @@ import { startServer } from "../../scripts/server.mjs";
 import { assertClose } from "../support/assertions.mjs";
 import { freshRow, generate } from "../support/decoding.mjs";
 import { exampleServerFor } from "../support/example-server.mjs";
-import { untiedFile } from "../support/models/tiny-model.mjs";
+import { loraFor } from "../support/models/adapters.mjs";
+import { writeGguf } from "../support/models/gguf.mjs";
+import { tinyModel, untiedFile } from "../support/models/tiny-model.mjs";
 import { ggufPair } from "../support/models/vision/index.mjs";
 import { logSoftmax, ranked, times } from "../support/numbers.mjs";
 import { painted, png } from "../support/pictures.mjs";
@@ -140,4 +142,34 @@ test("pictures asks about a file, and reuses it for its second question", async 
   const { stdout } = await run("pictures", [join(seer, "cloth.png"), seer]);
   const [, first, reused] = /\[0 of (\d+) tokens.*\[(\d+) of \d+ tokens/s.exec(stdout);
   assert.ok(first > 81 && Number(reused) >= first, stdout);
+});
+
+test("attention finds a head that looks at the person who is meant", async () => {
+  assert.match((await run("attention", [REAL])).stdout, /^0\.[5-9]\d " Mary" layer \d+, head \d$/m);
+});
+
+test("logit-lens shows an answer that the first layer does not have", async () => {
+  assert.match((await run("logit-lens", [REAL])).stdout, /^0 0\.000 .*\n29 0\.[3-9]\d+ \[" Paris"/s);
+});
+
+test("steering leads from the kitchen to the sea", async () => {
+  const lines = linesOf((await run("steering", [REAL])).stdout);
+  assert.deepEqual(
+    [0, 2, 4].map((index) => /ocean|sea|wave/.test(lines[index])),
+    [false, false, true],
+  );
+});
+
+test("adapters answers once for each", async () => {
+  const lora = join(folder, "lora.gguf");
+  await writeFile(lora, writeGguf(loraFor(tinyModel(), { size: 1 })));
+  const request = { messages: [{ role: "user", content: PROMPT }], max_tokens: 60, temperature: 0 };
+  const reply = async (lora) =>
+    JSON.stringify((await model.chat.completions.create({ ...request, lora })).choices[0].message.content);
+  const [plain, adapted] = [await reply(), await reply([await model.loadAdapter(lora)])];
+  assert.notEqual(plain, adapted);
+  assert.deepEqual(linesOf((await run("adapters", [TINY, PROMPT, lora])).stdout), [
+    `plain ${plain}`,
+    `${lora} ${adapted}`,
+  ]);
 });

@@ -3,7 +3,9 @@
 import { after } from "node:test";
 import * as weft from "weft-llm";
 import { mockHub } from "../support/downloads/mock-hub.mjs";
+import { asFile, controlVectorGguf, loraFor, seededSteering } from "../support/models/adapters.mjs";
 import { familyFile } from "../support/models/tiny-families.mjs";
+import { tinyModel } from "../support/models/tiny-model.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
 import { ggufPair } from "../support/models/vision/index.mjs";
 import { loadFor } from "../support/scoped.mjs";
@@ -14,14 +16,22 @@ const cleanUps = [];
 const untilTheEnd = { after: (cleanUp) => cleanUps.push(cleanUp) };
 after(() => Promise.all(cleanUps.map((cleanUp) => cleanUp())));
 
-function hubWith(files) {
-  function intercept(request) {
+/** A repo whose address matches one of `others` is on that hub instead. */
+function hubWith(files, others = []) {
+  function intercept(request, response) {
+    const [, other] = others.find(([names]) => names.test(request.url)) ?? [];
+    if (other) return response.writeHead(307, { location: other + request.url }).end();
     request.url = request.url.replace(/^(\/api\/models)?\/[^/]+\/[^/]+/, "$1/owner/repo");
   }
   return mockHub(untilTheEnd, files, { intercept });
 }
 
-const hubOf = async (file) => hubWith({ "tiny.gguf": Buffer.from(await file.arrayBuffer()) });
+const hubOf = async (file, others) => hubWith({ "tiny.gguf": Buffer.from(await file.arrayBuffer()) }, others);
+
+const ADAPTERS = [
+  [/-lora\//, await hubOf(asFile(loraFor(tinyModel())))],
+  [/-vectors\//, await hubOf(asFile(controlVectorGguf(seededSteering([1], 64))))],
+];
 
 const HUBS = [
   [/^hf:cross-encoder\//, await hubOf(familyFile("bert-rank"))],
@@ -29,7 +39,7 @@ const HUBS = [
   [/^hf:distilbert\//, await hubOf(familyFile("roberta-labels"))],
   [/^hf:dslim\//, await hubOf(familyFile("bert-tags"))],
   [/SmolVLM/, await hubWith(ggufPair("smolvlm"))],
-  [/^hf:/, await hubOf(toolModelFile({ type: "Q8_0" }))],
+  [/^hf:/, await hubOf(toolModelFile({ type: "Q8_0" }), ADAPTERS)],
 ];
 
 /** Also drops `assetsUrl`, which in a snippet names a folder on the reader's own site. */

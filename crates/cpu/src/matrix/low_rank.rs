@@ -191,9 +191,20 @@ fn add_block(scales: PanelSums, integers: impl Fn(usize, usize) -> v128, x: &Ope
     });
 }
 
+/// Brings words into the cache, as wasm has no instruction for. An adapter's matrices are too short for the processor to
+/// fetch ahead in. Loads that lie far apart go first, so that the pages are looked up side by side.
+#[inline(always)]
+fn prefetch(words: &[u64]) {
+    for step in [256, 8] {
+        std::hint::black_box(words.iter().step_by(step).fold(0, |any, word| any | word));
+    }
+}
+
 /// Multiplies consecutive panels by one entry's operands.
 #[inline(never)]
 fn add_for_one(matrix: &BlockMatrix, first_panel: usize, operands: &[Operand], sums: &mut [PanelSums]) {
+    let len = matrix.blocks[1] * BlockMatrix::block_len(matrix.is_narrow);
+    prefetch(&matrix.words[first_panel * len..][..sums.len() * len]);
     let mut blocks = blocks_from(matrix, first_panel);
     for sums in sums {
         for (x, (scales, integers)) in operands[..matrix.blocks[1]].iter().zip(&mut blocks) {
