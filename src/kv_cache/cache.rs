@@ -148,10 +148,10 @@ impl KvCache {
         cells.map(|cell| (cell.position, &cell.input))
     }
 
-    /// Whether a sequence's first cell has an adapter that has been disposed of.
-    pub fn starts_with_disposed(&self, sequence: usize) -> bool {
-        let first = self.sequences[sequence].first().and_then(|&number| self.cell(number).interventions.as_ref());
-        first.is_some_and(|first| first.adapters.iter().any(|(adapter, _)| adapter.is_disposed.load(Relaxed)))
+    /// Whether any cell of a sequence has an adapter that has been disposed of.
+    pub fn has_disposed_adapter(&self, sequence: usize) -> bool {
+        let all = self.sequences[sequence].iter().filter_map(|&number| self.cell(number).interventions.as_ref());
+        all.flat_map(|one| &one.adapters).any(|(adapter, _)| adapter.is_disposed.load(Relaxed))
     }
 
     /// Says that a sequence is the start of a text of `length` tokens, so that LongRoPE treats it as that text. This

@@ -176,7 +176,7 @@ impl PrefixCache {
 
     /// Evicts the texts that keep a disposed adapter in memory.
     pub fn evict_disposed(&mut self, kv_cache: &mut KvCache) {
-        while let Some(index) = self.prefixes.iter().position(|kept| kv_cache.starts_with_disposed(kept.sequence)) {
+        while let Some(index) = self.prefixes.iter().position(|kept| kv_cache.has_disposed_adapter(kept.sequence)) {
             self.evict(kv_cache, index);
         }
     }

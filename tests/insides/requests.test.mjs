@@ -94,6 +94,39 @@ test("the log-probabilities of a prompt are those of the request's own settings"
   }
 });
 
+test("a request has the fields and the adapters of the moment at which it was made", async (t) => {
+  const { model, settings } = await served(t);
+  const [
+    {
+      lora: [adapter],
+    },
+    [steer],
+    stop,
+  ] = [settings[1], settings[5].steering, []];
+  const request = {
+    prompt: ["weft", [5, "warp"]],
+    max_tokens: 8,
+    temperature: 0,
+    lora: [{ ...adapter }],
+    steering: [steer],
+    stop,
+  };
+  const ask = (scale) => {
+    request.lora[0].scale = steer.scale = scale;
+    return model.completions.create(request).then(({ choices }) => choices);
+  };
+  const expected = [await ask(0), await ask(3)];
+  const context = await model.createContext();
+  const [replies, others] = [
+    [ask(0), ask(3)],
+    [context.decode(Batch.from(Array(500).fill(1))), context.setAdapters(0, [adapter])],
+  ];
+  stop.push(expected[0][0].text[0]);
+  await Promise.all([adapter.dispose(), ...others]);
+  assert.deepEqual(await Promise.all(replies), expected);
+  assert.notDeepEqual(expected[0], expected[1]);
+});
+
 test("the server lists its adapters, and takes both fields as JSON on each route that generates", async (t) => {
   const { model, settings } = await served(t);
   const post = async (route, body) => (await model.fetch(route, { method: "POST", body: JSON.stringify(body) })).json();
@@ -105,7 +138,10 @@ test("the server lists its adapters, and takes both fields as JSON on each route
     ],
   );
   const { lora, steering } = settings.at(-1);
-  const own = { lora, steering: steering.map(({ layer, vector }) => ({ layer, vector: [...vector] })) };
+  const own = {
+    lora: [{ ...lora[0], path: "" }],
+    steering: steering.map(({ layer, vector }) => ({ layer, vector: [...vector] })),
+  };
   const usual = { max_tokens: 12, temperature: 0 };
   const [chat, completion] = [
     { ...usual, messages: [user("weft")] },

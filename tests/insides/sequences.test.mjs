@@ -228,6 +228,7 @@ test("another model's adapter, one that comes twice and an endless scale are ref
   ];
   for (const [adapters, message] of [
     [[foreign], /no adapter of this model, which has the ids 0, 1/],
+    [[{ ...foreign, scale: 2 }], /no adapter of this model/],
     [[first, { id: first.id, scale: 2 }], /names adapter 0 twice/],
     [[{ ...first, scale: Infinity }], /adapters\[0\].scale/],
     [first, /a list of adapters/],

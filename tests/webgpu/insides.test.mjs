@@ -46,7 +46,7 @@ async function onBoth(t, gguf, work, args) {
   return results;
 }
 
-for (const name of process.env.FAMILIES?.split(",") ?? ["gemma2", "lfm2"]) {
+for (const name of ["gemma2", "lfm2"]) {
   test(`${name} shows the same insides`, async (t) => {
     const [cpu, gpu] = await onBoth(t, MODELS[name](), readInsides, {
       tokens: TOKENS.slice(0, 70),

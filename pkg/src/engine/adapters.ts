@@ -22,9 +22,13 @@ type Read = (
 
 export type ReadAdapter = (source: api.ModelSource, options: api.AdapterOptions, isControlVector: boolean) => Read;
 
-/** Only `id` is its own property, so that `{ ...adapter, scale }` and its JSON are uses of it. */
+/** Ids count from 0 in each model. This key, which a spread copies, tells whose a use is. */
+const ORIGIN = Symbol("adapter");
+
+/** Its JSON has only `id`, so that `{ ...adapter, scale }` is a use of it over HTTP too. */
 class Adapter implements api.Adapter {
   readonly id: number;
+  readonly [ORIGIN] = this;
   readonly #facts: AdapterFacts;
   readonly #free: () => Promise<void>;
 
@@ -60,6 +64,8 @@ export class Adapters {
   readonly #engine: ModelClient;
   readonly #readerOf: ReadAdapter;
   readonly #loaded = new Map<number, Adapter>();
+  /** Calls that may name an adapter, and have perhaps not reached the worker. */
+  readonly #pending = new Set<Promise<unknown>>();
   #nextId = 0;
 
   constructor(engine: ModelClient, readerOf: ReadAdapter) {
@@ -79,7 +85,10 @@ export class Adapters {
     const forget = this.#engine.afterReload((client, signal) => read(client, id, { signal }, facts.checksum));
     const adapter = new Adapter(id, facts, async () => {
       forget();
-      if (this.#loaded.delete(id)) await this.#engine.call("disposeAdapter", [id]).catch(() => {});
+      if (!this.#loaded.delete(id)) return;
+      const free = () => this.#engine.call("disposeAdapter", [id]).catch(() => {});
+      if (this.#pending.size > 0) void Promise.allSettled(this.#pending).then(free);
+      else await free();
     });
     this.#loaded.set(id, adapter);
     return adapter;
@@ -93,16 +102,23 @@ export class Adapters {
     return directions.sort((a, b) => a.layer - b.layer);
   }
 
+  /** An adapter that is disposed from now on stays in the worker until this call has settled. */
+  keepDuring<T>(call: Promise<T>): Promise<T> {
+    this.#pending.add(call);
+    return call.finally(() => this.#pending.delete(call));
+  }
+
   /** Checks the adapters that a call names, and returns the id and the scale of each that has an effect. */
   encode(name: string, uses: readonly api.AdapterUse[]): Float64Array {
     if (!check.isList(uses)) check.refuse(name, "a list of adapters", uses);
     if (uses.length > MAX_IN_USE) check.refuseField(name, `has ${uses.length} adapters; the limit is ${MAX_IN_USE}`);
     const pairs = Array.from(uses, (use, index) => {
       const path = `${name}[${index}]`;
-      const given =
-        use instanceof Adapter ? { id: use.id } : check.options(check.record(path, use ?? null), ["id", "scale"]);
-      const id = check.integer(`${path}.id`, given.id);
-      if (!this.#loaded.has(id) || (use instanceof Adapter && use !== this.#loaded.get(id))) {
+      // Clients send back what `/lora-adapters` has listed, with its `path`.
+      const own = use instanceof Adapter ? { ...use } : check.record(path, use ?? null);
+      const given = check.options(own as api.AdapterUse & { path?: string }, ["id", "scale", "path"]);
+      const [id, origin] = [check.integer(`${path}.id`, given.id), (use as Partial<Adapter>)[ORIGIN]];
+      if (!this.#loaded.has(id) || (origin && origin !== this.#loaded.get(id))) {
         const ids = [...this.#loaded.keys()].join(", ");
         check.refuseField(
           path,

@@ -12,11 +12,15 @@ import { checkMagnitudes, encodeSteering } from "../shared/steering.js";
 import type { AdapterUse, ContextStats, JobOptions, SteeringVector } from "../shared/types.js";
 import { Batch, encode, entriesOf } from "./batch.js";
 import { Memory } from "./memory.js";
-import type { OutputRequests } from "./output-kinds.js";
 import { Outputs } from "./outputs.js";
 
 /** The options of `context.logitLens`. With neither `top` nor `targets`, each row gets all of its logits. */
-export interface LensOptions extends JobOptions, Pick<OutputRequests, "top" | "targets"> {}
+export interface LensOptions extends JobOptions {
+  /** So many of each row's likeliest tokens, for `getTopIth`. */
+  top?: number;
+  /** Tokens whose log-probabilities each row gives, for `getLogprobsIth`. */
+  targets?: ArrayLike<number>;
+}
 
 export interface ContextOptions {
   /** Tokens held by all sequences together; a shared token counts once. Default: min(4096, trained size). */
@@ -132,7 +136,7 @@ export class Context implements AsyncDisposable {
   /** Applies adapters from `model.loadAdapter` to the sequence's later entries, as steering is applied. null detaches. */
   async setAdapters(seq: number, adapters: readonly AdapterUse[] | null): Promise<void> {
     const uses = this.#model.adapters.encode("adapters", adapters === null ? [] : adapters);
-    await this.#call("setAdapters", [this.#id, check.integer("seq", seq), uses]);
+    await this.#model.adapters.keepDuring(this.#call("setAdapters", [this.#id, check.integer("seq", seq), uses]));
   }
 
   /**

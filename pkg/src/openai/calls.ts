@@ -1,5 +1,6 @@
 // The calls that a model has in common with OpenAI's client.
 
+import type { JobOptions } from "../shared/types.js";
 import { createChatCompletion } from "./chat.js";
 import { createCompletion } from "./completions.js";
 import { createEmbeddings, type CreateEmbeddings } from "./embeddings.js";
@@ -17,9 +18,13 @@ export interface OpenAiCalls {
 
 /** @internal */
 export function openAiCalls(model: ServedModel): OpenAiCalls {
+  const kept =
+    <Request, Reply>(create: (model: ServedModel, request: Request, options?: JobOptions) => Promise<Reply>) =>
+    (request: Request, options?: JobOptions) =>
+      model.adapters.keepDuring(create(model, request, options));
   return {
-    chat: { completions: { create: createChatCompletion.bind(null, model) as CreateChat } },
-    completions: { create: createCompletion.bind(null, model) as CreateCompletion },
+    chat: { completions: { create: kept(createChatCompletion) as CreateChat } },
+    completions: { create: kept(createCompletion) as CreateCompletion },
     embeddings: { create: createEmbeddings.bind(null, model) as CreateEmbeddings },
   };
 }

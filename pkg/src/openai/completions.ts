@@ -7,7 +7,7 @@ import { jobOptions } from "../shared/job.js";
 import type { JobOptions } from "../shared/types.js";
 import { textDecoder, type Vocabulary } from "../shared/vocabulary.js";
 import { inLogarithms } from "./logprobs.js";
-import { promptText, readPrompts } from "./prompts.js";
+import { type Prompt, promptText, readPrompts } from "./prompts.js";
 import * as common from "./request.js";
 import { type ChunkFormat, collect, startStream } from "./stream.js";
 import type * as api from "./types.js";
@@ -118,13 +118,15 @@ export async function createCompletion(
   if (tried > n && fields.has("stream", [false])) check.refuseField("best_of", "above n cannot be streamed");
   const maxTokens = common.readMaxTokens(fields) ?? DEFAULT_MAX_TOKENS;
   // A prompt of null is OpenAI's way to start a new document. One that is left out is a mistake.
-  const prompts = await readPrompts(fields.take("prompt") ?? (request?.prompt === null ? "" : undefined), model);
+  const given = fields.take("prompt") ?? (request?.prompt === null ? "" : undefined);
+  let prompts: Prompt[];
+  const input = { prompts: async () => (prompts = await readPrompts(given, model)) };
 
   // Harnesses take the last entry to be the generated token, so with `echo` an end token must have one.
   const scoresPrompt = echoes && top !== undefined;
   const reportsSteps = scoresPrompt || tried > n;
   const topLogprobs = tried > n ? (top ?? 0) : top;
-  const own = { input: { prompts }, n: tried, maxTokens, topLogprobs, scoresPrompt, reportsSteps };
+  const own = { input, n: tried, maxTokens, topLogprobs, scoresPrompt, reportsSteps };
   const checked = await common.checkRequest(fields, own, model);
   const texts: string[] = [];
   const echoed = (choice: number, index = Math.floor(choice / tried)) =>

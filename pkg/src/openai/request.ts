@@ -33,7 +33,7 @@ export interface ServedModel {
 
 /** The fields that each route reads in its own way. */
 export interface RouteFields {
-  input: { chat: object } | { prompts: object[] };
+  input: { chat: object } | { prompts: () => Promise<object[]> };
   /** More of the engine's `ReplyOptions`. */
   reply?: { tool_choice: unknown; parallel_tool_calls: boolean; raw_reasoning: boolean };
   /** The number of choices for each prompt. */
@@ -105,16 +105,24 @@ function responseFormat(fields: Fields<GenerationFields>): ResponseFormat | unde
   );
 }
 
-/** Reads the common fields, and refuses any field that is left unread after that. */
+async function promptsAsJson(reading: Promise<object[]>, n: number): Promise<string> {
+  const prompts = await reading;
+  const choices = n * prompts.length;
+  if (choices > MAX_CHOICES) {
+    check.refuseField(n > 1 ? "n" : "prompt", `makes ${choices} choices in all; the limit is ${MAX_CHOICES}`);
+  }
+  return toJson("the request", { prompts });
+}
+
+/**
+ * Reads the common fields, and refuses any field that is left unread after that. All are read before anything is awaited,
+ * since the caller may change them as soon as its call returns.
+ */
 export async function checkRequest(
   fields: Fields<GenerationFields>,
   { input, reply, n, maxTokens, topLogprobs, scoresPrompt, reportsSteps }: RouteFields,
   model: ServedModel,
 ): Promise<CheckedRequest> {
-  const choices = n * ("prompts" in input ? input.prompts.length : 1);
-  if (choices > MAX_CHOICES) {
-    check.refuseField(n > 1 ? "n" : "prompt", `makes ${choices} choices in all; the limit is ${MAX_CHOICES}`);
-  }
   const [format, ignoresEnd] = [responseFormat(fields), fields.flag("ignore_eos")];
   if (ignoresEnd && (format || forcesCall(reply?.tool_choice))) {
     const reason = format ? "a response_format" : "a forced tool_choice";
@@ -133,7 +141,7 @@ export async function checkRequest(
   const limit = maxTokens ?? (model.sampling.max_new_tokens as number | undefined) ?? -1;
   const stops = stopStrings(fields.take("stop"));
   const { contextSize } = model.context;
-  const promptRequest = toJson("the request", { input, reply: { response_format: format, ...reply }, contextSize });
+  const replyJson = toJson("the request", { response_format: format, ...reply });
   const generationSettings = toJson("the request", {
     // Stop strings are ignored for JSON, which they would leave invalid. Its grammar ends the reply instead.
     stop: format?.type === "json_object" || format?.type === "json_schema" ? [] : stops,
@@ -154,8 +162,12 @@ export async function checkRequest(
     model.adapters.encode("lora", fields.take("lora") ?? []),
   ];
   const tokenize = (text: string) => model.engine.preprocess("tokenize", [text, false, false]);
-  const chain = await readChain(fields, settings, model, { ignoresEnd, tokenize });
+  const [inputJson, chain] = await Promise.all([
+    "chat" in input ? toJson("the request", input) : promptsAsJson(input.prompts(), n),
+    readChain(fields, settings, model, { ignoresEnd, tokenize }),
+  ]);
   fields.refuseRest();
+  const promptRequest = `{"input":${inputJson},"reply":${replyJson},"contextSize":${contextSize ?? null}}`;
   return { promptRequest, generationSettings, chain, interventions, n, settings, streams, ...reports };
 }
 

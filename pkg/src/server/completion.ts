@@ -79,7 +79,7 @@ export async function complete(model: common.ServedModel, request: NativeRequest
   wanted.forEach((path, index) => check.string(`response_fields[${index}]`, path));
   const prompts = await readPrompts(fields.take("prompt"), model);
   const own = {
-    input: { prompts },
+    input: { prompts: () => Promise.resolve(prompts) },
     n: common.readChoiceCount(fields),
     maxTokens: common.readMaxTokens(fields),
     topLogprobs: common.readProbabilityCount(fields),

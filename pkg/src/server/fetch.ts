@@ -65,7 +65,8 @@ export function fetchFrom(model: ServedModel): typeof fetch {
       return errorResponse({ status: 405, code: "method_not_allowed", message }, style, { allow: method });
     }
     try {
-      const reply = await handler(model, (method === "POST" && (await bodyOf(request))) as never, { signal });
+      const body = (method === "POST" && (await bodyOf(request))) as never;
+      const reply = await model.adapters.keepDuring(Promise.resolve(handler(model, body, { signal })));
       return Symbol.asyncIterator in reply
         ? eventStream(reply as AsyncIterable<object>, style, signal)
         : Response.json(reply);
