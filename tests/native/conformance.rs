@@ -20,8 +20,8 @@ const SHAPES: [Shape; 5] = [
     Shape { heads: 2, key_heads: 1, head_size: 136, rotated: 64, rotates_halves: true },
 ];
 
-/// The logits have a spread of about 1. The back ends differ by up to this much, since a key or value may round to F16
-/// either way, and the CPU keeps 14 bits of each head's largest.
+/// The logits have a spread of about 1. The back ends differ by up to this much, since the CPU rounds keys, values, queries
+/// and softmax weights to integers.
 const TOLERANCE: f32 = 3e-4;
 
 /// Returns the logits of a long prompt, of interleaved branches, and of single tokens after a removal and a shift of
@@ -40,7 +40,7 @@ fn script<B: Backend>(context: &mut Context<B>) -> Vec<f32> {
 #[test]
 fn the_cpu_matches_the_reference() {
     for shape in SHAPES {
-        let expected = script(&mut open(shape, Quantize::None, Reference::default(), 512));
+        let expected = script(&mut open(shape, Quantize::None, Reference::exact(), 512));
         for (name, cpu) in [("x86", cpu()), ("Arm", arm())] {
             let error = root_mean_square_error(&script(&mut open(shape, Quantize::None, cpu, 50)), &expected);
             assert!(error < TOLERANCE, "{shape:?} on {name}: {error}");
@@ -129,7 +129,7 @@ fn a_saved_state_does_not_depend_on_the_back_end() {
     let (mut source, mut state) = (open(SHAPES[2], Quantize::None, cpu(), 64), Vec::new());
     logits(&mut source, &batch(0..70, |_| 0));
     finish(source.save(0, &mut state)).unwrap();
-    let mut target = open(SHAPES[2], Quantize::None, Reference::default(), 64);
+    let mut target = open(SHAPES[2], Quantize::None, Reference::exact(), 64);
     finish(target.kv_cache.restore(&target.model, &mut target.session, 0, &state[..])).unwrap();
     let next = batch(70..75, |_| 0);
     assert!(root_mean_square_error(&logits(&mut target, &next), &logits(&mut source, &next)) < TOLERANCE);
@@ -144,7 +144,7 @@ fn input_statistics_match_the_reference() {
         let squares = finish(context.session.input_squares()).unwrap();
         squares.into_iter().map(|(weight, squares)| (weight.0, squares.rows, squares.sums)).collect()
     }
-    let (actual, expected) = (squares(cpu()), squares(Reference::default()));
+    let (actual, expected) = (squares(cpu()), squares(Reference::exact()));
     assert_eq!((actual.len(), expected.len()), (14, 14));
     for (actual, expected) in actual.iter().zip(&expected) {
         assert_eq!((actual.0, actual.1, actual.2.len()), (expected.0, 20, expected.2.len()));

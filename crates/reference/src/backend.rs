@@ -3,7 +3,6 @@
 use crate::dequantize::dequantize;
 use crate::ops::{ReferenceSession, rotate};
 use crate::weights::{Reference, Rows};
-use half::f16;
 use std::rc::Rc;
 use weft_core::backend::{
     Allocations, Backend, Cache, InputSquares, KvFormat, Limits, Pass, Probes, Session, WeightShape,
@@ -47,7 +46,7 @@ impl Backend for Reference {
 
 impl Session for ReferenceSession {
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
-        let empty = self.plan.kv_layers.iter().map(|layer| vec![f16::ZERO; 2 * layer.heads * layer.head_size]);
+        let empty = self.plan.kv_layers.iter().map(|layer| vec![0.0; 2 * layer.heads * layer.head_size]);
         self.cells.resize(cells.max(self.cells.len()), empty.collect());
         self.states.resize(states.max(self.states.len()), vec![0.0; self.plan.state_size]);
         Ok(())
@@ -93,22 +92,26 @@ impl Session for ReferenceSession {
     fn shift_cell(&mut self, _: Cache, source: u32, target: u32, delta: i32, long_rope: bool) {
         self.cells[target as usize] = self.cells[source as usize].clone();
         for (stored, kv_layer) in self.cells[target as usize].iter_mut().zip(&self.plan.kv_layers) {
-            let mut keys: Vec<_> = stored[..stored.len() / 2].iter().map(|x| x.to_f32()).collect();
+            let mut keys = stored[..stored.len() / 2].to_vec();
             kv_layer
                 .rope
                 .into_iter()
                 .for_each(|rope| rotate(&self.plan.ropes[rope], long_rope, (delta.into(), None), 1.0, &mut keys));
-            stored.iter_mut().zip(keys).for_each(|(stored, key)| *stored = f16::from_f32(key));
+            stored.iter_mut().zip(keys).for_each(|(stored, key)| *stored = self.model.as_stored(key));
         }
     }
 
     async fn read_cell(&mut self, _: Cache, cell: u32, out: &mut [f32]) -> Result<()> {
-        out.iter_mut().zip(self.cells[cell as usize].iter().flatten()).for_each(|(out, x)| *out = x.to_f32());
+        out.copy_from_slice(&self.cells[cell as usize].concat());
         Ok(())
     }
 
     fn write_cell(&mut self, _: Cache, cell: u32, data: &[f32]) {
-        self.cells[cell as usize].iter_mut().flatten().zip(data).for_each(|(stored, &x)| *stored = f16::from_f32(x));
+        self.cells[cell as usize]
+            .iter_mut()
+            .flatten()
+            .zip(data)
+            .for_each(|(stored, &x)| *stored = self.model.as_stored(x));
     }
 
     async fn read_state(&mut self, state: u32) -> Result<&[f32]> {

@@ -2,7 +2,6 @@
 
 use crate::experts;
 use crate::weights::{Reference, Rows, dot};
-use half::f16;
 use std::collections::BTreeMap;
 use std::f64::consts::PI;
 use std::ops::Range;
@@ -69,7 +68,7 @@ pub struct ReferenceSession {
     /// `[value][entry][width]`
     pub(crate) values: Vec<Rows>,
     /// `[cell][kv_layer][keys, values][head][head_size]`, with the last three flattened.
-    pub(crate) cells: Vec<Vec<Vec<f16>>>,
+    pub(crate) cells: Vec<Rows>,
     /// `[state][state_size]`
     pub(crate) states: Rows,
     pub(crate) logits: Rows,
@@ -95,7 +94,7 @@ impl ReferenceSession {
     /// One head of a cell. The values' heads follow those of the keys.
     fn stored(&self, cell: u32, kv_layer: usize, head: usize) -> impl Iterator<Item = f32> {
         let size = self.plan.kv_layers[kv_layer].head_size;
-        self.cells[cell as usize][kv_layer][head * size..][..size].iter().map(|x| x.to_f32())
+        self.cells[cell as usize][kv_layer][head * size..][..size].iter().copied()
     }
 
     /// The weights of one entry in an [`Op::Attention`]: `[head][key]`.
@@ -270,7 +269,8 @@ impl ReferenceSession {
             Op::Store { keys, values, kv_layer } => {
                 for (row, entry) in entries {
                     let floats = self.values[keys.0][row].iter().chain(&self.values[values.0][row]);
-                    self.cells[pass.own_cell(entry) as usize][kv_layer] = floats.copied().map(f16::from_f32).collect();
+                    self.cells[pass.own_cell(entry) as usize][kv_layer] =
+                        floats.map(|&x| self.model.as_stored(x)).collect();
                 }
             }
             Op::Attention { kv_layer, out, .. } => {

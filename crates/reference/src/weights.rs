@@ -10,6 +10,8 @@ pub type Rows = Vec<Vec<f32>>;
 pub struct Reference {
     pub(crate) shapes: Vec<WeightShape>,
     pub(crate) weights: Vec<Rows>,
+    /// Otherwise keys and values are rounded to F16, as on a GPU.
+    keeps_floats: bool,
 }
 
 pub fn dot(a: impl IntoIterator<Item = f32>, b: &[f32]) -> f64 {
@@ -17,6 +19,15 @@ pub fn dot(a: impl IntoIterator<Item = f32>, b: &[f32]) -> f64 {
 }
 
 impl Reference {
+    /// One that does not round keys and values, for comparisons with the CPU.
+    pub fn exact() -> Self {
+        Self { keeps_floats: true, ..Self::default() }
+    }
+
+    pub(crate) fn as_stored(&self, number: f32) -> f32 {
+        if self.keeps_floats { number } else { half::f16::from_f32(number).to_f32() }
+    }
+
     pub(crate) fn vector(&self, weight: Weight) -> &[f32] {
         &self.weights[weight.0][0]
     }
