@@ -14,10 +14,8 @@ impl Backend for Reference {
     type Session = ReferenceSession;
 
     fn allocate(&mut self, weights: &[WeightShape]) -> Result<()> {
-        *self = Self {
-            shapes: weights.to_vec(),
-            weights: weights.iter().map(|shape| vec![Vec::new(); shape.rows]).collect(),
-        };
+        self.shapes = weights.to_vec();
+        self.weights = weights.iter().map(|shape| vec![Vec::new(); shape.rows]).collect();
         Ok(())
     }
 
