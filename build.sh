@@ -97,9 +97,10 @@ case ${1:-build} in
     exec node scripts/serve.mjs
     ;;
   test)
-    build
-    build_pages
     need_compilers
+    # Either spends minutes on the CPU's kernels, on one core.
+    side_by_side build "cargo test --locked --no-run"
+    build_pages
     need_chromium
     lint_rust
     side_by_side lint_scripts "cargo test --locked"
