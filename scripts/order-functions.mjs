@@ -9,7 +9,7 @@ const FUNCTION_NAMES = 1;
 /** Two functions are alike if they share runs of so many bytes. */
 const RUN = 5;
 /** A run that more functions have says nothing about them. */
-const MOST_OWNERS = 1000;
+const MOST_OWNERS = 3000;
 /** What came so many bytes earlier counts half. */
 const HALF_LIFE = 12000;
 

@@ -56,7 +56,7 @@ optimise_module() {
   # The lowest addresses are the far end of the stack. A second round of -O2 saves another kilobyte.
   # Inlining and renumbering locals would make functions less alike, and so larger once they are gzipped.
   local module=$folder/$1.wasm
-  wasm-opt -O2 -O2 --low-memory-unused --one-caller-inline-max-function-size=0 --always-inline-max-function-size=0 \
+  wasm-opt -O2 -O2 --low-memory-unused --strip-producers --one-caller-inline-max-function-size=0 --always-inline-max-function-size=0 \
     --skip-pass={coalesce,reorder}-locals ${WEFT_SYMBOLS:+--debuginfo} "$folder/weft_bg.wasm" -o "$module"
   [ "${WEFT_SYMBOLS:-}" ] && return
   node scripts/order-functions.mjs "$module"
