@@ -5,31 +5,31 @@ import { writeGguf } from "../../tests/support/models/gguf.mjs";
 import { printTable, ratio } from "../report.mjs";
 import { alternate } from "../rounds.mjs";
 import { STANDARD } from "../workload.mjs";
+import { rowsByThreads } from "./compare.mjs";
 
 const RANK = 16;
 const WORK = { ...STANDARD, generate: 16 };
 const KINDS = { adapter: `An adapter of rank ${RANK}`, steering: "Steering", outputs: "Hidden states and attention" };
 
-export async function insides({ arena, file, threadCounts, rounds = 15 }) {
+export async function insides(run) {
+  const { arena, file, rounds = 15 } = run;
   const pairs = file.layerMatrices.map(({ name, dimensions }) =>
     seededPair(name.replace(".weight", ""), dimensions, { rank: RANK }),
   );
-  const [lora, rows] = [Buffer.from(writeGguf(loraGguf(file.architecture, pairs))).toString("base64"), []];
-  for (const threads of threadCounts) {
-    await arena.match(async () => {
-      const { call } = await arena.weft(file, { threads });
-      await call("loadAdapter", lora);
-      const turns = Object.fromEntries(
-        ["plain", ...Object.keys(KINDS)].map((kind) => [kind, () => call("turnWith", { kind, ...WORK })]),
-      );
-      await alternate(2, turns);
-      const series = await alternate(rounds, turns);
-      for (const [kind, name] of Object.entries(KINDS)) {
-        const timeOf = (key) => ratio(series("plain", key), series(kind, key));
-        rows.push({ Threads: threads, With: name, Prefill: timeOf("prefill"), Generation: timeOf("generation") });
-      }
+  const lora = Buffer.from(writeGguf(loraGguf(file.architecture, pairs))).toString("base64");
+  const rows = await rowsByThreads(run, async (threads) => {
+    const { call } = await arena.weft(file, { threads });
+    await call("loadAdapter", lora);
+    const turns = Object.fromEntries(
+      ["plain", ...Object.keys(KINDS)].map((kind) => [kind, () => call("turnWith", { kind, ...WORK })]),
+    );
+    await alternate(2, turns);
+    const series = await alternate(rounds, turns);
+    return Object.entries(KINDS).map(([kind, name]) => {
+      const timeOf = (key) => ratio(series("plain", key), series(kind, key));
+      return { With: name, Prefill: timeOf("prefill"), Generation: timeOf("generation") };
     });
-  }
+  });
   const note =
     `${file.name}. The time with each / that without, for ${WORK.prefill} tokens and then ${WORK.generate} steps. The ` +
     "adapter is on all of the layers' matrices. All layers are steered, or are read at each batch's last entry.";
