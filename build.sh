@@ -34,6 +34,10 @@ build_quickly() {
   package "$bindings" "$bindings"/{weft,weft,weft_images}_bg.wasm
 }
 
+hash_of_files() {
+  find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 cat | node -p 'crypto.hash("sha256", fs.readFileSync(0))'
+}
+
 # Takes the bindings' folder, the SIMD128 module, the relaxed one and that for pictures.
 package() {
   rm -rf pkg/bindings pkg/dist
@@ -47,6 +51,7 @@ package() {
   node scripts/inline-worker.mjs
   local bundle=(esbuild --bundle --target=es2022 --log-level=warning --outdir=pkg/dist)
   bundle+=("--define:WEFT_VERSION=$(node --print 'JSON.stringify(require("./package.json").version)')")
+  bundle+=("--define:WEFT_BUILD=\"$(hash_of_files "$2" pkg/src | cut -c-16)\"")
   "${bundle[@]}" --format=esm --minify browser=pkg/src/browser.ts
   "${bundle[@]}" --format=iife --minify worker=pkg/src/worker/browser.ts
   "${bundle[@]}" --format=esm --platform=node node=pkg/src/node.ts node-worker=pkg/src/worker/node.ts

@@ -4,7 +4,19 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 /** The folders of pkg/src, from the top. Each may import only those after it. */
-const LAYERS = ["loading", "cache", "sources", "model", "server", "openai", "sampling", "engine", "worker", "shared"];
+const LAYERS = [
+  "tabs",
+  "loading",
+  "cache",
+  "sources",
+  "model",
+  "server",
+  "openai",
+  "sampling",
+  "engine",
+  "worker",
+  "shared",
+];
 
 function forbidImports(files, ...patterns) {
   return { files: [files], rules: { "no-restricted-imports": ["error", { patterns }] } };

@@ -61,6 +61,7 @@ fn complete<T>(header: Header<T>) -> Result<T> {
 
 fn load(manifest: Manifest) -> Result<Rc<Model<Cpu>>> {
     let mut loader = Loader::new(manifest, Quantize::None, Cpu::new(Default::default(), Processor::probe()))?;
+    loader.weights.allocate()?;
     loader.weights.write(0, 0, &WEIGHTS)?;
     loader.finish().map(Rc::new)
 }

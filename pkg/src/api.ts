@@ -26,6 +26,15 @@ export type {
   TopLogprob,
   Usage,
 } from "./openai/types.js";
+export type {
+  ModelResponse,
+  ResponseEvent,
+  ResponseInputItem,
+  ResponseOutputItem,
+  ResponseRequest,
+} from "./openai/responses-types.js";
+export { createFetch } from "./server/router.js";
+export type { ModelInspection } from "./loading/inspect.js";
 export type { Memory } from "./model/memory.js";
 export type { Model, PerplexityOptions } from "./model/model.js";
 export type { CachedModel, ModelCache } from "./loading/model-cache.js";

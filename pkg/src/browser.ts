@@ -7,6 +7,7 @@ import { openBrowserStore } from "./cache/browser-store.js";
 import { startBrowserWorker } from "./engine/browser-worker.js";
 import { startInlineWorker } from "./engine/inline-worker.js";
 import type { ModuleName } from "./engine/platform.js";
+import { inspect, type ModelInspection } from "./loading/inspect.js";
 import { load } from "./loading/load.js";
 import { createModelCache, type ModelCache } from "./loading/model-cache.js";
 import type { LoadOptions } from "./loading/options.js";
@@ -16,6 +17,7 @@ import { MAX_PICTURE_BYTES } from "./shared/protocol.js";
 import type { ModelSource } from "./shared/types.js";
 import { isWebPage } from "./sources/bytes.js";
 import { parseUrl } from "./sources/credentials.js";
+import { loadShared } from "./tabs/shared-model.js";
 
 export * from "./api.js";
 
@@ -105,4 +107,17 @@ export const modelCache: ModelCache = /* @__PURE__ */ createModelCache(browser);
  */
 export function loadModel(source: ModelSource, options?: LoadOptions): Promise<Model> {
   return load(browser, source, options);
+}
+
+/** Tells what a model is, what there is to download and how much memory it takes. It reads only listings and headers. */
+export function inspectModel(source: ModelSource, options?: LoadOptions): Promise<ModelInspection> {
+  return inspect(browser, source, options);
+}
+
+/**
+ * Like `loadModel`, but all tabs and workers of an origin that ask for the same model use one copy of it. If the one that holds
+ * it closes, another takes over.
+ */
+export function loadSharedModel(source: ModelSource, options?: LoadOptions): Promise<Model> {
+  return loadShared(browser, source, options);
 }

@@ -8,6 +8,7 @@ import { resolve } from "node:path";
 import { type TransferListItem, Worker } from "node:worker_threads";
 import { openDiskStore } from "./cache/disk-store.js";
 import type { ModuleName } from "./engine/platform.js";
+import { inspect, type ModelInspection } from "./loading/inspect.js";
 import { load } from "./loading/load.js";
 import { createModelCache, type ModelCache } from "./loading/model-cache.js";
 import type { LoadOptions } from "./loading/options.js";
@@ -105,3 +106,11 @@ export const modelCache: ModelCache = /* @__PURE__ */ createModelCache(node);
 export function loadModel(source: ModelSource, options?: LoadOptions): Promise<Model> {
   return load(node, source, options);
 }
+
+/** Tells what a model is, what there is to download and how much memory it takes. It reads only listings and headers. */
+export function inspectModel(source: ModelSource, options?: LoadOptions): Promise<ModelInspection> {
+  return inspect(node, source, options);
+}
+
+/** Node has no tabs to share a model with. */
+export const loadSharedModel: typeof loadModel = loadModel;

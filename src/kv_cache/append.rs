@@ -3,7 +3,7 @@
 use super::cache::{Cell, KvCache};
 use crate::batch::{Batch, Entry, MAX_POSITION};
 use weft_core::backend::{PassEntry, Session};
-use weft_core::error::{Result, bail, ensure};
+use weft_core::error::{Error, Result, bail, ensure};
 use weft_core::{Interventions, heap};
 
 /// A batch that the sequences hold for now. Dropping it, as an error or a cancelled future does, takes it out again.
@@ -136,11 +136,10 @@ impl KvCache {
             (position, None) => position.unwrap_or(0),
         };
         ensure!(position <= MAX_POSITION, InvalidBatch, "entry {index} is past the last position, {MAX_POSITION}");
-        if let Some(limit) = self.plan.positions.filter(|&limit| position >= limit) {
-            bail!(
-                ContextFull,
-                "entry {index} has position {position}, but the model has learned only {limit} positions"
-            );
+        if let Some(limit) = self.plan.positions {
+            let message =
+                format_args!("entry {index} has position {position}, but the model has learned only {limit} positions");
+            Error::unless_fits(position as usize + 1, limit as usize, message)?;
         }
 
         let rotary_position = self.last_cell(sequence).map_or(position as i32, |last| self.rotary_after(last, &input));

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use weft_core::backend::PassEntry;
-use weft_core::error::{Result, ensure};
+use weft_core::error::{Error, Result, ensure};
 use weft_core::plan::Plan;
 use weft_core::{Input, Interventions, heap};
 use xxhash_rust::xxh3::xxh3_64;
@@ -200,11 +200,9 @@ impl KvCache {
     /// Checks that `needed` cells can be had once `released` are free, and returns how many are then in use.
     pub(crate) fn check_capacity(&self, needed: usize, released: usize, purpose: &str) -> Result<usize> {
         let (used, capacity) = (self.used() - released, self.capacity);
-        ensure!(
-            used + needed <= capacity,
-            ContextFull,
-            "{purpose} needs room for {needed} tokens, but {used} of the context's {capacity} are in use"
-        );
+        let message =
+            format_args!("{purpose} needs room for {needed} tokens, but {used} of the context's {capacity} are in use");
+        Error::unless_fits(needed, capacity - used, message)?;
         Ok(used + needed)
     }
 

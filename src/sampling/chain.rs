@@ -2,11 +2,12 @@
 
 use super::constraint::Constraint;
 use super::dry::Dry;
+use super::healing::Healing;
 use super::history::History;
 use std::rc::Rc;
 use weft_core::error::Result;
 use weft_cpu::sampling::{Candidates, noise};
-use weft_grammar::Grammar;
+use weft_grammar::{Grammar, TokenSet};
 
 /// A sampler that changes logits or drops tokens. `docs/sampling.md` defines each.
 #[derive(Clone, Debug)]
@@ -16,6 +17,7 @@ pub enum Stage {
     Penalties(Penalties),
     Dry(Dry),
     Grammar(Box<Constraint>),
+    Healing(Rc<Healing>),
     /// k is at least 1.
     TopK(usize),
     TopP(Share),
@@ -35,6 +37,17 @@ pub enum Stage {
         max: f32,
         exponent: f32,
     },
+}
+
+impl Stage {
+    /// The tokens that a grammar or token healing allows at `position`. `None` stands for all.
+    pub fn mask<'h>(&self, position: u32, history: &impl History<'h>, buffer: &mut [u32]) -> Result<Option<TokenSet>> {
+        match self {
+            Self::Grammar(constraint) => constraint.allowed(position, history.clone(), buffer),
+            Self::Healing(healing) => Ok(healing.allowed(position, history.clone())),
+            _ => Ok(None),
+        }
+    }
 }
 
 /// So cold a distribution has one token in any case, and dividing by less could overflow.
@@ -92,6 +105,11 @@ impl Chain {
     /// Puts a grammar first, which reads the sequence from position `start`.
     pub fn constrained(mut self, grammar: &Grammar, start: u32) -> Self {
         self.stages.insert(0, Stage::Grammar(Constraint::new(grammar.clone(), Some(start)).into()));
+        self
+    }
+
+    pub fn healed(mut self, healing: Healing) -> Self {
+        self.stages.insert(0, Stage::Healing(healing.into()));
         self
     }
 

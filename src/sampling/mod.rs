@@ -7,6 +7,7 @@
 mod chain;
 mod constraint;
 mod dry;
+mod healing;
 mod history;
 mod offload;
 mod row;
@@ -15,6 +16,7 @@ mod shortlist;
 mod spec;
 
 pub use chain::{Chain, Selector};
+pub use healing::Healing;
 pub use offload::Offload;
 pub use row::Row;
 pub use sampler::{Sampled, Sampler, USUAL_MASK_STEPS};

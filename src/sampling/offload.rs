@@ -77,8 +77,8 @@ impl Offload {
                     let seen = read.recent_tokens(window - unread.len());
                     reductions.push_penalties([repeat, frequency, presence], unread, seen);
                 }
-                Stage::Grammar(ref constraint) => {
-                    if let Some(allowed) = constraint.allowed(position, history.clone(), &mut sampler.recent)? {
+                Stage::Grammar(_) | Stage::Healing(_) => {
+                    if let Some(allowed) = stage.mask(position, history, &mut sampler.recent)? {
                         reductions.push(SamplerOp::Mask, allowed.as_slice().iter().copied());
                     }
                 }

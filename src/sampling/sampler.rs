@@ -174,9 +174,9 @@ impl Sampler {
                     history.recent_tokens(dry.window).for_each(|token| per_token[token as usize] = 0);
                 }
                 // The shortlist holds only tokens that it allows.
-                Stage::Grammar(_) if cut.is_some_and(|cut| index < cut.stages) => {}
-                Stage::Grammar(ref constraint) => {
-                    if let Some(allowed) = constraint.allowed(position, history.clone(), recent)? {
+                Stage::Grammar(_) | Stage::Healing(_) if cut.is_some_and(|cut| index < cut.stages) => {}
+                Stage::Grammar(_) | Stage::Healing(_) => {
+                    if let Some(allowed) = stage.mask(position, &history, recent)? {
                         candidates.retain(|candidate| allowed.is_allowed(candidate.token));
                     }
                 }

@@ -27,7 +27,7 @@ impl Cut {
         // Temperatures can make logits equal. These do so only for logits that a shortlist keeps together.
         let mut temperatures = 0;
         let is_before = |stage: &&Stage| match stage {
-            Stage::Bias(_) | Stage::Penalties(_) | Stage::Dry(_) | Stage::Grammar(_) => true,
+            Stage::Bias(_) | Stage::Penalties(_) | Stage::Dry(_) | Stage::Grammar(_) | Stage::Healing(_) => true,
             Stage::Temperature(value) => {
                 temperatures += 1;
                 temperatures == 1 && (1e-6..1e6).contains(value)
@@ -74,12 +74,11 @@ impl ShortlistSets {
                 Stage::Bias(biases) => biases.iter().for_each(|&(token, _)| list(token)),
                 Stage::Penalties(penalties) => history.recent_tokens(penalties.window).for_each(&mut list),
                 Stage::Dry(dry) => history.recent_tokens(dry.window).for_each(&mut list),
-                Stage::Grammar(constraint) => {
-                    if let Some(allowed) = constraint.allowed(position, history.clone(), buffer)? {
+                _ => {
+                    if let Some(allowed) = stage.mask(position, history, buffer)? {
                         ranked.iter_mut().zip(allowed.as_slice()).for_each(|(ranked, allowed)| *ranked &= allowed);
                     }
                 }
-                _ => {}
             }
         }
         weft_cpu::sampling::shortlist::move_to_listed(ranked, listed);

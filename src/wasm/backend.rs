@@ -19,8 +19,12 @@ thread_local! {
     pub static GPU: RefCell<Option<(Rc<Device>, Profile)>> = const { RefCell::new(None) };
 }
 
+pub fn new_cpu() -> Cpu {
+    Cpu::new(POOL.clone(), Processor::probe())
+}
+
 pub fn cpu() -> ActiveBackend {
-    ActiveBackend::Left(Cpu::new(POOL.clone(), Processor::probe()).into())
+    ActiveBackend::Left(new_cpu().into())
 }
 
 pub fn active_backend() -> ActiveBackend {

@@ -8,7 +8,7 @@ use super::values::{from_js, from_json, to_js};
 use crate::context::ContextOptions;
 use crate::sampling::read_chain;
 use crate::tasks::TokenLists;
-use crate::tasks::generation::{Event, GenerationRequest, Prompt, RequestId, RequestQueue, Scheduler};
+use crate::tasks::generation::{Event, GenerationRequest, Prompt, RequestId, RequestQueue, Scheduler, slot_count};
 use js_sys::{Float32Array, Function};
 use serde_json::json;
 use std::cell::RefCell;
@@ -75,7 +75,7 @@ impl Generation {
     pub fn sizes(model: &Model, options: JsValue) -> Result<JsValue> {
         let options: ContextOptions = from_js("the context's options", options)?;
         let size = options.context_size.unwrap_or(model.inner.traits().default_context_size());
-        Ok(to_js(&json!({ "contextSize": size, "sequences": Scheduler::<ActiveBackend>::slot_count(&options) })))
+        Ok(to_js(&json!({ "contextSize": size, "sequences": slot_count(&options) })))
     }
 
     /// Queues a request, and resolves to what its calls of tools are not held to. `reply` is what

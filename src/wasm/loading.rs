@@ -118,6 +118,14 @@ impl Loader {
 
 #[wasm_bindgen]
 impl Loader {
+    pub fn allocate(&mut self, of_encoder: bool) -> Result<()> {
+        self.encoder
+            .as_mut()
+            .filter(|_| of_encoder)
+            .map_or(&mut self.loader.weights, |encoder| &mut encoder.weights)
+            .allocate()
+    }
+
     /// Where the model's weights end in a file, or its image encoder's.
     pub fn end(&self, of_encoder: bool, file: usize) -> f64 {
         self.weights(of_encoder).end(file) as f64

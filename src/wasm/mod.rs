@@ -11,6 +11,7 @@ mod evaluation;
 mod generation;
 mod gpu;
 mod images;
+mod inspection;
 mod loading;
 mod model;
 mod preprocessor;

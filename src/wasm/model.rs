@@ -97,6 +97,11 @@ impl Model {
         self.inner.traits().default_context_size()
     }
 
+    /// How many positions it has learned, if it has a table of them.
+    pub fn positions(&self) -> Option<u32> {
+        self.inner.traits().positions
+    }
+
     /// The sampling defaults in the model's files.
     pub fn sampling(&self) -> JsValue {
         to_js(&self.inner.sampling)

@@ -3,7 +3,7 @@
 use super::values::{from_js, from_json, text};
 use crate::models;
 use crate::tasks::Text;
-use crate::tasks::embedding::{encode_classified, encode_inputs, encode_pairs};
+use crate::tasks::embedding::{encode_classified, encode_inputs, encode_pairs, input_length};
 use crate::tasks::evaluation::{encode_continuations, encode_document};
 use crate::tasks::generation::PromptRequest;
 use js_sys::{Array, Uint32Array};
@@ -124,6 +124,12 @@ impl Preprocessor {
             None => encode_inputs(&self.inner, &inputs, &options, budget).map(|lists| words(&lists.0)),
             Some(query) => encode_pairs(&self.inner, query, &inputs, &options, budget).map(|lists| words(&lists.0)),
         })
+    }
+
+    /// How many tokens a text has as the input of an embedding, with its prompt and its special tokens.
+    #[wasm_bindgen(js_name = inputLength)]
+    pub fn input_length(&self, text: &str, prompt_name: Option<String>) -> Result<usize> {
+        input_length(&self.inner, text, prompt_name.as_deref())
     }
 
     /// Returns `TokenLists` for a classifier. Each input is an array of one text or two.

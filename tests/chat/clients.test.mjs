@@ -7,7 +7,7 @@ import { embedMany, generateText, Output, stepCountIs, streamText, tool } from "
 import OpenAI from "openai";
 import { zodFunction, zodResponseFormat } from "openai/helpers/zod";
 import { loadModel } from "weft-llm";
-import { z } from "zod/v4";
+import { z } from "zod";
 import { all, capitals, user } from "../support/chat.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
 

@@ -57,8 +57,32 @@ const CALLS = [
   {
     fields: fieldsOf("completions", "CompletionCreateParamsBase"),
     create: (fields) => model.completions.create({ prompt: "a", max_tokens: 2, ...fields }),
-    taken: { ...COMMON, prompt: null, best_of: 2, echo: true, logprobs: 5 },
-    refused: { suffix: "b" },
+    taken: { ...COMMON, prompt: null, best_of: 2, echo: true, logprobs: 5, suffix: "" },
+    refused: {},
+  },
+  {
+    fields: fieldsOf("responses/responses", "ResponseCreateParamsBase"),
+    create: (fields) => model.responses.create({ input: "a", max_output_tokens: 2, ...fields }),
+    taken: {
+      ...{ model: "gpt-4o", user: "me", input: [user("Hi")], instructions: "Be brief", max_output_tokens: 2 },
+      ...{ temperature: 1, top_p: 0.5, top_logprobs: 2, include: ["reasoning.encrypted_content"], truncation: "auto" },
+      ...{
+        tools: [{ type: "function", name: "f", parameters: null, strict: null }],
+        tool_choice: "none",
+        parallel_tool_calls: false,
+      },
+      ...{
+        text: { format: { type: "json_object" }, verbosity: "medium" },
+        reasoning: { effort: "low", summary: "auto" },
+      },
+      ...{ stream: false, stream_options: { include_obfuscation: false }, store: true, metadata: { a: "b" } },
+      ...{ safety_identifier: "me", service_tier: "flex", prompt_cache_key: "a", prompt_cache_retention: "24h" },
+      prompt_cache_options: { mode: "explicit" },
+    },
+    refused: {
+      ...{ background: true, context_management: [{ type: "compaction" }], conversation: "conv_1" },
+      ...{ moderation: { model: "any" }, previous_response_id: "resp_1", prompt: { id: "pmpt_1" } },
+    },
   },
   {
     fields: fieldsOf("embeddings", "EmbeddingCreateParams"),

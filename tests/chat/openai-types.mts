@@ -22,3 +22,13 @@ export const complete: Answer<OpenAI.CompletionCreateParamsNonStreaming, OpenAI.
 export const embed: Answer<Omit<OpenAI.EmbeddingCreateParams, "encoding_format">, OpenAI.CreateEmbeddingResponse> = (
   request,
 ) => model.embeddings.create(request);
+
+export const respond: Answer<OpenAI.Responses.ResponseCreateParamsNonStreaming, OpenAI.Responses.Response> = (
+  request,
+) => model.responses.create(request);
+export const events: Answer<
+  OpenAI.Responses.ResponseCreateParamsStreaming,
+  AsyncIterable<OpenAI.Responses.ResponseStreamEvent>
+> = (request) => model.responses.create(request);
+declare const input: OpenAI.Responses.ResponseInput;
+input.push(...(await model.responses.create({ input })).output);

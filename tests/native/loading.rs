@@ -27,6 +27,7 @@ fn the_checksum_covers_every_byte_however_the_file_is_cut() {
     let checksum = |bytes: &[u8], piece: usize, discards: bool| {
         let Ok(Header::Complete(manifest)) = gguf::read_header(&file) else { panic!("the file is sound") };
         let mut loader = Loader::new(manifest, Quantize::Auto, cpu()).unwrap();
+        loader.weights.allocate().unwrap();
         if discards {
             loader.weights.discard_weights();
         }

@@ -64,6 +64,7 @@ pub fn weights_of<'a>(file: &'a mut [u8], name: &str) -> &'a mut [[u8; 4]] {
 pub fn load_in_pieces<B: Backend>(file: &[u8], piece: usize, quantize: Quantize, backend: B) -> Result<Rc<Model<B>>> {
     let Header::Complete(manifest) = gguf::read_header(file)? else { panic!("the header is cut short") };
     let mut loader = Loader::new(manifest, quantize, backend)?;
+    loader.weights.allocate()?;
     file.chunks(piece)
         .enumerate()
         .try_for_each(|(index, bytes)| loader.weights.write(0, (index * piece) as u64, bytes))?;

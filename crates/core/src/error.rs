@@ -1,6 +1,7 @@
 //! The one error type. Its codes are those of `WeftError` in the package.
 
 use std::fmt;
+use std::ops::Deref;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
@@ -31,24 +32,57 @@ impl Code {
     }
 }
 
+/// It is one pointer, so that a `Result` is cheap to pass on. Each `?` would otherwise copy all of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Details {
     pub code: Code,
     pub message: String,
     /// The path of the request's field that is at fault, such as `tools[1].function.parameters`.
     pub param: Option<Box<str>>,
+    /// For [`Code::ContextFull`]: how many tokens are needed, and how many are available.
+    pub tokens: Option<[usize; 2]>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
 impl Error {
+    #[cold]
+    #[inline(never)]
     pub fn new(code: Code, message: fmt::Arguments<'_>) -> Self {
-        Self { code, message: fmt::format(message), param: None }
+        Self(Details { code, message: fmt::format(message), param: None, tokens: None }.into())
+    }
+
+    /// Fails with "context-full" if more tokens are needed than are available.
+    pub fn unless_fits(needed: usize, available: usize, message: fmt::Arguments<'_>) -> Result<()> {
+        if needed <= available {
+            return Ok(());
+        }
+        let mut error = Self::new(Code::ContextFull, message);
+        error.0.tokens = Some([needed, available]);
+        Err(error)
     }
 
     /// Blames a field of the request, unless the error already names one.
-    pub fn at(self, param: &str) -> Self {
-        Self { param: self.param.or_else(|| Some(param.into())), ..self }
+    pub fn at(mut self, param: &str) -> Self {
+        self.0.param.get_or_insert_with(|| param.into());
+        self
+    }
+
+    /// The same error, in other words.
+    pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = reword(&self.message);
+        self
     }
 
     /// For a caller that goes on without whatever has failed. A lack of memory must not be passed over in that way, since
@@ -59,7 +93,7 @@ impl Error {
 
     /// Puts the name of what the error is about before its message.
     pub fn about(self, name: &str) -> Self {
-        Self { message: format!("{name}: {}", self.message), ..self }
+        self.reworded(|message| format!("{name}: {message}"))
     }
 }
 
@@ -74,10 +108,19 @@ impl std::error::Error for Error {}
 /// Errors are thrown as plain objects, so that the worker can take any JavaScript `Error` from the module for a trap.
 #[cfg(target_arch = "wasm32")]
 impl From<Error> for wasm_bindgen::JsValue {
-    fn from(Error { code, message, param }: Error) -> Self {
-        let (failure, param) = (js_sys::Object::new(), param.as_deref().map(|param| ("param", param)));
-        for (key, text) in [("code", code.name()), ("message", &message)].into_iter().chain(param) {
-            js_sys::Reflect::set(&failure, &key.into(), &text.into()).expect("a new object takes any property");
+    fn from(error: Error) -> Self {
+        let set = |object: &js_sys::Object, key: &str, value: Self| {
+            js_sys::Reflect::set(object, &key.into(), &value).expect("a new object takes any property");
+        };
+        let failure = js_sys::Object::new();
+        set(&failure, "code", error.code.name().into());
+        set(&failure, "message", error.message.as_str().into());
+        set(&failure, "param", error.param.as_deref().into());
+        if let Some([needed, available]) = error.tokens {
+            let tokens = js_sys::Object::new();
+            set(&tokens, "needed", needed.into());
+            set(&tokens, "available", available.into());
+            set(&failure, "tokens", tokens.into());
         }
         failure.into()
     }

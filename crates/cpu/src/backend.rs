@@ -12,6 +12,17 @@ use weft_core::plan::{Plan, Weight};
 /// The weights must leave this much of the heap free: enough to finish the load, and for a small context.
 const WORKING_BYTES: u64 = 16 << 20;
 
+impl Cpu {
+    /// The memory that [`Backend::allocate`] takes for these weights.
+    pub fn bytes_for(&self, weights: &[WeightShape]) -> u64 {
+        let bytes = |&shape: &WeightShape| match shape.usage {
+            WeightUse::Vector => (shape.columns * size_of::<f32>()) as u64,
+            _ => PackedMatrix::bytes(shape, self.processor, self.pool.expected_threads()),
+        };
+        weights.iter().map(bytes).sum()
+    }
+}
+
 impl Backend for Cpu {
     type Session = CpuSession;
 
@@ -26,8 +37,7 @@ impl Backend for Cpu {
         tensors.extend(weights.iter().map_while(reserve));
         let fits = tensors.len() == weights.len() && can_allocate(WORKING_BYTES);
         self.tensors = fits.then_some(tensors).ok_or_else(|| {
-            let sizes = weights.iter().map(|shape| shape.rows as u64 * shape.kind.row_bytes(shape.columns) as u64);
-            let megabytes = sizes.sum::<u64>().div_ceil(1_000_000);
+            let megabytes = self.bytes_for(weights).div_ceil(1_000_000);
             error!(OutOfMemory, "the model's weights take {megabytes} MB, more than fits in its memory")
         })?;
         Ok(())

@@ -112,7 +112,7 @@ async fn wait(promise: Promise) -> Result<JsValue> {
     promise.await.map_err(|failure| {
         let failure: Failure = failure.unchecked_into();
         let code = [Code::OutOfMemory, Code::DeviceLost].into_iter().find(|code| code.name() == failure.code());
-        Error { code: code.unwrap_or(Code::Internal), message: failure.message(), param: None }
+        Error::new(code.unwrap_or(Code::Internal), format_args!("{}", failure.message()))
     })
 }
 

@@ -97,3 +97,21 @@ export async function claimModel(
     return new WeftError("unsupported", `there is nowhere to store the model: ${messageOf(cause)}`, { cause });
   }
 }
+
+/** What is stored of a model, as far as that can be read. This takes no lock, and changes nothing. */
+export async function peekAt(openStore: () => Promise<Store>, address: Address) {
+  try {
+    const [store, folder] = [await openStore(), await folderOf(address)];
+    const contents = await contentsOf(store, folder);
+    return typeof contents === "object" ? { store, folder, contents } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Like `claimModel`, for a reader that stores nothing. */
+export async function findStored(openStore: () => Promise<Store>, address: Address, { outdated }: ClaimOptions) {
+  const found = await peekAt(openStore, address);
+  const serves = found?.contents.whole && editionOf(found.contents.record) !== outdated;
+  return serves ? new StoredModel(found.store, found.folder, found.contents) : undefined;
+}

@@ -2,7 +2,7 @@
 
 import { messageOf, WeftError } from "../shared/errors.js";
 import { notify, onAbort } from "../shared/job.js";
-import { OUT_OF_MEMORY, type WorkerReply } from "../shared/protocol.js";
+import { OUT_OF_MEMORY, type WorkerReply, type WorkerRequest } from "../shared/protocol.js";
 import type { JobOptions } from "../shared/types.js";
 import type { Methods } from "../worker/serve.js";
 import type { EnginePlatform, WorkerHandle } from "./platform.js";
@@ -29,17 +29,26 @@ interface PendingCall extends CallOptions {
   abortable: boolean;
 }
 
+/** The ids of one channel, where several share a worker. */
+const ID_RANGE = 2 ** 32;
+
 /** Typed calls to one worker. Every call settles: with its result, its abort, or the reason why the worker ended. */
 export class Channel {
   readonly #worker: WorkerHandle;
   readonly #pending = new Map<number, PendingCall>();
   readonly #onCrash: (error: WeftError) => void;
+  /** Where the replies for each further range of ids go. */
+  readonly #borrowers: ((reply: WorkerReply) => void)[] = [];
   #nextId = 0;
   /** The pending calls that are not idle. */
   #busy = 0;
   #closed?: WeftError;
 
-  constructor(platform: EnginePlatform, assets: string | URL | undefined, onCrash: (error: WeftError) => void) {
+  constructor(
+    platform: Pick<EnginePlatform, "startWorker">,
+    assets: string | URL | undefined,
+    onCrash: (error: WeftError) => void,
+  ) {
     this.#onCrash = onCrash;
     this.#worker = platform.startWorker(
       { reply: (reply) => this.#receive(reply), crash: (message) => this.#receive({ kind: "fatal", message }) },
@@ -70,6 +79,12 @@ export class Channel {
     });
   }
 
+  /** Lets a channel in another tab use this worker. Returns the function that takes its requests. */
+  lend(onReply: (reply: WorkerReply) => void): (request: WorkerRequest) => void {
+    const first = ID_RANGE * this.#borrowers.push(onReply);
+    return (request) => void (this.#closed ?? this.#worker.post({ ...request, id: first + request.id }, []));
+  }
+
   /** Rejects the pending calls on one context, or all of them. */
   cancel(reason: WeftError, context?: number): void {
     for (const [id, pending] of this.#pending) {
@@ -88,11 +103,16 @@ export class Channel {
   }
 
   #receive(reply: WorkerReply): void {
+    if ("id" in reply && reply.id >= ID_RANGE) {
+      return this.#borrowers[Math.floor(reply.id / ID_RANGE) - 1]({ ...reply, id: reply.id % ID_RANGE });
+    }
     switch (reply.kind) {
       case "result":
         return this.#settle(reply.id, false)?.resolve(reply.value as never);
       case "error":
-        return this.#settle(reply.id, false)?.reject(new WeftError(reply.code, reply.message, { param: reply.param }));
+        return this.#settle(reply.id, false)?.reject(
+          new WeftError(reply.code, reply.message, { param: reply.param, tokens: reply.tokens }),
+        );
       case "fatal": {
         const code = reply.message === OUT_OF_MEMORY ? "out-of-memory" : "internal";
         return this.#onCrash(new WeftError(code, `the model's worker failed: ${reply.message}`));

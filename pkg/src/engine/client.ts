@@ -4,7 +4,7 @@ import { WeftError } from "../shared/errors.js";
 import type { PictureRequest } from "../shared/protocol.js";
 import type { Preprocessing } from "../worker/preprocessing.js";
 import type { Channel } from "./channel.js";
-import type { Engine } from "./engine.js";
+import type { Workers } from "./workers.js";
 
 /** The most characters or tokens that the model's own worker preprocesses in one call. That takes it under 50 ms. */
 export const MAX_BRIEF_SIZE = 1 << 16;
@@ -25,17 +25,17 @@ export function whenCollected(owner: object, free: () => unknown): () => void {
   return () => void registry.unregister(free);
 }
 
-const end = (engine: Engine) => engine.end(new WeftError("disposed", "the model is disposed"));
+const end = (engine: Workers) => engine.end(new WeftError("disposed", "the model is disposed"));
 
 /**
  * All that a model hands out holds this object, as does each pending call, and the workers do not. So once it is collected,
  * nothing can use the model.
  */
 export class EngineClient {
-  readonly #engine: Engine;
+  readonly #engine: Workers;
   readonly #preprocessorHeader: Uint8Array;
 
-  constructor(engine: Engine, preprocessorHeader: Uint8Array) {
+  constructor(engine: Workers, preprocessorHeader: Uint8Array) {
     this.#engine = engine;
     this.#preprocessorHeader = preprocessorHeader;
     whenCollected(this, end.bind(null, engine));
@@ -44,8 +44,8 @@ export class EngineClient {
   readonly call: Channel["call"] = (method, args, options) =>
     this.#engine.channel.call(method, args, { ...options, owner: this });
 
-  get gpuFailure(): WeftError | undefined {
-    return this.#engine.gpuFailure;
+  get loss(): WeftError | undefined {
+    return this.#engine.loss;
   }
 
   /** Rejects the pending calls on a context. */

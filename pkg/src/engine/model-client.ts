@@ -1,4 +1,4 @@
-// How a model reaches its engine, which is replaced if its GPU fails.
+// How a model reaches its engine, which is replaced if its GPU fails or the tab that held it closes.
 
 import { WeftError } from "../shared/errors.js";
 import { unlessAborted } from "../shared/job.js";
@@ -10,7 +10,7 @@ export interface Connection {
   runtime: Runtime;
 }
 
-/** Loads the same model again, after its GPU has failed in this way. */
+/** Loads the same model again, after it was lost in this way. */
 export type Reload = (failure: WeftError, signal: AbortSignal) => Promise<Connection>;
 
 /** Gives a new engine something that the model had gained since its load. */
@@ -48,7 +48,7 @@ export class ModelClient {
    * must stay with that one.
    */
   use<T>(work: (client: EngineClient) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const failure = this.#connection.client.gpuFailure;
+    const failure = this.#connection.client.loss;
     if (!failure || !this.#reload) return work(this.#connection.client);
     // If this fails, the next call tries again.
     this.#reloading ??= this.#replace(this.#reload, failure).finally(() => (this.#reloading = undefined));

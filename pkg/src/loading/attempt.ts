@@ -32,6 +32,8 @@ export interface Reading extends Observer {
    * Call this after the last read, with the engine's checksum if it took one. Rejects if the bytes must not be used.
    */
   confirm(checksum?: string): Promise<void>;
+  /** In place of that, where only headers were read. Rejects if they are a stored model's, and that is outdated. */
+  confirmHeaders(): Promise<void>;
 }
 
 /** Uses a reading. It must reject when the reading's signal aborts, and may be called again after it has rejected. */
@@ -187,6 +189,7 @@ export async function readFromCache<T>(
         }
         await hearCheck();
       },
+      confirmHeaders: hearCheck,
     }).catch(explainFailure);
   } catch (error) {
     throw error instanceof Damaged ? new Outdated(stored.edition, { damaged: error.file }) : error;
@@ -266,6 +269,7 @@ export async function readFromSource<T>(attempt: Attempt, plan: SourcePlan, cons
       notes,
       open: () => attempt.open({ fileCache: download }),
       confirm: (taken) => ((checksum = taken), requireOneVersion(attempt)),
+      confirmHeaders: () => Promise.resolve(),
     })
       .finally(() => attempt.close())
       .catch((error: unknown) => explainSourceFailure(attempt, plan, error));

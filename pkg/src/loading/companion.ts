@@ -24,6 +24,21 @@ export async function checkCompanion(
   await originOf(platform, checkSource(option, source), hubUrl);
 }
 
+/** Reads a source into an engine that all attempts share. Each waits until the one before has stopped writing to it. */
+export function readInTurn<T>(
+  platform: Platform,
+  source: ModelSource,
+  options: ReadingOptions,
+  fill: Consume<T>,
+): Promise<T> {
+  let latest: Promise<unknown> = Promise.resolve();
+  return readSource(platform, source, options, (reading) => {
+    const filled = latest.catch(() => {}).then(() => fill(reading));
+    latest = filled;
+    return unlessAborted(filled, reading.signal);
+  });
+}
+
 /** The options are the model's. `name` goes before the message of an error. */
 export async function readCompanion<T>(
   platform: Platform,
@@ -32,19 +47,13 @@ export async function readCompanion<T>(
   options: ReadingOptions,
   fill: Consume<T>,
 ): Promise<T> {
-  /** Attempts share the engine, so each waits until the one before has stopped writing to it. */
-  let latest: Promise<unknown> = Promise.resolve();
   const [own, others] = await Promise.all(
     [model, companion].map((source) => originOf(platform, source, options.hubUrl)),
   );
   // The headers may hold the credentials of the model's server.
   const headers = own === undefined || own === others ? options.headers : undefined;
   try {
-    return await readSource(platform, companion, { ...options, headers }, (reading) => {
-      const filled = latest.catch(() => {}).then(() => fill(reading));
-      latest = filled;
-      return unlessAborted(filled, reading.signal);
-    });
+    return await readInTurn(platform, companion, { ...options, headers }, fill);
   } catch (error) {
     if (!(error instanceof WeftError) || options.signal?.aborted) throw error;
     const wereWithheld = headers !== options.headers && error.code === "download-failed";

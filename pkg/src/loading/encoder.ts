@@ -37,7 +37,11 @@ export async function readImagesOption(platform: Platform, source: ModelSource, 
   return own && own.key === other?.key ? { purpose: "model and images" as const } : { encoder: images };
 }
 
-async function beginEncoder(engine: Engine, { readers, checkpoint }: OpenedFiles, storedAs: EncoderRecipe["storedAs"]) {
+export async function beginEncoder(
+  engine: Engine,
+  { readers, checkpoint }: OpenedFiles,
+  storedAs: EncoderRecipe["storedAs"],
+) {
   await engine.channel.call("dropHeaders", []);
   await readHeaders(engine, readers, checkpoint !== undefined);
   const only = (names: string[]) =>

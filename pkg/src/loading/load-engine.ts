@@ -1,76 +1,75 @@
 // Fills an engine with a model, its image encoder and its draft, and does so again if a GPU fails.
 
 import { EngineClient } from "../engine/client.js";
-import { Engine, type EngineOptions } from "../engine/engine.js";
+import { Engine } from "../engine/engine.js";
 import type { Connection, Reload } from "../engine/model-client.js";
 import type { VisionFacts } from "../engine/vision.js";
+import type { Workers } from "../engine/workers.js";
 import { messageOf, WeftError, type WeftErrorCode } from "../shared/errors.js";
 import { deeplyFrozen } from "../shared/frozen.js";
 import { unlessAborted } from "../shared/job.js";
 import type { ModelDescription } from "../shared/protocol.js";
-import type { JobOptions, ModelSource } from "../shared/types.js";
+import type { JobOptions, Runtime } from "../shared/types.js";
 import { StartOver } from "../sources/file.js";
-import { parseHeaders } from "../sources/request.js";
-import { checkSource } from "../sources/resolve.js";
 import type { Reading } from "./attempt.js";
 import { loadDraft } from "./draft.js";
-import { addEncoder, type EncoderRecipe, unwrapped } from "./encoder.js";
+import { addEncoder, unwrapped } from "./encoder.js";
 import { readSource } from "./read.js";
+import { keptForLater, type Recipe } from "./recipe.js";
 import { beginLoad, reportLoaded, streamWeights } from "./weights.js";
 
 /** After these failures on a GPU, the load may still succeed on the CPU. */
 const GPU_FAILURES: readonly WeftErrorCode[] = ["unsupported", "out-of-memory", "device-lost", "internal"];
 
-/** All that a load was told, apart from its signal and its listener. */
-export interface Recipe extends EncoderRecipe {
-  draft?: ModelSource;
-  engineOptions: EngineOptions;
-}
-
-/** An engine that holds a model. */
-interface Loaded {
-  engine: Engine;
+/** All that a caller needs to know of a loaded model. It is plain data, so it can go to another tab. */
+export interface LoadedFacts {
   description: ModelDescription;
   vision?: VisionFacts;
   checksum: string;
-  notes: string[];
+  runtime: Runtime;
+}
+
+export interface Loaded {
+  engine: Engine;
+  facts: LoadedFacts;
 }
 
 const isGpuFailure = (error: unknown): error is WeftError =>
   error instanceof WeftError && GPU_FAILURES.includes(error.code);
 
-export async function connect({ engine, description, notes }: Loaded): Promise<Connection> {
-  const runtime = await engine.runtime();
-  return {
-    client: new EngineClient(engine, description.preprocessorHeader),
-    runtime: deeplyFrozen({ ...runtime, notes: [...notes, ...runtime.notes] }),
-  };
+export function connect(workers: Workers, { description, runtime }: LoadedFacts): Connection {
+  return { client: new EngineClient(workers, description.preprocessorHeader), runtime: deeplyFrozen(runtime) };
+}
+
+/** Connects to a model that was loaded again after a `loss`, unless it is no longer the one with this checksum. */
+export async function reconnect(
+  workers: Workers,
+  facts: LoadedFacts,
+  checksum: string,
+  loss: WeftError,
+): Promise<Connection> {
+  if (facts.checksum === checksum) return connect(workers, facts);
+  const error = new WeftError("device-lost", `${loss.message}, and the model has since changed at its source`);
+  await workers.end(error);
+  throw error;
 }
 
 /** After its first failure the GPU gets another chance. After the second, the model stays on the CPU. */
-export function reloader(recipe: Recipe, checksum: string): Reload {
-  // Later, a relative address may lead elsewhere, and the caller may have changed the lists that it gave.
-  const platform = { ...recipe.platform, locate: recipe.platform.locateFromHere() };
-  const [source, draft, encoder] = [
-    checkSource("the source", recipe.source),
-    recipe.draft && checkSource("draft", recipe.draft),
-    recipe.encoder && checkSource("images", recipe.encoder),
-  ];
-  const headers = Object.fromEntries(parseHeaders(recipe.readingOptions.headers));
-  const readingOptions = { ...recipe.readingOptions, headers, keepsStored: true };
-  const failures = new Set<WeftError>();
+export function afterGpuFailures(recipe: Recipe, failures: ReadonlySet<WeftError>): Recipe {
+  if (failures.size === 0) return recipe;
+  const isRepeated = failures.size > 1;
+  const note = `${isRepeated ? "Running on the CPU, since again" : "Loaded again, since"} ${[...failures].at(-1)!.message}.`;
+  return {
+    ...recipe,
+    engineOptions: { ...recipe.engineOptions, ...(isRepeated && { backend: "cpu" }), notes: [note] },
+  };
+}
+
+export function reloader(given: Recipe, checksum: string): Reload {
+  const [recipe, failures] = [keptForLater(given), new Set<WeftError>()];
   return async (failure, signal) => {
-    const isRepeated = failures.add(failure).size > 1;
-    const note = `${isRepeated ? "Running on the CPU, since again" : "Loaded again, since"} ${failure.message}.`;
-    const engineOptions = { ...recipe.engineOptions, ...(isRepeated && { backend: "cpu" as const }), notes: [note] };
-    const loaded = await loadEngine(
-      { ...recipe, platform, source, draft, encoder, readingOptions, engineOptions },
-      { signal },
-    );
-    if (loaded.checksum === checksum) return connect(loaded);
-    const error = new WeftError("device-lost", `${failure.message}, and the model has since changed at its source`);
-    await loaded.engine.end(error);
-    throw error;
+    const { engine, facts } = await loadEngine(afterGpuFailures(recipe, failures.add(failure)), { signal });
+    return reconnect(engine, facts, checksum, failure);
   };
 }
 
@@ -98,14 +97,11 @@ export async function loadEngine(recipe: Recipe, job: JobOptions): Promise<Loade
     reportLoaded(weights, reading.report);
     const description = await engine.channel.call("finishLoad", [encoder?.facts.largestGrid ?? 0]);
     await reading.confirm(checksum);
-    await engine.runtime();
-    return {
-      engine,
-      description,
-      vision: encoder?.facts,
-      checksum: checksum + (encoder?.checksum ?? ""),
-      notes: [...reading.notes],
-    };
+    const { notes, ...runtime } = await engine.runtime();
+    const { defaultContextSize, positions = Infinity } = description;
+    const contextSize = Math.min(recipe.context.contextSize ?? defaultContextSize, positions);
+    const facts = { description, vision: encoder?.facts, checksum: checksum + (encoder?.checksum ?? "") };
+    return { engine, facts: { ...facts, runtime: { ...runtime, contextSize, notes: [...reading.notes, ...notes] } } };
   }
 
   const loaded = await readSource(platform, source, readingOptions, async (reading) => {
@@ -121,8 +117,12 @@ export async function loadEngine(recipe: Recipe, job: JobOptions): Promise<Loade
   });
   if (draft === undefined) return loaded;
   try {
-    loaded.notes.push(...(await loadDraft(platform, loaded.engine, [source, draft], readingOptions, storedAs)));
-    return loaded;
+    const { engine, facts } = loaded;
+    const notes = await loadDraft(platform, engine, [source, draft], readingOptions, storedAs);
+    // Checking the draft on a GPU may have changed the kernels that it runs.
+    const { gpu } = await engine.runtime();
+    const runtime = { ...facts.runtime, ...(gpu && { gpu }), notes: [...facts.runtime.notes, ...notes] };
+    return { engine, facts: { ...facts, runtime } };
   } catch (error) {
     if (await givesWay(loaded.engine, error)) return loadEngine({ ...recipe, engineOptions }, job);
     throw error;

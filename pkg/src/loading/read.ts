@@ -1,7 +1,7 @@
 // Reads a source through the cache, and decides after each failed attempt whether to start over.
 
 import { addressOf } from "../cache/address.js";
-import { claimModel, type Observer } from "../cache/claim.js";
+import { claimModel, findStored, type Observer } from "../cache/claim.js";
 import { CachingDownload } from "../cache/download.js";
 import { FolderWriter } from "../cache/folder-writer.js";
 import { Damaged, Unreadable } from "../cache/format.js";
@@ -19,8 +19,8 @@ import type { DownloadOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 
 export interface ReadingOptions extends Omit<DownloadOptions, "images">, Pick<SourceOptions, "purpose"> {
-  /** With "required", reading fails as soon as the source's present version cannot be stored. */
-  cache: boolean | "required";
+  /** With "required", reading fails as soon as the source's present version cannot be stored. "read" stores nothing. */
+  cache: boolean | "required" | "read";
   /** Whether a stored model is used without asking its source for a newer one. */
   keepsStored?: boolean;
 }
@@ -152,7 +152,8 @@ export async function readSource<T>(
   async function readOnce(): Promise<T> {
     const { outdated, canFallBack, cacheFailure, cutShortAt } = recovery;
     const claim = { signal, report, patient: !canFallBack, outdated: outdated?.edition };
-    const place = address && !cacheFailure ? await claimModel(platform.openStore, address, claim) : undefined;
+    const find = options.cache === "read" ? findStored : claimModel;
+    const place = address && !cacheFailure ? await find(platform.openStore, address, claim) : undefined;
     if (place instanceof WeftError && required) throw place;
     const download = place instanceof FolderWriter ? new CachingDownload(place, outdated?.doubts) : undefined;
     recovery.damage ??= download?.damage;

@@ -25,7 +25,7 @@ export interface WeightFile {
 
 const totalOf = (files: WeightFile[]) => files.reduce((total, { end }) => total + end, 0);
 
-/** Has the engine check the model by its headers, and allocate memory for its weights. */
+/** Has the engine check the model by its headers and, unless it only inspects, allocate memory for its weights. */
 export async function beginLoad(
   engine: Engine,
   readers: PeekableReader[],
@@ -83,16 +83,17 @@ export async function streamWeights(
   return channel.call("checksum", [files[0].numbers[0] === undefined]);
 }
 
+export function requireWhole({ reader, end }: Omit<WeightFile, "numbers">, size = Infinity): void {
+  if (size >= end) return;
+  throw new WeftError("invalid-model", `${reader.file.name} is truncated: it should have ${end} bytes, not ${size}`);
+}
+
 /** Gives `send` all pieces of the files in turn. */
 export async function streamFiles(
   files: WeightFile[],
   report: (progress: Progress) => void,
   send: (file: WeightFile, offset: number, piece: Piece) => Promise<void>,
 ): Promise<void> {
-  const requireWhole = ({ reader, end }: WeightFile, size = Infinity) => {
-    if (size >= end) return;
-    throw new WeftError("invalid-model", `${reader.file.name} is truncated: it should have ${end} bytes, not ${size}`);
-  };
   files.forEach((file) => requireWhole(file, file.reader.file.size));
   const [writes, total] = [[] as Promise<void>[], totalOf(files)];
   let finishedFiles = 0;

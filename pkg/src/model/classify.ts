@@ -74,7 +74,10 @@ export async function classifyTokens(
   const frame = await engine.preprocess("tokenize", ["", true, false], job.signal);
   const opening = Number(frame[0] === info.bosToken);
   const size = Math.min(info.trainedContextSize, contextSize) - frame.length;
-  if (size < 1) throw new WeftError("context-full", "context.contextSize leaves no room for a text");
+  if (size < 1) {
+    const counts = { needed: frame.length + 1, available: frame.length + size };
+    throw new WeftError("context-full", "context.contextSize leaves no room for a text", { tokens: counts });
+  }
 
   const windows = windowsOf(tokens.length, size);
   const lists = windows.map(({ start }) => {

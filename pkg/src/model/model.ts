@@ -22,6 +22,7 @@ import { type Classifier, classify, classifyTokens } from "./classify.js";
 import { Context, type ContextOptions } from "./context.js";
 import { runPerplexity } from "./perplexity.js";
 import { score } from "./score.js";
+import { splitText } from "./split-text.js";
 import { bufferSizes, modelSizes } from "./vector-size.js";
 
 /** As for the outputs of a decode. */
@@ -60,6 +61,8 @@ export class Model implements AsyncDisposable {
   readonly chat: OpenAiCalls["chat"];
   /** OpenAI's `completions.create`, which continues a text without a chat template. */
   readonly completions: OpenAiCalls["completions"];
+  /** OpenAI's `responses.create`, which is a chat in other shapes. */
+  readonly responses: OpenAiCalls["responses"];
   /** OpenAI's `embeddings.create`, which turns texts into vectors. */
   readonly embeddings: OpenAiCalls["embeddings"];
   /** Answers OpenAI's and llama.cpp's routes in process, for `new OpenAI({ fetch: model.fetch })` and its like. */
@@ -93,12 +96,17 @@ export class Model implements AsyncDisposable {
       adapters,
       vision,
     };
-    ({ chat: this.chat, completions: this.completions, embeddings: this.embeddings } = openAiCalls(served));
+    ({
+      chat: this.chat,
+      completions: this.completions,
+      responses: this.responses,
+      embeddings: this.embeddings,
+    } = openAiCalls(served));
     this.fetch = fetchFrom(served);
     if (info.embeddingSize > 0) modelSizes.set(this.info, info.embeddingSize);
   }
 
-  /** The back end and the threads that it runs on. This changes only if the model is loaded again after its GPU failed. */
+  /** The back end and the threads that it runs on. This changes only if the model is loaded again, as after its GPU has failed. */
   get runtime(): api.Runtime {
     return this.#engine.runtime;
   }
@@ -115,6 +123,12 @@ export class Model implements AsyncDisposable {
       const [token, start, end] = triples.subarray(3 * index);
       return { token, text: text.slice(start, end), start, end };
     });
+  }
+
+  /** Cuts a text into slices that each fit `maxTokens`: between paragraphs, sentences or words, where it can. */
+  splitText(text: string, options?: api.SplitOptions): Promise<(api.Span & { tokenCount: number })[]> {
+    const embeddable = Math.min(this.info.trainedContextSize, this.#contextOptions.contextSize ?? Infinity);
+    return splitText(this.#engine, text, embeddable, options);
   }
 
   /**

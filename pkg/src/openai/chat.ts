@@ -5,13 +5,14 @@ import type { DeltaEvent } from "../shared/events.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
 import { givenPart, refusePicture } from "../shared/pictures.js";
-import { conversation } from "../shared/texts.js";
+import { conversation, jsonCopy } from "../shared/texts.js";
 import type { ChatTemplateOptions, JobOptions } from "../shared/types.js";
+import { Conversation } from "./chat-prompt.js";
 import { readTools, withToolCalls } from "./functions.js";
 import { tokenLogprob } from "./logprobs.js";
-import { preparePictures } from "./pictures.js";
 import * as common from "./request.js";
 import { type ChunkFormat, collect, randomId, startStream } from "./stream.js";
+import { truncate } from "./truncation.js";
 import type * as api from "./types.js";
 
 type ChatChunkChoice = api.ChatCompletionChunk["choices"][number];
@@ -38,7 +39,7 @@ function readEnding(fields: ChatFields): ChatTemplateOptions["ending"] {
   return continues ? "continue" : opensTurn ? "new-turn" : "none";
 }
 
-/** Reads all of a chat's request. `chat` is the part that makes its prompt. */
+/** Reads all of a chat's request. Its `prompt` has the messages that the model gets to see. */
 export async function checkChat(model: common.ServedModel, request: api.ChatCompletionRequest, signal?: AbortSignal) {
   const fields = new Fields(request);
   const { tools, choice, isParallel, isOlderForm } = readTools(fields);
@@ -54,28 +55,17 @@ export async function checkChat(model: common.ServedModel, request: api.ChatComp
     check.oneOf("reasoning_format", fields.take("reasoning_format"), ["auto", "deepseek", "none"], "unsupported") ===
     "none";
   const given = parts.map(([path, part]) => (model.vision ? givenPart(path, part) : refusePicture(path)));
+  const truncates = check.oneOf("truncation", fields.take("truncation"), ["disabled", "auto"]) === "auto";
+  const whole = new Conversation(model, jsonCopy("the request", chat), given, signal);
   const own = {
-    input: { chat: { ...chat, pictures: model.vision?.inChat([]) } },
     reply: { tool_choice: choice, parallel_tool_calls: isParallel, raw_reasoning: isRaw },
     n: common.readChoiceCount(fields),
     maxTokens: common.readMaxTokens(fields),
     topLogprobs: common.readProbabilityCount(fields, logprobs ? top : undefined),
   };
-  const hasLogprobs = own.topLogprobs !== undefined;
-  const checked = {
-    ...(await common.checkRequest(fields, own, model)),
-    chat: own.input.chat as object,
-    hasLogprobs,
-    isRaw,
-    isOlderForm,
-  };
-  if (given.length === 0) return checked;
-
-  // The caller may change its request while the pictures are decoded, so from here on only the copy in JSON is used.
-  const pictures = await preparePictures(model.vision!, given, signal);
-  const copy = JSON.parse(checked.promptRequest) as { input: { chat: object } };
-  Object.assign(copy.input.chat, { pictures: model.vision!.inChat(pictures.map(({ words }) => words.length)) });
-  return { ...checked, promptRequest: JSON.stringify(copy), chat: copy.input.chat, pictures };
+  const checked = await common.checkRequest(fields, own, model);
+  const prompt = await (truncates ? truncate(whole, checked.settings.n_predict) : whole.from(0));
+  return { ...checked, prompt, truncates, hasLogprobs: own.topLogprobs !== undefined, isRaw, isOlderForm };
 }
 
 type CheckedChat = Awaited<ReturnType<typeof checkChat>>;
@@ -102,7 +92,7 @@ function chunkFormat(
   return {
     object: "chat.completion.chunk",
     idPrefix: "chatcmpl-",
-    header: { service_tier: "default" },
+    header: { service_tier: "default", ...(checked.truncates && { truncated_messages: checked.prompt.leftOut }) },
     empty,
     opening: (index) => ({ ...empty(index), delta: { role: "assistant", content: "" } }),
     delta: ({ choice, delta, logprobs }) => ({
@@ -149,7 +139,7 @@ export async function createChatCompletion(
 ): Promise<api.ChatCompletion | AsyncIterable<api.ChatCompletionChunk>> {
   const job = jobOptions(options);
   const checked = await checkChat(model, request, job.signal);
-  const stream = await startStream(model, checked, chunkFormat(model, checked), job);
+  const stream = await startStream(model, checked.prompt, checked, chunkFormat(model, checked), job);
   if (checked.streams) return stream;
 
   const reply = await collect(stream, (parts, index) => {

@@ -4,10 +4,12 @@ import * as check from "../shared/check.js";
 import type { Logprobs } from "../shared/events.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
+import { boundedText } from "../shared/texts.js";
 import type { JobOptions } from "../shared/types.js";
 import { textDecoder, type Vocabulary } from "../shared/vocabulary.js";
+import { codePrompts } from "./infill.js";
 import { inLogarithms } from "./logprobs.js";
-import { type Prompt, promptText, readPrompts } from "./prompts.js";
+import { promptText, readPrompts } from "./prompts.js";
 import * as common from "./request.js";
 import { type ChunkFormat, collect, startStream } from "./stream.js";
 import type * as api from "./types.js";
@@ -24,7 +26,7 @@ function offsetCounter(vocabulary: Vocabulary, offset: number, spellsControl: bo
   return (token) => {
     const start = offset;
     offset += decoder.decode(vocabulary.bytesOf(token, spellsControl), { stream: true }).length;
-    return start;
+    return Math.max(0, start);
   };
 }
 
@@ -45,7 +47,7 @@ function promptLogprobs(vocabulary: Vocabulary, text: string, first: number, oth
   const tokens = [first, ...others.map(({ drawn }) => drawn[0])];
   // The tokenizer may have put BOS or a space before the text.
   const added = vocabulary.spell(tokens).length - text.length;
-  const offsets = tokens.map(offsetCounter(vocabulary, -added, true)).map((offset) => Math.max(0, offset));
+  const offsets = tokens.map(offsetCounter(vocabulary, -added, true));
   const logprobs = listed(vocabulary, others, offsets);
   // Nothing predicts the first token. OpenAI has null there too, although its types do not say so.
   logprobs.tokens.unshift(vocabulary.textOf(first));
@@ -57,7 +59,7 @@ function promptLogprobs(vocabulary: Vocabulary, text: string, first: number, oth
 function chunkFormat(
   { vocabulary, info }: common.ServedModel,
   { reportsCandidates }: common.CheckedRequest,
-  echoed: ((index: number) => string) | undefined,
+  { echoed, healed }: { echoed?: (index: number) => string; healed: (index: number) => number[] },
   reportsEnd: boolean,
 ): ChunkFormat<"text_completion", CompletionChunkChoice> {
   const empty = (index: number) => ({ index, text: "", logprobs: null, finish_reason: null });
@@ -74,7 +76,9 @@ function chunkFormat(
     delta({ choice, delta, logprobs }) {
       const part = { ...empty(choice), text: delta.content };
       if (!logprobs || (!reportsEnd && info.endTokens.includes(logprobs.drawn[0]))) return part;
-      const offsetOf = (counters[choice] ??= offsetCounter(vocabulary, echoed?.(choice).length ?? 0, false));
+      // The first tokens of a healed reply begin in the prompt.
+      const start = () => echoed?.(choice).length ?? -vocabulary.spell(healed(choice)).length;
+      const offsetOf = (counters[choice] ??= offsetCounter(vocabulary, start(), false));
       const offsets = [offsetOf(logprobs.drawn[0])];
       return { ...part, logprobs: listed(vocabulary, [inLogarithms(logprobs, reportsCandidates)], offsets) };
     },
@@ -119,20 +123,29 @@ export async function createCompletion(
   const maxTokens = common.readMaxTokens(fields) ?? DEFAULT_MAX_TOKENS;
   // A prompt of null is OpenAI's way to start a new document. One that is left out is a mistake.
   const given = fields.take("prompt") ?? (request?.prompt === null ? "" : undefined);
-  let prompts: Prompt[];
-  const input = { prompts: async () => (prompts = await readPrompts(given, model)) };
+  const code = { suffix: boundedText("suffix", fields.take("suffix") ?? ""), heals: fields.flag("token_healing") };
+  if (echoes && (code.suffix || code.heals)) {
+    check.refuseField("echo", "cannot go with suffix or token_healing, which change the prompt");
+  }
+  if (code.heals && (["response_format", "grammar", "json_schema"] as const).some((name) => fields.has(name, [""]))) {
+    check.refuseField("token_healing", "cannot go with a response_format, which would have to start in the prompt");
+  }
 
   // Harnesses take the last entry to be the generated token, so with `echo` an end token must have one.
   const scoresPrompt = echoes && top !== undefined;
   const reportsSteps = scoresPrompt || tried > n;
   const topLogprobs = tried > n ? (top ?? 0) : top;
-  const own = { input, n: tried, maxTokens, topLogprobs, scoresPrompt, reportsSteps };
-  const checked = await common.checkRequest(fields, own, model);
+  const own = { n: tried, maxTokens, topLogprobs, scoresPrompt, reportsSteps };
+  const [prompts, checked] = await Promise.all([readPrompts(given, model), common.checkRequest(fields, own, model)]);
+  common.checkChoiceCount(prompts, tried);
+  const source: common.PromptSource =
+    code.suffix || code.heals ? await codePrompts(model, prompts, code, job.signal) : { input: { prompts } };
   const texts: string[] = [];
   const echoed = (choice: number, index = Math.floor(choice / tried)) =>
     (texts[index] ??= promptText(prompts[index], model));
-  const format = chunkFormat(model, checked, echoes ? echoed : undefined, reportsSteps);
-  const stream = await startStream(model, checked, format, job);
+  const healed = (choice: number) => source.healed?.[Math.floor(choice / tried)] ?? [];
+  const format = chunkFormat(model, checked, { echoed: echoes ? echoed : undefined, healed }, reportsSteps);
+  const stream = await startStream(model, source, checked, format, job);
   if (checked.streams) return stream;
 
   const reply = await collect(stream, (parts) => ({ parts }));

@@ -8,7 +8,7 @@ import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
 import type { ContextSizes, EncodedChain, GenerationRequest } from "../shared/protocol.js";
 import { encodeSteering } from "../shared/steering.js";
-import { toJson } from "../shared/texts.js";
+import { jsonCopy } from "../shared/texts.js";
 import type { ModelInfo } from "../shared/types.js";
 import type { Vocabulary } from "../shared/vocabulary.js";
 import type { GenerationFields, ResponseFormat, ToolChoice } from "./types.js";
@@ -33,7 +33,6 @@ export interface ServedModel {
 
 /** The fields that each route reads in its own way. */
 export interface RouteFields {
-  input: { chat: object } | { prompts: () => Promise<object[]> };
   /** More of the engine's `ReplyOptions`. */
   reply?: { tool_choice: unknown; parallel_tool_calls: boolean; raw_reasoning: boolean };
   /** The number of choices for each prompt. */
@@ -46,13 +45,21 @@ export interface RouteFields {
   reportsSteps?: boolean;
 }
 
+/** What a request's replies go on from. */
+export interface PromptSource {
+  /** The engine's type of this name. */
+  input: { chat: object } | { prompts: object[] };
+  pictures?: PreparedPicture[];
+  /** The tokens that token healing has taken from the end of each prompt. */
+  healed?: number[][];
+}
+
 export interface CheckedRequest {
-  /** The engine's `PromptRequest` and its `GenerationSettings`, as JSON. */
-  promptRequest: string;
-  generationSettings: string;
+  /** The engine's `ReplyOptions` and its `GenerationSettings`. */
+  reply: object;
+  generationSettings: object;
   chain: EncodedChain;
   interventions: GenerationRequest["interventions"];
-  pictures?: PreparedPicture[];
   n: number;
   /** The samplers' fields and the limits on the reply, with their defaults. */
   settings: SamplerSettings & { n_predict: number; stop: string[]; ignore_eos: boolean };
@@ -105,13 +112,9 @@ function responseFormat(fields: Fields<GenerationFields>): ResponseFormat | unde
   );
 }
 
-async function promptsAsJson(reading: Promise<object[]>, n: number): Promise<string> {
-  const prompts = await reading;
-  const choices = n * prompts.length;
-  if (choices > MAX_CHOICES) {
-    check.refuseField(n > 1 ? "n" : "prompt", `makes ${choices} choices in all; the limit is ${MAX_CHOICES}`);
-  }
-  return toJson("the request", { prompts });
+export function checkChoiceCount({ length }: unknown[], n: number): void {
+  if (n * length <= MAX_CHOICES) return;
+  check.refuseField(n > 1 ? "n" : "prompt", `makes ${n * length} choices in all; the limit is ${MAX_CHOICES}`);
 }
 
 /**
@@ -120,7 +123,7 @@ async function promptsAsJson(reading: Promise<object[]>, n: number): Promise<str
  */
 export async function checkRequest(
   fields: Fields<GenerationFields>,
-  { input, reply, n, maxTokens, topLogprobs, scoresPrompt, reportsSteps }: RouteFields,
+  { reply, n, maxTokens, topLogprobs, scoresPrompt, reportsSteps }: RouteFields,
   model: ServedModel,
 ): Promise<CheckedRequest> {
   const [format, ignoresEnd] = [responseFormat(fields), fields.flag("ignore_eos")];
@@ -140,9 +143,8 @@ export async function checkRequest(
 
   const limit = maxTokens ?? (model.sampling.max_new_tokens as number | undefined) ?? -1;
   const stops = stopStrings(fields.take("stop"));
-  const { contextSize } = model.context;
-  const replyJson = toJson("the request", { response_format: format, ...reply });
-  const generationSettings = toJson("the request", {
+  const replyOptions = jsonCopy("the request", { response_format: format, ...reply });
+  const generationSettings = {
     // Stop strings are ignored for JSON, which they would leave invalid. Its grammar ends the reply instead.
     stop: format?.type === "json_object" || format?.type === "json_schema" ? [] : stops,
     choice: {
@@ -155,20 +157,16 @@ export async function checkRequest(
       reusesPrefixes: fields.flag("cache_prompt", true),
       speculates: fields.flag("speculate", true),
     },
-  });
+  };
   const settings = { ...readSettings(fields, model), n_predict: limit, stop: stops, ignore_eos: ignoresEnd };
   const interventions: CheckedRequest["interventions"] = [
     ...encodeSteering("steering", fields.take("steering") ?? [], model.info),
     model.adapters.encode("lora", fields.take("lora") ?? []),
   ];
   const tokenize = (text: string) => model.engine.preprocess("tokenize", [text, false, false]);
-  const [inputJson, chain] = await Promise.all([
-    "chat" in input ? toJson("the request", input) : promptsAsJson(input.prompts(), n),
-    readChain(fields, settings, model, { ignoresEnd, tokenize }),
-  ]);
+  const chain = await readChain(fields, settings, model, { ignoresEnd, tokenize });
   fields.refuseRest();
-  const promptRequest = `{"input":${inputJson},"reply":${replyJson},"contextSize":${contextSize ?? null}}`;
-  return { promptRequest, generationSettings, chain, interventions, n, settings, streams, ...reports };
+  return { reply: replyOptions, generationSettings, chain, interventions, n, settings, streams, ...reports };
 }
 
 function forcesCall(given: unknown): boolean {

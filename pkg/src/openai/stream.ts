@@ -4,12 +4,13 @@
 import type * as events from "../shared/events.js";
 import { randomHex } from "../shared/bytes.js";
 import { onAbort } from "../shared/job.js";
+import { toJson } from "../shared/texts.js";
 import { listsIn } from "../shared/token-lists.js";
 import type { JobOptions } from "../shared/types.js";
 import { VERSION } from "../shared/version.js";
 import { ChunkQueue } from "./chunk-queue.js";
 import { insertPictures } from "./pictures.js";
-import type { CheckedRequest, ServedModel } from "./request.js";
+import type { CheckedRequest, PromptSource, ServedModel } from "./request.js";
 import type { ChunkExtras, ReplyHeader, Timings, Usage } from "./types.js";
 import { sum, usageAndTimings } from "./usage.js";
 
@@ -37,21 +38,14 @@ export const randomId = (prefix: string): string => prefix + randomHex(12);
 /** Starts generating, and resolves to the stream once the worker has accepted the request. */
 export async function startStream<Name, Choice>(
   { engine, info, context, vision }: ServedModel,
-  {
-    promptRequest,
-    pictures = [],
-    generationSettings,
-    chain,
-    interventions,
-    n,
-    streams,
-    includesUsage,
-    reportsProgress,
-    timesEachToken,
-  }: CheckedRequest,
+  { input, pictures = [], healed }: PromptSource,
+  checked: CheckedRequest,
   format: ChunkFormat<Name, Choice>,
   { signal, onProgress }: JobOptions,
 ): Promise<AsyncIterable<Chunk<Name, Choice>>> {
+  const { chain, interventions, n, streams, includesUsage, reportsProgress, timesEachToken } = checked;
+  const promptRequest = toJson("the request", { input, reply: checked.reply, contextSize: context.contextSize });
+  const settings = toJson("the request", { ...checked.generationSettings, healed });
   const [prompts, reply] = await engine.preprocess("encodePrompts", [promptRequest], signal);
   const patches = await insertPictures(vision, pictures, prompts, { signal, onProgress });
   signal?.throwIfAborted();
@@ -120,7 +114,7 @@ export async function startStream<Name, Choice>(
       }
     }
 
-    const request = { prompts, ...patches, reply, settings: generationSettings, interventions, chain, n };
+    const request = { prompts, ...patches, reply, settings, interventions, chain, n };
     const ignoreAbort = onAbort(signal, () => stopper.abort(signal?.reason));
     const job = { signal: stopper.signal, onEvent, transfer: [prompts.buffer, patches.vectors.buffer] };
     const generation = engine.call("generate", [request, context], job).finally(ignoreAbort);
@@ -140,4 +134,21 @@ export async function collect<ChunkChoice extends { index: number }, Choice>(
     Object.assign(whole, chunk);
   }
   return { ...(whole as ReplyHeader & { usage: Usage; timings: Timings }), choices: parts.map(join) };
+}
+
+/**
+ * Turns each chunk of a stream into any number of others. Unlike a generator, it passes a `return` on at once, even
+ * while it waits for a chunk or before the first.
+ */
+export function flatMapped<From, To>(stream: AsyncIterable<From>, convert: (chunk: From) => To[]): AsyncIterable<To> {
+  const [chunks, ready] = [stream[Symbol.asyncIterator](), [] as To[]];
+  async function next(): Promise<IteratorResult<To>> {
+    while (ready.length === 0) {
+      const chunk = await chunks.next();
+      if (chunk.done) return { done: true, value: undefined };
+      ready.push(...convert(chunk.value));
+    }
+    return { value: ready.shift()! };
+  }
+  return { [Symbol.asyncIterator]: () => ({ next, return: () => chunks.return!() as Promise<IteratorResult<To>> }) };
 }

@@ -108,6 +108,11 @@ export interface ChatCompletionRequest extends GenerationFields {
   continue_final_message?: boolean | null;
   /** Whether the prompt ends by opening the assistant's turn. Default true, unless a message is continued. */
   add_generation_prompt?: boolean | null;
+  /**
+   * With "auto", a chat that outgrows the context loses its oldest turns, but never a system message. Default "disabled", which
+   * refuses it.
+   */
+  truncation?: "auto" | "disabled" | null;
   metadata?: Record<string, string> | null;
   /** A hint, which is accepted. Weft guesses ahead from the prompt by itself. */
   prediction?: object | null;
@@ -123,6 +128,10 @@ export interface CompletionRequest extends GenerationFields {
   echo?: boolean | null;
   /** Generates this many choices, and returns the `n` with the highest log-probability per token. */
   best_of?: number | null;
+  /** The text after the gap that is to be filled. The model must have tokens for that. */
+  suffix?: string | null;
+  /** Takes back the prompt's last tokens, and holds the reply to their text, so that "retur" goes on as "n". */
+  token_healing?: boolean | null;
 }
 
 /** The tokens of a request. Each prompt counts once, however many choices it has. */
@@ -234,6 +243,8 @@ interface ChatHeader extends ReplyHeader {
   service_tier?: "default";
   /** What the tools' schemas ask that their calls are not held to, if anything. A stream has it in its first chunk. */
   unenforced?: Unenforced[];
+  /** With `truncation: "auto"`: how many of the oldest messages the model has not seen. System messages are not among them. */
+  truncated_messages?: number;
 }
 
 interface ChatChoice {

@@ -2,7 +2,7 @@
 
 import type { ChatCompletionRequest } from "../openai/types.js";
 import * as check from "../shared/check.js";
-import { WeftError } from "../shared/errors.js";
+import { withOwnPaths } from "../shared/errors.js";
 import { Fields } from "../shared/fields.js";
 import type { ChatMessage, ChatTool, ContentPart } from "../shared/types.js";
 
@@ -34,13 +34,9 @@ export interface MessagesRequest extends Pick<ChatCompletionRequest, "lora" | "s
   stream?: boolean;
 }
 
-function listOf<T extends object>(path: string, list: T[] | undefined): T[] {
-  if (!Array.isArray(list)) check.refuse(path, "an array", list);
-  return list.map((item, index) => check.record(`${path}[${index}]`, item) as T);
-}
-
 function blocksOf(path: string, content: Content | undefined, types: Block["type"][]): Block[] {
-  const blocks: Block[] = typeof content === "string" ? [{ type: "text", text: content }] : listOf(path, content);
+  const blocks: Block[] =
+    typeof content === "string" ? [{ type: "text", text: content }] : check.records(path, content);
   blocks.forEach(({ type }, index) => check.oneOf(`${path}[${index}].type`, type ?? null, types, "unsupported"));
   return blocks;
 }
@@ -90,7 +86,7 @@ function assistantMessage(path: string, content: Content): ChatMessage {
 }
 
 function toolsOf(tools: MessagesRequest["tools"] = []): ChatTool[] {
-  return listOf("tools", tools).map(({ type, name, description, input_schema, strict }, index) => {
+  return check.records("tools", tools).map(({ type, name, description, input_schema, strict }, index) => {
     check.oneOf(`tools[${index}].type`, type ?? undefined, ["custom"], "unsupported");
     return { type: "function", function: { name, description, parameters: input_schema, strict } };
   });
@@ -112,7 +108,7 @@ function translate(request: MessagesRequest): [ChatCompletionRequest, string[]] 
   const fields = new Fields(request);
   const system = fields.take("system");
   const origins = system ? ["system"] : [];
-  const turns = listOf("messages", fields.take("messages")).flatMap(({ role, content }, index) => {
+  const turns = check.records("messages", fields.take("messages")).flatMap(({ role, content }, index) => {
     const path = `messages[${index}]`;
     const isUsers = check.oneOf(`${path}.role`, role ?? null, ["user", "assistant"]) === "user";
     const messages = [(isUsers ? userMessages : assistantMessage)(`${path}.content`, content)].flat();
@@ -162,9 +158,5 @@ export async function asChat<T>(
   run: (chat: ChatCompletionRequest) => Promise<T>,
 ): Promise<T> {
   const [chat, origins] = translate(request);
-  return run(chat).catch((error: unknown) => {
-    if (!(error instanceof WeftError) || !error.param) throw error;
-    const param = ownPath(error.param, origins);
-    throw new WeftError(error.code, error.message.replace(error.param, param), { param });
-  });
+  return withOwnPaths(run(chat), (path) => ownPath(path, origins));
 }

@@ -2,10 +2,10 @@
 
 import { createChatCompletion } from "../openai/chat.js";
 import type { ServedModel } from "../openai/request.js";
+import { flatMapped } from "../openai/stream.js";
 import type * as api from "../openai/types.js";
 import type { FinishReason, JobOptions } from "../shared/types.js";
 import { asChat, type MessagesRequest } from "./anthropic-request.js";
-import { flatMapped } from "./responses.js";
 import { renderChat } from "./tokens.js";
 
 function ending(reason: FinishReason | null, stop: string | undefined): object {

@@ -3,14 +3,13 @@
 import { tokenLogprob } from "../openai/logprobs.js";
 import { promptText, readPrompts } from "../openai/prompts.js";
 import * as common from "../openai/request.js";
-import { type ChunkFormat, collect, startStream } from "../openai/stream.js";
+import { type ChunkFormat, collect, flatMapped, startStream } from "../openai/stream.js";
 import type { GenerationFields, TokenLogprob } from "../openai/types.js";
 import { usageAndTimings } from "../openai/usage.js";
 import * as check from "../shared/check.js";
 import type { FinishedEvent } from "../shared/events.js";
 import { Fields } from "../shared/fields.js";
 import type { JobOptions } from "../shared/types.js";
-import { flatMapped } from "./responses.js";
 
 interface NativeRequest extends GenerationFields {
   prompt: unknown;
@@ -79,15 +78,15 @@ export async function complete(model: common.ServedModel, request: NativeRequest
   wanted.forEach((path, index) => check.string(`response_fields[${index}]`, path));
   const prompts = await readPrompts(fields.take("prompt"), model);
   const own = {
-    input: { prompts: () => Promise.resolve(prompts) },
     n: common.readChoiceCount(fields),
     maxTokens: common.readMaxTokens(fields),
     topLogprobs: common.readProbabilityCount(fields),
     reportsSteps: true,
   };
+  common.checkChoiceCount(prompts, own.n);
   const checked = await common.checkRequest(fields, own, model);
   const format = chunkFormat(model, checked, (choice) => promptText(prompts[Math.floor(choice / own.n)], model));
-  const stream = await startStream(model, checked, format, job);
+  const stream = await startStream(model, { input: { prompts } }, checked, format, job);
   if (checked.streams) {
     return flatMapped(stream, ({ choices, timings, prompt_progress }) =>
       choices.map((part) => (part.stop ? select(part, wanted) : { ...part, timings, prompt_progress })),

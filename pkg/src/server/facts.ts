@@ -10,6 +10,8 @@ function spelling({ info, vocabulary }: ServedModel, name: string): string | nul
   return name in info.specialTokens ? vocabulary.textOf(info.specialTokens[name]) : null;
 }
 
+export const listedModel = (id: string): object => ({ id, object: "model", created: LOADED_AT, owned_by: "weft" });
+
 export function modelCard({ info }: ServedModel): object {
   const meta = {
     n_vocab: info.vocabSize,
@@ -17,7 +19,7 @@ export function modelCard({ info }: ServedModel): object {
     n_embd: info.embeddingSize,
     n_params: info.parameterCount,
   };
-  return { id: info.name, object: "model", created: LOADED_AT, owned_by: "weft", meta };
+  return { ...listedModel(info.name), meta };
 }
 
 /** It asks the worker, so a model that is disposed or has failed is not healthy. */

@@ -3,13 +3,14 @@
 import { createChatCompletion } from "../openai/chat.js";
 import { createCompletion } from "../openai/completions.js";
 import type { ServedModel } from "../openai/request.js";
+import { createResponse } from "../openai/responses.js";
 import { messageOf, WeftError } from "../shared/errors.js";
 import type { JobOptions } from "../shared/types.js";
 import { countMessageTokens, createMessage } from "./anthropic.js";
 import { complete } from "./completion.js";
 import { health, loraAdapters, modelCard, properties, tokenizerInfo } from "./facts.js";
-import { errorResponse, eventStream, type EventStyle, failureOf } from "./responses.js";
-import { applyTemplate, countInputTokens, detokenize, tokenize } from "./tokens.js";
+import { errorResponse, eventStream, type EventStyle, failureOf } from "./http.js";
+import { applyTemplate, countInputTokens, countResponseTokens, detokenize, tokenize } from "./tokens.js";
 import { embedding, embeddings, rerank } from "./vectors.js";
 
 type Handler = (model: ServedModel, body: never, options: JobOptions) => object | Promise<object>;
@@ -18,6 +19,7 @@ type Handler = (model: ServedModel, body: never, options: JobOptions) => object 
 const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
   ["POST", "/chat/completions", createChatCompletion],
   ["POST", "/completions", createCompletion],
+  ["POST", "/responses", createResponse, "responses"],
   ["POST", "/embeddings", embeddings],
   ["GET", "/models", (model) => ({ object: "list", data: [modelCard(model)] })],
   ["POST", "/completion", complete, "llama.cpp"],
@@ -28,6 +30,7 @@ const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
   ["POST", "/detokenize", detokenize],
   ["POST", "/apply-template", applyTemplate],
   ["POST", "/chat/completions/input_tokens", countInputTokens],
+  ["POST", "/responses/input_tokens", countResponseTokens],
   ["GET", "/health", health],
   ["GET", "/props", properties],
   ["GET", "/lora-adapters", loraAdapters],
@@ -37,22 +40,26 @@ const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
   ["GET", "/models/{id}", modelCard],
 ];
 
-function bodyOf(request: Request): Promise<unknown> {
+export function bodyOf(request: Request): Promise<unknown> {
   return request.json().catch((cause: unknown) => {
     throw new WeftError("invalid-argument", `the body is not JSON: ${messageOf(cause)}`);
   });
 }
 
+/** Takes the arguments of `fetch`. */
+export function readRequest(input: RequestInfo | URL, init?: RequestInit) {
+  // A base URL that ends in a slash makes a path that starts with two, which as a URL would name a host.
+  const url = typeof input === "string" ? input.replace(/^\/+/, "/") : input;
+  const request = new Request(url instanceof Request ? url : new URL(url, "http://weft.invalid"), init);
+  // The caller's signal is used, since in Node a Request's own signal stops following it once the Request is collected.
+  const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+  signal?.throwIfAborted();
+  return { request, signal, path: new URL(request.url).pathname.replace(/\/$/, "") };
+}
+
 export function fetchFrom(model: ServedModel): typeof fetch {
   return async (input, init) => {
-    // A base URL that ends in a slash makes a path that starts with two, which as a URL would name a host.
-    const url = typeof input === "string" ? input.replace(/^\/+/, "/") : input;
-    const request = new Request(url instanceof Request ? url : new URL(url, "http://weft.invalid"), init);
-    // The caller's signal is used, since in Node a Request's own signal stops following it once the Request is
-    // collected.
-    const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
-    signal?.throwIfAborted();
-    const path = new URL(request.url).pathname.replace(/\/$/, "");
+    const { request, signal, path } = readRequest(input, init);
     const withId = path.replace(/\/models\/.+/, "/models/{id}");
     const route = ROUTES.find(([, end]) => path.endsWith(end) || withId.endsWith(end));
     if (!route) {

@@ -1,12 +1,15 @@
 // llama.cpp's routes for the tokenizer and the chat template. They also take vLLM's names, which harnesses send.
 
 import { checkChat } from "../openai/chat.js";
+import { render } from "../openai/chat-prompt.js";
 import type { ServedModel } from "../openai/request.js";
+import { asChat } from "../openai/responses-request.js";
+import type { ResponseRequest } from "../openai/responses-types.js";
 import type { ChatCompletionRequest } from "../openai/types.js";
 import { toArray } from "../shared/bytes.js";
 import * as check from "../shared/check.js";
 import { Fields } from "../shared/fields.js";
-import { boundedText, toJson } from "../shared/texts.js";
+import { boundedText } from "../shared/texts.js";
 import type { JobOptions } from "../shared/types.js";
 
 type TokenizeRequest = Record<"content" | "prompt", string> &
@@ -37,9 +40,7 @@ export function detokenize({ vocabulary }: ServedModel, request: { tokens: numbe
 }
 
 export async function renderChat(model: ServedModel, request: ChatCompletionRequest, { signal }: JobOptions) {
-  const { chat } = await checkChat(model, request, signal);
-  const [text, tokenCount] = await model.engine.preprocess("renderChat", [toJson("the request", chat)], signal);
-  return { text, tokenCount };
+  return render(model, (await checkChat(model, request, signal)).prompt, signal);
 }
 
 export async function applyTemplate(
@@ -60,4 +61,8 @@ export async function countInputTokens(
   job: JobOptions,
 ): Promise<object> {
   return { object: "response.input_tokens", input_tokens: (await renderChat(model, request, job)).tokenCount };
+}
+
+export function countResponseTokens(model: ServedModel, request: ResponseRequest, job: JobOptions): Promise<object> {
+  return asChat(request, (chat) => countInputTokens(model, chat, job));
 }

@@ -104,6 +104,11 @@ export function record<T extends object>(name: string, value: T | undefined, cod
   return classOf(value) === "Object" ? value : refuse(name, "a plain object", value, code);
 }
 
+export function records<T extends object>(name: string, list: readonly T[] | undefined): T[] {
+  if (!Array.isArray(list)) refuse(name, "an array", list);
+  return Array.from(list as T[], (item, index) => record(`${name}[${index}]`, item ?? null!) as T);
+}
+
 /** Refuses unknown options, since a misspelt one would otherwise be ignored in silence. */
 export function options<T extends object>(
   value: T | undefined,

@@ -25,11 +25,28 @@ export class WeftError extends Error {
   /** The path of the request's field that is at fault, such as "tools[0].function.name", if one is. */
   readonly param: string | null;
 
-  constructor(code: WeftErrorCode, message: string, options?: ErrorOptions & { param?: string | null }) {
+  /** For "context-full": the tokens that the call needs at least, and those that there is room for. */
+  declare readonly tokens?: { needed: number; available: number };
+
+  constructor(
+    code: WeftErrorCode,
+    message: string,
+    options?: ErrorOptions & Partial<Pick<WeftError, "param" | "tokens">>,
+  ) {
     super(message, options);
     this.code = code;
     this.param = options?.param ?? null;
+    if (options?.tokens) this.tokens = options.tokens;
   }
+}
+
+/** For a request that was rewritten before it ran: makes its error name the field that the caller sent. */
+export function withOwnPaths<T>(work: Promise<T>, ownPath: (path: string) => string): Promise<T> {
+  return work.catch((error: unknown) => {
+    if (!(error instanceof WeftError) || !error.param) throw error;
+    const param = ownPath(error.param);
+    throw new WeftError(error.code, error.message.replace(error.param, param), { param, tokens: error.tokens });
+  });
 }
 
 export function messageOf(error: unknown): string {

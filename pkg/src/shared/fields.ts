@@ -74,6 +74,11 @@ export class Fields<T extends object> {
     return first?.[1];
   }
 
+  /** For a request that is passed on, and checked there. */
+  takeRest(): Record<string, unknown> {
+    return Object.fromEntries(this.#unread);
+  }
+
   refuseRest(code: WeftErrorCode = "unsupported"): void {
     for (const [name, value] of this.#unread) {
       const [wayOut, ...neutral] = UNSUPPORTED.get(name) ?? ["leave it out"];

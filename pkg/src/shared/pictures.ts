@@ -76,7 +76,7 @@ export function takePictures(messages: readonly AnyMessage[]) {
     });
     return { ...message, content };
   });
-  return { messages: bare, parts };
+  return { messages: bare as AnyMessage[], parts };
 }
 
 export function refusePicture(path: string): never {

@@ -1,6 +1,6 @@
 // The messages between the caller's thread and its workers, and the data that they carry.
 
-import type { WeftErrorCode } from "./errors.js";
+import type { WeftError, WeftErrorCode } from "./errors.js";
 import type { TokenLists } from "./token-lists.js";
 import type { EncodedImage, GpuReport, ImageDetail, KernelVariant, ModelInfo } from "./types.js";
 
@@ -14,7 +14,7 @@ export type WorkerReply =
   | { kind: "result"; id: number; value: unknown }
   | { kind: "progress"; id: number; done: number; total: number }
   | { kind: "event"; id: number; event: unknown }
-  | { kind: "error"; id: number; code: WeftErrorCode; message: string; param?: string }
+  | { kind: "error"; id: number; code: WeftErrorCode; message: string; param?: string; tokens?: WeftError["tokens"] }
   /** The worker's memory can no longer be trusted. */
   | { kind: "fatal"; message: string };
 
@@ -50,6 +50,8 @@ export interface ModelDescription {
    */
   sampling: Record<string, unknown>;
   defaultContextSize: number;
+  /** How many positions it has learned, if it has a table of them. */
+  positions?: number;
   /** A hash of its image encoder's weights, if it has one. */
   encoderId?: string;
 }
@@ -143,6 +145,12 @@ export interface EmbedOptions {
   pooling?: string;
   dimensions?: number;
   normalize?: boolean;
+}
+
+export interface SplitSettings {
+  maxTokens: number;
+  overlap: number;
+  promptName?: string;
 }
 
 /** A chat or completion, once its prompts are tokens. The texts are JSON. */

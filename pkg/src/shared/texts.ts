@@ -35,6 +35,9 @@ export function toJson(name: string, value: object): string {
   return boundedText(name, json);
 }
 
+/** A copy that stays as it is, whatever the caller does to the original. */
+export const jsonCopy = <T extends object>(name: string, value: T): T => JSON.parse(toJson(name, value)) as T;
+
 /**
  * Checks messages, and builds the engine's `ChatRequest` but for its `pictures`, whose parts come back beside it. `now` is the
  * local time, for templates that print the date.

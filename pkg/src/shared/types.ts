@@ -79,6 +79,8 @@ export interface Runtime {
   readonly simd: "relaxed" | "simd128";
   /** The number of CPU threads. It is 1 on a GPU. */
   readonly threads: number;
+  /** The most tokens that a chat or a completion can have, with its reply. */
+  readonly contextSize: number;
   /** Sentences for people, which say why anything faster was not chosen, or why a stored version was used. */
   readonly notes: readonly string[];
   /** What a GPU has shown of itself, if one passed its check. The CPU may still have won the race. */
@@ -286,6 +288,17 @@ export interface Span {
   text: string;
   start: number;
   end: number;
+}
+
+/** The options of `model.splitText`. */
+export interface SplitOptions {
+  /** The most tokens in a slice, with the special tokens and the prompt of an embedding. Default: what the model can embed. */
+  maxTokens?: number;
+  /** Up to so many tokens from the end of each slice also open the next. Default 0, and at most half of `maxTokens`. */
+  overlap?: number;
+  /** The `prompt_name` with which the slices are going to be embedded. Default: the model's. */
+  promptName?: string;
+  signal?: AbortSignal;
 }
 
 /** One of a classifier's labels, from `model.classify` or `model.classifyTokens`. */

@@ -39,6 +39,14 @@ export class Vocabulary {
     return texts.join("") + decoder.decode();
   }
 
+  /** Whether any token of text but `other` starts with these bytes. */
+  hasTokenStartingWith(start: number[], other: number): boolean {
+    const [bytes, offsets] = [this.#bytes, this.#offsets];
+    const fits = (offset: number, token: number) =>
+      offsets[token + 1] - offset >= start.length && start.every((byte, nth) => byte === bytes[offset + nth]);
+    return offsets.some((offset, token) => fits(offset, token) && token !== other && !this.#control.has(token));
+  }
+
   equals(other: Vocabulary): boolean {
     const same = (a: Uint8Array | Uint32Array, b: typeof a) => a.length === b.length && a.every((x, i) => x === b[i]);
     return same(this.#offsets, other.#offsets) && same(this.#bytes, other.#bytes);

@@ -116,7 +116,8 @@ export class Handles<T extends { free(): void }> {
     return object;
   }
 
+  /** It may have been freed already, when a tab that shares the model is cleared up after. */
   free(id: number): void {
-    this.take(id).free();
+    this.take(id)?.free();
   }
 }

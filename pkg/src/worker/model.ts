@@ -2,7 +2,15 @@
 
 import { Headers, type Loader, type Model } from "../../bindings/weft.js";
 import { concatenate } from "../shared/bytes.js";
-import type { Checkpoint, EncoderFacts, GpuCheck, GpuRace, ModelDescription, TokenTable } from "../shared/protocol.js";
+import type {
+  Checkpoint,
+  ContextSizes,
+  EncoderFacts,
+  GpuCheck,
+  GpuRace,
+  ModelDescription,
+  TokenTable,
+} from "../shared/protocol.js";
 import type { ModelInfo } from "../shared/types.js";
 import { type Call, drive } from "./call.js";
 import { awaitGpu, paceUpload, releaseGpu } from "./gpu.js";
@@ -13,6 +21,7 @@ export const HEAP_PER_HEADER_BYTE = 8;
 
 let headers: Headers | undefined;
 let loader: Loader | undefined;
+let isInspecting = false;
 /** Once this is set, whatever else is loaded becomes its draft. */
 export let model: Model;
 
@@ -39,6 +48,13 @@ function takeLoader(): Loader {
   return taken;
 }
 
+/** Frees what an earlier attempt at reading a model into this engine has left. */
+function dropAttempt(): void {
+  headers?.free();
+  loader?.free();
+  headers = loader = undefined;
+}
+
 export const modelMethods = {
   /** Parses a header. Returns 0 if `start` holds all of it, or else the least number of bytes to try again with. */
   readHeader(_: Call, name: string, start: Uint8Array, isShard: boolean) {
@@ -55,6 +71,7 @@ export const modelMethods = {
     requireHeap("the tokenizer", characters * HEAP_PER_HEADER_BYTE);
     loader = takeHeaders().load(checkpoint, quantize);
     if (model) loader.checkAsDraft(model);
+    if (!isInspecting) loader.allocate(false);
     await awaitGpu();
     return Array.from({ length: files }, (_, file) => loader!.end(false, file));
   },
@@ -63,8 +80,23 @@ export const modelMethods = {
   async beginEncoder(_: Call, files: number, checkpoint: Checkpoint | undefined, quantize: string) {
     requireHeap("the image encoder", 0);
     const facts = loader!.addEncoder(takeHeaders(), checkpoint, quantize) as EncoderFacts;
+    if (!isInspecting) loader!.allocate(true);
     await awaitGpu();
     return { facts, ends: Array.from({ length: files }, (_, file) => loader!.end(true, file)) };
+  },
+
+  /** From now on, no weights are allocated. */
+  beginInspection() {
+    isInspecting = true;
+    dropAttempt();
+  },
+
+  /** Describes the model, and then its draft, in place of reading their weights. */
+  finishInspection(_: Call, context: ContextSizes) {
+    const weightBytes = loader!.weightBytes();
+    const inspected = takeLoader().withoutWeights();
+    model ??= inspected;
+    return { info: inspected.info() as ModelInfo, weightBytes, contextBytes: inspected.contextBytes(context) };
   },
 
   /** Frees the headers that an earlier attempt has left. */
@@ -106,16 +138,12 @@ export const modelMethods = {
       preprocessorHeader,
       sampling: model.sampling() as ModelDescription["sampling"],
       defaultContextSize: model.defaultContextSize(),
+      positions: model.positions(),
       encoderId: model.encoderFingerprint(),
     };
   },
 
-  /** Frees what an earlier attempt at loading the draft has left. */
-  beginDraft() {
-    headers?.free();
-    loader?.free();
-    headers = loader = undefined;
-  },
+  beginDraft: dropAttempt,
 
   async finishDraft() {
     takeLoader().finishAsDraft(model);

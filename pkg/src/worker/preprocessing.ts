@@ -1,12 +1,23 @@
 // The methods that turn texts into tokens, in the model's worker and in a text worker.
 
 import { Preprocessor } from "../../bindings/weft.js";
+import type { SplitSettings } from "../shared/protocol.js";
 import { Semaphore } from "../shared/queue.js";
 import { ABORTED, type Call, nextTurn } from "./call.js";
 import { hasHeap, heapForText, requireHeap } from "./instance.js";
 import { model } from "./model.js";
+import { splitText } from "./splitting.js";
 
-export type Preprocessing = Omit<Preprocessor, "free" | typeof Symbol.dispose>;
+let preprocessor: Preprocessor | undefined;
+
+/** What is built on the engine's own methods. */
+const derived = {
+  countTokens: (texts: string[]) =>
+    Uint32Array.from(texts, (text) => preprocessor!.tokenize(text, false, false).length),
+  splitText: (text: string, settings: SplitSettings) => splitText(preprocessor!, text, settings),
+};
+
+export type Preprocessing = Omit<Preprocessor, "free" | typeof Symbol.dispose> & typeof derived;
 
 /** The most heap for a character: of a text without any spaces, and of JSON that is copied for each way to render it. */
 const HEAP_PER_CHARACTER = { text: 192, request: 768 };
@@ -14,6 +25,8 @@ const READS_ONLY_TEXT: readonly (keyof Preprocessing)[] = [
   "tokenize",
   "tokenizeWithOffsets",
   "detokenize",
+  "countTokens",
+  "splitText",
   "encodeClassified",
   "encodeDocument",
   "encodeContinuations",
@@ -23,10 +36,9 @@ const READS_ONLY_TEXT: readonly (keyof Preprocessing)[] = [
 const MAX_INSTANT_SIZE = 2048;
 const turns = new Semaphore(1);
 
-let preprocessor: Preprocessor | undefined;
-
 function run(call: Call, method: keyof Preprocessing, args: unknown[]): unknown {
-  const result = (preprocessor![method] as (...args: unknown[]) => unknown)(...args);
+  const owner = (method in derived ? derived : preprocessor) as Preprocessing;
+  const result = (owner[method] as (...args: unknown[]) => unknown)(...args);
   for (const part of [result].flat()) if (part instanceof Uint32Array) call.transfer.push(part.buffer as ArrayBuffer);
   return result;
 }

@@ -41,7 +41,7 @@ impl<B: Backend> EncoderLoader<B> {
             let (stored_as, stored_for) = quantize.in_encoder(info, usage);
             TensorToLoad { info: info.clone(), usage, stored_as, stored_for }
         });
-        let weights = WeightReader::new(tensors.collect(), Xxh3Default::new(), backend)?;
+        let weights = WeightReader::new(tensors.collect(), Xxh3Default::new(), backend);
         Ok(Self { weights, file, plans: [patches, projector] })
     }
 

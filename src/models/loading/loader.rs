@@ -63,7 +63,7 @@ fn traits_of(metadata: &Metadata, architecture: &str, plan: &Plan, head: &TaskHe
 }
 
 impl<B: Backend> Loader<B> {
-    /// Checks the headers and allocates the weights, so a model that cannot run or fit is refused before they are read.
+    /// Checks the headers, so a model that cannot run is refused before its weights are allocated and read.
     /// The manifest must list the tensors in the order of their files and offsets.
     pub fn new(manifest: Manifest, quantize: Quantize, backend: B) -> Result<Self> {
         let architecture = manifest.metadata.require("general.architecture")?;
@@ -104,7 +104,7 @@ impl<B: Backend> Loader<B> {
             fingerprint.update(&[quantize.in_fingerprint().stored_type(info, *usage, sensitivity) as u8]);
         }
         let quantization = quantize.name(&manifest.metadata, &tensors);
-        let mut weights = WeightReader::new(tensors, fingerprint, backend)?;
+        let mut weights = WeightReader::new(tensors, fingerprint, backend);
         weights.tied_weights = TiedWeightsCheck::new(&manifest.tensors);
         Ok(Self { weights, manifest, preprocessor, head, quantization })
     }
@@ -144,6 +144,15 @@ impl<B: Backend> Loader<B> {
     /// Also returns all of the files' metadata, of which the model keeps only a part.
     pub fn finish_with_metadata(self) -> Result<(Model<B>, Metadata)> {
         self.weights.require_whole()?;
+        self.into_model()
+    }
+
+    /// A model that can describe itself, but must not be run.
+    pub fn without_weights(self) -> Result<Model<B>> {
+        self.into_model().map(|(model, _)| model)
+    }
+
+    fn into_model(self) -> Result<(Model<B>, Metadata)> {
         // The plan is built again, now that constants such as RoPE's factors have been read.
         let tokenizer = self.preprocessor.tokenizer.clone();
         let Plans { model: plan, multi_token_head, pooled_head, .. } =

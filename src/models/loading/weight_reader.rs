@@ -34,12 +34,9 @@ pub struct WeightReader<B> {
 }
 
 impl<B: Backend> WeightReader<B> {
-    /// Allocates the weights. The tensors must be in the order of their files and offsets.
-    pub(super) fn new(tensors: Vec<TensorToLoad>, fingerprint: Xxh3Default, backend: B) -> Result<Self> {
-        let run_bytes =
-            tensors.iter().map(|tensor| tensor.info.bytes() / tensor.info.rows as u64 * tensor.rows_per_run() as u64);
-        let longest = run_bytes.max().unwrap_or(0);
-        let mut reader = Self {
+    /// The tensors must be in the order of their files and offsets.
+    pub(super) fn new(tensors: Vec<TensorToLoad>, fingerprint: Xxh3Default, backend: B) -> Self {
+        Self {
             backend,
             tensors,
             constants: Vec::new(),
@@ -53,11 +50,17 @@ impl<B: Backend> WeightReader<B> {
             quantized: Vec::new(),
             unread: Xxh3Default::new(),
             discards_weights: false,
-        };
-        reader.backend.allocate(&reader.shapes())?;
+        }
+    }
+
+    /// This comes before any weight is written, so a model that cannot fit is refused before they are read.
+    pub fn allocate(&mut self) -> Result<()> {
+        self.backend.allocate(&self.shapes())?;
+        let run_bytes =
+            |tensor: &TensorToLoad| tensor.info.bytes() / tensor.info.rows as u64 * tensor.rows_per_run() as u64;
+        let longest = self.tensors.iter().map(run_bytes).max().unwrap_or(0);
         let out_of_memory = |_| error!(OutOfMemory, "cannot allocate {} MB for loading", longest.div_ceil(1_000_000));
-        reader.partial.try_reserve_exact(longest.try_into().unwrap_or(usize::MAX)).map_err(out_of_memory)?;
-        Ok(reader)
+        self.partial.try_reserve_exact(longest.try_into().unwrap_or(usize::MAX)).map_err(out_of_memory)
     }
 
     pub fn backend(&self) -> &B {

@@ -5,7 +5,7 @@ use crate::models::{ModelKind, Preprocessor, TaskHead};
 use crate::tasks::{Text, TokenLists};
 use serde::Deserialize;
 use weft_chat::Budget;
-use weft_core::error::{Result, bail, ensure};
+use weft_core::error::{Error, Result, bail, ensure};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -29,8 +29,9 @@ impl InputOptions {
 fn check_length(tokens: &[u32], (noun, index): (&str, usize), (limit, reason): (usize, &str)) -> Result<()> {
     let len = tokens.len();
     ensure!(len > 0, InvalidArgument, "{noun} {index} has no tokens");
-    ensure!(len <= limit, ContextFull, "{noun} {index} has {len} tokens, but {reason} {limit}; cut it into parts");
-    Ok(())
+    let message =
+        format_args!("{noun} {index} has {len} tokens, but {reason} {limit}; cut it into parts with splitText");
+    Error::unless_fits(len, limit, message)
 }
 
 /// Each list's number says how many of its first tokens are a prompt, which the pooling leaves out.
@@ -69,6 +70,13 @@ pub fn encode_inputs(
         lists.push(&tokens, skipped);
     }
     Ok(lists)
+}
+
+/// How many tokens [`encode_inputs`] makes of a text.
+pub fn input_length(preprocessor: &Preprocessor, text: &str, prompt_name: Option<&str>) -> Result<usize> {
+    let Preprocessor { tokenizer, sentence_transformers: config, .. } = preprocessor;
+    let prompt = config.prepare(config.prompt(prompt_name)?);
+    Ok(InputEncoder::new(tokenizer).encode(&prompt, &config.prepare(text)).len())
 }
 
 /// Puts the query together with each document, as a reranker reads them. Each list's number says how many of its last

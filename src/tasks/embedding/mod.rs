@@ -7,5 +7,5 @@ mod pooled_head;
 mod reduction;
 
 pub use batcher::{TextBatch, TextBatcher};
-pub use inputs::{InputOptions, encode_classified, encode_inputs, encode_pairs};
+pub use inputs::{InputOptions, encode_classified, encode_inputs, encode_pairs, input_length};
 pub use reduction::{EmbedOptions, Labelled, Reduction};

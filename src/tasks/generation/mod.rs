@@ -27,4 +27,4 @@ pub use event::{Event, RequestId};
 pub use prompts::PromptRequest;
 pub use queue::RequestQueue;
 pub use request::{GenerationRequest, GenerationSettings};
-pub use scheduler::Scheduler;
+pub use scheduler::{Scheduler, context_bytes, slot_count};

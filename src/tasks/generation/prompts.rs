@@ -5,7 +5,7 @@ use crate::tasks::TokenLists;
 use crate::tasks::text::{Text, common_prefix_length};
 use serde::Deserialize;
 use weft_chat::{Budget, ChatRequest, Ending, ReplyOptions, ReplySpec, prepare_chat, render_chat};
-use weft_core::error::{Result, ensure};
+use weft_core::error::{Error, Result, ensure};
 use weft_tokenizer::{EncodeOptions, Tokenizer};
 
 /// The part of a request that the preprocessor reads.
@@ -62,18 +62,15 @@ impl PromptRequest {
 
 fn check_length(length: usize, positions: usize, context_size: usize) -> Result<()> {
     ensure!(length > 0, InvalidArgument, "the prompt has no tokens, so nothing predicts what follows");
-    ensure!(
-        length < positions,
-        ContextFull,
+    let message = format_args!(
         "the prompt has {length} tokens, but the model has learned only {positions} positions, the reply included"
     );
-    ensure!(
-        length < context_size,
-        ContextFull,
+    Error::unless_fits(length + 1, positions, message)?;
+    let message = format_args!(
         "the prompt has {length} tokens, but the context holds {context_size}, the reply included; shorten it, or load \
          the model with a larger context.contextSize"
     );
-    Ok(())
+    Error::unless_fits(length + 1, context_size, message)
 }
 
 /// Tokenises a prompt of `completions`. Its caller writes the template, so control tokens are parsed, and BOS is added

@@ -16,11 +16,18 @@ pub struct ReplyProcessor {
     suppressor: Option<ReasoningSuppressor>,
     /// How many tool calls have begun.
     calls: usize,
+    /// How many of the next bytes only repeat what token healing has taken from the prompt.
+    repeated: usize,
 }
 
 impl ReplyProcessor {
-    pub fn new(format: ReplyFormat, stops: Rc<[String]>, suppressor: Option<ReasoningSuppressor>) -> Self {
-        Self { parser: format.parser(), format, stops: StopStrings::new(stops), suppressor, calls: 0 }
+    pub fn new(
+        format: ReplyFormat,
+        stops: Rc<[String]>,
+        suppressor: Option<ReasoningSuppressor>,
+        repeated: usize,
+    ) -> Self {
+        Self { parser: format.parser(), format, stops: StopStrings::new(stops), suppressor, calls: 0, repeated }
     }
 
     /// The token that must come next, in place of the one that is drawn.
@@ -50,7 +57,9 @@ impl ReplyProcessor {
             self.stops.stop(index);
             return rest;
         }
-        let piece = self.format.piece(tokenizer, token);
+        let whole = self.format.piece(tokenizer, token);
+        let piece = whole.get(self.repeated..).unwrap_or_default();
+        self.repeated = self.repeated.saturating_sub(whole.len());
         self.suppressor.iter_mut().for_each(|suppressor| suppressor.read(piece));
         let parts = self.parser.push(piece);
         self.collect_delta(parts)

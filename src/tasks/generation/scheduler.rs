@@ -14,9 +14,10 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
-use weft_core::backend::Backend;
+use weft_core::backend::{Backend, KvType};
 use weft_core::error::{Code, Error, Result};
 use weft_core::pause::pause;
+use weft_core::plan::{KvLayer, Plan};
 
 /// Wrong guesses are taken back, and a chat template may write the end of a turn anew. Neither goes back further than this.
 const OWN_REWINDS: usize = 64;
@@ -30,6 +31,27 @@ pub struct Scheduler<B: Backend> {
     drafter: Option<Drafter<B>>,
 }
 
+/// The memory for the keys, values and recurrent states of a scheduler's context of so many cells, once all are in use.
+pub fn context_bytes(plan: &Plan, cells: usize, options: ContextOptions) -> u64 {
+    let slots = slot_count(&options);
+    let reach =
+        plan.window.zip(options.rewind_limit).map(|(window, limit)| u64::from(window) + (limit + OWN_REWINDS) as u64);
+    let windowed_cells = reach.map_or(u64::MAX, |reach| slots as u64 * reach).min(cells as u64);
+    let per_number = if options.kv_type == Some(KvType::Q8) { 1 } else { 2 };
+    let of_layer = |layer: &KvLayer| {
+        // The keys and the values of each head have a scale.
+        let per_cell = per_number * layer.cell_size() + 2 * layer.heads * size_of::<f32>();
+        per_cell as u64 * if layer.is_windowed { windowed_cells } else { cells as u64 }
+    };
+    let states = Slots::sequence_count(slots, plan) as u64 * (plan.state_size * size_of::<f32>()) as u64;
+    plan.kv_layers.iter().map(of_layer).sum::<u64>() + states
+}
+
+/// How many choices run at once.
+pub fn slot_count(options: &ContextOptions) -> usize {
+    options.sequences.unwrap_or(DEFAULT_SLOTS).clamp(1, MAX_SLOTS)
+}
+
 /// Polls some work, but gives up with `None` as soon as it is wasted.
 async fn unless<T>(is_wasted: impl Fn() -> bool, work: impl Future<Output = T>) -> Option<T> {
     let mut work = pin!(work);
@@ -40,18 +62,13 @@ impl<B: Backend> Scheduler<B> {
     /// Opens a context with `options.sequences` slots. A `draft` must have the model's vocabulary.
     pub fn new(model: Rc<Model<B>>, draft: Option<Rc<Model<B>>>, options: ContextOptions) -> Result<Self> {
         model.traits().require_generation()?;
-        let count = Self::slot_count(&options);
+        let count = slot_count(&options);
         let sequences = Some(Slots::sequence_count(count, &model.plan));
         let rewind_limit = options.rewind_limit.map(|limit| limit.saturating_add(OWN_REWINDS));
         let context = Context::new(model, ContextOptions { sequences, rewind_limit, ..options })?;
         let (queue, slots) = (Rc::new(RequestQueue::new(context.kv_cache.capacity())), Slots::new(count, &context));
         let drafter = Drafter::open(&context, draft, 2 * count)?;
         Ok(Self { context, queue, slots, step: Step::default(), cost_model: CostModel::default(), drafter })
-    }
-
-    /// How many choices run at once.
-    pub fn slot_count(options: &ContextOptions) -> usize {
-        options.sequences.unwrap_or(DEFAULT_SLOTS).clamp(1, MAX_SLOTS)
     }
 
     pub fn queue(&self) -> Rc<RequestQueue> {

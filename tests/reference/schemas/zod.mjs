@@ -3,8 +3,8 @@
 
 import { Type } from "@sinclair/typebox";
 import { zodResponseFormat } from "openai/helpers/zod";
-import { z as z3 } from "zod/v3";
-import { z as z4 } from "zod4";
+import { z as z3 } from "zod3/v3";
+import { z as z4 } from "zod";
 import { seeded } from "../../support/random.mjs";
 
 const UUID = "3f2b8c1e-5d4a-4b6f-9a7e-1c2d3e4f5a6b";

@@ -17,18 +17,7 @@ export const MODERN_BERT = "answerdotai/ModernBERT-base";
 export const MULTILINGUAL_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
 export const ENTAILMENT = "cross-encoder/nli-MiniLM2-L6-H768";
 
-export const TEN_SCRIPTS = [
-  "Le tisserand croise les fils à la main.",
-  "Ткач переплетает нити вручную.",
-  "Ο υφαντής πλέκει τα νήματα με το χέρι.",
-  "ينسج الحائك الخيوط بيده.",
-  "האורג שוזר את החוטים ביד.",
-  "बुनकर हाथ से धागे बुनता है।",
-  "ช่างทอผ้าสานเส้นด้ายด้วยมือ",
-  "织工用手编织丝线。",
-  "はたおりは ｶﾀｶﾀ とおとをたてます。",
-  "직공이 손으로 실을 엮는다.",
-];
+export { TEN_SCRIPTS } from "../../support/scripts.mjs";
 
 export const REVIEWS = [
   "A lovely scarf, and so warm!",

@@ -176,8 +176,7 @@ impl<'a> Renderer<'a> {
                 jinja::RenderSettings { now: self.request.now, input_bytes: serialized.len(), stand_ins: unescaped };
             self.render(variables, repairs, cut, settings)
         };
-        let text =
-            render(guarded).map_err(|error| Error { message: stand_ins.restore(&error.message).text, ..error })?;
+        let text = render(guarded).map_err(|error| error.reworded(|message| stand_ins.restore(message).text))?;
         if let Some(field) = check.first_loss(&text, render(labelled).ok().as_deref()) {
             return Err(RenderProblem::Lost(field));
         }

@@ -29,11 +29,17 @@ pub struct PackedMatrix {
 }
 
 impl PackedMatrix {
+    /// The memory that a matrix takes once it is packed.
+    pub fn bytes(shape: WeightShape, processor: Processor, threads: usize) -> u64 {
+        let [bytes, low_bytes] = (kernels_for(shape, processor, threads).0.quad_bytes)(shape.columns);
+        (QUADS * shape.rows.div_ceil(PANEL)) as u64 * (bytes + low_bytes) as u64
+    }
+
     /// Reserves the matrix's memory without touching it, so a model that turns out not to fit has cost nothing.
     pub fn reserve(shape: WeightShape, processor: Processor, threads: usize) -> Option<Self> {
         let (kernels, bounds) = kernels_for(shape, processor, threads);
         let quad_bytes = (kernels.quad_bytes)(shape.columns);
-        let bytes = shape.rows.div_ceil(PANEL) as u64 * (quad_bytes[0] + quad_bytes[1]) as u64;
+        let bytes = Self::bytes(shape, processor, threads) / QUADS as u64;
         let mut streams = <[Vec<v128>; QUADS]>::default();
         for stream in &mut streams {
             stream.try_reserve_exact(bytes.div_ceil(16).try_into().ok()?).ok()?;

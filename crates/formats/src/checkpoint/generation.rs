@@ -36,7 +36,7 @@ pub fn convert(settings: &Config, is_own_file: bool, metadata: &mut Metadata) {
         .and_then(|()| UNSUPPORTED_FACTORS.into_iter().try_for_each(|key| settings.refuse_unless(key, 1)))
         .and_then(|()| if is_own_file { settings.refuse_unread_settings() } else { Ok(()) });
     if let Err(error) = outcome {
-        metadata.set("general.sampling.unsupported", error.message);
+        metadata.set("general.sampling.unsupported", error.message.clone());
     }
 }
 

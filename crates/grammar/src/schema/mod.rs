@@ -26,7 +26,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 use shapes::{Shape, ShapeId, UnionId, has_scalar};
 use solver::Solution;
-use weft_core::error::{Error, Result, ensure};
+use weft_core::error::{Result, ensure};
 
 pub struct Schema {
     /// How errors name the schema.
@@ -62,7 +62,7 @@ impl Schema {
     /// Refuses a schema of which anything was left out. `way_out` says what else the caller can do than to remove it.
     pub fn whole(mut self, way_out: &str) -> Result<Self> {
         let Some(LeftOut { error, .. }) = self.left_out.drain(..).next() else { return Ok(self) };
-        Err(Error { message: format!("{}; correct or remove that{way_out}", error.message), ..error })
+        Err(error.reworded(|message| format!("{message}; correct or remove that{way_out}")))
     }
 
     pub(super) fn shapes_of(&self, union: UnionId) -> impl Iterator<Item = &Shape> + Clone {

@@ -85,7 +85,7 @@ impl Checker {
                 let mut family = None;
                 match self.try_once(executor, number, scenario, &mut family).await {
                     Err(error) if error.code == Code::Internal => {
-                        return Ok(Some(Fault { family, reason: error.message }));
+                        return Ok(Some(Fault { family, reason: error.message.clone() }));
                     }
                     outcome => outcome?,
                 }

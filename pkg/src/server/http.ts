@@ -10,8 +10,8 @@ const STATUS: Partial<Record<WeftErrorCode, number>> = {
   disposed: 410,
 };
 
-/** How a route's clients want server-sent events: OpenAI's end in "[DONE]", and Anthropic's each have a name. */
-export type EventStyle = "openai" | "llama.cpp" | "anthropic";
+/** How a route's clients want server-sent events: OpenAI's end in "[DONE]", and those of the last two each have a name. */
+export type EventStyle = "openai" | "llama.cpp" | "anthropic" | "responses";
 
 export interface HttpFailure {
   status: number;
@@ -27,7 +27,7 @@ export function failureOf(error: unknown): HttpFailure {
   return { status: STATUS[code] ?? 500, code: name, message: messageOf(error), param };
 }
 
-function errorBody({ status, code, message, param = null }: HttpFailure, style: EventStyle): object {
+function errorBody({ status, code, message, param = null }: HttpFailure, style: EventStyle) {
   const type = status < 500 ? "invalid_request_error" : style === "anthropic" ? "api_error" : "server_error";
   return { ...(style === "anthropic" && { type: "error" }), error: { message, type, param, code } };
 }
@@ -40,16 +40,20 @@ export function errorResponse(failure: HttpFailure, style: EventStyle, headers?:
 
 export function eventStream(stream: AsyncIterable<object>, style: EventStyle, signal?: AbortSignal): Response {
   const [chunks, encoder] = [stream[Symbol.asyncIterator](), new TextEncoder()];
+  let count = 0;
   const event = (data: { type?: string }) =>
-    `${style === "anthropic" ? `event: ${data.type}\n` : ""}data: ${JSON.stringify(data)}\n\n`;
+    `${style === "anthropic" || style === "responses" ? `event: ${data.type}\n` : ""}data: ${JSON.stringify(data)}\n\n`;
   const last = style === "openai" ? "data: [DONE]\n\n" : "";
   const body = new ReadableStream<Uint8Array>({
     async pull(output) {
       const { text, done } = await chunks.next().then(
-        ({ value, done }) => ({ text: done ? last : event(value), done }),
+        ({ value, done }) => (count++, { text: done ? last : event(value), done }),
         (error: unknown) => {
           signal?.throwIfAborted();
-          return { text: event(errorBody(failureOf(error), style)), done: true };
+          const body = errorBody(failureOf(error), style);
+          // OpenAI's reference has an error's fields in the event itself, and its clients look for them in `error`.
+          const more = style === "responses" && { ...body.error, type: "error", sequence_number: count };
+          return { text: event({ ...body, ...more }), done: true };
         },
       );
       if (text) output.enqueue(encoder.encode(text));
@@ -58,21 +62,4 @@ export function eventStream(stream: AsyncIterable<object>, style: EventStyle, si
     cancel: async () => void (await chunks.return?.()),
   });
   return new Response(body, { headers: { "content-type": "text/event-stream", "cache-control": "no-cache" } });
-}
-
-/**
- * Turns each chunk of a stream into any number of others. Unlike a generator, it passes a `return` on at once, even
- * while it waits for a chunk or before the first.
- */
-export function flatMapped<From, To>(stream: AsyncIterable<From>, convert: (chunk: From) => To[]): AsyncIterable<To> {
-  const [chunks, ready] = [stream[Symbol.asyncIterator](), [] as To[]];
-  async function next(): Promise<IteratorResult<To>> {
-    while (ready.length === 0) {
-      const chunk = await chunks.next();
-      if (chunk.done) return { done: true, value: undefined };
-      ready.push(...convert(chunk.value));
-    }
-    return { value: ready.shift()! };
-  }
-  return { [Symbol.asyncIterator]: () => ({ next, return: () => chunks.return!() as Promise<IteratorResult<To>> }) };
 }
