@@ -248,12 +248,12 @@ test("Stop and Escape end a reply, which is kept; a second click on Send does no
   assert.deepEqual([await questions(page), (await replies(page))[1]], [["Sing again", "Twice"], "Yes."]);
 });
 
-test("a chat that outgrows its context is offered a larger one, or a new chat, and each leads on", async (t) => {
+test("a message or a reply that outgrows the context is offered a larger one, and the chat goes on", async (t) => {
   const page = await open(t, "/");
   await tryFile(page, parrot(["la"], { endless: true, trainedContext: 512 }), { contextSize: 64 });
   await ask(page, "z".repeat(100));
   assert.deepEqual(await notice(page, "#activity"), {
-    text: "This chat is longer than the model has room for.",
+    text: "This message is longer than the model has room for.",
     steps: ["Make room for 256 tokens", "Edit the message"],
   });
   const endSteps = () => page.locator(".ending button").allTextContents();
@@ -268,12 +268,25 @@ test("a chat that outgrows its context is offered a larger one, or a new chat, a
   assert.ok((await replies(page))[0].length > short.length);
   assert.deepEqual(await endSteps(), ["Edit the message"], "the model can have no larger context");
 
-  await ask(page, "More");
-  assert.deepEqual((await notice(page, "#activity")).steps, ["Ask it in a new chat"]);
-  await press(page, "Ask it in a new chat");
-  await page.click("#send");
-  assert.equal(await outcome(page), "");
-  assert.deepEqual([await questions(page), (await titles(page)).length], [["More"], 2]);
+  assert.equal(await ask(page, "More"), "");
+  assert.equal(await page.textContent("#horizon"), "The model no longer sees the 2 messages above.");
+});
+
+test("a long chat shows what the model no longer sees, also after a reload, until it is given more room", async (t) => {
+  const page = await open(t, "/");
+  await tryFile(page, parrot(["Yes."], { trainedContext: 1024 }), { contextSize: 256 });
+  const firstSeen = () => page.locator("#horizon + .message > p").allTextContents();
+  await ask(page, "Question 0");
+  assert.deepEqual(await firstSeen(), []);
+  for (let turn = 1; turn < 8; turn++) assert.equal(await ask(page, `Question ${turn}`), "");
+  const above = await page.locator(".message:has(~ #horizon)").count();
+  assert.ok(above > 0);
+  assert.deepEqual([await firstSeen(), (await questions(page)).length], [[`Question ${above / 2}`], 8]);
+
+  await press(page, "Make room for 512 tokens");
+  await page.locator("#horizon").waitFor({ state: "detached" });
+  await page.reload();
+  assert.equal(await page.textContent("#horizon"), `The model no longer sees the ${above} messages above.`);
 });
 
 test("the last line's alternatives are in view, Arabic reads from the right, and the focus is kept", async (t) => {

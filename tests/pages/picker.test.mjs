@@ -47,6 +47,41 @@ async function routeHub(page, { buffer }) {
   return repos;
 }
 
+test("a model can be checked before it downloads, and its facts stand beside its progress", async (t) => {
+  const [page, server] = [await open(t, "/"), await fileServer(t, largeGguf(), { holdAt: 9 << 20 })];
+  const dialog = await openChooser(page);
+  await dialog.locator("[name=address]").fill(server.url);
+  await press(dialog, "Check");
+  await loadOutcome(page);
+  const facts = "llama language model, 28M parameters in Q8_0 · 29 MB to download · 37 MB of memory";
+  assert.deepEqual(await notice(page, ACTIVITY), {
+    text: `model.gguf: ${facts}.`,
+    steps: ["Load it", "Choose another model"],
+  });
+  assert.equal(await current(page), "Choose a model");
+  await press(page, "Load it");
+  assert.equal(await page.textContent(`${ACTIVITY} .facts`), facts);
+  server.release();
+  assert.equal(await loadOutcome(page), "");
+});
+
+test("a model that will not fit is loaded only on request", async (t) => {
+  const page = await open(t, "/");
+  const file = tinyUpload({ width: 256, layers: 5, keyHeads: 4 });
+  assert.match(
+    await tryFile(page, file, { backend: "cpu", contextSize: 1 << 20 }),
+    /may run out of memory: .* 5\.5\d GB, and a browser gives a model 4\.29 GB/,
+  );
+  await page.evaluate(() => Object.defineProperty(navigator, "deviceMemory", { value: 0.01 }));
+  assert.match(
+    await tryFile(page, file, { contextSize: 64 }),
+    /is too large: its weights take 13 MB, and this device has about 0\.01 GB/,
+  );
+  assert.equal(await current(page), "Choose a model");
+  await press(page, "Load it anyway");
+  await until(page, ".current.on");
+});
+
 test("hub models load by a card or by what people paste, are listed as stored, and are deleted on a yes", async (t) => {
   const page = await open(t, "/");
   const repos = await routeHub(page, tinyUpload());
@@ -59,7 +94,7 @@ test("hub models load by a card or by what people paste, are listed as stored, a
   for (const pasted of [" a/one:Q4_K_M ", "https://huggingface.co/a/two/tree/main", "hf.co/a/three/blob/main/m.gguf"]) {
     assert.equal(await tryAddress(page, pasted), "");
   }
-  assert.deepEqual(repos, ["LiquidAI/LFM2.5-350M-GGUF", "a/one", "a/two", "a/three"]);
+  assert.deepEqual([...new Set(repos)], ["LiquidAI/LFM2.5-350M-GGUF", "a/one", "a/two", "a/three"]);
 
   const dialog = await openChooser(page);
   const names = async () => (await dialog.locator(".stored .row span").allTextContents()).sort();

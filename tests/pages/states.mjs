@@ -54,6 +54,10 @@ async function* chat(page) {
   await ask(page, "Too long. ".repeat(20));
   yield "failures";
 
+  await ask(page, "Shorter. ".repeat(9));
+  await page.locator("#horizon").scrollIntoViewIfNeeded();
+  yield "forgetting";
+
   await failWrites(page, undefined);
   await press(page, "Try again");
   await page.setInputFiles("[name=import]", fileOf("notes.json", "[]"));

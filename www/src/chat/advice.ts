@@ -1,7 +1,6 @@
 // What the chat page says when a reply or the storage has met a limit, and the steps that lead on from there.
 
 import { WeftError } from "weft-llm";
-import { contextSizeOf } from "../shared/load-options.js";
 import { codeOf, errorNotice, type Notice, noticeOf, Problem, type Step } from "../shared/notice.js";
 import type { Chat, Failure } from "./chat.js";
 import { type Answer, pathTo, picturesOf, type Turn } from "./conversation.js";
@@ -22,35 +21,38 @@ function largerContext(chat: Chat, question: string, tokens: number): Step[] {
   const size = Math.min(wanted, loaded.model.info.trainedContextSize);
   if (size <= tokens) return [];
   const again = () => chat.regenerate(question, conversation);
-  if (size <= contextSizeOf(loaded.model, loaded.options)) return [{ label: "Write it again", take: again }];
+  if (size <= loaded.model.runtime.contextSize) return [{ label: "Write it again", take: again }];
   const take = async () => (await chat.picker.load(loaded.source, { contextSize: String(size) })) && again();
   return [{ label: `Make room for ${size.toLocaleString("en")} tokens`, take }];
 }
 
-/** The ways out of a full context. A new chat is one only if earlier messages take up some of the room. */
+/** The ways out of a context that one message, or one reply, has filled. */
 function waysToRoom(chat: Chat, questionId: string, tokens = Infinity): Step[] {
-  const path = pathTo(chat.conversation.value!, questionId);
-  const question = path.at(-1)!;
-  return [
-    ...largerContext(chat, questionId, tokens),
-    path.length > 1
-      ? { label: "Ask it in a new chat", take: () => chat.askAnew(question) }
-      : { label: "Edit the message", take: () => chat.edit(question) },
-  ];
+  const question = pathTo(chat.conversation.value!, questionId).at(-1)!;
+  return [...largerContext(chat, questionId, tokens), { label: "Edit the message", take: () => chat.edit(question) }];
+}
+
+const tokensOf = (error: unknown): number | undefined =>
+  error instanceof WeftError ? error.tokens?.needed : undefined;
+
+/** Offers a context of twice the size, from the next reply on, if the model can have one. */
+export function waysToSeeMore({ picker }: Chat): Step[] {
+  const loaded = picker.loaded.value;
+  if (!loaded) return [];
+  const { runtime, info } = loaded.model;
+  const size = Math.min(2 * runtime.contextSize, info.trainedContextSize);
+  const take = () => picker.load(loaded.source, { contextSize: String(size) });
+  return size > runtime.contextSize ? [{ label: `Make room for ${size.toLocaleString("en")} tokens`, take }] : [];
 }
 
 /** Explains a failure that the pictures of a chat have caused, if they have. */
-function pictureNotice(
-  chat: Chat,
-  { question, error: cause, promptTokens = 0 }: Failure,
-  retry: () => void,
-): Notice | undefined {
+function pictureNotice(chat: Chat, { question, error: cause }: Failure, retry: () => void): Notice | undefined {
   const { picker } = chat;
   const [loaded, path] = [picker.loaded.value, pathTo(chat.conversation.value!, question)];
   if (!loaded || path.flatMap(picturesOf).length === 0) return undefined;
   if (codeOf(cause) === "context-full") {
-    const steps = waysToRoom(chat, question, Math.max(promptTokens, contextSizeOf(loaded.model, loaded.options)));
-    return errorNotice("This chat and its pictures are more than the model has room for.", cause, steps);
+    const steps = waysToRoom(chat, question, tokensOf(cause));
+    return errorNotice("This message and its pictures are more than the model has room for.", cause, steps);
   }
   if (!(cause instanceof WeftError && /\.content\[/.test(cause.param ?? ""))) return undefined;
   if (loaded.model.info.inputs.includes("image")) {
@@ -69,7 +71,7 @@ function pictureNotice(
 }
 
 export function failureNotice(chat: Chat, failure: Failure): Notice {
-  const [{ question, error: cause, promptTokens }, conversation] = [failure, chat.openId.value];
+  const [{ question, error: cause }, conversation] = [failure, chat.openId.value];
   const retry = () => chat.regenerate(question, conversation);
   const afterSettings = [openSettings(chat), { label: "Try again", take: retry }];
   if (cause instanceof Problem) return noticeOf(cause, afterSettings);
@@ -78,9 +80,9 @@ export function failureNotice(chat: Chat, failure: Failure): Notice {
   switch (codeOf(cause)) {
     case "context-full":
       return errorNotice(
-        "This chat is longer than the model has room for.",
+        "This message is longer than the model has room for.",
         cause,
-        waysToRoom(chat, question, promptTokens),
+        waysToRoom(chat, question, tokensOf(cause)),
       );
     case "invalid-argument":
       return errorNotice("The model refuses this chat. Some models take no system prompt.", cause, afterSettings);
@@ -96,7 +98,7 @@ export function endNotice(chat: Chat, { end, parent }: Turn<Answer>): Notice | u
   }
   if (end?.reason !== "context-full") return undefined;
   const steps = waysToRoom(chat, parent, end.promptTokens + end.tokens);
-  return { text: "The reply ends here, as the model had no room for a longer chat.", steps };
+  return { text: "The reply ends here, as the model had no room for a longer one.", steps };
 }
 
 export function storageNotice(chat: Chat): Notice | undefined {

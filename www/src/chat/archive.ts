@@ -44,6 +44,7 @@ const TurnSchema = v.variant("role", [
     content: v.string(),
     reasoning: v.optional(v.string()),
     model: v.string(),
+    unseen: v.optional(v.object({ messages: v.number(), contextSize: v.number() })),
     end: v.optional(
       v.object({
         reason: v.picklist(["finished", "max-tokens", "context-full"]),

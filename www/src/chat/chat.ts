@@ -5,13 +5,14 @@ import { Activity } from "../shared/activity.js";
 import { MODELS_WITH_PICTURES } from "../shared/catalog.js";
 import { withEntry } from "../shared/maps.js";
 import { ModelPicker } from "../shared/model-picker.js";
-import { codeOf, type Notice, Problem } from "../shared/notice.js";
+import { type Notice, Problem } from "../shared/notice.js";
 import { askForPersistence } from "../shared/persistence.js";
 import { type Attachment, Attachments } from "./attachments.js";
 import {
   type Answer,
   blankAnswer,
   ID_PATTERN,
+  isBlank,
   newId,
   pathTo,
   type Picture,
@@ -46,8 +47,6 @@ export interface Edit {
 export interface Failure {
   question: string;
   error: unknown;
-  /** The length of a prompt that did not fit into the context, with one token for each picture. */
-  promptTokens?: number;
 }
 
 const idInAddress = (): string => ID_PATTERN.exec(location.hash.slice(1))?.[0] ?? "";
@@ -94,6 +93,14 @@ export class Chat {
     if (!blank || conversation.turns.some(({ id }) => id === blank.id)) return branch;
     const question = branch.findIndex(({ turn }) => turn.id === blank.parent);
     return question < 0 ? branch : [...branch.slice(0, question + 1), { turn: blank, versions: [blank] }];
+  });
+
+  /** How many of the first messages in view the model did not see when it wrote the latest answer. */
+  readonly unseenCount = computed(() => {
+    const answers = this.branch.value.flatMap(({ turn }) => (turn.role === "assistant" && !isBlank(turn) ? turn : []));
+    const { messages = 0, contextSize = 0 } = answers.at(-1)?.unseen ?? {};
+    // What a larger context leaves out is known only with the next answer.
+    return (this.picker.loaded.value?.model.runtime.contextSize ?? 0) > contextSize ? 0 : messages;
   });
 
   constructor() {
@@ -149,14 +156,6 @@ export class Chat {
     const { text, pictures } = this.editOf(question) ?? { text: question.content, pictures: picturesOf(question) };
     this.#pinned.value = question.id;
     this.#setEdit({ conversation: this.openId.value, question: question.id, text, pictures, ...change, waits: false });
-  }
-
-  /** Opens a new conversation, with a question of the open one in its composer. */
-  async askAnew(question: Turn): Promise<void> {
-    const pictures = this.#attachmentsOf(this.openId.value, question).catch(() => []);
-    this.open();
-    this.draft.value ||= question.content;
-    this.attachments.putBack(await pictures);
   }
 
   cancelEdit({ conversation, question }: Edit): void {
@@ -260,16 +259,10 @@ export class Chat {
   }
 
   async #write(reply: Reply): Promise<Failure | undefined> {
-    let prompt: Prompt | undefined;
     try {
-      const loaded = await this.picker.whenLoaded(reply.signal);
-      prompt = await this.#promptFor(reply);
-      await reply.write(loaded, prompt);
+      await reply.write(await this.picker.whenLoaded(reply.signal), await this.#promptFor(reply));
     } catch (error) {
-      if (reply.signal.aborted) return undefined;
-      const model = codeOf(error) === "context-full" ? this.picker.loaded.value?.model : undefined;
-      const tokens = await model?.tokenizeChat(prompt!.messages).catch(() => undefined);
-      return { question: reply.blank.parent, error, promptTokens: tokens?.length };
+      return reply.signal.aborted ? undefined : { question: reply.blank.parent, error };
     }
   }
 

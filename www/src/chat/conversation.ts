@@ -28,6 +28,8 @@ export interface Answer {
   reasoning?: string;
   /** The model's name, as the page shows it. It is empty until a model has begun to answer. */
   model: string;
+  /** How many of the conversation's first messages the model had no room for, in a context of this size. */
+  unseen?: { messages: number; contextSize: number };
   /** Absent while the reply is being written, and if it was cut off: by the visitor, a failure or a closed page. */
   end?: {
     reason: "finished" | "max-tokens" | "context-full";

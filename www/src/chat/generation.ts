@@ -37,10 +37,11 @@ export async function* generate(
   job: JobOptions,
 ): AsyncGenerator<void> {
   const streaming = { stream: true, stream_options: { include_usage: true } } as const;
-  const stream = await model.chat.completions.create({ ...fields, ...streaming, messages }, job);
+  const stream = await model.chat.completions.create({ ...fields, ...streaming, messages, truncation: "auto" }, job);
 
   let cutShort = false;
-  for await (const { choices, usage, timings } of stream) {
+  for await (const { choices, usage, timings, truncated_messages } of stream) {
+    if (truncated_messages) answer.unseen = { messages: truncated_messages, contextSize: model.runtime.contextSize };
     for (const { delta, logprobs, finish_reason } of choices) {
       answer.content += delta.content ?? "";
       if (delta.reasoning_content) answer.reasoning = (answer.reasoning ?? "") + delta.reasoning_content;

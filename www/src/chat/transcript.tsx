@@ -1,9 +1,11 @@
 // The scrolling part of the chat page: a conversation's messages, or the welcome where there are none.
 
+import { Fragment } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { count } from "../shared/format.js";
 import { RecommendedModels } from "../shared/model-lists.js";
-import { NoticeView } from "../shared/notice-view.js";
-import { failureNotice, storageNotice } from "./advice.js";
+import { NoticeView, Steps } from "../shared/notice-view.js";
+import { failureNotice, storageNotice, waysToSeeMore } from "./advice.js";
 import { AnswerView } from "./answer-view.js";
 import type { Chat } from "./chat.js";
 import type { ShownTurn } from "./conversation.js";
@@ -62,6 +64,16 @@ function Message({ chat, turn, versions, follower, isStored }: MessageProps) {
   );
 }
 
+/** Stands before the oldest message that the model still sees. */
+function Horizon({ chat }: { chat: Chat }) {
+  return (
+    <div id="horizon">
+      <p>The model no longer sees the {count(chat.unseenCount.value, "message")} above.</p>
+      <Steps steps={waysToSeeMore(chat)} />
+    </div>
+  );
+}
+
 /** What has gone wrong comes after the last message, where a reply would be, and takes no space from it on a phone. */
 function Troubles({ chat }: { chat: Chat }) {
   const failure = chat.conversation.value && chat.failure.value;
@@ -98,14 +110,11 @@ export function Transcript({ chat }: { chat: Chat }) {
       <div ref={content}>
         <div id="transcript" role="log" aria-label="Messages" aria-busy={!!reply}>
           {/* The versions of a message share their key, so their pager stays in the page and keeps the focus. */}
-          {branch.map((shown) => (
-            <Message
-              key={shown.turn.parent}
-              chat={chat}
-              {...shown}
-              follower={follower}
-              isStored={stored.has(shown.turn)}
-            />
+          {branch.map((shown, index) => (
+            <Fragment key={shown.turn.parent}>
+              {index > 0 && index === chat.unseenCount.value && <Horizon chat={chat} />}
+              <Message chat={chat} {...shown} follower={follower} isStored={stored.has(shown.turn)} />
+            </Fragment>
           ))}
         </div>
         <Troubles chat={chat} />

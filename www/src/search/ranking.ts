@@ -24,14 +24,16 @@ export interface Hit extends EmbeddedPassage {
   relevance?: number;
 }
 
+const promptFor = ({ info }: Model, side: keyof typeof PROMPTS) =>
+  PROMPTS[side].find((name) => info.promptNames.includes(name));
+
 async function embed(
   model: Model,
   input: string[],
   side: keyof typeof PROMPTS,
   job: JobControls,
 ): Promise<Float32Array[]> {
-  const prompt_name = PROMPTS[side].find((name) => model.info.promptNames.includes(name));
-  const { data } = await model.embeddings.create({ input, prompt_name }, job);
+  const { data } = await model.embeddings.create({ input, prompt_name: promptFor(model, side) }, job);
   return data.map(({ embedding }) => Float32Array.from(embedding));
 }
 
@@ -41,7 +43,7 @@ export async function embedPassages(
   text: string,
   job: JobControls,
 ): Promise<EmbeddedPassage[]> {
-  const passages = await passagesOf(model, text);
+  const passages = await passagesOf(model, text, { promptName: promptFor(model, "document"), signal: job.signal });
   if (passages.length === 0) return [];
   const vectors = await embed(
     model,

@@ -29,7 +29,8 @@ function ProgressView({ activity }: { activity: Activity }) {
   );
 }
 
-export function ActivityView({ activity, id }: { activity: Activity; id?: string }) {
+/** `remark` is shown for as long as a task runs. */
+export function ActivityView({ activity, id, remark }: { activity: Activity; id?: string; remark?: string }) {
   const busy = activity.busy.value;
   const notice = busy ? undefined : activity.notice.value;
   return (
@@ -38,6 +39,7 @@ export function ActivityView({ activity, id }: { activity: Activity; id?: string
         {activity.label.value}
       </p>
       {busy && <ProgressView activity={activity} />}
+      {busy && remark && <p class="detail facts">{remark}</p>}
       <NoticeView notice={notice} dismiss={() => (activity.notice.value = undefined)} />
     </div>
   );

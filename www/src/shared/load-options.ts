@@ -1,6 +1,6 @@
 // The options for loading a model: as the dialog's fields hold them, and as the package takes them.
 
-import type { LoadOptions, Model } from "weft-llm";
+import type { LoadOptions } from "weft-llm";
 import type { Step } from "./notice.js";
 import { numberIn, type NumberSpec } from "./number-field.js";
 
@@ -38,9 +38,4 @@ export function loadOptionsOf(fields: OptionFields, steps: Step[]): LoadOptions 
     threads: numberIn(THREADS, fields.threads, steps),
     context: { contextSize: numberIn(CONTEXT_SIZE, fields.contextSize, steps) },
   };
-}
-
-/** How many tokens a chat can have with a model that was loaded with these options. */
-export function contextSizeOf({ info }: Model, { contextSize }: OptionFields): number {
-  return Number(contextSize) || Math.min(DEFAULT_CONTEXT_SIZE, info.trainedContextSize);
 }

@@ -1,9 +1,10 @@
 // The model that a page uses, and the loading of another.
 
 import { batch, signal } from "@preact/signals";
-import { loadModel, type Model } from "weft-llm";
+import { inspectModel, loadModel, type LoadOptions, type Model } from "weft-llm";
 import { Activity, type JobControls } from "./activity.js";
 import { CHAT_MODELS } from "./catalog.js";
+import { describeModel, fitProblem } from "./fit.js";
 import { stopwatch } from "./format.js";
 import { findGpuAdapter } from "./gpu.js";
 import { cancelNotice, failureNotice, type LoadAttempt, mayBlameOptions, storageNotice } from "./load-notices.js";
@@ -11,7 +12,7 @@ import { loadOptionsOf, type OptionFields } from "./load-options.js";
 import { codeOf, endsModel, type Notice, noticeOf, Problem, type Step } from "./notice.js";
 import { askForPersistence } from "./persistence.js";
 import { labelOf, nameOf, type Source } from "./source.js";
-import { storedModels } from "./stored-models.js";
+import { isWhole, storedModels } from "./stored-models.js";
 
 export interface LoadedModel {
   model: Model;
@@ -43,6 +44,8 @@ export class ModelPicker {
   readonly choosing = signal(false);
   readonly showsOptions = signal(false);
   readonly activity = new Activity();
+  /** What is known of the model that is loading. */
+  readonly facts = signal("");
   readonly #listeners: ((loaded: LoadedModel | undefined) => void)[] = [];
   readonly #chooseAnother: Step = { label: "Choose another model", take: () => this.choose() };
 
@@ -69,28 +72,44 @@ export class ModelPicker {
   }
 
   /** Tells whether the model has loaded. `change` joins the options only then, so one that fails does not stick. */
-  async load(source: Source, change: OptionFields = {}): Promise<boolean> {
+  async load(source: Source, change: OptionFields = {}, { anyway = false } = {}): Promise<boolean> {
     if (!this.mayReplace()) return false;
     this.choosing.value = false;
-    const attempt: LoadAttempt = {
-      source,
-      options: { ...this.options.value, images: this.#imagesFor(source), ...change },
-      load: (other, further) => this.load(other, { ...change, ...further }),
-      chooseAnother: this.#chooseAnother,
-      dismiss: () => (this.activity.notice.value = undefined),
-    };
+    const attempt = this.#attempt(source, change);
     let loaded: LoadedModel | undefined;
     await this.activity.run(`Loading ${nameOf(source)}…`, async (job) => {
       try {
-        loaded = await this.#open(attempt, job);
+        const options = await this.#optionsFor(attempt, job.signal);
+        // A stored model has been looked at before, so it starts at once, unless its context is to be another.
+        const isKnown =
+          typeof source === "string" && isWhole(storedModels.find(source)) && !attempt.options.contextSize;
+        if (!isKnown && !anyway) this.facts.value = await this.#inspect(attempt, options, change);
+        loaded = await this.#open(attempt, options, job);
       } catch (error) {
         return this.#explain(error, attempt, job.signal);
+      } finally {
+        this.facts.value = "";
       }
       this.#replace(loaded, change);
       await storedModels.refresh();
       return loaded.downloaded ? storageNotice(source as string) : undefined;
     });
     return !!loaded;
+  }
+
+  /** Says what a model is and what it takes, and offers to load it. */
+  check(source: Source): Promise<void> {
+    this.choosing.value = false;
+    const attempt = this.#attempt(source, {});
+    return this.activity.run(`Looking at ${nameOf(source)}…`, async ({ signal }) => {
+      try {
+        const facts = await this.#inspect(attempt, await this.#optionsFor(attempt, signal), {});
+        const steps = [{ label: "Load it", take: () => this.load(source) }, this.#chooseAnother];
+        return { text: `${nameOf(source)}: ${facts}.`, steps };
+      } catch (error) {
+        return signal.aborted ? undefined : failureNotice(error, attempt);
+      }
+    });
   }
 
   unload(): void {
@@ -132,17 +151,40 @@ export class ModelPicker {
     return sees ? "true" : "";
   }
 
-  async #open({ source, options, load }: LoadAttempt, { signal, onProgress }: JobControls): Promise<LoadedModel> {
+  #attempt(source: Source, change: OptionFields): LoadAttempt {
+    return {
+      source,
+      options: { ...this.options.value, images: this.#imagesFor(source), ...change },
+      load: (other, further) => this.load(other, { ...change, ...further }),
+      chooseAnother: this.#chooseAnother,
+      dismiss: () => (this.activity.notice.value = undefined),
+    };
+  }
+
+  async #optionsFor({ source, options, load }: LoadAttempt, signal: AbortSignal): Promise<LoadOptions> {
     const showOptions = () => ((this.showsOptions.value = true), this.choose());
     const checked = loadOptionsOf(options, [{ label: "Open the options", take: showOptions }]);
     const retry = { label: "Try again", take: () => load(source) };
-    const hub = typeof source === "string" ? await hubUrl(signal, retry) : undefined;
+    return { ...checked, hubUrl: typeof source === "string" ? await hubUrl(signal, retry) : undefined, signal };
+  }
+
+  /** Describes a model, or throws a problem if it does not fit. */
+  async #inspect(attempt: LoadAttempt, options: LoadOptions, change: OptionFields): Promise<string> {
+    const found = await inspectModel(attempt.source, options);
+    const problem = await fitProblem(found, attempt, () => this.load(attempt.source, change, { anyway: true }));
+    if (problem) throw problem;
+    return describeModel(found);
+  }
+
+  async #open(
+    { source, options }: LoadAttempt,
+    checked: LoadOptions,
+    { onProgress }: JobControls,
+  ): Promise<LoadedModel> {
     const elapsed = stopwatch();
     let downloaded = false;
     const model = await loadModel(source, {
       ...checked,
-      hubUrl: hub,
-      signal,
       onProgress(progress) {
         downloaded ||= progress.stage === "download";
         if (downloaded) askForPersistence();

@@ -52,9 +52,10 @@ function LoadedSection({ picker }: Props) {
 }
 
 function OtherSources({ picker }: Props) {
-  function submit(event: Event): void {
+  function submit(event: SubmitEvent): void {
     event.preventDefault();
-    void picker.load(sourceFromText(picker.address.value));
+    const source = sourceFromText(picker.address.value);
+    void (event.submitter?.matches("[name=check]") ? picker.check(source) : picker.load(source));
   }
   return (
     <section>
@@ -72,6 +73,9 @@ function OtherSources({ picker }: Props) {
           onInput={({ currentTarget }) => (picker.address.value = currentTarget.value)}
         />
         <button class="primary">Load</button>
+        <button name="check" title="Shows its size and its memory, without downloading it">
+          Check
+        </button>
       </form>
       <div class="fields">
         <FileButton name="file" picks="files" onFiles={(files) => picker.load(files)}>
@@ -137,7 +141,7 @@ export function PickerView({ picker, asksContextSize }: Props) {
         {loaded && <small>{describeRuntime(loaded.model.runtime)}</small>}
         <Icon name="chevron" />
       </button>
-      <ActivityView activity={picker.activity} />
+      <ActivityView activity={picker.activity} remark={picker.facts.value} />
       <Dialog title="Models" open={picker.choosing}>
         <LoadedSection picker={picker} />
         <section>
