@@ -34,9 +34,11 @@ function layer(folder, depth) {
 }
 
 export default defineConfig(
-  globalIgnores(["target", "pkg/bindings", "pkg/dist", "www/dist"]),
+  globalIgnores(["target", "pkg/bindings", "pkg/dist", "www/dist", "examples/*/dist"]),
   js.configs.recommended,
   { languageOptions: { globals: { ...globals.browser, ...globals.node } } },
+  { files: ["**/*.jsx"], languageOptions: { parserOptions: { ecmaFeatures: { jsx: true } } } },
+  { files: ["examples/extension/**/*.js"], languageOptions: { globals: globals.webextensions } },
   {
     files: ["**/*.{ts,tsx}"],
     extends: [typescript.configs.recommendedTypeChecked],
