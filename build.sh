@@ -55,6 +55,7 @@ package() {
   "${bundle[@]}" --format=esm --minify browser=pkg/src/browser.ts
   "${bundle[@]}" --format=iife --minify worker=pkg/src/worker/browser.ts
   "${bundle[@]}" --format=esm --platform=node node=pkg/src/node.ts node-worker=pkg/src/worker/node.ts
+  "${bundle[@]}" --format=esm --minify --external:./{browser,node}.js pkg/src/prompt-api{,-node}.ts
   tsc
 }
 

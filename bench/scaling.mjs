@@ -5,6 +5,7 @@ import { all, user } from "../tests/support/chat.mjs";
 import { DECODER_CALLS } from "../tests/support/every-call.mjs";
 import { toolModelFile } from "../tests/support/models/tool-model.mjs";
 import { someTokens, times } from "../tests/support/numbers.mjs";
+import { seededText } from "../tests/support/scripts.mjs";
 import { figure, printTable, ratio } from "./report.mjs";
 import { alternate, median } from "./rounds.mjs";
 import { readText } from "./text.mjs";
@@ -16,6 +17,14 @@ const model = await loadModel(toolModelFile({ layers: 1, width: 32 }), { threads
 const prose = (length) => "".padEnd(length, readText());
 const atOnce = (call) => (count) => () => Promise.all(times(count, call));
 const [kinds, passage] = [Object.values(DECODER_CALLS), prose(760)];
+
+const inTenScripts = times(10, (script) => seededText(script, 1, 500)).join("");
+
+function splitting(textOf) {
+  return (length, text = textOf(length)) =>
+    () =>
+      model.splitText(text, { maxTokens: 256, overlap: 32 });
+}
 
 /** Each has the smaller size, and a function that prepares the work for a size. Only that work is timed. */
 const WORKS = {
@@ -44,6 +53,9 @@ const WORKS = {
       () =>
         model.tokenize(text),
   ],
+  "characters to split": [1e6, splitting(prose)],
+  "characters to split, in ten scripts": [1e6, splitting((length) => "".padEnd(length, inTenScripts))],
+  "characters to split, in one word": [1e6, splitting((length) => "织".repeat(length))],
   "messages in a chat template": [2000, (count) => () => model.tokenizeChat(times(count, () => user("Yes.")))],
   "tokens for perplexity": [20_000, (count) => () => model.perplexity(someTokens(count), { window: 128 })],
   "decodes queued on a context": [

@@ -13,7 +13,7 @@ const PAGES = [
   { name: "benchmark", title: "Benchmark", file: "benchmark.html" },
 ];
 
-const OLDEST_BROWSERS = ["chrome116", "firefox124", "safari17.4"];
+const OLDEST_BROWSERS = ["chrome116", "firefox125", "safari17.4"];
 
 const here = (...path) => join(import.meta.dirname, ...path);
 

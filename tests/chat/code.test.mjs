@@ -4,19 +4,12 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { loadModel } from "weft-llm";
 import { all } from "../support/chat.mjs";
+import { coderFile } from "../support/models/coder-model.mjs";
 import { untiedFile } from "../support/models/tiny-model.mjs";
-import { tinyVocabulary } from "../support/models/vocabulary.mjs";
 import { times } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
 const [HE, HELL, HELLO] = [259, 269, 270];
-
-function coderFile(addBos) {
-  const vocabulary = tinyVocabulary(301, addBos);
-  vocabulary["tokenizer.ggml.tokens"].splice(298, 3, "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>");
-  vocabulary["tokenizer.ggml.token_type"].fill(3, 298);
-  return untiedFile({ metadata: vocabulary });
-}
 
 const model = await loadModel(coderFile(false), { threads: 1 });
 after(() => model.dispose());

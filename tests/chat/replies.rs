@@ -294,7 +294,7 @@ fn what_cannot_be_honoured_is_refused() {
         (
             "{{ messages[0].content }}",
             json!({ "messages": begun, "ending": "continue", "response_format": { "type": "json_object" } }),
-            Unsupported,
+            InvalidArgument,
             "continued",
         ),
         (QWEN, json!({ "tool_choice": "required" }), InvalidArgument, "no tools"),

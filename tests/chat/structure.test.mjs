@@ -81,3 +81,36 @@ test("a grammar holds through drafts, evictions and shared batches", async (t) =
     }
   }
 });
+
+test("a pattern has JavaScript's syntax, and matches anywhere", async () => {
+  for (const pattern of ["^(?=.*7)(?!.*8)\\d{3}$", "^[a&&b]$", "AB$"]) {
+    const fields = { response_format: { type: "pattern", pattern }, logit_bias: { ...only("AB"), [END]: 200 } };
+    const replies = (await ask({ ...fields, n: 8 })).choices.map(({ message }) => message.content);
+    for (const reply of replies) assert.match(reply, new RegExp(pattern, "u"));
+    assert.equal(
+      replies.some((reply) => reply.length > 3),
+      pattern === "AB$",
+    );
+  }
+});
+
+test("a response_format holds for a continued message together with its reply", async () => {
+  const goOn = (content, fields) =>
+    ask({ messages: [user("hello"), { role: "assistant", content }], continue_final_message: true, ...fields });
+  const rests = async (...args) => (await goOn(...args)).choices.map(({ message }) => message.content);
+  assert.deepEqual(await rests("é".repeat(500), { response_format: { type: "regex", regex: "é{501} x" } }), ["é x"]);
+  assert.deepEqual(await rests("whole", { grammar: 'root ::= "whole"' }), [""]);
+
+  // The key that has been written cannot come again, though the model would like nothing better.
+  const json_schema = { propertyNames: { enum: ["a", "ab"] }, additionalProperties: { const: 1 }, type: "object" };
+  for (const rest of await rests('{"a":1,"a', { json_schema, n: 4, logit_bias: only('"') })) {
+    assert.deepEqual(JSON.parse(`{"a":1,"a${rest}`), { a: 1, ab: 1 });
+  }
+
+  const response_format = { type: "json_object" };
+  for (const misfit of ["[", '{"a":1,"a":']) {
+    await assert.rejects(goOn(misfit, { response_format }), weftError("invalid-argument", /does not begin as/));
+  }
+  await assert.rejects(goOn("{", { response_format, tools }), weftError("unsupported", /continued/));
+  await assert.rejects(goOn("{", { tools, tool_choice: "required" }), weftError("unsupported", /continued/));
+});

@@ -60,6 +60,7 @@ test("docs/api.md lists every export and every member, and no other", () => {
 test("the bundles for browsers and for Node export the same values", async () => {
   for (const bundle of ["browser", "node"]) {
     const values = await import(new URL(`pkg/dist/${bundle}.js`, ROOT));
-    assert.deepEqual(Object.keys(values), ["Batch", "WeftError", "loadModel", "modelCache", "withoutCredentials"]);
+    const names = "Batch WeftError createFetch inspectModel loadModel loadSharedModel modelCache withoutCredentials";
+    assert.deepEqual(Object.keys(values), names.split(" "));
   }
 });

@@ -5,7 +5,7 @@ import MarkdownIt from "markdown-it";
 
 export const ROOT = new URL("../../", import.meta.url);
 
-const docs = readdirSync(new URL("docs", ROOT)).filter((name) => name.endsWith(".md"));
+const docs = readdirSync(new URL("docs", ROOT), { recursive: true }).filter((name) => name.endsWith(".md"));
 export const PAGES = ["README.md", ...docs.map((name) => `docs/${name}`)];
 
 export const tokensOf = (page) => new MarkdownIt().parse(readFileSync(new URL(page, ROOT), "utf8"), {});

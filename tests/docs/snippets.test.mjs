@@ -16,7 +16,7 @@ const OTHER_LANGUAGES = ["sh", "text", "json", "html", "http", "rust"];
 const model = await loadModel("hf:HuggingFaceTB/SmolLM2-135M-Instruct");
 Object.assign(globalThis, { assert, weftError, Batch, loadModel, model, text: "WARP AND WEFT ".repeat(150) });
 
-const resolve = (name) => import.meta.resolve(name === "weft-llm" ? "./stand-in.mjs" : name);
+const resolve = (name) => import.meta.resolve(name.startsWith("weft-llm") ? "./stand-in.mjs" : name);
 
 /** Turns a block's comments into assertions. The padding makes a failure's stack name the page and its line. */
 function asModule(page, { code, line }) {

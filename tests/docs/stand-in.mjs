@@ -1,9 +1,11 @@
-// What a snippet gets for "weft-llm": the package, pointed at a mock hub that has a tiny model under every name.
+// What a snippet gets for "weft-llm" and "weft-llm/prompt-api": the package, pointed at a mock hub that has a tiny model under every name.
 
 import { after } from "node:test";
 import * as weft from "weft-llm";
+import * as promptApi from "weft-llm/prompt-api";
 import { mockHub } from "../support/downloads/mock-hub.mjs";
 import { asFile, controlVectorGguf, loraFor, seededSteering } from "../support/models/adapters.mjs";
+import { coderFile } from "../support/models/coder-model.mjs";
 import { familyFile } from "../support/models/tiny-families.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
@@ -38,6 +40,7 @@ const HUBS = [
   [/^hf:sentence-transformers\//, await hubOf(familyFile("bert-mean"))],
   [/^hf:distilbert\//, await hubOf(familyFile("roberta-labels"))],
   [/^hf:dslim\//, await hubOf(familyFile("bert-tags"))],
+  [/-Coder-/, await hubOf(coderFile())],
   [/SmolVLM/, await hubWith(ggufPair("smolvlm"))],
   [/^hf:/, await hubOf(toolModelFile({ type: "Q8_0" }), ADAPTERS)],
 ];
@@ -50,6 +53,12 @@ function withHub(source, options) {
 }
 
 export const loadModel = (source, options) => loadFor(untilTheEnd, source, withHub(source, options));
+
+export const loadSharedModel = loadModel;
+
+export const inspectModel = (source, options) => weft.inspectModel(source, withHub(source, options));
+
+export const createLanguageModel = (source, options) => promptApi.createLanguageModel(source, withHub(source, options));
 
 export const modelCache = {
   ...weft.modelCache,

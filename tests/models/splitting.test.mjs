@@ -44,6 +44,7 @@ test("a cut goes between paragraphs, or else sentences, lines, words or characte
   assert.deepEqual(await split("🇳🇴🇸🇪", 13), ["🇳🇴", "🇸🇪"]);
   assert.deepEqual(await split("e\u0301e\u0301e\u0301", 8), ["e\u0301e\u0301", "e\u0301"]);
   assert.deepEqual(await split("👩‍👩‍👧", 8), ["👩‍", "👩‍", "👧"]);
+  assert.deepEqual(await split("AB.\n\nCD EF GH IJ KL MN.", 18), ["AB.", "CD EF GH IJ KL MN."]);
   // A heading is not worth a slice of its own.
   assert.deepEqual(await split("AB\n\nCD EF GH IJ KL MN OP", 18), ["AB\n\nCD EF GH IJ KL", "MN OP"]);
 });

@@ -88,6 +88,7 @@ export const DECODER_CALLS = {
   tokenize: (model, seed, size) => model.tokenize(textOf(600 * size, seed)),
   "tokenize, on one word": (model, seed, size) => model.tokenize(capitals(600 * size, seed)),
   tokenizeWithOffsets: (model, seed, size) => model.tokenizeWithOffsets(textOf(100 * size, seed)),
+  splitText: (model, seed, size) => model.splitText(textOf(80 * size, seed), { maxTokens: 20 * size, overlap: 4 }),
   detokenize: (model, seed, size) => model.detokenize(someTokens(600 * size, seed)),
   tokenizeChat: (model, seed, size) => model.tokenizeChat(times(size, () => user(textOf(50, seed)))),
   tokenEmbeddings: (model, seed, size) => model.tokenEmbeddings(someTokens(30 * size, seed)),
@@ -99,6 +100,15 @@ export const DECODER_CALLS = {
     grammar: `root ::= (${times(10 * size, (index) => `"w${index}" root?`).join("|")})+`,
   })),
   "chat, under an expression": chat((size) => ({ response_format: { type: "regex", regex: "\\pL\\w".repeat(size) } })),
+  "chat, which goes on under a schema": chat((size) => ({
+    messages: [user("A"), { role: "assistant", content: `{"a": "${capitals(3 * size)}` }],
+    continue_final_message: true,
+    response_format: { type: "json_object" },
+  })),
+  "chat, cut to fit": chat((size) => ({
+    messages: times(1 + 2 * size, (index) => ({ role: index % 2 ? "assistant" : "user", content: textOf(50, index) })),
+    truncation: "auto",
+  })),
   "chat, with tools": chat((size) => ({
     tools: times(Math.ceil(size / 20), (index) => ({
       type: "function",
@@ -109,6 +119,15 @@ export const DECODER_CALLS = {
   "a completion, with its prompt's log-probabilities": async (model, seed, size) =>
     (await model.completions.create({ prompt: textOf(5 * size, seed), seed, max_tokens: 2, echo: true, logprobs: 5 }))
       .choices,
+  "a completion, with token healing": async (model, seed, size) =>
+    (
+      await model.completions.create({
+        prompt: `${textOf(3 * size, seed)} th`,
+        seed,
+        max_tokens: 3,
+        token_healing: true,
+      })
+    ).choices,
   fetch: async (model, seed, size) => {
     const body = JSON.stringify({ prompt: textOf(3 * size, seed), seed, n_predict: 3 });
     const { content, error } = await (await model.fetch("/completion", { method: "POST", body })).json();

@@ -1,8 +1,8 @@
-//! The three ways in which a user states which texts are allowed.
+//! The ways in which a user states which texts are allowed.
 
 use crate::gbnf;
 use crate::limits::check_size;
-use crate::regex::{Escaping, Pattern};
+use crate::regex::{ClassCounts, Escaping, Pattern};
 use crate::rules::{RuleSet, Symbol};
 use crate::schema::Schema;
 use crate::values::notation::{KeyOrder, Notation};
@@ -13,7 +13,10 @@ use weft_core::error::Result;
 #[derive(Clone, Copy)]
 pub enum Language<'a> {
     JsonSchema(&'a Json),
+    /// Matches from end to end, in Rust's syntax.
     Regex(&'a str),
+    /// Finds a match, in JavaScript's syntax.
+    Pattern(&'a str),
     Gbnf(&'a str),
 }
 
@@ -22,7 +25,7 @@ impl Language<'_> {
     pub fn check_size(self) -> Result<()> {
         match self {
             Self::JsonSchema(json) => check_size("the schema", json.to_string().len()),
-            Self::Regex(source) => check_size("the regular expression", source.len()),
+            Self::Regex(source) | Self::Pattern(source) => check_size("the regular expression", source.len()),
             Self::Gbnf(source) => check_size("the GBNF grammar", source.len()),
         }
     }
@@ -34,8 +37,11 @@ impl Language<'_> {
             Self::JsonSchema(json) => {
                 Schema::new(json, "the schema").await?.whole("")?.add_to(rules, Notation::Json, KeyOrder::Listed).await
             }
-            Self::Regex(source) => {
-                let pattern = Pattern::whole(source)?;
+            Self::Regex(source) | Self::Pattern(source) => {
+                let pattern = match self {
+                    Self::Regex(_) => Pattern::whole(source)?,
+                    _ => Pattern::search(source, "the pattern", &mut ClassCounts::default())?,
+                };
                 rules.next_step().await?;
                 let regex = pattern.to_regex(&mut rules.regexes, Escaping::Raw)?;
                 Ok(rules.terminal(regex))

@@ -17,7 +17,7 @@ mod values;
 
 pub use language::Language;
 pub use limits::parse_schema;
-pub use matching::{CompileOptions, Grammar, GrammarCompiler, JsonExtractor, Matcher, TokenSet, Verbatim};
+pub use matching::{CompileOptions, Grammar, GrammarCompiler, JsonExtractor, Matcher, TokenSet};
 pub use regex::{Escaping, Regex, UNBOUNDED, name_matcher};
 pub use rules::{RuleSet, Symbol};
 pub use schema::{LeftOut, Schema};

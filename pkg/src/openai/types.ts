@@ -22,6 +22,8 @@ export type ResponseFormat =
       json_schema: { schema?: object; name?: string; description?: string; strict?: boolean | null };
     }
   | { type: "regex"; regex: string }
+  /** As a schema's `pattern`: in JavaScript's syntax, and with a match anywhere. */
+  | { type: "pattern"; pattern: string }
   | { type: "gbnf"; gbnf: string };
 
 /** The fields that chats and completions have in common. As for OpenAI, null is the same as leaving a field out. */

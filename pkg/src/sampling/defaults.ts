@@ -1,9 +1,33 @@
-// The sampling settings that a model's file brings. As in llama.cpp, they hold for the fields that a request leaves out.
+// The sampling settings for the fields that a request leaves out. As in llama.cpp, those of a model's file come first.
 
 import { WeftError } from "../shared/errors.js";
 import type { Fields } from "../shared/fields.js";
 import type { ModelDescription } from "../shared/protocol.js";
 import type { SamplingFields } from "./types.js";
+
+/** The defaults of llama.cpp's server. */
+export const SAMPLER_DEFAULTS = {
+  repeat_penalty: 1,
+  frequency_penalty: 0,
+  presence_penalty: 0,
+  repeat_last_n: 64,
+  dry_multiplier: 0,
+  dry_base: 1.75,
+  dry_allowed_length: 2,
+  dry_penalty_last_n: 64,
+  dry_sequence_breakers: ["\n", ":", '"', "*"],
+  top_n_sigma: -1,
+  top_k: 40,
+  typical_p: 1,
+  top_p: 0.95,
+  min_p: 0.05,
+  xtc_probability: 0,
+  xtc_threshold: 0.1,
+  min_keep: 0,
+  temperature: 0.8,
+  dynatemp_range: 0,
+  dynatemp_exponent: 1,
+} satisfies SamplingFields;
 
 /** The request's field for each key under `general.sampling`. Weft has no mirostat, so asking for it is refused. */
 const FIELDS = {

@@ -5,7 +5,7 @@ import type { Fields } from "../shared/fields.js";
 import type { EncodedChain, ModelDescription } from "../shared/protocol.js";
 import { readBiases, type Tokenize } from "./biases.js";
 import { encodeSamplers, type UncheckedSampler } from "./chain.js";
-import { setDefaults } from "./defaults.js";
+import { SAMPLER_DEFAULTS, setDefaults } from "./defaults.js";
 import { readOrder } from "./order.js";
 import type { Sampler, SamplerName, SamplingFields } from "./types.js";
 
@@ -34,30 +34,6 @@ const SAMPLERS: Record<SamplerName, [Sampler["type"], Record<string, Field>]> = 
   min_p: ["min-p", { p: "min_p", minKeep: "min_keep" }],
   xtc: ["xtc", { probability: "xtc_probability", threshold: "xtc_threshold", minKeep: "min_keep" }],
   temperature: ["temperature", { value: "temperature", range: "dynatemp_range", exponent: "dynatemp_exponent" }],
-};
-
-/** The defaults of llama.cpp's server. */
-const DEFAULTS: SamplingFields = {
-  repeat_penalty: 1,
-  frequency_penalty: 0,
-  presence_penalty: 0,
-  repeat_last_n: 64,
-  dry_multiplier: 0,
-  dry_base: 1.75,
-  dry_allowed_length: 2,
-  dry_penalty_last_n: 64,
-  dry_sequence_breakers: ["\n", ":", '"', "*"],
-  top_n_sigma: -1,
-  top_k: 40,
-  typical_p: 1,
-  top_p: 0.95,
-  min_p: 0.05,
-  xtc_probability: 0,
-  xtc_threshold: 0.1,
-  min_keep: 0,
-  temperature: 0.8,
-  dynatemp_range: 0,
-  dynatemp_exponent: 1,
 };
 
 /**
@@ -98,9 +74,10 @@ export type SamplerSettings = Record<string, unknown> & { samplers: SamplerName[
 export function readSettings(fields: Fields<SamplingFields>, { sampling }: Model): SamplerSettings {
   const asked = SWITCHES.filter(([field, , ...off]) => fields.has(field, off));
   setDefaults(fields, sampling);
-  const values = (Object.keys(DEFAULTS) as Field[]).map((field) => {
+  const defaults: SamplingFields = SAMPLER_DEFAULTS;
+  const values = (Object.keys(defaults) as Field[]).map((field) => {
     const bounds = NARROWER[field];
-    return [field, (bounds ? fields.number(field, ...bounds) : fields.take(field)) ?? DEFAULTS[field]] as const;
+    return [field, (bounds ? fields.number(field, ...bounds) : fields.take(field)) ?? defaults[field]] as const;
   });
   const samplers = readOrder(fields.label("samplers"), fields.take("samplers"));
   const [idle, lacking] = asked.find(([, name]) => !samplers.includes(name)) ?? [];

@@ -6,7 +6,7 @@ import type { Preprocessor } from "../../bindings/weft.js";
 import type { SplitSettings } from "../shared/protocol.js";
 import { failCall } from "./call.js";
 
-/** A better place to cut is not worth a slice with less than this share of the new tokens that it could have. */
+/** A better place to cut is not worth a slice with less than this share of its new tokens, unless it saves a sentence. */
 const LEAST_SHARE = 1 / 3;
 /** What follows a place decides whether a sentence ends there. */
 const LOOKAHEAD = 32;
@@ -36,14 +36,19 @@ const makeFinders = (): Finder[] => [
   lastBoundary("grapheme"),
 ];
 
+const SENTENCES = 1;
 let finders: Finder[] | undefined;
 
-/** The best place after `least`, and up to `most`. Only a character that is too long for a slice is cut into code points. */
-function bestCut(window: string, least: number, most: number): number {
+/**
+ * The best place up to `most`: after `least` or, to keep a sentence whole, after `covered`. Only a character that is too long
+ * for a slice is cut into code points.
+ */
+function bestCut(window: string, covered: number, least: number, most: number): number {
   const text = window.slice(0, most + LOOKAHEAD);
-  const places = (finders ??= makeFinders()).values();
   let cut = 0;
-  for (const find of places) if ((cut = find(text, most)) > least) break;
+  for (const [rank, find] of (finders ??= makeFinders()).entries()) {
+    if ((cut = find(text, most)) > (rank === SENTENCES ? covered : least)) break;
+  }
   return cut || most - Number(text.codePointAt(most - 1)! > 0xffff);
 }
 
@@ -79,7 +84,8 @@ export function splitText(
     let [slice, count, most] = ["", Infinity, startOf(room)];
     for (let tokens = room; count > maxTokens && most > 0;) {
       const least = Math.max(covered - start, startOf(Math.floor(overlap + (tokens - overlap) * LEAST_SHARE)));
-      slice = window.slice(0, isRest && most === window.length ? most : bestCut(window, least, most)).trimEnd();
+      const isWhole = isRest && most === window.length;
+      slice = window.slice(0, isWhole ? most : bestCut(window, covered - start, least, most)).trimEnd();
       count = countOf(slice);
       tokens = Math.max(0, Math.min(tokens, triples.length / 3) - Math.max(1, count - maxTokens));
       most = Math.min(slice.length - 1, startOf(tokens) || Infinity);

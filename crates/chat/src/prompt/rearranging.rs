@@ -7,6 +7,9 @@ use super::{content, definitions};
 use crate::tool_formats::{ToolFormat, function_of, to_json};
 use serde_json::{Value as Json, json};
 
+/// Without this, a model whose template has no tool results repeats its call, or copies the tags.
+const AFTER_RESULTS: &str = "Tell me this result in plain words, unless you need another tool first.";
+
 pub fn apply(variables: &mut Json, repairs: Repairs, template: &str, format: &ToolFormat) {
     let Json::Array(mut messages) = variables["messages"].take() else { return };
     order_results(&mut messages);
@@ -106,19 +109,19 @@ fn write_calls(message: &mut Json, format: &ToolFormat) {
 
 /// The results of one turn become one message, each between the tags that Qwen and Hermes have for it.
 fn quote_results(messages: &mut Vec<Json>) {
-    let mut follows_result = false;
-    for mut message in std::mem::take(messages) {
-        let is_result = message["role"] == "tool";
-        if is_result {
-            prepend(&mut message, "<tool_response>".into(), "\n");
-            append(&mut message, "\n", "</tool_response>".into());
-            message = json!({ "role": "user", "content": message["content"].take() });
+    let mut given = std::mem::take(messages).into_iter().peekable();
+    while let Some(mut message) = given.next() {
+        if message["role"] == "tool" {
+            let mut results = json!({ "role": "user", "content": "" });
+            for mut result in std::iter::successors(Some(message), |_| given.next_if(|next| next["role"] == "tool")) {
+                prepend(&mut result, "<tool_response>".into(), "\n");
+                append(&mut result, "\n", "</tool_response>".into());
+                append(&mut results, "\n", result["content"].take());
+            }
+            append(&mut results, "\n", AFTER_RESULTS.into());
+            message = results;
         }
-        match messages.last_mut().filter(|_| is_result && follows_result) {
-            Some(last) => append(last, "\n", message["content"].take()),
-            None => messages.push(message),
-        }
-        follows_result = is_result;
+        messages.push(message);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::markers::ReasoningMarkers;
 use crate::tool_formats::ToolFormat;
 use std::rc::Rc;
 use weft_core::error::{Code, Error, Result};
-use weft_grammar::{CompileOptions, Grammar, GrammarCompiler, Language, RuleSet, Verbatim};
+use weft_grammar::{CompileOptions, Grammar, GrammarCompiler, Language, RuleSet};
 use weft_tokenizer::Tokenizer;
 
 /// How to constrain and read the replies to one request. Clones are cheap.
@@ -36,7 +36,7 @@ impl ReplyFormat {
             structure.calls = Some(ToolCalls::new(compiler.tokenizer(), format, callable, language.is_some()).await?);
         }
         loop {
-            let outcome = Self::compile(compiler, structure.clone().into(), language).await;
+            let outcome = Self::compile(compiler, structure.clone().into(), language, &spec.begun).await;
             let error = outcome.as_ref().err().filter(|error| may_be_due_to_tools(error));
             let Some((error, calls)) = error.zip(structure.calls.as_mut()) else { return outcome };
             if !loosen(compiler, calls, error).await? {
@@ -49,6 +49,7 @@ impl ReplyFormat {
         compiler: &GrammarCompiler,
         structure: Rc<ReplyStructure>,
         language: Option<Language<'_>>,
+        begun: &str,
     ) -> Result<Self> {
         let (tokenizer, &ReplyStructure { reasoning, is_exact, drops_space, .. }) = (compiler.tokenizer(), &*structure);
         let spellings = reasoning.iter().flat_map(|reasoning| &reasoning.markers().tokens);
@@ -57,7 +58,8 @@ impl ReplyFormat {
         let markers = Vec::from_iter(tokens.filter(|token| !tokenizer.end_tokens().contains(token)));
         let extractor = &ReplyParser::new(structure.clone());
         // Where the answer is not exact, the grammar takes spaces at its start anyway.
-        let compile_options = CompileOptions { markers: &markers, extractor, drops_space: drops_space && is_exact };
+        let compile_options =
+            CompileOptions { markers: &markers, extractor, drops_space: drops_space && is_exact, begun };
         let mut compiled = None;
         if let Some((rules, start)) = grammar::rules(&structure, language).await? {
             compiled = Some(compiler.compile_rules(rules, start, compile_options).await?);
@@ -107,10 +109,9 @@ fn may_be_due_to_tools(error: &Error) -> bool {
 async fn loosen(compiler: &GrammarCompiler, calls: &mut ToolCalls, error: &Error) -> Result<bool> {
     let mut tools = Vec::from_iter(calls.tools.iter_mut().filter(|tool| tool.can_be_loosened()));
     for tool in &mut tools {
-        let (mut rules, options) =
-            (RuleSet::default(), CompileOptions { markers: &[], extractor: &Verbatim, drops_space: false });
+        let mut rules = RuleSet::default();
         let failure = match tool.add_to(&mut rules, calls.format.notation).await {
-            Ok(start) => compiler.compile_rules(rules, start, options).await.err(),
+            Ok(start) => compiler.compile_rules(rules, start, CompileOptions::PLAIN).await.err(),
             Err(error) => Some(error),
         };
         if let Some(error) = failure {

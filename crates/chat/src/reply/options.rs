@@ -41,8 +41,12 @@ fn language(format: &Json) -> Result<Option<Language<'_>>> {
             return Ok(Some(Language::JsonSchema(schema.unwrap_or(&ANY_OBJECT))));
         }
         "regex" => Some(Language::Regex(text()?)),
+        "pattern" => Some(Language::Pattern(text()?)),
         "gbnf" => Some(Language::Gbnf(text()?)),
-        _ => bail!(InvalidArgument, "response_format.type must be text, json_object, json_schema, regex or gbnf"),
+        _ => bail!(
+            InvalidArgument,
+            "response_format.type must be text, json_object, json_schema, regex, pattern or gbnf"
+        ),
     };
     only_fields("response_format", format, &["type", kind]).map(|()| language)
 }

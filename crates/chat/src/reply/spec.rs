@@ -15,6 +15,8 @@ use weft_tokenizer::Tokenizer;
 pub struct ReplySpec {
     /// It has been checked, but not compiled.
     pub(super) response_format: Option<Json>,
+    /// The part of the answer that the request has written, where a `response_format` holds for that too.
+    pub(super) begun: String,
     /// Whether the reply is nothing but text, as in `completions`. The other fields are then unused.
     pub(super) is_plain: bool,
     pub(super) reasoning: Option<Reasoning>,
@@ -52,14 +54,18 @@ impl ReplySpec {
             reasoning.is_open || !is_exact || tokenizer.single_token(reasoning.markers().tokens[0]).is_some()
         };
         let reasoning = Reasoning::new(tokenizer, template, request, prompt).filter(is_possible);
-        let is_in_answer = continued_content(request).is_some() && reasoning.is_none();
-        if is_exact && is_in_answer {
-            let message =
-                "a message that is continued cannot be held to a response_format or a forced call; open a new turn";
-            return Err(error!(Unsupported, "{message}").at("continue_final_message"));
-        }
+        let begun = match continued_content(request).filter(|_| is_exact && reasoning.is_none()) {
+            None => String::new(),
+            Some(Json::String(text)) if !request.has_tools() || callable.choice == ToolChoice::None => text.clone(),
+            Some(_) => {
+                let message = "a message that is continued cannot be held to a forced call, nor to a response_format \
+                               unless it is one string and no tool may be called; open a new turn";
+                return Err(error!(Unsupported, "{message}").at("continue_final_message"));
+            }
+        };
         Ok(Self {
             response_format,
+            begun,
             is_plain: false,
             reasoning,
             forbids_reasoning: request.forbids_reasoning(),

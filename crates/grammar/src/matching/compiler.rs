@@ -8,7 +8,7 @@ use crate::language::Language;
 use crate::rules::{RuleSet, Symbol, UncountedKeys};
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
-use weft_core::error::{Result, ensure};
+use weft_core::error::{Result, ensure, error};
 use weft_core::pause::pause;
 use weft_tokenizer::Tokenizer;
 
@@ -31,6 +31,13 @@ pub struct CompileOptions<'a> {
     pub extractor: &'a dyn JsonExtractor,
     /// Whether a space at the very start is the one that SentencePiece adds, and so no part of the text.
     pub drops_space: bool,
+    /// The start of the text, if that is written already. The tokens go on from there.
+    pub begun: &'a str,
+}
+
+impl CompileOptions<'_> {
+    /// For a text that is all of its tokens' bytes, and nothing else.
+    pub const PLAIN: Self = Self { markers: &[], extractor: &Verbatim, drops_space: false, begun: "" };
 }
 
 impl GrammarCompiler {
@@ -46,8 +53,7 @@ impl GrammarCompiler {
     pub async fn compile(&self, language: Language<'_>) -> Result<Grammar> {
         let mut rules = RuleSet::default();
         let start = language.add_to(&mut rules).await?;
-        self.compile_rules(rules, start, CompileOptions { markers: &[], extractor: &Verbatim, drops_space: false })
-            .await
+        self.compile_rules(rules, start, CompileOptions::PLAIN).await
     }
 
     /// The grammar of the texts that `start` derives.
@@ -61,7 +67,7 @@ impl GrammarCompiler {
         rules.next_step().await?;
         let mut text_tokens = trie.plain_tokens.clone();
         options.markers.iter().for_each(|&token| text_tokens.allow_token(token));
-        let distinct_keys = (rules.uncounted_keys != UncountedKeys::None).then(|| {
+        let mut distinct_keys = (rules.uncounted_keys != UncountedKeys::None).then(|| {
             let are_limited = rules.uncounted_keys == UncountedKeys::Limited;
             let find = || RiskyTokens::new(trie, are_limited).into();
             DistinctKeys::new(self.risky_tokens[usize::from(are_limited)].get_or_init(find).clone(), options.extractor)
@@ -72,7 +78,19 @@ impl GrammarCompiler {
         }
 
         let mut parser = TokenParser::new(trie.clone(), rules, start).await?;
+        let fits = parser.consume_text(options.begun).await?
+            && distinct_keys.as_mut().is_none_or(|keys| keys.consume_text(options.begun));
+        if !fits {
+            let message = "the message that is continued does not begin as the response_format demands";
+            return Err(error!(InvalidArgument, "{message}").at("continue_final_message"));
+        }
         let mut first_tokens = parser.wait_for_allowed(&text_tokens, &end_tokens).await?;
+        if let Some(keys) = distinct_keys.as_ref().filter(|_| !options.begun.is_empty()) {
+            for token in keys.doubtful(&first_tokens) {
+                pause().await;
+                first_tokens.set(token as usize, keys.allows(&mut parser.earley, token));
+            }
+        }
         let mut after_space = None;
         if options.drops_space {
             let parser = after_space.insert(parser.try_clone()?);

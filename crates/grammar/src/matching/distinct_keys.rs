@@ -88,6 +88,11 @@ impl DistinctKeys {
         self.reader.read(self.risky.trie.token(token));
     }
 
+    /// Reads a text that the parser has taken. Returns whether its keys are distinct.
+    pub fn consume_text(&mut self, text: &str) -> bool {
+        self.reader.read(text.as_bytes())
+    }
+
     /// Whether a token that the parser allows neither repeats a key nor leaves only keys that would.
     pub fn allows(&self, parser: &mut Parser, token: u32) -> bool {
         let bytes = self.risky.trie.token(token);

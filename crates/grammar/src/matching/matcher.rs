@@ -140,7 +140,7 @@ impl Reading {
     /// Reads a token if it fits, and returns whether it did.
     fn read(&mut self, grammar: &Compiled, token: u32) -> Result<bool> {
         let fits = grammar.text_tokens.is_allowed(token)
-            && self.parser.accepts(token)
+            && self.parser.accepts(grammar.parser.trie.token(token))
             && self.distinct_keys.as_ref().is_none_or(|keys| keys.allows(&mut self.parser.earley, token));
         if fits {
             self.distinct_keys.iter_mut().for_each(|keys| keys.consume(token));

@@ -7,6 +7,6 @@ mod token_parser;
 mod token_trie;
 
 pub use compiler::{CompileOptions, GrammarCompiler};
-pub use distinct_keys::{JsonExtractor, Verbatim};
+pub use distinct_keys::JsonExtractor;
 pub use llguidance::toktrie::SimpleVob as TokenSet;
 pub use matcher::{Grammar, Matcher};

@@ -29,6 +29,8 @@ const ROW_ITEMS_FOR_AMBIGUITY: usize = 800;
 const STEP_WORK: usize = 100_000;
 /// How many nodes are tried between two looks at the work so far.
 const NODES_PER_STRETCH: usize = 512;
+/// How much of a given text is read from one pause to the next.
+const BYTES_PER_STEP: usize = 64;
 
 /// Counts a step's work.
 pub struct Step {
@@ -198,10 +200,10 @@ impl TokenParser {
         }
     }
 
-    pub fn accepts(&mut self, token: u32) -> bool {
+    pub fn accepts(&mut self, bytes: &[u8]) -> bool {
         self.earley.with_recognizer(|parser| {
             parser.trie_started("token");
-            let fits = self.trie.token(token).iter().all(|&byte| parser.try_push_byte(byte));
+            let fits = bytes.iter().all(|&byte| parser.try_push_byte(byte));
             parser.trie_finished();
             fits
         })
@@ -213,6 +215,19 @@ impl TokenParser {
         self.earley.apply_token(bytes, INVALID_TOKEN).map_err(too_complex)?;
         self.kept_items += bytes.len() + self.earley.stats().all_items.wrapping_sub(items);
         Ok(())
+    }
+
+    /// Consumes a text of any length, with pauses. Returns whether all of it fits.
+    pub async fn consume_text(&mut self, text: &str) -> Result<bool> {
+        for bytes in text.as_bytes().chunks(BYTES_PER_STEP) {
+            next_step(self.heap_bytes()).await?;
+            self.refuel();
+            if !self.accepts(bytes) {
+                return self.check().map(|()| false);
+            }
+            self.consume(bytes)?;
+        }
+        Ok(true)
     }
 
     /// Takes back `tokens`, which are the last that were consumed.
