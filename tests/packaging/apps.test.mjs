@@ -97,9 +97,11 @@ test("the React chat", async (t) => {
 
   await t.test("answers, with one model from one download", async () => {
     // So far, the loads that mounting starts have only failed.
+    const started = [];
+    page.on("worker", (worker) => started.push(worker));
     await page.reload();
     assert.match(await ask("What is the capital of France?"), /Paris/);
-    assert.equal(page.workers().length, WORKERS_OF_A_MODEL);
+    assert.equal(started.length, WORKERS_OF_A_MODEL);
     assert.equal(downloadsOfWeights(), 1);
   });
 
