@@ -5,6 +5,7 @@ import typescript from "typescript-eslint";
 
 /** The folders of pkg/src, from the top. Each may import only those after it. */
 const LAYERS = [
+  "prompt-api",
   "tabs",
   "loading",
   "cache",

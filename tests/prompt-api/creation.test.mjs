@@ -113,7 +113,7 @@ test("sampling starts from the model's own settings", async () => {
     [{}, ["balanced", 7, 0.5]],
     [{ samplingMode: "predictable" }, ["predictable", 7, 0.25]],
     [{ samplingMode: "creative" }, ["creative", 7, 1]],
-    [{ topK: Infinity, temperature: Infinity }, ["balanced", maxTopK, 2]],
+    [{ topK: Infinity, temperature: Infinity }, [null, maxTopK, 2]],
   ]) {
     const { samplingMode, topK, temperature } = await Own.create(options);
     assert.deepEqual([samplingMode, topK, temperature], expected);
@@ -128,6 +128,7 @@ test("bad options and prompts get the specification's errors", async () => {
     [{ signal: {} }, "TypeError"],
     [{ expectedInputs: [{ type: "smell" }] }, "TypeError"],
     [{ expectedInputs: [{ type: "text", languages: ["en_US"] }] }, "RangeError"],
+    [{ thinkingEffort: "Low" }, "TypeError"],
     [{ topK: 0 }, "RangeError"],
     [{ temperature: -1 }, "RangeError"],
     [{ samplingMode: "creative", topK: 3 }, "TypeError"],

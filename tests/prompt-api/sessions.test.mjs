@@ -135,7 +135,7 @@ test("what cannot fit is a QuotaExceededError, and removes nothing", async () =>
 test("a constraint has JavaScript's meaning, and starts at a prefix", async () => {
   const session = await LanguageModel.create({ temperature: 2, topK: Infinity });
   const ask = async (input, responseConstraint) => (await session.clone()).prompt(input, { responseConstraint });
-  for (const pattern of [/(?!a)[ab]{3}/gy, /^yes$|^no$/i, /a.b/s, /\p{Script=Greek}{2}\/\d/u]) {
+  for (const pattern of [/(?!a)[ab]{3}/gy, /^yes$|^no$/i, /k{9}s{9}/i, /a.b/su, /\p{Script=Greek}{2}\/\d/u]) {
     assert.match(await ask("go", pattern), new RegExp(`^(?:${pattern.source})$`, pattern.flags));
   }
   const schema = { type: "object", properties: { n: { enum: [1, 2] } }, required: ["n"], additionalProperties: false };
@@ -150,6 +150,13 @@ test("a constraint has JavaScript's meaning, and starts at a prefix", async () =
     omitResponseConstraintInput: true,
   });
   assert.deepEqual([shown > hidden + 50, hidden], [true, await countOf(user("go"))]);
+});
+
+test("a model thinks only when it is asked to", async () => {
+  // With random weights it never stops thinking.
+  const session = await create({ thinkingEffort: "low" });
+  await assert.rejects(session.prompt("go", letters(12)), { name: "QuotaExceededError" });
+  assert.equal(await session.prompt("go", letters(12, { thinkingEffort: "none" })), await chat([user("go")]));
 });
 
 test("the model's calls are executed, and it reads their results", async () => {
@@ -192,5 +199,5 @@ test("a picture counts as its entries, and stays as it was given", async (t) => 
   const request = { messages: messages.slice(0, 1), add_generation_prompt: false, max_tokens: 0 };
   assert.equal(session.contextUsage, (await seer.chat.completions.create(request)).usage.prompt_tokens);
   assert.equal(await session.prompt("what", letters(12)), await chat(messages, 12, seer));
-  await assert.rejects(session.prompt([user([{ type: "image", value: bytes }])]), { name: "EncodingError" });
+  await assert.rejects(session.prompt([user([{ type: "image", value: bytes }])]), { name: "InvalidStateError" });
 });

@@ -22,7 +22,7 @@ export function quotaExceeded(what: string, requested: number, quota: number): D
 
 function nameOf({ code, param }: WeftError): string | undefined {
   const isRefusal = code === "invalid-argument" || code === "unsupported";
-  if (isRefusal && /^image$|\.content\[/.test(param ?? "")) return "EncodingError";
+  if (isRefusal && /^image$|\.content\[/.test(param ?? "")) return "InvalidStateError";
   if (code === "download-failed") return "NetworkError";
   // Any other field at fault is a constraint or a tool.
   if (code === "invalid-model" || code === "unsupported" || (isRefusal && param)) return "NotSupportedError";

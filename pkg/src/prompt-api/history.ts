@@ -4,7 +4,7 @@ import type { Model } from "../model/model.js";
 import type { ChatMessage, ChatTool, ImageInput } from "../shared/types.js";
 import { quotaExceeded } from "./errors.js";
 
-/** The API has no place for reasoning. These are the variables of `reasoning_effort: "none"`. */
+/** A history holds no reasoning. These are the variables of `reasoning_effort: "none"`. */
 const NO_REASONING = { thinking: false, enable_thinking: false };
 
 export type Ending = "new-turn" | "continue" | "none";

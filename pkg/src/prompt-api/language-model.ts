@@ -7,7 +7,7 @@ import type { ModelSource } from "../shared/types.js";
 import { isWeftError, notSupported, translated } from "./errors.js";
 import { Host, type Lease, type Loaders } from "./host.js";
 import { Monitor } from "./monitor.js";
-import { checkRanges, obstacleIn, paramsOf, readCoreOptions } from "./options.js";
+import { checkRanges, obstacleIn, paramsOf, readCoreOptions, readEffort } from "./options.js";
 import { type Prompt, readPrompt } from "./prompt.js";
 import { type Call, Session } from "./session.js";
 import type * as api from "./types.js";
@@ -57,8 +57,13 @@ class SessionObject extends EventTarget implements api.LanguageModel {
     return this.contextWindow;
   }
 
-  get samplingMode(): api.LanguageModelSamplingMode {
-    return this.#session.options.mode;
+  get samplingMode(): api.LanguageModelSamplingMode | null {
+    const { mode, topK, temperature } = this.#session.options;
+    return (topK ?? temperature) === undefined ? mode : null;
+  }
+
+  get thinkingEffort(): api.LanguageModelThinkingEffort {
+    return this.#session.options.effort;
   }
 
   get topK(): number {
@@ -76,6 +81,8 @@ class SessionObject extends EventTarget implements api.LanguageModel {
   }
 
   promptStreaming(input: api.LanguageModelPrompt, options?: Options): ReadableStream<string> {
+    // A bad option throws at once, and only a bad prompt fails the stream.
+    readEffort(dictionary("options", options));
     const cancellation = new AbortController();
     const signal = AbortSignal.any([this.#signalOf(options), cancellation.signal]);
     return new ReadableStream({

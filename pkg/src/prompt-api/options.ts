@@ -10,7 +10,15 @@ export const MESSAGE_TYPES = ["text", "image", "audio", "tool-call", "tool-respo
 const MAX_TEMPERATURE = 2;
 
 /** Each mode's temperature, as a multiple of the model's own. */
-const MODES = { "most-predictable": 0, predictable: 0.5, balanced: 1, creative: 1.25, "most-creative": 1.5 };
+const MODES = {
+  "most-predictable": 0,
+  predictable: 0.5,
+  "slightly-predictable": 0.75,
+  balanced: 1,
+  "slightly-creative": 1.125,
+  creative: 1.25,
+  "most-creative": 1.5,
+};
 
 export interface Tool {
   declaration: ChatTool;
@@ -36,6 +44,10 @@ function readTool({ name, description, inputSchema, execute }: Partial<api.Langu
   return { declaration: { type: "function", function: described }, execute };
 }
 
+export function readEffort({ thinkingEffort }: Pick<api.LanguageModelPromptOptions, "thinkingEffort">) {
+  if (thinkingEffort !== undefined) return oneOf("thinkingEffort", thinkingEffort, ["none", "low", "medium", "high"]);
+}
+
 export function readCoreOptions(options: api.LanguageModelCreateCoreOptions) {
   const [topK, temperature] = [options.topK, options.temperature].map((raw) => (raw === undefined ? raw : Number(raw)));
   if (options.samplingMode !== undefined && (topK ?? temperature) !== undefined) {
@@ -46,6 +58,7 @@ export function readCoreOptions(options: api.LanguageModelCreateCoreOptions) {
   if (byName.size < tools.length) throw new TypeError("two tools have the same name");
   return {
     mode: oneOf("samplingMode", options.samplingMode ?? "balanced", Object.keys(MODES) as (keyof typeof MODES)[]),
+    effort: readEffort(options) ?? "none",
     topK,
     temperature,
     inputs: readTypes("expectedInputs", options.expectedInputs),

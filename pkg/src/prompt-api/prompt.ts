@@ -4,7 +4,7 @@ import type { ResponseFormat } from "../openai/types.js";
 import { classOf } from "../shared/check.js";
 import type { ChatMessage, ContentPart, ImageInput } from "../shared/types.js";
 import { notSupported } from "./errors.js";
-import { MESSAGE_TYPES } from "./options.js";
+import { MESSAGE_TYPES, readEffort } from "./options.js";
 import type * as api from "./types.js";
 import { isSequence, oneOf, required, sequence } from "./webidl.js";
 
@@ -19,7 +19,11 @@ export interface Prompt {
   /** Whether the reply goes on from the last message. */
   hasPrefix: boolean;
   constraint?: Constraint;
+  effort?: api.LanguageModelThinkingEffort;
 }
+
+/** Unicode's case folding takes the signs for kelvin, ohm and the like as letters. Without the flag `u`, JavaScript does not. */
+const NO_UNICODE_CAPITALS = String.raw`(?=[^\u017f\u1e9e\u2126\u212a\u212b]*$)`;
 
 type Part = { type: "text"; text: string } | { type: "image"; image: Promise<ImageInput> | ImageInput };
 
@@ -31,7 +35,7 @@ function unlessTainted(bitmap: ImageBitmap): ImageBitmap {
   return bitmap;
 }
 
-/** A session keeps its pictures, so one that can change is copied as it is now. */
+/** A session keeps its pictures, so one that can change is copied as it is now, or as soon as it has loaded. */
 function copyOfPicture(path: string, value: unknown): Promise<ImageInput> | ImageInput {
   const kind = classOf(value);
   if (kind === "Blob" || kind === "File" || kind === "ArrayBuffer" || ArrayBuffer.isView(value)) {
@@ -40,7 +44,8 @@ function copyOfPicture(path: string, value: unknown): Promise<ImageInput> | Imag
   if (!/Element$|Canvas$|^(ImageBitmap|ImageData|VideoFrame)$/.test(kind)) {
     throw new TypeError(`${path} must be a Blob, a file's bytes, or something that a canvas can draw`);
   }
-  const bitmap = createImageBitmap(value as ImageBitmapSource).then(unlessTainted);
+  const [copy, element] = [() => createImageBitmap(value as ImageBitmapSource), value as HTMLImageElement];
+  const bitmap = (element.complete === false ? element.decode().then(copy) : copy()).then(unlessTainted);
   // It is awaited later, unless the rest of the prompt is refused.
   bitmap.catch(() => {});
   return bitmap;
@@ -79,7 +84,8 @@ function readConstraint(given: unknown): [Constraint, string] {
   if (Object(given) !== given) throw new TypeError("responseConstraint must be a JSON Schema or a RegExp");
   if (classOf(given) === "RegExp") {
     const { source, flags } = given as RegExp;
-    const pattern = `^(?${flags.replace(/[^is]/g, "")}:${source})$`;
+    const narrowing = flags.includes("i") && !/[uv]/.test(flags) ? NO_UNICODE_CAPITALS : "";
+    const pattern = `^${narrowing}(?${flags.replace(/[^is]/g, "")}:${source})$`;
     const regExp = new RegExp(source, flags.replace(/[gy]/g, ""));
     return [{ format: { type: "pattern", pattern }, regExp }, `Answer with text that matches ${String(regExp)}`];
   }
@@ -98,9 +104,10 @@ function readConstraint(given: unknown): [Constraint, string] {
 export async function readPrompt(
   input: unknown,
   takesImages: boolean,
-  { responseConstraint, omitResponseConstraintInput }: api.LanguageModelPromptOptions = {},
+  options: api.LanguageModelPromptOptions,
   name = "input",
 ): Promise<Prompt> {
+  const [{ responseConstraint, omitResponseConstraintInput }, effort] = [options, readEffort(options)];
   const listed = isSequence(input) ? [...input] : [{ role: "user", content: String(input) }];
   const given = (listed.length > 0 ? listed : [{ role: "user", content: "" }]) as api.LanguageModelMessage[];
   const messages = sequence(name, given, (message, path) => {
@@ -129,5 +136,10 @@ export async function readPrompt(
     else parts.push({ type: "text", text: guidance });
   }
   const contents = await Promise.all(messages.map(({ parts }) => contentOf(parts)));
-  return { messages: messages.map(({ role }, index) => ({ role, content: contents[index] })), hasPrefix, constraint };
+  return {
+    messages: messages.map(({ role }, index) => ({ role, content: contents[index] })),
+    hasPrefix,
+    constraint,
+    effort,
+  };
 }

@@ -7,7 +7,7 @@ import type { ChatMessage } from "../shared/types.js";
 import { isWeftError, quotaExceeded } from "./errors.js";
 import { History } from "./history.js";
 import { type CoreOptions, samplingOf } from "./options.js";
-import type { Constraint, Prompt } from "./prompt.js";
+import type { Prompt } from "./prompt.js";
 
 /** What a call brings beside its prompt. */
 export interface Call {
@@ -53,12 +53,13 @@ export class Session {
   }
 
   /** Only a turn that has come to its end joins the history. */
-  async prompt({ messages, hasPrefix, constraint }: Prompt, call: Call): Promise<void> {
+  async prompt(prompt: Prompt, call: Call): Promise<void> {
+    const { messages, hasPrefix, constraint } = prompt;
     this.#checkOrder(messages);
     const turn = [...messages];
     let prefix = hasPrefix ? (turn.pop()!.content as string) : "";
     for (;;) {
-      const { content, calls } = await this.#reply(turn, prefix, constraint, call);
+      const { content, calls } = await this.#reply(turn, prefix, prompt, call);
       turn.push({ role: "assistant", content, ...(calls.length > 0 && { tool_calls: calls }) });
       if (calls.length === 0) {
         if (constraint?.regExp?.test(content) !== false) return this.history.add(turn, call.signal);
@@ -89,7 +90,7 @@ export class Session {
   }
 
   /** A reply that reaches the end of the context window goes on once older turns have made room. */
-  async #reply(turn: ChatMessage[], prefix: string, constraint: Constraint | undefined, call: Call): Promise<Reply> {
+  async #reply(turn: ChatMessage[], prefix: string, { constraint, effort }: Prompt, call: Call): Promise<Reply> {
     const { history } = this;
     const reply: Reply = { content: prefix, calls: [] };
     for (;;) {
@@ -99,6 +100,7 @@ export class Session {
       const request: ChatCompletionRequest = {
         ...this.#request(messages),
         max_tokens: -1,
+        ...(!continues && { reasoning_effort: effort ?? this.options.effort }),
         continue_final_message: continues,
         response_format: constraint?.format,
         ...(continues && constraint && history.tools && { tool_choice: "none" }),

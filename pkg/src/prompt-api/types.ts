@@ -2,7 +2,9 @@
 
 export type Availability = "unavailable" | "downloadable" | "downloading" | "available";
 
-export type LanguageModelSamplingMode = "most-predictable" | "predictable" | "balanced" | "creative" | "most-creative";
+export type LanguageModelSamplingMode = "balanced" | `${"most-" | "" | "slightly-"}${"predictable" | "creative"}`;
+
+export type LanguageModelThinkingEffort = "none" | "low" | "medium" | "high";
 
 export type LanguageModelMessageType = "text" | "image" | "audio" | "tool-call" | "tool-response";
 
@@ -36,6 +38,8 @@ export interface LanguageModelTool {
 
 export interface LanguageModelCreateCoreOptions {
   samplingMode?: LanguageModelSamplingMode;
+  /** Default "none". The thinking itself is never shown. */
+  thinkingEffort?: LanguageModelThinkingEffort;
   topK?: number;
   temperature?: number;
   expectedInputs?: Iterable<LanguageModelExpected>;
@@ -56,6 +60,8 @@ export interface LanguageModelPromptOptions {
   responseConstraint?: object;
   /** Whether the model is not shown the constraint. It holds all the same. */
   omitResponseConstraintInput?: boolean;
+  /** Default: the session's. */
+  thinkingEffort?: LanguageModelThinkingEffort;
   signal?: AbortSignal;
 }
 
@@ -88,7 +94,9 @@ export interface LanguageModel extends EventTarget {
   readonly contextUsage: number;
   readonly contextWindow: number;
   oncontextoverflow: ((event: Event) => unknown) | null;
-  readonly samplingMode: LanguageModelSamplingMode;
+  /** It is null if the session has a `topK` or a `temperature` of its own. */
+  readonly samplingMode: LanguageModelSamplingMode | null;
+  readonly thinkingEffort: LanguageModelThinkingEffort;
   readonly topK: number;
   readonly temperature: number;
   /** The specification's earlier names for four of the above. */
