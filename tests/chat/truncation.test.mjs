@@ -77,6 +77,12 @@ test("the last turn is never cut: it takes the reply's room, and is then refused
   await assert.rejects(ask(500), { code: "context-full", param: "messages" });
 });
 
+test("a message that was too long to get an answer does not keep the next from one", async (t) => {
+  const model = await loadFor(t, FILES.llama(), { context });
+  const messages = [SYSTEM, user(capitals(600)), user("HI")];
+  assert.equal((await model.chat.completions.create({ ...AUTO, messages, max_tokens: 1 })).truncated_messages, 1);
+});
+
 test("no cut parts a call from its result, or drops a later system message", async (t) => {
   const [model, random] = [await loadFor(t, toolModelFile(), { context }), seeded(2)];
   const messages = [SYSTEM];

@@ -10,8 +10,7 @@ export function Chat() {
 
   function send(event) {
     event.preventDefault();
-    // A message that has failed, perhaps by its length, gives way to the new one.
-    sendMessage({ text, messageId: error && messages.findLast(({ role }) => role === "user").id });
+    sendMessage({ text });
     setText("");
   }
 

@@ -20,16 +20,16 @@ const TOKENS_PER_PICTURE = 256;
 /** The indices of the messages that open a turn, after the first. None lies between a call and its result. */
 function turnStarts(messages: AnyMessage[]): number[] {
   const [starts, callers] = [[] as number[], new Map<unknown, number>()];
-  let previous = "user";
+  let isFirst = true;
   for (const [index, message] of messages.entries()) {
     const { role, tool_calls: calls, tool_call_id: id } = message;
     if (isSystem(message)) continue;
-    if (role === "user" && previous !== "user") starts.push(index);
+    if (role === "user" && !isFirst) starts.push(index);
     // A result without an id belongs to the latest call.
     if (Array.isArray(calls)) for (const call of [...(calls as { id?: string }[]), {}]) callers.set(call?.id, index);
     const caller = role === "tool" ? (callers.get(id) ?? callers.get(undefined)) : undefined;
     while (caller !== undefined && starts.at(-1)! > caller) starts.pop();
-    previous = role;
+    isFirst = false;
   }
   return starts;
 }
