@@ -56,6 +56,19 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
       await assertSees(t, browser, await plainSiteFor(t, { from: await cdnFor(t, DIST), isolated: false }));
     });
 
+    test("a page takes over a frame's model, routes requests, splits text and has the Prompt API", async (t) => {
+      const files = {
+        "index.html": '<!doctype html><body><script type="module" src="index.js"></script>',
+        "index.js": await readFile(new URL("chores.js", import.meta.url), "utf8"),
+      };
+      const site = await siteFor(t, files, { mounts: { "/weft": DIST } });
+      const { error, asGuest, asHolder, slices, word } = await browser.visit(site);
+      assert.ifError(error);
+      assert.deepEqual([asGuest.workers, asHolder], [0, { text: asGuest.text, workers: 1 }]);
+      assert.deepEqual(slices, ["Warp runs up.", "Weft runs across.", "布が織れた。", "次も織る。"]);
+      assert.match(word, /^(warp|weft)$/);
+    });
+
     if (name !== "Chromium") return;
 
     test("a policy that forbids wasm or workers gives an error that says so", async (t) => {
