@@ -118,10 +118,11 @@ export async function loadEngine(recipe: Recipe, job: JobOptions): Promise<Loade
   if (draft === undefined) return loaded;
   try {
     const { engine, facts } = loaded;
-    const notes = await loadDraft(platform, engine, [source, draft], readingOptions, storedAs);
+    const ofDraft = await loadDraft(platform, engine, [source, draft], readingOptions, storedAs);
     // Checking the draft on a GPU may have changed the kernels that it runs.
-    const { gpu } = await engine.runtime();
-    const runtime = { ...facts.runtime, ...(gpu && { gpu }), notes: [...facts.runtime.notes, ...notes] };
+    const { gpu, notes: ofEngine } = await engine.runtime();
+    const notes = [...new Set([...facts.runtime.notes, ...ofEngine, ...ofDraft])];
+    const runtime = { ...facts.runtime, ...(gpu && { gpu }), notes };
     return { engine, facts: { ...facts, runtime } };
   } catch (error) {
     if (await givesWay(loaded.engine, error)) return loadEngine({ ...recipe, engineOptions }, job);
