@@ -67,6 +67,9 @@ for (const [family, [gpu, cpu]] of Object.entries(models)) {
 
     test("a sampler that needs the CPU takes one step at a time", () =>
       assertSame([{ logit_bias, dry_multiplier: 2 }, { grammar: "root ::= [a-e]+", ignore_eos: false }, PENALTIES[0]]));
+
+    test("a healed reply is held to the cut word before any step runs ahead", () =>
+      assertSame([{ ...PENALTIES[0], prompt: "Xhel", token_healing: true }]));
   });
 }
 
