@@ -77,6 +77,15 @@ test("the last turn is never cut: it takes the reply's room, and is then refused
   await assert.rejects(ask(500), { code: "context-full", param: "messages" });
 });
 
+test("a long turn stays for the question after it, wherever the earlier cuts fall", async (t) => {
+  const model = await loadFor(t, FILES.llama(), { context });
+  for (let before = 0; before < 12; before++) {
+    const messages = [...exchanges(before), user(capitals(260)), assistant("OK"), user("AND?")];
+    const reply = await model.chat.completions.create({ ...AUTO, messages, max_tokens: 128, logit_bias: only("A") });
+    assert.ok(reply.truncated_messages <= 2 * before, `${reply.truncated_messages} of ${messages.length}`);
+  }
+});
+
 test("a message that was too long to get an answer does not keep the next from one", async (t) => {
   const model = await loadFor(t, FILES.llama(), { context });
   const messages = [SYSTEM, user(capitals(600)), user("HI")];

@@ -1,8 +1,8 @@
 // `truncation: "auto"`: finds the oldest message that a chat's prompt has room for.
 //
-// After a cut, all that remains must be evaluated again. So a chat may be cut only at marks, which lie half of the room
-// apart, and the prompt starts at the first mark from which it fits. Marks are counted from the chat's start. They stay where
-// they are while it grows, and the same request is always cut in the same place.
+// After a cut, all that remains must be evaluated again. So a chat may be cut only at marks, which lie up to half of the
+// room apart, and the prompt starts at the first mark from which it fits. Marks are counted from the chat's start. They stay
+// where they are while it grows, and the same request is always cut in the same place.
 
 import { sizeOf } from "../engine/client.js";
 import { encodeParts } from "../engine/embedding.js";
@@ -40,7 +40,10 @@ function textOf({ content, tool_calls }: AnyMessage): string {
   return [...parts, JSON.stringify(tool_calls)].filter((part) => typeof part === "string").join("");
 }
 
-/** 0, and then the first of the `starts` after each further half of the room that `limit` leaves for turns. */
+/**
+ * 0, and some of the `starts`. Between two marks lie as many turns as half of the room holds, or one longer turn. So a cut
+ * either keeps half of the room filled, or drops a turn that really does not fit.
+ */
 async function marksOf({ model, chat, signal }: Conversation, starts: number[], limit: number): Promise<number[]> {
   const { messages, tools = [] } = chat;
   const counted = await encodeParts(
@@ -54,12 +57,13 @@ async function marksOf({ model, chat, signal }: Conversation, starts: number[], 
   // A system message that comes later must not move the marks before it.
   const fixed = ofTools + sum(sizes.filter((_, index) => index < starts[0] && isSystem(messages[index])));
   const marks = [0];
-  let [end, since] = [0, -fixed + ofTools];
-  for (const start of starts) {
-    since += sum(sizes.slice(end, (end = start)));
-    if (since < (limit - fixed) / 2) continue;
+  let since = ofTools + sum(sizes.slice(0, starts[0])) - fixed;
+  for (const [index, start] of starts.entries()) {
+    const turn = sum(sizes.slice(start, starts[index + 1]));
+    since += turn;
+    if (since <= (limit - fixed) / 2) continue;
     marks.push(start);
-    since = 0;
+    since = turn;
   }
   return marks;
 }
@@ -81,15 +85,19 @@ export async function truncate(conversation: Conversation, maxTokens: number): P
     }
   }
 
-  // Going back from the newest mark, no more is ever rendered than what fits and one step.
-  const marks = await marksOf(conversation, starts, limit);
-  let longest: ChatPrompt | undefined;
-  for (const mark of marks.toReversed()) {
-    const prompt = await ifItFits(mark);
-    if (!prompt) break;
-    longest = prompt;
+  /** Going back from the newest, no more is ever rendered than what fits and one step. */
+  async function longestOf(firsts: number[]): Promise<ChatPrompt | undefined> {
+    let longest: ChatPrompt | undefined;
+    for (const first of firsts.toReversed()) {
+      const prompt = await ifItFits(first);
+      if (!prompt) break;
+      longest = prompt;
+    }
+    return longest;
   }
-  // A very long turn leaves no mark that fits.
-  for (const start of starts.filter((start) => start > marks.at(-1)!)) longest ??= await ifItFits(start);
-  return longest ?? conversation.from(starts.at(-1)!);
+
+  const marks = await marksOf(conversation, starts, limit);
+  // Where the estimates are far too low, no mark fits.
+  const later = starts.filter((start) => start > marks.at(-1)!);
+  return (await longestOf(marks)) ?? (await longestOf(later)) ?? conversation.from(starts.at(-1)!);
 }
