@@ -134,17 +134,31 @@ test("a worker may hold the model, and a tab takes over when it is ended", async
 
 test("a holder that is frozen loses the model, and joins the new one when it wakes", async (t) => {
   const { context, tabs, expected } = await siteFor(t);
-  const [frozen, page] = await tabs(2);
+  const [frozen, page, idle] = await tabs(3);
   const debug = await context.newCDPSession(frozen);
   await debug.send("Debugger.enable");
   const paused = new Promise((resolve) => debug.once("Debugger.paused", resolve));
   const sleeping = frozen.evaluate("debugger");
   await paused;
   assert.equal(await streamIn(page, 1), await expected(1));
+  assert.deepEqual([await streamIn(idle, 3), workersOf([page, idle])], [await expected(3), [1, 0]]);
   await debug.send("Debugger.resume").then(() => sleeping);
   assert.equal(await streamIn(frozen, 2), await expected(2));
   while (frozen.workers().length > 0) await frozen.waitForTimeout(20);
   assert.deepEqual(workersOf([frozen, page]), [0, 1]);
+});
+
+test("dispose also ends the work that began under an earlier holder", async (t) => {
+  const [holder, page] = await (await siteFor(t)).tabs(2);
+  await page.evaluate(() => {
+    window.budget = 0;
+    window.splitting = window.model.splitText("a ".repeat(1e5), { maxTokens: 9 }).catch(({ code }) => code);
+  });
+  while (page.workers().length === 0) await page.waitForTimeout(20);
+  await page.evaluate(() => (window.budget = Infinity));
+  await holder.close();
+  await streamIn(page, 1);
+  assert.equal(await page.evaluate(() => window.model.dispose().then(() => window.splitting)), "disposed");
 });
 
 test("a tab that waits for a download goes on with it if the other closes", async (t) => {

@@ -21,6 +21,8 @@ export class ModelClient {
   readonly #reload?: Reload;
   #reloading?: Promise<void>;
   readonly #disposal = new AbortController();
+  /** A lost engine's workers for texts and pictures may still have calls, which keep its client from being collected. */
+  readonly #replaced: WeakRef<EngineClient>[] = [];
   readonly #refills = new Set<Refill>();
 
   constructor(connection: Connection, reload?: Reload) {
@@ -63,13 +65,15 @@ export class ModelClient {
 
   async dispose(): Promise<void> {
     this.#disposal.abort(new WeftError("disposed", "the model is disposed"));
-    await Promise.allSettled([this.#connection.client.dispose(), this.#reloading]);
+    const earlier = this.#replaced.flatMap((client) => client.deref()?.dispose() ?? []);
+    await Promise.allSettled([this.#connection.client.dispose(), this.#reloading, ...earlier]);
   }
 
   async #replace(reload: Reload, failure: WeftError): Promise<void> {
     const { signal } = this.#disposal;
     const connection = await reload(failure, signal);
     await Promise.allSettled([...this.#refills].map((refill) => refill(connection.client, signal)));
+    this.#replaced.push(new WeakRef(this.#connection.client));
     this.#connection = connection;
     if (signal.aborted) await this.#connection.client.dispose();
   }

@@ -9,7 +9,15 @@ import { WeftError } from "../shared/errors.js";
 import { notify, onAbort } from "../shared/job.js";
 import type { JobOptions } from "../shared/types.js";
 import { hold } from "./holder.js";
-import { type Names, openChannel, type ToGuest, type ToHolder, whenAborted, whenGone } from "./messages.js";
+import {
+  type InLobby,
+  type Names,
+  openChannel,
+  type ToGuest,
+  type ToHolder,
+  whenAborted,
+  whenGone,
+} from "./messages.js";
 
 const KNOCK_MS = 1000;
 /** A browser may freeze a tab and leave it its locks. Knocks are counted, and not time, since this tab may have slept too. */
@@ -83,7 +91,12 @@ function visit(names: Names, recipe: Recipe, { signal, onProgress }: JobOptions,
       if (left.aborted) return Promise.resolve();
       openChannel(names.inbox(guest), left, receive);
       const knock = () => post({ guest });
-      const post = openChannel<ToHolder | null, ToHolder>(names.lobby, left, (message) => message ?? holder ?? knock());
+      const post = openChannel<InLobby, InLobby>(names.lobby, left, ({ holder: announced }) => {
+        if (!announced || announced === holder) return;
+        // A frozen holder keeps its own lock, so only this tells that another tab has taken over.
+        if (holder) fail(new HolderGone());
+        else knock();
+      });
       const timer = setInterval(() => {
         if (!isWaiting) return;
         if (unanswered++ < MOST_UNANSWERED_KNOCKS) knock();

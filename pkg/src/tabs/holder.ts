@@ -6,7 +6,15 @@ import type { Recipe } from "../loading/recipe.js";
 import { WeftError } from "../shared/errors.js";
 import type { WorkerReply, WorkerRequest } from "../shared/protocol.js";
 import type { Progress } from "../shared/types.js";
-import { type Names, openChannel, type ToGuest, type ToHolder, whenAborted, whenGone } from "./messages.js";
+import {
+  type InLobby,
+  type Names,
+  openChannel,
+  type ToGuest,
+  type ToHolder,
+  whenAborted,
+  whenGone,
+} from "./messages.js";
 
 /** The worker's methods that open something for their caller, and those that close it again. */
 const CLOSERS: Record<string, string> = { createContext: "disposeContext", openPerplexity: "closePerplexity" };
@@ -73,9 +81,9 @@ export async function hold(names: Names, holder: string, recipe: Recipe, signal:
     guest.send({ facts: loaded.facts });
   }
 
-  const knock = (message: ToHolder | null) => message && answer(guests.get(message.guest) ?? meet(message.guest));
-  openChannel<ToHolder | null, null>(names.lobby, signal, knock)(null);
-  openChannel(names.requests(holder), signal, ({ guest, request }: ToHolder) => guests.get(guest)?.forward?.(request!));
+  const knock = ({ guest }: InLobby) => guest && answer(guests.get(guest) ?? meet(guest));
+  openChannel<InLobby, InLobby>(names.lobby, signal, knock)({ holder });
+  openChannel(names.requests(holder), signal, ({ guest, request }: ToHolder) => guests.get(guest)?.forward?.(request));
 
   const onProgress = (progress: Progress) => guests.forEach(({ send }) => send({ progress }));
   const { engine } = (loaded = await loadEngine(recipe, { signal, onProgress }));

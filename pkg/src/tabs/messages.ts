@@ -9,10 +9,9 @@ import type { WeftErrorCode } from "../shared/errors.js";
 import type { WorkerReply, WorkerRequest } from "../shared/protocol.js";
 import type { Progress } from "../shared/types.js";
 
-/** Without a request, a guest asks to be let in, or whether the holder is still there. */
 export interface ToHolder {
   guest: string;
-  request?: WorkerRequest;
+  request: WorkerRequest;
 }
 
 /** With nothing but its sender, it only shows that the holder is there. */
@@ -25,10 +24,12 @@ export interface ToGuest {
   failure?: { code: WeftErrorCode; message: string; isGpus: boolean };
 }
 
+/** A guest knocks, to be let in or to hear whether the holder is still there. A new holder announces itself. */
+export type InLobby = { guest?: string; holder?: string };
+
 /** The names of a model's locks and channels. */
 export const namesFor = (model: string) => ({
   model,
-  /** All holders listen here. A new one posts null, to which each guest that waits answers. */
   lobby: `${model} lobby`,
   inbox: (guest: string) => `${model} to ${guest}`,
   requests: (holder: string) => `${model} for ${holder}`,
