@@ -5,6 +5,7 @@ import { after, test } from "node:test";
 import { loadModel } from "weft-llm";
 import { createLanguageModel } from "weft-llm/prompt-api";
 import { all, capitals, user } from "../support/chat.mjs";
+import { untiedFile } from "../support/models/tiny-model.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
 import { ggufPair } from "../support/models/vision/index.mjs";
 import { painted, png } from "../support/pictures.mjs";
@@ -127,9 +128,21 @@ test("what cannot fit is a QuotaExceededError, and removes nothing", async () =>
   const error = { name: "QuotaExceededError", requested: await countOf(user("hello"), user(long)), quota: 400 };
   await assert.rejects(session.prompt(long), error);
   await assert.rejects(session.append(long), error);
-  assert.equal(session.contextUsage, usage);
   await assert.rejects(create({ initialPrompts: [user(long)] }), { ...error, requested: await countOf(user(long)) });
   await assert.rejects(session.prompt("go", letters(500)), { name: "QuotaExceededError", message: /the reply/ });
+  assert.equal(session.contextUsage, usage);
+  assert.equal(await session.prompt("go", letters(12)), await chat([user("hello"), user("go")]));
+});
+
+test("a system message may start a session whose template writes it into the user's first turn", async (t) => {
+  const chatTemplate = `{% for one in messages if one.role != "system" %}<{{ one.role }}>
+    {%- if loop.first and messages[0].role == "system" %}{{ messages[0].content }}: {% endif %}{{ one.content }}
+    {%- endfor %}{% if add_generation_prompt %}<assistant>{% endif %}`;
+  const file = () => untiedFile({ metadata: { "tokenizer.chat_template": chatTemplate } });
+  const session = await createLanguageModel(file(), OPTIONS).create({ topK: 1, initialPrompts: [SYSTEM] });
+  const plain = await loadFor(t, file());
+  assert.equal(session.contextUsage, (await plain.tokenize("<user>Be brief: ")).length);
+  assert.equal(await session.prompt("go", letters(12)), await chat([SYSTEM, user("go")], 12, plain));
 });
 
 test("a constraint has JavaScript's meaning, and starts at a prefix", async () => {

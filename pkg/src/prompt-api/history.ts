@@ -1,13 +1,18 @@
 // What a session has said and heard, and how that is kept within the context window.
 
 import type { Model } from "../model/model.js";
-import type { ChatMessage, ChatTool, ImageInput } from "../shared/types.js";
-import { quotaExceeded } from "./errors.js";
+import type { AnyMessage, ChatMessage, ChatTool, ImageInput } from "../shared/types.js";
+import { isWeftError, quotaExceeded } from "./errors.js";
 
 /** A history holds no reasoning. These are the variables of `reasoning_effort: "none"`. */
 const NO_REASONING = { thinking: false, enable_thinking: false };
 
 export type Ending = "new-turn" | "continue" | "none";
+
+/** Some templates put the system message into the user's first, and so refuse it while it stands alone. */
+export function wantsUser(messages: readonly AnyMessage[], error: unknown): boolean {
+  return messages.every(({ role }) => role === "system") && isWeftError(error, "invalid-argument", "unsupported");
+}
 
 export class History {
   /** What no overflow removes: the initial prompts, or else a system message. */
@@ -85,8 +90,11 @@ export class History {
 
   async #count(messages: ChatMessage[], ending: Ending, signal: AbortSignal): Promise<number> {
     if (messages.length === 0) return 0;
-    let count = (await this.model.tokenizeChat(messages, { tools: this.tools, ending, variables: NO_REASONING }))
-      .length;
+    const options = { tools: this.tools, ending, variables: NO_REASONING };
+    let { length: count } = await this.model.tokenizeChat(messages, options).catch((error: unknown) => {
+      if (!wantsUser(messages, error)) throw error;
+      return this.model.tokenizeChat([...messages, { role: "user", content: "" }], options);
+    });
     for (const part of messages.flatMap(({ content }) => (typeof content === "string" ? [] : (content ?? [])))) {
       if (part.type === "image") count += (await this.#lengthOf(part.image, signal)) - 1;
     }

@@ -5,7 +5,7 @@ import type { ChatCompletionRequest, ToolCall } from "../openai/types.js";
 import { unlessAborted } from "../shared/job.js";
 import type { ChatMessage } from "../shared/types.js";
 import { isWeftError, quotaExceeded } from "./errors.js";
-import { History } from "./history.js";
+import { History, wantsUser } from "./history.js";
 import { type CoreOptions, samplingOf } from "./options.js";
 import type { Prompt } from "./prompt.js";
 
@@ -28,7 +28,7 @@ export class Session {
   constructor(
     readonly model: Model,
     readonly options: CoreOptions,
-    readonly history = new History(
+    public history = new History(
       model,
       options.tools.size > 0 ? Array.from(options.tools.values(), (tool) => tool.declaration) : undefined,
     ),
@@ -40,20 +40,34 @@ export class Session {
     return new Session(this.model, this.options, this.history.clone());
   }
 
+  append(prompt: Prompt, call: Call, isInitial = false): Promise<void> {
+    return this.#allOrNothing((copy) => copy.#append(prompt, call, isInitial));
+  }
+
+  prompt(prompt: Prompt, call: Call): Promise<void> {
+    return this.#allOrNothing((copy) => copy.#prompt(prompt, call));
+  }
+
+  /** A call that fails may have removed turns to make room, so it works on a copy. */
+  async #allOrNothing(work: (copy: Session) => Promise<void>): Promise<void> {
+    const copy = this.clone();
+    await work(copy);
+    this.history = copy.history;
+  }
+
   /** Evaluates the messages now, so that a later prompt finds them in the KV cache. */
-  async append({ messages }: Prompt, call: Call, isInitial = false): Promise<void> {
+  async #append({ messages }: Prompt, call: Call, isInitial: boolean): Promise<void> {
     this.#checkOrder(messages);
     if (await this.history.makeRoom(messages, "none", 0, call.signal)) call.onOverflow();
     const request = { ...this.#request(messages), add_generation_prompt: false, max_tokens: 0 };
     await this.model.chat.completions.create(request, { signal: call.signal }).catch((error: unknown) => {
       // A chat wants room for one more token, which the next prompt will make.
-      if (!isWeftError(error, "context-full")) throw error;
+      if (!isWeftError(error, "context-full") && !wantsUser(request.messages, error)) throw error;
     });
     await this.history.add(messages, call.signal, isInitial);
   }
 
-  /** Only a turn that has come to its end joins the history. */
-  async prompt(prompt: Prompt, call: Call): Promise<void> {
+  async #prompt(prompt: Prompt, call: Call): Promise<void> {
     const { messages, hasPrefix, constraint } = prompt;
     this.#checkOrder(messages);
     const turn = [...messages];
