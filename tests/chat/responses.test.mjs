@@ -151,6 +151,7 @@ test("an error names the field that was sent", async () => {
     ["input", { input: 3 }],
     ["input[0]", { input: [null] }],
     ["input[0].type", { input: [{ type: "web_search_call" }] }],
+    ["input[0].name", { input: [{ type: "function_call", call_id: "a" }] }],
     ["input[0].content[0].type", { input: [user([{ type: "input_file" }])] }],
     ["input[1]", { instructions: "a", input: [user("a"), user([{ type: "input_image", image_url: "data:," }])] }],
     ["tools[0].type", { tools: [{ type: "web_search" }] }],

@@ -41,15 +41,17 @@ test("each request goes to the model that it names, which is loaded once, and on
   }
   await assert.rejects(client.models.retrieve("third"), { status: 404 });
   assert.equal((await fetch("/completions", { method: "POST", body: "{" })).status, 400);
+  assert.equal((await (await fetch("/v1/messages", { method: "POST", body: "{}" })).json()).type, "error");
   assert.equal((await createFetch({ first })("/health")).status, 200);
 });
 
 test("a load that fails is an error response and is tried again, and an abort does not wait for one", async (t) => {
   const model = await loadFor(t, untiedFile());
-  const loads = [() => Promise.reject(new WeftError("download-failed", "offline")), async () => model];
+  const loads = [() => Promise.reject(new WeftError("download-failed", "offline")), () => {}, async () => model];
   const fetch = createFetch({ flaky: () => loads.shift()(), slow: () => new Promise(() => {}) });
   const { completions } = new OpenAI({ apiKey: "none", fetch });
   await assert.rejects(textOf(completions, "flaky"), { status: 500, code: "download-failed" });
+  await assert.rejects(textOf(completions, "flaky"), { message: /flaky's function gives must be a Model/ });
   assert.equal(await textOf(completions, "flaky"), await textOf(model.completions));
 
   const stopper = new AbortController();

@@ -5,7 +5,7 @@ import { loadFor } from "../support/scoped.mjs";
 import { assertSplits, seededText, TEN_SCRIPTS } from "../support/scripts.mjs";
 import { vocabularyPath } from "./support/texts.mjs";
 
-for (const name of ["llama-spm", "qwen2", "bert-bge"]) {
+for (const name of ["llama-spm", "gpt-neox", "bert-bge"]) {
   test(`${name}: seeded texts in ten scripts lose nothing but white space`, async (t) => {
     const model = await loadFor(t, vocabularyPath(name));
     for (const script of TEN_SCRIPTS.keys()) {

@@ -5,7 +5,7 @@ import { withOwnPaths } from "../shared/errors.js";
 import { Fields } from "../shared/fields.js";
 import type { ChatMessage, ChatTool, ContentPart, ImageDetail } from "../shared/types.js";
 import type * as api from "./responses-types.js";
-import type { ChatCompletionRequest } from "./types.js";
+import type { ChatCompletionRequest, ToolCall } from "./types.js";
 
 /** A chat's fields that this API has other names for. They would otherwise pass, as the samplers' fields do. */
 const NOT_HERE = [
@@ -18,6 +18,8 @@ const NOT_HERE = [
   "logprobs",
   "verbosity",
 ];
+
+const CALL_FIELDS = ["call_id", "name", "arguments"] as const;
 
 /** Enough for the conversations that a page has open. */
 const MOST_RECENT_ITEMS = 10_000;
@@ -75,11 +77,12 @@ function messagesOf(input: api.ResponseRequest["input"]): [ChatMessage[], string
     const reply = (joins = isOpen) => (joins ? last! : add({ role: "assistant", content: null }));
 
     if (item.type === "function_call") {
-      const [message, { call_id: id, name, arguments: text }] = [reply(!!last), item];
-      message.tool_calls = [
-        ...(message.tool_calls ?? []),
-        { id, type: "function", function: { name, arguments: text } },
-      ];
+      const [id, name, text] = CALL_FIELDS.map((field) => check.string(`${path}.${field}`, item[field]));
+      ((reply(!!last).tool_calls ??= []) as ToolCall[]).push({
+        id,
+        type: "function",
+        function: { name, arguments: text },
+      });
     } else if (item.type === "function_call_output") {
       add({ role: "tool", tool_call_id: item.call_id, content: contentOf(`${path}.output`, item.output) });
     } else if (item.type === "reasoning") {

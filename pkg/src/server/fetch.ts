@@ -57,11 +57,15 @@ export function readRequest(input: RequestInfo | URL, init?: RequestInit) {
   return { request, signal, path: new URL(request.url).pathname.replace(/\/$/, "") };
 }
 
+export function routeOf(path: string) {
+  const withId = path.replace(/\/models\/.+/, "/models/{id}");
+  return ROUTES.find(([, end]) => path.endsWith(end) || withId.endsWith(end));
+}
+
 export function fetchFrom(model: ServedModel): typeof fetch {
   return async (input, init) => {
     const { request, signal, path } = readRequest(input, init);
-    const withId = path.replace(/\/models\/.+/, "/models/{id}");
-    const route = ROUTES.find(([, end]) => path.endsWith(end) || withId.endsWith(end));
+    const route = routeOf(path);
     if (!route) {
       const message = `there is no route ${path}, only ${ROUTES.map(([, end]) => end).join(", ")}`;
       return errorResponse({ status: 404, code: "unknown_url", message }, "openai");

@@ -3,13 +3,15 @@
 import * as check from "../shared/check.js";
 import { unlessAborted } from "../shared/job.js";
 import { listedModel } from "./facts.js";
-import { bodyOf, readRequest } from "./fetch.js";
+import { bodyOf, readRequest, routeOf } from "./fetch.js";
 import { errorResponse, failureOf } from "./http.js";
 
 /** A model, as far as it matters here. */
 interface Server {
   readonly fetch: typeof fetch;
 }
+
+const isServer = (model: Server | undefined): boolean => typeof model?.fetch === "function";
 
 /**
  * Makes a `fetch` that passes each request on to the model that it names. A function in a model's place is called on first
@@ -21,7 +23,8 @@ interface Server {
 export function createFetch(models: Record<string, Server | (() => Promise<Server>)>): typeof fetch {
   const given = new Map(Object.entries(check.record("the models", models ?? null!)));
   for (const [name, model] of given) {
-    if (typeof model !== "function" && !model?.fetch) check.refuse(`the model ${name}`, "a Model or a function", model);
+    if (typeof model !== "function" && !isServer(model))
+      check.refuse(`the model ${name}`, "a Model or a function", model);
   }
   const [names, opened] = [[...given.keys()], new Map<string, Promise<Server>>()];
 
@@ -29,7 +32,11 @@ export function createFetch(models: Record<string, Server | (() => Promise<Serve
     const model = given.get(name)!;
     if (typeof model !== "function") return Promise.resolve(model);
     if (!opened.has(name)) {
-      const opening = Promise.resolve().then(model);
+      const opening = Promise.resolve()
+        .then(model)
+        .then((loaded) =>
+          isServer(loaded) ? loaded : check.refuse(`what ${name}'s function gives`, "a Model", loaded),
+        );
       opened.set(name, opening);
       opening.catch(() => opened.delete(name));
     }
@@ -38,7 +45,7 @@ export function createFetch(models: Record<string, Server | (() => Promise<Serve
 
   return async (input, init) => {
     const { request, signal, path } = readRequest(input, init);
-    const isGet = request.method === "GET";
+    const [isGet, style] = [request.method === "GET", routeOf(path)?.[3] ?? "openai"];
     if (isGet && path.endsWith("/models")) return Response.json({ object: "list", data: names.map(listedModel) });
     try {
       const inPath = isGet ? /\/models\/(.+)/.exec(path)?.[1] : undefined;
@@ -50,12 +57,12 @@ export function createFetch(models: Record<string, Server | (() => Promise<Serve
       const name = named ?? (names.length === 1 ? names[0] : undefined);
       if (name === undefined || !given.has(name)) {
         const message = `model must be one of ${JSON.stringify(names)}, but is ${JSON.stringify(named)}`;
-        return errorResponse({ status: 404, code: "model_not_found", message, param: "model" }, "openai");
+        return errorResponse({ status: 404, code: "model_not_found", message, param: "model" }, style);
       }
       return await (await unlessAborted(open(name), signal)).fetch(request, { signal });
     } catch (error) {
       signal?.throwIfAborted();
-      return errorResponse(failureOf(error), "openai");
+      return errorResponse(failureOf(error), style);
     }
   };
 }
