@@ -49,6 +49,14 @@ test("a cut goes between paragraphs, or else sentences, lines, words or characte
   assert.deepEqual(await split("AB\n\nCD EF GH IJ KL MN OP", 18), ["AB\n\nCD EF GH IJ KL", "MN OP"]);
 });
 
+test("a heading opens the next slice, and does not close this one", async () => {
+  for (const heading of ["## IJ?", "# I\r\n\r\n\r\n## J", "1.2. IJ.", "IJ:", "织工"]) {
+    const [before, section] = ["AB CD. EF GH KL.", `${heading}\n\nMN OP QR ST UV.`];
+    assert.deepEqual(await split(`${before}\n\n${section}`, 32), [before, section]);
+  }
+  assert.deepEqual(await split("AB\n\nCD\n\nEF\n\nGH", 11), ["AB\n\nCD\n\nEF", "GH"]);
+});
+
 test("an overlap repeats whole words", async () => {
   assert.deepEqual(await split("AB CD EF GH IJ KL MN", 11, 4), ["AB CD EF GH", "GH IJ KL MN"]);
   assert.deepEqual(await split("AB CD EF GH IJ KL MN", 11, 5), ["AB CD EF GH", "EF GH IJ KL", "IJ KL MN"]);

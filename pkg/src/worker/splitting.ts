@@ -11,6 +11,9 @@ const LEAST_SHARE = 1 / 3;
 /** What follows a place decides whether a sentence ends there. */
 const LOOKAHEAD = 32;
 const SPACES = /\s*/y;
+const PARAGRAPH_END = /\n[^\S\n]*\n|[\f\u2029]/g;
+/** One short line that has Markdown's mark, a section's number or no final stop. An empty paragraph passes too. */
+const HEADING = /^(?=.{0,100}$)(#|\d[\d.]* |(.*[\p{L}\p{M}\p{N}:])?$)/u;
 
 /** Finds the last place of some kind in a text, at `most` or before. Without one it gives 0. */
 type Finder = (text: string, most: number) => number;
@@ -28,7 +31,7 @@ function lastBoundary(granularity: "sentence" | "word" | "grapheme"): Finder {
 
 /** The best first. Chinese, Japanese and Thai have no spaces between words, which the segmenter finds by a dictionary. */
 const makeFinders = (): Finder[] => [
-  lastMatch(/\n[^\S\n]*\n|[\f\u2029]/g),
+  lastMatch(PARAGRAPH_END),
   lastBoundary("sentence"),
   lastMatch(/[\n\r]/g),
   lastMatch(/[^\S\xa0\u202f\ufeff]/g),
@@ -38,6 +41,15 @@ const makeFinders = (): Finder[] => [
 
 const SENTENCES = 1;
 let finders: Finder[] | undefined;
+
+/** Moves a cut that follows headings to before them, unless the slice has nothing else after `covered`. */
+function beforeHeadings(text: string, covered: number, cut: number): number {
+  const ends = Array.from(text.matchAll(PARAGRAPH_END), ({ index }) => index).filter(
+    (end) => end > covered && end <= cut,
+  );
+  if (text.slice(ends.at(-1), cut).trim()) return cut;
+  return ends.findLast((end, nth) => !HEADING.test(text.slice(ends[nth - 1] ?? covered, end).trim())) ?? cut;
+}
 
 /**
  * The best place up to `most`: after `least` or, to keep a sentence whole, after `covered`. Only a character that is too long
@@ -49,7 +61,7 @@ function bestCut(window: string, covered: number, least: number, most: number): 
   for (const [rank, find] of (finders ??= makeFinders()).entries()) {
     if ((cut = find(text, most)) > (rank === SENTENCES ? covered : least)) break;
   }
-  return cut || most - Number(text.codePointAt(most - 1)! > 0xffff);
+  return beforeHeadings(text, covered, cut) || most - Number(text.codePointAt(most - 1)! > 0xffff);
 }
 
 /** Where the next slice starts, if it may go back to `least` in this one: at the first word from there. */
