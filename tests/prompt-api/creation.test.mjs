@@ -43,6 +43,17 @@ test("a model is downloadable, downloading and then available, and sessions shar
   assert.deepEqual([await Remote.availability(), await open().availability()], ["available", "available"]);
 });
 
+test("questions in a row share one inspection, and a later one looks again", async (t) => {
+  const Remote = createLanguageModel("hf:owner/repo", { hubUrl: await mockHub(t, { "tiny.gguf": BYTES }) });
+  let now = 0;
+  t.mock.method(performance, "now", () => now);
+  const { mock } = t.mock.method(globalThis, "fetch");
+  const requestsAfter = (passed) => ((now += passed), Remote.availability().then(() => mock.callCount()));
+  const first = await requestsAfter(0);
+  assert.equal(await requestsAfter(4000), first);
+  assert.ok((await requestsAfter(4000)) > first);
+});
+
 test("a create that fails or is aborted does not keep the next from working", async (t) => {
   let isDown = true;
   const intercept = (_, response) => isDown && response.writeHead(404).end();

@@ -9,6 +9,8 @@ import type { Availability } from "./types.js";
 
 /** Many programs make a session for each task, and should not load the model for each. */
 const IDLE_MS = 60_000;
+/** A page may ask about many options in a row. Later, another tab may have stored or deleted the model. */
+const INSPECTION_LASTS_MS = 5000;
 
 export interface Loaders {
   loadModel(source: ModelSource, options?: LoadOptions): Promise<Model>;
@@ -31,6 +33,7 @@ interface Load {
 
 export class Host {
   #load?: Load;
+  #inspection?: { result: Promise<ModelInspection>; at: number };
 
   constructor(
     readonly loaders: Loaders,
@@ -42,10 +45,7 @@ export class Host {
   async state(): Promise<{ availability: Availability; info?: ModelInfo }> {
     if (this.#load?.model) return { availability: "available", info: this.#load.model.info };
     try {
-      const { info, bytes, totalBytes } = await this.loaders.inspectModel(this.source, {
-        ...this.options,
-        onProgress: undefined,
-      });
+      const { info, bytes, totalBytes } = await this.#inspect();
       if (info.kind !== "decoder") return { availability: "unavailable" };
       const absent = this.#load ? "downloading" : "downloadable";
       return { availability: bytes === totalBytes || this.#load?.model ? "available" : absent, info };
@@ -75,6 +75,15 @@ export class Host {
     if (load?.model && !(await load.model.fetch("/health")).ok) this.#end(load);
   }
 
+  #inspect(): Promise<ModelInspection> {
+    if (!this.#inspection || performance.now() - this.#inspection.at > INSPECTION_LASTS_MS) {
+      const result = this.loaders.inspectModel(this.source, { ...this.options, onProgress: undefined });
+      this.#inspection = { result, at: performance.now() };
+      result.catch(() => (this.#inspection = undefined));
+    }
+    return this.#inspection.result;
+  }
+
   #start(): Load {
     const stopper = new AbortController();
     const onProgress = (progress: Progress) => {
@@ -94,6 +103,7 @@ export class Host {
 
   #end(load: Load): void {
     if (this.#load === load) this.#load = undefined;
+    this.#inspection = undefined;
     load.stopper.abort();
     load.promise.then((model) => model.dispose()).catch(() => {});
   }

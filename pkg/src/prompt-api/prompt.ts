@@ -61,7 +61,7 @@ function readParts(path: string, role: string, content: unknown, takesImages: bo
       if (/Blob|File|Buffer|Array$|Element$|Canvas$|^Image|^VideoFrame/.test(classOf(value))) {
         throw new TypeError(`${path}.value must be a string`);
       }
-      const text = String(value as string);
+      const text = `${value as string}`;
       if (last?.type === "text") last.text += text;
       else parts.push({ type: "text", text });
     } else if (type === "image" && takesImages && role !== "assistant") {

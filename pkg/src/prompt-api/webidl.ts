@@ -38,7 +38,7 @@ export function optionalSignal({ signal }: { signal?: AbortSignal }): AbortSigna
 /** Returns a function that fires an event at `target`, and at its attribute `on…`. */
 export function emitter(target: EventTarget, ...types: string[]): (event: (type: string) => Event) => void {
   for (const type of types) {
-    const attributes = Object.assign(target, { [`on${type}`]: null as unknown });
+    const attributes: Record<string, unknown> = Object.assign(target, { [`on${type}`]: null });
     target.addEventListener(type, (event) => {
       const handler = attributes[`on${type}`];
       if (typeof handler === "function") handler.call(target, event);
