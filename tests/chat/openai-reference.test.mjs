@@ -102,6 +102,12 @@ test("each field of a request is taken, or refused with its name and a way out",
   }
 });
 
+test("a field in the wrong place or spelling is pointed to the right one", async () => {
+  const create = (fields) => model.chat.completions.create({ messages: [user("Hi")], ...fields });
+  await assert.rejects(create({ signal: AbortSignal.timeout(9) }), { param: "signal", message: /second argument/ });
+  await assert.rejects(create({ maxTokens: 3 }), { param: "maxTokens", message: /max_tokens/ });
+});
+
 test("an error has the path of the field that is at fault", async (t) => {
   const custom = { type: "custom", custom: { name: "f" } };
   for (const [param, fields] of [

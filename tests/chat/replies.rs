@@ -293,7 +293,7 @@ fn what_cannot_be_honoured_is_refused() {
         ),
         (
             "{{ messages[0].content }}",
-            json!({ "messages": begun, "ending": "continue", "response_format": { "type": "json_object" } }),
+            json!({ "messages": begun, "ending": "continue", "tools": tools(), "tool_choice": "required" }),
             InvalidArgument,
             "continued",
         ),

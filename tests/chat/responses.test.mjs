@@ -154,6 +154,7 @@ test("an error names the field that was sent", async () => {
     ["input[0].name", { input: [{ type: "function_call", call_id: "a" }] }],
     ["input[0].content[0].type", { input: [user([{ type: "input_file" }])] }],
     ["input[1]", { instructions: "a", input: [user("a"), user([{ type: "input_image", image_url: "data:," }])] }],
+    ["tools[0].function", { tools: [{ type: "function", function: PLAN }] }],
     ["tools[0].type", { tools: [{ type: "web_search" }] }],
     ["tools[0].parameters", { tools: [{ ...PLAN, parameters: { type: "text" } }] }],
     ["text.format", { text: { format: { type: "json_schema", schema: { type: "text" } } } }],

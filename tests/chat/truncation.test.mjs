@@ -63,7 +63,11 @@ test("a chat that fits is whole, and one that does not is refused unless it asks
 
   const long = [...exchanges(20), user("HI")];
   const tokens = { needed: (await model.tokenizeChat(long)).length + 1, available: 512 };
-  await assert.rejects(ask({ messages: long, truncation: "disabled" }), { code: "context-full", tokens });
+  await assert.rejects(ask({ messages: long, truncation: "disabled" }), {
+    code: "context-full",
+    tokens,
+    message: /truncation: "auto"/,
+  });
   const [first] = await all(await ask({ messages: long, stream: true, max_tokens: 1 }));
   assert.equal(first.truncated_messages, (await ask({ messages: long, max_tokens: 1 })).truncated_messages);
   assert.ok((await ask({ messages: long, ignore_eos: true })).usage.completion_tokens >= 512 / 4);
@@ -74,7 +78,7 @@ test("the last turn is never cut: it takes the reply's room, and is then refused
   const ask = (length) =>
     model.chat.completions.create({ ...AUTO, messages: [SYSTEM, ...exchanges(3), user(capitals(length))] });
   assert.equal((await ask(450)).truncated_messages, 6);
-  await assert.rejects(ask(500), { code: "context-full", param: "messages" });
+  await assert.rejects(ask(500), { code: "context-full", param: "messages", message: /no earlier turn/ });
 });
 
 test("a long turn stays for the question after it, wherever the earlier cuts fall", async (t) => {

@@ -29,7 +29,9 @@ function asModule(page, { code, line }) {
 }
 
 for (const page of PAGES) {
-  for (const block of blocksOf(page).filter(({ language }) => !OTHER_LANGUAGES.includes(language))) {
+  const scripts = blocksOf(page).filter(({ language }) => !OTHER_LANGUAGES.includes(language));
+  // guides.test.mjs runs a guide's first, on real models.
+  for (const block of scripts.slice(page.startsWith("docs/guides/") ? 1 : 0)) {
     test(`the snippet at ${page}:${block.line} does what it says`, async (t) => {
       assert.equal(block.language, "js");
       process.chdir(await folderFor(t));

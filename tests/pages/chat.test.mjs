@@ -12,7 +12,6 @@ import {
   replies,
   send,
   statistics,
-  titles,
   versions,
 } from "../support/browser/chat-page.mjs";
 import {

@@ -1,6 +1,7 @@
 // `chat.completions.create`: the fields that only a chat has, and the shapes of its chunks and its reply.
 
 import * as check from "../shared/check.js";
+import { WeftError } from "../shared/errors.js";
 import type { DeltaEvent } from "../shared/events.js";
 import { Fields } from "../shared/fields.js";
 import { jobOptions } from "../shared/job.js";
@@ -132,6 +133,12 @@ function message(deltas: api.ChatDelta[]): api.AssistantMessage {
   };
 }
 
+function withTruncationAdvice(error: unknown, truncates: boolean): unknown {
+  if (!(error instanceof WeftError && error.code === "context-full")) return error;
+  const advice = truncates ? "no earlier turn is left to cut" : 'truncation: "auto" would cut earlier turns';
+  return new WeftError(error.code, `${error.message}; ${advice}`, { param: error.param, tokens: error.tokens });
+}
+
 export async function createChatCompletion(
   model: common.ServedModel,
   request: api.ChatCompletionRequest,
@@ -139,7 +146,11 @@ export async function createChatCompletion(
 ): Promise<api.ChatCompletion | AsyncIterable<api.ChatCompletionChunk>> {
   const job = jobOptions(options);
   const checked = await checkChat(model, request, job.signal);
-  const stream = await startStream(model, checked.prompt, checked, chunkFormat(model, checked), job);
+  const stream = await startStream(model, checked.prompt, checked, chunkFormat(model, checked), job).catch(
+    (error: unknown) => {
+      throw withTruncationAdvice(error, checked.truncates);
+    },
+  );
   if (checked.streams) return stream;
 
   const reply = await collect(stream, (parts, index) => {

@@ -8,16 +8,7 @@ import type * as api from "./responses-types.js";
 import type { ChatCompletionRequest, ToolCall } from "./types.js";
 
 /** A chat's fields that this API has other names for. They would otherwise pass, as the samplers' fields do. */
-const NOT_HERE = [
-  "messages",
-  "n",
-  "n_cmpl",
-  "functions",
-  "response_format",
-  "reasoning_effort",
-  "logprobs",
-  "verbosity",
-];
+const NOT_HERE = ["n", "n_cmpl", "functions", "response_format", "reasoning_effort", "logprobs", "verbosity"];
 
 const CALL_FIELDS = ["call_id", "name", "arguments"] as const;
 
@@ -103,7 +94,9 @@ function messagesOf(input: api.ResponseRequest["input"]): [ChatMessage[], string
   return [messages, origins];
 }
 
-function toolOf({ type, name, description, parameters, strict }: api.FunctionTool, path: string): ChatTool {
+function toolOf(tool: api.FunctionTool, path: string): ChatTool {
+  const { type, name, description, parameters, strict } = tool;
+  if ("function" in tool) check.refuseField(`${path}.function`, "is a chat's form; here its fields stand beside type");
   check.oneOf(`${path}.type`, type ?? null, ["function"], "unsupported");
   return {
     type,
@@ -120,7 +113,8 @@ function choiceOf(choice: api.FunctionChoice | undefined): ChatCompletionRequest
 }
 
 function translate(request: api.ResponseRequest): [ChatCompletionRequest, string[]] {
-  const fields = new Fields<api.ResponseRequest & { stream_options?: object }>(request);
+  const fields = new Fields<api.ResponseRequest & { stream_options?: object; messages?: never }>(request);
+  if (fields.has("messages")) check.refuseField("messages", "is called input here", "unsupported");
   const instructions = fields.string("instructions");
   const [messages, origins] = messagesOf(fields.take("input"));
   if (instructions) {

@@ -4,6 +4,8 @@ import * as check from "./check.js";
 import { WeftError, type WeftErrorCode } from "./errors.js";
 import { HINTS, UNSUPPORTED } from "./ignored-fields.js";
 
+const SNAKE_CASE = "the fields of a request have names like max_tokens";
+
 function same(a: unknown, b: unknown): boolean {
   return Array.isArray(a) && Array.isArray(b) ? a.length === b.length && a.every((item, i) => item === b[i]) : a === b;
 }
@@ -81,7 +83,7 @@ export class Fields<T extends object> {
 
   refuseRest(code: WeftErrorCode = "unsupported"): void {
     for (const [name, value] of this.#unread) {
-      const [wayOut, ...neutral] = UNSUPPORTED.get(name) ?? ["leave it out"];
+      const [wayOut, ...neutral] = UNSUPPORTED.get(name) ?? [/[A-Z]/.test(name) ? SNAKE_CASE : "leave it out"];
       if (HINTS.has(name) || neutral.some((one) => same(one, value))) continue;
       const only = neutral.length > 0 ? `, other than as ${JSON.stringify(neutral[0])}` : "";
       const param = this.#prefix + name;

@@ -13,6 +13,7 @@ export const HINTS: ReadonlySet<string> = new Set([
   ...["n_keep", "n_discard", "mirostat_tau", "mirostat_eta", "adaptive_decay"],
 ]);
 
+const OPTION = "pass it in the second argument";
 const STATEFUL = "a sampler here keeps no state between tokens; use min_p or dynatemp_range";
 const STATELESS = "nothing is kept, so send the whole conversation as input";
 const UNTIMED = "set max_tokens, or reasoning_effort to none";
@@ -20,6 +21,8 @@ const LAZY = "pass tools, which Weft constrains by itself, or a grammar for the 
 
 /** What Weft cannot do: each field's way out, and then the values that ask for nothing. Clients send those unprompted. */
 export const UNSUPPORTED: ReadonlyMap<string, [wayOut: string, ...neutral: unknown[]]> = new Map([
+  ["signal", [OPTION]],
+  ["onProgress", [OPTION]],
   ["store", ["nothing is kept, so save the reply yourself", false]],
   ["previous_response_id", [STATELESS]],
   ["conversation", [STATELESS]],

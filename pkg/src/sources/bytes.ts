@@ -83,7 +83,10 @@ export function isWebPage(bytes: Uint8Array): boolean {
 /** Names the two things that people commonly get in place of a file: a web page, and a Git LFS pointer. */
 export function refusePlaceholder(name: string, bytes: Uint8Array): void {
   if (isWebPage(bytes)) {
-    throw new WeftError("invalid-model", `${name} is an HTML page; use the address of the file itself`);
+    throw new WeftError(
+      "invalid-model",
+      `${name} is an HTML page; check that the file exists, and use its own address`,
+    );
   }
   if (startOf(bytes).startsWith("version https://git-lfs")) {
     throw new WeftError("invalid-model", `${name} is a Git LFS pointer; fetch the real file with \`git lfs pull\``);

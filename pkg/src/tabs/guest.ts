@@ -54,7 +54,8 @@ function visit(names: Names, recipe: Recipe, { signal, onProgress }: JobOptions,
       // The workers for texts and pictures finish what they have, and then end by themselves.
       workers?.channel.close((workers.loss = error as WeftError));
       leaving.abort();
-      reject(error as Error);
+      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- An abort's reason may be anything.
+      reject(error);
     }
 
     const link: Pick<EnginePlatform, "startWorker"> = {

@@ -29,8 +29,9 @@ impl InputOptions {
 fn check_length(tokens: &[u32], (noun, index): (&str, usize), (limit, reason): (usize, &str)) -> Result<()> {
     let len = tokens.len();
     ensure!(len > 0, InvalidArgument, "{noun} {index} has no tokens");
-    let message =
-        format_args!("{noun} {index} has {len} tokens, but {reason} {limit}; cut it into parts with splitText");
+    let message = format_args!(
+        "{noun} {index} has {len} tokens, but {reason} {limit}; splitText cuts it into parts of that size"
+    );
     Error::unless_fits(len, limit, message)
 }
 

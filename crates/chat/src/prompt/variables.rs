@@ -139,7 +139,10 @@ fn parts(message: &Json, path: &str, sees: bool) -> Result<Option<Vec<Json>>> {
             });
             Some(checked.collect::<Result<_>>()?)
         }
-        _ => bail!(InvalidArgument, "{path}.content is not a string, null or an array of text parts"),
+        _ => bail!(
+            InvalidArgument,
+            "{path}.content is not a string, null or an array of text parts; send data as JSON text"
+        ),
     };
     if let Some(refusal) = message["refusal"].as_str() {
         parts.get_or_insert_default().push(text_part(refusal));
