@@ -93,7 +93,7 @@ test("best_of returns the choices with the highest log-probability per token", a
 
 test("what cannot be honoured is refused", async (t) => {
   for (const [code, fields, pattern] of [
-    ["unsupported", { suffix: "end" }, /"suffix"/],
+    ["unsupported", { suffix: "end" }, /^suffix needs a model/],
     ["unsupported", { prompt: { prompt_string: "a", multimodal_data: ["AAAA"] } }, /prompt\.multimodal_data/],
     ["invalid-argument", { best_of: 2, stream: true }, /best_of above n/],
     ["invalid-argument", { best_of: 2, n: 3 }, /best_of must be at least n/],

@@ -47,7 +47,7 @@ test("failures have OpenAI's statuses and bodies", async (t) => {
     assert.deepEqual([response.status, error], [status, { type: "invalid_request_error", param, code }]);
     assert.match(message, pattern);
   }
-  await assertFails("/v1/responses", post({}), 404, "unknown_url", /\/v1\/responses.*\/chat\/completions/);
+  await assertFails("/v1/threads", post({}), 404, "unknown_url", /\/v1\/threads.*\/chat\/completions/);
   await assertFails("//chat/completions", post({}), 400, "invalid-argument", /messages/, "messages");
   await assertFails("/v1/models/owner/name", post({}), 405, "method_not_allowed", /GET, not POST/);
   await assertFails("/v1/completions", undefined, 405, "method_not_allowed", /POST, not GET/);

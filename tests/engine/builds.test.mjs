@@ -71,7 +71,7 @@ for (const [build, run] of Object.entries(BUILDS)) {
     for (const type in TYPES) {
       test(`${type} matches llama.cpp, and has the same bits token by token`, async (t) => {
         const { runtime, logits } = await run(type, job({ backend: "cpu", simd, threads: 1 }));
-        assert.deepEqual(runtime, { backend: "cpu", simd: build, threads: 1, notes: [] });
+        assert.deepEqual(runtime, { backend: "cpu", simd: build, threads: 1, contextSize: 1024, notes: [] });
         const asRows = (values) => rowsOf(Float32Array.from(values), RECORDED.filter(Boolean).length);
         assertMeanDivergence(t, asRows(recordedLogits(type)), asRows(logits), MAX_DIVERGENCE[type] ?? 1e-2);
         assert.deepEqual((await run(type, job({ simd, threads: 2 }, 1))).logits, logits);

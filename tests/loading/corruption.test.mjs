@@ -66,6 +66,7 @@ function outcomeOf(file) {
     // The package calls a file that ends within its header truncated.
     if (headers.readGguf("damaged.gguf", file) > 0) return "invalid-model";
     const loader = headers.load(undefined, "auto");
+    loader.allocate();
     loader.write(0, undefined, 0, file);
     const model = hold(loader.finish(0, () => {}));
     const [, token] = hold(model.preprocessor()).tokenize("Hello, wörld", true, true);

@@ -36,10 +36,9 @@ const [v1, v2, v3] = await Promise.all([1, 2, 3].map(chatSample));
 
 test("chats, settings and the model come back after a reload, and a second tab keeps in step", async (t) => {
   const page = await open(t, "/");
-  await page.route("**/parrot.gguf", (route) => route.fulfill({ body: parrot(["Hello", " there."]).buffer }), {
-    times: 1,
-  });
+  await page.route("**/parrot.gguf", (route) => route.fulfill({ body: parrot(["Hello", " there."]).buffer }));
   assert.equal(await tryAddress(page, "parrot.gguf"), "");
+  await page.unroute("**/parrot.gguf");
   await changeSettings(page, { system: "Be kind.", temperature: 1.25 });
   await ask(page, "First chat");
   await page.click("#new-chat");

@@ -90,5 +90,5 @@ test("info and runtime describe what was loaded", async (t) => {
     quantization: "F32",
   });
   const notes = ["Running on the CPU: there is no WebGPU here without npm's webgpu."];
-  assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, notes });
+  assert.deepEqual(runtime, { backend: "cpu", simd: "simd128", threads: 2, contextSize: 1024, notes });
 });

@@ -25,7 +25,8 @@ async function loadAndDecode({ Batch, loadModel, source, options }) {
 
 const load = (page, backend) => page.run(loadAndDecode, { source, options: { backend, threads: 2 } });
 const { token } = await load(await site.page(), "cpu");
-const ON_GPU = { backend: "webgpu", simd: "relaxed", threads: 1, notes: [], token };
+const ON_GPU = { backend: "webgpu", simd: "relaxed", threads: 1, contextSize: 1024, notes: [], token };
+const ON_CPU = { backend: "cpu", simd: "relaxed", threads: 2, contextSize: 1024, token };
 
 test("by default, hardware that wins its race is taken, and its threads are ended", async (t) => {
   const page = await site.page(t, { hardware: "acme" });
@@ -56,7 +57,7 @@ for (const [adapter, pose, reason] of [
 ]) {
   test(`with ${adapter}, "auto" takes the CPU and says why`, async (t) => {
     const { notes, gpu, ...rest } = await load(await site.page(t, pose), "auto");
-    assert.deepEqual(rest, { backend: "cpu", simd: "relaxed", threads: 2, token });
+    assert.deepEqual(rest, ON_CPU);
     assert.equal(notes.length, 1);
     assert.match(notes[0], reason);
     assert.equal(gpu?.race.generation.cpu > gpu?.race.generation.webgpu, /as fast/.test(reason.source));
@@ -81,7 +82,7 @@ test("a draft whose kernels are wrong takes its model to the CPU", async (t) => 
   const page = await site.page(t, { hardware: "acme", miscompile: ["WIDTH = 96u", "WIDTH = 92u"] });
   const draft = await site.publish(tinyModel({ width: 96, layers: 1 }));
   const { notes, ...rest } = await page.run(loadAndDecode, { source, options: { threads: 2, draft } });
-  assert.deepEqual(rest, { backend: "cpu", simd: "relaxed", threads: 2, token });
+  assert.deepEqual(rest, ON_CPU);
   assert.match(notes.join(), /the draft: the GPU failed its check/);
 });
 
