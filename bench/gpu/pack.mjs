@@ -48,5 +48,5 @@ await build({
   bundle: true,
   format: "esm",
   platform: "node",
-  define: { WEFT_VERSION: JSON.stringify(version) },
+  define: { WEFT_VERSION: JSON.stringify(version), WEFT_BUILD: '"gpu-kit"' },
 });
