@@ -20,7 +20,7 @@ have npm || fail "needs Node 20.19 or later, with npm"
 build() {
   need_modules
   need_node_modules .
-  package "$MODULES" "$MODULES"/{simd128,relaxed,images}.wasm
+  package "$MODULES" "$MODULES"/{simd128,relaxed,images,audio}.wasm
 }
 
 build_quickly() {
@@ -28,31 +28,35 @@ build_quickly() {
   need_compilers
   side_by_side "cargo_wasm quick" need_bindgen
   local bindings=$CARGO_TARGET_DIR/quick name
-  for name in weft weft_images; do
+  for name in weft weft_images weft_audio; do
     [ "$bindings/${name}_bg.wasm" -nt "$WASM_OUTPUT/$name.wasm" ] || write_bindings "$WASM_OUTPUT/$name.wasm" "$bindings"
   done
-  package "$bindings" "$bindings"/{weft,weft,weft_images}_bg.wasm
+  package "$bindings" "$bindings"/{weft,weft,weft_images,weft_audio}_bg.wasm
 }
 
 hash_of_files() {
   find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 cat | node -p 'crypto.hash("sha256", fs.readFileSync(0))'
 }
 
-# Takes the bindings' folder, the SIMD128 module, the relaxed one and that for pictures.
+# Takes the bindings' folder, the SIMD128 module, the relaxed one, and those for pictures and for sound.
 package() {
   rm -rf pkg/bindings pkg/dist
   mkdir pkg/bindings pkg/dist
-  cp "$1"/weft{,_images}.{js,d.ts} pkg/bindings
+  cp "$1"/weft{,_images,_audio}.{js,d.ts} pkg/bindings
   cp LICENSE THIRD-PARTY.txt pkg/dist
   cp "$2" pkg/dist/weft-simd128.wasm
   cp "$3" pkg/dist/weft-relaxed.wasm
   cp "$4" pkg/dist/weft-images.wasm
+  cp "$5" pkg/dist/weft-audio.wasm
 
   node scripts/inline-worker.mjs
   local bundle=(esbuild --bundle --target=es2022 --log-level=warning --outdir=pkg/dist)
   bundle+=("--define:WEFT_VERSION=$(node --print 'JSON.stringify(require("./package.json").version)')")
   bundle+=("--define:WEFT_BUILD=\"$(hash_of_files "$2" pkg/src | cut -c-16)\"")
-  "${bundle[@]}" --format=esm --minify browser=pkg/src/browser.ts
+  # Minifying would drop the comments that keep a user's bundler from following this import.
+  local importer='const WEFT_IMPORT=url=>import(/* webpackIgnore: true */ /* @vite-ignore */ url);'
+  "${bundle[@]}" --format=esm --minify --banner:js="$importer" browser=pkg/src/browser.ts
+  "${bundle[@]}" --format=esm --minify speech=pkg/src/speech/index.ts
   "${bundle[@]}" --format=iife --minify worker=pkg/src/worker/browser.ts
   "${bundle[@]}" --format=esm --platform=node node=pkg/src/node.ts node-worker=pkg/src/worker/node.ts
   "${bundle[@]}" --format=esm --minify --external:./{browser,node}.js pkg/src/prompt-api{,-node}.ts

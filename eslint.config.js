@@ -10,6 +10,7 @@ const LAYERS = [
   "loading",
   "cache",
   "sources",
+  "speech",
   "model",
   "server",
   "openai",

@@ -14,7 +14,7 @@ const output = (command, ...args) => execFileSync(command, args, { cwd: ROOT, en
 
 /** Macros and build scripts run in the compiler, and are not shipped. */
 function crates() {
-  const flags = `--locked --package weft --package weft-images --target ${TARGET} --edges normal,no-proc-macro --prefix none --color never`;
+  const flags = `--locked --package weft --package weft-images --package weft-audio --target ${TARGET} --edges normal,no-proc-macro --prefix none --color never`;
   const linked = new Set(output("cargo", "tree", ...flags.split(" ")).match(/^\S+ v\S+/gm));
   const metadata = output("cargo", "metadata", "--locked", "--format-version=1", `--filter-platform=${TARGET}`);
   return JSON.parse(metadata)

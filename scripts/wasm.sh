@@ -23,7 +23,7 @@ cargo_wasm() {
   # A panic is a bare trap. Its message would only reach the console, and all of them take 50 kB of the download.
   [ "${WEFT_SYMBOLS:-}" ] || flags+=(-Zunstable-options -Cpanic=immediate-abort)
   RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
-    cargo build --locked --release --package weft --package weft-images --target wasm32-unknown-unknown \
+    cargo build --locked --release --package=weft{,-images,-audio} --target wasm32-unknown-unknown \
     -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size -Zprofile-rustflags "$@"
 }
 
@@ -31,7 +31,7 @@ cargo_wasm() {
 compile_module() {
   cargo_wasm "$1"
   mkdir -p "$CARGO_TARGET_DIR/$1"
-  cp "$WASM_OUTPUT"/weft{,_images}.wasm "$CARGO_TARGET_DIR/$1"
+  cp "$WASM_OUTPUT"/weft{,_images,_audio}.wasm "$CARGO_TARGET_DIR/$1"
 }
 
 compile_both_modules() {
@@ -64,11 +64,11 @@ optimise_module() {
   node scripts/delta-code.mjs "$module"
 }
 
-# The module for pictures is the same in every variant.
-optimise_images() {
+# The modules for pictures and for sound are the same in every variant.
+optimise_media() {
   local folder=$CARGO_TARGET_DIR/simd128
-  write_bindings "$folder/weft_images.wasm" "$folder"
-  wasm-opt -O2 ${WEFT_SYMBOLS:+--debuginfo} "$folder/weft_images_bg.wasm" -o "$folder/images.wasm"
+  write_bindings "$folder/weft_$1.wasm" "$folder"
+  wasm-opt -O2 ${WEFT_SYMBOLS:+--debuginfo} "$folder/weft_$1_bg.wasm" -o "$folder/$1.wasm"
 }
 
 hash_of_sources() {
@@ -80,7 +80,7 @@ hash_of_sources() {
   } | node -p 'crypto.hash("sha256", fs.readFileSync(0))'
 }
 
-# Sets $MODULES to a folder with the three modules and their bindings. It is named by a hash of their sources, since npm
+# Sets $MODULES to a folder with the four modules and their bindings. It is named by a hash of their sources, since npm
 # builds a Git dependency twice, each time in a new clone.
 need_modules() {
   MODULES=$TOOLS/modules/$(hash_of_sources)
@@ -88,11 +88,11 @@ need_modules() {
   need_compilers
   side_by_side compile_both_modules need_bindgen
   side_by_side "optimise_module simd128" "optimise_module relaxed"
-  optimise_images
+  side_by_side "optimise_media images" "optimise_media audio"
   # The worker holds one copy of the bindings for both modules. Only their comments may differ.
   diff --ignore-matching-lines='^ *//' "$CARGO_TARGET_DIR"/{simd128,relaxed}/weft.js
   mkdir -p "$MODULES"
-  cp "$CARGO_TARGET_DIR"/{simd128/{weft{,_images}.{js,d.ts},{simd128,images}.wasm},relaxed/relaxed.wasm} "$MODULES"
+  cp "$CARGO_TARGET_DIR"/{simd128/{weft{,_images,_audio}.{js,d.ts},{simd128,images,audio}.wasm},relaxed/relaxed.wasm} "$MODULES"
   touch "$MODULES/whole"
   find "$TOOLS/modules" -mindepth 1 -maxdepth 1 -mtime +7 -exec rm -r {} +
 }

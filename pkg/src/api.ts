@@ -33,6 +33,18 @@ export type {
   ResponseOutputItem,
   ResponseRequest,
 } from "./openai/responses-types.js";
+export type {
+  AudioInput,
+  AudioSamples,
+  Transcription,
+  TranscriptionEvent,
+  TranscriptionLogprob,
+  TranscriptionRequest,
+  TranscriptionSegment,
+  TranscriptionWord,
+  VerboseTranscription,
+} from "./openai/audio-types.js";
+export { toSubtitles } from "./shared/subtitles.js";
 export { createFetch } from "./server/router.js";
 export type { ModelInspection } from "./loading/inspect.js";
 export type { Memory } from "./model/memory.js";

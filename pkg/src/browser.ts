@@ -21,7 +21,10 @@ import { loadShared } from "./tabs/shared-model.js";
 
 export * from "./api.js";
 
-type Asset = "worker.js" | `weft-${ModuleName}.wasm`;
+/** `import()`. The build script defines it. */
+declare const WEFT_IMPORT: (url: string) => Promise<unknown>;
+
+type Asset = "worker.js" | "speech.js" | `weft-${ModuleName}.wasm`;
 
 const baseOfPage = () => globalThis.document?.baseURI ?? location.href;
 const onPage = (address: string | URL): URL => parseUrl(address, baseOfPage());
@@ -31,6 +34,8 @@ function locateAsset(name: Asset, folder: string | URL | undefined): URL {
   // A bundler copies a file only if it is named in exactly this form. Some then leave a path in place of the URL.
   const bundled = {
     "worker.js": new URL("./worker.js", import.meta.url),
+    "speech.js": new URL("./speech.js", import.meta.url),
+    "weft-audio.wasm": new URL("./weft-audio.wasm", import.meta.url),
     "weft-images.wasm": new URL("./weft-images.wasm", import.meta.url),
     "weft-relaxed.wasm": new URL("./weft-relaxed.wasm", import.meta.url),
     "weft-simd128.wasm": new URL("./weft-simd128.wasm", import.meta.url),
@@ -55,6 +60,8 @@ const browser: Platform = {
     if (isWebPage(bytes)) throw new Error(`${response.url} answered with an HTML page`);
     return WebAssembly.compile(bytes);
   },
+
+  importSpeech: (assets) => WEFT_IMPORT(locateAsset("speech.js", assets).href),
 
   async fetchPicture(url, signal) {
     const { ok, status, body } = await fetch(url, { signal, referrerPolicy: "no-referrer" });

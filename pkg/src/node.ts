@@ -40,6 +40,7 @@ function createWorker(assets: string | URL | undefined, latch: DawnLatch): Worke
 
 function locateModule(name: ModuleName, assets: string | URL | undefined): string | URL {
   if (assets !== undefined) return inFolder(assets, `weft-${name}.wasm`);
+  if (name === "audio") return new URL("./weft-audio.wasm", import.meta.url);
   if (name === "images") return new URL("./weft-images.wasm", import.meta.url);
   return name === "relaxed"
     ? new URL("./weft-relaxed.wasm", import.meta.url)
@@ -87,6 +88,7 @@ const node: Platform = {
   },
   // The file is read synchronously, so that compiling goes on while this thread is busy loading Node's fetch.
   compile: async (name, assets) => await WebAssembly.compile(readFileSync(locateModule(name, assets))),
+  importSpeech: () => import("./speech/index.js"),
   locate: locatePath,
   locateFromHere() {
     const base = process.cwd();

@@ -32,6 +32,7 @@ impl Request {
             3 => Self::Logprob(argument),
             6 => Self::Probe(Point { layer: argument, reading: Reading::HiddenState }),
             7 => Self::Probe(Point { layer: argument, reading: Reading::Attention }),
+            8 => Self::Probe(Point { layer: argument, reading: Reading::CrossAttention }),
             _ => unreachable!("the package has no request {code}"),
         }
     }
@@ -85,6 +86,7 @@ impl Output<'_> {
             Self::Candidates { sequence, candidates } => (5, *sequence, cast_slice(candidates)),
             Self::Probe(Point { layer, reading: Reading::HiddenState }, state) => (6, *layer, cast_slice(state)),
             Self::Probe(Point { layer, reading: Reading::Attention }, weights) => (7, *layer, cast_slice(weights)),
+            Self::Probe(Point { layer, reading: Reading::CrossAttention }, weights) => (8, *layer, cast_slice(weights)),
         }
     }
 }

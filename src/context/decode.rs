@@ -1,5 +1,6 @@
 //! A decode: the batch is placed in the KV cache, cut into passes, and each pass is run and its outputs delivered.
 
+use super::audio::Audio;
 use super::outputs::{Answerer, Finished, Outputs, Stats, require_finite};
 use super::probes::Prober;
 use crate::batch::{Batch, Output, Sink};
@@ -48,6 +49,8 @@ pub struct Context<B: Backend> {
     prober: Prober,
     /// The context of the logit lens, once that has been used.
     pub(super) lens: Option<Box<Self>>,
+    /// What a transcriber's sequences attend to.
+    pub(super) audio: Audio<B>,
     /// Where each entry of the batch went. This list and the next are kept, so that a decode allocates nothing.
     pub(super) placed: Vec<PassEntry>,
     /// The indices of the entries of the current pass that ask for anything.
@@ -91,6 +94,7 @@ impl<B: Backend> Context<B> {
             model,
             prober: Prober::new(&plan),
             lens: None,
+            audio: Audio::new(kv_format.kv_type),
             plan,
             session,
             kv_cache,
@@ -148,7 +152,7 @@ impl<B: Backend> Context<B> {
     /// All or nothing: after an error, or if the future is dropped, the KV cache is as it was.
     pub async fn decode(&mut self, batch: &Batch, sink: &mut dyn Sink) -> Result<()> {
         if batch.entries().any(|entry| entry.needs_logits()) {
-            self.model.traits().require_generation()?;
+            self.model.traits().require_logits()?;
         }
         self.decode_any(batch, sink).await
     }
@@ -156,6 +160,7 @@ impl<B: Backend> Context<B> {
     /// Writes a sequence as bytes, for [`KvCache::restore`].
     pub async fn save(&mut self, sequence: usize, out: &mut impl StateWriter) -> Result<()> {
         let Self { model, session, kv_cache, pass_size, outputs, .. } = self;
+        ensure!(model.audio_encoder.is_empty(), Unsupported, "a transcriber's sequences cannot be saved");
         outputs.answerer.stats.tokens += kv_cache.refresh_whole(sequence, session, *pass_size).await?;
         kv_cache.save(model, session, sequence, out).await
     }
@@ -168,6 +173,8 @@ impl<B: Backend> Context<B> {
 
     /// Like [`Self::decode`], but also for a classifier. Its logits stand for labels, so entries may ask only for raw rows.
     pub(crate) async fn decode_any(&mut self, batch: &Batch, sink: &mut dyn Sink) -> Result<()> {
+        let has_audio = self.plan.cross_cells == 0 || self.audio.is_set;
+        ensure!(has_audio, InvalidState, "the context has no audio to attend to; call setAudio first");
         let Self { plan, session, kv_cache, pass_size, outputs, prober, placed, pass_outputs, .. } = self;
         batch.check(plan, kv_cache.sequences().len())?;
         let raw_rows = outputs.answerer.check_size(batch, plan.vocab_size, 0)?;

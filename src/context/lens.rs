@@ -8,7 +8,7 @@ use weft_core::error::Result;
 impl<B: Backend> Context<B> {
     /// Answers a batch of vectors as if each were the last layer's result. It touches none of this context's sequences.
     pub async fn logit_lens(&mut self, batch: &Batch, sink: &mut dyn Sink) -> Result<()> {
-        self.model.traits().require_generation()?;
+        self.model.traits().require_logits()?;
         // The lens is a small model of its own, whose context holds no keys. It is put back only after a success.
         let mut lens = match self.lens.take().filter(|lens| lens.kv_cache.capacity() >= batch.len()) {
             Some(lens) => lens,

@@ -1,5 +1,6 @@
 //! A context: one KV cache on one model, and `decode`, on which all else stands.
 
+mod audio;
 mod decode;
 mod lens;
 mod outputs;

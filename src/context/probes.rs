@@ -12,6 +12,7 @@ pub struct Prober {
     /// The first point that only outputs reach.
     first_kept: Option<Point>,
     keeps_nothing: bool,
+    cross_cells: usize,
 }
 
 impl Prober {
@@ -24,6 +25,7 @@ impl Prober {
             points: plan.ops.iter().filter_map(|op| Some((op.point()?, size_of(op)))).collect(),
             first_kept: plan.ops.iter().skip_while(|op| !matches!(op, Op::KeepOutputs { .. })).find_map(Op::point),
             keeps_nothing: plan.bidirectional,
+            cross_cells: plan.cross_cells,
         }
     }
 
@@ -42,13 +44,18 @@ impl Prober {
                     "entry {index} asks for layer {layer}, but layers run from 0 to {last}"
                 );
                 let Some(found) = self.index_of(point) else {
+                    ensure!(reading == Reading::Attention, Unsupported, "only a transcriber has cross-attention");
                     bail!(
                         Unsupported,
                         "entry {index} asks for the attention of layer {layer}, which is recurrent and has none; \
                          info.attentionLayers lists those that do"
                     )
                 };
-                let keys = if reading == Reading::Attention { placed.keys() } else { 1 };
+                let keys = match reading {
+                    Reading::Attention => placed.keys(),
+                    Reading::CrossAttention => self.cross_cells,
+                    Reading::HiddenState => 1,
+                };
                 bytes += 4 * self.points[found].1 as u64 * keys as u64;
             }
         }

@@ -1,6 +1,7 @@
 //! Models: which operations a family runs, and how its weights get from files into a back end.
 
 mod adapters;
+mod audio_encoder;
 mod families;
 mod graph;
 mod head;
@@ -12,6 +13,7 @@ mod vectors;
 mod vision;
 
 pub use adapters::{AdapterLoader, ControlVectorLoader};
+pub use audio_encoder::AudioEncoder;
 pub use families::find_converter;
 pub use graph::PooledHead;
 pub use head::{Classifier, Pooling, Scoring, TaskHead};

@@ -17,6 +17,8 @@ pub struct Model<B> {
     pub multi_token_head: Option<Rc<Plan>>,
     /// What it does to a text's vector after pooling, if anything.
     pub pooled_head: Option<PooledHead>,
+    /// The two plans of a transcriber's encoder. Any other model has none.
+    pub audio_encoder: Vec<Plan>,
     pub tokenizer: Rc<Tokenizer>,
     pub grammar_compiler: GrammarCompiler,
     pub preprocessor: Rc<Preprocessor>,

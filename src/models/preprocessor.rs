@@ -42,6 +42,7 @@ pub enum ModelKind {
     Reranker,
     Classifier,
     Vocabulary,
+    Transcriber,
 }
 
 impl Preprocessor {
@@ -75,10 +76,27 @@ impl ModelTraits {
         Ok(())
     }
 
-    /// Refuses a model that has no logits for tokens.
+    /// Refuses a model that cannot run on a text alone.
+    pub fn require_text(&self) -> Result<()> {
+        let Self { name, kind, .. } = self;
+        ensure!(
+            *kind != ModelKind::Transcriber,
+            Unsupported,
+            "{name} is a transcriber; use audio.transcriptions.create"
+        );
+        self.require_weights()
+    }
+
+    /// Refuses a model that cannot continue a text.
     pub fn require_generation(&self) -> Result<()> {
+        self.require_text()?;
+        self.require_logits()
+    }
+
+    /// Refuses a model that has no logits for tokens.
+    pub fn require_logits(&self) -> Result<()> {
         let (kind, call) = match self.kind {
-            ModelKind::Decoder | ModelKind::Vocabulary => return self.require_weights(),
+            ModelKind::Decoder | ModelKind::Transcriber | ModelKind::Vocabulary => return self.require_weights(),
             ModelKind::Encoder => ("an encoder", "embeddings.create, or `embedding` in a batch"),
             ModelKind::Reranker => ("a reranker", "rerank"),
             ModelKind::Classifier => ("a classifier", "classify or classifyTokens"),

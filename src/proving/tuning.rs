@@ -5,11 +5,11 @@ use std::rc::Rc;
 use weft_core::TensorType;
 use weft_core::backend::{Backend, WeightShape, WeightUse};
 use weft_core::error::Result;
-use weft_core::plan::{KvLayer, Lookup, Norm, Op, Plan, Scores, Value, Weight};
+use weft_core::plan::{KvLayer, Lookup, Mask, Norm, Op, Plan, Scores, Value, Weight};
 use weft_webgpu::Family;
 
 const WIDTH: usize = 2048;
-const KV_LAYER: KvLayer = KvLayer { heads: 8, head_size: 128, rope: None, is_windowed: false };
+const KV_LAYER: KvLayer = KvLayer { heads: 8, head_size: 128, rope: None, is_windowed: false, is_cross: false };
 /// So many matrices or layers of the KV cache are more than most GPUs' caches hold. More work takes more passes.
 const MAX_LAYERS: usize = 16;
 const PROMPT_ROWS: usize = 128;
@@ -90,7 +90,7 @@ impl Workload {
                 queries,
                 kv_layer,
                 scores: Scores::scaled(1.0),
-                windowed: false,
+                mask: Mask::Sequence,
                 layer: kv_layer as u32,
                 out,
             });

@@ -98,6 +98,12 @@ impl Context {
         })
     }
 
+    #[wasm_bindgen(js_name = setAudio)]
+    pub fn set_audio(&self, spectrogram: Vec<f32>) -> Task {
+        let context = self.context.clone();
+        Task::new(async move { context.borrow_mut().set_audio(&spectrogram).await.map(|()| JsValue::NULL) })
+    }
+
     #[wasm_bindgen(js_name = setSteering)]
     pub fn set_steering(&self, sequence: u32, layers: &[u32], vectors: &Float32Array) -> Result<()> {
         let (mut context, sequence) = self.with_sequence(sequence)?;

@@ -81,7 +81,11 @@ impl Model {
             labels: if let TaskHead::Classifier(classifier) = &model.head { &classifier.labels } else { &[] },
             prompt_names: model.preprocessor.sentence_transformers.prompt_names(),
             quantization: &model.quantization,
-            inputs: if self.encoder.is_some() { &["text", "image"] } else { &["text"] },
+            inputs: match self.encoder {
+                Some(_) => &["text", "image"],
+                None if model.traits().kind == ModelKind::Transcriber => &["text", "audio"],
+                None => &["text"],
+            },
             layer_count: model.layer_count(),
             attention_layers: attending.map(|point| point.layer).collect(),
             head_count: model.head_count(),

@@ -48,12 +48,12 @@ fn attention_sizes(plan: &Plan) -> AttentionSizes {
 }
 
 fn attention_of<'a>(op: &Op, cpu: &'a Cpu, cells: &'a KvStore, values: &'a Values, pass: &Pass<'a>) -> Attention<'a> {
-    let Op::Attention { queries, kv_layer, scores, windowed, .. } = *op else { unreachable!("the op attends") };
+    let Op::Attention { queries, kv_layer, scores, mask, .. } = *op else { unreachable!("the op attends") };
     let (cache, layout) = cells.layouts[kv_layer];
-    let (pass, cells) = (pass.in_cache(cache), &cells.pages[cache as usize]);
+    let (pass, cross_cells, cells) = (pass.in_cache(cache), &cells.cross_cells, &cells.pages[cache as usize]);
     let (group, queries) = (4 * values.width(queries) / (layout.heads * layout.head_size()), values.all(queries));
     let scoring = Scoring::new(scores, layout.heads * group, |weight| bytemuck::cast_slice(cpu.vector(weight)));
-    Attention { pass, cells, layout, group, queries, scoring, windowed }
+    Attention { pass, cross_cells, cells, layout, group, queries, scoring, mask }
 }
 
 impl Executor {
@@ -78,7 +78,11 @@ impl Executor {
             low_rank: LowRankScratch::default(),
             overflow: None,
             rope_tables: rope_tables.collect::<Result<_>>()?,
-            attention: AttentionScratch::new(sizes, limits, cpu.pool.threads())?,
+            attention: AttentionScratch::new(
+                sizes,
+                Limits { cells: limits.cells.max(plan.cross_cells), ..limits },
+                cpu.pool.threads(),
+            )?,
             cpu,
             plan,
         })

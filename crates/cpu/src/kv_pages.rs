@@ -224,7 +224,9 @@ mod tests {
         let mut pages = KvPages::new(kv_type, 1);
         let (mut encoded, head) = (
             [ZERO; 3],
-            pages.add_layer(&KvLayer { heads: 1, head_size: 16, rope: None, is_windowed: false }).values(0),
+            pages
+                .add_layer(&KvLayer { heads: 1, head_size: 16, rope: None, is_windowed: false, is_cross: false })
+                .values(0),
         );
         pages.commit(1).unwrap();
         encode(kv_type, &cast::<_, [v128; 4]>(floats), &mut encoded);

@@ -12,7 +12,9 @@ use weft_core::plan::Plan;
 
 pub struct KvStore {
     /// Those of each [`Cache`].
-    pub pages: [KvPages; 2],
+    pub pages: [KvPages; 3],
+    /// The numbers of the cells of [`Cache::Cross`], in order.
+    pub cross_cells: Vec<u32>,
     /// For each KV layer, its cache and where it lies in the pages of that.
     pub layouts: Vec<(Cache, KvLayout)>,
     /// One layer's heads on their way in: `[entry][keys, values][head][head_size / 8 + 1]`.
@@ -23,13 +25,15 @@ pub struct KvStore {
 
 impl KvStore {
     pub fn new(plan: &Plan, limits: Limits) -> Result<Self> {
-        let mut pages = [(); 2].map(|()| KvPages::new(limits.kv_format.kv_type, limits.cells));
+        let mut pages =
+            [limits.cells, limits.cells, plan.cross_cells].map(|cells| KvPages::new(limits.kv_format.kv_type, cells));
         let caches = plan.kv_layers.iter().map(|layer| (limits.kv_format.cache_of(layer), layer));
         let layouts = Vec::from_iter(caches.map(|(cache, layer)| (cache, pages[cache as usize].add_layer(layer))));
         let chunks = |(_, layout): &(Cache, KvLayout)| layout.head_size() as u64 / 8;
         let entry_len = layouts.iter().map(|layout| 2 * layout.1.heads as u64 * (chunks(layout) + 1)).max();
         let encoded = zeroed(limits.pass_entries as u64 * entry_len.unwrap_or(0), PASS)?;
-        Ok(Self { pages, encoded, floats: zeroed(layouts.iter().map(chunks).max().unwrap_or(0), PASS)?, layouts })
+        let floats = zeroed(layouts.iter().map(chunks).max().unwrap_or(0), PASS)?;
+        Ok(Self { pages, cross_cells: (0..plan.cross_cells as u32).collect(), encoded, floats, layouts })
     }
 
     /// Stores a pass's keys and values of one layer, each `[entry][head][head_size / 4]`. Returns the first

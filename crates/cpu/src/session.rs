@@ -134,6 +134,7 @@ impl Session for CpuSession {
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         let Executor { plan, cells: store, states: buffers, .. } = &mut self.executor;
         buffers.commit(states)?;
+        store.pages[Cache::Cross as usize].commit(plan.cross_cells)?;
         for part in (CELLS_PER_PAUSE..cells).step_by(CELLS_PER_PAUSE).filter(|_| plan.bidirectional) {
             store.pages[Cache::Main as usize].commit(part)?;
             pause().await;
@@ -143,6 +144,12 @@ impl Session for CpuSession {
 
     async fn reserve_swa(&mut self, cells: usize) -> Result<()> {
         self.executor.cells.pages[Cache::Swa as usize].commit(cells)
+    }
+
+    async fn swap_cross_cache(&mut self, other: &mut Self) -> Result<()> {
+        let [own, other] = [self, other].map(|session| &mut session.executor.cells.pages[Cache::Cross as usize]);
+        std::mem::swap(own, other);
+        Ok(())
     }
 
     async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {

@@ -21,6 +21,10 @@ pub const INTERLEAVES_HEADS: &str = "weft.interleaves_heads";
 pub const INTERLEAVES_GATES: &str = "weft.interleaves_gates";
 /// Set where the delta rule's value heads stand together by their key head. GGUF files have them reordered.
 pub const GROUPS_VALUE_HEADS: &str = "weft.groups_value_heads";
+/// What the names of an encoder's tensors start with, in a model that also has a decoder.
+pub const ENCODER: &str = "enc.";
+/// A transcriber's `generation_config.json`, as JSON. The package reads it.
+pub const GENERATION_CONFIG: &str = "general.generation_config";
 /// Set where a classifier labels each token, and not the whole text.
 pub const CLASSIFIES_TOKENS: &str = "weft.classifies_tokens";
 /// A classifier's `problem_type` in `transformers`, which decides what turns its logits into scores.

@@ -27,6 +27,8 @@ pub enum TensorLayout {
     Plain,
     /// The file has it column by column, or each of its matrices so. `rows` and `columns` describe the result.
     Transposed,
+    /// A convolution's kernel, `[row][channel][tap]`, whose channels and taps together are the columns.
+    Flattened,
     /// The file has each of a norm's weights less one, as Gemma's checkpoints do.
     MinusOne,
     /// The file has ln(−x) for each x, as for the rates at which a recurrent state decays.

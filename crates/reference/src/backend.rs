@@ -45,13 +45,24 @@ impl Backend for Reference {
 impl Session for ReferenceSession {
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         let empty = self.plan.kv_layers.iter().map(|layer| vec![0.0; 2 * layer.heads * layer.head_size]);
-        self.cells.resize(cells.max(self.cells.len()), empty.collect());
+        self.cells.resize(cells.max(self.plan.cross_cells).max(self.cells.len()), empty.collect());
         self.states.resize(states.max(self.states.len()), vec![0.0; self.plan.state_size]);
         Ok(())
     }
 
     async fn reserve_swa(&mut self, _: usize) -> Result<()> {
         unreachable!("it has one cache")
+    }
+
+    /// Both kinds of layer lie in the same cells here, so this copies.
+    async fn swap_cross_cache(&mut self, other: &mut Self) -> Result<()> {
+        self.reserve(0, 0).await?;
+        other.reserve(0, 0).await?;
+        let layers = self.plan.kv_layers.iter().filter(|layer| layer.is_cross).count();
+        for (own, other) in self.cells.iter_mut().zip(&mut other.cells) {
+            own[..layers].swap_with_slice(&mut other[..layers]);
+        }
+        Ok(())
     }
 
     async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use weft_core::Patch;
 use weft_core::backend::{InputSquares, Pass, PassEntry, Transition};
-use weft_core::plan::{Activation, DeltaRule, KvLayer, Norm, Op, Plan, Rope, Scores, SelectiveScan};
+use weft_core::plan::{Activation, DeltaRule, KvLayer, Mask, Norm, Op, Plan, Rope, Scores, SelectiveScan};
 
 pub fn rotate(
     rope: &Rope,
@@ -62,6 +62,11 @@ fn map(rows: &Rows, each: impl Fn(usize, usize, f32) -> f32) -> Rows {
     rows.iter().enumerate().map(|(row, xs)| xs.iter().enumerate().map(|(i, &x)| each(row, i, x)).collect()).collect()
 }
 
+/// The cell that holds one of the keys which an entry sees.
+fn cell_of(pass: &Pass<'_>, entry: &PassEntry, mask: Mask, key: usize) -> u32 {
+    if let Mask::Cross(_) = mask { key as u32 } else { pass.sequences[entry.sequence][key] }
+}
+
 pub struct ReferenceSession {
     pub(crate) model: Rc<Reference>,
     pub(crate) plan: Rc<Plan>,
@@ -99,26 +104,26 @@ impl ReferenceSession {
 
     /// The weights of one entry in an [`Op::Attention`]: `[head][key]`.
     pub(crate) fn attention_weights(&self, op: &Op, pass: &Pass<'_>, row: usize) -> Vec<Vec<f64>> {
-        let Op::Attention { queries, kv_layer, scores, windowed, .. } = *op else { unreachable!("it attends") };
+        let Op::Attention { queries, kv_layer, scores, mask, .. } = *op else { unreachable!("it attends") };
         let (Scores { scale, cap, relative_bias, sinks }, entry) = (scores, &pass.entries[row]);
         let (KvLayer { heads, head_size, .. }, queries) = (self.plan.kv_layers[kv_layer], &self.values[queries.0][row]);
         let group = queries.len() / head_size / heads;
         let of_head = |(head, query): (usize, &[f32])| {
             let score = |key: usize| {
-                if !entry.attended(windowed).contains(&key) {
+                if !entry.attended(mask).contains(&key) {
                     return f64::NEG_INFINITY;
                 }
-                let cell = pass.sequences[entry.sequence][key];
+                let cell = cell_of(pass, entry, mask, key);
                 let scaled = dot(self.stored(cell, kv_layer, head / group), query) * f64::from(scale);
                 let bias = |table| self.model.vector(table)[Scores::bucket(entry.index, key) * heads * group + head];
                 cap.map(f64::from).map_or(scaled, |cap| cap * (scaled / cap).tanh())
                     + f64::from(relative_bias.map_or(0.0, bias))
             };
             let sink = sinks.map(|sinks| f64::from(self.model.vector(sinks)[head]));
-            let scores: Vec<_> = (0..entry.keys()).map(score).chain(sink).collect();
+            let scores: Vec<_> = (0..entry.keys_under(mask)).map(score).chain(sink).collect();
             let highest = scores.iter().copied().fold(f64::MIN, f64::max);
             let total: f64 = scores.iter().map(|score| (score - highest).exp()).sum();
-            scores[..entry.keys()].iter().map(|score| (score - highest).exp() / total).collect()
+            scores[..entry.keys_under(mask)].iter().map(|score| (score - highest).exp() / total).collect()
         };
         queries.chunks(head_size).enumerate().map(of_head).collect()
     }
@@ -273,9 +278,10 @@ impl ReferenceSession {
                         floats.map(|&x| self.model.as_stored(x)).collect();
                 }
             }
-            Op::Attention { kv_layer, out, .. } => {
+            Op::Attention { kv_layer, mask, out, .. } => {
                 let rows = entries.map(|(row, entry)| {
-                    self.attend(&self.attention_weights(op, pass, row), &pass.sequences[entry.sequence], kv_layer)
+                    let cells = Vec::from_iter((0..entry.keys_under(mask)).map(|key| cell_of(pass, entry, mask, key)));
+                    self.attend(&self.attention_weights(op, pass, row), &cells, kv_layer)
                 });
                 self.values[out.0] = rows.collect();
             }

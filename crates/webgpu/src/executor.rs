@@ -23,7 +23,7 @@ pub struct Executor {
     pub space: Workspace,
     /// These are `None` when a buffer that they bind has been replaced, until they are needed again.
     pub program: Option<Program>,
-    shift_programs: [Option<Program>; 2],
+    shift_programs: [Option<Program>; 3],
     /// The other graphs that passes have needed.
     parked: Vec<Parked>,
 }
@@ -48,7 +48,7 @@ impl Executor {
     pub async fn new(gpu: Rc<Gpu>, graph: Rc<Graph>, limits: Limits) -> Result<Self> {
         let fused_ops = fuse(&graph, &gpu);
         let space = gpu.device.attempt(|| Workspace::new(&gpu.device, &graph, &fused_ops, limits)).await?;
-        Ok(Self { gpu, graph, fused_ops, space, program: None, shift_programs: [None, None], parked: Vec::new() })
+        Ok(Self { gpu, graph, fused_ops, space, program: None, shift_programs: Default::default(), parked: Vec::new() })
     }
 
     /// Goes over to a graph that suits a pass. Returns false if it has none.
@@ -82,7 +82,7 @@ impl Executor {
     }
 
     /// Forgets the programs, since a buffer that they bind is replaced.
-    fn unbind(&mut self) {
+    pub fn unbind(&mut self) {
         (self.program, self.shift_programs) = Default::default();
         self.parked.iter_mut().for_each(|other| other.program = None);
     }
@@ -159,7 +159,7 @@ impl Executor {
         self.program.as_ref().expect("it was compiled for the pass").record(&self.gpu.device, &shape_of);
     }
 
-    /// Runs an image encoder's pass, and waits for the GPU after each part. Attention grows with the square of the patches,
+    /// Runs an encoder's pass, and waits for the GPU after each part. Attention grows with the square of the patches,
     /// so it is cut by its rows too.
     pub async fn run_in_parts(&mut self, progress: &PassProgress) -> Result<()> {
         let (shape, count) = (self.space.pass.row_sets[RowSet::Entries as usize].shape, self.fused_ops.len());

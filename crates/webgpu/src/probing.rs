@@ -9,10 +9,17 @@ use weft_core::backend::{Pass, PassEntry, Probes};
 use weft_core::error::Result;
 use weft_core::plan::{Op, Value};
 
+/// The length of one head's weights, if the op attends.
+pub fn keys_of(op: &Op, entry: &PassEntry) -> usize {
+    if let Op::Attention { mask, .. } = *op { entry.keys_under(mask) } else { 0 }
+}
+
 /// The numbers that a probe of an op reads for one entry.
 pub fn reading_len(graph: &Graph, op: Value, entry: &PassEntry) -> usize {
     match *graph.op(op) {
-        Op::Attention { kv_layer, .. } => graph.width(op) / graph.plan.kv_layers[kv_layer].head_size * entry.keys(),
+        Op::Attention { kv_layer, mask, .. } => {
+            graph.width(op) / graph.plan.kv_layers[kv_layer].head_size * entry.keys_under(mask)
+        }
         _ => graph.width(op),
     }
 }
@@ -46,7 +53,7 @@ impl Executor {
                     self.space.readings.flush(probes).await?;
                 };
                 let row = probe.row((row_set == RowSet::Outputs).then_some(pass.outputs));
-                listed.push([row, place, entry.keys(), 0].map(|number| number as u32));
+                listed.push([row, place, keys_of(graph.op(op), entry), 0].map(|number| number as u32));
             }
             self.record_readings(number, op, &listed);
             if probes.last == Some(point) {

@@ -37,7 +37,7 @@ pub struct GpuSession {
     rows: Box<[f32]>,
     results: Box<[u32]>,
     read_ahead: ReadAhead,
-    cells: [Fetched; 2],
+    cells: [Fetched; 3],
     state: Fetched,
 }
 
@@ -126,11 +126,21 @@ impl Session for GpuSession {
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()> {
         let executor = self.catch_up().await?;
         executor.reserve(Cache::Main, cells, states).await?;
+        executor.reserve(Cache::Cross, executor.graph.plan.cross_cells, 0).await?;
         executor.compile().await
     }
 
     async fn reserve_swa(&mut self, cells: usize) -> Result<()> {
         self.catch_up().await?.reserve(Cache::Swa, cells, 0).await
+    }
+
+    async fn swap_cross_cache(&mut self, other: &mut Self) -> Result<()> {
+        let [own, other] = [self.catch_up().await?, other.catch_up().await?].map(|executor| {
+            executor.unbind();
+            &mut executor.space.cells.records[Cache::Cross as usize]
+        });
+        std::mem::swap(own, other);
+        Ok(())
     }
 
     async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {

@@ -8,8 +8,8 @@ export const LOST_ASSET =
   'a bundler may have lost it: give Vite 6 or 7 optimizeDeps: { exclude: ["weft-llm"] }, or else serve a copy of ' +
   "weft-llm/pkg/dist and pass its address as assetsUrl";
 
-/** The engine's two builds, and the module for pictures. Each is a file "weft-NAME.wasm". */
-export type ModuleName = Runtime["simd"] | "images";
+/** The engine's two builds, and the modules for pictures and for sound. Each is a file "weft-NAME.wasm". */
+export type ModuleName = Runtime["simd"] | "images" | "audio";
 
 export interface WorkerHandle {
   post(request: WorkerRequest, transfer: Transferable[]): void;
@@ -27,6 +27,8 @@ export interface WorkerEvents {
 export interface EnginePlatform {
   startWorker(events: WorkerEvents, assets?: string | URL): WorkerHandle;
   compile(name: ModuleName, assets?: string | URL): Promise<WebAssembly.Module>;
+  /** Loads `speech/index.ts`, which in a browser is a file of its own. */
+  importSpeech(assets?: string | URL): Promise<unknown>;
   /** Reads a picture at a `blob:` or `http(s):` URL. Node has none, so that a message cannot make a server open anything. */
   fetchPicture?: (url: string, signal?: AbortSignal) => Promise<Blob>;
   logicalCores(): number;

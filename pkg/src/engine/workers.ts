@@ -40,6 +40,14 @@ function compiledModule(
   return module;
 }
 
+/** The script and the wasm module that only a transcriber needs. */
+export function loadSpeech(platform: EnginePlatform, assets: string | URL | undefined) {
+  const script = platform.importSpeech(assets).catch((cause: unknown) => {
+    throw new WeftError("download-failed", `cannot load speech.js: ${messageOf(cause)}; ${LOST_ASSET}`, { cause });
+  });
+  return Promise.all([script, compiledModule(platform, "audio", assets)]);
+}
+
 export class Workers {
   readonly channel: Channel;
   /** Set if the weights have been lost in a way that loading them again may mend, as when a GPU fails. */

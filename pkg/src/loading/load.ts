@@ -4,6 +4,7 @@ import { Adapters, type ReadAdapter } from "../engine/adapters.js";
 import { Engine } from "../engine/engine.js";
 import { ModelClient } from "../engine/model-client.js";
 import { Vision } from "../engine/vision.js";
+import { loadSpeech } from "../engine/workers.js";
 import { Model } from "../model/model.js";
 import { WeftError } from "../shared/errors.js";
 import { jobOptions, unlessAborted } from "../shared/job.js";
@@ -20,7 +21,7 @@ import { readRecipe, type Recipe } from "./recipe.js";
 import { beginLoad, streamWeights } from "./weights.js";
 
 export function modelOf(
-  { platform, context }: Recipe,
+  { platform, context, engineOptions }: Recipe,
   facts: LoadedFacts,
   client: ModelClient,
   readAdapter: ReadAdapter,
@@ -29,7 +30,8 @@ export function modelOf(
   const vision =
     facts.vision &&
     new Vision(client, facts.vision, description.encoderId!, client.runtime.contextSize, platform.fetchPicture);
-  return new Model(client, description, context, new Adapters(client, readAdapter), vision);
+  const speech = () => loadSpeech(platform, engineOptions.assets);
+  return new Model(client, description, context, new Adapters(client, readAdapter), speech, vision);
 }
 
 export async function loadRecipe(recipe: Recipe, job: JobOptions): Promise<Model> {

@@ -8,6 +8,7 @@ import type { Sampler } from "../sampling/types.js";
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { jobOptions } from "../shared/job.js";
+import { AUDIO_KEYS } from "../shared/protocol.js";
 import { checkMagnitudes, encodeSteering } from "../shared/steering.js";
 import type { AdapterUse, ContextStats, JobOptions, SteeringVector } from "../shared/types.js";
 import { Batch, encode, entriesOf } from "./batch.js";
@@ -117,6 +118,19 @@ export class Context implements AsyncDisposable {
     const [words, vectors] = encode(entries);
     const job = { ...jobOptions(options), transfer: [words.buffer, vectors.buffer] };
     return new Outputs(entries, await this.#call("decode", [this.#id, entries.length, words, vectors], job));
+  }
+
+  /**
+   * Runs a transcriber's encoder on what `model.spectrogram` gave, for all sequences to attend to. It first empties them,
+   * and after a rejection the context has no audio.
+   */
+  async setAudio(spectrogram: Float32Array, options?: JobOptions): Promise<void> {
+    const [frames, { name, metadata }] = [check.copyOf("spectrogram", spectrogram, Float32Array), this.#model.info];
+    const size = 2 * AUDIO_KEYS * Number(metadata["whisper.mel_bins"]);
+    if (!size) throw new WeftError("unsupported", `${name} is no transcriber, such as Whisper`);
+    if (frames.length !== size) check.refuse("the length of model.spectrogram's result", `${size}`, frames.length);
+    checkMagnitudes("spectrogram", frames);
+    await this.#call("setAudio", [this.#id, frames], { ...jobOptions(options), transfer: [frames.buffer] });
   }
 
   /** null detaches. */

@@ -4,7 +4,9 @@ import type { Adapters } from "../engine/adapters.js";
 import { runTexts } from "../engine/embedding.js";
 import type { ModelClient } from "../engine/model-client.js";
 import type { Vision } from "../engine/vision.js";
+import type { AudioInput } from "../openai/audio-types.js";
 import { openAiCalls, type OpenAiCalls } from "../openai/calls.js";
+import type { ServedModel } from "../openai/request.js";
 import { sum } from "../openai/usage.js";
 import { fetchFrom } from "../server/fetch.js";
 import { toArray } from "../shared/bytes.js";
@@ -18,6 +20,7 @@ import { ranked } from "../shared/ranking.js";
 import { boundedText, conversation, textInput, toJson } from "../shared/texts.js";
 import type * as api from "../shared/types.js";
 import { Vocabulary } from "../shared/vocabulary.js";
+import { type LoadSpeech, speechOf } from "./audio.js";
 import { type Classifier, classify, classifyTokens } from "./classify.js";
 import { Context, type ContextOptions } from "./context.js";
 import { runPerplexity } from "./perplexity.js";
@@ -65,12 +68,15 @@ export class Model implements AsyncDisposable {
   readonly responses: OpenAiCalls["responses"];
   /** OpenAI's `embeddings.create`, which turns texts into vectors. */
   readonly embeddings: OpenAiCalls["embeddings"];
+  /** OpenAI's `audio.transcriptions.create` and `audio.translations.create`. The model must be a transcriber. */
+  readonly audio: OpenAiCalls["audio"];
   /** Answers OpenAI's and llama.cpp's routes in process, for `new OpenAI({ fetch: model.fetch })` and its like. */
   readonly fetch: typeof globalThis.fetch;
   readonly #engine: ModelClient;
   readonly #vocabulary: Vocabulary;
   readonly #contextOptions: ContextSizes;
   readonly #adapters: Adapters;
+  readonly #speech: ServedModel["speech"];
   readonly #vision?: Vision;
 
   /** @internal */
@@ -79,6 +85,7 @@ export class Model implements AsyncDisposable {
     { info, tokenTable, sampling }: ModelDescription,
     context: ContextSizes,
     adapters: Adapters,
+    loadSpeech: LoadSpeech,
     vision?: Vision,
   ) {
     this.#adapters = adapters;
@@ -87,7 +94,7 @@ export class Model implements AsyncDisposable {
     this.#engine = engine;
     this.#vocabulary = new Vocabulary(tokenTable);
     this.#contextOptions = context;
-    const served = {
+    const parts = {
       engine: this.#engine,
       info: this.info,
       vocabulary: this.#vocabulary,
@@ -96,11 +103,13 @@ export class Model implements AsyncDisposable {
       adapters,
       vision,
     };
+    const served = { ...parts, speech: (this.#speech = speechOf(parts, loadSpeech)) };
     ({
       chat: this.chat,
       completions: this.completions,
       responses: this.responses,
       embeddings: this.embeddings,
+      audio: this.audio,
     } = openAiCalls(served));
     this.fetch = fetchFrom(served);
     if (info.embeddingSize > 0) modelSizes.set(this.info, info.embeddingSize);
@@ -182,6 +191,11 @@ export class Model implements AsyncDisposable {
     const [encoded] = await vision.encode([await vision.prepare(givenImage(image, detail), job.signal)], job);
     // The original is kept for later calls, and so must not be changed.
     return structuredClone(encoded);
+  }
+
+  /** What a transcriber hears of up to 30 seconds of sound, for `context.setAudio`: `[3000 frames][mel bins]`. */
+  spectrogram(audio: AudioInput, options?: api.JobOptions): Promise<Float32Array<ArrayBuffer>> {
+    return this.#speech("spectrogram", audio, options) as Promise<Float32Array<ArrayBuffer>>;
   }
 
   /** Loads a LoRA adapter, from a PEFT folder or repo or from a GGUF file, for `setAdapters` and the field `lora`. */

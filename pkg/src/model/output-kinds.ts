@@ -16,6 +16,8 @@ export interface OutputRequests {
   hiddenStates?: ArrayLike<number>;
   /** Each head's attention weights over the sequence so far, in each of these layers. */
   attention?: ArrayLike<number>;
+  /** In a transcriber, each head's weights over the audio, in each of these layers. */
+  crossAttention?: ArrayLike<number>;
 }
 
 /** @internal For each getter of `Outputs`: the code of its kind, and the option that gives it something to return. */
@@ -28,6 +30,7 @@ export const GETTERS = {
   getCandidatesIth: { code: 5, option: "logits: true" },
   getHiddenStateIth: { code: 6, option: "hiddenStates: [...]", takesLayer: true },
   getAttentionIth: { code: 7, option: "attention: [...]", takesLayer: true },
+  getCrossAttentionIth: { code: 8, option: "crossAttention: [...]", takesLayer: true },
 };
 
 /** @internal */
@@ -67,6 +70,7 @@ const OPTIONS = {
   embedding: ["getEmbeddingIth", flag],
   hiddenStates: ["getHiddenStateIth", layers],
   attention: ["getAttentionIth", layers],
+  crossAttention: ["getCrossAttentionIth", layers],
 } as const satisfies Record<keyof OutputRequests, readonly [Getter, unknown]>;
 
 /** @internal */

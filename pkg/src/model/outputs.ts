@@ -2,7 +2,7 @@
 
 import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
-import type { Decoded, EncodedOutput } from "../shared/protocol.js";
+import { AUDIO_KEYS, type Decoded, type EncodedOutput } from "../shared/protocol.js";
 import type { Entry } from "./batch.js";
 import { list, whyNoOutput, whyNotThisKind } from "./missing-output.js";
 import { type Getter, GETTERS } from "./output-kinds.js";
@@ -19,6 +19,12 @@ function floats(words: Uint32Array<ArrayBuffer>): Float32Array<ArrayBuffer> {
 }
 
 /** The engine lists candidates as triples of a token, a logit and a probability. */
+function byHead(words: Uint32Array<ArrayBuffer>, keys: number): Float32Array<ArrayBuffer>[] {
+  return Array.from({ length: words.length / keys }, (_, head) =>
+    floats(words.subarray(head * keys, (head + 1) * keys)),
+  );
+}
+
 function candidates(triples: Uint32Array): Candidates {
   const column = (first: number) =>
     new Uint32Array(triples.length / 3).map((_, row) => triples[3 * row + first]).buffer;
@@ -107,13 +113,13 @@ export class Outputs {
 
   /** For each head of a layer, a weight for each entry that the sequence holds, in order and up to this one. */
   getAttentionIth(i: number, layer: number): Float32Array<ArrayBuffer>[] {
-    const [words, keys] = [
-      this.#inLayer("getAttentionIth", i, layer),
-      this.#decoded.keys[this.#indexFor("getAttentionIth", i)],
-    ];
-    return Array.from({ length: words.length / keys }, (_, head) =>
-      floats(words.subarray(head * keys, (head + 1) * keys)),
-    );
+    const words = this.#inLayer("getAttentionIth", i, layer);
+    return byHead(words, this.#decoded.keys[this.#indexFor("getAttentionIth", i)]);
+  }
+
+  /** For each head of a transcriber's layer, a weight for each 20 ms of the context's audio. */
+  getCrossAttentionIth(i: number, layer: number): Float32Array<ArrayBuffer>[] {
+    return byHead(this.#inLayer("getCrossAttentionIth", i, layer), AUDIO_KEYS);
   }
 
   /** The token that a chain chose. Each sequence of the entry draws for itself; `seq` defaults to its first. */

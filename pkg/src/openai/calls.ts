@@ -1,6 +1,7 @@
 // The calls that a model has in common with OpenAI's client.
 
 import type { JobOptions } from "../shared/types.js";
+import type { CreateTranscription } from "./audio-types.js";
 import { createChatCompletion } from "./chat.js";
 import { createCompletion } from "./completions.js";
 import { createEmbeddings, type CreateEmbeddings } from "./embeddings.js";
@@ -18,6 +19,10 @@ export interface OpenAiCalls {
   completions: { readonly create: CreateCompletion };
   responses: { readonly create: CreateResponse };
   embeddings: { readonly create: CreateEmbeddings };
+  audio: {
+    readonly transcriptions: { readonly create: CreateTranscription };
+    readonly translations: { readonly create: CreateTranscription };
+  };
 }
 
 /** @internal */
@@ -31,5 +36,9 @@ export function openAiCalls(model: ServedModel): OpenAiCalls {
     completions: { create: kept(createCompletion) as CreateCompletion },
     responses: { create: kept(createResponse) as CreateResponse },
     embeddings: { create: createEmbeddings.bind(null, model) as CreateEmbeddings },
+    audio: {
+      transcriptions: { create: model.speech.bind(null, "transcribe") as CreateTranscription },
+      translations: { create: model.speech.bind(null, "translate") as CreateTranscription },
+    },
   };
 }

@@ -9,8 +9,9 @@ import { Fields } from "../shared/fields.js";
 import type { ContextSizes, EncodedChain, GenerationRequest } from "../shared/protocol.js";
 import { encodeSteering } from "../shared/steering.js";
 import { jsonCopy } from "../shared/texts.js";
-import type { ModelInfo } from "../shared/types.js";
+import type { JobOptions, ModelInfo } from "../shared/types.js";
 import type { Vocabulary } from "../shared/vocabulary.js";
+import type { AudioTask } from "./audio-types.js";
 import type { GenerationFields, ResponseFormat, ToolChoice } from "./types.js";
 
 export const MAX_TOP_LOGPROBS = 100;
@@ -25,6 +26,8 @@ export interface ServedModel {
   vocabulary: Vocabulary;
   context: ContextSizes;
   adapters: Adapters;
+  /** Runs one of a transcriber's calls, and refuses for any other model. */
+  speech: (task: AudioTask, request: unknown, options?: JobOptions) => Promise<unknown>;
   /** Present if the model was loaded with `images`. */
   vision?: Vision;
   /** The file's defaults: each `general.sampling.NAME` under its NAME, and the tokens to ban under "suppress_tokens". */

@@ -13,7 +13,7 @@ import { errorResponse, eventStream, type EventStyle, failureOf } from "./http.j
 import { applyTemplate, countInputTokens, countResponseTokens, detokenize, tokenize } from "./tokens.js";
 import { embedding, embeddings, rerank } from "./vectors.js";
 
-type Handler = (model: ServedModel, body: never, options: JobOptions) => object | Promise<object>;
+type Handler = (model: ServedModel, body: never, options: JobOptions) => unknown;
 
 /** The first that fits is taken. A path's `{id}` may be any name, which as in a request stands for this model. */
 const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
@@ -21,6 +21,8 @@ const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
   ["POST", "/completions", createCompletion],
   ["POST", "/responses", createResponse, "responses"],
   ["POST", "/embeddings", embeddings],
+  ["POST", "/audio/transcriptions", (model, form, job) => model.speech("transcribe", form, job)],
+  ["POST", "/audio/translations", (model, form, job) => model.speech("translate", form, job)],
   ["GET", "/models", (model) => ({ object: "list", data: [modelCard(model)] })],
   ["POST", "/completion", complete, "llama.cpp"],
   ["POST", "/embedding", embedding],
@@ -40,9 +42,11 @@ const ROUTES: [method: string, path: string, Handler, EventStyle?][] = [
   ["GET", "/models/{id}", modelCard],
 ];
 
-export function bodyOf(request: Request): Promise<unknown> {
-  return request.json().catch((cause: unknown) => {
-    throw new WeftError("invalid-argument", `the body is not JSON: ${messageOf(cause)}`);
+/** The routes for audio take a form, since it has a file. */
+export function bodyOf(request: Request, path: string): Promise<unknown> {
+  const isForm = routeOf(path)?.[1].startsWith("/audio/");
+  return (isForm ? request.formData() : request.json()).catch((cause: unknown) => {
+    throw new WeftError("invalid-argument", `the body is not ${isForm ? "a form" : "JSON"}: ${messageOf(cause)}`);
   });
 }
 
@@ -76,9 +80,10 @@ export function fetchFrom(model: ServedModel): typeof fetch {
       return errorResponse({ status: 405, code: "method_not_allowed", message }, style, { allow: method });
     }
     try {
-      const body = (method === "POST" && (await bodyOf(request))) as never;
+      const body = (method === "POST" && (await bodyOf(request, path))) as never;
       const reply = await model.adapters.keepDuring(Promise.resolve(handler(model, body, { signal })));
-      return Symbol.asyncIterator in reply
+      if (typeof reply === "string") return new Response(reply);
+      return Symbol.asyncIterator in (reply as object)
         ? eventStream(reply as AsyncIterable<object>, style, signal)
         : Response.json(reply);
     } catch (error) {

@@ -52,8 +52,9 @@ export function createFetch(models: Record<string, Server | (() => Promise<Serve
       const listed = names.find((name) => [name, encodeURI(name), encodeURIComponent(name)].includes(inPath!));
       if (listed !== undefined) return Response.json(listedModel(listed));
       // As in llama.cpp's router, a request without a body names its model in the query.
-      const body = request.method === "POST" ? ((await bodyOf(request.clone())) as { model?: string } | null) : null;
-      const named = inPath ?? body?.model ?? new URL(request.url).searchParams.get("model");
+      const body = request.method === "POST" ? await bodyOf(request.clone(), path) : null;
+      const inBody = body instanceof FormData ? body.get("model") : (body as { model?: string } | null)?.model;
+      const named = inPath ?? (inBody as string | null) ?? new URL(request.url).searchParams.get("model");
       const name = named ?? (names.length === 1 ? names[0] : undefined);
       if (name === undefined || !given.has(name)) {
         const message = `model must be one of ${JSON.stringify(names)}, but is ${JSON.stringify(named)}`;

@@ -120,6 +120,9 @@ export const PICTURE_TOKEN = 0xffff_ffff;
 /** The largest file of a picture. */
 export const MAX_PICTURE_BYTES = 256 << 20;
 
+/** The entries that a transcriber's encoder makes of its 30 seconds. Each stands for two frames of the spectrogram. */
+export const AUDIO_KEYS = 1500;
+
 /** The bytes of all tokens end to end, with each token's length and the ids of the control tokens. */
 export interface TokenTable {
   bytes: Uint8Array<ArrayBuffer>;

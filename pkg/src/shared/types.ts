@@ -18,11 +18,11 @@ export interface JobOptions {
 }
 
 /**
- * How far a call has come. The stages "download" and "load" count bytes, "encode" counts the vectors of pictures, and
- * "evaluate" counts tokens.
+ * How far a call has come. The stages "download" and "load" count bytes, "encode" counts the vectors of pictures,
+ * "evaluate" counts tokens, and "transcribe" counts seconds of sound.
  */
 export interface Progress {
-  stage: "download" | "load" | "encode" | "evaluate";
+  stage: "download" | "load" | "encode" | "evaluate" | "transcribe";
   done: number;
   total: number;
 }
@@ -46,9 +46,9 @@ export interface ModelInfo {
   readonly canRewind: boolean;
   /**
    * What the model can do. A "decoder" predicts tokens and embeds, an "encoder" embeds, a "reranker" ranks, a
-   * "classifier" labels texts or their tokens, and a "vocabulary" has no weights and only tokenizes.
+   * "classifier" labels texts or their tokens, a "transcriber" turns speech into text, and a "vocabulary" has no weights and only tokenizes.
    */
-  readonly kind: "decoder" | "encoder" | "reranker" | "classifier" | "vocabulary";
+  readonly kind: "decoder" | "encoder" | "reranker" | "classifier" | "vocabulary" | "transcriber";
   /** A classifier's labels, in the order of its logits. */
   readonly labels: readonly string[];
   /** What an embedder takes as `prompt_name`. */

@@ -51,6 +51,11 @@ export const contextMethods = {
     return collector.decoded;
   },
 
+  setAudio(call: Call, id: number, spectrogram: Float32Array) {
+    requireHeap("the audio", spectrogram.byteLength);
+    return drive<null>(call, contexts.get(id).setAudio(spectrogram));
+  },
+
   setSteering(_: Call, id: number, seq: number, steering: EncodedSteering) {
     requireHeap("the steering", 0);
     contexts.get(id).setSteering(seq, ...steering);

@@ -32,7 +32,7 @@ impl AdapterLoader {
     }
 
     fn new<B>(file: AdapterFile, targets: Option<Targets>, model: &Model<B>) -> Result<Self> {
-        model.traits().require_weights()?;
+        model.traits().require_text()?;
         let placer = Placer::new(model, &file);
         let placements = file.pairs.iter().map(|pair| placer.place(pair)).collect::<Result<Vec<_>>>()?;
         let has_effect = placements.iter().any(|places| !places.is_empty());

@@ -49,7 +49,7 @@ impl Family {
     pub const fn new(architecture: &'static str, forward: Forward, converters: &'static [Converter]) -> Self {
         Self {
             architecture,
-            passes: Passes { forward, multi_token_head: None, pooled_head: None },
+            passes: Passes { forward, multi_token_head: None, pooled_head: None, audio_encoder: &[] },
             converters,
             reorder: |_, _| None,
         }
@@ -62,6 +62,11 @@ impl Family {
 
     pub const fn with_multi_token_head(mut self, head: Forward) -> Self {
         self.passes.multi_token_head = Some(head);
+        self
+    }
+
+    pub const fn with_audio_encoder(mut self, plans: &'static [Forward; 2]) -> Self {
+        self.passes.audio_encoder = plans;
         self
     }
 

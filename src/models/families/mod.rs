@@ -34,6 +34,7 @@ mod roberta;
 mod smollm3;
 mod stablelm;
 mod starcoder2;
+mod whisper;
 
 use family::Family;
 pub use family::Transposition;
@@ -79,6 +80,7 @@ const FAMILIES: &[Family] = &[
     smollm3::FAMILY,
     stablelm::FAMILY,
     starcoder2::FAMILY,
+    whisper::FAMILY,
 ];
 
 /// The checkpoints whose GGUF files have another family's architecture.

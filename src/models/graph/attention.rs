@@ -5,7 +5,7 @@ use super::registry::TensorRole;
 use super::rope::Rotation;
 use super::tensor::Tensor;
 use weft_core::error::{Result, ensure, error};
-use weft_core::plan::{Activation, KvLayer, Op, Pairing, Plan, Scores, Value};
+use weft_core::plan::{Activation, KvLayer, Mask, Op, Pairing, Plan, Scores, Value};
 use weft_formats::keys::INTERLEAVES_HEADS;
 
 const MAX_HEAD_SIZE: usize = 1024;
@@ -139,13 +139,14 @@ impl<'g> Graph<'g> {
         Ok(self.per_layer("attention.head_count_kv")? != Some(0))
     }
 
-    fn kv_layer(&self, attention: AttentionConfig) -> Result<KvLayer> {
+    pub(super) fn kv_layer(&self, attention: AttentionConfig) -> Result<KvLayer> {
         let rope = attention.rope.map(|rotation| rotation.keys);
         Ok(KvLayer {
             heads: self.heads(attention)?.keys,
             head_size: attention.head_size,
             rope,
             is_windowed: attention.window.is_some(),
+            is_cross: false,
         })
     }
 
@@ -241,8 +242,8 @@ impl<'g> Tensor<'g> {
         if window.is_some() {
             graph.plan.borrow_mut().window = window;
         }
-        let (windowed, layer) = (window.is_some(), graph.layer.get().unwrap_or(0) as u32);
-        graph.produce(width, |out| Op::Attention { queries, kv_layer, scores, windowed, layer, out })
+        let (mask, layer) = (window.map_or(Mask::Sequence, |_| Mask::Window), graph.layer.get().unwrap_or(0) as u32);
+        graph.produce(width, |out| Op::Attention { queries, kv_layer, scores, mask, layer, out })
     }
 
     fn norm_and_rotate(

@@ -22,6 +22,8 @@ pub struct Passes {
     /// That of its multi-token head, which some of its files have.
     pub multi_token_head: Option<Forward>,
     pub pooled_head: Option<PooledForward>,
+    /// A transcriber's encoder: its first convolution, and all the rest.
+    pub audio_encoder: &'static [Forward],
 }
 
 /// What a family's forward passes make of a manifest.
@@ -30,12 +32,13 @@ pub struct Plans {
     pub model: Plan,
     pub multi_token_head: Option<Plan>,
     pub pooled_head: Option<PooledHead>,
+    pub audio_encoder: Vec<Plan>,
     /// What each tensor of the manifest is used for.
     pub usages: Vec<TensorUsage>,
 }
 
 pub fn build_plan(
-    Passes { forward, multi_token_head, pooled_head }: Passes,
+    Passes { forward, multi_token_head, pooled_head, audio_encoder }: Passes,
     manifest: &Manifest,
     vocab_size: usize,
     constants: &Constants,
@@ -61,10 +64,16 @@ pub fn build_plan(
     let pooled_head = build_pooled_head(pooled_head, &graph)?;
     let multi_token_head =
         multi_token_head.filter(|_| plan.projection.is_some()).and_then(|head| build_head(head, &graph));
+    let mut encoder = Vec::new();
+    for forward in audio_encoder {
+        graph.in_audio_encoder.set(true);
+        graph.make_bidirectional();
+        encoder.push(graph.finish_with(&[forward(&graph)?]));
+    }
     graph.ignore_rest_of_checkpoint()?;
     let usages = graph.registry.borrow().usages(graph.architecture)?;
     graph.refuse_unread_settings(&plan)?;
-    Ok(Plans { model: plan, multi_token_head, pooled_head, usages })
+    Ok(Plans { model: plan, multi_token_head, pooled_head, audio_encoder: encoder, usages })
 }
 
 /// The family's own head, and then any Dense modules.

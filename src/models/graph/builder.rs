@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use weft_core::error::Result;
 use weft_core::plan::{Op, Plan, Weight};
-use weft_formats::keys::FROM_CHECKPOINT;
+use weft_formats::keys::{ENCODER, FROM_CHECKPOINT};
 use weft_formats::{Manifest, Value};
 
 /// The names and numbers of the tensors in [`TensorRole::Constant`] and [`TensorRole::Bound`]. It is empty until the
@@ -27,6 +27,8 @@ pub struct Graph<'a> {
     constants: &'a Constants,
     /// The current layer, while [`Graph::layers`] runs. Tensor names and per-layer settings then refer to it.
     pub(super) layer: Cell<Option<usize>>,
+    /// Set while an audio encoder is written. Its tensors' names and its count of layers then start with [`ENCODER`].
+    pub(super) in_audio_encoder: Cell<bool>,
     /// Whether each layer ends in an [`Op::EndLayer`]. Those of an image encoder can be neither read nor steered.
     pub(super) marks_layers: bool,
     /// The settings that the family has asked for, without the architecture's prefix.
@@ -49,6 +51,7 @@ impl<'a> Graph<'a> {
             vocab_size,
             constants,
             layer: None.into(),
+            in_audio_encoder: false.into(),
             marks_layers: false,
             read: RefCell::default(),
             assumed: RefCell::default(),
@@ -64,7 +67,8 @@ impl<'a> Graph<'a> {
     }
 
     pub(super) fn full_name(&self, name: &str) -> String {
-        self.layer.get().map_or_else(|| name.into(), |layer| format!("blk.{layer}.{name}"))
+        let scope = if self.in_audio_encoder.get() { ENCODER } else { "" };
+        self.layer.get().map_or_else(|| format!("{scope}{name}"), |layer| format!("{scope}blk.{layer}.{name}"))
     }
 
     /// Whether the model has a tensor of this name.

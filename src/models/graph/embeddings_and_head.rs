@@ -47,6 +47,11 @@ impl<'g> Graph<'g> {
         self.produce(width, |out| Op::Embed { table, by, out })
     }
 
+    /// The rows of the table of positions that was looked up.
+    pub fn positions(&self) -> usize {
+        self.plan.borrow().positions.unwrap_or(0) as usize
+    }
+
     /// Lets each token attend to those after it too, as in an encoder.
     pub fn make_bidirectional(&self) {
         self.plan.borrow_mut().bidirectional = true;

@@ -7,6 +7,7 @@
 mod attention;
 mod build_plan;
 mod builder;
+mod cross_attention;
 mod embeddings_and_head;
 mod experts;
 mod multi_token_head;
@@ -22,6 +23,7 @@ mod unread_settings;
 pub use attention::{AttentionConfig, QkNorm};
 pub use build_plan::{Forward, Passes, Plans, PooledForward, build_plan};
 pub use builder::{Constants, Graph, Merge};
+pub use cross_attention::TAPS;
 pub use patches::{EncoderForward, EncoderPlans, POSITION_TABLE, Patching, build_encoder};
 pub use pooled_head::PooledHead;
 pub use registry::{TensorRole, TensorUsage};

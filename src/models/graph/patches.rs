@@ -94,7 +94,7 @@ impl<'g> Graph<'g> {
     }
 
     /// Takes the plan so far, of which every entry is an output.
-    fn finish_with(&self, results: &[Tensor<'_>]) -> Plan {
+    pub(super) fn finish_with(&self, results: &[Tensor<'_>]) -> Plan {
         let targets = Vec::from_iter(results.iter().map(|result| result.value));
         self.push(Op::KeepOutputs { targets: targets.clone() });
         Plan { hidden: targets[0], kept: targets[1..].into(), vocab_size: 1, ..self.plan.take() }

@@ -73,7 +73,8 @@ impl<'g> Graph<'g> {
 
     /// The number of layers. Trailing blocks for multi-token prediction do not count, and are loaded only if they are read.
     pub fn layer_count(&self) -> Result<usize> {
-        let blocks: usize = self.required("block_count")?;
+        let blocks: usize =
+            self.required(if self.in_audio_encoder.get() { "enc.block_count" } else { "block_count" })?;
         let layers = blocks.saturating_sub(self.setting("nextn_predict_layers")?.unwrap_or(0));
         let usable = layers > 0 && blocks <= MAX_LAYERS;
         ensure!(usable, InvalidModel, "the model has {blocks} layers; Weft runs 1 to {MAX_LAYERS}");
@@ -86,7 +87,7 @@ impl<'g> Graph<'g> {
     pub fn layers(&self) -> Result<impl Iterator<Item = usize>> {
         let mut layers = 0..self.layer_count()?;
         Ok(std::iter::from_fn(move || {
-            if let Some(layer) = self.layer.get().filter(|_| self.marks_layers) {
+            if let Some(layer) = self.layer.get().filter(|_| self.marks_layers && !self.in_audio_encoder.get()) {
                 let stream = self.plan.borrow().ops.last().and_then(Op::result);
                 self.push(Op::EndLayer { target: stream.expect("a layer has a result"), layer: layer as u32 });
             }

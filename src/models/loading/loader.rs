@@ -46,6 +46,7 @@ fn traits_of(metadata: &Metadata, architecture: &str, plan: &Plan, head: &TaskHe
         name: metadata.get("general.name")?.unwrap_or(architecture).into(),
         kind: match head {
             _ if plan.ops.is_empty() => ModelKind::Vocabulary,
+            _ if plan.cross_cells > 0 => ModelKind::Transcriber,
             TaskHead::Embedding(_) if plan.projection.is_none() => ModelKind::Encoder,
             TaskHead::Embedding(_) => ModelKind::Decoder,
             TaskHead::Classifier(classifier) if !classifier.ranks() => ModelKind::Classifier,
@@ -128,13 +129,15 @@ impl<B: Backend> Loader<B> {
 
     /// Every plan that the model can run, its own first. They lack only the numbers of constants. A vocabulary has none.
     pub fn plans(&self) -> Result<Vec<Plan>> {
-        let Plans { model, multi_token_head, pooled_head, .. } =
+        let Plans { model, multi_token_head, pooled_head, audio_encoder, .. } =
             plans_of(&self.manifest, self.preprocessor.tokenizer.vocab_size(), &self.weights.constants)?;
         if model.ops.is_empty() {
             return Ok(Vec::new());
         }
         let pooled_head = pooled_head.map(|head| Rc::unwrap_or_clone(head.plan));
-        Ok([model.clone()].into_iter().chain(multi_token_head).chain(pooled_head).chain(side_plans(&model)).collect())
+        let mut plans = vec![model.clone()];
+        plans.extend(multi_token_head.into_iter().chain(pooled_head).chain(audio_encoder).chain(side_plans(&model)));
+        Ok(plans)
     }
 
     pub fn finish(self) -> Result<Model<B>> {
@@ -155,7 +158,7 @@ impl<B: Backend> Loader<B> {
     fn into_model(self) -> Result<(Model<B>, Metadata)> {
         // The plan is built again, now that constants such as RoPE's factors have been read.
         let tokenizer = self.preprocessor.tokenizer.clone();
-        let Plans { model: plan, multi_token_head, pooled_head, .. } =
+        let Plans { model: plan, multi_token_head, pooled_head, audio_encoder, .. } =
             plans_of(&self.manifest, tokenizer.vocab_size(), &self.weights.constants)?;
 
         let metadata = &self.manifest.metadata;
@@ -167,6 +170,7 @@ impl<B: Backend> Loader<B> {
             plan: plan.into(),
             multi_token_head: multi_token_head.filter(|_| self.weights.is_head_sound).map(Rc::new),
             pooled_head,
+            audio_encoder,
             grammar_compiler: GrammarCompiler::new(tokenizer.clone()),
             tokenizer,
             preprocessor: self.preprocessor.into(),

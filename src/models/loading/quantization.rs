@@ -36,6 +36,9 @@ impl Sensitivity {
     pub fn of(plan: &Plan, pools: bool, classifies: bool) -> Self {
         let is_centred =
             |value| plan.ops.iter().any(|op| matches!(op, Op::Norm { norm, out, .. } if *out == value && norm.centred));
+        if plan.cross_cells > 0 {
+            return Self { layers: true, embeddings: false, output: None };
+        }
         Self {
             layers: pools || plan.projection.is_none() || classifies,
             embeddings: classifies,

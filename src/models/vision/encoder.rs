@@ -16,8 +16,6 @@ use weft_cpu::add_scaled;
 
 /// The projector takes so many entries in a pass.
 const PROJECTED_ENTRIES: usize = 64;
-/// An abort waits for so many multiply-adds. They take 50 ms on an integrated GPU of 400 GFLOPS.
-const GPU_PART_WORK: u64 = 10_000_000_000;
 
 pub struct Tile {
     /// `[y][x][red, green, blue]`
@@ -74,7 +72,7 @@ impl<B: Backend> ImageEncoder<B> {
         let entries = self.entries(tile).await?;
         let (count, all) = (entries.len(), [Vec::from_iter(0..entries.len() as u32)]);
         let mut session = self.open(&self.patches, count).await?;
-        let progress = PassProgress::new(GPU_PART_WORK);
+        let progress = PassProgress::default();
         let pass = Pass { progress: Some(&progress), ..Pass::new(&entries, &all[0], &all) };
         {
             let mut run = pin!(session.run(&pass));

@@ -43,7 +43,7 @@ pub fn encode_inputs(
     budget: &Budget,
 ) -> Result<TokenLists> {
     let Preprocessor { tokenizer, sentence_transformers: config, model, .. } = preprocessor;
-    model.require_weights()?;
+    model.require_text()?;
     let is_reranker = model.kind == ModelKind::Reranker;
     ensure!(!is_reranker, Unsupported, "{} is a reranker, and makes no embeddings; use rerank", model.name);
     let (prompt, mut lists) = (config.prompt(options.prompt_name.as_deref())?, TokenLists::default());
@@ -90,7 +90,7 @@ pub fn encode_pairs(
     budget: &Budget,
 ) -> Result<TokenLists> {
     let Preprocessor { tokenizer, sentence_transformers: config, model, .. } = preprocessor;
-    model.require_weights()?;
+    model.require_text()?;
     let has_many_labels = model.kind == ModelKind::Classifier;
     ensure!(
         !has_many_labels,
@@ -129,7 +129,7 @@ pub fn encode_classified(
     options: &InputOptions,
 ) -> Result<TokenLists> {
     let Preprocessor { tokenizer, sentence_transformers: config, model, .. } = preprocessor;
-    model.require_weights()?;
+    model.require_text()?;
     let (encoder, mut lists) = (InputEncoder::new(tokenizer), TokenLists::default());
     for (index, (first, second)) in (options.first_index..).zip(inputs) {
         let (tokens, typed) = match second {

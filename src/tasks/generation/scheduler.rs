@@ -41,6 +41,7 @@ pub fn context_bytes(plan: &Plan, cells: usize, options: ContextOptions) -> u64 
     let of_layer = |layer: &KvLayer| {
         // The keys and the values of each head have a scale.
         let per_cell = per_number * layer.cell_size() + 2 * layer.heads * size_of::<f32>();
+        let cells = if layer.is_cross { plan.cross_cells } else { cells };
         per_cell as u64 * if layer.is_windowed { windowed_cells } else { cells as u64 }
     };
     let states = Slots::sequence_count(slots, plan) as u64 * (plan.state_size * size_of::<f32>()) as u64;

@@ -45,6 +45,14 @@ impl<L: Session, R: Session> Session for Either<L, R> {
         for_both!(self, session => session.reserve_swa(cells).await)
     }
 
+    async fn swap_cross_cache(&mut self, other: &mut Self) -> Result<()> {
+        match (self, other) {
+            (Either::Left(own), Either::Left(other)) => own.swap_cross_cache(other).await,
+            (Either::Right(own), Either::Right(other)) => own.swap_cross_cache(other).await,
+            _ => unreachable!("a model has one back end"),
+        }
+    }
+
     async fn run_probed(&mut self, pass: &Pass<'_>, probes: &mut Probes<'_>) -> Result<()> {
         for_both!(self, session => session.run_probed(pass, probes).await)
     }

@@ -26,11 +26,18 @@ pub enum KvType {
 pub enum Cache {
     Main,
     Swa,
+    /// The keys and values that an encoder has made for cross-attention. All sequences share them, and the encoder's entry
+    /// `n` has cell `n`.
+    Cross,
 }
 
 impl KvFormat {
     pub fn cache_of(self, layer: &KvLayer) -> Cache {
-        if self.has_swa_cache && layer.is_windowed { Cache::Swa } else { Cache::Main }
+        match layer {
+            KvLayer { is_cross: true, .. } => Cache::Cross,
+            KvLayer { is_windowed: true, .. } if self.has_swa_cache => Cache::Swa,
+            _ => Cache::Main,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use super::Cache;
 use crate::error::{Error, Result, error};
 use crate::input::Input;
 use crate::interventions::Interventions;
-use crate::plan::Lookup;
+use crate::plan::{Lookup, Mask};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -20,7 +20,7 @@ pub struct Pass<'a> {
     /// The same for [`Cache::Swa`], if there is one. Only those in the entries' windows, and [`Pass::SWA_MARGIN`] before, are
     /// valid.
     pub swa_sequences: &'a [Vec<u32>],
-    /// An image encoder's pass has this, since it takes seconds. It is then run in short parts, between which its future is pending.
+    /// The pass of an image or audio encoder has this, since it takes seconds. It is then run in short parts, between which its future is pending.
     pub progress: Option<&'a PassProgress>,
 }
 
@@ -28,6 +28,13 @@ pub struct PassProgress {
     /// About how many multiply-adds a GPU is given at a time.
     pub part_work: u64,
     share: AtomicU32,
+}
+
+impl Default for PassProgress {
+    /// An abort waits for one part, which takes 50 ms on an integrated GPU of 400 GFLOPS.
+    fn default() -> Self {
+        Self::new(10_000_000_000)
+    }
 }
 
 impl PassProgress {
@@ -82,10 +89,14 @@ pub struct Transition {
 }
 
 impl PassEntry {
-    /// The part of its sequence's list of cells that it attends to.
+    /// The part of its sequence's list of cells that it attends to, or of an encoder's cells.
     #[inline]
-    pub fn attended(&self, windowed: bool) -> Range<usize> {
-        if windowed { self.window.clone() } else { 0..self.visible }
+    pub fn attended(&self, mask: Mask) -> Range<usize> {
+        match mask {
+            Mask::Sequence => 0..self.visible,
+            Mask::Window => self.window.clone(),
+            Mask::Cross(keys) => 0..keys,
+        }
     }
 
     /// The error for results of this entry that are not of the `kind` that they should be.
@@ -100,6 +111,12 @@ impl PassEntry {
     /// How many of its sequence's first cells it sees in any layer.
     pub fn keys(&self) -> usize {
         self.visible.max(self.window.end)
+    }
+
+    /// The length of one head's weights in an attention with this mask.
+    #[inline]
+    pub fn keys_under(&self, mask: Mask) -> usize {
+        if let Mask::Cross(keys) = mask { keys } else { self.keys() }
     }
 
     /// The row that it takes from a table of embeddings.

@@ -11,7 +11,7 @@ pub struct Probe {
     pub entry: u32,
 }
 
-/// Takes a probe's numbers: a hidden state, or attention weights as `[head][PassEntry::keys]`.
+/// Takes a probe's numbers: a hidden state, or attention weights as `[head][PassEntry::keys_under]`.
 pub type TakeReading<'a> = &'a mut dyn FnMut(Probe, &[f32]) -> Result<()>;
 
 #[derive(Default)]

@@ -81,10 +81,13 @@ impl Limits {
 #[expect(async_fn_in_trait, reason = "sessions stay on their thread, so the futures need not be Send")]
 pub trait Session {
     /// Makes sure that the first `cells` cells and the first `states` recurrent states have memory. This comes before
-    /// any of them is written, and before each set of shifts.
+    /// any of them is written, and before each set of shifts. All of [`Cache::Cross`] gets its memory too.
     async fn reserve(&mut self, cells: usize, states: usize) -> Result<()>;
     /// The same for the cells of [`Cache::Swa`].
     async fn reserve_swa(&mut self, cells: usize) -> Result<()>;
+    /// Exchanges [`Cache::Cross`] with another session of the same back end and [`KvFormat`]. That is how an encoder's keys
+    /// and values reach its decoder without being copied.
+    async fn swap_cross_cache(&mut self, other: &mut Self) -> Result<()>;
     /// Runs the plan, which stores each entry's keys and values and moves its recurrent state on.
     async fn run(&mut self, pass: &Pass<'_>) -> Result<()> {
         self.run_probed(pass, &mut Probes::default()).await

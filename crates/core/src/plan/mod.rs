@@ -10,7 +10,7 @@ use crate::{Input, Patch};
 
 pub use epilogue::Epilogue;
 pub use experts::{ExpertProduct, Experts, Gating, Route};
-pub use op::{Activation, DeltaRule, Lookup, Norm, Op, Point, Product, Reading, Scores, SelectiveScan};
+pub use op::{Activation, DeltaRule, Lookup, Mask, Norm, Op, Point, Product, Reading, Scores, SelectiveScan};
 pub use operand::{Value, Weight};
 
 /// Which two dimensions of a head RoPE rotates together.
@@ -97,6 +97,8 @@ pub struct KvLayer {
     pub rope: Option<usize>,
     /// Whether all that read it have the sliding window.
     pub is_windowed: bool,
+    /// Whether an encoder's plan fills it, and a decoder's cross-attention reads it.
+    pub is_cross: bool,
 }
 
 impl KvLayer {
@@ -129,7 +131,10 @@ pub struct Plan {
     pub ropes: Vec<Rope>,
     /// A sequence of more positions than this takes [`Rope::long_frequencies`], for all of its tokens.
     pub long_above: Option<usize>,
+    /// Those of cross-attention come first, so that they have the same indices in an encoder and in its decoder.
     pub kv_layers: Vec<KvLayer>,
+    /// How many cells those have, which is one for each of the encoder's entries.
+    pub cross_cells: usize,
     /// The f32 numbers in one recurrent state. Each recurrent operation has a part, which starts at a multiple of 8.
     pub state_size: usize,
     /// In a windowed layer, an entry sees only keys that lie fewer than this many positions away.

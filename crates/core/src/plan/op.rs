@@ -77,7 +77,7 @@ pub enum Op {
         queries: Value,
         kv_layer: usize,
         scores: Scores,
-        windowed: bool,
+        mask: Mask,
         /// The layer of the model that it is part of.
         layer: u32,
         out: Value,
@@ -126,6 +126,17 @@ pub enum Op {
     },
 }
 
+/// The keys that an [`Op::Attention`] sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mask {
+    /// All that the entry may see of its sequence.
+    Sequence,
+    /// Only those in the plan's sliding window.
+    Window,
+    /// Cross-attention: every entry sees the first so many cells of [`Cache::Cross`](crate::backend::Cache::Cross).
+    Cross(usize),
+}
+
 /// A place in a plan at which an entry can read what the model does. Points compare in the order in which a pass reaches them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Point {
@@ -137,6 +148,8 @@ pub struct Point {
 pub enum Reading {
     /// Each head's weights in the layer's [`Op::Attention`].
     Attention,
+    /// The same in its cross-attention.
+    CrossAttention,
     /// The residual stream after its [`Op::EndLayer`].
     HiddenState,
 }
@@ -276,6 +289,9 @@ impl DeltaRule {
 impl Op {
     pub fn point(&self) -> Option<Point> {
         match *self {
+            Self::Attention { layer, mask: Mask::Cross(_), .. } => {
+                Some(Point { layer, reading: Reading::CrossAttention })
+            }
             Self::Attention { layer, .. } => Some(Point { layer, reading: Reading::Attention }),
             Self::EndLayer { layer, .. } => Some(Point { layer, reading: Reading::HiddenState }),
             _ => None,

@@ -17,6 +17,8 @@ pub struct ArchitectureKeys<'a> {
     pub names: &'static TensorNames,
     /// Whether the settings are those of the language model within one that also sees or hears.
     pub is_tower: bool,
+    /// Whether the family is an encoder and a decoder. Its prompts and its choice of tokens then follow rules of its own.
+    pub is_encoder_decoder: bool,
     /// The file in `auto_map` with the publisher's own code, if Weft follows that code.
     pub known_code: Option<&'static str>,
     /// The row of the table of positions that a text's first token takes.
@@ -45,6 +47,7 @@ impl<'a> ArchitectureKeys<'a> {
             metadata,
             names,
             is_tower,
+            is_encoder_decoder: false,
             known_code: None,
             first_position: 0,
             stacked_experts: 1,

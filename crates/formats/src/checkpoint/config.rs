@@ -45,6 +45,10 @@ impl Config {
         self
     }
 
+    pub fn to_json(&self) -> String {
+        Json::Object(self.settings.clone()).to_string()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.settings.is_empty()
     }

@@ -30,7 +30,9 @@ pub type FindConverter = fn(model_type: &str) -> Result<(&'static str, &'static 
 /// Converts or refuses the settings that `transformers` reads in every family, unless the family's converter has.
 pub fn convert_common(config: &Config, keys: &mut ArchitectureKeys<'_>) -> Result<()> {
     config.refuse_any_unread("quantization_config per_layer_config use_bidirectional_attention")?;
-    config.refuse_any("is_encoder_decoder add_cross_attention")?;
+    if !keys.is_encoder_decoder {
+        config.refuse_any("is_encoder_decoder add_cross_attention")?;
+    }
     // Where a family's converter has not read these, `transformers` does not either.
     config.ignore("attention_bias mlp_bias");
     let classes: Map<String, Json> = config.get("auto_map")?.unwrap_or_default();

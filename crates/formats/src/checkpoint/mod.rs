@@ -23,7 +23,7 @@ pub use safetensors::{Shard, read_header};
 pub use tensor_names::{ModuleNames, TensorNames};
 pub use tokenizer_json::{DEEPSEEK_CLASSES, read_vocabulary};
 
-use crate::keys::{FROM_CHECKPOINT, TIED_OUTPUT, UNTIED, tokenizer as tokenizer_keys};
+use crate::keys::{FROM_CHECKPOINT, GENERATION_CONFIG, TIED_OUTPUT, UNTIED, tokenizer as tokenizer_keys};
 use crate::manifest::check_tensor_count;
 use crate::{Manifest, Metadata, TensorInfo, check_vocab_size};
 use weft_core::error::{Result, bail, ensure};
@@ -64,7 +64,7 @@ pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindCon
     let is_encoder = keys.get("attention.causal")? == Some(false);
     [&whole].into_iter().chain(&tower).try_for_each(|config| converter::convert_common(config, &mut keys))?;
     let modules = sentence_transformers::convert(files, &config, &mut keys)?;
-    let pools = is_encoder || modules.pools;
+    let (pools, is_encoder_decoder) = (is_encoder || modules.pools, keys.is_encoder_decoder);
     keys.metadata.set("general.architecture", keys.architecture);
 
     let own_shards = shards.len().saturating_sub(modules.dense.len());
@@ -79,7 +79,9 @@ pub fn manifest(name: &str, files: &Files, mut shards: Vec<Shard>, find: FindCon
     // Before `generation_config.json` existed, its settings stood in `config.json`.
     let own_file = files.config("generation_config.json")?;
     let generation = own_file.as_ref().unwrap_or(&whole);
-    if !pools {
+    if is_encoder_decoder {
+        metadata.set(GENERATION_CONFIG, generation.to_json());
+    } else if !pools {
         generation::convert(generation, own_file.is_some(), &mut metadata);
     }
     metadata.set(tokenizer_keys::END_TOKENS, end_tokens([&whole, &config, generation])?);

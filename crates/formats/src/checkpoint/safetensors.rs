@@ -75,8 +75,10 @@ impl StoredTensor {
                 bail!(Unsupported, "tensor {name} has type {dtype}; in safetensors files Weft reads F32, F16 and BF16")
             }
         };
-        if let (TensorLayout::Transposed, [columns, rows, ..]) = (layout, &mut shape[..]) {
-            std::mem::swap(columns, rows);
+        match (layout, &mut shape[..]) {
+            (TensorLayout::Transposed, [columns, rows, ..]) => std::mem::swap(columns, rows),
+            (TensorLayout::Flattened, [taps, channels, _]) => (*taps, *channels) = (taps.saturating_mul(*channels), 1),
+            _ => {}
         }
         let tensor = TensorInfo { layout, ..TensorInfo::new(name, kind, &shape, data_start.saturating_add(begin))? };
         let (name, bytes) = (&tensor.name, tensor.bytes());

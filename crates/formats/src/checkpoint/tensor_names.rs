@@ -1,5 +1,6 @@
 //! From the names of a checkpoint's tensors to GGUF's.
 
+use crate::keys::ENCODER;
 use crate::{TensorInfo, TensorLayout};
 
 /// A module's path in `transformers`, within its layer if it is in one, and its name in GGUF. `*` stands for the number
@@ -33,9 +34,12 @@ impl TensorNames {
     /// such as a buffer, or a head or a tower for another task.
     pub fn rename(&self, name: &str) -> Option<(String, TensorLayout)> {
         let path = self.wrappers.iter().fold(name, |path, wrapper| path.strip_prefix(wrapper).unwrap_or(path));
+        // An encoder beside a decoder names its modules as that does.
+        let in_encoder = path.strip_prefix("encoder.").filter(|_| self.wrappers.contains(&"decoder."));
+        let (scope, path) = in_encoder.map_or(("", path), |path| (ENCODER, path));
         let (layer, path) = match path.strip_prefix(self.layers).and_then(|rest| rest.split_once('.')) {
-            Some((layer, path)) => (format!("blk.{layer}."), path),
-            None => (String::new(), path),
+            Some((layer, path)) => (format!("{scope}blk.{layer}."), path),
+            None => (scope.into(), path),
         };
         let find =
             |path: &str| self.modules.iter().copied().flatten().find(|(theirs, _)| *theirs == path).map(|pair| pair.1);

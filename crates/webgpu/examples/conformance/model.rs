@@ -156,8 +156,15 @@ impl TestModel {
         rope: Option<usize>,
         kept: Option<&[Value]>,
     ) -> Value {
-        self.plan.kv_layers.push(KvLayer { heads: self.width(keys) / head_size, head_size, rope, is_windowed: false });
-        let (kv_layer, windowed) = (self.plan.kv_layers.len() - 1, self.plan.window.is_some());
+        self.plan.kv_layers.push(KvLayer {
+            heads: self.width(keys) / head_size,
+            head_size,
+            rope,
+            is_windowed: false,
+            is_cross: false,
+        });
+        let (kv_layer, mask) =
+            (self.plan.kv_layers.len() - 1, self.plan.window.map_or(Mask::Sequence, |_| Mask::Window));
         let scores = Scores { scale: 2.0 / (head_size as f32).sqrt(), ..self.scores };
         self.plan.ops.extend(rope.into_iter().flat_map(|rope| [queries, keys].map(|target| Op::Rope { target, rope })));
         self.plan.ops.push(Op::Store { keys, values, kv_layer });
@@ -166,7 +173,7 @@ impl TestModel {
             queries,
             kv_layer,
             scores,
-            windowed,
+            mask,
             layer: kv_layer as u32,
             out,
         })

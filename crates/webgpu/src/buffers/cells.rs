@@ -9,7 +9,7 @@ use half::f16;
 use std::ops::Range;
 use weft_core::backend::{ByteScale, Cache, KvFormat, KvType, Limits};
 use weft_core::error::Result;
-use weft_core::plan::KvLayer;
+use weft_core::plan::{KvLayer, Plan};
 
 /// So many cells are allocated at first.
 const FIRST_CELLS: usize = 512;
@@ -17,8 +17,8 @@ const FIRST_CELLS: usize = 512;
 pub struct Cells {
     pub format: KvFormat,
     layers: Vec<KvLayer>,
-    /// Those of each [`Cache`]. The other cache's layers have no heads in them.
-    pub records: [ShardedRecords; 2],
+    /// Those of each [`Cache`]. The other caches' layers have no heads in them.
+    pub records: [ShardedRecords; 3],
 }
 
 fn head_bytes(kv_type: KvType, head_size: usize) -> usize {
@@ -26,21 +26,19 @@ fn head_bytes(kv_type: KvType, head_size: usize) -> usize {
 }
 
 impl Cells {
-    pub fn new(device: &Device, layers: &[KvLayer], Limits { kv_format: format, cells, .. }: Limits) -> Result<Self> {
-        let records = |cache| {
+    pub fn new(device: &Device, plan: &Plan, Limits { kv_format: format, cells, .. }: Limits) -> Result<Self> {
+        let layers = &plan.kv_layers[..];
+        let records = |cache, first, most| {
             let fields = |layer: &KvLayer| {
                 let heads = if format.cache_of(layer) == cache { layer.heads } else { 0 };
                 [FieldShape { heads, head_words: head_bytes(format.kv_type, layer.head_size) / 4 }; 2]
             };
-            ShardedRecords::new(
-                device,
-                &Vec::from_iter(layers.iter().flat_map(fields)),
-                FIRST_CELLS,
-                cells,
-                "the context",
-            )
+            ShardedRecords::new(device, &Vec::from_iter(layers.iter().flat_map(fields)), first, most, "the context")
         };
-        Ok(Self { format, layers: layers.into(), records: [records(Cache::Main)?, records(Cache::Swa)?] })
+        let (main, swa) = (records(Cache::Main, FIRST_CELLS, cells)?, records(Cache::Swa, FIRST_CELLS, cells)?);
+        // An encoder borrows its decoder's, and so never needs memory for its own.
+        let cross = records(Cache::Cross, 1, plan.cross_cells)?;
+        Ok(Self { format, layers: layers.into(), records: [main, swa, cross] })
     }
 
     pub fn cache_of(&self, kv_layer: usize) -> Cache {

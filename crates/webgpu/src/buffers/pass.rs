@@ -186,8 +186,8 @@ impl PassBuffers {
             }
             self.write_table(index);
         }
-        self.write_rows(pass, RowSet::Entries, &mut (0..pass.entries.len() as u32));
-        self.write_rows(pass, RowSet::Outputs, &mut pass.outputs.iter().copied());
+        self.write_rows(plan, pass, RowSet::Entries, &mut (0..pass.entries.len() as u32));
+        self.write_rows(plan, pass, RowSet::Outputs, &mut pass.outputs.iter().copied());
     }
 
     /// Writes the rotation that the moves of a shift share, as the first row of each table.
@@ -229,7 +229,7 @@ impl PassBuffers {
         self.entries.clear();
     }
 
-    fn write_rows(&mut self, pass: &Pass<'_>, row_set: RowSet, rows: &mut dyn Iterator<Item = u32>) {
+    fn write_rows(&mut self, plan: &Plan, pass: &Pass<'_>, row_set: RowSet, rows: &mut dyn Iterator<Item = u32>) {
         let entries = &mut self.entries;
         entries.extend(rows.map(|row| {
             let entry = &pass.entries[row as usize];
@@ -262,7 +262,7 @@ impl PassBuffers {
             (shape.runs, shape.longest_run) = (shape.runs + 1, shape.longest_run.max(length));
             start += length;
         }
-        shape.keys = entries.iter().map(|entry| entry.visible as usize).max().unwrap_or(0);
+        shape.keys = entries.iter().map(|entry| entry.visible as usize).fold(plan.cross_cells, usize::max);
         shape.splits = shape.keys.div_ceil(MIN_PART_KEYS).min(MAX_PARTS / shape.rows.max(1)).clamp(1, MAX_SPLITS);
         shape.has_moved = (0..).zip(&*entries).any(|(place, entry)| entry.row != place);
         shape.is_step = shape.longest_run == 1 && sees_no_other(pass);

@@ -68,7 +68,7 @@ impl Workspace {
             quantized: device.buffer(rows as u64 * (widest_input / 32) as u64 * QUANTIZED_BLOCK_BYTES, PASS)?,
             parts: device.buffer(4 * MAX_PARTS as u64 * widest_parts as u64, "attention")?,
             members: device.buffer(4 * experts as u64 * (1 + rows as u64), PASS)?,
-            cells: Cells::new(device, &plan.kv_layers, limits)?,
+            cells: Cells::new(device, plan, limits)?,
             states: ShardedRecords::new(device, &state_fields, FIRST_STATES, limits.states, "the recurrent states")?,
             readings: Readings::new(device)?,
             squares: None,

@@ -8,21 +8,25 @@ use bytemuck::cast_slice;
 use fastrand::Rng;
 use std::ops::Range;
 use weft_core::error::Result;
-use weft_core::plan::Op;
+use weft_core::plan::{Mask, Op};
 
 pub struct Memory<'a> {
     records: &'a ShardedRecords,
     /// How many of them the scenario uses.
     count: usize,
     words: Range<usize>,
-    holds_halves: bool,
+    pub holds_halves: bool,
 }
 
 impl<'a> Memory<'a> {
     pub fn of(space: &'a Workspace, op: Option<&Op>, scenario: &Scenario) -> Option<Self> {
         let Workspace { cells, states, .. } = space;
         let (records, count, [first, last], holds_halves) = match *op? {
-            Op::Attention { kv_layer, .. } => {
+            Op::Attention { kv_layer, mask, .. } => {
+                let count = if let Mask::Cross(keys) = mask { keys } else { scenario.cells };
+                (&cells.records[cells.cache_of(kv_layer) as usize], count, cells.shards(kv_layer), true)
+            }
+            Op::Store { kv_layer, .. } => {
                 (&cells.records[cells.cache_of(kv_layer) as usize], scenario.cells, cells.shards(kv_layer), true)
             }
             ref other => (states, LIMITS.states, [states.shards_at(other.state()?); 2], false),

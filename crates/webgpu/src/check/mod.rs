@@ -142,6 +142,7 @@ impl Checker {
 async fn executor_for(gpu: &Rc<Gpu>, graph: Rc<Graph>) -> Result<Executor> {
     let mut executor = Executor::new(gpu.clone(), graph, scenario::LIMITS).await?;
     executor.reserve(Cache::Main, 0, scenario::LIMITS.states).await?;
+    executor.reserve(Cache::Cross, executor.graph.plan.cross_cells, 0).await?;
     executor.collect_squares().await?;
     Ok(executor)
 }

@@ -14,7 +14,8 @@ use half::f16;
 use std::rc::Rc;
 use weft_core::TensorType;
 use weft_core::backend::{
-    Allocations, Backend, Cache, Limits, Pass, PassEntry, Probe, Probes, ROW_RUN, Session, WeightShape, WeightUse,
+    Allocations, Backend, Cache, KvFormat, Limits, Pass, PassEntry, Probe, Probes, ROW_RUN, Session, WeightShape,
+    WeightUse,
 };
 use weft_core::error::Result;
 use weft_core::pause::finish;
@@ -58,6 +59,7 @@ impl Job<'_> {
             }
         }
         let (count, has_cells, pass_entries) = (self.records.len(), self.plan.can_rewind(), self.entries.len());
+        let cache = self.plan.kv_layers.first().map_or(Cache::Main, |layer| KvFormat::default().cache_of(layer));
         let (cells, states) = if has_cells { (count, 0) } else { (0, count) };
         let limits =
             Limits { cells: cells.max(1), states, pass_entries, projected_rows: 1, ..Limits::without_memory(1) };
@@ -65,7 +67,7 @@ impl Job<'_> {
         finish(session.reserve(cells, states))?;
         for (number, record) in (0..).zip(self.records) {
             match has_cells {
-                true => session.write_cell(Cache::Main, number, record),
+                true => session.write_cell(cache, number, record),
                 false => session.write_state(number, 0, record),
             }
         }
@@ -90,7 +92,7 @@ impl Job<'_> {
         let mut cell = vec![0.0; self.plan.cell_size()];
         for number in 0..count as u32 {
             answer.records.push(match has_cells {
-                true => finish(session.read_cell(Cache::Main, number, &mut cell)).map(|()| cell.clone())?,
+                true => finish(session.read_cell(cache, number, &mut cell)).map(|()| cell.clone())?,
                 false => finish(session.read_state(number))?.into(),
             });
         }
@@ -250,6 +252,7 @@ impl Oracle<'_> {
         }
         if let Op::Store { kv_layer, .. } | Op::Attention { kv_layer, .. } = &mut op {
             job.plan.kv_layers = vec![graph.plan.kv_layers[std::mem::take(kv_layer)]];
+            job.plan.cross_cells = graph.plan.cross_cells;
         }
         job.plan.ops.push(op);
         let has_records = !job.plan.can_rewind() || !job.plan.kv_layers.is_empty();

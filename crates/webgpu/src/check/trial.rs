@@ -9,6 +9,7 @@ use crate::device::Buffer;
 use crate::dispatch::Program;
 use crate::executor::Executor;
 use crate::fusion::{FusedOp, RowSet};
+use crate::probing::keys_of;
 use crate::profile::Family;
 use fastrand::Rng;
 use std::rc::Rc;
@@ -51,11 +52,9 @@ impl<'a> Trial<'a> {
         let mut shape = executor.space.pass.row_sets[fused_op.row_set as usize].shape;
         if executor.graph.adapted.is_some() {
             // The last entry asks for its attention weights.
-            executor
-                .space
-                .readings
-                .probed
-                .write(0, &[rows - 1, 0, scenario.entries[rows as usize - 1].keys() as u32, 0]);
+            let (core, last) = (fused_op.cores.last(), &scenario.entries[rows as usize - 1]);
+            let keys = core.map_or(0, |&core| keys_of(executor.graph.op(core), last));
+            executor.space.readings.probed.write(0, &[rows - 1, 0, keys as u32, 0]);
             shape.probes = 1;
         }
         Ok(Self { executor, number, fused_op, scenario, picked, shape })
@@ -82,7 +81,7 @@ impl<'a> Trial<'a> {
         self.executor.gpu.device.attempt(|| builder.pass(&self.executor.fused_ops)).await
     }
 
-    /// Fails with "internal" if a kernel is wrong. For attention it returns what the cells must hold after [`SHIFT`].
+    /// Fails with "internal" if a kernel is wrong. For attention whose keys can be shifted it returns what the cells must hold after [`SHIFT`].
     pub async fn run(&self, program: &Program, cpu: Cpu) -> Result<Vec<Vec<f32>>> {
         let (Executor { gpu, graph, space, .. }, fused_op, name) = (self.executor, self.fused_op, program.name());
         let memory = Memory::of(space, self.core(), &self.scenario);
@@ -105,7 +104,7 @@ impl<'a> Trial<'a> {
                 &name,
                 records.concat(),
                 &oracle.records.concat(),
-                if attends { tolerance::HALVES } else { tolerance },
+                if memory.holds_halves { tolerance::HALVES } else { tolerance },
             )?;
             // Both then attend to the same keys, however those were rounded.
             oracle.records = records;
@@ -124,7 +123,8 @@ impl<'a> Trial<'a> {
             buffer.read(16 * place as u64, bytemuck::cast_slice_mut(&mut actual)).await?;
             compare(&name, actual, &expected, tolerance)?;
         }
-        Ok(if attends { oracle.records } else { Vec::new() })
+        let shifts = attends && graph.plan.cross_cells == 0;
+        Ok(if shifts { oracle.records } else { Vec::new() })
     }
 
     /// Fills the values and the memory that the op reads, and returns an oracle that knows them.

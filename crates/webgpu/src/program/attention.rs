@@ -12,11 +12,20 @@ use crate::profile::{Family, Variant};
 use crate::shaders::Shader;
 use weft_core::backend::{Cache, KvType};
 use weft_core::error::Result;
-use weft_core::plan::{KvLayer, Op, Pairing, Scores, Value};
+use weft_core::plan::{KvLayer, Mask, Op, Pairing, Scores, Value};
 
 /// A *bundle* is the queries that one workgroup takes. Workgroup memory holds so many of their numbers, beside the
 /// weights.
 const BUNDLE_NUMBERS: usize = 4 * MAX_HEAD_SIZE;
+
+/// Gives `mask.wgsl` its settings.
+fn with_mask(shader: &mut Shader<'_>, mask: Mask) {
+    shader.set("is_cross", matches!(mask, Mask::Cross(_)));
+    match mask {
+        Mask::Cross(keys) => shader.pass("cross_keys", keys),
+        _ => shader.pass("is_windowed", (mask == Mask::Window).into()),
+    };
+}
 
 impl<'a> ProgramBuilder<'a> {
     pub(super) fn attention(&mut self, fused_op: &FusedOp, kv_layer: usize) {
@@ -47,17 +56,14 @@ impl<'a> ProgramBuilder<'a> {
     }
 
     fn attention_weights(&mut self, fused_op: &FusedOp, out: Value) {
-        let Op::Attention { queries, kv_layer, scores, windowed, .. } = *self.graph.op(out) else { return };
+        let Op::Attention { queries, kv_layer, scores, mask, .. } = *self.graph.op(out) else { return };
         let KvLayer { heads: key_heads, head_size, .. } = self.graph.plan.kv_layers[kv_layer];
         let (files, heads) =
-            ("pass activation rope values kv_cache scores attention_weights", self.graph.width(out) / head_size);
+            ("pass activation rope values kv_cache mask scores attention_weights", self.graph.width(out) / head_size);
         let (mut shader, group) = (self.reading(files, fused_op, &[("queries", queries)]), heads / key_heads);
         self.with_scores(&mut shader, scores);
-        shader
-            .set("group", group)
-            .set("most_probes", MAX_PROBES)
-            .pass("is_windowed", windowed.into())
-            .pass("query_heads", heads);
+        with_mask(&mut shader, mask);
+        shader.set("group", group).set("most_probes", MAX_PROBES).pass("query_heads", heads);
         for (shader, heads) in self.for_each_shard(shader, kv_layer) {
             self.add(&shader, move |shape| (shape.probes > 0).then_some([heads * group, shape.probes, 1]));
         }
@@ -65,7 +71,7 @@ impl<'a> ProgramBuilder<'a> {
 
     /// Adds the kernel for steps of generation, or the one for all other passes.
     fn attend(&mut self, fused_op: &FusedOp, out: Value, mut inputs: Vec<(&'static str, Value)>, for_steps: bool) {
-        let Op::Attention { queries, kv_layer, scores, windowed, .. } = *self.graph.op(out) else { return };
+        let Op::Attention { queries, kv_layer, scores, mask, .. } = *self.graph.op(out) else { return };
         let KvLayer { heads: key_heads, head_size, .. } = self.graph.plan.kv_layers[kv_layer];
         let (width, Variant { threads, tile, subgroups, .. }) =
             (self.graph.width(out), self.variant(Family::Attention));
@@ -76,11 +82,13 @@ impl<'a> ProgramBuilder<'a> {
 
         let writes_cache = !inputs.is_empty();
         inputs.push(("queries", queries));
-        let mut shader = self.reading("pass activation rope values team kv_cache scores attention", fused_op, &inputs);
+        let mut shader =
+            self.reading("pass activation rope values team kv_cache mask scores attention", fused_op, &inputs);
         let team = with_team(&mut shader, subgroups);
         // A step has threads to spare. Each team then takes fewer keys, and so is done sooner.
         let own_keys = if for_steps { team / team.min(threads / (packs * tile)) } else { team };
         self.with_scores(&mut shader, scores);
+        with_mask(&mut shader, mask);
         shader
             .set("writes_cache", writes_cache)
             .set("tile", tile)
@@ -88,7 +96,6 @@ impl<'a> ProgramBuilder<'a> {
             .set("own_keys", own_keys)
             .set("octets_at_once", (8 / own_keys).min((head_size / 8).div_ceil(team)))
             .set("group", group)
-            .pass("is_windowed", windowed.into())
             .pass("query_heads", width / head_size)
             .pass("out", self.space.place(out));
         for (shader, heads) in self.for_each_shard(shader, kv_layer) {
@@ -150,7 +157,8 @@ impl<'a> ProgramBuilder<'a> {
             shader
                 .set("head_size", self.graph.plan.kv_layers[kv_layer].head_size)
                 .set("is_quantized", cells.format.kv_type == KvType::Q8)
-                .pass("cache", cells.cache_of(kv_layer) as usize)
+                // An encoder stores for cross-attention under the numbers that its own cells have.
+                .pass("cache", (cells.cache_of(kv_layer) == Cache::Swa).into())
                 .pass("first_head", keys.heads.start)
                 .pass("heads", keys.heads.len())
                 .bind("keys", &keys.buffer)

@@ -20,8 +20,6 @@ const SLICES = min(8u, PACK_THREADS / OCTETS);
 const GROUP = {{ group }}u;
 const LOWEST = -1e30;
 
-// The cell numbers of each sequence, one list after the other.
-var<storage> cells: array<u32>;
 // [row][query head][part][HEAD_VECTORS + 1]: the weighted values, then the highest score and the sum of the weights.
 var<storage, read_write> parts: array<vec4f>;
 
@@ -49,10 +47,8 @@ fn head_of(bundle: Bundle, query: u32) -> u32 {
   return (arguments.first_head + bundle.head) * GROUP + (bundle.first + query) % GROUP;
 }
 
-// The start and the end of the keys that a query sees, as indices into its sequence's list of cells.
 fn attended_by(bundle: Bundle, query: u32) -> vec2u {
-  let entry = &entries[row_of(bundle, query)];
-  return select(vec2u(0u, (*entry).visible), vec2u((*entry).window_start, (*entry).window_end), arguments.is_windowed == 1u);
+  return attended_by_row(row_of(bundle, query));
 }
 
 fn load_queries(bundle: Bundle, thread: u32) {
@@ -78,7 +74,7 @@ fn query_pack(pack: u32, vector: u32) -> mat4x4f {
 fn score(pack: u32, head: u32, own: u32, last: u32, member: u32) -> vec4f {
   let first = own - member % OWN_KEYS;
   {% for key in range(own_keys) %}
-  let key{{ key }} = first_octet(cells[min(first + {{ key }}u, last)], head);
+  let key{{ key }} = first_octet(cell_at(min(first + {{ key }}u, last)), head);
   var scores{{ key }} = vec4f();
   {% endfor %}
   for (var octet = member; octet < OCTETS && first <= last; octet += {{ octets_at_once }}u * TEAM) {
@@ -152,7 +148,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     return;
   }
   let bundle = Bundle(id.x % arguments.heads, run.run_start, first, min(BUNDLE, run_queries - first));
-  let list = entries[run.run_start].lists[arguments.cache];
+  let list = list_of(run.run_start);
   let attended = vec2u(attended_by(bundle, 0u).x, attended_by(bundle, BUNDLE).y);
   let part_length = ((attended.y - attended.x - 1u) / (TILE * header.splits) + 1u) * TILE;
   let start = attended.x + id.z * part_length;
@@ -220,7 +216,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
       for (var first = slice; first < count; first += 8u * SLICES) {
         {% for nth in range(8) %}
         let own{{ nth }} = min(first + {{ nth }}u * SLICES, count - 1u);
-        let numbers{{ nth }} = read_values(first_octet(cells[list + tile + own{{ nth }}], bundle.head), octet);
+        let numbers{{ nth }} = read_values(first_octet(cell_at(list + tile + own{{ nth }}), bundle.head), octet);
         {% endfor %}
         {% for nth in range(8) %}
         let weight{{ nth }} = select(vec4f(), weights[pack * TILE + own{{ nth }}], first + {{ nth }}u * SLICES < count);

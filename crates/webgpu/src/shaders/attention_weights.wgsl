@@ -8,7 +8,6 @@ const LOWEST = -1e30;
 
 // For each probe: its row, where its weights start in `readings`, and how many keys it has.
 var<uniform> probed: array<vec4u, {{ most_probes }}>;
-var<storage> cells: array<u32>;
 // [probe][query head][key]
 var<storage, read_write> readings: array<f32>;
 
@@ -18,10 +17,9 @@ var<workgroup> partials: array<vec2f, THREADS>;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
   let probe = probed[id.y];
-  let entry = &entries[probe.x];
   let head = arguments.first_head * GROUP + id.x;
   let first = probe.y + head * probe.z;
-  let seen = select(vec2u(0u, (*entry).visible), vec2u((*entry).window_start, (*entry).window_end), arguments.is_windowed == 1u);
+  let seen = attended_by_row(probe.x);
   for (var at = thread; at < HEAD_VECTORS; at += THREADS) {
     measure{{ queries }}(probe.x, head * HEAD_VECTORS, 0u);
     query[at] = value{{ queries }}(probe.x, head * HEAD_VECTORS + at) * {{ scale }};
@@ -31,7 +29,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   // A thread's highest score, and the sum of its weights relative to that.
   var own = vec2f(LOWEST, 0.0);
   for (var key = seen.x + thread; key < seen.y; key += THREADS) {
-    let place = first_octet(cells[(*entry).lists[arguments.cache] + key], id.x / GROUP);
+    let place = first_octet(cell_at(list_of(probe.x) + key), id.x / GROUP);
     var products = vec4f();
     for (var octet = 0u; octet < OCTETS; octet++) {
       let numbers = read_keys(place, octet);

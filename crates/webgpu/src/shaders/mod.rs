@@ -24,7 +24,7 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     pass values activation rope reduce team rows keep_outputs embed squares
     matrix epilogue mat_vec mat_mul tile_floats tile_bytes quantized quantize
-    kv_cache store shift scores attention merge convolve delta_rule selective_scan
+    kv_cache store shift mask scores attention merge convolve delta_rule selective_scan
     route gather experts low_rank attention_weights
     candidates noise samplers sample
 };

@@ -23,6 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use weft_core::backend::{Limits, Pass, PassEntry};
 use weft_core::error::Result;
 use weft_core::heap::zeroed;
+use weft_core::plan::Mask;
 
 pub use scoring::Scoring;
 
@@ -105,6 +106,8 @@ fn bundles(queries: usize) -> impl Iterator<Item = Range<usize>> {
 /// One layer's attention over one pass, whose keys and values are stored already.
 pub struct Attention<'a> {
     pub pass: Pass<'a>,
+    /// The list of cells that stands in for each sequence's in cross-attention.
+    pub cross_cells: &'a [u32],
     pub cells: &'a KvPages,
     pub layout: KvLayout,
     /// How many query heads share one key head.
@@ -112,7 +115,7 @@ pub struct Attention<'a> {
     /// `[entry][key_head][group][head_size / 4]`. The output has the same shape.
     pub queries: &'a [v128],
     pub scoring: Scoring<'a>,
-    pub windowed: bool,
+    pub mask: Mask,
 }
 
 impl Attention<'_> {
@@ -120,7 +123,7 @@ impl Attention<'_> {
         let entries = self.pass.entries;
         let shares_segments = scratch.threads.len() > 1
             && entries.len() == 1
-            && entries[0].visible <= MAX_SHARED_CELLS
+            && entries[0].keys_under(self.mask) <= MAX_SHARED_CELLS
             && self.segments(&entries[0]).len() > 1;
         let run = match (shares_segments, processor.is_arm) {
             (true, true) => Self::run_single::<Floats>,
@@ -131,13 +134,14 @@ impl Attention<'_> {
         run(self, pool, scratch, out);
     }
 
-    /// One entry's softmax weights, `[query head][PassEntry::keys]`. [`Self::run`] never has all of them at once.
+    /// One entry's softmax weights, `[query head][PassEntry::keys_under]`. [`Self::run`] never has all of them at once.
     pub fn weights(&self, pool: &Pool, row: usize) -> Result<Box<[f32]>> {
         let (entry, heads, len) =
             (&self.pass.entries[row], self.layout.heads * self.group, self.layout.head_size() / 8);
-        let (keys, cells) = (entry.attended(self.windowed), &self.pass.sequences[entry.sequence]);
-        let mut weights = zeroed(heads as u64 * entry.keys() as u64, "the attention weights")?;
-        Tiles::new(pool, &mut weights, entry.keys(), Partition::rows_of(keys.len() * len)).run(pool, |mut tile, _| {
+        let (keys, cells) = (entry.attended(self.mask), self.cells_of(entry));
+        let width = entry.keys_under(self.mask);
+        let mut weights = zeroed(heads as u64 * width as u64, "the attention weights")?;
+        Tiles::new(pool, &mut weights, width, Partition::rows_of(keys.len() * len)).run(pool, |mut tile, _| {
             for head in tile.rows() {
                 let query = &self.queries.as_chunks().0[(row * heads + head) * len..][..len];
                 let scores = &mut tile.row(head)[keys.clone()];
@@ -168,9 +172,13 @@ impl Attention<'_> {
         });
     }
 
+    fn cells_of(&self, entry: &PassEntry) -> &[u32] {
+        if let Mask::Cross(_) = self.mask { self.cross_cells } else { &self.pass.sequences[entry.sequence] }
+    }
+
     /// The segments that hold the keys which an entry attends to.
     fn segments(&self, entry: &PassEntry) -> Range<usize> {
-        let keys = entry.attended(self.windowed);
+        let keys = entry.attended(self.mask);
         keys.start / SEGMENT..keys.end.div_ceil(SEGMENT)
     }
 
@@ -304,8 +312,8 @@ impl Attention<'_> {
         out: &mut Segment,
     ) -> Option<Runs<'_>> {
         let last = &entries[entries.len() - 1];
-        let end = last.visible.max(last.window.end).min((segment + 1) * SEGMENT);
-        let numbers = &self.pass.sequences[last.sequence][segment * SEGMENT..end];
+        let end = last.keys_under(self.mask).min((segment + 1) * SEGMENT);
+        let numbers = &self.cells_of(last)[segment * SEGMENT..end];
         let cells =
             Cells { pages: self.cells, keys: self.layout.keys(head), values: self.layout.values(head), numbers };
         if M::IS_EXACT
@@ -322,7 +330,7 @@ impl Attention<'_> {
     #[inline(always)]
     fn visible(&self, entries: &[PassEntry], bundle: &Range<usize>, segment: usize) -> [Range<usize>; BUNDLE] {
         let of = |query: usize| {
-            let keys = entries[query.min(bundle.end - 1) / self.group].attended(self.windowed);
+            let keys = entries[query.min(bundle.end - 1) / self.group].attended(self.mask);
             let within = |key: usize| key.saturating_sub(segment * SEGMENT).min(SEGMENT);
             if within(keys.start) < within(keys.end) { within(keys.start)..within(keys.end) } else { 0..0 }
         };

@@ -21,7 +21,8 @@ pub fn convert(
         let numbered = model_config[format!("{role}_token_id")].as_u64().and_then(|id| u32::try_from(id).ok());
         spelling(token).and_then(find).or(numbered)
     };
-    let stage = adding_stage(post_processor)?;
+    // What starts Whisper's sequences depends on the language and the task, and is no part of a text.
+    let stage = if model_config["model_type"] == "whisper" { &Json::Null } else { adding_stage(post_processor)? };
     let [opening, closing] = added_spellings(stage)?.map(|token| token.and_then(find));
     let (between, has_types) = pair_form(stage);
     metadata.set(BETWEEN_PAIR, Vec::from_iter(between.into_iter().filter_map(find).map(u32::cast_signed)));

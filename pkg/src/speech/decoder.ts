@@ -1,0 +1,145 @@
+// Decodes one window, whose audio the context has. As in the publisher's decoder, a text that loops or is unlikely is tried again
+// at a higher temperature.
+
+import type { SpeechHost } from "../model/audio.js";
+import type { Batch } from "../model/batch.js";
+import type { Context } from "../model/context.js";
+import type { CheckedRequest } from "./request.js";
+import { applyRules, likeliest, logSumExp } from "./rules.js";
+import type { Whisper } from "./whisper.js";
+
+const TEMPERATURE_STEP = 0.2;
+/** A text that compresses better than this is a loop. */
+const MAX_COMPRESSION = 2.4;
+/** After each so many tokens, an attempt that loops is given up. */
+const LOOP_CHECK_TOKENS = 112;
+const MIN_AVERAGE_LOGPROB = -1;
+const NO_SPEECH = 0.6;
+
+export interface Attempt {
+  /** Without the end token, whose log-probability comes last if the text has ended. */
+  tokens: number[];
+  logprobs: number[];
+  hasEnded: boolean;
+  temperature: number;
+  averageLogprob: number;
+  compressionRatio: number;
+  noSpeechProbability: number;
+}
+
+const loops = ({ compressionRatio }: Attempt) => compressionRatio > MAX_COMPRESSION;
+const isUnlikely = ({ averageLogprob }: Attempt) => averageLogprob < MIN_AVERAGE_LOGPROB;
+const isNoSpeech = (attempt: Attempt) => attempt.noSpeechProbability > NO_SPEECH && isUnlikely(attempt);
+
+async function compressionRatio(text: string): Promise<number> {
+  const plain = new Blob([text]);
+  const compressed = await new Response(plain.stream().pipeThrough(new CompressionStream("deflate"))).arrayBuffer();
+  return plain.size / compressed.byteLength;
+}
+
+export class WindowDecoder {
+  /** The tokens before those of an attempt, which the sequence holds. */
+  #promptLength = 0;
+
+  constructor(
+    readonly host: SpeechHost,
+    readonly whisper: Whisper,
+    readonly context: Context,
+    readonly signal: AbortSignal,
+  ) {}
+
+  /** The code of the likeliest language. */
+  async detectLanguage(): Promise<string> {
+    const { tokens, languages } = this.whisper;
+    const logits = (await this.#decodeFrom(0, this.host.Batch.from([tokens.start]))).getLogitsIth(-1);
+    return [...languages].reduce((best, next) => (logits[next[1]] > logits[best[1]] ? next : best))[0];
+  }
+
+  /** Resolves to undefined if nobody speaks. */
+  async decode(request: CheckedRequest, prompt: number[], language: string, hasTimestamps: boolean) {
+    const { tokens, languages } = this.whisper;
+    const batch = new this.host.Batch();
+    if (prompt.length > 0) batch.addAll([tokens.previous, ...prompt], { logits: "none" });
+    const start = batch.add(tokens.start, { logits: true });
+    const task = languages.size > 0 ? [languages.get(language)!, tokens[request.task]] : [];
+    const rest = hasTimestamps ? task : [...task, tokens.noTimestamps];
+    if (rest.length > 0) batch.addAll(rest);
+    const outputs = await this.#decodeFrom(0, batch);
+    this.#promptLength = batch.length;
+    const atStart = outputs.getLogitsIth(start);
+    const noSpeechProbability = Math.exp(atStart[tokens.noSpeech] - logSumExp(atStart));
+
+    const attempts: Attempt[] = [];
+    for (
+      let temperature = request.temperature;
+      temperature <= 1;
+      temperature = +(temperature + TEMPERATURE_STEP).toFixed(6)
+    ) {
+      const seed = request.seed + attempts.length;
+      const drawn = await this.#attempt(outputs.getLogitsIth(-1).slice(), hasTimestamps, temperature, seed);
+      const attempt = { ...drawn, noSpeechProbability };
+      if (isNoSpeech(attempt)) return undefined;
+      if (!loops(attempt) && !isUnlikely(attempt)) return attempt;
+      attempts.push(attempt);
+    }
+    // The publisher keeps the last, which is the most random. The likeliest that does not loop is a better guess.
+    return attempts.sort((a, b) => Number(loops(a)) - Number(loops(b)) || b.averageLogprob - a.averageLogprob)[0];
+  }
+
+  /** The weights of some heads while the model reads an attempt's tokens, each as `[token][frame]`. */
+  async crossAttention(
+    tokens: number[],
+    heads: [layer: number, head: number][],
+    frames: number,
+  ): Promise<Float32Array[]> {
+    const [weights, layers] = [
+      heads.map(() => new Float32Array(tokens.length * frames)),
+      heads.map(([layer]) => layer),
+    ];
+    // An entry brings back all heads of its layers, so only a few entries go at a time.
+    for (let first = 0, step = 16; first < tokens.length; first += step) {
+      const batch = new this.host.Batch();
+      for (const token of tokens.slice(first, first + step)) batch.add(token, { crossAttention: layers });
+      const outputs = await this.#decodeFrom(this.#promptLength + first, batch);
+      heads.forEach(([layer, head], nth) => {
+        for (const entry of outputs.indices) {
+          weights[nth].set(
+            outputs.getCrossAttentionIth(entry, layer)[head].subarray(0, frames),
+            (first + entry) * frames,
+          );
+        }
+      });
+    }
+    return weights;
+  }
+
+  async #decodeFrom(position: number, batch: Batch) {
+    await this.context.memory.remove(0, position);
+    return this.context.decode(batch, { signal: this.signal });
+  }
+
+  /** `logits` are those after the prompt. */
+  async #attempt(logits: Float32Array, hasTimestamps: boolean, temperature: number, seed: number) {
+    const { whisper, context, signal } = this;
+    const [tokens, logprobs] = [[] as number[], [] as number[]];
+    const ratio = () => compressionRatio(whisper.textOf(tokens).trim());
+    const draw = [
+      { type: "temperature", value: temperature },
+      { type: "dist", seed },
+    ] as const;
+    await context.memory.remove(0, this.#promptLength);
+    for (;;) {
+      applyRules(whisper, logits, tokens, hasTimestamps);
+      const token = temperature > 0 ? await context.sample(logits, draw) : likeliest(logits);
+      logprobs.push(logits[token] - logSumExp(logits));
+      if (token === whisper.tokens.end) break;
+      tokens.push(token);
+      if (this.#promptLength + tokens.length >= whisper.contextSize) break;
+      if (tokens.length % LOOP_CHECK_TOKENS === 0 && (await ratio()) > 1.5 * MAX_COMPRESSION) break;
+      logits = (await context.decode(this.host.Batch.from([token]), { signal })).getLogitsIth(-1);
+    }
+    const averageLogprob = logprobs.reduce((sum, logprob) => sum + logprob) / (tokens.length + 1);
+    const hasEnded = logprobs.length > tokens.length;
+    return { tokens, logprobs, hasEnded, temperature, averageLogprob, compressionRatio: await ratio() };
+  }
+}

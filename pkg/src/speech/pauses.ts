@@ -1,0 +1,64 @@
+// Finds the pauses in a window by its loudness, so that windows meet between words.
+
+import { RATE } from "./recording.js";
+
+/** Loudness is measured in steps of 10 ms. */
+const STEP = RATE / 100;
+/** A pause is measured over so many steps to either side. A stop within a word is shorter. */
+const REACH = 12;
+/** A mean square below this is digital silence, or the dither of 16 bits. */
+const SILENCE = 4e-9;
+
+const stepOf = (sample: number) => Math.round(sample / STEP);
+
+export class Loudness {
+  /** The mean square of each step, without any constant offset. */
+  readonly #powers: Float32Array;
+
+  constructor(samples: Float32Array) {
+    this.#powers = Float32Array.from({ length: Math.ceil(samples.length / STEP) }, (_, step) => {
+      const part = samples.subarray(step * STEP, (step + 1) * STEP);
+      let [sum, squares] = [0, 0];
+      for (const sample of part) {
+        sum += sample;
+        squares += sample * sample;
+      }
+      return squares / part.length - (sum / part.length) ** 2;
+    });
+  }
+
+  /** How many samples at the start are silent. If all are, it may be more than there are. */
+  silentStart(): number {
+    const first = this.#powers.findIndex((power) => power > SILENCE);
+    return STEP * (first < 0 ? this.#powers.length : first);
+  }
+
+  /** The highest power between two samples, of sound that lasts longer than a click. */
+  peak(from: number, to: number): number {
+    let peak = 0;
+    for (let step = stepOf(from) + REACH; step < stepOf(to); step++) peak = Math.max(peak, this.#around(step));
+    return peak;
+  }
+
+  /**
+   * The quietest sample between two, which is in the middle of a pause if there is one. Each second away from `wanted` counts as
+   * `cost` decibels more.
+   */
+  pause(from: number, to: number, wanted: number, cost: number): number {
+    let best = { sample: wanted, level: Infinity };
+    for (let step = stepOf(from); step <= stepOf(to); step++) {
+      const level = 10 * Math.log10(this.#around(step) + SILENCE) + (cost * Math.abs(step * STEP - wanted)) / RATE;
+      if (level < best.level) best = { sample: step * STEP, level };
+    }
+    return best.sample;
+  }
+
+  /** The mean power around a step, in which the nearer ones count more. */
+  #around(step: number): number {
+    let sum = 0;
+    for (let offset = -REACH; offset <= REACH; offset++) {
+      sum += (this.#powers[step + offset] ?? 0) * (REACH + 1 - Math.abs(offset));
+    }
+    return sum / (REACH + 1) ** 2;
+  }
+}
