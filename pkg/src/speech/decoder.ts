@@ -11,10 +11,17 @@ import type { Whisper } from "./whisper.js";
 const TEMPERATURE_STEP = 0.2;
 /** A text that compresses better than this is a loop. */
 const MAX_COMPRESSION = 2.4;
-/** After each so many tokens, an attempt that loops is given up. */
-const LOOP_CHECK_TOKENS = 112;
+/** The publisher's limit on a window's tokens. Some scripts need more, so here it only ends a text that loops. */
+const MAX_LOOP_TOKENS = 224;
 const MIN_AVERAGE_LOGPROB = -1;
-const NO_SPEECH = 0.6;
+/**
+ * Nobody speaks if the model says so with more than one of these probabilities, and its text stays under the average
+ * log-probability beside that. The first pair is the publisher's, which lets the "Thank you." of a quiet room through.
+ */
+const NO_SPEECH = [
+  [0.6, MIN_AVERAGE_LOGPROB],
+  [0.8, -0.6],
+];
 
 export interface Attempt {
   /** Without the end token, whose log-probability comes last if the text has ended. */
@@ -29,7 +36,8 @@ export interface Attempt {
 
 const loops = ({ compressionRatio }: Attempt) => compressionRatio > MAX_COMPRESSION;
 const isUnlikely = ({ averageLogprob }: Attempt) => averageLogprob < MIN_AVERAGE_LOGPROB;
-const isNoSpeech = (attempt: Attempt) => attempt.noSpeechProbability > NO_SPEECH && isUnlikely(attempt);
+const isNoSpeech = ({ noSpeechProbability, averageLogprob }: Attempt) =>
+  NO_SPEECH.some(([probability, logprob]) => noSpeechProbability > probability && averageLogprob < logprob);
 
 async function compressionRatio(text: string): Promise<number> {
   const plain = new Blob([text]);
@@ -82,8 +90,8 @@ export class WindowDecoder {
       if (!loops(attempt) && !isUnlikely(attempt)) return attempt;
       attempts.push(attempt);
     }
-    // The publisher keeps the last, which is the most random. The likeliest that does not loop is a better guess.
-    return attempts.sort((a, b) => Number(loops(a)) - Number(loops(b)) || b.averageLogprob - a.averageLogprob)[0];
+    // The publisher keeps the last, which is gibberish where the speaker does repeat. The likeliest that ends is a better guess.
+    return attempts.sort((a, b) => Number(b.hasEnded) - Number(a.hasEnded) || b.averageLogprob - a.averageLogprob)[0];
   }
 
   /** The weights of some heads while the model reads an attempt's tokens, each as `[token][frame]`. */
@@ -135,7 +143,7 @@ export class WindowDecoder {
       if (token === whisper.tokens.end) break;
       tokens.push(token);
       if (this.#promptLength + tokens.length >= whisper.contextSize) break;
-      if (tokens.length % LOOP_CHECK_TOKENS === 0 && (await ratio()) > 1.5 * MAX_COMPRESSION) break;
+      if (tokens.length === MAX_LOOP_TOKENS && (await ratio()) > MAX_COMPRESSION) break;
       logits = (await context.decode(this.host.Batch.from([token]), { signal })).getLogitsIth(-1);
     }
     const averageLogprob = logprobs.reduce((sum, logprob) => sum + logprob) / (tokens.length + 1);

@@ -8,10 +8,11 @@ import * as check from "../shared/check.js";
 import { WeftError } from "../shared/errors.js";
 import { notify, onAbort, unlessAborted } from "../shared/job.js";
 import type { JobOptions } from "../shared/types.js";
-import { RATE, Recording, WINDOW } from "./recording.js";
+import { RATE, type Recording, WINDOW } from "./recording.js";
 import { deltaOf, doneOf, replyOf } from "./reply.js";
 import { type CheckedRequest, readRequest } from "./request.js";
-import { type Listener, Transcriber } from "./transcriber.js";
+import { type Listener, Transcription } from "./transcription.js";
+import { Turns } from "./turns.js";
 import { Whisper } from "./whisper.js";
 
 /** In pages of 64 KiB. A shared memory reserves its maximum at once. */
@@ -27,25 +28,26 @@ export function openSpeech(host: SpeechHost): Speech {
   }
   const { engine } = host.model;
   const whisper = new Whisper(host.model);
-  const transcriber = new Transcriber(host, whisper);
+  const turns = new Turns(host);
 
   /** Starts some work, which ends at once if the caller aborts, a listener throws, or the model is disposed of. */
   function start<T>(given: AbortSignal | undefined, work: (stopper: AbortController) => Promise<T>): Promise<T> {
     const stopper = new AbortController();
-    const ignores = [given, engine.disposal].map((signal) => {
-      signal?.throwIfAborted();
-      return onAbort(signal, () => stopper.abort(signal?.reason));
-    });
+    const signals = [given, engine.disposal];
+    signals.forEach((signal) => signal?.throwIfAborted());
+    const ignores = signals.map((signal) => onAbort(signal, () => stopper.abort(signal?.reason)));
     return unlessAborted(work(stopper), stopper.signal).finally(() => ignores.forEach((ignore) => ignore()));
   }
 
-  function transcribe(request: CheckedRequest, job: JobOptions, listen: (stop: () => void) => Partial<Listener>) {
+  function transcribe(request: CheckedRequest, job: JobOptions, listen: (stop: () => void) => Listener) {
     return start(job.signal, (stopper) => {
       const fail = (error: unknown) => stopper.abort(error);
-      return transcriber.run(request, stopper.signal, {
+      const listener: Listener = {
         ...listen(() => stopper.abort()),
         onProgress: (done, total) => notify(job.onProgress, { stage: "transcribe", done, total }, fail),
-      });
+      };
+      const transcription = new Transcription(whisper, turns, request, stopper.signal);
+      return turns.withRecording(request.file, stopper.signal, (recording) => transcription.run(recording, listener));
     });
   }
 
@@ -62,20 +64,16 @@ export function openSpeech(host: SpeechHost): Speech {
     });
   }
 
-  async function spectrogram(audio: unknown, { signal }: AbortController): Promise<Float32Array> {
-    const recording = await Recording.open(audio, transcriber.pacer(signal));
-    try {
-      const { samples, isLast } = await recording.window();
-      if (!isLast)
-        check.refuseField("the audio", `is longer than the ${WINDOW / RATE} seconds that the model hears at once`);
-      return whisper.spectrogram(samples);
-    } finally {
-      recording.close();
-    }
+  async function spectrogram(recording: Recording): Promise<Float32Array> {
+    const { samples, isLast } = await recording.window();
+    if (!isLast)
+      check.refuseField("the audio", `is longer than the ${WINDOW / RATE} seconds that the model hears at once`);
+    return whisper.spectrogram(samples);
   }
 
   return async (task, given, job) => {
-    if (task === "spectrogram") return start(job.signal, (stopper) => spectrogram(given, stopper));
+    if (task === "spectrogram")
+      return start(job.signal, ({ signal }) => turns.withRecording(given, signal, spectrogram));
     const request = readRequest(task, given, whisper);
     return request.streams ? stream(request, job) : replyOf(request, await transcribe(request, job, () => ({})));
   };

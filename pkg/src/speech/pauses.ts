@@ -6,8 +6,10 @@ import { RATE } from "./recording.js";
 const STEP = RATE / 100;
 /** A pause is measured over so many steps to either side. A stop within a word is shorter. */
 const REACH = 12;
-/** A mean square below this is digital silence, or the dither of 16 bits. */
+/** The power of the last bits of 16. All pauses that are quieter count alike. */
 const SILENCE = 4e-9;
+/** The end of a sentence has at least this share of the power of a window's loudest syllable. */
+const AUDIBLE = 0.003;
 
 const stepOf = (sample: number) => Math.round(sample / STEP);
 
@@ -27,17 +29,11 @@ export class Loudness {
     });
   }
 
-  /** How many samples at the start are silent. If all are, it may be more than there are. */
-  silentStart(): number {
-    const first = this.#powers.findIndex((power) => power > SILENCE);
-    return STEP * (first < 0 ? this.#powers.length : first);
-  }
-
-  /** The highest power between two samples, of sound that lasts longer than a click. */
-  peak(from: number, to: number): number {
-    let peak = 0;
-    for (let step = stepOf(from) + REACH; step < stepOf(to); step++) peak = Math.max(peak, this.#around(step));
-    return peak;
+  /** The sample at which the last sound before `end` fades, of all that is not far quieter than the loudest. */
+  lastSound(end: number): number {
+    const powers = Array.from({ length: stepOf(end) }, (_, step) => this.#around(step));
+    const bar = AUDIBLE * Math.max(...powers);
+    return STEP * powers.findLastIndex((power) => power >= bar);
   }
 
   /**

@@ -3,15 +3,16 @@
 import type * as api from "../openai/audio-types.js";
 import { toSubtitles } from "../shared/subtitles.js";
 import { LANGUAGE_NAMES } from "./languages.js";
+import type { Part } from "./parts.js";
 import type { CheckedRequest } from "./request.js";
-import type { Part, Transcript } from "./transcriber.js";
+import type { Transcript } from "./transcription.js";
 
 /** What the request asks for beside the text. */
 function detailsOf({ format, heads, wantsLogprobs }: CheckedRequest, parts: Part[]) {
   return {
     ...(format === "verbose_json" && { segments: parts.map(({ segment }) => segment) }),
     ...(heads && { words: parts.flatMap(({ words }) => words) }),
-    ...(wantsLogprobs && { logprobs: parts.flatMap(({ logprobs }) => logprobs) }),
+    ...(wantsLogprobs && { logprobs: parts.flatMap(({ logprobs }) => logprobs()) }),
   };
 }
 

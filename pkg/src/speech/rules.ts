@@ -22,7 +22,7 @@ export function logSumExp(logits: Float32Array): number {
   return highest + Math.log(sum);
 }
 
-/** Forbids what may not follow the tokens `so far`. With timestamps, each segment is a start, some text and a later end. */
+/** Forbids what may not follow the tokens `soFar`. With timestamps, each segment is a start, some text and a later end. */
 export function applyRules(whisper: Whisper, logits: Float32Array, soFar: number[], hasTimestamps: boolean): void {
   const { end, firstTimestamp } = whisper.tokens;
   const forbid = (from: number, to?: number) => logits.fill(-Infinity, from, to);

@@ -1,14 +1,13 @@
-// Reads the segments of a window from its timestamps, and decides where the next window starts.
+// Reads the segments of a window from its timestamps, and finds how much of it they cover.
 
-import type { Attempt } from "./decoder.js";
 import type { Loudness } from "./pauses.js";
 import { RATE } from "./recording.js";
 import { TICK, type Whisper } from "./whisper.js";
 
 /** In samples: how far a timestamp may be off. The smaller models like whole seconds. */
-const LEEWAY = 0.5 * RATE;
-/** Sound after the last segment may be speech that the model has left out, if it has this share of the segments' power. */
-const AUDIBLE = 0.01;
+const LEEWAY = RATE;
+/** In decibels: how much quieter a pause must be to count, for each second that it lies from a timestamp. */
+const COST_OF_DISTANCE = 10;
 
 /** Some of a window's tokens, their text, and their times in seconds from its start. */
 export interface Span {
@@ -19,25 +18,34 @@ export interface Span {
   end: number;
 }
 
-/** Returns the segments of a window of so many samples, and how many of those they cover. */
-export function readSegments(whisper: Whisper, { tokens, hasEnded }: Attempt, length: number, loudness: Loudness) {
-  const timeOf = (at: number) => Math.min((tokens[at] - whisper.tokens.firstTimestamp) * TICK, length / RATE);
-  const span = (from: number, to: number, start: number, end: number): Span => {
-    return { from, to, start, end, text: whisper.textOf(tokens.slice(from, to)).trimEnd() };
-  };
-  const marks = [...tokens.keys()].filter((at) => !whisper.isText(tokens[at]));
-  const segments = [];
-  for (let nth = 0; nth + 1 < marks.length; nth += 2) {
-    segments.push(span(marks[nth], marks[nth + 1] + 1, timeOf(marks[nth]), timeOf(marks[nth + 1])));
-  }
+export interface Segments {
+  /** Those that have text. */
+  spans: Span[];
+  /** The sample at which the next window is to start. */
+  covered: number;
+  /** Whether the model has left sound for the next window, so that `covered` rests on a timestamp. */
+  isPartial: boolean;
+}
 
-  // A model may stop early, run out of tokens, or leave a sentence for the next window, which then starts there.
-  const end = Math.round((segments.at(-1)?.end ?? 0) * RATE);
-  const isAudible = loudness.peak(end + LEEWAY, length) > AUDIBLE * loudness.peak(0, end);
-  if (end > 2 * LEEWAY && isAudible) return { segments, covered: loudness.pause(end - LEEWAY, end + LEEWAY, end, 20) };
-  const rest = segments.at(-1)?.to ?? 0;
-  void hasEnded;
-  if (rest < tokens.length)
-    segments.push(span(rest, tokens.length, marks.length > 0 ? timeOf(rest) : 0, length / RATE));
-  return { segments, covered: length };
+/** Takes the tokens of a window of `length` samples. */
+export function readSegments(whisper: Whisper, tokens: number[], length: number, loudness: Loudness): Segments {
+  const marks = [...tokens.keys()].filter((at) => !whisper.isText(tokens[at]));
+  const times = marks.map((at) => Math.min((tokens[at] - whisper.tokens.firstTimestamp) * TICK, length / RATE));
+  const spans: Span[] = [];
+  function add(from: number, to: number, start: number, end: number): void {
+    const text = whisper.textOf(tokens.slice(from, to)).trimEnd();
+    // Only a timestamp beyond the sound gives a segment no length, and its text is then made up.
+    if (text && end > start) spans.push({ from, to, text, start, end });
+  }
+  for (let nth = 0; nth + 1 < marks.length; nth += 2) add(marks[nth], marks[nth + 1] + 1, times[nth], times[nth + 1]);
+
+  // A start without an end is how the model says that a sentence goes on. It may also just stop early.
+  const [isOpen, end] = [marks.length % 2 === 1, Math.round((spans.at(-1)?.end ?? 0) * RATE)];
+  if (end > 0 && end + (isOpen ? 0 : LEEWAY) < loudness.lastSound(length)) {
+    const [from, to] = [Math.max(end - LEEWAY, LEEWAY / 2), end + LEEWAY];
+    const covered = Math.min(length, loudness.pause(from, to, end, COST_OF_DISTANCE));
+    return { spans, covered, isPartial: true };
+  }
+  if (isOpen || marks.length === 0) add(marks.at(-1) ?? 0, tokens.length, times.at(-1) ?? 0, length / RATE);
+  return { spans, covered: length, isPartial: false };
 }
