@@ -8,6 +8,7 @@ import { build } from "esbuild";
 const PAGES = [
   { name: "chat", title: "Chat", file: "index.html" },
   { name: "search", title: "Search", file: "search.html" },
+  { name: "transcribe", title: "Transcribe", file: "transcribe.html" },
   { name: "explorer", title: "Explorer", file: "explorer.html" },
   { name: "lab", title: "Lab", file: "lab.html" },
   { name: "benchmark", title: "Benchmark", file: "benchmark.html" },
@@ -15,15 +16,18 @@ const PAGES = [
 
 const OLDEST_BROWSERS = ["chrome116", "firefox125", "safari17.4"];
 
+/** A visitor who only types never downloads these. */
+const ON_DEMAND = ["speech.js", "weft-audio.wasm"];
+
 const here = (...path) => join(import.meta.dirname, ...path);
 
 await rm(here("dist"), { recursive: true, force: true });
 await cp(here("public"), here("dist"), { recursive: true });
 await cp(here("../THIRD-PARTY.txt"), here("dist/THIRD-PARTY.txt"));
 
-// The package looks for its worker and its wasm beside the bundle that holds it.
+// The package looks for its further scripts and its wasm beside the bundle that holds it.
 for (const file of await readdir(here("../pkg/dist"))) {
-  if (file === "worker.js" || file.endsWith(".wasm")) await cp(here("../pkg/dist", file), here("dist", file));
+  if (/^(worker|speech)\.js$|\.wasm$/.test(file)) await cp(here("../pkg/dist", file), here("dist", file));
 }
 
 await build({
@@ -58,5 +62,5 @@ await build({
   outdir: here("dist"),
   bundle: true,
   target: OLDEST_BROWSERS,
-  define: { BUILD: JSON.stringify({ version: hash.digest("hex").slice(0, 16), files }) },
+  define: { BUILD: JSON.stringify({ version: hash.digest("hex").slice(0, 16), files, onDemand: ON_DEMAND }) },
 });

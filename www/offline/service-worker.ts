@@ -1,8 +1,9 @@
 // Keeps one whole build of the site, for when its host cannot be reached. Models are cached by the package, not here.
 
 declare const self: ServiceWorkerGlobalScope;
-/** The build fills this in. Its version is a hash of its files, so a new build is a new worker. */
-declare const BUILD: { version: string; files: string[] };
+/** The build fills this in. Its version is a hash of its files, so a new build is a new worker. Those
+ * `onDemand` are kept only once they have been used. */
+declare const BUILD: { version: string; files: string[]; onDemand: string[] };
 
 const { scope } = self.registration;
 const CACHE = `${scope} ${BUILD.version}`;
@@ -32,10 +33,17 @@ function isolated(response: Response): Response {
   return new Response(response.body, { headers });
 }
 
-self.oninstall = (event) => {
-  const requests = BUILD.files.map((file) => new Request(file, { cache: "no-cache" }));
-  event.waitUntil(caches.open(CACHE).then(async (cache) => (await cache.addAll(requests), self.skipWaiting())));
-};
+async function keep(files: string[]): Promise<void> {
+  await (await caches.open(CACHE)).addAll(files.map((file) => new Request(file, { cache: "no-cache" })));
+}
+
+async function install(): Promise<void> {
+  const wasUsed = await caches.match(BUILD.onDemand[0], { ignoreVary: true });
+  await keep(BUILD.files.filter((file) => wasUsed || !BUILD.onDemand.includes(file)));
+  await self.skipWaiting();
+}
+
+self.oninstall = (event) => event.waitUntil(install());
 
 self.onactivate = (event) => event.waitUntil(Promise.all([removeOlderBuilds(), self.clients.claim()]));
 
@@ -46,6 +54,8 @@ self.onfetch = (event) => {
   const file = BUILD.files.find((file) => file === path || file === `${path}.html`);
   if (method !== "GET" || !url.startsWith(scope) || !file) return;
   const response = fetchOrKept(event.request, file);
+  // Offline this fails, and the copy that was kept stays.
+  if (BUILD.onDemand.includes(file)) event.waitUntil(response.then(() => keep([file])).catch(() => {}));
   event.respondWith(destination === "document" || destination === "worker" ? response.then(isolated) : response);
 };
 

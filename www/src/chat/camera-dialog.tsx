@@ -4,18 +4,11 @@ import { type Signal, useSignal } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { Dialog } from "../shared/controls.js";
 import { NoticeView } from "../shared/notice-view.js";
-import { errorNotice, type Notice } from "../shared/notice.js";
+import type { Notice } from "../shared/notice.js";
+import { deviceRefusal } from "./devices.js";
 
 /** These are wishes, so any camera will do. */
 const CAMERA: MediaTrackConstraints = { facingMode: "environment", width: 1920 };
-
-function refusal(cause: unknown): Notice {
-  const isDenied = cause instanceof DOMException && cause.name === "NotAllowedError";
-  const text = isDenied
-    ? "This page may not use the camera. You can allow that in the browser's settings for the site."
-    : "No camera could be started. Another program may be using it.";
-  return errorNotice(text, cause);
-}
 
 function Viewfinder({ onPhoto }: { onPhoto: (photo: File) => void }) {
   const video = useRef<HTMLVideoElement>(null);
@@ -24,7 +17,7 @@ function Viewfinder({ onPhoto }: { onPhoto: (photo: File) => void }) {
     const [element, started] = [video.current!, navigator.mediaDevices.getUserMedia({ video: CAMERA })];
     started.then(
       (stream) => (element.srcObject = stream),
-      (cause) => (failure.value = refusal(cause)),
+      (cause) => (failure.value = deviceRefusal("camera", cause)),
     );
     return () => void started.then((stream) => stream.getTracks().forEach((track) => track.stop()), Boolean);
   }, []);

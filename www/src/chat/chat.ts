@@ -23,6 +23,7 @@ import {
   withExchange,
   withShown,
 } from "./conversation.js";
+import { Dictation } from "./dictation.js";
 import { chatMessagesOf, type Prompt } from "./generation.js";
 import { History } from "./history.js";
 import { Preferences } from "./preferences.js";
@@ -64,6 +65,7 @@ export class Chat {
   readonly openId = signal(idInAddress());
   readonly draft = signal("");
   readonly attachments = new Attachments();
+  readonly dictation = new Dictation((text) => (this.draft.value = this.draft.value.replace(/\S$/, "$& ") + text));
   readonly recordsProbabilities = signal(false);
   /** The ids of the answers whose token probabilities are shown in place of their text. */
   readonly showsProbabilities = signal<ReadonlyMap<string, true>>(new Map());

@@ -5,6 +5,7 @@ import { FileButton, Icon, IconButton } from "../shared/controls.js";
 import { NoticeView } from "../shared/notice-view.js";
 import { focusQuietly } from "../shared/page.js";
 import type { Chat } from "./chat.js";
+import { DictationStatus, MicrophoneButton } from "./dictation-view.js";
 import { MessageField } from "./message-field.js";
 import { PictureStrip } from "./picture-strip.js";
 
@@ -34,6 +35,7 @@ export function Composer({ chat }: { chat: Chat }) {
   return (
     <form id="composer" class="composer" onSubmit={onSubmit} onKeyDown={editLastOnUp} data-refocus="#message, #send">
       <NoticeView notice={notice.value} dismiss={() => (notice.value = undefined)} />
+      <DictationStatus dictation={chat.dictation} />
       <PictureStrip
         pictures={attachments.list.value}
         fileOf={({ file }) => file}
@@ -55,7 +57,7 @@ export function Composer({ chat }: { chat: Chat }) {
       >
         Add pictures
       </FileButton>
-      {/* A page that is served without HTTPS has no camera. */}
+      {/* A page that is served without HTTPS has no camera and no microphone. */}
       {navigator.mediaDevices && (
         <IconButton
           icon="camera"
@@ -64,6 +66,7 @@ export function Composer({ chat }: { chat: Chat }) {
           onClick={() => (chat.showsCamera.value = true)}
         />
       )}
+      {navigator.mediaDevices && <MicrophoneButton dictation={chat.dictation} />}
       <label class="toggle" title="Record how likely each token of the next replies was">
         <input
           type="checkbox"

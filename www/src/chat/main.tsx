@@ -10,6 +10,7 @@ import { looksLikePicture, pastedPictures } from "./attachments.js";
 import { CameraDialog } from "./camera-dialog.js";
 import { Chat } from "./chat.js";
 import { Composer } from "./composer.js";
+import { SpeechModelDialog } from "./dictation-view.js";
 import { loadLastModel, rememberModels } from "./last-model.js";
 import { SettingsDialog } from "./settings-dialog.js";
 import { Sidebar } from "./sidebar.js";
@@ -54,6 +55,7 @@ function ChatPage({ chat }: { chat: Chat }) {
         </p>
       </div>
       <SettingsDialog chat={chat} />
+      <SpeechModelDialog dictation={chat.dictation} />
       <CameraDialog open={chat.showsCamera} onPhoto={(photo) => chat.attachments.add([photo])} />
     </div>
   );
@@ -63,7 +65,9 @@ const chat = new Chat();
 startPage(<ChatPage chat={chat} />);
 
 addEventListener("keydown", ({ key, target }) => {
-  if (key === "Escape" && !(target as Element).closest("dialog")) chat.stop();
+  if (key !== "Escape" || (target as Element).closest("dialog")) return;
+  if (chat.dictation.seconds.value === undefined) chat.stop();
+  else chat.dictation.cancel();
 });
 addEventListener("paste", (event) => void chat.attachments.add(pastedPictures(event)));
 acceptDrops((files) => {

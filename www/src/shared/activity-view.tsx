@@ -1,14 +1,14 @@
 // Shows an activity: the progress of its task with a way to cancel it, or what came of the last one.
 
 import type { Activity, TimedProgress } from "./activity.js";
-import { duration, size } from "./format.js";
+import { clock, duration, size } from "./format.js";
 import { NoticeView } from "./notice-view.js";
 
 function describe({ stage, done, total, secondsLeft }: TimedProgress): string {
   const amounts =
     stage === "evaluate"
       ? `${done.toLocaleString("en")} of ${total.toLocaleString("en")} tokens`
-      : `${size(done)} of ${size(total)}`;
+      : [done, total].map(stage === "transcribe" ? clock : size).join(" of ");
   return Number.isFinite(secondsLeft) && secondsLeft > 0 ? `${amounts} · ${duration(secondsLeft)} left` : amounts;
 }
 

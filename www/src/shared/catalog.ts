@@ -92,4 +92,21 @@ export const RERANKERS: readonly Recommendation[] = [
   },
 ];
 
-export const RECOMMENDED = [...MODELS_WITH_PICTURES, ...EMBEDDERS, ...RERANKERS];
+export const TRANSCRIBERS: readonly Recommendation[] = [
+  {
+    source: "hf:openai/whisper-tiny",
+    name: "Whisper tiny",
+    bytes: 154e6,
+    blurb: "The quickest. Best at clear English.",
+  },
+  { source: "hf:openai/whisper-base", name: "Whisper base", bytes: 293e6, blurb: "A good choice for dictation." },
+  { source: "hf:openai/whisper-small", name: "Whisper small", bytes: 970e6, blurb: "Much better at other languages." },
+  {
+    source: "hf:openai/whisper-large-v3-turbo",
+    name: "Whisper turbo",
+    bytes: 1621e6,
+    blurb: "The most accurate. Slow without a GPU.",
+  },
+];
+
+export const RECOMMENDED = [...MODELS_WITH_PICTURES, ...EMBEDDERS, ...RERANKERS, ...TRANSCRIBERS];

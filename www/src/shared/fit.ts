@@ -12,7 +12,13 @@ const CPU_BYTES = 2 ** 32;
 /** The system and the browser need the rest of a device's memory. */
 const USABLE_SHARE = 0.6;
 
-const KINDS = { decoder: "language model", encoder: "embedder", reranker: "reranker", classifier: "classifier" };
+const KINDS = {
+  decoder: "language model",
+  encoder: "embedder",
+  reranker: "reranker",
+  classifier: "classifier",
+  transcriber: "speech model",
+};
 
 export function describeModel({ info, bytes, totalBytes, memoryBytes }: ModelInspection): string {
   if (info.kind === "vocabulary") return "A vocabulary without weights";

@@ -22,6 +22,13 @@ export function duration(seconds: number): string {
   return seconds < 90 * 60 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
+/** A time within a recording, as a player shows it: 1:05, or 1:02:05. */
+export function clock(seconds: number): string {
+  const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const parts = hours > 0 ? [hours, minutes, rest] : [minutes, rest];
+  return parts.map((part, index) => String(part).padStart(index === 0 ? 1 : 2, "0")).join(":");
+}
+
 /** A text's first characters. It is never cut between the two halves of an emoji. */
 export function startOf(text: string, characters: number): string {
   return [...text.slice(0, 2 * characters)].slice(0, characters).join("");

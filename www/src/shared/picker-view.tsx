@@ -132,6 +132,22 @@ function Options({ picker: { options, showsOptions }, asksContextSize }: Props) 
   );
 }
 
+/** The content of a picker's dialog. */
+export function ModelChoices({ picker, asksContextSize }: Props) {
+  return (
+    <>
+      <LoadedSection picker={picker} />
+      <section>
+        <h3>Recommended</h3>
+        <RecommendedModels picker={picker} />
+      </section>
+      <OtherSources picker={picker} />
+      <StoredModels picker={picker} />
+      <Options picker={picker} asksContextSize={asksContextSize} />
+    </>
+  );
+}
+
 export function PickerView({ picker, asksContextSize }: Props) {
   const loaded = picker.loaded.value;
   return (
@@ -143,14 +159,7 @@ export function PickerView({ picker, asksContextSize }: Props) {
       </button>
       <ActivityView activity={picker.activity} remark={picker.facts.value} />
       <Dialog title="Models" open={picker.choosing}>
-        <LoadedSection picker={picker} />
-        <section>
-          <h3>Recommended</h3>
-          <RecommendedModels picker={picker} />
-        </section>
-        <OtherSources picker={picker} />
-        <StoredModels picker={picker} />
-        <Options picker={picker} asksContextSize={asksContextSize} />
+        <ModelChoices picker={picker} asksContextSize={asksContextSize} />
       </Dialog>
     </>
   );
