@@ -36,7 +36,7 @@ function layer(folder, depth) {
 }
 
 export default defineConfig(
-  globalIgnores(["target", "pkg/bindings", "pkg/dist", "www/dist", "examples/*/dist"]),
+  globalIgnores(["target", "pkg/bindings", "pkg/dist", "www/dist", "bench/whisper-cpp/built", "examples/*/dist"]),
   js.configs.recommended,
   { languageOptions: { globals: { ...globals.browser, ...globals.node } } },
   { files: ["**/*.jsx"], languageOptions: { parserOptions: { ecmaFeatures: { jsx: true } } } },

@@ -11,11 +11,13 @@ import {
   DECODER_CALLS,
   PICTURE_CALLS,
   rerank,
+  transcribe,
 } from "../support/every-call.mjs";
 import { loadCramped } from "../support/heap.mjs";
 import { familyFile, RERANKERS } from "../support/models/tiny-families.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
 import { seerFiles } from "../support/models/vision/index.mjs";
+import { scriptedFiles } from "../support/models/whisper.mjs";
 import { someTokens } from "../support/numbers.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { MIB } from "../support/workers.mjs";
@@ -72,6 +74,7 @@ const MODELS = {
   "a decoder": [toolModelFile({ width: 32 }), CALLS],
   "a recurrent decoder": [familyFile("qwen35"), pick("chat", "save and restore", "score")],
   "a model that sees": [seerFiles("qwen3vl"), PICTURE_CALLS, { images: true }],
+  "a transcriber": [scriptedFiles(), { transcribe }],
   "an encoder": [familyFile("bert-mean"), pick("embeddings")],
   "a reranker": [familyFile(reranker), { rerank }],
   "a classifier": [familyFile("roberta-labels"), { classify }],

@@ -7,7 +7,7 @@ import { after, before, describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { ROOT } from "../support/commands.mjs";
 import { BROWSERS } from "./browsers.mjs";
-import { assertJobDone, assertSees, JOB_SCRIPT, jobAt } from "./job.mjs";
+import { assertHears, assertJobDone, assertSees, JOB_SCRIPT, jobAt } from "./job.mjs";
 import { cdnFor, CORS, serveFor, siteFor } from "./sites.mjs";
 
 const DIST = join(ROOT, "pkg/dist");
@@ -54,6 +54,11 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
     test("a page takes pictures, with and without isolation", async (t) => {
       await assertSees(t, browser, await plainSiteFor(t, { policy: OWN_POLICY }));
       await assertSees(t, browser, await plainSiteFor(t, { from: await cdnFor(t, DIST), isolated: false }));
+    });
+
+    test("a page transcribes, with and without isolation", async (t) => {
+      await assertHears(browser, await plainSiteFor(t, { policy: OWN_POLICY }));
+      await assertHears(browser, await plainSiteFor(t, { from: await cdnFor(t, DIST), isolated: false }));
     });
 
     test("a page takes over a frame's model, routes requests, splits text and has the Prompt API", async (t) => {
@@ -104,7 +109,7 @@ for (const [name, launch] of Object.entries(BROWSERS)) {
       assertJobDone(outcome, 1);
       const files = outcome.requests.flatMap((url) => url.split("/weft/").slice(1));
       assert.ok(files.includes("worker.js") && files.some((file) => file.endsWith(".wasm")), files.join());
-      assert.ok(!files.includes("weft-images.wasm"));
+      assert.doesNotMatch(files.join(), /weft-images|weft-audio|speech/);
       let total = 0;
       for (const file of files) {
         const { length } = gzipSync(await readFile(join(DIST, file)));
@@ -123,4 +128,5 @@ test("WebKit as it comes, which on Linux has no SharedArrayBuffer, runs with and
     const outcome = await browser.visit(jobAt(await plainSiteFor(t, { isolated })));
     assertJobDone(outcome, outcome.hasSharedArrayBuffer ? 2 : 1);
   }
+  await assertHears(browser, await plainSiteFor(t, { isolated: false }));
 });

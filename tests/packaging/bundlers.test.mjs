@@ -8,9 +8,10 @@ import { test } from "node:test";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 import { pack, run, start } from "../support/commands.mjs";
+import { inFolder } from "../support/files.mjs";
 import { folderFor } from "../support/scoped.mjs";
 import { BROWSERS } from "./browsers.mjs";
-import { assertJobDone, assertSees, JOB, jobAt, MODEL } from "./job.mjs";
+import { assertHears, assertJobDone, assertSees, JOB, jobAt, LISTENER_FILES, MODEL } from "./job.mjs";
 import { cdnFor, siteFor } from "./sites.mjs";
 
 /**
@@ -22,7 +23,7 @@ function assertNoWarning({ stdout, stderr }) {
 }
 
 test("the tarball, beside the bundlers,", async (t) => {
-  const project = await realpath(await folderFor(t, { "public/tiny.gguf": MODEL }));
+  const project = await realpath(await folderFor(t, inFolder("public", { "tiny.gguf": MODEL, ...LISTENER_FILES })));
   await cp(join(import.meta.dirname, "project"), project, { recursive: true });
   const tarball = await pack(project);
   await run(project, "npm", "install", "--include=dev", "--ignore-scripts", tarball);
@@ -51,6 +52,7 @@ test("the tarball, beside the bundlers,", async (t) => {
     const site = await siteFor(t, { "index.html": page("/assets") }, { mounts });
     await assertRuns(site, 2);
     await assertSees(t, browser, site);
+    await assertHears(browser, site);
     await assertRuns(await siteFor(t, { "index.html": page(`${await cdnFor(t, dirname(folder))}/assets`) }), 2);
     for (const file of await readdir(folder)) {
       assert.ok(
@@ -69,6 +71,7 @@ test("the tarball, beside the bundlers,", async (t) => {
   await t.test("runs on Vite's development server", async (t) => {
     const { url, printed } = await serveWith(t, "vite", "--host", "127.0.0.1");
     await assertRuns(url, 1);
+    await assertHears(browser, url);
     assertNoWarning(printed);
   });
 
@@ -116,6 +119,7 @@ test("the tarball, beside the bundlers,", async (t) => {
 
     await t.test("renders on the server", async () => assert.match(await (await fetch(url)).text(), /A batch of 3/));
     await t.test("runs in the browser", () => assertRuns(url, 1));
+    await t.test("transcribes in the browser", () => assertHears(browser, url));
     await t.test("runs in a route handler", async () => {
       const body = JSON.stringify({ ...JOB, source: "public/tiny.gguf" });
       assertJobDone(await (await fetch(`${url}/job`, { method: "POST", body })).json(), 2);

@@ -3,13 +3,15 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { isRecorded, recordedLogits, TOKENS } from "../support/answers/tensor-types.mjs";
-import { assertClose } from "../support/assertions.mjs";
-import { asFiles } from "../support/files.mjs";
+import { assertAlike, assertClose } from "../support/assertions.mjs";
+import { asFiles, inFolder } from "../support/files.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { ggufPair } from "../support/models/vision/index.mjs";
+import { scriptedWhisper } from "../support/models/whisper.mjs";
 import { painted, png, rowAfter } from "../support/pictures.mjs";
 import { loadFor } from "../support/scoped.mjs";
+import { soundSample } from "../support/sound.mjs";
 
 const VOCAB_SIZE = 301;
 const lastRecorded = TOKENS.findLastIndex((_, position) => isRecorded(position));
@@ -32,6 +34,20 @@ export async function assertSees(t, browser, site) {
   assert.ifError(error);
   assert.deepEqual(rows[1], rows[0]);
   assertClose(rows[0], await rowAfter(await loadFor(t, asFiles(SEER_FILES), { images: true }), PICTURE), 0.05);
+}
+
+const RECORDINGS = ["speech.wav", "speech.mp3", "speech.webm", "vorbis.ogg", "speech.flac"];
+export const LISTENER_FILES = {
+  ...inFolder("whisper", scriptedWhisper()),
+  ...Object.fromEntries(RECORDINGS.map((name) => [name, soundSample(name)])),
+};
+
+/** Has a site's page transcribe the same sentence in several formats. */
+export async function assertHears(browser, site) {
+  const job = JSON.stringify({ listener: { source: "whisper/", files: RECORDINGS } });
+  const { error, transcripts } = await browser.visit(`${site}/?${new URLSearchParams({ job })}`);
+  assert.ifError(error);
+  assertAlike(transcripts, Array(RECORDINGS.length).fill({ text: "Hello world.", duration: 2.79 }), 0.03);
 }
 
 /** The logits must be native llama.cpp's. */

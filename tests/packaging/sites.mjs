@@ -2,7 +2,7 @@
 
 import { startServer } from "../../scripts/server.mjs";
 import { folderFor } from "../support/scoped.mjs";
-import { MODEL, SEER_FILES } from "./job.mjs";
+import { LISTENER_FILES, MODEL, SEER_FILES } from "./job.mjs";
 
 export const CORS = { "access-control-allow-origin": "*" };
 
@@ -19,6 +19,6 @@ export function cdnFor(t, folder) {
 
 /** Serves `files` and the models. `options` are for `startServer`. */
 export async function siteFor(t, files, options = {}) {
-  const folder = await folderFor(t, { ...files, ...SEER_FILES, "tiny.gguf": MODEL });
+  const folder = await folderFor(t, { ...files, ...SEER_FILES, ...LISTENER_FILES, "tiny.gguf": MODEL });
   return serveFor(t, { ...options, mounts: { "/": folder, ...options.mounts } });
 }

@@ -16,7 +16,10 @@ import {
   until,
 } from "../support/browser/site.mjs";
 import { MODELS } from "../support/models/tiny-families.mjs";
+import { saying } from "../support/models/whisper.mjs";
 import { painted, png } from "../support/pictures.mjs";
+import { babble, wav } from "../support/sound.mjs";
+import { chooseSpeechModel, recordFor, speakerUpload } from "./dictating.mjs";
 import { parrot, serve } from "./parrot.mjs";
 import { failWrites } from "./stored.mjs";
 
@@ -91,6 +94,27 @@ async function* chat(page) {
   await press(page, "Take a photo");
   await until(page, "#camera .notice");
   yield "camera";
+
+  await page.keyboard.press("Escape");
+  await page.goto("/");
+  await page.evaluate(
+    () => (navigator.mediaDevices.getUserMedia = async () => new AudioContext().createMediaStreamDestination().stream),
+  );
+  await chooseSpeechModel(page, speakerUpload());
+  await recordFor(page, 0);
+  yield "listening";
+}
+
+async function* transcribe(page) {
+  await tryFile(
+    page,
+    speakerUpload(saying(" The weft", " crosses the warp, over and under,", " until there is cloth", ".")),
+  );
+  await page.setInputFiles("[name=recording]", fileOf("a-recording-with-a-rather-long-name.wav", wav([babble(70)])));
+  await outcome(page);
+  await page.evaluate(() => (document.querySelector("video").currentTime = 40));
+  await until(page, "#cues mark");
+  yield "transcript";
 }
 
 async function* search(page) {
@@ -149,6 +173,7 @@ async function* benchmark(page) {
 export const TOURS = {
   "/": chat,
   "/search.html": search,
+  "/transcribe.html": transcribe,
   "/explorer.html": explorer,
   "/lab.html": lab,
   "/benchmark.html": benchmark,

@@ -6,6 +6,7 @@ import { all, capitals, defaultChain, user } from "./chat.mjs";
 import { asFile, controlVectorGguf, loraGguf, normals, seededPair, seededSteering } from "./models/adapters.mjs";
 import { someTokens, times } from "./numbers.mjs";
 import { asks, painted, picturePart, png, replyTo, rowAfter } from "./pictures.mjs";
+import { asAudio, babble } from "./sound.mjs";
 
 const bounded = (index) => [`n${index}`, { type: "integer", minimum: index, maximum: 1000 * index + 999 }];
 export const boundedIntegers = (count) => ({ type: "object", properties: Object.fromEntries(times(count, bounded)) });
@@ -168,3 +169,8 @@ export const rerank = (model, seed, size) =>
 export const classify = (model, seed, size) =>
   model.classify(times(size, (index) => ["hello", textOf(20, seed + index)]));
 export const classifyTokens = (model, seed, size) => model.classifyTokens(textOf(20 * size, seed));
+
+export async function transcribe(model, seed, size) {
+  const request = { file: asAudio(babble(size / 50)), response_format: "verbose_json", prompt: textOf(size, seed) };
+  return model.audio.transcriptions.create({ ...request, timestamp_granularities: ["word"] });
+}

@@ -66,7 +66,7 @@ function prepareWorker(name, { refusesOver = Infinity, stopsAt = Infinity, skips
 export async function deviceFor(t, limits = {}) {
   const assetsUrl = await folderFor(t, { "package.json": '{ "type": "module" }' });
   const name = basename(assetsUrl);
-  for (const file of ["weft-simd128.wasm", "weft-relaxed.wasm", "weft-images.wasm"])
+  for (const file of ["weft-simd128.wasm", "weft-relaxed.wasm", "weft-images.wasm", "weft-audio.wasm"])
     await cp(new URL(file, DIST), join(assetsUrl, file));
   await writeFile(
     join(assetsUrl, "node-worker.js"),

@@ -22,6 +22,7 @@ pub async fn imatrix<B: Backend>(
     options: WindowOptions,
     report: ReportProgress<'_>,
 ) -> Result<Vec<u8>> {
+    model.traits().require_text()?;
     let windows = Windows::new(&model.tokenizer, tokens, WindowOptions { stride: None, ..options })?;
     let mut context = Context::new(model.clone(), windows.context_options())?;
     let sums_of = |op: &Op| match *op {

@@ -52,6 +52,7 @@ pub struct Perplexity<B: Backend> {
 
 impl<B: Backend> Perplexity<B> {
     pub fn new(model: Rc<Model<B>>, tokens: Vec<u32>, options: WindowOptions) -> Result<Self> {
+        model.traits().require_text()?;
         let windows = Windows::new(&model.tokenizer, tokens, options)?;
         let (divergence, context) =
             (DivergenceStats::new(model.plan.vocab_size)?, Context::new(model, windows.context_options())?);

@@ -1,6 +1,6 @@
 // Chromium with its software WebGPU adapter, and pages in which to use the package.
 
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after } from "node:test";
@@ -56,6 +56,14 @@ export async function openSite(mounts = {}) {
       return address;
     },
 
+    /** Returns the address of a checkpoint, which is given as its files' contents by name. */
+    async publishFolder(contents) {
+      const address = `/${files++}/`;
+      await mkdir(join(folder, address));
+      for (const [name, content] of Object.entries(contents)) await writeFile(join(folder, address, name), content);
+      return address;
+    },
+
     /** A page for the test `t`, or for the whole file. `pose` is for the spy in each worker that it starts. */
     async page(t, pose = {}) {
       const page = await browser.newPage();
@@ -69,6 +77,11 @@ export async function openSite(mounts = {}) {
       const kit = Object.fromEntries(await (await page.evaluateHandle(makeKit)).getProperties());
       return {
         run: (work, args) => page.evaluate(work, { ...kit, ...args }),
+        /** Fails the requests that match, until the function that it returns is called. */
+        async block(pattern) {
+          await page.route(pattern, (route) => route.abort());
+          return () => page.unroute(pattern);
+        },
         async untilWorkers(count) {
           while (page.workers().length > count)
             await Promise.race(page.workers().map((one) => one.waitForEvent("close")));

@@ -16,10 +16,23 @@ async function pictureRows({ source, images, picture }, options) {
   return rows;
 }
 
+/** Needs the script and the wasm module for speech. Gives the text and the duration of each file. */
+async function transcripts({ source, files }, options) {
+  const [model, all] = [await loadModel(source, { backend: "cpu", threads: 2, ...options }), []];
+  for (const address of files) {
+    const request = { file: await fetch(address), response_format: "verbose_json" };
+    const { text, duration } = await model.audio.transcriptions.create(request);
+    all.push({ text, duration });
+  }
+  await model.dispose();
+  return all;
+}
+
 /** The main job: a row of logits, and a chat reply under a schema. */
-export async function runJob({ source, tokens, seer, options }) {
+export async function runJob({ source, tokens, seer, listener, options }) {
   try {
     if (seer) return { rows: await pictureRows(seer, options) };
+    if (listener) return { transcripts: await transcripts(listener, options) };
     const model = await loadModel(source, { backend: "cpu", threads: 2, ...options });
     const context = await model.createContext();
     const logits = [...(await context.decode(Batch.from(tokens))).getLogitsIth(-1)];
