@@ -19,7 +19,12 @@ function crates() {
   const metadata = output("cargo", "metadata", "--locked", "--format-version=1", `--filter-platform=${TARGET}`);
   return JSON.parse(metadata)
     .packages.filter(({ name, version, source }) => source && linked.has(`${name} v${version}`))
-    .map(({ name, license, manifest_path }) => ({ name, license, folder: dirname(manifest_path) }));
+    .map(({ name, license, repository, manifest_path }) => ({
+      name,
+      license,
+      source: repository,
+      folder: dirname(manifest_path),
+    }));
 }
 
 function standardLibrary() {
@@ -39,7 +44,7 @@ async function npmPackages(...entryPoints) {
   const { metafile } = await build({
     absWorkingDir: ROOT,
     entryPoints,
-    external: ["node:*", "weft-llm", "*/bindings/weft.js"],
+    external: ["node:*", "weft-llm", "*/bindings/weft.js", "*/bindings/weft_audio.js"],
     bundle: true,
     format: "esm",
     outdir: "unwritten",
@@ -50,8 +55,8 @@ async function npmPackages(...entryPoints) {
     (path) => path.match(/.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [],
   );
   return [...new Set(folders)].sort().map((path) => {
-    const { name, license } = JSON.parse(readFileSync(join(ROOT, path, "package.json"), "utf8"));
-    return { name, license, folder: join(ROOT, path) };
+    const { name, license, repository } = JSON.parse(readFileSync(join(ROOT, path, "package.json"), "utf8"));
+    return { name, license, source: repository?.url, folder: join(ROOT, path) };
   });
 }
 
@@ -85,7 +90,9 @@ function groupByText(works) {
 export async function notices() {
   const ofPackage = [...standardLibrary(), ...crates(), ...(await npmPackages("pkg/src/**/*.ts"))];
   const ofPages = await npmPackages("www/src/**/*.ts", "www/src/**/*.tsx", "www/styles/site.css");
-  const list = (works) => [...new Set(works.map(({ name, license }) => `  ${name}: ${license}`))].join("\n");
+  // Mozilla's licence asks where the source is.
+  const line = ({ name, license, source }) => `  ${name}: ${license}${/MPL/.test(license) ? `, from ${source}` : ""}`;
+  const list = (works) => [...new Set(works.map(line))].join("\n");
   const rule = "=".repeat(80);
   const sections = [
     `Weft's package includes these works of others, under the licences that follow the lists.\n\n${list(ofPackage)}`,

@@ -60,7 +60,8 @@ test("docs/api.md lists every export and every member, and no other", () => {
 test("the bundles for browsers and for Node export the same values", async () => {
   for (const bundle of ["browser", "node"]) {
     const values = await import(new URL(`pkg/dist/${bundle}.js`, ROOT));
-    const names = "Batch WeftError createFetch inspectModel loadModel loadSharedModel modelCache withoutCredentials";
+    const names =
+      "Batch WeftError createFetch inspectModel loadModel loadSharedModel modelCache toSubtitles withoutCredentials";
     assert.deepEqual(Object.keys(values), names.split(" "));
   }
 });

@@ -15,6 +15,7 @@ const OUTPUTS = {
   "docs/guides/tools.md": /7 degrees/,
   "docs/guides/search.md": /^bicycle\.txt: To mend a puncture, take off the wheel and patch the inner tube\.$/m,
   "docs/guides/pictures.md": /\bred\b/i,
+  "docs/guides/speech.md": /^The quick brown fox jumps over the lazy dog\.\nWEBVTT\n\n00:00:00\.000 --> 00:00:02/,
   "docs/guides/measuring.md": /perplexity: \d\d\.\d+,\s+baselinePerplexity: \d\d\.\d+,\s+sameTopToken: 0\.[6-9]/,
   "docs/guides/shipping.md": /^27\d MB to download, and (\d+) MB of memory\ntrue 0 MB to download, and \1 MB/,
   "docs/guides/migrating.md": /Madrid/,
@@ -29,7 +30,8 @@ globalThis.fetch = (url, init) => fetch(String(url).replace("https://huggingface
 
 for (const page of PAGES.filter((page) => !/^docs\/[^/]+$|CHANGELOG/.test(page))) {
   test(`the program that opens ${page} prints the right thing`, async (t) => {
-    const { code } = blocksOf(page).find(({ language }) => language === "js");
+    const block = blocksOf(page).find(({ language }) => language === "js");
+    const code = block.code.replace('"speech.wav"', '"tests/samples/sound/speech.wav"');
     const flags = ["--import", `data:text/javascript,${encodeURIComponent(THROUGH_RELAY)}`, "--input-type=module"];
     const options = { cwd: ROOT, env: { ...process.env, WEFT_MODEL_CACHE: await folderFor(t) } };
     const { stdout } = await promisify(execFile)(process.execPath, [...flags, "--eval", code], options);

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { weftError } from "../support/assertions.mjs";
 import { folderFor } from "../support/scoped.mjs";
+import { soundSample } from "../support/sound.mjs";
 import { blocksOf, PAGES } from "./manual.mjs";
 import { Batch, loadModel } from "./stand-in.mjs";
 
@@ -34,7 +35,7 @@ for (const page of PAGES) {
   for (const block of scripts.slice(page.startsWith("docs/guides/") ? 1 : 0)) {
     test(`the snippet at ${page}:${block.line} does what it says`, async (t) => {
       assert.equal(block.language, "js");
-      process.chdir(await folderFor(t));
+      process.chdir(await folderFor(t, { "speech.wav": soundSample("speech.wav") }));
       const log = t.mock.method(console, "log", () => {});
       await import(asModule(page, block));
 

@@ -10,6 +10,7 @@ import { familyFile } from "../support/models/tiny-families.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { toolModelFile } from "../support/models/tool-model.mjs";
 import { ggufPair } from "../support/models/vision/index.mjs";
+import { scriptedWhisper } from "../support/models/whisper.mjs";
 import { loadFor } from "../support/scoped.mjs";
 
 export * from "weft-llm";
@@ -42,6 +43,7 @@ const HUBS = [
   [/^hf:dslim\//, await hubOf(familyFile("bert-tags"))],
   [/-Coder-/, await hubOf(coderFile())],
   [/SmolVLM/, await hubWith(ggufPair("smolvlm"))],
+  [/whisper/, await hubWith(scriptedWhisper())],
   [/^hf:/, await hubOf(toolModelFile({ type: "Q8_0" }), ADAPTERS)],
 ];
 

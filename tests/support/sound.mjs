@@ -5,8 +5,7 @@ import { seeded } from "./random.mjs";
 
 export const RATE = 16_000;
 
-/** What every recording in tests/samples/sound says. */
-export const SPOKEN = "The quick brown fox jumps over the lazy dog.";
+/** The whole recordings say: "The quick brown fox jumps over the lazy dog." */
 export const soundSample = (name) => readFileSync(new URL(`../samples/sound/${name}`, import.meta.url));
 
 export const asAudio = (samples, sampleRate = RATE) => ({ samples, sampleRate });

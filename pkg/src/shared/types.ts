@@ -46,7 +46,8 @@ export interface ModelInfo {
   readonly canRewind: boolean;
   /**
    * What the model can do. A "decoder" predicts tokens and embeds, an "encoder" embeds, a "reranker" ranks, a
-   * "classifier" labels texts or their tokens, a "transcriber" turns speech into text, and a "vocabulary" has no weights and only tokenizes.
+   * "classifier" labels texts or their tokens, a "transcriber" turns speech into text, and a "vocabulary" has no weights
+   * and only tokenizes.
    */
   readonly kind: "decoder" | "encoder" | "reranker" | "classifier" | "vocabulary" | "transcriber";
   /** A classifier's labels, in the order of its logits. */
