@@ -52,7 +52,7 @@ async function npmPackages(...entryPoints) {
     metafile: true,
   });
   const folders = Object.keys(metafile.inputs).flatMap(
-    (path) => path.match(/.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [],
+    (path) => path.match(/^[^:]*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [],
   );
   return [...new Set(folders)].sort().map((path) => {
     const { name, license, repository } = JSON.parse(readFileSync(join(ROOT, path, "package.json"), "utf8"));

@@ -113,6 +113,7 @@ test("a file is transcribed with progress, its text follows playback, and it is 
   assert.match((await notice(page, "#activity")).text, /^1:12 of English, written down in/);
   assert.deepEqual(await cues(page), Array(3).fill(" <b>Hello</b> world."));
 
+  assert.ok(await page.isVisible("video"));
   await press(page, "Play from 0:25");
   await page.waitForFunction(() => document.querySelector("video").currentTime > 26);
   await page.evaluate(() => (document.querySelector("video").currentTime = 71));

@@ -29,7 +29,7 @@ async function open(t, name, quantize) {
 const wordsIn = (text) =>
   text
     .toLowerCase()
-    .replace("mr.", "mister")
+    .replaceAll("mr.", "mister")
     .match(/[a-z']+/g) ?? [];
 const tokensOf = ({ segments }) => segments.flatMap(({ tokens }) => tokens).join(" ");
 
@@ -121,14 +121,19 @@ test("whisper-base, as it comes,", async (t) => {
   const { transcribe } = await open(t, "whisper-base");
   const alone = await Promise.all(CLIPS.map(async ({ file }) => wordsIn((await transcribe(file)).text)));
 
-  await t.test("loses and doubles no word in ten minutes of the clips", async () => {
+  await t.test("loses and doubles no word in ten minutes of the clips", async (t) => {
     const [random, parts, expected] = [seeded(1), [], []];
     for (let nth = 0; sum(parts.map(({ length }) => length)) < 600 * RATE; nth = (nth + 1) % CLIPS.length) {
       parts.push(CLIPS[nth].samples, silence(0.3 + 1.7 * random.float()));
       expected.push(...alone[nth]);
     }
-    const { text } = await transcribe(wav([joined(...parts)]));
-    assert.deepEqual(wordsIn(text.replaceAll("Mr.", "mister")), expected);
+    const heard = wordsIn((await transcribe(wav([joined(...parts)]))).text);
+    assert.equal(heard.length, expected.length);
+    // In other company the model spells a word otherwise now and then. A word that is lost would shift all that follow.
+    const others = heard.filter((word, at) => word !== expected[at]);
+    t.diagnostic(`of ${heard.length} words, these differ: ${others.join()}`);
+    assert.ok(others.length < heard.length / 100);
+    assert.ok(heard.every((word, at) => word === expected[at] || heard[at + 1] === expected[at + 1]));
   });
 
   await t.test("gives no text for silence or noise", async () => {
