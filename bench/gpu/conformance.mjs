@@ -24,7 +24,7 @@ const describe = ({ threads, tile, subgroups, packedDot }) =>
   `${threads} threads, tiles of ${tile}${subgroups ? ", subgroups" : ""}${packedDot ? ", packed dot products" : ""}`;
 
 /** Each run is a label, the kernels, and the cases that it takes. */
-function* runsFor(features) {
+function* runsFor(features, stride) {
   const [choices, plain] = [choicesFor(features), defaultKernels({})];
   yield ["without features", plain, /./];
   const withAll = (family) => {
@@ -35,7 +35,7 @@ function* runsFor(features) {
   };
   yield ["with the adapter's features", Object.fromEntries(KERNEL_FAMILIES.map(withAll)), USES_FEATURES];
   for (const family of KERNEL_FAMILIES) {
-    for (const variant of variantsOf(choices[family])) {
+    for (const variant of variantsOf(choices[family]).filter((_, nth) => nth % stride === 0)) {
       yield [`${family} with ${describe(variant)}`, { ...plain, [family]: variant }, FOR_EACH_VARIANT[family]];
     }
   }
@@ -43,9 +43,9 @@ function* runsFor(features) {
 
 /**
  * Yields `{ run, name, error, tolerance, failure }` for each case of each run. `only` picks cases by a part of their name,
- * and `templates` replace the shaders' files.
+ * `stride` passes over variants, and `templates` replace the shaders' files.
  */
-export async function* checkConformance(gpu, wasm, { only = "", randomPlans = 3, templates } = {}) {
+export async function* checkConformance(gpu, wasm, { only = "", randomPlans = 3, stride = 1, templates } = {}) {
   initSync({ module: wasm });
   const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
   const packedDot = gpu.wgslLanguageFeatures.has("packed_4x8_integer_dot_product");
@@ -55,7 +55,7 @@ export async function* checkConformance(gpu, wasm, { only = "", randomPlans = 3,
   if (!conformance.names().some((name) => name.includes(only))) {
     throw new Error(`no case has "${only}" in its name. There are: ${conformance.names().join("; ")}.`);
   }
-  for (const [run, kernels, wanted] of runsFor(features)) {
+  for (const [run, kernels, wanted] of runsFor(features, stride)) {
     const profile = KERNEL_FAMILIES.map((family) => kernels[family]);
     for (const [index, name] of conformance.names().entries()) {
       if (!wanted.test(name) || !name.includes(only)) continue;

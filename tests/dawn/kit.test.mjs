@@ -5,8 +5,9 @@ import { cp, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT, run } from "../support/commands.mjs";
-import { IS_WHOLE, ON_LAVAPIPE } from "../support/dawn.mjs";
+import { ON_LAVAPIPE } from "../support/dawn.mjs";
 import { folderFor } from "../support/scoped.mjs";
+import { IS_WHOLE } from "../support/whole.mjs";
 
 /** Node's own modules, with every way to the network taken out. */
 const OFFLINE = `

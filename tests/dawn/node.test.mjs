@@ -9,12 +9,13 @@ import { assertMeanDivergence } from "../support/answers/measures.mjs";
 import { TOKENS } from "../support/answers/recorded.mjs";
 import { assertAlike } from "../support/assertions.mjs";
 import { run } from "../support/commands.mjs";
-import { IS_WHOLE, ON_LAVAPIPE, packageWithDawn } from "../support/dawn.mjs";
+import { ON_LAVAPIPE, packageWithDawn } from "../support/dawn.mjs";
 import { decodeRows } from "../support/decode-rows.mjs";
 import { writeGguf } from "../support/models/gguf.mjs";
 import { FAMILIES, familyFile } from "../support/models/tiny-families.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
 import { loadFor } from "../support/scoped.mjs";
+import { IS_WHOLE } from "../support/whole.mjs";
 
 Object.assign(process.env, ON_LAVAPIPE);
 

@@ -4,6 +4,7 @@ import { after, test } from "node:test";
 import { launchChromium } from "../support/browser/chromium.mjs";
 import { SCENES, sweep } from "../support/storage/sweep.mjs";
 import { startHost, STORES } from "../support/storage/tabs.mjs";
+import { STRIDE } from "../support/whole.mjs";
 
 const [host, browser] = await Promise.all([startHost(), launchChromium()]);
 after(() => Promise.all([host.close(), browser.close()]));
@@ -67,7 +68,7 @@ for (const [store, choose] of Object.entries(STORES)) {
       const context = await browser.newContext();
       t.after(() => context.close());
       await context.addInitScript(choose);
-      await sweep(t, await tabStore(context), plan, scenes);
+      await sweep(t, await tabStore(context), plan, scenes, plan.kill ? STRIDE : 1);
     });
   }
 }

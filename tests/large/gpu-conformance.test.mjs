@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { openSite } from "../support/browser/gpu-site.mjs";
 import { ROOT, run } from "../support/commands.mjs";
+import { STRIDE } from "../support/whole.mjs";
 
 const BUILT = fileURLToPath(new URL("../../target/gpu-conformance", import.meta.url));
 const { CASES = "", RANDOM_PLANS = 3 } = process.env;
@@ -24,13 +25,14 @@ async function checkInPage({ options }) {
   return outcomes;
 }
 
-test("under default limits, every variant matches the reference", async (t) => {
-  const options = { only: CASES, randomPlans: Number(RANDOM_PLANS) };
+test("under default limits, the variants match the reference", async (t) => {
+  const options = { only: CASES, randomPlans: Number(RANDOM_PLANS), stride: STRIDE };
   const outcomes = await (await site.page(t)).run(checkInPage, { options });
   const failed = outcomes.filter(({ failure }) => failure);
   assert.deepEqual(failed, []);
   // Without features and with them, and 24, 8 and 8 variants of the three families.
-  assert.ok(CASES ? outcomes.length > 0 : new Set(outcomes.map(({ run }) => run)).size === 2 + 24 + 8 + 8);
+  const runs = 2 + 24 / STRIDE + 2 * Math.ceil(8 / STRIDE);
+  assert.ok(CASES ? outcomes.length > 0 : new Set(outcomes.map(({ run }) => run)).size === runs);
 });
 
 test("the package does not ship the reference", async () => {

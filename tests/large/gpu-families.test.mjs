@@ -7,6 +7,7 @@ import { isRecorded, TOKENS } from "../support/answers/recorded.mjs";
 import { openSite } from "../support/browser/gpu-site.mjs";
 import { decodeRows } from "../support/decode-rows.mjs";
 import { DEPARTURES, EMBEDDERS, FAMILIES } from "../support/models/tiny-families.mjs";
+import { IS_WHOLE } from "../support/whole.mjs";
 
 const site = await openSite();
 
@@ -71,7 +72,10 @@ function assertFewDispatches(t, { kernels, compiled }, most = 8) {
   assert.equal(compiled, 0);
 }
 
-for (const [name, build] of Object.entries(MODELS)) {
+/** These differ little from another here, and have no operation of their own. */
+const ALIKE = ["qwen2", "qwen3", "gemma3", "smollm3", "granite", "gptneox", "lfm2", "lfm3"];
+
+for (const [name, build] of Object.entries(MODELS).filter(([name]) => IS_WHOLE || !ALIKE.includes(name))) {
   // A router, its choice and the sum of the experts each take one, and a shared expert two.
   const most = { lfm2moe: 9, "gpt-oss": 9, "granitehybrid-moe": 11 }[name] ?? 8;
   test(`${name} matches the CPU, and generates in at most ${most} dispatches a layer`, async (t) => {

@@ -9,6 +9,7 @@ import { ROOT } from "../support/commands.mjs";
 import { loraFor } from "../support/models/adapters.mjs";
 import { FAMILIES } from "../support/models/tiny-families.mjs";
 import { tinyModel } from "../support/models/tiny-model.mjs";
+import { someOf } from "../support/whole.mjs";
 
 const SHADERS = `${ROOT}/crates/webgpu/src/shaders`;
 const site = await openSite();
@@ -50,6 +51,7 @@ const FAULTS = {
   kv_cache: ["vec4u(0xffffe000u)", "vec4u(0xffff0000u)"],
   store: ["id.x < arguments.heads * OCTETS", "id.x + 1u < arguments.heads * OCTETS"],
   shift: ["values[destination + octet] = values[source + octet];", ""],
+  mask: ["return cells[index];", "return cells[index - u32(index == 5u)];"],
   attention: ["totals *= fade;", ""],
   merge: ["exp(softmax", "exp(highest + 0.0 * softmax"],
   convolve: ["newer = older;", "", { model: "qwen35" }],
@@ -95,6 +97,9 @@ test("each shader has a fault here", () => {
       .sort(),
     files.sort(),
   );
+  for (const [shader, [text]] of Object.entries({ ...FAULTS, ...LATER_FAULTS })) {
+    assert.ok(readFileSync(`${SHADERS}/${shader}.wgsl`, "utf8").replace(/^ +/gm, "").includes(text), shader);
+  }
 });
 
 for (const pose of [{}, PACKED]) {
@@ -106,9 +111,8 @@ for (const pose of [{}, PACKED]) {
   });
 }
 
-for (const [shader, [text, fault, { model = "llama", stays, ...pose } = {}]] of Object.entries(FAULTS)) {
+for (const [shader, [text, fault, { model = "llama", stays, ...pose } = {}]] of someOf(Object.entries(FAULTS))) {
   test(`a fault in ${shader} ${stays ? "gives way to a plainer variant" : "leaves the model to the CPU"}`, async (t) => {
-    assert.ok(readFileSync(`${SHADERS}/${shader}.wgsl`, "utf8").replace(/^ +/gm, "").includes(text));
     const page = await site.page(t, { hardware: "acme", miscompile: [text, fault], ...pose });
     const { backend, notes, rows } = await page.run(answers, { source: MODELS[model] });
     t.diagnostic(notes.join(" "));
@@ -121,7 +125,6 @@ for (const [shader, [text, fault, { model = "llama", stays, ...pose } = {}]] of 
 
 for (const [shader, miscompile] of Object.entries(LATER_FAULTS)) {
   test(`a fault in ${shader} fails the calls that need it, and no others`, async (t) => {
-    assert.ok(readFileSync(`${SHADERS}/${shader}.wgsl`, "utf8").includes(miscompile[0]));
     const page = await site.page(t, { hardware: "acme", miscompile });
     const [refusal, again, plain] = await page.run(
       async ({ Batch, codeOf, model, lora, isAdapted }) => {

@@ -75,23 +75,19 @@ test("the microphone is on only while it records, and Escape throws the take awa
   await until(page, "#composer:not(:has(#listening))");
   assert.deepEqual([await isListening(), await outcome(page, "#dictating")], [false, ""]);
 
+  // Enter ends the take, and sends nothing without it.
+  await page.fill("#message", "Say");
   await recordFor(page, 2);
-  await press(page, "Finish dictating");
-  await page.waitForFunction(() => document.querySelector("#message").value);
-  assert.deepEqual([await page.inputValue("#message"), await isListening()], ["Hello world.", false]);
+  await page.press("#message", "Enter");
+  await page.waitForFunction(() => document.querySelector("#message").value !== "Say");
+  assert.deepEqual([await page.inputValue("#message"), await isListening()], ["Say Hello world.", false]);
 });
 
-test("a take outlives a wrong model, and a microphone that is denied is explained", async (t) => {
+test("each dialog refuses the other's kind of model, and a microphone that is denied is explained", async (t) => {
   const { page } = await openChat(t);
-  await chooseSpeechModel(page, parrot(["No."]));
-  await recordFor(page, 2);
-  await press(page, "Finish dictating");
-  assert.match((await notice(page, "#dictating")).text, /is no speech model/);
-  await press(page, "Choose another model");
-  await page.setInputFiles("#speech-model [name=file]", speakerUpload());
-  await outcome(page, "#speech-loading");
-  await press(page, "Try again");
-  await page.waitForFunction(() => document.querySelector("#message").value === "Hello world.");
+  assert.match(await tryFile(page, speakerUpload()), /only turns speech into text/);
+  assert.match(await chooseSpeechModel(page, parrot(["No."])), /is no speech model/);
+  assert.equal(await chooseSpeechModel(page, speakerUpload()), "");
 
   await page.context().clearPermissions();
   await press(page, "Dictate");
@@ -132,15 +128,13 @@ test("a file is transcribed with progress, its text follows playback, and it is 
   assert.match(await saved("Save text"), /^A.talk\.txt: (<b>Hello<\/b> world\.\n){3}$/);
 });
 
-test("a stop keeps the text so far, and silence, a bad file and a wrong model are each explained", async (t) => {
+test("a stop keeps the text so far, and silence and a bad file are each explained", async (t) => {
   const page = await open(t, "/transcribe.html");
   const noticeAfter = async (file) => {
     await dropFile(page, "h1", file);
     await outcome(page);
     return (await notice(page, "#activity")).text;
   };
-  await loadTiny(page);
-  assert.match(await noticeAfter(LONG), /is no speech model/);
   await tryFile(page, speakerUpload());
   await clickWhen(page, "#cues li", "#activity button");
   assert.match(await noticeAfter(LONG), /^Stopped at 0:25/);

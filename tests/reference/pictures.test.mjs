@@ -15,6 +15,7 @@ import { batchOf, idsOf, painted, png, promptOf } from "../support/pictures.mjs"
 import { folderFor, loadFor } from "../support/scoped.mjs";
 import { llamaServer } from "./support/llama-cpp.mjs";
 import { PHOTO_CHATS, photoPath, SMOLVLM, smolVlmAnswers } from "./support/photos.mjs";
+import { IS_WHOLE } from "../support/whole.mjs";
 
 const server = await startServer();
 after(() => server.close());
@@ -42,7 +43,8 @@ for (const [quantize, limit, details] of [
     const context = await model.createContext();
     for (const [index, { prompt, tokens, rows }] of smolVlmAnswers().entries()) {
       const { image, detail } = PHOTO_CHATS[index][0].content[0];
-      if (!details.includes(detail)) continue;
+      // At high detail a photo has a dozen tiles or more, so only the first is asked about by default.
+      if (!details.includes(detail) || (detail === "high" && index > 1 && !IS_WHOLE)) continue;
       const pieces = await promptOf(model, await withFiles(PHOTO_CHATS[index]));
       assert.equal(idsOf(pieces), prompt);
 

@@ -8,7 +8,7 @@ import { assertUnder } from "../support/assertions.mjs";
 import { sum, times } from "../support/numbers.mjs";
 import { seeded } from "../support/random.mjs";
 import { loadFor } from "../support/scoped.mjs";
-import { asAudio, joined, noise, RATE, silence, wav } from "../support/sound.mjs";
+import { asAudio, joined, noise, RATE, signal, silence, wav } from "../support/sound.mjs";
 import { ANSWERS, CLIPS, PROMPT } from "./support/clips.mjs";
 
 const server = await startServer();
@@ -134,6 +134,27 @@ test("whisper-base, as it comes,", async (t) => {
     t.diagnostic(`of ${heard.length} words, these differ: ${others.join()}`);
     assert.ok(others.length < heard.length / 100);
     assert.ok(heard.every((word, at) => word === expected[at] || heard[at + 1] === expected[at + 1]));
+  });
+
+  await t.test("finds the language of speech that follows music, and no text in that", async () => {
+    const pluck = (time) =>
+      0.3 * Math.exp(-6 * (time % 0.5)) * Math.sin(440 * Math.PI * time * 2 ** ((Math.floor(2 * time) % 5) / 6));
+    const { text, language } = await transcribe(
+      asAudio(joined(signal(36, pluck), silence(1), CLIPS[0].samples)),
+      VERBOSE,
+    );
+    assert.deepEqual([wordsIn(text), language], [alone[0], "english"]);
+  });
+
+  await t.test("keeps soft speech after loud speech, and sentences that are really repeated", async () => {
+    const soft = joined(
+      CLIPS[3].samples,
+      noise(3, 1e-4),
+      CLIPS[4].samples.map((sample) => 0.02 * sample),
+    );
+    assert.match((await transcribe(asAudio(soft))).text, /than he was.*even have been made/);
+    const repeated = joined(...[1, 1, 1, 4, 1, 1].flatMap((nth) => [CLIPS[nth].samples, silence(0.8)]));
+    assert.equal((await transcribe(asAudio(repeated))).text.match(/young man/g).length, 5);
   });
 
   await t.test("gives no text for silence or noise", async () => {

@@ -51,8 +51,31 @@ for (const name of "speech.mp3 speech.m4a speech.aac speech.flac vorbis.ogg opus
   });
 }
 
+test("files that were joined end to end are all heard", async () => {
+  for (const names of [
+    ["speech.mp3", "mono.mp3", "speech.mp3"],
+    ["mono.mp3", "mono.mp3"],
+    ["opus.ogg", "vorbis.ogg", "vorbis.ogg"],
+  ]) {
+    // So many take several reads.
+    const all = Array(12).fill(names).flat();
+    const { duration } = await page.run(
+      async ({ model, all }) => {
+        const file = new Blob(await Promise.all(all.map(async (name) => (await fetch(`/samples/${name}`)).blob())));
+        return model.audio.transcriptions.create({ file, response_format: "verbose_json" });
+      },
+      { model, all },
+    );
+    assertNear(duration, all.length * original.duration, 2.5);
+  }
+});
+
+test("a gap in a track is silence, so that times stay those of a player", async () => {
+  assertNear((await heard("gap.webm")).duration, original.duration + 2, 0.1);
+});
+
 test("what the browser cannot decode either is refused by its format", async () => {
-  assert.match((await heard("speech.aiff")).error, /^unsupported: file is audio\/x-aiff.*convert it to WAV/);
+  assert.match((await heard("speech.aiff")).error, /^unsupported: file is audio\/x-aiff.*convert it to plain WAV/);
   assert.match((await heard("mute.mp4")).error, /^invalid-argument: file is MP4 without a track of sound/);
 });
 

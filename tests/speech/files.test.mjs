@@ -44,6 +44,7 @@ test("a WAV file sounds the same in each of its usual forms", async (t) => {
     "other chunks": wav([SOUND], { before: notes, after: notes }),
     "written to a pipe": withSizes(PLAIN, 0xffff_ffff),
     "never closed": withSizes(PLAIN, 0),
+    "with the header of an empty file": Buffer.concat([wav([silence(0)]), PLAIN.subarray(44)]),
   })) {
     await assertSoundsLike(t, name, file);
     assert.equal((await transcribe(file)).duration, 2, name);
@@ -76,6 +77,15 @@ test("a file is known by its bytes, however they come and whatever it is called"
   }
 });
 
+test("bytes and samples are taken as they are at the call", async () => {
+  const expected = await model.spectrogram(PLAIN);
+  const [bytes, samples] = [Buffer.from(PLAIN), samplesOf(PLAIN)];
+  const works = [model.spectrogram(bytes), model.spectrogram(asAudio(samples)), transcribe(bytes)];
+  [bytes, samples].forEach((array) => array.fill(0));
+  const [ofBytes, ofSamples, { text }] = await Promise.all(works);
+  assert.ok(distanceHeard(expected, ofBytes) + distanceHeard(expected, ofSamples) < 1e-3 && text === "Hello world.");
+});
+
 test("a file that is cut gives the sound that it has", async (t) => {
   await assertSoundsLike(t, "cut within a sample", PLAIN.subarray(0, 44 + 32_001), SOUND.subarray(0, 16_000));
 });
@@ -93,13 +103,14 @@ test("what cannot be heard is refused with its cause, and the model goes on", as
     [new Response("", { status: 404 }), "invalid-argument", /404/],
     [new File(["<!doctype html><title>Sign in</title>"], "a.wav"), "unsupported", /text\/html/],
     [Buffer.from("just some words"), "unsupported", /unknown format.*just some/],
-    [soundSample("speech.mp3"), "unsupported", /MP3.*convert it to WAV/],
+    [soundSample("speech.mp3"), "unsupported", /MP3.*convert it to plain WAV/],
     [soundSample("speech.m4a"), "unsupported", /MP4 with aac/],
     [soundSample("speech.webm"), "unsupported", /WebM with opus/],
     [soundSample("vorbis.ogg"), "unsupported", /Ogg with vorbis/],
     [soundSample("speech.flac"), "unsupported", /FLAC/],
     [soundSample("speech.aiff"), "unsupported", /aiff/],
     [soundSample("adpcm.wav"), "unsupported", /WAVE.*format tag 2/],
+    [Buffer.concat([Buffer.from("RIFX"), PLAIN.subarray(4)]), "unsupported", /big-endian WAVE/],
     [soundSample("mute.mp4"), "invalid-argument", /MP4 without a track of sound/],
     [asAudio(new Float32Array(0)), "invalid-argument", /empty/],
     [asAudio(new Int16Array(9)), "invalid-argument", /Float32Array/],

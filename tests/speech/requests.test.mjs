@@ -5,7 +5,8 @@ import { test } from "node:test";
 import { toSubtitles } from "weft-llm";
 import { assertAlike, weftError } from "../support/assertions.mjs";
 import { all } from "../support/chat.mjs";
-import { END, HELLO, saying, scriptedFiles } from "../support/models/whisper.mjs";
+import { asFiles } from "../support/files.mjs";
+import { END, HELLO, saying, scriptedFiles, scriptedWhisper } from "../support/models/whisper.mjs";
 import { loadFor } from "../support/scoped.mjs";
 import { asAudio, babble } from "../support/sound.mjs";
 
@@ -203,4 +204,20 @@ test("a cue's text stays text in subtitles, and its clock goes beyond a day", ()
   );
   assert.throws(() => toSubtitles([{ start: NaN, end: 1, text: "" }], "srt"), weftError("invalid-argument", /time/));
   assert.throws(() => toSubtitles(cues, "ass"), weftError("invalid-argument", /srt/));
+});
+
+test("a fine-tune that was saved without tokenizer.json and its timestamps is heard alike", async (t) => {
+  const { "tokenizer.json": tokenizer, ...files } = scriptedWhisper();
+  const { model, added_tokens: added } = JSON.parse(tokenizer);
+  const special = added.filter(({ special }) => special);
+  const older = {
+    "vocab.json": JSON.stringify({ ...model.vocab, he: model.vocab["ĠHello"], ĠHello: undefined }),
+    "merges.txt": "#version: 0.2\nh e\n",
+    "added_tokens.json": JSON.stringify(Object.fromEntries(special.map(({ content, id }) => [content, id]))),
+  };
+  const { audio } = await loadFor(t, asFiles({ ...files, ...older }));
+  assert.equal(
+    await audio.transcriptions.create({ file, response_format: "srt" }),
+    "1\n00:00:00,000 --> 00:00:03,500\nhe world.\n\n",
+  );
 });

@@ -20,6 +20,9 @@ async function scripted(t, script) {
 const spansOf = ({ segments }) => segments.map(({ start, end }) => [start, end]);
 const [SHORT, LONG] = [babble(3), joined(...Array(20).fill(babble(30)))];
 
+/** The word is the likeliest, but only just. */
+const guess = (word) => Object.fromEntries([[word, 0.1], ...[..."abcdefghijklmnopqr"].map((other) => [other, 0.05])]);
+
 test("windows meet in pauses, and together they cover the recording once", async (t) => {
   const [{ transcribe }, random] = [await scripted(t), seeded(3)];
   const parts = times(60, (nth) => (nth % 2 ? silence(0.3 + random.float()) : babble(1 + random.int(7))));
@@ -44,10 +47,25 @@ test("windows meet in pauses, and together they cover the recording once", async
 });
 
 test("where the model stops before the sound does, the next window starts in the pause there", async (t) => {
-  const { transcribe } = await scripted(t, { ...HELLO, ".": "<|4.60|>", "<|4.60|>": END });
-  const [first, second] = spansOf(await transcribe(joined(babble(4), silence(0.4), babble(4))));
-  assert.deepEqual(first, [0, 4.6]);
-  assert.ok(second[0] > 4 && second[0] < 4.4 && second[1] === 8.4, String(second));
+  const { transcribe } = await scripted(t, { ...HELLO, ".": { "<|4.60|>": 0.99, [END]: 0.01 }, "<|4.60|>": END });
+  // Soft speech counts too, also in the format that otherwise has no timestamps.
+  for (const [level, formats] of [
+    [1, ["verbose_json"]],
+    [0.01, ["verbose_json", "json"]],
+  ]) {
+    const samples = joined(
+      babble(4),
+      silence(0.4),
+      babble(4).map((sample) => level * sample),
+    );
+    const [verbose, ...others] = await Promise.all(
+      formats.map((format) => transcribe(samples, { response_format: format })),
+    );
+    const [[start, joint], second] = spansOf(verbose);
+    assert.ok(joint > 4 && joint < 4.5, `the joint is at ${joint} s`);
+    assert.deepEqual([start, second], [0, [joint, 8.4]]);
+    for (const { text } of others) assert.equal(text, "Hello world. Hello world.");
+  }
 });
 
 test("silence, steady noise and clicks give no text, even with a model that always talks", async (t) => {
@@ -78,7 +96,6 @@ test("speech is found after a long silence, and when it is faint or in noise", a
 });
 
 test("a window is dropped if the model doubts both that anyone speaks and its own text", async (t) => {
-  const guess = (word) => Object.fromEntries([[word, 0.1], ...[..."abcdefghijklmnopqr"].map((other) => [other, 0.05])]);
   const unsure = { ...HELLO, "<|0.00|>": guess(" Hello"), " Hello": guess(" world"), " world": guess(".") };
   const silent = { "<|startoftranscript|>": { "<|nospeech|>": 0.7, "<|en|>": 0.3 } };
   assert.equal((await (await scripted(t, { ...unsure, ...silent })).transcribe(SHORT)).text, "");
@@ -98,6 +115,11 @@ test("a loop that no temperature breaks still ends, and shows in its figures", a
   const { transcribe } = await scripted(t, { ...HELLO, " world": " world" });
   const { segments } = await transcribe(SHORT);
   assert.ok(segments.length === 1 && segments[0].compression_ratio > 2.4 && segments[0].tokens.length <= 224);
+});
+
+test("a loop without a likely word is made up, and gives no text", async (t) => {
+  const { transcribe } = await scripted(t, { ...HELLO, "<|0.00|>": guess("z"), z: guess("y"), y: guess("x"), x: "x" });
+  assert.equal((await transcribe(SHORT)).text, "");
 });
 
 test("a short recording does not wait for a long one, and neither gets the other's windows", async (t) => {
@@ -134,6 +156,22 @@ test("an abort, a listener that throws and a stream that is left each stop the w
   const before = reports;
   for (const reply of await Promise.all(times(6, () => transcribe(SHORT)))) assert.equal(reply.text, "Hello world.");
   assert.equal(reports, before);
+});
+
+test("an abort cancels a stream that has not ended, and that holds no place", async (t) => {
+  const { model, transcribe } = await scripted(t);
+  const [stopper, cancelled] = [new AbortController(), []];
+  const works = times(6, () => {
+    let cancel;
+    cancelled.push(new Promise((resolve) => (cancel = resolve)));
+    return model.audio.transcriptions.create(
+      { file: new Response(new ReadableStream({ cancel })) },
+      { signal: stopper.signal },
+    );
+  });
+  assert.equal((await transcribe(SHORT)).text, "Hello world.");
+  stopper.abort();
+  await Promise.all([...cancelled, ...works.map((work) => assert.rejects(work, { name: "AbortError" }))]);
 });
 
 test("disposing of the model ends its transcriptions", async (t) => {

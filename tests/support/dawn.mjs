@@ -8,9 +8,6 @@ import { folderFor } from "./scoped.mjs";
 const { DAWN, LAVAPIPE } = process.env;
 assert.ok(DAWN && LAVAPIPE, "these tests need $DAWN and $LAVAPIPE");
 
-/** Lavapipe takes minutes to compile every variant and every family, so it gets only some unless $WHOLE is set. */
-export const IS_WHOLE = Boolean(process.env.WHOLE);
-
 /** Optimising a shader takes lavapipe longer than running it does here. */
 export const ON_LAVAPIPE = { VK_DRIVER_FILES: LAVAPIPE, GALLIVM_PERF: "nopt" };
 

@@ -18,13 +18,13 @@ function floats(words: Uint32Array<ArrayBuffer>): Float32Array<ArrayBuffer> {
   return new Float32Array(words.slice().buffer);
 }
 
-/** The engine lists candidates as triples of a token, a logit and a probability. */
 function byHead(words: Uint32Array<ArrayBuffer>, keys: number): Float32Array<ArrayBuffer>[] {
   return Array.from({ length: words.length / keys }, (_, head) =>
     floats(words.subarray(head * keys, (head + 1) * keys)),
   );
 }
 
+/** The engine lists candidates as triples of a token, a logit and a probability. */
 function candidates(triples: Uint32Array): Candidates {
   const column = (first: number) =>
     new Uint32Array(triples.length / 3).map((_, row) => triples[3 * row + first]).buffer;

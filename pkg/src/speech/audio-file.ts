@@ -7,6 +7,7 @@ import * as media from "mediabunny";
 import { mediaTypeOf } from "../../bindings/weft_audio.js";
 import * as check from "../shared/check.js";
 import { messageOf } from "../shared/errors.js";
+import { joinedFilesIn } from "./joined-files.js";
 import { type Piece, piecesOf, silence, type Sound, soundOfBuffer } from "./sound.js";
 
 /** All but playlists, which name further files. */
@@ -26,14 +27,23 @@ const FORMATS = [
 const GAP = { least: 0.1, most: 600 };
 /** Web Audio gives its result at this rate. The one that Whisper needs spares memory, and a second resampling. */
 const WEB_AUDIO_RATE = 16_000;
+/** How long WebCodecs may take to start, before Web Audio gets the file. */
+const PATIENCE = { ticks: 20, tickMs: 200 };
 /** Enough to tell a file's format. */
 const START_BYTES = 4096;
 
 /** The pieces of a track, with silence where it has none, so that their times are those of a player. */
 async function* trackPieces(track: media.InputAudioTrack, origin: number): AsyncGenerator<Piece> {
+  // Chromium's decoders number their samples without gaps. These codecs give one for each packet, which has the true time.
+  const hasShortPackets = ["opus", "aac"].includes((await track.getCodec()) ?? "");
+  const packets = hasShortPackets
+    ? new media.EncodedPacketSink(track).packets(undefined, undefined, { metadataOnly: true })
+    : undefined;
   let due = origin;
   for await (const sample of new media.AudioSampleSink(track).samples()) {
-    const { timestamp, duration, sampleRate: rate } = sample;
+    const { duration, sampleRate: rate } = sample;
+    const stated = (await packets?.next())?.value?.timestamp ?? -Infinity;
+    const timestamp = stated > sample.timestamp + GAP.least ? stated : sample.timestamp;
     // What lies before the start only primes the decoder.
     const primer = Math.max(0, Math.round((origin - timestamp) * rate));
     const channels = Array.from({ length: sample.numberOfChannels }, (_, planeIndex) => {
@@ -58,6 +68,20 @@ async function* withTypedErrors(first: Piece, rest: AsyncGenerator<Piece>, forma
   }
 }
 
+/** WebKitGTK's decoder for Vorbis never answers, and after that no other does. */
+function unlessStuck<T>(work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    // Counting ticks, unlike one long timeout, is not fooled by a page that was busy or asleep.
+    let ticks = 0;
+    const timer = setInterval(() => {
+      if (++ticks < PATIENCE.ticks) return;
+      clearInterval(timer);
+      reject(new Error("unsupported by the browser's decoder, which does not answer"));
+    }, PATIENCE.tickMs);
+    work.then(resolve, reject).finally(() => clearInterval(timer));
+  });
+}
+
 /** Why a file gave no sound, as the arguments of `refuseField`. */
 type Refusal = [problem: string, code?: "unsupported"];
 
@@ -74,14 +98,16 @@ async function decodeInPieces(file: Blob): Promise<Sound | Refusal | undefined> 
     format = (await input.getFormat()).name;
     const track = await input.getPrimaryAudioTrack();
     if (!track) return [`is ${format} without a track of sound`];
-    format += ` with ${(await track.getCodec()) ?? String(await track.getInternalCodecId())}`;
-    if (!(await track.canDecode())) return [`is ${format}`, "unsupported"];
+    const codec = await track.getCodec();
+    format += ` with ${codec ?? String(await track.getInternalCodecId())}`;
+    if (!(await unlessStuck(track.canDecode()))) return [`is ${format}`, "unsupported"];
     const origin = Math.max(0, await input.getFirstTimestamp());
     const [end, pieces] = [
       (await track.getDurationFromMetadata()) ?? (await track.computeDuration()),
       trackPieces(track, origin),
     ];
-    const first = await pieces.next();
+    const isPlain = media.PCM_AUDIO_CODECS.some((plain) => plain === codec);
+    const first = await (isPlain ? pieces.next() : unlessStuck(pieces.next()));
     if (first.done) return [`is ${format}, and holds no sound`];
     isInUse = true;
     return {
@@ -109,13 +135,37 @@ function unknownFormat(start: Uint8Array): Refusal {
   return [`is ${mediaTypeOf(start) ?? `of an unknown format that starts with ${bytes}`}`, "unsupported"];
 }
 
+/** A recorder that crashes leaves the header of an empty WAV file. Mediabunny reads on if the outer size is 0. */
+function withOpenEnd(file: Blob, start: Uint8Array): Blob {
+  const header = /^RIFF.{4}WAVE.*?data\0{4}/s.exec(String.fromCharCode(...start))?.[0];
+  const isUnfinished = header && new DataView(start.buffer).getUint32(4, true) <= header.length;
+  return isUnfinished ? new Blob(["RIFF\0\0\0\0", file.slice(8)]) : file;
+}
+
+async function decodeOne(file: Blob, start: Uint8Array): Promise<Sound> {
+  // Mediabunny opens this, and takes its samples for little-endian ones.
+  const isBigEndian = String.fromCharCode(...start.subarray(0, 4)) === "RIFX";
+  const outcome: Sound | Refusal = isBigEndian
+    ? ["is big-endian WAVE", "unsupported"]
+    : ((await decodeInPieces(withOpenEnd(file, start))) ?? unknownFormat(start));
+  if (!Array.isArray(outcome)) return outcome;
+  const [problem, code] = outcome;
+  const advice = code ? ", which cannot be decoded here; convert it to plain WAV, as with ffmpeg -i FILE out.wav" : "";
+  return decodeWhole(file).catch(() => check.refuseField("file", problem + advice, code));
+}
+
 export async function decodeFile(file: Blob): Promise<Sound> {
   if (file.size === 0) check.refuseField("file", "is empty");
   const unreadable = (cause: unknown) => check.refuseField("file", `cannot be read: ${messageOf(cause)}`);
   const start = new Uint8Array(await file.slice(0, START_BYTES).arrayBuffer().catch(unreadable));
-  const outcome = (await decodeInPieces(file)) ?? unknownFormat(start);
-  if (!Array.isArray(outcome)) return outcome;
-  const [problem, code] = outcome;
-  const advice = code ? ", which cannot be decoded here; convert it to WAV, as with ffmpeg -i FILE out.wav" : "";
-  return decodeWhole(file).catch(() => check.refuseField("file", problem + advice, code));
+  const [first, ...rest] = await joinedFilesIn(file, start).catch(unreadable);
+  let sound = await decodeOne(first, start);
+  async function* pieces(): AsyncGenerator<Piece> {
+    yield* sound.pieces;
+    for (const part of rest) {
+      sound.close?.();
+      yield* (sound = await decodeOne(part, start)).pieces;
+    }
+  }
+  return { duration: (sound.duration * file.size) / first.size, pieces: pieces(), close: () => sound.close?.() };
 }

@@ -39,6 +39,12 @@ const isUnlikely = ({ averageLogprob }: Attempt) => averageLogprob < MIN_AVERAGE
 const isNoSpeech = ({ noSpeechProbability, averageLogprob }: Attempt) =>
   NO_SPEECH.some(([probability, logprob]) => noSpeechProbability > probability && averageLogprob < logprob);
 
+/** The mean log-probability of each token's first use. Repeating is always likely, whatever the sound is. */
+function novelLogprob({ tokens, logprobs }: Attempt): number {
+  const firsts = [...new Set(tokens)].map((token) => logprobs[tokens.indexOf(token)]);
+  return firsts.reduce((sum, logprob) => sum + logprob, 0) / Math.max(1, firsts.length);
+}
+
 async function compressionRatio(text: string): Promise<number> {
   const plain = new Blob([text]);
   const compressed = await new Response(plain.stream().pipeThrough(new CompressionStream("deflate"))).arrayBuffer();
@@ -56,11 +62,13 @@ export class WindowDecoder {
     readonly signal: AbortSignal,
   ) {}
 
-  /** The code of the likeliest language. */
-  async detectLanguage(): Promise<string> {
+  /** The likeliest language, with its share among all languages. */
+  async detectLanguage(): Promise<[code: string, probability: number]> {
     const { tokens, languages } = this.whisper;
     const logits = (await this.#decodeFrom(0, this.host.Batch.from([tokens.start]))).getLogitsIth(-1);
-    return [...languages].reduce((best, next) => (logits[next[1]] > logits[best[1]] ? next : best))[0];
+    const ofLanguages = Float32Array.from(languages.values(), (token) => logits[token]);
+    const best = likeliest(ofLanguages);
+    return [[...languages.keys()][best], Math.exp(ofLanguages[best] - logSumExp(ofLanguages))];
   }
 
   /** Resolves to undefined if nobody speaks. */
@@ -91,7 +99,11 @@ export class WindowDecoder {
       attempts.push(attempt);
     }
     // The publisher keeps the last, which is gibberish where the speaker does repeat. The likeliest that ends is a better guess.
-    return attempts.sort((a, b) => Number(b.hasEnded) - Number(a.hasEnded) || b.averageLogprob - a.averageLogprob)[0];
+    const [best] = attempts.toSorted(
+      (a, b) => Number(b.hasEnded) - Number(a.hasEnded) || novelLogprob(b) - novelLogprob(a),
+    );
+    // A loop that never had a likely word is what the model makes of music.
+    return loops(attempts[0]) && novelLogprob(best) < MIN_AVERAGE_LOGPROB ? undefined : best;
   }
 
   /** The weights of some heads while the model reads an attempt's tokens, each as `[token][frame]`. */

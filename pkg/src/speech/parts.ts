@@ -25,8 +25,9 @@ export interface Part {
 
 /** The window starts at the sample `position`. */
 export function partsOf(whisper: Whisper, heard: Heard, position: number, firstId: number): Part[] {
-  const { attempt, spans, ends, textLanguage } = heard;
-  const clock = (seconds: number) => Math.round(100 * (position / RATE + seconds)) / 100;
+  const { attempt, spans, ends, covered, textLanguage } = heard;
+  // Nothing may reach into the next window.
+  const clock = (seconds: number) => Math.round(100 * (position / RATE + Math.min(seconds, covered / RATE))) / 100;
   return spans.map((span, nth) => {
     const [tokens, logprobs] = [attempt.tokens, attempt.logprobs].map((all) => all.slice(span.from, span.to));
     const words = ends ? wordsOf(whisper, textLanguage, attempt.tokens, ends, span) : [];

@@ -1,5 +1,6 @@
 // Reads the segments of a window from its timestamps, and finds how much of it they cover.
 
+import { hasPhrase } from "./onset.js";
 import type { Loudness } from "./pauses.js";
 import { RATE } from "./recording.js";
 import { TICK, type Whisper } from "./whisper.js";
@@ -27,8 +28,19 @@ export interface Segments {
   isPartial: boolean;
 }
 
-/** Takes the tokens of a window of `length` samples. */
-export function readSegments(whisper: Whisper, tokens: number[], length: number, loudness: Loudness): Segments {
+/** What the model is given to hear, which is `length` samples. */
+export interface Window {
+  length: number;
+  spectrogram: Float32Array;
+  loudness: Loudness;
+}
+
+/** Whether someone speaks softly after the last loud sound. The model tends to stop before that. */
+export function endsSoftly({ length, spectrogram, loudness }: Window): boolean {
+  return hasPhrase(spectrogram, loudness.lastSound(length), length);
+}
+
+export function readSegments(whisper: Whisper, tokens: number[], { length, spectrogram, loudness }: Window): Segments {
   const marks = [...tokens.keys()].filter((at) => !whisper.isText(tokens[at]));
   const times = marks.map((at) => Math.min((tokens[at] - whisper.tokens.firstTimestamp) * TICK, length / RATE));
   const spans: Span[] = [];
@@ -41,7 +53,8 @@ export function readSegments(whisper: Whisper, tokens: number[], length: number,
 
   // A start without an end is how the model says that a sentence goes on. It may also just stop early.
   const [isOpen, end] = [marks.length % 2 === 1, Math.round((spans.at(-1)?.end ?? 0) * RATE)];
-  if (end > 0 && end + (isOpen ? 0 : LEEWAY) < loudness.lastSound(length)) {
+  const rest = end + (isOpen ? 0 : LEEWAY);
+  if (end > 0 && (rest < loudness.lastSound(length) || hasPhrase(spectrogram, rest, length))) {
     const [from, to] = [Math.max(end - LEEWAY, LEEWAY / 2), end + LEEWAY];
     const covered = Math.min(length, loudness.pause(from, to, end, COST_OF_DISTANCE));
     return { spans, covered, isPartial: true };

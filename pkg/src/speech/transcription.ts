@@ -9,7 +9,7 @@ import { type Heard, type Part, partsOf } from "./parts.js";
 import { Loudness } from "./pauses.js";
 import { RATE, type Recording, WINDOW } from "./recording.js";
 import type { CheckedRequest } from "./request.js";
-import { readSegments } from "./segments.js";
+import { endsSoftly, readSegments, type Window } from "./segments.js";
 import type { Turns } from "./turns.js";
 import { TICK, type Whisper } from "./whisper.js";
 import { alignTokens } from "./words.js";
@@ -25,9 +25,12 @@ const LEAD = 0.5 * RATE;
 /** In decibels: how much quieter a pause must be to count, for each second that it takes from a window. */
 const COST_OF_SHORTENING = 1;
 
+/** A language that is detected with less than this probability does not replace one that was detected with more. */
+const SURE = 0.8;
+
 export interface Transcript {
   parts: Part[];
-  /** A code. It is that of the first window in which someone speaks, unless the request had one. */
+  /** A code. It is that of most of the text, unless the request had one. */
   language?: string;
   duration: number;
 }
@@ -41,7 +44,9 @@ export interface Listener {
 
 export class Transcription {
   #prompt: number[] = [];
-  #language?: string;
+  #sureLanguage?: string;
+  /** How many tokens have been heard in each language. */
+  readonly #languages = new Map<string, number>();
   #hasTimestamps = true;
 
   constructor(
@@ -49,9 +54,7 @@ export class Transcription {
     readonly turns: Turns,
     readonly request: CheckedRequest,
     readonly signal: AbortSignal,
-  ) {
-    this.#language = request.language;
-  }
+  ) {}
 
   async run(recording: Recording, { onOpen, onPart, onProgress }: Listener): Promise<Transcript> {
     const [{ whisper, request }, parts] = [this, [] as Part[]];
@@ -70,15 +73,16 @@ export class Transcription {
         continue;
       }
       const [heard, covered] = await this.#hearToAPause(samples, isLast ? spectrogram : undefined);
-      if (heard?.spans.length) this.#language = heard.language;
       for (const part of heard ? partsOf(whisper, heard, recording.position, parts.length) : []) {
+        this.#languages.set(heard!.language, (this.#languages.get(heard!.language) ?? 0) + part.segment.tokens.length);
         parts.push(part);
         onPart?.(part);
       }
       recording.advance(covered);
     }
     onProgress?.(recording.duration, recording.duration);
-    return { parts, language: this.#language, duration: recording.duration };
+    const [commonest] = [...this.#languages].sort(([, a], [, b]) => b - a).map(([code]) => code);
+    return { parts, language: request.language ?? commonest, duration: recording.duration };
   }
 
   /** Returns what was heard at the start of the samples, and how many that covers. The last window brings its spectrogram. */
@@ -88,7 +92,11 @@ export class Transcription {
     const hear = (length: number, spectrogram = this.whisper.spectrogram(samples.subarray(0, length))) =>
       this.turns.withContext(this.signal, async (context) => {
         await context.setAudio(spectrogram, { signal: this.signal });
-        return this.#decode(new WindowDecoder(this.turns.host, this.whisper, context, this.signal), length, loudness);
+        return this.#decode(new WindowDecoder(this.turns.host, this.whisper, context, this.signal), {
+          length,
+          spectrogram,
+          loudness,
+        });
       });
 
     let length = whole ? samples.length : pauseBefore(WINDOW);
@@ -98,21 +106,29 @@ export class Transcription {
     return [heard, heard?.covered ?? length];
   }
 
+  /** Each window has its own, since a recording may start with music, or go on in another language. */
+  async #languageOf(decoder: WindowDecoder): Promise<string> {
+    if (this.request.language) return this.request.language;
+    const [code, probability] = await decoder.detectLanguage();
+    if (probability >= SURE) this.#sureLanguage = code;
+    return this.#sureLanguage ?? code;
+  }
+
   /** Resolves to undefined if nobody speaks. */
-  async #decode(decoder: WindowDecoder, length: number, loudness: Loudness): Promise<Heard | undefined> {
-    const { request } = this;
-    const language = this.#language ?? (await decoder.detectLanguage());
+  async #decode(decoder: WindowDecoder, window: Window): Promise<Heard | undefined> {
+    const [{ request }, language] = [this, await this.#languageOf(decoder)];
+    // Only timestamps show where the model has stopped, as it may before soft speech, in a loop, or for lack of tokens.
+    this.#hasTimestamps ||= endsSoftly(window);
     let attempt = await decoder.decode(request, this.#prompt, language, this.#hasTimestamps);
-    if (attempt?.hasEnded === false && !this.#hasTimestamps) {
-      // Only timestamps can tell where a text goes on that has run out of tokens.
+    if (attempt && !this.#hasTimestamps && (!attempt.hasEnded || attempt.temperature > request.temperature)) {
       attempt = await decoder.decode(request, this.#prompt, language, (this.#hasTimestamps = true));
     }
     if (!attempt) return undefined;
-    const segments = readSegments(this.whisper, attempt.tokens, length, loudness);
+    const segments = readSegments(this.whisper, attempt.tokens, window);
     const heard = { ...segments, attempt, language, textLanguage: request.task === "translate" ? "en" : language };
     if (!request.heads || segments.spans.length === 0) return heard;
 
-    const frames = Math.floor(length / (RATE * TICK));
+    const frames = Math.floor(window.length / (RATE * TICK));
     const weights = await decoder.crossAttention(attempt.tokens, request.heads, frames);
     return { ...heard, ends: await alignTokens(weights, frames, this.turns.pacer(this.signal)) };
   }

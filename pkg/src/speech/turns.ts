@@ -4,6 +4,7 @@ import type { SpeechHost } from "../model/audio.js";
 import type { Context } from "../model/context.js";
 import { Semaphore } from "../shared/queue.js";
 import { type Pacer, Recording } from "./recording.js";
+import { received } from "./sources.js";
 
 /** So many recordings are open at once. They take turns window by window, so a short one need not wait for a long one. */
 const MAX_OPEN = 4;
@@ -28,7 +29,9 @@ export class Turns {
     };
   }
 
-  withRecording<T>(audio: unknown, signal: AbortSignal, work: (recording: Recording) => Promise<T>): Promise<T> {
+  async withRecording<T>(given: unknown, signal: AbortSignal, work: (recording: Recording) => Promise<T>): Promise<T> {
+    // A stream that stalls must not hold a place.
+    const audio = await received(given, signal);
     return this.#recordings.run(async () => {
       signal.throwIfAborted();
       const recording = await Recording.open(audio, this.pacer(signal));

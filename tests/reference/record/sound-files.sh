@@ -12,6 +12,7 @@ convert a-law.wav -ar 8000 -c:a pcm_alaw
 convert adpcm.wav -ar 8000 -c:a adpcm_ms -t 0.2
 convert speech.aiff -ar 8000 -t 0.2
 convert speech.mp3 -ar 44100 -af "pan=stereo|c0=c0|c1=c0" -b:a 32k
+convert mono.mp3 -b:a 24k
 convert speech.m4a -ar 44100 -b:a 32k
 convert speech.aac -ar 22050 -b:a 24k
 convert speech.flac -ar 8000
@@ -20,3 +21,4 @@ convert opus.ogg -c:a libopus -b:a 24k
 convert speech.webm -c:a libopus -b:a 24k -af "pan=stereo|c0=c0|c1=c0"
 convert video.mp4 -f lavfi -i color=size=32x32:rate=2 -shortest -ar 48000 -b:a 32k
 convert mute.mp4 -f lavfi -i color=size=32x32:rate=2 -t 1 -an
+convert gap.webm -af "asetpts=PTS+gte(T\,1)*2/TB" -c:a libopus -b:a 24k

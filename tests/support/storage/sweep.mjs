@@ -28,7 +28,7 @@ const sizesOf = (files) =>
  * `store` has `read()` and `write(files)`, for all its files as texts by "folder/name", and `call(name, url, plan)`, which
  * resolves as `Saboteur.during` does. `plan` says how operations go wrong.
  */
-export async function sweep(t, store, plan, scenes = SCENES) {
+export async function sweep(t, store, plan, scenes = SCENES, stride = 1) {
   const site = await siteFor(t, { "bystander.gguf": BYSTANDER, "m.gguf": OLD, "new.gguf": NEW });
   async function succeed(call, name = "") {
     const { result, error } = await store.call(call, site.url + name, {});
@@ -64,7 +64,7 @@ export async function sweep(t, store, plan, scenes = SCENES) {
       const right = await run({});
       const [listed, sizes] = [await succeed("list"), sizesOf(await store.read())];
       let failures = 0;
-      for (let at = 0; at < right.operations; at++) {
+      for (let at = 0; at < right.operations; at += stride) {
         try {
           const { result, error, killed } = await run({ ...plan, at });
           failures += Number(Boolean(error || killed));

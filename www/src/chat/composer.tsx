@@ -22,7 +22,9 @@ export function Composer({ chat }: { chat: Chat }) {
 
   function onSubmit(event: Event): void {
     event.preventDefault();
-    chat.send(draft.value);
+    // What is being dictated belongs to this message, and may need correcting first.
+    if (chat.dictation.seconds.value !== undefined) void chat.dictation.toggle();
+    else if (!chat.dictation.activity.busy.value) chat.send(draft.value);
   }
 
   function editLastOnUp(event: KeyboardEvent): void {

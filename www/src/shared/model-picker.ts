@@ -1,9 +1,9 @@
 // The model that a page uses, and the loading of another.
 
 import { batch, signal } from "@preact/signals";
-import { inspectModel, loadModel, type LoadOptions, type Model } from "weft-llm";
+import { inspectModel, loadModel, type LoadOptions, type Model, type ModelInfo } from "weft-llm";
 import { Activity, type JobControls } from "./activity.js";
-import { CHAT_MODELS } from "./catalog.js";
+import { CHAT_MODELS, TRANSCRIBERS } from "./catalog.js";
 import { describeModel, fitProblem } from "./fit.js";
 import { stopwatch } from "./format.js";
 import { findGpuAdapter } from "./gpu.js";
@@ -168,10 +168,22 @@ export class ModelPicker {
     return { ...checked, hubUrl: typeof source === "string" ? await hubUrl(signal, retry) : undefined, signal };
   }
 
+  /** A speech model is of no use where text is read, nor any other where speech is. */
+  #kindProblem(source: Source, { kind }: ModelInfo): Problem | undefined {
+    const hears = kind === "transcriber";
+    if (hears === (this.recommended === TRANSCRIBERS)) return undefined;
+    const fault = hears
+      ? "only turns speech into text. It is for the microphone and the page “Transcribe”"
+      : "is no speech model";
+    return new Problem(`${nameOf(source)} ${fault}.`, { steps: [this.#chooseAnother] });
+  }
+
   /** Describes a model, or throws a problem if it does not fit. */
   async #inspect(attempt: LoadAttempt, options: LoadOptions, change: OptionFields): Promise<string> {
     const found = await inspectModel(attempt.source, options);
-    const problem = await fitProblem(found, attempt, () => this.load(attempt.source, change, { anyway: true }));
+    const problem =
+      this.#kindProblem(attempt.source, found.info) ??
+      (await fitProblem(found, attempt, () => this.load(attempt.source, change, { anyway: true })));
     if (problem) throw problem;
     return describeModel(found);
   }
@@ -191,6 +203,8 @@ export class ModelPicker {
         onProgress(progress);
       },
     });
+    const problem = this.#kindProblem(source, model.info);
+    if (problem) throw (await model.dispose(), problem);
     return { model, source, options, label: labelOf(source, model.info), loadSeconds: elapsed(), downloaded };
   }
 

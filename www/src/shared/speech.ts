@@ -6,15 +6,9 @@ import { errorNotice, type Notice } from "./notice.js";
 
 /** `subject` names the sound, and `retry` tries it again. */
 export function speechNotice(error: unknown, picker: ModelPicker, subject: string, retry: () => void): Notice {
-  const loaded = picker.loaded.value;
   if (error instanceof WeftError && error.param === "file") {
     const fault = error.code === "unsupported" ? "is not sound that this browser can read" : "is empty or damaged";
     return errorNotice(`${subject} ${fault}.`, error);
   }
-  if (!loaded || loaded.model.info.kind === "transcriber") return picker.explain(error, retry);
-  const steps = [
-    { label: "Choose another model", take: () => picker.choose() },
-    { label: "Try again", take: retry },
-  ];
-  return errorNotice(`${loaded.label} is no speech model.`, error, steps);
+  return picker.explain(error, retry);
 }

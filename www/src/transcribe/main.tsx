@@ -1,6 +1,5 @@
 // Starts the page that transcribes a visitor's recording, and makes subtitles of it.
 
-import type { ModelInfo } from "weft-llm";
 import { ActivityView } from "../shared/activity-view.js";
 import { CopyButton, FileButton } from "../shared/controls.js";
 import { acceptDrops } from "../shared/drops.js";
@@ -9,22 +8,10 @@ import { startPage } from "../shared/page.js";
 import { PickerCard } from "../shared/picker-view.js";
 import { isWeights } from "../shared/source.js";
 import { Player } from "./player.js";
-import { Transcription } from "./transcription.js";
+import { languagesOf, Transcription } from "./transcription.js";
 
 interface Props {
   transcription: Transcription;
-}
-
-/** The codes and the names of the languages that a model knows, in the order of the names. */
-function languagesOf(info?: ModelInfo): [code: string, name: string][] {
-  const settings = JSON.parse((info?.metadata["general.generation_config"] ?? "{}") as string) as {
-    lang_to_id?: object;
-  };
-  const names = new Intl.DisplayNames("en", { type: "language" });
-  const codes = Object.keys(settings.lang_to_id ?? {}).flatMap(
-    (token) => /^<\|([a-z]{2,3})\|>$/.exec(token)?.[1] ?? [],
-  );
-  return codes.map((code): [string, string] => [code, names.of(code)!]).sort(([, a], [, b]) => a.localeCompare(b));
 }
 
 function Recording({ transcription }: Props) {

@@ -1,7 +1,7 @@
 // The transcribing page's state, and all that a visitor can do to it. The views only draw this and call its methods.
 
 import { batch, signal } from "@preact/signals";
-import { toSubtitles, type TranscriptionSegment, type TranscriptionWord } from "weft-llm";
+import { type ModelInfo, toSubtitles, type TranscriptionSegment, type TranscriptionWord } from "weft-llm";
 import { Activity, type JobControls } from "../shared/activity.js";
 import { TRANSCRIBERS } from "../shared/catalog.js";
 import { download, fileStem } from "../shared/files.js";
@@ -12,6 +12,18 @@ import { speechNotice } from "../shared/speech.js";
 
 export interface Cue extends TranscriptionSegment {
   words: TranscriptionWord[];
+}
+
+/** The codes and the names of the languages that a model knows, in the order of the names. */
+export function languagesOf(info?: ModelInfo): [code: string, name: string][] {
+  const settings = JSON.parse((info?.metadata["general.generation_config"] ?? "{}") as string) as {
+    lang_to_id?: object;
+  };
+  const names = new Intl.DisplayNames("en", { type: "language" });
+  const codes = Object.keys(settings.lang_to_id ?? {}).flatMap(
+    (token) => /^<\|([a-z]{2,3})\|>$/.exec(token)?.[1] ?? [],
+  );
+  return codes.map((code): [string, string] => [code, names.of(code)!]).sort(([, a], [, b]) => a.localeCompare(b));
 }
 
 export class Transcription {
@@ -26,8 +38,11 @@ export class Transcription {
   readonly cues = signal<readonly Cue[]>([]);
 
   constructor() {
-    // The old model is about to go. A transcript that it has finished stays.
-    this.picker.onChange(() => this.#isHearing && this.start());
+    this.picker.onChange((loaded) => {
+      if (!languagesOf(loaded?.model.info).some(([code]) => code === this.language.value)) this.language.value = "";
+      // The old model is about to go. A transcript that it has finished stays.
+      if (this.#isHearing) this.start();
+    });
   }
 
   #isHearing = false;
@@ -46,12 +61,13 @@ export class Transcription {
     const file = this.media.value?.file;
     if (!file) return;
     this.picker.requireModel();
+    const old = this.cues.value;
     void this.activity.run(`Transcribing ${file.name}…`, async (job) => {
       try {
         return await this.#hear(file, job);
       } catch (error) {
         if (!job.signal.aborted) return speechNotice(error, this.picker, `“${file.name}”`, () => this.start());
-        const end = this.cues.value.at(-1)?.end;
+        const end = this.cues.value === old ? undefined : this.cues.value.at(-1)?.end;
         return end === undefined ? undefined : { text: `Stopped at ${clock(end)}. The transcript goes only so far.` };
       } finally {
         this.#isHearing = false;

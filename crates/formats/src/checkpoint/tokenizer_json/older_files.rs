@@ -17,7 +17,7 @@ pub fn read(files: &Files, config: &mut Json, model_config: &Json) -> Result<Tok
     let mut file = match class.to_lowercase().trim_end_matches("fast").trim_end_matches("tokenizer") {
         "bert" | "distilbert" | "electra" => wordpiece(files, config)?,
         "mpnet" => like_roberta(files, config, wordpiece)?,
-        "gpt2" => byte_level(files, config, None)?,
+        "gpt2" | "whisper" => byte_level(files, config, None)?,
         "roberta" => like_roberta(files, config, |files, config| {
             set_defaults(config, &[("unk_token", "<unk>")]);
             byte_level(files, config, None)

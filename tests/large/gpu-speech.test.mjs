@@ -35,12 +35,20 @@ test("a transcription goes on after an abort, with the words and times that the 
     const request = { file, response_format: "verbose_json", timestamp_granularities: ["word"] };
     const stopper = new AbortController();
     const options = { signal: stopper.signal, onProgress: () => setTimeout(() => stopper.abort(), 10) };
-    await model.audio.transcriptions.create(request, options).catch(() => {});
+    const first = await model.audio.transcriptions.create(request, options).catch(({ name }) => name);
     const { text, words } = await model.audio.transcriptions.create(request);
-    return { text, words, backend: model.runtime.backend };
+    return { first, text, words, backend: model.runtime.backend };
   }
   const on = async (backend) =>
     page.run(transcribe, { model: await page.load(address, backend, { quantize: "none" }), samples: babble(3) });
   const { words } = await on("cpu");
-  assert.deepEqual(await on("webgpu"), { text: "Hello world.", words, backend: "webgpu" });
+  assert.deepEqual(await on("webgpu"), { first: "AbortError", text: "Hello world.", words, backend: "webgpu" });
+});
+
+test("a fault that only cross-attention has leaves the model to the CPU", async (t) => {
+  const miscompile = ["vec2u(0u, arguments.cross_keys)", "vec2u(0u, arguments.cross_keys * 9u / 10u)"];
+  const page = await site.page(t, { hardware: "acme", miscompile });
+  const model = await page.load(await site.publishFolder(whisperCheckpoint()), "auto", { threads: 1 });
+  const { backend, notes } = await page.run(({ model }) => model.runtime, { model });
+  assert.deepEqual([backend, /is off by/.test(notes[0])], ["cpu", true], notes.join());
 });
