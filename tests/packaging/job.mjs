@@ -36,7 +36,7 @@ export async function assertSees(t, browser, site) {
   assertClose(rows[0], await rowAfter(await loadFor(t, asFiles(SEER_FILES), { images: true }), PICTURE), 0.05);
 }
 
-const RECORDINGS = ["speech.wav", "speech.mp3", "speech.webm", "vorbis.ogg", "speech.flac"];
+const RECORDINGS = ["speech.wav", "speech.mp3", "speech.webm", "vorbis.ogg", "opus.ogg", "speech.flac"];
 export const LISTENER_FILES = {
   ...inFolder("whisper", scriptedWhisper()),
   ...Object.fromEntries(RECORDINGS.map((name) => [name, soundSample(name)])),

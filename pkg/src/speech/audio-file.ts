@@ -27,10 +27,9 @@ const FORMATS = [
 const GAP = { least: 0.1, most: 600 };
 /** Web Audio gives its result at this rate. The one that Whisper needs spares memory, and a second resampling. */
 const WEB_AUDIO_RATE = 16_000;
-/** How long WebCodecs may take to start, before Web Audio gets the file. */
-const PATIENCE = { ticks: 20, tickMs: 200 };
 /** Enough to tell a file's format. */
 const START_BYTES = 4096;
+const ADVICE = ", which cannot be decoded here; convert it to plain WAV, as with ffmpeg -i FILE out.wav";
 
 /** The pieces of a track, with silence where it has none, so that their times are those of a player. */
 async function* trackPieces(track: media.InputAudioTrack, origin: number): AsyncGenerator<Piece> {
@@ -68,18 +67,10 @@ async function* withTypedErrors(first: Piece, rest: AsyncGenerator<Piece>, forma
   }
 }
 
-/** WebKitGTK's decoder for Vorbis never answers, and after that no other does. */
-function unlessStuck<T>(work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    // Counting ticks, unlike one long timeout, is not fooled by a page that was busy or asleep.
-    let ticks = 0;
-    const timer = setInterval(() => {
-      if (++ticks < PATIENCE.ticks) return;
-      clearInterval(timer);
-      reject(new Error("unsupported by the browser's decoder, which does not answer"));
-    }, PATIENCE.tickMs);
-    work.then(resolve, reject).finally(() => clearInterval(timer));
-  });
+/** WebKitGTK has WebCodecs, but that never answers for Vorbis, and crashes the page on some Opus. */
+function hasFaultyDecoders(): boolean {
+  const agent = globalThis.navigator?.userAgent ?? "";
+  return /Linux.*AppleWebKit\/6/.test(agent);
 }
 
 /** Why a file gave no sound, as the arguments of `refuseField`. */
@@ -100,14 +91,14 @@ async function decodeInPieces(file: Blob): Promise<Sound | Refusal | undefined> 
     if (!track) return [`is ${format} without a track of sound`];
     const codec = await track.getCodec();
     format += ` with ${codec ?? String(await track.getInternalCodecId())}`;
-    if (!(await unlessStuck(track.canDecode()))) return [`is ${format}`, "unsupported"];
+    const isPlain = media.PCM_AUDIO_CODECS.some((plain) => plain === codec);
+    if ((!isPlain && hasFaultyDecoders()) || !(await track.canDecode())) return [`is ${format}`, "unsupported"];
     const origin = Math.max(0, await input.getFirstTimestamp());
     const [end, pieces] = [
       (await track.getDurationFromMetadata()) ?? (await track.computeDuration()),
       trackPieces(track, origin),
     ];
-    const isPlain = media.PCM_AUDIO_CODECS.some((plain) => plain === codec);
-    const first = await (isPlain ? pieces.next() : unlessStuck(pieces.next()));
+    const first = await pieces.next();
     if (first.done) return [`is ${format}, and holds no sound`];
     isInUse = true;
     return {
@@ -143,21 +134,19 @@ function withOpenEnd(file: Blob, start: Uint8Array): Blob {
 }
 
 async function decodeOne(file: Blob, start: Uint8Array): Promise<Sound> {
-  // Mediabunny opens this, and takes its samples for little-endian ones.
-  const isBigEndian = String.fromCharCode(...start.subarray(0, 4)) === "RIFX";
-  const outcome: Sound | Refusal = isBigEndian
-    ? ["is big-endian WAVE", "unsupported"]
-    : ((await decodeInPieces(withOpenEnd(file, start))) ?? unknownFormat(start));
+  const outcome = (await decodeInPieces(withOpenEnd(file, start))) ?? unknownFormat(start);
   if (!Array.isArray(outcome)) return outcome;
   const [problem, code] = outcome;
-  const advice = code ? ", which cannot be decoded here; convert it to plain WAV, as with ffmpeg -i FILE out.wav" : "";
-  return decodeWhole(file).catch(() => check.refuseField("file", problem + advice, code));
+  return decodeWhole(file).catch(() => check.refuseField("file", problem + (code ? ADVICE : ""), code));
 }
 
 export async function decodeFile(file: Blob): Promise<Sound> {
   if (file.size === 0) check.refuseField("file", "is empty");
   const unreadable = (cause: unknown) => check.refuseField("file", `cannot be read: ${messageOf(cause)}`);
   const start = new Uint8Array(await file.slice(0, START_BYTES).arrayBuffer().catch(unreadable));
+  // Both Mediabunny and Chromium open this, and take its samples for little-endian ones.
+  if (String.fromCharCode(...start).startsWith("RIFX"))
+    check.refuseField("file", `is big-endian WAVE${ADVICE}`, "unsupported");
   const [first, ...rest] = await joinedFilesIn(file, start).catch(unreadable);
   let sound = await decodeOne(first, start);
   async function* pieces(): AsyncGenerator<Piece> {

@@ -39,10 +39,12 @@ const isUnlikely = ({ averageLogprob }: Attempt) => averageLogprob < MIN_AVERAGE
 const isNoSpeech = ({ noSpeechProbability, averageLogprob }: Attempt) =>
   NO_SPEECH.some(([probability, logprob]) => noSpeechProbability > probability && averageLogprob < logprob);
 
-/** The mean log-probability of each token's first use. Repeating is always likely, whatever the sound is. */
-function novelLogprob({ tokens, logprobs }: Attempt): number {
-  const firsts = [...new Set(tokens)].map((token) => logprobs[tokens.indexOf(token)]);
-  return firsts.reduce((sum, logprob) => sum + logprob, 0) / Math.max(1, firsts.length);
+/** The mean log-probability of the first use of each token of text. Repeating is always likely, whatever the sound is. */
+function novelLogprob(whisper: Whisper, { tokens, logprobs }: Attempt): number {
+  const firsts = [...new Set(tokens)]
+    .filter((token) => whisper.isText(token))
+    .map((token) => logprobs[tokens.indexOf(token)]);
+  return firsts.length > 0 ? firsts.reduce((sum, logprob) => sum + logprob) / firsts.length : -Number.MAX_VALUE;
 }
 
 async function compressionRatio(text: string): Promise<number> {
@@ -98,12 +100,11 @@ export class WindowDecoder {
       if (!loops(attempt) && !isUnlikely(attempt)) return attempt;
       attempts.push(attempt);
     }
+    const score = (attempt: Attempt) => (loops(attempt) ? novelLogprob(this.whisper, attempt) : attempt.averageLogprob);
     // The publisher keeps the last, which is gibberish where the speaker does repeat. The likeliest that ends is a better guess.
-    const [best] = attempts.toSorted(
-      (a, b) => Number(b.hasEnded) - Number(a.hasEnded) || novelLogprob(b) - novelLogprob(a),
-    );
+    const [best] = attempts.toSorted((a, b) => Number(b.hasEnded) - Number(a.hasEnded) || score(b) - score(a));
     // A loop that never had a likely word is what the model makes of music.
-    return loops(attempts[0]) && novelLogprob(best) < MIN_AVERAGE_LOGPROB ? undefined : best;
+    return loops(attempts[0]) && score(best) < MIN_AVERAGE_LOGPROB ? undefined : best;
   }
 
   /** The weights of some heads while the model reads an attempt's tokens, each as `[token][frame]`. */
