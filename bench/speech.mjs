@@ -79,7 +79,7 @@ async function speed(threads) {
       });
     }
   }
-  printTable(`Speed on ${threads} threads`, "From a WAV file to its text. whisper.cpp / Weft.", rows);
+  printTable(`Speed, with threads: ${threads}`, "From a WAV file to its text. whisper.cpp / Weft.", rows);
 }
 
 async function abort(threads) {
@@ -91,7 +91,7 @@ async function abort(threads) {
     waits.push(await call("abort", { name: recordings[2].name, after: 1500 * seconds * (step / 30) }));
   }
   const row = { "Median, ms": figure(median(waits)), "Longest, ms": figure(Math.max(...waits)) };
-  printTable(`The wait after an abort, on ${threads} threads`, "Until the model has answered another call.", [row]);
+  printTable(`The wait after an abort, with threads: ${threads}`, "Until the model has answered another call.", [row]);
 }
 
 /** A browser of its own, so that no other page counts. */

@@ -30,7 +30,7 @@ export async function received(given: unknown, signal: AbortSignal): Promise<unk
   const isStream =
     ["Response", "ReadableStream"].includes(check.classOf(given)) || Symbol.asyncIterator in Object(given);
   const refuse = (cause: unknown) => check.refuseField("file", `cannot be read: ${messageOf(cause)}`);
-  return isStream ? readAll(given, signal).catch(refuse) : given;
+  return isStream ? await readAll(given, signal).catch(refuse) : given;
 }
 
 export async function openSound(given: unknown): Promise<Sound> {
