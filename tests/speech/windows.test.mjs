@@ -117,9 +117,11 @@ test("a loop that no temperature breaks still ends, and shows in its figures", a
   assert.ok(segments.length === 1 && segments[0].compression_ratio > 2.4 && segments[0].tokens.length <= 224);
 });
 
-test("a loop without a likely word is made up, and gives no text", async (t) => {
-  const { transcribe } = await scripted(t, { ...HELLO, "<|0.00|>": guess("z"), z: guess("y"), y: guess("x"), x: "x" });
-  assert.equal((await transcribe(SHORT)).text, "");
+test("a loop without a likely word gives no text, unless the model is sure that someone speaks", async (t) => {
+  const loop = { ...HELLO, "<|0.00|>": guess("z"), z: guess("y"), y: guess("x"), x: "x" };
+  const doubting = { ...loop, "<|startoftranscript|>": { "<|nospeech|>": 0.2, "<|en|>": 0.8 } };
+  assert.equal((await (await scripted(t, doubting)).transcribe(SHORT)).text, "");
+  assert.notEqual((await (await scripted(t, loop)).transcribe(SHORT)).text, "");
 });
 
 test("a short recording does not wait for a long one, and neither gets the other's windows", async (t) => {

@@ -23,6 +23,9 @@ const NO_SPEECH = [
   [0.8, -0.6],
 ];
 
+/** Even for speech in loud noise, the probability of no speech stays under this. */
+const DOUBT_OF_SPEECH = 0.05;
+
 export interface Attempt {
   /** Without the end token, whose log-probability comes last if the text has ended. */
   tokens: number[];
@@ -103,8 +106,9 @@ export class WindowDecoder {
     const score = (attempt: Attempt) => (loops(attempt) ? novelLogprob(this.whisper, attempt) : attempt.averageLogprob);
     // The publisher keeps the last, which is gibberish where the speaker does repeat. The likeliest that ends is a better guess.
     const [best] = attempts.toSorted((a, b) => Number(b.hasEnded) - Number(a.hasEnded) || score(b) - score(a));
-    // A loop that never had a likely word is what the model makes of music.
-    return loops(attempts[0]) && score(best) < MIN_AVERAGE_LOGPROB ? undefined : best;
+    // A loop that never had a likely word is what the model makes of music. If it is sure of speech, a poor text beats none.
+    const isMadeUp = loops(attempts[0]) && score(best) < MIN_AVERAGE_LOGPROB && noSpeechProbability > DOUBT_OF_SPEECH;
+    return isMadeUp ? undefined : best;
   }
 
   /** The weights of some heads while the model reads an attempt's tokens, each as `[token][frame]`. */
