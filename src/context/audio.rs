@@ -1,7 +1,6 @@
 //! Gives a transcriber's context the sound that all its sequences attend to.
 
-use super::decode::Context;
-use crate::models::AudioEncoder;
+use crate::models::{AudioEncoder, Model};
 use weft_core::backend::{Backend, KvType, Session};
 use weft_core::error::Result;
 
@@ -18,25 +17,21 @@ impl<B: Backend> Audio<B> {
     pub fn new(kv_type: KvType) -> Self {
         Self { kv_type, encoder: None, is_lent: false, is_set: false }
     }
-}
 
-impl<B: Backend> Context<B> {
-    /// Empties all sequences, and encodes a spectrogram. After a failure the context has no audio.
-    pub async fn set_audio(&mut self, spectrogram: &[f32]) -> Result<()> {
-        let Audio { kv_type, encoder, is_lent, is_set } = &mut self.audio;
-        self.kv_cache.keep(None);
-        *is_set = false;
-        let encoder = match encoder {
+    /// Encodes a spectrogram for the context that has this session.
+    pub async fn set(&mut self, model: &Model<B>, session: &mut B::Session, spectrogram: &[f32]) -> Result<()> {
+        self.is_set = false;
+        let encoder = match &mut self.encoder {
             Some(encoder) => encoder,
-            None => encoder.insert(AudioEncoder::new(&self.model, *kv_type)?.into()),
+            none => none.insert(AudioEncoder::new(model, self.kv_type)?.into()),
         };
-        if !*is_lent {
-            self.session.swap_cross_cache(encoder.session()).await?;
-            *is_lent = true;
+        if !self.is_lent {
+            session.swap_cross_cache(encoder.session()).await?;
+            self.is_lent = true;
         }
         encoder.encode(spectrogram).await?;
-        self.session.swap_cross_cache(encoder.session()).await?;
-        (*is_lent, *is_set) = (false, true);
+        session.swap_cross_cache(encoder.session()).await?;
+        (self.is_lent, self.is_set) = (false, true);
         Ok(())
     }
 }

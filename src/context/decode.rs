@@ -50,7 +50,7 @@ pub struct Context<B: Backend> {
     /// The context of the logit lens, once that has been used.
     pub(super) lens: Option<Box<Self>>,
     /// What a transcriber's sequences attend to.
-    pub(super) audio: Audio<B>,
+    audio: Audio<B>,
     /// Where each entry of the batch went. This list and the next are kept, so that a decode allocates nothing.
     pub(super) placed: Vec<PassEntry>,
     /// The indices of the entries of the current pass that ask for anything.
@@ -147,6 +147,12 @@ impl<B: Backend> Context<B> {
                 bail!(InvalidArgument, "to choose a token, the chain must end in \"greedy\" or \"dist\"")
             }
         }
+    }
+
+    /// Empties all sequences, and encodes a spectrogram. After a failure the context has no audio.
+    pub async fn set_audio(&mut self, spectrogram: &[f32]) -> Result<()> {
+        self.kv_cache.keep(None);
+        self.audio.set(&self.model, &mut self.session, spectrogram).await
     }
 
     /// All or nothing: after an error, or if the future is dropped, the KV cache is as it was.

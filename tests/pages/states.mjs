@@ -96,7 +96,7 @@ async function* chat(page) {
   yield "camera";
 
   await page.keyboard.press("Escape");
-  await page.goto("/");
+  await press(page.locator("#composer"), "Dismiss");
   await page.evaluate(
     () => (navigator.mediaDevices.getUserMedia = async () => new AudioContext().createMediaStreamDestination().stream),
   );
